@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from porthole_mofa import shapes
-from porthole_mofa.cells import round_step
+from porthole_mofa import answers
+from porthole_mofa.answers import MIN_GROUP
 from porthole_mofa.cohort import Cohort
 from porthole_mofa.columns import Column, Labels, natural_order
 from porthole_mofa.errors import MofaError, listing
 from porthole_mofa.factors import rounded
 from porthole_mofa.model import Matrix
-from porthole_mofa.shapes import MIN_GROUP
+from porthole_mofa.tables.cells import round_step
 
 
 def eta_squared(values: Matrix, labels: Labels) -> float:
@@ -30,14 +30,14 @@ def _ranked(cohort: Cohort) -> list[tuple[int, float]]:
     return sorted(found, key=lambda pair: math.inf if math.isnan(pair[1]) else -pair[1])
 
 
-def with_label(cohort: Cohort) -> list[shapes.Association]:
+def with_label(cohort: Cohort) -> list[answers.Association]:
     return [
         {"factor": cohort.model.factors[at], "eta_squared": rounded(eta)}
         for at, eta in _ranked(cohort)
     ]
 
 
-def train_and_test(cohort: Cohort) -> list[shapes.HeldOutAssociation]:
+def train_and_test(cohort: Cohort) -> list[answers.HeldOutAssociation]:
     labels, scores = cohort.label.labels[cohort.test], cohort.scores[cohort.test]
     return [
         {
@@ -49,12 +49,12 @@ def train_and_test(cohort: Cohort) -> list[shapes.HeldOutAssociation]:
     ]
 
 
-def metadata_columns(cohort: Cohort) -> list[shapes.ColumnSummary]:
+def metadata_columns(cohort: Cohort) -> list[answers.ColumnSummary]:
     cohort.require_metadata()
     return [_describe(column) for column in cohort.columns.values()]
 
 
-def _describe(column: Column) -> shapes.ColumnSummary:
+def _describe(column: Column) -> answers.ColumnSummary:
     present = int(np.count_nonzero(column.labels))
     if column.kind == "identifier":
         parts = ["It identifies patients, so it is not reported."]
@@ -76,7 +76,7 @@ def _describe(column: Column) -> shapes.ColumnSummary:
     }
 
 
-def with_column(cohort: Cohort, name: str, kind: str) -> shapes.Associations:
+def with_column(cohort: Cohort, name: str, kind: str) -> answers.Associations:
     from scipy import stats
 
     column, scores = cohort.column(name), cohort.model.scores
@@ -106,7 +106,7 @@ def with_column(cohort: Cohort, name: str, kind: str) -> shapes.Associations:
     adjusted[~np.isnan(p)] = stats.false_discovery_control(p[~np.isnan(p)])
     rows = []
     for at in np.argsort(-share, kind="stable"):
-        row: shapes.ColumnAssociation = {
+        row: answers.ColumnAssociation = {
             "factor": cohort.model.factors[at],
             "p_value": _three_digits(p[at]),
             "p_adjusted": _three_digits(adjusted[at]),
@@ -171,7 +171,7 @@ def rounding_step(cohort: Cohort, at: int, groups: dict[str, Matrix]) -> float |
     return round_step(4 * float(np.nanstd(values)) / max(sizes))
 
 
-def factor_by_group(cohort: Cohort, factor: str, name: str | None) -> shapes.FactorByGroup:
+def factor_by_group(cohort: Cohort, factor: str, name: str | None) -> answers.FactorByGroup:
     at, column = cohort.outline.factor(factor), cohort.column(name)
     groups = group_values(cohort, at, column)
     notes = ["Training patients only.", *column.withheld(cohort.train)]
@@ -180,7 +180,7 @@ def factor_by_group(cohort: Cohort, factor: str, name: str | None) -> shapes.Fac
             f"Means are rounded to {step:g}, and SDs up to it, so that subtraction cannot "
             "give the few patients who are left out."
         )
-    rows: list[shapes.Group] = []
+    rows: list[answers.Group] = []
     for level, values in groups.items():
         mean, sd = float(values.mean()), float(values.std(ddof=1))
         if step:

@@ -17,8 +17,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 
-from porthole_mofa.cells import round_step
 from porthole_mofa.model import Matrix
+from porthole_mofa.tables.cells import round_step
 
 WIDTH, HEIGHT, MARGIN, TOP, FOOT = 1000, 500, 10, 70, 26
 LARGEST, SMALLEST = 60, 18  # font sizes

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from porthole_mofa import shapes
+from porthole_mofa import answers
+from porthole_mofa.answers import MIN_GROUP
 from porthole_mofa.cohort import Cohort
 from porthole_mofa.columns import natural_order
 from porthole_mofa.errors import MofaError
 from porthole_mofa.model import Matrix
-from porthole_mofa.shapes import MIN_GROUP
 
 DRAWS = 4000
 CIRCULAR = "If the labels were derived from one of the views, these scores are partly circular."
@@ -19,7 +19,7 @@ CIRCULAR = "If the labels were derived from one of the views, these scores are p
 @dataclass
 class Evaluation:
     confusion: dict[str, dict[str, int]]  # true x predicted, as far as it may be reported
-    scores: list[shapes.Score]
+    scores: list[answers.Score]
     n_test: int
     notes: list[str]
 
@@ -74,7 +74,7 @@ def metrics(counts: NDArray[np.int64] | Matrix) -> dict[str, Matrix]:
         }
 
 
-def intervals(counts: NDArray[np.int64]) -> list[shapes.Score]:
+def intervals(counts: NDArray[np.int64]) -> list[answers.Score]:
     """Jeffreys intervals: each true group gets half a patient right and half a patient wrong.
 
     A bootstrap would give an interval of no width to a few patients who are all predicted right.
@@ -95,9 +95,9 @@ def intervals(counts: NDArray[np.int64]) -> list[shapes.Score]:
     ]
 
 
-def classification(cohort: Cohort) -> shapes.Classification:
+def classification(cohort: Cohort) -> answers.Classification:
     found = cohort.evaluation
-    mistakes: list[shapes.Confused] = [
+    mistakes: list[answers.Confused] = [
         {"true": true, "predicted": predicted, "count": count}
         for true, row in found.confusion.items()
         for predicted, count in row.items()
@@ -110,7 +110,7 @@ def classification(cohort: Cohort) -> shapes.Classification:
     }
 
 
-def confusion(cohort: Cohort) -> shapes.Confusion:
+def confusion(cohort: Cohort) -> answers.Confusion:
     found = cohort.evaluation
     return {
         "confusion": found.confusion,

@@ -34,7 +34,7 @@ def main() -> None:
             options.decimal,
         )
         if options.command == "fit":
-            from porthole_mofa.fit import Choices, fit
+            from porthole_mofa.commands.fit import Choices, fit
 
             choices = Choices(
                 options.factors,
@@ -61,7 +61,7 @@ def serve(model: Path, tables: Tables) -> None:
 
     @cache
     def load() -> "Cohort":
-        from porthole_mofa.loading import load_cohort
+        from porthole_mofa.loader import load_cohort
 
         return load_cohort(model, tables)
 
@@ -69,12 +69,11 @@ def serve(model: Path, tables: Tables) -> None:
     gc.disable()  # Imports make no garbage, and looking for it is a tenth of the start.
     if tables != Tables() or not (outline := recorded_outline(model)):
         # Files that `fit` has not checked are checked now, so that a fault stops the start.
-        from porthole_mofa.loading import read_outline
+        from porthole_mofa.loader import read_outline
 
         outline = read_outline(model, tables)
 
-    from porthole_mofa.server import build_server
-    from porthole_mofa.worker import Worker
+    from porthole_mofa.server import Worker, build_server
 
     server = build_server(outline, Worker(load))
     gc.freeze()

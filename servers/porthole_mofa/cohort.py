@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from porthole_mofa.answers import ACTIVE_R2, MIN_GROUP
 from porthole_mofa.columns import Column
 from porthole_mofa.errors import MofaError, choose, listing
 from porthole_mofa.model import Matrix, Model, distinct
-from porthole_mofa.shapes import ACTIVE_R2, MIN_GROUP
 from porthole_mofa.sources import Outline
 from porthole_mofa.symbols import aliases
 

@@ -8,10 +8,10 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from porthole_mofa.cells import decimal_mark, is_missing, is_text, number, plain
+from porthole_mofa.answers import MIN_GROUP
 from porthole_mofa.errors import MofaError
 from porthole_mofa.model import Matrix
-from porthole_mofa.shapes import MIN_GROUP
+from porthole_mofa.tables.cells import decimal_mark, is_missing, is_text, number, plain
 
 Labels = NDArray[np.str_]  # "" where a patient has none
 

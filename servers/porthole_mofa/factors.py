@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from porthole_mofa import shapes
+from porthole_mofa import answers
+from porthole_mofa.answers import ACTIVE_R2, MIN_GROUP, Numbers
 from porthole_mofa.cohort import Cohort
 from porthole_mofa.errors import MofaError, choose, listing
-from porthole_mofa.shapes import ACTIVE_R2, MIN_GROUP, Numbers
 from porthole_mofa.symbols import DUPLICATE_MARK, aliases, symbol_of
 
 NUMBERING = "Factors are numbered from 1 in the file's order; MOFA2 in R may sort and drop them."
@@ -33,8 +33,8 @@ def summary(cohort: Cohort) -> dict[str, Any]:
     }
 
 
-def data_summary(cohort: Cohort) -> shapes.DataSummary:
-    answer: shapes.DataSummary = {
+def data_summary(cohort: Cohort) -> answers.DataSummary:
+    answer: answers.DataSummary = {
         "views": cohort.sizes,
         "subtype_counts": {},
         "label": cohort.label_name,
@@ -50,7 +50,7 @@ def data_summary(cohort: Cohort) -> shapes.DataSummary:
     return answer
 
 
-def split_summary(cohort: Cohort) -> shapes.SplitSummary:
+def split_summary(cohort: Cohort) -> answers.SplitSummary:
     n_test = len(cohort.scores) - len(cohort.model.samples)
     return {
         "n_train": len(cohort.model.samples),
@@ -69,7 +69,7 @@ def _r2_notes(cohort: Cohort) -> list[str]:
     return notes
 
 
-def active_factors(cohort: Cohort) -> shapes.ActiveFactors:
+def active_factors(cohort: Cohort) -> answers.ActiveFactors:
     return {
         "active_factors": [cohort.model.factors[at] for at in cohort.active],
         "total_r2": _named(cohort.model.factors, cohort.summed_r2),
@@ -81,10 +81,10 @@ def active_factors(cohort: Cohort) -> shapes.ActiveFactors:
     }
 
 
-def factor_view_r2(cohort: Cohort, factor: str) -> shapes.FactorR2:
+def factor_view_r2(cohort: Cohort, factor: str) -> answers.FactorR2:
     model, at = cohort.model, cohort.outline.factor(factor)
     r2 = cohort.r2[:, at]
-    answer: shapes.FactorR2 = {
+    answer: answers.FactorR2 = {
         "factor": model.factors[at],
         "r2_by_view": _named(model.views, r2),
         "top_view": None if np.isnan(r2).all() else model.views[np.nanargmax(r2)],
@@ -99,7 +99,7 @@ def factor_view_r2(cohort: Cohort, factor: str) -> shapes.FactorR2:
     return answer
 
 
-def variance_explained(cohort: Cohort) -> shapes.VarianceExplained:
+def variance_explained(cohort: Cohort) -> answers.VarianceExplained:
     by_factor = zip(cohort.model.factors, cohort.r2.T, strict=True)
     return {
         "r2": {factor: _named(cohort.model.views, r2) for factor, r2 in by_factor},
@@ -107,7 +107,7 @@ def variance_explained(cohort: Cohort) -> shapes.VarianceExplained:
     }
 
 
-def top_features(cohort: Cohort, factor: str, view: str, n: int) -> shapes.TopFeatures:
+def top_features(cohort: Cohort, factor: str, view: str, n: int) -> answers.TopFeatures:
     at, view = cohort.outline.factor(factor), choose("view", view, cohort.model.views)
     weights, names = cohort.model.weights[view][:, at], cohort.features[view]
     order = np.argsort(weights, kind="stable")
@@ -125,7 +125,7 @@ def top_features(cohort: Cohort, factor: str, view: str, n: int) -> shapes.TopFe
     }
 
 
-def feature_weights(cohort: Cohort, feature: str, view: str | None) -> shapes.FeatureWeights:
+def feature_weights(cohort: Cohort, feature: str, view: str | None) -> answers.FeatureWeights:
     views = [choose("view", view, cohort.model.views)] if view else cohort.model.views
     wanted = feature.strip().casefold()
     # The exact name comes first; failing that, an Ensembl id finds its gene under any name.

@@ -2,8 +2,11 @@
 
 This uses h5py because mofax misreads or refuses several kinds of them: files without training
 data, without stored R2, with R2 as fractions, or with non-ASCII names.
+
+What `fit` adds to a model file. One file holds it all, so one rename replaces a model.
 """
 
+import json
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -209,3 +212,31 @@ def _metadata(file: Any, samples: dict[str, list[str]]) -> dict[str, list[str]]:
         if len(cells) != sum(map(len, samples.values())):
             raise MofaError(f"{file.filename}: metadata {name!r} does not have one value a sample.")
     return metadata
+
+
+GROUP = "porthole"
+
+
+@dataclass
+class Record:
+    settings: dict[str, Any]
+    held_out: list[str]
+    held_out_scores: Matrix
+    metadata: dict[str, list[str]]  # training patients, then held-out ones
+
+
+def write_record(path: Path, record: Record) -> None:
+    with h5py.File(path, "r+") as file:
+        group = file.create_group(GROUP)
+        group["held_out_scores"] = record.held_out_scores
+        for name in ("settings", "held_out", "metadata"):
+            group[name] = json.dumps(getattr(record, name))
+
+
+def read_record(path: Path) -> Record | None:
+    with opened(path) as file:
+        if GROUP not in file:
+            return None
+        group = file[GROUP]
+        parts = {name: json.loads(group[name][()]) for name in ("settings", "held_out", "metadata")}
+        return Record(held_out_scores=np.asarray(group["held_out_scores"]), **parts)

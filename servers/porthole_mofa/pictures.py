@@ -8,10 +8,10 @@ import numpy as np
 from PIL import Image
 
 from porthole_mofa import associations, canvas, factors
+from porthole_mofa.answers import MIN_GROUP
 from porthole_mofa.cohort import Cohort
 from porthole_mofa.errors import MofaError
 from porthole_mofa.model import Matrix
-from porthole_mofa.shapes import MIN_GROUP
 
 MAX_GROUPS = 50
 MIN_VIOLIN = 20  # patients; the outline of a smaller group would show single ones

@@ -1,9 +1,15 @@
-"""The MCP surface: tools, the resource and the prompt. Science modules load on first use."""
+"""The MCP surface: tools, the resource and the prompt. Science modules load on first use.
+
+Loads the cohort and its libraries behind the handshake, for one answer at a time.
+"""
 
 import json
-from collections.abc import Callable
+import threading
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from importlib import import_module
 from inspect import cleandoc
-from typing import Annotated, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from mcp.server.mcpserver import Image, MCPServer
 from mcp.server.mcpserver.exceptions import ResourceError, ToolError
@@ -19,10 +25,72 @@ from mcp.types import (
 from pydantic import Field
 
 import porthole_mofa as science
-from porthole_mofa import shapes
-from porthole_mofa.errors import MofaError, listing
+from porthole_mofa import answers
+from porthole_mofa.errors import MofaError, listing, say
 from porthole_mofa.sources import Outline
-from porthole_mofa.worker import Worker
+
+if TYPE_CHECKING:
+    from porthole_mofa.cohort import Cohort
+
+
+QUIET_SECONDS = 0.5
+
+
+class Worker:
+    def __init__(self, load: Callable[[], "Cohort"]) -> None:
+        self._load = load
+        # Two threads that import numpy or scipy at once can see them half initialised.
+        self._lock = threading.Lock()
+        self._timer: threading.Timer | None = None
+        self._warmed = False
+
+    @contextmanager
+    def cohort(self) -> Iterator["Cohort"]:
+        with self._lock:
+            try:
+                yield self._load()
+            except MofaError as error:
+                if error.public != str(error):
+                    say(f"porthole-mofa: {error}")
+                raise ToolError(error.public) from None
+
+    async def warm_when_quiet(self, ctx: Any, call_next: Callable[[Any], Awaitable[Any]]) -> Any:
+        """Middleware. Imports hold the interpreter, so they wait for a pause in the requests."""
+        self._cancel()
+        try:
+            return await call_next(ctx)
+        finally:
+            self._cancel()
+            if not self._warmed:
+                self._timer = threading.Timer(QUIET_SECONDS, self._warm)
+                self._timer.daemon = True
+                self._timer.start()
+
+    def _cancel(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+
+    def _warm(self) -> None:
+        steps: list[Callable[[Cohort], object]] = [
+            lambda cohort: cohort.feature_rows,
+            lambda _: import_module("porthole_mofa.pictures"),
+            lambda _: import_module("scipy.stats"),
+            lambda cohort: cohort.evaluation,
+        ]
+        try:
+            with self._lock:
+                self._load()
+        except MofaError as error:
+            say(f"porthole-mofa: {error}")
+            steps = []
+        for step in steps:
+            # A request starts a new timer, which takes over after it has been answered.
+            if self._timer is not threading.current_thread() or self._timer.finished.is_set():
+                return
+            with suppress(ToolError), self.cohort() as cohort:  # The tool that needs it reports it.
+                step(cohort)
+        self._warmed = True
+
 
 Tool = TypeVar("Tool", bound=Callable[..., Any])
 READ_ONLY = ToolAnnotations(
@@ -69,31 +137,31 @@ def build_server(outline: Outline, worker: Worker) -> MCPServer:
     count_field = Field(ge=1, le=200, description="Features at each end.")
 
     @tool
-    def data_summary() -> shapes.DataSummary:
+    def data_summary() -> answers.DataSummary:
         """Patients and features in each view, and patients in each group of LABEL."""
         with worker.cohort() as cohort:
             return science.factors.data_summary(cohort)
 
     @tool
-    def split_summary() -> shapes.SplitSummary:
+    def split_summary() -> answers.SplitSummary:
         """The sizes of the training and held-out sets, and the features that the model uses."""
         with worker.cohort() as cohort:
             return science.factors.split_summary(cohort)
 
     @tool
-    def active_factors() -> shapes.ActiveFactors:
+    def active_factors() -> answers.ActiveFactors:
         """The factors that explain a useful amount of variance, and R2 summed over views."""
         with worker.cohort() as cohort:
             return science.factors.active_factors(cohort)
 
     @tool
-    def factor_view_r2(factor: Annotated[str, factor_field]) -> shapes.FactorR2:
+    def factor_view_r2(factor: Annotated[str, factor_field]) -> answers.FactorR2:
         """The percent of each view's variance that one factor explains."""
         with worker.cohort() as cohort:
             return science.factors.factor_view_r2(cohort, factor)
 
     @tool
-    def factor_subtype_association() -> list[shapes.Association]:
+    def factor_subtype_association() -> list[answers.Association]:
         """Active factors ranked by how closely they track LABEL: eta squared, from 0 to 1,
         on the training patients."""
         with worker.cohort() as cohort:
@@ -104,33 +172,33 @@ def build_server(outline: Outline, worker: Worker) -> MCPServer:
         factor: Annotated[str, factor_field],
         view: Annotated[str, view_field] = outline.default_view,
         n: Annotated[int, count_field] = 5,
-    ) -> shapes.TopFeatures:
+    ) -> answers.TopFeatures:
         """The features with the strongest negative and positive weights on a factor, strongest
         first. Search the literature by their gene symbols; null means a feature has none."""
         with worker.cohort() as cohort:
             return science.factors.top_features(cohort, factor, view, n)
 
     @tool
-    def classify_subtype_from_factors() -> shapes.Classification:
+    def classify_subtype_from_factors() -> answers.Classification:
         """How well the factors predict LABEL for held-out patients, and the commonest mistake."""
         with worker.cohort() as cohort:
             return science.classifier.classification(cohort)
 
     @tool
-    def train_vs_test_subtype_association() -> list[shapes.HeldOutAssociation]:
+    def train_vs_test_subtype_association() -> list[answers.HeldOutAssociation]:
         """Whether each factor's link to LABEL holds in held-out patients: eta squared in both
         sets."""
         with worker.cohort() as cohort:
             return science.associations.train_and_test(cohort)
 
     @tool
-    def variance_explained() -> shapes.VarianceExplained:
+    def variance_explained() -> answers.VarianceExplained:
         """The percent of variance explained, for every factor and view."""
         with worker.cohort() as cohort:
             return science.factors.variance_explained(cohort)
 
     @tool
-    def metadata_columns() -> list[shapes.ColumnSummary]:
+    def metadata_columns() -> list[answers.ColumnSummary]:
         """The patients' metadata columns, each with its kind and a summary."""
         with worker.cohort() as cohort:
             return science.associations.metadata_columns(cohort)
@@ -142,7 +210,7 @@ def build_server(outline: Outline, worker: Worker) -> MCPServer:
             Literal["auto", "categorical", "numeric"],
             Field(description="Use categorical for groups that are coded as numbers."),
         ] = "auto",
-    ) -> shapes.Associations:
+    ) -> answers.Associations:
         """Every factor's association with a categorical or numeric metadata column, strongest
         first, with p-values corrected for the number of factors."""
         with worker.cohort() as cohort:
@@ -151,7 +219,7 @@ def build_server(outline: Outline, worker: Worker) -> MCPServer:
     @tool
     def factor_by_group(
         factor: Annotated[str, factor_field], column: Annotated[str | None, column_field] = None
-    ) -> shapes.FactorByGroup:
+    ) -> answers.FactorByGroup:
         """A factor's mean and SD in each group of a column, by default LABEL. It tells which
         groups lie at the factor's positive and negative ends."""
         with worker.cohort() as cohort:
@@ -161,13 +229,13 @@ def build_server(outline: Outline, worker: Worker) -> MCPServer:
     def feature_weights(
         feature: Annotated[str, Field(description="A feature's name, gene symbol or Ensembl id.")],
         view: Annotated[str | None, view_field] = None,
-    ) -> shapes.FeatureWeights:
+    ) -> answers.FeatureWeights:
         """One feature's weight on every factor, in one view or in all that have it."""
         with worker.cohort() as cohort:
             return science.factors.feature_weights(cohort, feature, view)
 
     @tool
-    def confusion_matrix() -> shapes.Confusion:
+    def confusion_matrix() -> answers.Confusion:
         """True against predicted groups of LABEL for held-out patients, with 95% intervals on
         the scores."""
         with worker.cohort() as cohort:

@@ -6,14 +6,14 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from porthole.agent import requests
+from porthole.agent import endpoint as requests
 from porthole.agent.conversation import Conversation
 from porthole.calls.caller import Caller
 from porthole.config.settings import AgentSettings, Rule
-from porthole.confine.reach import attainable
+from porthole.confine.launch import attainable
 from porthole.gate.grants import Grants
 from porthole.models.servers import Reach
-from porthole.workspace import Workspace
+from porthole.workspace.workspace import Workspace
 from tests.support.messages_api import MessagesApi
 from tests.support.workspaces import make_config, python_server
 

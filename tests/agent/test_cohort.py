@@ -12,9 +12,9 @@ import re
 import pytest
 
 from porthole.agent import events
+from porthole.agent.claims import Grounds
 from porthole.agent.conversation import Conversation
 from porthole.agent.events import Ending
-from porthole.agent.grounding import Grounds
 from porthole.calls.caller import Caller
 from porthole.config.settings import ServerConfig
 from porthole.events import CallEnded

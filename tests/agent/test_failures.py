@@ -21,7 +21,7 @@ WRITE = use("write", text="a long argument that the stream cuts in two")
         (Reply("Half", WRITE, cut="end"), "broke off"),
     ],
 )
-async def test_m8_retries_repeat_the_request_and_never_a_tool(lab, api, trouble, words):
+async def test_retries_repeat_the_request_and_never_a_tool(lab, api, trouble, words):
     chat = await lab.open()
     api.script(Reply(use("write", text="once")), trouble, trouble, trouble, trouble, "Done.")
     ended = await chat.ask("Go.")
@@ -49,7 +49,7 @@ async def test_m8_retries_repeat_the_request_and_never_a_tool(lab, api, trouble,
         (Failure(400, message="Credit is too low"), Ending.FAILED, "Credit is too low"),
     ],
 )
-async def test_m8_an_unusable_reply_runs_nothing_and_can_be_retried(lab, api, step, ending, words):
+async def test_an_unusable_reply_runs_nothing_and_can_be_retried(lab, api, step, ending, words):
     chat = await lab.open(agent={"model": "claude-sonnet-5-6"})
     api.script(step, "Done.")
     ended = await chat.ask("Go.")

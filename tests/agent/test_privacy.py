@@ -111,7 +111,7 @@ async def test_to_model_ask_puts_each_result_to_the_user(lab, api):
     assert api.requests[1].results[1] == "unknown"
 
 
-async def test_m10_an_approval_has_the_whole_argument_before_it_is_sent(lab, api):
+async def test_an_approval_has_the_whole_argument_before_it_is_sent(lab, api):
     await lab.open()
     long, shown = "filler\n" * 450 + "sample S-0042", []
 

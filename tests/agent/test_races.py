@@ -11,7 +11,7 @@ from itertools import count
 
 import pytest
 
-from porthole.agent.locking import exclusive
+from porthole.agent.journal import exclusive
 from porthole.errors import UsageError
 from tests.support.commands import PORTHOLE, porthole, server_entry, write_config
 from tests.support.messages_api import Reply, use

@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 from porthole.agent import events
-from porthole.agent.content import Packer, texts
 from porthole.agent.events import Ending
+from porthole.agent.messages.content import Packer, texts
 from tests.support.messages_api import Reply, use
 
 
@@ -39,7 +39,7 @@ async def returned(lab, *results):
     return lab.api.requests[1]
 
 
-async def test_m4_no_blank_block_is_sent_and_structured_data_is_not_lost(lab):
+async def test_no_blank_block_is_sent_and_structured_data_is_not_lost(lab):
     request = await returned(
         lab,
         {"content": [text("")]},
@@ -54,7 +54,7 @@ async def test_m4_no_blank_block_is_sent_and_structured_data_is_not_lost(lab):
     assert request.results == said
 
 
-async def test_m5_only_pictures_that_the_api_takes_are_forwarded(lab):
+async def test_only_pictures_that_the_api_takes_are_forwarded(lab):
     table = {"uri": "lab://t", "mimeType": "text/csv", "blob": encoded(b"id\nTCGA-AB-1234")}
     content = [
         picture(),
@@ -74,7 +74,7 @@ async def test_m5_only_pictures_that_the_api_takes_are_forwarded(lab):
         assert word in request.results[0]
 
 
-async def test_m5_pictures_stop_at_the_limit_of_a_request(lab, api):
+async def test_pictures_stop_at_the_limit_of_a_request(lab, api):
     await returned(lab, *[{"content": [picture()] * 40}] * 3)
     assert api.requests[1].text.count('"type":"image"') == 100
 
@@ -88,7 +88,7 @@ async def test_m5_pictures_stop_at_the_limit_of_a_request(lab, api):
         lambda: [{"content": [text("row")] * 30_000}],
     ],
 )
-async def test_m6_a_large_result_is_cut_for_the_model_and_whole_for_the_user(lab, make):
+async def test_a_large_result_is_cut_for_the_model_and_whole_for_the_user(lab, make):
     results = make()
     request = await returned(lab, *results)
     assert len(request.raw) < 200_000
@@ -98,7 +98,7 @@ async def test_m6_a_large_result_is_cut_for_the_model_and_whole_for_the_user(lab
     assert lab.calls.store.history.get(report.call_id).result == results[0]
 
 
-async def test_m6_a_large_picture_is_scaled_down(lab):
+async def test_a_large_picture_is_scaled_down(lab):
     request = await returned(lab, {"content": [picture((1300, 1300), noise=True)]})
     assert request.result_blocks[0]["content"][0]["type"] == "image"
     assert len(request.raw) < 300_000

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from porthole.agent.compare import MOST, differences
-from porthole.agent.grounding import Grounds, spans
-from porthole.agent.restoring import Restorer, restored
+from porthole.agent.claims import Grounds, spans
+from porthole.agent.placeholders import Restorer, restored
+from porthole.results.differences import MOST, differences
 
 RESULT = (
     '{"Factor7": 0.87345, "r2": 23.456, "w": -1.204, "p": 3.2e-08, "n": 12045, "k": 4.6}\n10,250'

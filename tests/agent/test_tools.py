@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from porthole.agent import events
 from porthole.agent.events import Ending
-from porthole.agent.names import tool_names
-from porthole.agent.schemas import UnfitSchema, adapt
+from porthole.agent.messages.input_schema import UnfitSchema, adapt
+from porthole.agent.tool_names import tool_names
 from porthole.events import CatalogChanged
 from tests.support.messages_api import Reply, search, think, use
 from tests.support.workspaces import python_server
@@ -21,7 +21,7 @@ NAMES = st.text("ab_-. é", max_size=4) | st.text("ab", min_size=55, max_size=70
 
 
 @given(st.sets(st.tuples(NAMES, NAMES), max_size=12))
-def test_m1_names_are_legal_unique_and_end_with_the_tools_own(pairs):
+def test_names_are_legal_unique_and_end_with_the_tools_own(pairs):
     names = tool_names(pairs)
     assert len(set(names.values())) == len(pairs)
     for (server, tool), name in names.items():
@@ -31,7 +31,7 @@ def test_m1_names_are_legal_unique_and_end_with_the_tools_own(pairs):
             assert name.endswith(tool) or not re.fullmatch(r"[A-Za-z0-9_-]*", tool)
 
 
-async def test_m1_each_name_routes_back_to_its_own_tool(lab, api):
+async def test_each_name_routes_back_to_its_own_tool(lab, api):
     odd = ["genes.find", "genes_find", "x" * 140, "search"]
     lab.store("tools", [{"name": name, "inputSchema": OBJECT} for name in odd])
     chat = await lab.open(lab.server(), lab.server("lab-two"))
@@ -42,7 +42,7 @@ async def test_m1_each_name_routes_back_to_its_own_tool(lab, api):
     assert called == [(server, name, "done") for server in ("lab", "lab-two") for name in odd]
 
 
-async def test_m2_a_schema_is_adapted_or_its_tool_alone_is_withheld(lab, api):
+async def test_a_schema_is_adapted_or_its_tool_alone_is_withheld(lab, api):
     by_id = {"properties": {"id": TEXT}, "required": ["id"]}
     by_name = {"properties": {"name": TEXT}, "required": ["name"]}
     schemas = {
@@ -68,7 +68,7 @@ async def test_m2_a_schema_is_adapted_or_its_tool_alone_is_withheld(lab, api):
     assert lab.runs == [["one", {"name": "n"}], ["odata", {"$top": "5", "_top": "6"}]]
 
 
-def test_m2_older_drafts_are_respelled_and_data_is_left_alone():
+def test_older_drafts_are_respelled_and_data_is_left_alone():
     properties = {
         "pair": {"items": [TEXT], "additionalItems": False, "default": {"items": [1]}},
         "n": {"minimum": 0, "exclusiveMinimum": True, "required": True},
@@ -84,12 +84,12 @@ def test_m2_older_drafts_are_respelled_and_data_is_left_alone():
 @pytest.mark.parametrize(
     "schema", [None, TEXT, {"$ref": "#/$defs/Gone"}, {"maximum": float("inf")}, {"required": "a"}]
 )
-def test_m2_what_cannot_be_adapted_says_why(schema):
+def test_what_cannot_be_adapted_says_why(schema):
     with pytest.raises(UnfitSchema, match="its input schema"):
         adapt(schema)
 
 
-async def test_m7_many_tools_are_deferred_costed_and_can_be_switched_off(lab, api):
+async def test_many_tools_are_deferred_costed_and_can_be_switched_off(lab, api):
     chat = await lab.open(lab.server(), python_server("many", "instant.py", "--tools", "300"))
     chat.tools.switch("many", "tool_0200", on=False)
     api.script(Reply(search("tool_010"), use("tool_0100", text="a"), use("many__tool_0200")), "Ok.")
@@ -114,7 +114,7 @@ async def test_m7_many_tools_are_deferred_costed_and_can_be_switched_off(lab, ap
 
 
 @pytest.mark.parametrize("model", ["claude-haiku-4-5", "claude-sonnet-5-6"])
-async def test_m9_thinking_goes_back_unchanged_and_a_new_tool_list_is_accepted(lab, api, model):
+async def test_thinking_goes_back_unchanged_and_a_new_tool_list_is_accepted(lab, api, model):
     chat = await lab.open(agent={"model": model, "thinking": True})
     hidden = {"type": "redacted_thinking", "data": "opaque"}
     api.script(Reply(think("First."), hidden, think(""), use("grow")), Reply(think("So."), "Ok."))

@@ -115,7 +115,7 @@ async def test_step_mode_pauses_before_each_call_once_the_last_has_ended(lab, ap
     assert ended_before == [0, 1]
 
 
-async def test_m3_denied_interrupted_and_never_started(lab, api):
+async def test_denied_interrupted_and_never_started(lab, api):
     await lab.open()
     approve = answering(Approval(Choice.DENY), Approval(Choice.ONCE))
     chat = lab.chat(allow=(), approve=approve)
@@ -156,7 +156,7 @@ async def test_a_stop_in_mid_stream_keeps_the_text_for_the_user_alone(lab, api):
     assert api.requests[1].raw == api.requests[0].raw
 
 
-async def test_m8_the_step_limit_ends_a_turn_that_can_go_on(lab, api):
+async def test_the_step_limit_ends_a_turn_that_can_go_on(lab, api):
     chat = await lab.open(agent={"max_steps": 2})
     api.script(*(Reply(use("write", text=str(n))) for n in range(3)), "Done.")
     ended = await chat.ask("Go.")

@@ -16,7 +16,7 @@ from porthole.agent.events import Ending
 from porthole.calls.caller import Caller
 from porthole.config.settings import AgentSettings, Rule
 from porthole.gate.grants import Grants
-from porthole.workspace import Workspace
+from porthole.workspace.workspace import Workspace
 from tests.benchmarks.rows import Row
 from tests.support.messages_api import MessagesApi, Reply, use
 from tests.support.workspaces import make_config, python_server

@@ -5,7 +5,7 @@ import statistics
 import subprocess
 import time
 
-from porthole.confine.reach import attainable
+from porthole.confine.launch import attainable
 from tests.benchmarks.rows import Row, median_seconds
 from tests.confine.driving import entry, running
 from tests.confine.listeners import Site

@@ -14,9 +14,9 @@ import h5py
 import numpy as np
 import psutil
 
-from porthole_mofa.record import read_record, write_record
+from porthole_mofa.model import read_record, write_record
 from porthole_mofa.sources import PACKED_MODEL, PACKED_TABLES, Tables
-from porthole_mofa.views import read_view
+from porthole_mofa.tables.views import read_view
 from tests.benchmarks.measuring import run
 from tests.benchmarks.rows import Row, median_seconds
 from tests.mofa.cohorts import COMMAND, save, serve, simulate

@@ -8,9 +8,10 @@ from functools import partial
 
 from porthole.calls.caller import Caller
 from porthole.calls.memory import StoredMemory
-from porthole.config.loading import load
-from porthole.models.calls import Actor, Call, CallState, LedgerEntry
-from porthole.workspace import Workspace
+from porthole.config.layers import load
+from porthole.models.calls import Actor, Call, CallState
+from porthole.models.ledger import LedgerEntry
+from porthole.workspace.workspace import Workspace
 from tests.benchmarks.measuring import Screen, new_home, run, take_turns
 from tests.benchmarks.rows import Row, median_seconds
 from tests.benchmarks.wide.sizes import cohort_and_outside

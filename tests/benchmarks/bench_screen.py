@@ -6,7 +6,7 @@ import time
 
 import psutil
 
-from porthole.config.loading import user_file
+from porthole.config.layers import user_file
 from tests.benchmarks.rows import Row
 from tests.support.commands import PORTHOLE, server_entry, write_config
 from tests.support.terminal_screen import Terminal

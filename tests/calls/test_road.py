@@ -14,7 +14,7 @@ from porthole.gate.grants import Grants
 from porthole.models.calls import Actor, Approval, Call, CallState, Choice, Kind
 from porthole.models.servers import Contact, Outcome, Status
 from porthole.results.content import as_text
-from porthole.workspace import Workspace
+from porthole.workspace.workspace import Workspace
 from tests.support.workspaces import make_config, python_server
 
 BARCODES = Rule("barcode", r"TCGA-\w\w-\d{4}", "mask")
@@ -253,7 +253,7 @@ async def test_a_server_that_is_off_is_not_started_by_a_call(opened):
     assert (call.state, workspace.calls.state("web").status) == (CallState.UNREACHABLE, Status.OFF)
 
 
-async def test_c14_a_result_that_misses_its_output_schema_is_shown_with_a_warning(opened, tmp_path):
+async def test_a_result_that_misses_its_output_schema_is_shown_with_a_warning(opened, tmp_path):
     calls = opened().calls
     tool = {
         "name": "promise",

@@ -5,11 +5,11 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from porthole.agent import requests
+from porthole.agent import endpoint as requests
 from porthole.config.settings import AgentSettings, Rule
 from porthole.models.servers import Reach
 from porthole.ui.dialogs.approval import ApprovalScreen
-from porthole.ui.dialogs.question import Question
+from porthole.ui.dialogs.question import QuestionDialog
 from tests.support.messages_api import MessagesApi
 from tests.support.screens import User, screen
 from tests.support.workspaces import make_config, python_server
@@ -27,7 +27,7 @@ def no_clipboard(monkeypatch):
 @pytest.fixture
 def api(monkeypatch):
     monkeypatch.setattr(requests, "FIRST_WAIT", 0.001)
-    monkeypatch.setattr(Question, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(QuestionDialog, "QUIET_SECONDS", 0)
     with MessagesApi() as api:
         yield api
 

@@ -161,7 +161,7 @@ async def test_it_follows_the_end_until_the_user_scrolls_away(lab, api):
         assert user.panel.box.has_focus
 
 
-async def test_t3_a_huge_answer_is_laid_out_only_where_it_is_in_view(lab, api):
+async def test_a_huge_answer_is_laid_out_only_where_it_is_in_view(lab, api):
     api.script(Reply("- an **item** of a list\n" * 20_000 + "\nThe end.", piece=50_000))
     async with lab.open() as user:
         await user.converse("Go")

@@ -117,7 +117,7 @@ async def test_a_result_that_is_held_back_is_not_said_to_go(lab, api):
         assert "AGR3" not in api.requests[-1].text
 
 
-async def test_m6_a_huge_result_shows_its_start_and_says_that_claude_got_a_part(lab, api):
+async def test_a_huge_result_shows_its_start_and_says_that_claude_got_a_part(lab, api):
     lab.store("big", {"content": [], "structuredContent": {"rows": ["some words"] * 100_000}})
     api.script(Reply(use("stored", name="big")), "A lot.")
     async with lab.open() as user:
@@ -136,7 +136,7 @@ async def test_a_card_shows_no_secret(lab, api):
         assert "Qx7" not in user.text
 
 
-async def test_t1_a_card_shows_awkward_text_refused_hosts_and_progress(lab, api):
+async def test_a_card_shows_awkward_text_refused_hosts_and_progress(lab, api):
     api.script(Reply(use("3d_view", text="[/x]\x1b"), use("lookup", text="a"), use("hang")))
     with MockEUtils() as web:
         settings = {"network": "watched", "hosts": ["example.invalid"], "allow": ["*"]}

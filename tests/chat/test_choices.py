@@ -5,9 +5,9 @@ from pathlib import Path
 
 from porthole.agent.conversation import Conversation
 from porthole.calls.caller import Caller
-from porthole.ui.chat.panel import AgentPanel
-from porthole.ui.commands import declared_bindings
-from porthole.workspace import Workspace
+from porthole.ui.agent.panel import AgentPanel
+from porthole.ui.dialogs.palette import declared_bindings
+from porthole.workspace.workspace import Workspace
 from tests.support.commands import PORTHOLE, server_entry, write_config
 from tests.support.messages_api import Reply, use
 from tests.support.terminal_screen import Terminal
@@ -27,7 +27,7 @@ async def test_any_model_can_be_chosen(lab, api):
         assert [r.body["model"] for r in api.requests] == ["claude-sonnet-5-6", "[my] model"]
 
 
-async def test_m7_tools_and_servers_switch_off_with_their_cost(lab, api):
+async def test_tools_and_servers_switch_off_with_their_cost(lab, api):
     api.script("Fine.", "Fine again.")
     async with lab.open(lab.server(), python_server("kit", "instant.py")) as user:
         await user.press("f4")

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from porthole.agent.grounding import Grounds, spans
+from porthole.agent.claims import Grounds, spans
 from porthole.text import has_hidden
-from porthole.ui.chat.answers import LONGEST_PASSAGE, Answer
+from porthole.ui.agent.answers import LONGEST_PASSAGE, Answer
 
 
 def written(text, piece=None):
@@ -64,7 +64,7 @@ def test_markdown_is_laid_out(source, expected):
     ],
     ids=lambda source: source[:20],
 )
-def test_t1_what_markdown_would_hide_or_act_on_stays_as_written(source):
+def test_what_markdown_would_hide_or_act_on_stays_as_written(source):
     assert shown(source, 60) == source
     styles = [span.style for line in lines_of(written(source)) for span in line.spans]
     assert all(isinstance(style, str) and "link" not in style for style in styles)

@@ -8,10 +8,10 @@ from porthole.models.calls import Call, CallState
 from porthole.models.servers import Contact, Outcome
 from porthole.models.verdicts import Assessment, Decision, Flag, Leaf, Verdict
 from porthole.ui import themes
-from porthole.ui.chat.blocks import Welcome
-from porthole.ui.chat.story import Story
-from porthole.ui.chat.transcript import Transcript
-from porthole.workspace import Workspace
+from porthole.ui.agent.blocks import Welcome
+from porthole.ui.agent.conversation_blocks import ConversationBlocks
+from porthole.ui.agent.conversation_view import ConversationView
+from porthole.workspace.workspace import Workspace
 from tests.support.workspaces import make_config, python_server
 
 ANSWER = "## Result\n\n- **AGR3** leads, in 512 patients\n\n| view | r2 |\n|-|-:|\n| `rna` | 0.4 |"
@@ -46,7 +46,7 @@ def happenings():
 def test_transcript(snap_compare, theme, size):
     config = make_config(*(python_server(n, "instant.py") for n in ("lab", "web")), api_key="key")
     workspace = Workspace(config)
-    story = Story("c", workspace.calls, Welcome(lambda: config, str))
+    story = ConversationBlocks("c", workspace.calls, Welcome(lambda: config, str))
     for event in happenings():
         story.take(event)
 
@@ -54,7 +54,7 @@ def test_transcript(snap_compare, theme, size):
         def compose(self):
             self.register_theme(theme)
             self.theme = theme.name
-            yield Transcript(story.blocks)
+            yield ConversationView(story.blocks)
 
     assert snap_compare(Reading(), terminal_size=size, press=["down", "down", "down"])
     workspace.store.close()

@@ -14,7 +14,7 @@ from tests.support.terminal_screen import Terminal
 ASK = "[[rules]]\nname = 'id'\npattern = 'P-\\d+'\naction = 'ask'\n"
 
 
-def test_m10_an_approval_shows_all_that_will_go_and_can_be_edited(configure):
+def test_an_approval_shows_all_that_will_go_and_can_be_edited(configure):
     configure(server_entry("fx", "instant.py") + ASK)
     with Terminal([PORTHOLE, "call", "fx", "echo", f"text={'x' * 3000}\nP-77"]) as terminal:
         terminal.sees("Send it?")
@@ -41,7 +41,7 @@ def test_an_approval_of_claudes_call_says_where_the_result_goes(configure):
         assert terminal.exit_status() == 0
 
 
-def test_g2_an_input_is_asked_for_unseen_and_a_servers_question_is_answered(configure):
+def test_an_input_is_asked_for_unseen_and_a_servers_question_is_answered(configure):
     configure(server_entry("sdk", "sdk_server.py", more='env.KEY = "${input:key}"'))
     with Terminal([PORTHOLE, "call", "sdk", "greet_user"]) as terminal:
         terminal.sees("sdk needs key:")

@@ -92,7 +92,7 @@ def test_each_failure_has_its_status_and_a_plain_message(command, status, said):
     assert "Traceback" not in done.stderr
 
 
-def test_t1_control_codes_never_reach_the_terminal():
+def test_control_codes_never_reach_the_terminal():
     write_config(server_entry("odd", "lively.py") + FX)
     awkward = "[/done] \r\x1b[2J\x9b\u202e"
     for command in (
@@ -108,7 +108,7 @@ def test_t1_control_codes_never_reach_the_terminal():
         assert not set(printed) & set("\r\x1b\x9b\u202e")
 
 
-def test_g5_secrets_are_stopped_and_never_listed_or_stored(home):
+def test_secrets_are_stopped_and_never_listed_or_stored(home):
     token = "lab-4f9a8b7c6d5e4f3a2b1c"
     leaky = "[servers.leaky]\ncommand = ['sh', '-c', 'echo $LAB_TOKEN >&2']\n"
     write_config(f"{FX}{leaky}env.LAB_TOKEN = '{token}'")

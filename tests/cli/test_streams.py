@@ -89,7 +89,7 @@ def test_large_progress_figures_stay_exact():
     assert "Progress: 1,234,567/7,000,000" in porthole("call", "odd", "run", code).stderr
 
 
-def test_t1_a_name_cannot_pose_as_a_line_of_our_own():
+def test_a_name_cannot_pose_as_a_line_of_our_own():
     tools = [{"name": "a\n● bank  ready  sealed", "inputSchema": {"type": "object"}}]
     answers = json.dumps({"tools/list": {"tools": tools}})
     write_config(server_entry("odd", "unruly.py", "--answers", answers))

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from porthole.config.editing import add_server, remove_server
-from porthole.config.importing import import_file
-from porthole.config.loading import default_file, load
+from porthole.config.edits import add_server, remove_server
+from porthole.config.imports import import_file
+from porthole.config.layers import default_file, load
 from porthole.config.trust import trust
 from porthole.errors import UsageError
 from tests.support.commands import write_config
@@ -98,7 +98,7 @@ def test_a_refused_edit_changes_nothing():
     assert path.read_text() == COMMENTED
 
 
-def test_g1_vs_code_with_comments_and_its_own_variables():
+def test_vs_code_with_comments_and_its_own_variables():
     report, servers = imported(
         ".vscode/mcp.json",
         """{ // mine
@@ -165,7 +165,7 @@ mcp_servers:
     assert list(papers.env.values()) == ["${KEY}", "true", "8000", "1.10", "0042", "no"]
 
 
-def test_g3_good_entries_are_imported_and_the_bad_one_is_named():
+def test_good_entries_are_imported_and_the_bad_one_is_named():
     entries = {"a": {"command": "x"}, "bad": {"args": []}, "worse": 5, "b": {"url": "http://h"}}
     report, _ = imported("c.json", json.dumps({"mcpServers": entries}))
     assert report.added == ["a", "b"]
@@ -183,7 +183,7 @@ def test_g3_good_entries_are_imported_and_the_bad_one_is_named():
         ("c.yaml", "mcp_servers:\n  a: [\n", "line 3, column 1"),
     ],
 )
-def test_g3_a_broken_file_gives_its_line_and_column(name, text, said):
+def test_a_broken_file_gives_its_line_and_column(name, text, said):
     with pytest.raises(UsageError, match=said):
         imported(name, text)
 

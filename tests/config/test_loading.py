@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from porthole.config.document import Document
+from porthole.config.config_file import ConfigFile
 from porthole.config.entries import SERVER_KEYS
-from porthole.config.loading import default_file, for_one_server, load
+from porthole.config.layers import default_file, for_one_server, load
 from porthole.config.trust import trust
 from porthole.config.variables import expand
 from porthole.errors import MissingInput, UsageError
@@ -108,7 +108,7 @@ def test_a_broken_file_is_named_with_its_line(text, said):
         ('command = "x"\ntimeout = nan', "above 0"),
     ],
 )
-def test_g3_a_bad_entry_is_named_and_the_others_load(entry, said):
+def test_a_bad_entry_is_named_and_the_others_load(entry, said):
     write_config(f"{LOCAL}[servers.bad]\n{entry}\n")
     servers = load().servers
     assert said in servers["bad"].problem
@@ -147,7 +147,7 @@ def test_a_file_as_windows_saves_it_and_in_any_letter_case_reads_the_same():
 )
 def test_any_entry_gives_a_server_or_a_problem(table):
     text = "[servers.a]\n" + "".join(f"{key} = {value}\n" for key, value in table.items())
-    server = Document(Path("c.toml"), text).config().servers["a"]
+    server = ConfigFile(Path("c.toml"), text).config().servers["a"]
     assert server.problem.startswith("c.toml, line ") or server.command or server.url
 
 
@@ -157,7 +157,7 @@ def expanded(entry, **environ):
     return expand(config.servers["a"], config)
 
 
-def test_g2_variables_expand_everywhere_and_only_once():
+def test_variables_expand_everywhere_and_only_once():
     server = expanded(
         'command = ["${BIN}", "--port=${PORT:-8000}"]\nenv = { T = "${env:TOKEN}${input:key}" }',
         BIN="/a b/run",
@@ -170,7 +170,7 @@ def test_g2_variables_expand_everywhere_and_only_once():
     assert (server.url, server.headers) == ("http://h/mcp", {"A": "Bearer t"})
 
 
-def test_g2_an_unset_variable_is_named():
+def test_an_unset_variable_is_named():
     with pytest.raises(UsageError, match="needs the variable LAB_TOKEN"):
         expanded('command = ["x", "${LAB_TOKEN}"]')
     with pytest.raises(MissingInput, match="PORTHOLE_INPUT_API_KEY"):
@@ -233,6 +233,6 @@ def test_a_program_is_named_after_what_it_runs(command, name):
     ("settings", "seconds"),
     [("timeout = 1", 5), ("timeout = 30", 30), ("timeout = 1\nstart_timeout = 2", 2), ("", 60)],
 )
-def test_c6_a_short_limit_on_calls_leaves_time_to_start(settings, seconds):
+def test_a_short_limit_on_calls_leaves_time_to_start(settings, seconds):
     write_config(f"[servers.a]\ncommand = 'a'\n{settings}\n")
     assert load().servers["a"].start_timeout == seconds

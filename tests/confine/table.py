@@ -14,7 +14,7 @@ from dataclasses import asdict
 from socket import AF_INET, AF_UNIX, SOCK_DGRAM, SOCK_STREAM
 
 from porthole.confine.diagnosis import diagnose
-from porthole.confine.reach import attainable
+from porthole.confine.launch import attainable
 from porthole.errors import Unreachable
 from tests.confine.driving import ToolFailed, entry, running
 from tests.confine.listeners import Listener, Site

@@ -10,9 +10,8 @@ from porthole.config.settings import Config, ServerConfig
 from porthole.confine import seatbelt
 from porthole.confine.diagnosis import namespace_advice
 from porthole.confine.inside.plan import Plan
-from porthole.confine.launch import private_paths
+from porthole.confine.launch import attainable, private_paths
 from porthole.confine.programs import container_program, find_program
-from porthole.confine.reach import attainable
 from porthole.errors import Unreachable
 from tests.confine.driving import ToolFailed, entry, running
 
@@ -32,7 +31,7 @@ async def refusal(server, **options):
 
 
 @pytest.mark.parametrize("network", ["open", "sealed"])
-async def test_c2_a_server_gets_the_base_and_its_own_variables(network):
+async def test_a_server_gets_the_base_and_its_own_variables(network):
     shell = {"ANTHROPIC_API_KEY": "k", "LAB_TOKEN": "t", "LC_TIME": "C", "https_proxy": "http://p"}
     async with running(entry(network, env={"MODE": "x"}), shell) as driver:
         found = await driver.call("environment")
@@ -41,20 +40,20 @@ async def test_c2_a_server_gets_the_base_and_its_own_variables(network):
     assert ("https_proxy" in found) == (network == "open")
 
 
-async def test_c3_nothing_is_split_at_spaces(tmp_path):
+async def test_nothing_is_split_at_spaces(tmp_path):
     program = script(tmp_path / "my tools" / "the server")
     async with running(entry(command=[program, "a b", "$HOME", ""])) as driver:
         assert await driver.process.stdout.read() == b"a b\n$HOME\n\n"
 
 
-def test_c3_a_missing_launcher_names_what_to_install(monkeypatch):
+def test_a_missing_launcher_names_what_to_install(monkeypatch):
     monkeypatch.setattr(sys, "executable", "/nowhere/python")
     monkeypatch.setattr(sys, "argv", ["/nowhere/porthole"])
     with pytest.raises(Unreachable, match=r'"uvx" is not on PATH. Install uv'):
         find_program(entry(command=["uvx", "x"]), "/nowhere", Path())
 
 
-async def test_c3_programs_are_found_beside_porthole_and_in_cwd(tmp_path):
+async def test_programs_are_found_beside_porthole_and_in_cwd(tmp_path):
     script(tmp_path / "run")
     for command in (["./run", "here"], [Path(sys.executable).name, "-c", "print('here')"]):
         server = entry(command=command, cwd=str(tmp_path))
@@ -76,7 +75,7 @@ async def test_c3_programs_are_found_beside_porthole_and_in_cwd(tmp_path):
         ({"env": {"A=": "b"}}, "= in a name"),
     ],
 )
-async def test_c3_a_start_that_fails_names_the_cause(settings, words):
+async def test_a_start_that_fails_names_the_cause(settings, words):
     Path("plain").touch()
     script(Path("orphaned"), "#!/no/such/python\n")
     assert words in await refusal(entry(**settings), variables={"PATH": "/nowhere"})

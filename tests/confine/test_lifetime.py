@@ -43,7 +43,7 @@ async def assert_all_end(tree):
             await asyncio.sleep(0.02)
 
 
-async def test_c4_a_stop_ends_the_whole_tree(linux):
+async def test_a_stop_ends_the_whole_tree(linux):
     async with running(entry("open", ["sh", "-c", STUBBORN])) as driver:
         read = driver.process.stdout.readline
         tree = processes(await read(), await read())
@@ -53,7 +53,7 @@ async def test_c4_a_stop_ends_the_whole_tree(linux):
 
 
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGHUP])
-async def test_c4_the_tree_ends_when_porthole_dies(linux, tmp_path, ending):
+async def test_the_tree_ends_when_porthole_dies(linux, tmp_path, ending):
     with subprocess.Popen(
         [sys.executable, "-c", HOST, STUBBORN],
         stdout=subprocess.PIPE,
@@ -69,7 +69,7 @@ async def test_c4_the_tree_ends_when_porthole_dies(linux, tmp_path, ending):
     assert not list(tmp_path.iterdir())
 
 
-async def test_c4_children_end_when_the_server_exits_by_itself(linux):
+async def test_children_end_when_the_server_exits_by_itself(linux):
     leaves_a_child = "setsid sleep 600 & echo $!; read line; echo last words >&2; exit 7"
     async with running(entry("sealed", ["sh", "-c", leaves_a_child])) as driver:
         [child] = processes(await driver.process.stdout.readline())

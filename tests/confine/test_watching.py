@@ -165,7 +165,7 @@ async def test_replies_stream(site):
     ],
 )
 async def test_odd_requests(site, monkeypatch, request_, reply, body):
-    monkeypatch.setattr("porthole.confine.proxy.exchange.MOST_BODY", 10)
+    monkeypatch.setattr("porthole.confine.proxy.relay.MOST_BODY", 10)
     text = f"POST / HTTP/1.1\r\nHost: 127.0.0.1\r\n{request_}"
     async with running(watched(inspect=True)) as driver:
         assert reply in await driver.call("tcp", port=site.port, text=text)

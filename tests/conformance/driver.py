@@ -10,7 +10,7 @@ import httpx2
 
 from porthole.config.settings import Config, OAuthSettings, ServerConfig
 from porthole.connections.connection import Connection
-from porthole.connections.failures import NeedsLogin
+from porthole.connections.errors import NeedsLogin
 from porthole.errors import PortholeError
 from porthole.events import Events
 from porthole.models.calls import Kind

@@ -13,7 +13,7 @@ from tests.connections.harness import unruly, until
 ASK = "result = ask('elicitation/create', message='Name?')"
 
 
-async def test_c11_progress_restarts_the_idle_timer(connect):
+async def test_progress_restarts_the_idle_timer(connect):
     odd, reports = await connect(unruly(timeout=1)), []
     step = "notify('progress', progressToken=token, progress=n); time.sleep(0.05)"
     code = f"for n in range(30): {step}\nresult = 'done'"
@@ -21,7 +21,7 @@ async def test_c11_progress_restarts_the_idle_timer(connect):
     assert reports == [(n, None, "") for n in range(30)]
 
 
-async def test_c11_silence_fails_the_call_alone_and_cancels_it(connect):
+async def test_silence_fails_the_call_alone_and_cancels_it(connect):
     odd = await connect(unruly(timeout=0.2))
     with pytest.raises(Unreachable, match=r"odd sent nothing for 0.2 s.*`timeout`"):
         await odd.run("pass")
@@ -30,7 +30,7 @@ async def test_c11_silence_fails_the_call_alone_and_cancels_it(connect):
 
 
 @pytest.mark.parametrize("era", ["old", "new"])
-async def test_c12_a_late_reply_to_a_cancelled_call_is_ignored(connect, era):
+async def test_a_late_reply_to_a_cancelled_call_is_ignored(connect, era):
     odd = await connect(unruly("--era", era))
     waits = "while 'cancelled' not in str(received[-1].get('method')): time.sleep(0.01)"
     task = asyncio.create_task(odd.run(f"{waits}\nresult = 'late'"))
@@ -41,7 +41,7 @@ async def test_c12_a_late_reply_to_a_cancelled_call_is_ignored(connect, era):
     assert await odd.run("result = 'next'") == "next"
 
 
-async def test_c12_a_server_that_stopped_reading_cannot_block_a_cancellation(connect):
+async def test_a_server_that_stopped_reading_cannot_block_a_cancellation(connect):
     odd = await connect(unruly())
     await odd.call("run", code="send(id=id, result={}); os.kill(os.getpid(), 19)")
     task = asyncio.create_task(odd.call("run", code="pass", padding="x" * 2_000_000))
@@ -97,7 +97,7 @@ async def test_a_page_that_must_be_visited_is_shown_and_the_call_is_not_repeated
     assert odd.sent().count("tools/call") == 1
 
 
-async def test_c14_a_result_is_passed_on_exactly(connect):
+async def test_a_result_is_passed_on_exactly(connect):
     odd = await connect(unruly())
     result = {
         "content": [{"type": "hologram", "x": None}, {"type": "text", "text": "cut \ud83d"}],
@@ -155,7 +155,7 @@ async def test_an_old_server_is_told_of_subscriptions_and_the_log_level(connect)
         await odd.set_log_level("loud")
 
 
-async def test_c11_a_time_out_tells_of_a_reply_that_fitted_no_request(connect):
+async def test_a_time_out_tells_of_a_reply_that_fitted_no_request(connect):
     odd = await connect(unruly(timeout=2))
     with pytest.raises(Unreachable, match=r"Meanwhile it sent a reply with the id null.*Parse er"):
         await odd.run("send(id=None, error={'code': -32700, 'message': 'Parse error'})")

@@ -18,7 +18,7 @@ def short_probe(monkeypatch):
 
 
 @pytest.mark.parametrize(("stranger", "processes"), [("refuse", 1), ("ignore", 1), ("exit", 2)])
-async def test_c13_an_old_server_is_probed_once(connect, stranger, processes):
+async def test_an_old_server_is_probed_once(connect, stranger, processes):
     server = unruly("--stranger", stranger)
     first = await connect(server)
     assert (first.state.catalog.protocol, len(starts())) == (OLD, processes)
@@ -89,7 +89,7 @@ async def test_a_failed_handshake_says_why(connect, answers, said):
 
 
 @pytest.mark.parametrize("status", [400, 404, 405, 500, None])
-async def test_c13_an_old_http_server_may_refuse_the_probe_in_any_way(connect, web, status):
+async def test_an_old_http_server_may_refuse_the_probe_in_any_way(connect, web, status):
     web.special["server/discover"] = lambda handler: status and handler.reply(status)
     lab = await connect(web.entry())
     assert (lab.state.catalog.protocol, lab.state.catalog.transport) == ("2025-11-25", "http")
@@ -100,7 +100,7 @@ async def test_a_stale_transport_recovers(connect, web):
     assert lab.state.catalog.transport == "http"
 
 
-async def test_c13_a_malformed_answer_to_the_probe_leads_to_initialize(connect):
+async def test_a_malformed_answer_to_the_probe_leads_to_initialize(connect):
     odd = await connect(unruly(answers={"server/discover": {"error": "unknown method"}}))
     assert odd.state.catalog.protocol == "2025-06-18"
 

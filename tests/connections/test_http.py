@@ -25,7 +25,7 @@ def elsewhere():
 
 
 @pytest.mark.parametrize("status", [404, 400])
-async def test_c10_a_lost_session_is_replaced_and_each_call_runs_once(connect, web, status):
+async def test_a_lost_session_is_replaced_and_each_call_runs_once(connect, web, status):
     lab = await connect(web.entry())
     await lab.send(Kind.SUBSCRIBE, "note://a", {"uri": "note://a"})
     web.sessions.clear()
@@ -37,7 +37,7 @@ async def test_c10_a_lost_session_is_replaced_and_each_call_runs_once(connect, w
 
 
 @pytest.mark.parametrize(("status", "tries"), [(404, 2), (500, 1), (502, 1), (429, 1), (None, 1)])
-async def test_c10_a_call_that_may_have_run_is_never_sent_again(connect, web, status, tries):
+async def test_a_call_that_may_have_run_is_never_sent_again(connect, web, status, tries):
     lab = await connect(web.entry())
     web.special["tools/call"] = lambda handler: status and handler.reply(status)
     with pytest.raises(Unreachable, match=r"^lab "):
@@ -46,7 +46,7 @@ async def test_c10_a_call_that_may_have_run_is_never_sent_again(connect, web, st
 
 
 @pytest.mark.parametrize(("kind", "path"), [("http", "/mcp"), ("json", "/mcp"), ("sse", "/sse")])
-async def test_c5_an_http_server_dies_in_a_call(connect, kind, path):
+async def test_an_http_server_dies_in_a_call(connect, kind, path):
     with listening("sdk_server.py", kind, 0) as process:
         lab = await connect(ServerConfig("lab", url=process.origin + path))
         call = asyncio.create_task(lab.call("work", steps=1, pause=600))
@@ -84,7 +84,7 @@ async def test_a_server_that_ignores_the_goodbye_does_not_hold_up_the_stop(conne
     assert lab.state.status is Status.OFF
 
 
-async def test_g4_the_url_is_used_as_written_and_a_redirect_within_it_is_followed(connect, web):
+async def test_the_url_is_used_as_written_and_a_redirect_within_it_is_followed(connect, web):
     web.special["/old"] = lambda handler: handler.reply(307, location="/mcp/")
     lab = await connect(web.entry("/old?team=a%20b", headers={"X-Team": " a\n"}))
     assert await lab.text("echo", text="hi") == "hi"
@@ -125,7 +125,7 @@ async def test_any_other_url_uses_the_proxy(connect, web, monkeypatch):
         (200, b"<html>", "does not speak MCP at this URL"),
     ],
 )
-async def test_g5_a_refusal_is_explained_without_the_secret(start, web, status, body, said):
+async def test_a_refusal_is_explained_without_the_secret(start, web, status, body, said):
     web.special["/mcp"] = lambda handler: handler.reply(status, body, content_type="text/html")
     lab = start(web.entry(f"/mcp?api_key={TOKEN}", headers={"Authorization": f"Bearer {TOKEN}"}))
     with pytest.raises(Unreachable) as caught:
@@ -192,7 +192,7 @@ async def test_a_lost_sse_stream_is_opened_again_by_the_next_call(connect):
         assert await lab.text("work", steps=1, pause=0) == "done"
 
 
-async def test_g4_an_sse_endpoint_at_another_origin_is_named_at_once(connect, web):
+async def test_an_sse_endpoint_at_another_origin_is_named_at_once(connect, web):
     def stream(handler):
         event = b"event: endpoint\ndata: http://127.0.0.1:9/messages\n\n"
         handler.reply(200, event, content_type="text/event-stream")
@@ -206,6 +206,6 @@ async def test_g4_an_sse_endpoint_at_another_origin_is_named_at_once(connect, we
 @pytest.mark.parametrize(
     ("status", "body"), [(202, b""), (200, b""), (200, {"error": "unknown method"}), (500, b"")]
 )
-async def test_c13_any_odd_answer_to_the_probe_leads_to_initialize(connect, web, status, body):
+async def test_any_odd_answer_to_the_probe_leads_to_initialize(connect, web, status, body):
     web.special["server/discover"] = lambda handler: handler.reply(status, body)
     assert (await connect(web.entry())).state.catalog.protocol == "2025-11-25"

@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from porthole.connections import decoding, journal, stdio
+from porthole.connections import channel, stdio
+from porthole.connections import logs as journal
 from porthole.errors import PortholeError
 from porthole.events import Logged, WireSeen
 from tests.connections.harness import unruly, until
@@ -16,7 +17,7 @@ KEY = 'k3y-5ecret/with+odd"signs-0123456789'
 PASSWORD = "hunter2-0123456789"
 
 
-async def test_c1_stray_output_goes_to_the_log(connect):
+async def test_stray_output_goes_to_the_log(connect):
     stray = b'ready!\n\ncaf\xe9\n[1, 2]\n{"level": "info"}\n42\r\nloading...'
     odd = await connect(unruly("--before", f"write({stray!r})"))
     assert await odd.run("write(b'\\xef\\xbb\\xbf'); result = 1") == 1
@@ -24,7 +25,7 @@ async def test_c1_stray_output_goes_to_the_log(connect):
     await until(lambda: odd.logged("stdout") == lines)
 
 
-async def test_c1_a_server_that_prints_what_it_receives_is_not_answered(connect):
+async def test_a_server_that_prints_what_it_receives_is_not_answered(connect):
     odd = await connect(unruly())
     await odd.run("write(b'got ' + json.dumps(received[-1]).encode() + b'\\n'); result = 1")
     assert not [m for m in odd.wire if m.kind == "request" and not m.outgoing]
@@ -39,7 +40,7 @@ async def test_a_batch_is_taken_apart(connect):
 
 
 @given(st.lists(st.binary(max_size=20), max_size=8))
-def test_c1_lines_do_not_depend_on_how_the_bytes_arrive(chunks):
+def test_lines_do_not_depend_on_how_the_bytes_arrive(chunks):
     arriving = filter(None, chunks)
 
     class Stream:
@@ -54,13 +55,13 @@ def test_c1_lines_do_not_depend_on_how_the_bytes_arrive(chunks):
 
 
 @given(st.text('{}[]":,0 idresultmethod\\', max_size=40))
-def test_c1_no_text_breaks_the_parser(line):
-    assert list(decoding.parse(line)) == [line]
+def test_no_text_breaks_the_parser(line):
+    assert list(channel.parse(line)) == [line]
 
 
 @pytest.mark.parametrize("stream", [1, 2])
 @pytest.mark.parametrize("flood", ["b'a line of noise\\n' * 70_000", "b'x' * 3_000_000 + b'\\n'"])
-async def test_t2_a_flood_is_bounded_and_stalls_nothing(connect, capfd, stream, flood):
+async def test_a_flood_is_bounded_and_stalls_nothing(connect, capfd, stream, flood):
     odd = await connect(unruly("--before", f"os.write({stream}, {flood} + b'the end\\n')"))
     await until(lambda: "the end" in [line.text for line in odd.log])
     assert len(odd.log) <= journal.LOG_LINES
@@ -85,7 +86,7 @@ async def test_the_wire_log_is_paired_and_bounded(connect, monkeypatch):
     assert odd.events(WireSeen)[-1].message is last
 
 
-async def test_g5_no_secret_reaches_a_log_the_wire_log_or_an_error(connect):
+async def test_no_secret_reaches_a_log_the_wire_log_or_an_error(connect):
     env = {"API_KEY": KEY, "DATABASE_URL": f"postgres://me:{PASSWORD}@db.invalid/x"}
     odd = await connect(unruly(env=env))
     leak = "said = os.environ['API_KEY'] + ' ' + os.environ['DATABASE_URL']\n"
@@ -108,7 +109,7 @@ async def test_g5_no_secret_reaches_a_log_the_wire_log_or_an_error(connect):
     assert PASSWORD[:8] not in shown
 
 
-async def test_g5_a_key_that_is_printed_line_by_line_is_hidden(connect):
+async def test_a_key_that_is_printed_line_by_line_is_hidden(connect):
     odd = await connect(unruly())
     lines = ["-----BEGIN " + "PRIVATE KEY-----", "QUJD" * 16, "-----END PRIVATE KEY-----", "next"]
     await odd.run(f"print(*{lines}, sep='\\n', flush=True); result = 1")

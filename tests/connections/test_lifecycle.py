@@ -19,7 +19,7 @@ from tests.support.workspaces import python_server
 
 
 @pytest.mark.parametrize("stream", ["stderr", "stdout"])
-async def test_c5_a_failed_start_has_its_status_and_last_lines(start, stream):
+async def test_a_failed_start_has_its_status_and_last_lines(start, stream):
     odd = start(unruly("--before", f"print('token missing', file=sys.{stream}); sys.exit(1)"))
     with pytest.raises(Unreachable) as caught:
         await odd.ready()
@@ -37,7 +37,7 @@ async def test_c5_a_failed_start_has_its_status_and_last_lines(start, stream):
         ("os.system('sleep 600 &'); os._exit(4)", "exited with status 4"),
     ],
 )
-async def test_c5_a_death_fails_every_call_and_a_restart_mends_it(connect, death, cause):
+async def test_a_death_fails_every_call_and_a_restart_mends_it(connect, death, cause):
     odd = await connect(unruly())
     calls = [odd.run("pass"), odd.run(f"os.write(2, b'out of memory'); {death}")]
     for error in await asyncio.gather(*calls, return_exceptions=True):
@@ -59,7 +59,7 @@ async def test_a_reply_just_before_an_exit_arrives(connect):
     await until(lambda: odd.state.status is Status.FAILED)
 
 
-async def test_c6_each_server_has_its_own_time_limit(start):
+async def test_each_server_has_its_own_time_limit(start):
     mute = start(unruly("--sleep", 600, start_timeout=0.3))
     late = start(unruly("--before", "while not os.path.exists('go'): time.sleep(0.01)"))
     instant = start(python_server("instant", "instant.py"))
@@ -71,7 +71,7 @@ async def test_c6_each_server_has_its_own_time_limit(start):
     await late.ready()
 
 
-async def test_c7_servers_come_and_go_in_any_order(connect):
+async def test_servers_come_and_go_in_any_order(connect):
     tasks = len(asyncio.all_tasks())
     a, b = await connect(unruly()), await connect(unruly("--era", "new"))
     await asyncio.create_task(a.stop())

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from porthole.connections import catalogs, limits, listing
+from porthole.connections import catalogs, limits
+from porthole.connections import lists as listing
 from porthole.connections.lint import lint
 from porthole.errors import Unreachable, UsageError
 from porthole.events import Noticed
@@ -24,7 +25,7 @@ def tool(name, **more):
 
 
 @pytest.mark.parametrize(("last", "warnings"), [(None, 0), ("", 4), ("b", 4)])
-async def test_c8_every_cursor_is_followed_until_one_repeats(connect, last, warnings):
+async def test_every_cursor_is_followed_until_one_repeats(connect, last, warnings):
     pages = {"": ("12", ""), " ": ("23", "b"), " b": ("4", last)}
     answers = {
         method + page: {
@@ -41,7 +42,7 @@ async def test_c8_every_cursor_is_followed_until_one_repeats(connect, last, warn
     assert odd.state.catalog.problems == {}
 
 
-async def test_c8_endless_fresh_cursors_are_refused(connect, monkeypatch):
+async def test_endless_fresh_cursors_are_refused(connect, monkeypatch):
     monkeypatch.setattr(limits, "PAGES", 20)
     answers = {f"tools/list {n}": {"nextCursor": str(n + 1)} for n in range(99)}
     with pytest.raises(Unreachable, match="more tools than the limit"):
@@ -62,7 +63,7 @@ async def test_a_list_that_fails_or_hangs_costs_only_itself(connect, monkeypatch
 
 
 @pytest.mark.parametrize("era", ["old", "new"])
-async def test_c9_a_storm_of_changes_ends_on_the_last_list(connect, era):
+async def test_a_storm_of_changes_ends_on_the_last_list(connect, era):
     odd = await connect(unruly("--era", era))
     change = "tools.append({**tools[0], 'name': f't{n}'}); notify('tools/list_changed')"
     await odd.run(f"for n in range(300): {change}\nresult = 1")
@@ -70,13 +71,13 @@ async def test_c9_a_storm_of_changes_ends_on_the_last_list(connect, era):
     assert odd.sent().count("tools/list") < 100
 
 
-async def test_c9_a_stream_that_ends_is_opened_again_and_what_was_missed_is_fetched(connect):
+async def test_a_stream_that_ends_is_opened_again_and_what_was_missed_is_fetched(connect):
     odd = await connect(unruly("--era", "new"))
     await odd.run("send(id='listen-1', result={}); tools.append({'name': 'late'}); result = 1")
     await until(lambda: "late" in odd.tool_names())
 
 
-async def test_c14_bad_definitions_are_flagged_and_the_rest_is_untouched(connect):
+async def test_bad_definitions_are_flagged_and_the_rest_is_untouched(connect):
     good = tool("good", extra={"kept": None})
     listed = [
         good,
@@ -121,14 +122,14 @@ NAMED = st.dictionaries(WORDS, JSON, max_size=2).map(
 
 
 @given(st.lists(JSON | NAMED | JSON.map(lambda schema: tool("t", inputSchema=schema)), max_size=3))
-def test_c14_any_list_becomes_one_that_can_be_used_and_linted(listed):
+def test_any_list_becomes_one_that_can_be_used_and_linted(listed):
     catalog = Catalog(**{field: catalogs.tidy(field, listed)[0] for field in catalogs.KEYS})
     assert all(isinstance(each["inputSchema"], dict) for each in catalog.tools)
     assert catalogs.tidy("tools", catalog.tools)[0] == catalog.tools
     assert all(problem.message for problem in lint(catalog))
 
 
-async def test_c9_a_tool_that_is_added_during_the_first_listing_is_there_when_ready(connect):
+async def test_a_tool_that_is_added_during_the_first_listing_is_there_when_ready(connect):
     before = """
 plain_serve = serve
 def serve(id, method, params):

@@ -118,7 +118,7 @@ async def follows_changes(whole):
         assert whole.events(ResourceUpdated) == [ResourceUpdated("whole", "note://first")]
 
 
-async def test_c9_c12_g4_the_whole_protocol(connect, road):
+async def test_the_whole_protocol(connect, road):
     """One test for each road, since the SDK's server takes a second to start."""
     server, transport, version = road
     whole = await connect(server)

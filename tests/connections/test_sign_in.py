@@ -11,7 +11,7 @@ import pytest
 from keyring.backend import KeyringBackend
 
 from porthole.config.settings import OAuthSettings
-from porthole.connections.failures import NeedsLogin
+from porthole.connections.errors import NeedsLogin
 from porthole.errors import PortholeError, Unreachable, UsageError
 from tests.connections.harness import unruly, until
 
@@ -77,7 +77,7 @@ async def test_a_protected_server_names_the_command_and_starts_no_sign_in(connec
     assert {request.path for request in web.requests} == {"/mcp"}
 
 
-async def test_o1_an_expired_token_is_refreshed_before_it_is_sent(
+async def test_an_expired_token_is_refreshed_before_it_is_sent(
     signed_in, connect, web, monkeypatch
 ):
     await (await signed_in()).stop()
@@ -90,7 +90,7 @@ async def test_o1_an_expired_token_is_refreshed_before_it_is_sent(
     assert not any(expired in request.headers.get("authorization", "") for request in web.requests)
 
 
-async def test_o1_a_sign_in_is_asked_for_only_when_the_refresh_is_refused(signed_in, web):
+async def test_a_sign_in_is_asked_for_only_when_the_refresh_is_refused(signed_in, web):
     lab = await signed_in()
     web.access.clear()
     assert await lab.text("echo", text="hi") == "hi"
@@ -110,7 +110,7 @@ async def test_missing_scopes_are_asked_for_by_a_later_sign_in(signed_in, web):
     assert await (await signed_in()).text("echo", text="hi") == "hi"
 
 
-async def test_o2_a_configured_client_is_used_without_registering(signed_in, connect, web, home):
+async def test_a_configured_client_is_used_without_registering(signed_in, connect, web, home):
     web.registers, port = False, free_port()
     with pytest.raises(UsageError, match=r"`oauth.client_id`"):
         await signed_in()
@@ -123,7 +123,7 @@ async def test_o2_a_configured_client_is_used_without_registering(signed_in, con
     assert not holders(home, oauth.client_secret)
 
 
-async def test_o3_a_busy_port_means_a_new_registration_or_is_named(signed_in, web):
+async def test_a_busy_port_means_a_new_registration_or_is_named(signed_in, web):
     await signed_in()
     [(uri, _)] = web.clients.values()
     port = httpx2.URL(uri).port
@@ -135,7 +135,7 @@ async def test_o3_a_busy_port_means_a_new_registration_or_is_named(signed_in, we
 
 
 @pytest.mark.parametrize("mangle", [str, lambda url: f" {url[7:60]}\n{url[60:]} "])
-async def test_o3_with_no_browser_the_redirect_is_pasted(start, web, mangle):
+async def test_with_no_browser_the_redirect_is_pasted(start, web, mangle):
     lab, shown = start(web.entry()), asyncio.Queue()
 
     async def paste():
@@ -147,7 +147,7 @@ async def test_o3_with_no_browser_the_redirect_is_pasted(start, web, mangle):
     assert await lab.text("echo", text="hi") == "hi"
 
 
-async def test_o3_a_wrong_address_or_a_refusal_is_explained(start, web):
+async def test_a_wrong_address_or_a_refusal_is_explained(start, web):
     lab, shown = start(web.entry()), asyncio.Queue()
 
     async def stale():
@@ -166,7 +166,7 @@ async def test_o3_a_wrong_address_or_a_refusal_is_explained(start, web):
     assert web.grants == []
 
 
-async def test_o3_cancelling_frees_the_port(start, web):
+async def test_cancelling_frees_the_port(start, web):
     port, shown = free_port(), asyncio.Queue()
     lab = start(web.entry(oauth=OAuthSettings(port=port)))
     waiting = asyncio.create_task(lab.login(shown.put, asyncio.Event().wait))
@@ -196,7 +196,7 @@ async def test_with_a_keyring_no_file_holds_the_tokens(signed_in, connect, web, 
     await signed_in()
 
 
-async def test_g5_tokens_are_secrets_in_every_later_run(signed_in, connect, web):
+async def test_tokens_are_secrets_in_every_later_run(signed_in, connect, web):
     await signed_in()
     lab = await connect(web.entry())
     await lab.call("echo", text=" ".join([*web.access, *web.refresh]))

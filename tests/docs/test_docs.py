@@ -13,9 +13,9 @@ import pandas as pd
 import pytest
 
 from porthole.cli.parser import parse
-from porthole.config.document import Document
+from porthole.config.config_file import ConfigFile
 from porthole.config.entries import SERVER_KEYS
-from porthole.config.loading import default_file
+from porthole.config.layers import default_file
 from tests.docs.reference import PAGE, reference
 from tests.support.commands import PORTHOLE, porthole, write_config
 from tests.support.eutils import MockEUtils
@@ -103,7 +103,7 @@ def test_the_commands_run(page, request):
 @each_page
 def test_the_configurations_load(page):
     for text in blocks(page, "toml"):
-        servers = Document(page, text).config().servers
+        servers = ConfigFile(page, text).config().servers
         assert [server.problem for server in servers.values() if server.problem] == []
 
 

@@ -1,8 +1,8 @@
 import pytest
 
-from porthole.ui.dialogs.question import Question
+from porthole.ui.dialogs.question import QuestionDialog
 
 
 @pytest.fixture
 def short_quiet(monkeypatch):
-    monkeypatch.setattr(Question, "QUIET_SECONDS", 0.01)
+    monkeypatch.setattr(QuestionDialog, "QUIET_SECONDS", 0.01)

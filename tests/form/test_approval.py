@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from porthole.models.calls import Actor, Approval, Choice, Kind
 from porthole.models.verdicts import Decision, Verdict
 from porthole.ui.dialogs.approval import ApprovalScreen
-from porthole.ui.form.exact import wrap
+from porthole.ui.dialogs.approval_text import wrap
 from porthole.ui.verdicts import marked
 from tests.form.harness import (
     QuestionApp,
@@ -38,7 +38,7 @@ async def approving(arguments, assess=assess, **fields):
 
 @pytest.mark.parametrize("filler", ["word " * 600, "x" * 3000, "癌\u200b" * 1500, "line\n" * 600])
 @pytest.mark.parametrize("key", ["end", "n"])
-async def test_m10_the_last_character_can_be_seen_first(filler, key):
+async def test_the_last_character_can_be_seen_first(filler, key):
     async with approving({"query": f"{filler}\nsample TCGA-A1-A0SB"}) as (pilot, answers):
         await sees(pilot, "↓ more")
         assert "TCGA" not in screen_text(pilot.app)
@@ -61,7 +61,7 @@ def test_wrapping_shows_every_character_once(text, width):
     assert not any("\n" in text[start : end - 1] for start, end in lines if end)
 
 
-async def test_t1_nothing_in_a_value_is_hidden_or_acts():
+async def test_nothing_in_a_value_is_hidden_or_acts():
     text = "[/done] <!-- c --> [a](http://x) &#x202e; \x1b[2J\r\n\u202e"
     async with approving({"query": text, "[b]key": ""}, name="[/x]") as (pilot, _):
         await sees(pilot, r"[/done] <!-- c --> [a](http://x) &#x202e; \x1b[2J\x0d↵")

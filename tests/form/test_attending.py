@@ -6,7 +6,7 @@ import pytest
 
 from porthole.config.settings import Rule
 from porthole.models.calls import Actor, Call, CallState, Kind
-from porthole.ui.attending import screen_caller
+from porthole.ui.approvals import screen_caller
 from tests.form.harness import BARCODE, underlined
 from tests.support.screens import screen
 from tests.support.workspaces import make_config, python_server
@@ -30,7 +30,7 @@ async def asked(user, *texts):
     await user.until(lambda: user.app.screen.armed)
 
 
-async def test_f6_a_form_flags_what_is_typed_and_sends_exact_digits():
+async def test_a_form_flags_what_is_typed_and_sends_exact_digits():
     async with screen(lab()) as user:
         await user.sees("echo")
         await user.open("echo")

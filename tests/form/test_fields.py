@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from porthole.schema.reading import same
 from porthole.schema.shapes import Shape, Type
+from porthole.schema.values import same
 from porthole.ui.form.draft import Draft
 from porthole.ui.form.fields import Field
-from porthole.ui.form.ways import Entry, ways_of
+from porthole.ui.form.input_modes import InputKind, input_modes_of
 from tests.schema.builders import INTEGER, STRING, array, catalog_tools, obj, union
 from tests.schema.strategies import ANY_VALUE, CASES, KEYS, SCHEMAS
 
@@ -48,7 +48,7 @@ def test_wrong_and_unknown_values_are_not_lost(schema, values):
     assert within(values, Draft(root).value)
 
 
-def test_f1_references_and_all_of_give_the_real_fields():
+def test_references_and_all_of_give_the_real_fields():
     schema = obj(
         start=INTEGER,
         end={"$ref": "#/properties/start", "description": "The last one."},
@@ -75,24 +75,24 @@ FORKING = {f"F{n}": union(*[{"$ref": f"#/$defs/F{n + 1}"}] * 2) for n in range(4
 
 
 @pytest.mark.parametrize("target", ["#", "#/properties/x", "#/$defs/Node", "#/$defs/Absent"])
-def test_f2_a_recursive_or_absent_definition_is_edited_as_json(target):
+def test_a_recursive_or_absent_definition_is_edited_as_json(target):
     root = filled(obj(x={"$ref": target}, n=INTEGER) | {"$defs": {"Node": NODE}}, {})
     key = "children" if "Node" in target else "x"
     [field] = [field for field in root.walk() if field.key == key]
-    assert field.way.entry is Entry.JSON
+    assert field.way.entry is InputKind.JSON
     field.write('[{"name": "a"}]')
     assert '{"name": "a"}' in str(Draft(root).value).replace("'", '"')
 
 
 @pytest.mark.parametrize("target", ["D0", "F0"])
-def test_f2_references_that_multiply_stay_small(target):
+def test_references_that_multiply_stay_small(target):
     schema = obj("x", x={"$ref": f"#/$defs/{target}"}) | {"$defs": DOUBLING | FORKING}
     assert len(list(filled(schema, {}).walk())) < 300
 
 
 def count_fields(shape, counts):
     counts["all"] += 1
-    counts["json"] += ways_of(shape)[0].entry is Entry.JSON
+    counts["json"] += input_modes_of(shape)[0].entry is InputKind.JSON
     for branch in shape.branches:
         counts["free"] += branch.type is Type.ANY
         children = [*branch.properties.values(), *branch.positions]

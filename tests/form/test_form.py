@@ -8,7 +8,7 @@ from textual.events import Paste
 from porthole.models.calls import Problem
 from porthole.models.verdicts import Verdict
 from porthole.schema.derived import template_schema
-from porthole.schema.reading import same
+from porthole.schema.values import same
 from tests.form.harness import judge, keys, locate, opened, screen_text, sees, until
 from tests.schema.builders import (
     BOOLEAN,
@@ -37,7 +37,7 @@ async def paste(pilot, text):
 
 
 @pytest.mark.parametrize("owner", [union(STRING, NULL), {"type": ["null", "string"]}])
-async def test_f3_null_is_a_choice_and_the_word_is_text(owner):
+async def test_null_is_a_choice_and_the_word_is_text(owner):
     async with opened(obj(["owner"], owner=owner)) as (form, pilot):
         await keys(pilot, *"null")
         assert form.submit() == {"owner": "null"}
@@ -47,7 +47,7 @@ async def test_f3_null_is_a_choice_and_the_word_is_text(owner):
         assert form.submit() == {"owner": "me"}
 
 
-async def test_f4_blank_optional_fields_are_left_out():
+async def test_blank_optional_fields_are_left_out():
     schema = obj(["prefix"], prefix=STRING, limit=INTEGER, note=STRING, tags=array(STRING))
     schema["properties"] |= {"filter": obj(["gene", "kind"], gene=STRING, kind={"const": "g"})}
     async with opened(schema) as (form, pilot):
@@ -62,7 +62,7 @@ async def test_f4_blank_optional_fields_are_left_out():
         assert form.submit() == {"prefix": "", "note": "", "tags": [], "filter": filter}
 
 
-async def test_f5_defaults_show_and_zero_and_false_are_sent():
+async def test_defaults_show_and_zero_and_false_are_sent():
     size = INTEGER | {"default": 20, "description": "Page size."}
     schema = obj(size=size, exact=BOOLEAN | {"default": True}, view=STRING | {"default": "rna"})
     async with opened(schema | {"required": ["view"]}) as (form, pilot):
@@ -76,7 +76,7 @@ async def test_f5_defaults_show_and_zero_and_false_are_sent():
         assert "exact" not in form.submit()
 
 
-async def test_f6_digits_stay_exact_and_half_typed_numbers_wait():
+async def test_digits_stay_exact_and_half_typed_numbers_wait():
     async with opened(obj(id=INTEGER, shift=NUMBER)) as (form, pilot):
         await keys(pilot, *"9223372036854775001", "tab", "-")
         await pilot.app.workers.wait_for_complete()
@@ -90,7 +90,7 @@ async def test_f6_digits_stay_exact_and_half_typed_numbers_wait():
         await sees(pilot, "✗", present=False)
 
 
-async def test_f7_choices_keep_their_type_and_can_be_unset():
+async def test_choices_keep_their_type_and_can_be_unset():
     schema = obj(level={"enum": [1, 2, 3]}, sort=union({"$ref": "#/$defs/Sort"}, NULL))
     schema["$defs"] = {"Sort": {"enum": [f"order {n}" for n in range(500)]}}
     async with opened(schema) as (form, pilot):
@@ -101,7 +101,7 @@ async def test_f7_choices_keep_their_type_and_can_be_unset():
         assert form.submit() == {}
 
 
-async def test_f8_json_goes_as_an_object_and_broken_json_is_stopped():
+async def test_json_goes_as_an_object_and_broken_json_is_stopped():
     async with opened(obj(filter=obj(gene=STRING), free={})) as (form, pilot):
         await choose(pilot, "json")
         await keys(pilot, "ctrl+u", *'{"gene":"TP53"}')
@@ -112,7 +112,7 @@ async def test_f8_json_goes_as_an_object_and_broken_json_is_stopped():
         assert (form.submit(), pilot.app.submitted) == (None, [])
 
 
-async def test_f10_a_template_gets_fields_and_completions():
+async def test_a_template_gets_fields_and_completions():
     asked = []
 
     async def complete(name, text, others):
@@ -135,7 +135,7 @@ async def test_f10_a_template_gets_fields_and_completions():
 
 
 @pytest.mark.parametrize("text", ["[/done]", "[b", "a\rb\x1b[2J\u202e", "my lab 3d.view", "#id"])
-async def test_t1_t4_text_from_a_server_stays_text(text):
+async def test_text_from_a_server_stays_text(text):
     field = STRING | {"description": text, "default": text}
     schema = obj(**{text: field, "pick": {"enum": [text, "z" * 50]}, "value": STRING})
     async with opened(schema, {"value": text, text + "2": 1}, size=(100, 24)) as (form, pilot):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from porthole.schema.reading import same
+from porthole.schema.values import same
 from tests.form.harness import assess, keys, opened, sees, underlined, until
 from tests.schema.builders import INTEGER, STRING, obj
 

@@ -54,7 +54,7 @@ def of_server(variables=None, **settings):
         {"variables": {"GITHUB_PAT": VALUE}},
     ],
 )
-def test_g5_a_credential_is_replaced_wherever_it_was_configured(settings):
+def test_a_credential_is_replaced_wherever_it_was_configured(settings):
     redacted = of_server(**settings).redact(f"the server said {VALUE}.")
     assert VALUE not in redacted
     assert redacted.startswith("the server said [secret:")
@@ -89,7 +89,7 @@ def test_ordinary_values_stay_readable():
     assert of_server(variables, command=["lab", "--batch-key", "sample_id"]).redact(text) == text
 
 
-def test_g5_a_weak_password_is_replaced_only_where_it_is_one():
+def test_a_weak_password_is_replaced_only_where_it_is_one():
     secrets = of_server(command=["lab", "--password", "tiger"], env={"DB_PASS": "lion"})
     redacted = secrets.redact("--password tiger DB_PASS=lion db://ann:bear@host tiger lion bear")
     assert redacted.count("[secret:") == 3

@@ -17,8 +17,8 @@ from hypothesis import strategies as st
 from matplotlib.figure import Figure
 from PIL import Image
 
-from porthole_module.hints import documented_type
 from porthole_module.results import ResultError, success, to_json
+from porthole_module.signatures import documented_type
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from porthole_mofa import associations, classifier, factors
-from porthole_mofa.fit import Choices, fit
-from porthole_mofa.loading import load_cohort
+from porthole_mofa.commands.fit import Choices, fit
+from porthole_mofa.loader import load_cohort
 from porthole_mofa.sources import Tables
 from tests.mofa.cohorts import save, simulate
 

@@ -6,7 +6,7 @@ import pytest
 
 from porthole_mofa import associations, factors, pictures
 from porthole_mofa.errors import MofaError
-from porthole_mofa.loading import load_cohort
+from porthole_mofa.loader import load_cohort
 from porthole_mofa.sources import Tables
 from tests.mofa.cohorts import run, serve, write_model
 
@@ -41,19 +41,19 @@ def test_mefisto_through_the_server(shared):
         assert summary["views"]["view_2"]["patients"] < 100
 
 
-def test_r2_stored_as_fractions(shared):
+def test_stored_as_fractions(shared):
     answer = factors.factor_view_r2(foreign(shared, "old_two_groups_fraction_r2"), "Factor1")
     assert answer["r2_by_group"]["group_0"]["view_0"] == 14.995
     assert "fractions (checked against its training data)" in answer["notes"][0]
 
 
-def test_r2_not_stored(shared):
+def test_not_stored(shared):
     answer = factors.factor_view_r2(foreign(shared, "old_three_groups_no_r2"), "Factor1")
     found = [r2["rna"] for r2 in answer["r2_by_group"].values()]
     assert found == pytest.approx([23.03, 28.00, 16.61], abs=0.005)
 
 
-def test_d1_names_cut_to_one_are_kept_apart_and_only_genes_get_symbols(tmp_path):
+def test_names_cut_to_one_are_kept_apart_and_only_genes_get_symbols(tmp_path):
     names = [
         "x" * 49 + "é1",
         "x" * 49 + "é2",
@@ -79,7 +79,7 @@ def test_d1_names_cut_to_one_are_kept_apart_and_only_genes_get_symbols(tmp_path)
     ]
 
 
-def test_d2_missing_r2_is_null_and_each_absence_names_its_option(tmp_path):
+def test_missing_r2_is_null_and_each_absence_names_its_option(tmp_path):
     path = write_model(tmp_path / "model.hdf5", TWO_VIEWS, np.full((2, 2), np.nan))
     with serve("--model", path) as server:
         answer = server.call("active_factors")
@@ -97,20 +97,20 @@ def test_d2_missing_r2_is_null_and_each_absence_names_its_option(tmp_path):
         assert not any(word in words for word in ("breast", "PAM50", "transcriptomics"))
 
 
-def test_d2_a_missing_view_is_not_ranked(tmp_path):
+def test_a_missing_view_is_not_ranked(tmp_path):
     cohort = cohort_of(tmp_path, TWO_VIEWS, [[np.nan, 4], [3, 1]])
     answer = factors.factor_view_r2(cohort, "Factor1")
     assert (answer["r2_by_view"], answer["top_view"]) == ({"rna": None, "atac": 3}, "atac")
     assert pictures.variance_explained(cohort).startswith(b"\x89PNG")
 
 
-def test_d2_r2_comes_from_the_data_when_none_is_stored(tmp_path):
+def test_r2_comes_from_the_data_when_none_is_stored(tmp_path):
     cohort = cohort_of(tmp_path, TWO_VIEWS, [[np.nan], [np.nan]], with_data=True)
     assert factors.factor_view_r2(cohort, "1")["r2_by_view"] == {"rna": 100, "atac": 100}
 
 
 @pytest.mark.parametrize("entry", ["expectations/Z/all", "expectations/W/atac", "samples/all"])
-def test_d2_a_missing_part_is_named(tmp_path, entry):
+def test_a_missing_part_is_named(tmp_path, entry):
     path = write_model(tmp_path / "model.hdf5", TWO_VIEWS, [[5], [5]])
     with h5py.File(path, "r+") as file:
         del file[entry]
@@ -118,7 +118,7 @@ def test_d2_a_missing_part_is_named(tmp_path, entry):
         load_cohort(path, Tables())
 
 
-def test_d2_a_half_written_or_absent_file_stops_the_start(tmp_path):
+def test_a_half_written_or_absent_file_stops_the_start(tmp_path):
     path = write_model(tmp_path / "model.hdf5", TWO_VIEWS, [[5], [5]])
     path.write_bytes(path.read_bytes()[:3000])
     for target, cause in ((path, "half written"), (tmp_path / "none", "does not exist")):
@@ -128,7 +128,7 @@ def test_d2_a_half_written_or_absent_file_stops_the_start(tmp_path):
         assert "Traceback" not in done.stderr
 
 
-def test_d3_one_factor_and_one_feature(tmp_path):
+def test_one_factor_and_one_feature(tmp_path):
     arms = {"arm": ["a", "b"] * 6}
     cohort = cohort_of(tmp_path, {"rna": ["only"]}, [[30]], "arm", metadata=arms)
     assert factors.variance_explained(cohort)["r2"] == {"Factor1": {"rna": 30}}
@@ -142,7 +142,7 @@ def test_d3_one_factor_and_one_feature(tmp_path):
 
 
 @pytest.mark.parametrize(("stored", "unit"), [(0.5, "fractions"), (50, "percent")])
-def test_d4_the_unit_is_stated_and_a_sum_is_no_share(tmp_path, stored, unit):
+def test_the_unit_is_stated_and_a_sum_is_no_share(tmp_path, stored, unit):
     cohort = cohort_of(tmp_path, TWO_VIEWS | {"third": ["f"]}, [[stored]] * 3)
     answer = factors.factor_view_r2(cohort, "Factor1")
     assert set(answer["r2_by_view"].values()) == {50}
@@ -150,14 +150,14 @@ def test_d4_the_unit_is_stated_and_a_sum_is_no_share(tmp_path, stored, unit):
     assert "not a share" in factors.active_factors(cohort)["notes"][0]
 
 
-def test_d4_the_data_shows_that_small_values_are_percent(tmp_path):
+def test_the_data_shows_that_small_values_are_percent(tmp_path):
     path = write_model(tmp_path / "model.hdf5", {"rna": ["a", "b"]}, [[0.4]], with_data=True)
     with h5py.File(path, "r+") as file:
         file["expectations/W/rna"][:] *= 0.002
     assert factors.active_factors(load_cohort(path, Tables()))["total_r2"] == {"Factor1": 0.4}
 
 
-def test_d5_factors_keep_the_order_of_the_file(tmp_path):
+def test_factors_keep_the_order_of_the_file(tmp_path):
     cohort = cohort_of(tmp_path, {"rna": ["a"]}, [[5, 40, 0]])
     answer = factors.active_factors(cohort)
     assert answer["total_r2"] == {"Factor1": 5, "Factor2": 40, "Factor3": 0}

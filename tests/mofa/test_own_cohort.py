@@ -12,10 +12,10 @@ import pytest
 from sklearn import metrics as sklearn_metrics
 
 from porthole_mofa import associations, canvas, classifier, pictures
+from porthole_mofa.commands.fit import Choices, fit
 from porthole_mofa.errors import MofaError
-from porthole_mofa.fit import Choices, fit
-from porthole_mofa.loading import load_cohort
-from porthole_mofa.record import read_record
+from porthole_mofa.loader import load_cohort
+from porthole_mofa.model import read_record
 from porthole_mofa.sources import Tables
 from tests.mofa.cohorts import COMMAND, run, save, serve, simulate
 

@@ -9,12 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from porthole_mofa.cells import match_ids, number
 from porthole_mofa.columns import make_column
 from porthole_mofa.errors import MofaError
-from porthole_mofa.metadata import read_metadata
 from porthole_mofa.sources import Tables
-from porthole_mofa.views import read_view
+from porthole_mofa.tables.cells import match_ids, number
+from porthole_mofa.tables.metadata import read_metadata
+from porthole_mofa.tables.views import read_view
 from tests.mofa.cohorts import simulate
 
 METADATA, VIEWS = simulate(samples=12, features=4)

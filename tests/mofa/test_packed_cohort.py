@@ -16,7 +16,7 @@ from PIL import Image
 from scipy import stats
 
 from porthole_mofa.classifier import classification
-from porthole_mofa.loading import load_cohort
+from porthole_mofa.loader import load_cohort
 from porthole_mofa.sources import PACKED_MODEL, PACKED_TABLES, Tables
 from tests.mofa.cohorts import run, serve
 
@@ -193,7 +193,7 @@ def test_listing_tools_needs_no_science_library():
 
 def test_checking_a_bare_model_and_its_tables_needs_no_pandas():
     script = (
-        "import sys; from porthole_mofa.loading import read_outline\n"
+        "import sys; from porthole_mofa.loader import read_outline\n"
         "from porthole_mofa.sources import PACKED_MODEL as model, PACKED_TABLES as f, Tables\n"
         "for views in ({}, {'mirna': f / 'mirna.csv.gz'}):\n"
         "    print(read_outline(model, Tables(views, f / 'samples.csv', 'STAGE')).label)\n"

@@ -5,7 +5,7 @@ import pytest
 
 from porthole_mofa import associations, canvas, factors, pictures
 from porthole_mofa.errors import MofaError
-from porthole_mofa.loading import load_cohort
+from porthole_mofa.loader import load_cohort
 from porthole_mofa.sources import Tables
 from tests.mofa.cohorts import run, save, serve, simulate, write_model
 

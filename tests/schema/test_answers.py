@@ -2,7 +2,7 @@
 
 import pytest
 
-from porthole.schema.answers import answer_problems
+from porthole.schema.validation import answer_problems
 from tests.schema.builders import STRING, obj
 
 

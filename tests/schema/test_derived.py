@@ -15,11 +15,11 @@ from porthole.schema.pairs import parse_pairs
         ("x://{id:2}{#top}", {"id": "abcd", "top": None}, "x://ab"),
     ],
 )
-def test_f10_expansion_follows_rfc_6570(template, values, uri):
+def test_expansion_follows_rfc_6570(template, values, uri):
     assert expand_template(template, values) == uri
 
 
-def test_f10_every_variable_gets_a_field():
+def test_every_variable_gets_a_field():
     schema = template_schema({"uriTemplate": "x://{a,b:3}{/parts*}{?lang,a}"})
     assert list(schema["properties"]) == ["a", "b", "parts", "lang"]
     assert schema["required"] == ["a", "b"]

@@ -5,11 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from porthole.errors import UsageError
-from porthole.models.paths import spell
+from porthole.models.plain import spell
 from porthole.schema.keys import split_path
 from porthole.schema.pairs import parse_pairs, signature, to_pairs
-from porthole.schema.reading import same
 from porthole.schema.validation import problems
+from porthole.schema.values import same
 from tests.schema.builders import BOOLEAN, INTEGER, NULL, NUMBER, STRING, array, obj, pair_of, union
 from tests.schema.strategies import CASES, KEYS, SCHEMAS
 
@@ -49,7 +49,7 @@ from tests.schema.strategies import CASES, KEYS, SCHEMAS
         ({}, "five", "five"),
     ],
 )
-def test_f9_the_schema_decides_the_type(schema, text, value):
+def test_the_schema_decides_the_type(schema, text, value):
     whole = obj(x=schema) | {"$defs": {"Count": INTEGER}}
     assert same(parse_pairs(whole, [f"x={text}"]), {"x": value})
 

@@ -90,7 +90,7 @@ def test_a_declared_dialect_is_used():
         7,
     ],
 )
-def test_f2_a_broken_part_leaves_the_rest_checked(broken):
+def test_a_broken_part_leaves_the_rest_checked(broken):
     schema = obj(x=broken, n=INTEGER)
     assert said(schema, {"x": "a", "n": 0.5}) == ["n must be an integer"]
     assert signature("t", schema).endswith("n?: integer)")

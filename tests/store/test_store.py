@@ -15,12 +15,14 @@ from hypothesis import strategies as st
 
 from porthole.calls.memory import StoredMemory
 from porthole.errors import StoreError, UsageError
-from porthole.models.calls import Call, CallState, Kind, LedgerEntry
+from porthole.models.calls import Call, CallState, Kind
+from porthole.models.ledger import LedgerEntry
 from porthole.models.plain import plain
 from porthole.models.servers import Contact, Outcome
 from porthole.models.verdicts import Assessment, Decision, Flag, Leaf, Origin, Verdict
 from porthole.secrets import Secrets
-from porthole.store import database, records
+from porthole.store import database
+from porthole.store import history as records
 from porthole.store.removal import keep_under
 from porthole.store.store import Store
 

@@ -3,7 +3,8 @@
 import sys
 from pathlib import Path
 
-from porthole.models.calls import Call, CallState, LedgerEntry
+from porthole.models.calls import Call, CallState
+from porthole.models.ledger import LedgerEntry
 from porthole.secrets import Secrets
 from porthole.store.store import Store
 

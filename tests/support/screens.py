@@ -11,8 +11,8 @@ from textual.pilot import Pilot
 
 from porthole.config.settings import Config
 from porthole.models.servers import Status
-from porthole.ui.shell import PortholeApp
-from porthole.workspace import Workspace
+from porthole.ui.app import PortholeApp
+from porthole.workspace.workspace import Workspace
 
 PATIENCE = 60
 

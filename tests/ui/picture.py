@@ -9,7 +9,7 @@ import re
 import tempfile
 from pathlib import Path
 
-from porthole.config.loading import load
+from porthole.config.layers import load
 from tests.support.screens import screen
 
 PICTURE = Path(__file__).resolve().parents[2] / "docs" / "screen.svg"

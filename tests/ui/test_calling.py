@@ -6,8 +6,8 @@ import pytest
 
 from porthole.config.settings import Rule
 from porthole.models.calls import Call
-from porthole.ui.detail.templates import values_in
-from porthole.ui.dialogs.question import Question
+from porthole.ui.detail.entry_form import values_in
+from porthole.ui.dialogs.question import QuestionDialog
 from porthole.ui.messages import OpenInForm, RunAgain, ValuePicked
 from tests.support.machine import needs_namespaces
 from tests.support.screens import screen
@@ -38,7 +38,7 @@ async def test_a_call_by_mouse_is_counted_and_recorded(lab):
 
 
 async def test_a_rule_holds_a_call_by_hand_until_it_is_answered(lab, monkeypatch):
-    monkeypatch.setattr(Question, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(QuestionDialog, "QUIET_SECONDS", 0)
     lab.rules = [Rule("sample id", r"S-\d{4}")]
     async with screen(lab, (120, 32)) as user:
         await user.open("echo")
@@ -90,7 +90,7 @@ async def test_a_stored_placeholder_never_stands_in_for_a_secret(lab):
         assert not calls_made(user)
 
 
-async def test_c11_c12_progress_shows_and_escape_cancels(lively):
+async def test_progress_shows_and_escape_cancels(lively):
     async with screen(lively) as user:
         await user.open("hang")
         await user.press("ctrl+j")
@@ -103,7 +103,7 @@ async def test_c11_c12_progress_shows_and_escape_cancels(lively):
         assert calls_made(user) == [("hang", "interrupted")]
 
 
-async def test_c5_a_crash_offers_to_start_the_server_again(lively):
+async def test_a_crash_offers_to_start_the_server_again(lively):
     async with screen(lively) as user:
         await user.open("crash")
         await user.press("ctrl+j")
@@ -125,7 +125,7 @@ async def test_rehearsing_shows_the_request_and_sends_nothing():
             listener.accept()
 
 
-async def test_f10_resources_templates_and_prompts(lab):
+async def test_resources_templates_and_prompts(lab):
     async with screen(lab, (120, 32)) as user:
         await user.press("right", "down", "enter")
         await user.sees("The URI: ? may-leave")

@@ -1,13 +1,13 @@
 """The header and the catalog."""
 
 from porthole.config.settings import ServerConfig
-from porthole.models.calls import LedgerEntry
+from porthole.models.ledger import LedgerEntry
 from porthole.ui.server_bar import Departures
 from tests.support.screens import screen
 from tests.support.workspaces import make_config, python_server
 
 
-async def test_c6_each_server_shows_its_own_standing():
+async def test_each_server_shows_its_own_standing():
     config = make_config(
         python_server("vault", "instant.py", network="sealed"),
         python_server("slow", "instant.py", "--sleep", "600", network="sealed"),
@@ -83,7 +83,7 @@ async def test_sections_and_folding_by_key_and_mouse(lab):
         await user.sees_no("echo")
 
 
-async def test_t1_t4_names_and_text_from_a_server_stay_text(lively):
+async def test_names_and_text_from_a_server_stay_text(lively):
     spelled = r"[/done] [b \x0d\x1b[2J\u{202e}"
     async with screen(lively, (160, 45)) as user:
         await user.sees("● my lab open", "[/odd]", f"Mind {spelled}")
@@ -101,7 +101,7 @@ async def test_t1_t4_names_and_text_from_a_server_stay_text(lively):
         assert not {"\x1b", "\r", "\u202e"} & set(user.text + user.toasts)
 
 
-async def test_c14_c9_a_bad_tool_is_flagged_and_a_new_one_appears(lively):
+async def test_a_bad_tool_is_flagged_and_a_new_one_appears(lively):
     async with screen(lively, (120, 45)) as user:
         await user.sees("! broken", "2025-11-25 over stdio", "lively 7", "resources (subscribe)")
         await user.sees("It has no description")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from porthole.config.folders import state_folder
+from porthole.config.files import state_folder
 from tests.support.screens import screen
 
 

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from porthole.ui.commands import declared_bindings
+from porthole.ui.dialogs.palette import declared_bindings
 from porthole.ui.dock import PANELS
 from porthole.ui.keys import by_action
 from tests.support.screens import screen

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import httpx2
 
-from porthole.config.loading import for_one_server, load
+from porthole.config.layers import for_one_server, load
 from tests.support.commands import server_entry, write_config
 from tests.support.screens import screen
 from tests.support.workspaces import make_config, python_server
@@ -70,7 +70,7 @@ async def test_the_trust_dialog_hides_a_secret_until_asked():
         await user.sees(key, "Hide secrets")
 
 
-async def test_g2_g5_an_input_is_asked_for_and_never_shown():
+async def test_an_input_is_asked_for_and_never_shown():
     server = python_server("lab", "instant.py", "--tag", "${input:token}")
     async with screen(make_config(server), settle=False) as user:
         await user.sees('asks for "token"')
@@ -85,14 +85,14 @@ async def test_g2_g5_an_input_is_asked_for_and_never_shown():
         await user.sees("● lab open")
 
 
-async def test_g5_the_server_page_masks_credentials():
+async def test_the_server_page_masks_credentials():
     server = python_server("lab", "instant.py", "--tag", "postgres://me:s3cr3t-pw@db/x")
     async with screen(make_config(server), (200, 32)) as user:
         await user.sees("postgres://me:")
         assert "s3cr3t" not in user.text
 
 
-async def test_c7_stop_start_and_reload():
+async def test_stop_start_and_reload():
     path = write_config(server_entry("lab", "instant.py"))
     async with screen(load) as user:
         await user.press("S")
@@ -108,7 +108,7 @@ async def test_c7_stop_start_and_reload():
         await user.sees_no("lab open")
 
 
-async def test_o3_sign_in_from_a_browser_on_another_machine(web):
+async def test_sign_in_from_a_browser_on_another_machine(web):
     web.protected = True
     async with screen(make_config(web.entry())) as user:
         await user.sees("Press i to sign in")

@@ -23,7 +23,7 @@ ENDINGS = {
 
 
 @pytest.mark.parametrize("ending", ENDINGS)
-def test_c4_no_server_outlives_the_screen(ending):
+def test_no_server_outlives_the_screen(ending):
     end, status = ENDINGS[ending]
     deaf = server_entry("deaf", "instant.py", "--sleep", 600)
     write_config(server_entry("lab", "instant.py") + deaf)
@@ -79,9 +79,9 @@ def test_the_first_frame_waits_for_nothing_heavy():
     write_config(server_entry("lab", "instant.py"))
     program = """
 import os, sys
-from porthole.config.loading import load
-from porthole.ui.app import run
-from porthole.workspace import Workspace
+from porthole.config.layers import load
+from porthole.ui.launch import run
+from porthole.workspace.workspace import Workspace
 
 def tell(_):
     with open("loaded", "w") as file:
@@ -94,9 +94,9 @@ run(load)
     with Terminal([sys.executable, "-c", program]) as terminal:
         terminal.exit_status()
     loaded = set(Path("loaded").read_text().split())
-    assert "porthole.ui.shell" in loaded
+    assert "porthole.ui.app" in loaded
     heavy = {"mcp", "anthropic", "jsonschema", "pydantic", "regex", "httpx2", "PIL", "tomlkit"}
-    assert not loaded & (heavy | {"porthole.ui.form", "porthole.ui.viewer", "porthole.ui.chat"})
+    assert not loaded & (heavy | {"porthole.ui.form", "porthole.ui.viewer", "porthole.ui.agent"})
 
 
 async def test_the_screen_turns_off_the_eager_tasks_of_newer_pythons():

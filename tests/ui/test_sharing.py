@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from porthole.ui import sharing
-from porthole.ui.dialogs.saving import free_name
+from porthole.ui import desktop
+from porthole.ui.dialogs.save import free_name
 from tests.support.screens import screen
 from tests.support.workspaces import make_config
 
@@ -18,18 +18,18 @@ def install_xclip(folder, monkeypatch, script):
     monkeypatch.setenv("DISPLAY", "none")
 
 
-async def test_t5_a_clipboard_program_confirms_the_copy(tmp_path, monkeypatch):
+async def test_a_clipboard_program_confirms_the_copy(tmp_path, monkeypatch):
     install_xclip(tmp_path, monkeypatch, f"cat > {tmp_path}/clipboard")
     async with screen(make_config()) as user:
-        sharing.copy(user.app, "AGR3 é")
+        desktop.copy(user.app, "AGR3 é")
         await user.is_told("Copied 6 characters")
     assert (tmp_path / "clipboard").read_text() == "AGR3 é"
 
 
-async def test_t5_an_unconfirmed_copy_is_not_claimed_and_can_be_saved(tmp_path, monkeypatch):
+async def test_an_unconfirmed_copy_is_not_claimed_and_can_be_saved(tmp_path, monkeypatch):
     install_xclip(tmp_path, monkeypatch, "exit 1")
     async with screen(make_config()) as user:
-        sharing.copy(user.app, "AGR3")
+        desktop.copy(user.app, "AGR3")
         await user.is_told("ctrl+s saves it")
         assert "Copied" not in user.toasts
         await user.press("ctrl+s", "enter")
@@ -37,16 +37,16 @@ async def test_t5_an_unconfirmed_copy_is_not_claimed_and_can_be_saved(tmp_path, 
     assert Path("copied.txt").read_text() == "AGR3"
 
 
-async def test_t5_too_much_for_the_terminal_is_offered_as_a_file():
+async def test_too_much_for_the_terminal_is_offered_as_a_file():
     async with screen(make_config()) as user:
-        sharing.copy(user.app, "x" * 200_000)
+        desktop.copy(user.app, "x" * 200_000)
         await user.sees("Not copied", "200,000 bytes")
 
 
 async def test_saving_replaces_a_file_only_after_a_second_yes():
     Path("genes.csv").write_text("old")
     async with screen(make_config()) as user:
-        sharing.save(user.app, "new", "genes.csv")
+        desktop.save(user.app, "new", "genes.csv")
         await user.sees("genes-2.csv")
         await user.press("ctrl+u", *"missing/genes.csv", "enter")
         await user.sees("Not saved: No such file or directory")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from porthole.ui import themes
-from porthole.ui.few_colours import FIRST_GREY, nearest
+from porthole.ui.themes import FIRST_GREY, nearest
 from tests.confine.conftest import namespaces as namespaces
 from tests.support.commands import PORTHOLE, server_entry, write_config
 from tests.support.terminal_screen import Terminal

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from porthole.models.servers import Contact, Outcome
 from porthole.results import amounts, contacts, content
-from porthole.results.reading import Reading
+from porthole.results.result import ParsedResult
 from tests.viewer.harness import medium, text
 
 KEYS = "content contents messages type text data blob resource uri role structuredContent mimeType"
@@ -23,7 +23,7 @@ ANY_JSON = st.recursive(
 )
 
 
-def test_m5_every_kind_of_content_is_text_or_is_described():
+def test_every_kind_of_content_is_text_or_is_described():
     result = {
         "content": [
             {"type": "text", "text": "Two plots."},
@@ -53,7 +53,7 @@ def test_m5_every_kind_of_content_is_text_or_is_described():
 
 
 @pytest.mark.parametrize("blocks", [[], [{"type": "text", "text": " "}]])
-def test_m4_structured_data_stands_in_for_missing_text(blocks):
+def test_structured_data_stands_in_for_missing_text(blocks):
     assert content.as_text({"content": blocks, "structuredContent": {"n": 1}}) == '{\n  "n": 1\n}'
 
 
@@ -75,7 +75,7 @@ def test_data_is_structured_content_or_text_that_is_all_json():
 
 @given(st.dictionaries(st.sampled_from(KEYS.split()), ANY_JSON))
 def test_no_malformed_result_raises(result):
-    reading = Reading(result)
+    reading = ParsedResult(result)
     assert isinstance(reading.text, str) and reading.size() >= 0
     assert len(reading.media) <= len(reading.mimes)
     for table in [*reading.tables, *(chart.table for chart in reading.charts)]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from porthole.models.calls import Call
 from porthole.models.servers import WireMessage
-from porthole.ui.panels.exchanges import paired
+from porthole.ui.panels.wire import paired
 from tests.support.screens import screen
 from tests.support.workspaces import make_config, python_server
 from tests.viewer.harness import HOSTILE, has_controls, samples, text
@@ -61,7 +61,7 @@ async def test_wire_pairs_times_filters_and_outlives_a_crash():
     assert [message["kind"] for message in saved] == ["request", "result"]
 
 
-async def test_t2_logs_keep_up_with_a_flood_and_hold_still_for_a_reader():
+async def test_logs_keep_up_with_a_flood_and_hold_still_for_a_reader():
     async with screen(two_servers()) as user:
         await user.press("ctrl+l")
         await run(user, "log", lines=100, label="early")

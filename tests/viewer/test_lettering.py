@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, PngImagePlugin
 
-from porthole.ui.viewer import lettering, pixels
+from porthole.ui.viewer.picture import ALIGNMENTS, decode, labels_of, lettered
 from tests.viewer.harness import HOSTILE, has_controls, medium, showing
 
 
@@ -24,9 +24,9 @@ def png(labels, size=(600, 600)):
 
 
 def drawn(labels, width=40, height=8):
-    picture = pixels.decode(png(labels))
-    found = lettering.labels_of(picture)
-    return lettering.lettered(picture.image, found, width, height) if found else []
+    picture = decode(png(labels))
+    found = labels_of(picture)
+    return lettered(picture.image, found, width, height) if found else []
 
 
 async def test_every_line_of_words_can_be_scrolled_to_and_zoom_shows_the_pixels():
@@ -71,9 +71,7 @@ def test_malformed_labels_leave_the_plain_picture(labels):
 
 
 places = st.integers(-20, 620)
-labels = st.builds(
-    label, st.text(max_size=30), places, places, st.sampled_from([*lettering.ALIGNMENTS])
-)
+labels = st.builds(label, st.text(max_size=30), places, places, st.sampled_from([*ALIGNMENTS]))
 
 
 @settings(max_examples=60, derandomize=True, deadline=None)

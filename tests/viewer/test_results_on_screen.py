@@ -16,7 +16,7 @@ from tests.support.workspaces import make_config
 from tests.viewer.harness import call, samples
 
 
-async def test_c11_progress_shows_until_the_result_comes(tmp_path):
+async def test_progress_shows_until_the_result_comes(tmp_path):
     async with screen(samples()) as user:
         running = asyncio.create_task(call(user, "hold", until=str(tmp_path / "go")))
         await user.sees("running", "75%", "[/b] fitting")

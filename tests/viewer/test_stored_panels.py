@@ -5,7 +5,8 @@ from pathlib import Path
 
 from porthole.agent.conversation import Conversation
 from porthole.calls.caller import Caller
-from porthole.models.calls import Call, CallState, LedgerEntry
+from porthole.models.calls import Call, CallState
+from porthole.models.ledger import LedgerEntry
 from tests.support.messages_api import MessagesApi, Reply
 from tests.support.screens import screen
 from tests.support.workspaces import make_config, python_server
@@ -137,7 +138,7 @@ async def test_a_model_request_opens_as_the_bytes_that_the_api_got():
             assert "Which factor?" in user.app.clipboard
 
 
-async def test_t1_hostile_text_stays_text_in_rows_and_details():
+async def test_hostile_text_stays_text_in_rows_and_details():
     async with screen(instant(), (240, 50)) as user:
         await call(user, HOSTILE, **{HOSTILE: HOSTILE})
         await user.workspace.calls.record(LedgerEntry("request", *[HOSTILE] * 3, "left", HOSTILE))

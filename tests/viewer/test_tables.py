@@ -7,8 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from porthole.results.charts import charts_of
-from porthole.results.tables import Table, order_by, table_of, to_csv
+from porthole.results.tables import Table, charts_of, order_by, table_of, to_csv
 from porthole.ui.viewer.chart_view import bar
 from tests.viewer.harness import data
 

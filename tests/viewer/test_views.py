@@ -12,7 +12,7 @@ from PIL import Image
 from porthole.errors import PortholeError
 from porthole.models.calls import CallState, Problem
 from porthole.models.servers import Contact, Outcome
-from porthole.ui.viewer import pixels
+from porthole.ui.viewer.picture import decode
 from tests.servers.samples import records, sample
 from tests.viewer.harness import (
     HOSTILE,
@@ -34,7 +34,7 @@ GENES = [
 
 
 @pytest.mark.parametrize("shape", ["lines", "line", "wide"])
-async def test_t3_all_of_a_large_text_can_be_scrolled_and_searched(shape):
+async def test_all_of_a_large_text_can_be_scrolled_and_searched(shape):
     async with showing(text(sample(shape, 10_000_000))) as user:
         await user.sees("FIRST", "10.0 MB")
         await user.press("end")
@@ -83,7 +83,7 @@ async def test_the_scroll_bar_reaches_the_end():
         await user.sees("LAST")
 
 
-async def test_t1_hostile_text_stays_text_in_every_view():
+async def test_hostile_text_stays_text_in_every_view():
     call = done(
         data([{HOSTILE: HOSTILE, "n": 1}, {HOSTILE: "b", "n": 2}]),
         name=HOSTILE,
@@ -101,7 +101,7 @@ async def test_t1_hostile_text_stays_text_in_every_view():
             assert not has_controls(user.text)
 
 
-async def test_f6_a_table_keeps_every_digit_sorts_and_saves_as_shown():
+async def test_a_table_keeps_every_digit_sorts_and_saves_as_shown():
     async with showing(data(GENES)) as user:
         await user.sees("3.2e-08", "0.049", "9223372036854775001")
         await user.press("right", "o")
@@ -223,13 +223,13 @@ def claiming(side):
 @pytest.mark.filterwarnings("error")
 def test_an_image_that_cannot_be_drawn_is_refused_with_its_reason(content, why):
     with pytest.raises(PortholeError, match=why):
-        pixels.decode(content)
+        decode(content)
 
 
 def test_a_wrong_checksum_in_an_optional_chunk_does_not_hide_the_image():
     whole = base64.b64decode(picture(Image.new("RGB", (2, 2), "red"))["data"])
     flawed = whole[:33] + b"\0\0\0\1iCCPx1234" + whole[33:]
-    assert pixels.decode(flawed)[0].getpixel((0, 0)) == (255, 0, 0)
+    assert decode(flawed)[0].getpixel((0, 0)) == (255, 0, 0)
 
 
 @pytest.mark.parametrize(
@@ -237,7 +237,7 @@ def test_a_wrong_checksum_in_an_optional_chunk_does_not_hide_the_image():
 )
 def test_transparent_and_deep_images_keep_their_look(mode, value, grey, tmp_path):
     Image.new(mode, (3000, 3), value).save(tmp_path / "a.png")
-    image, size, _ = pixels.decode((tmp_path / "a.png").read_bytes())
+    image, size, _ = decode((tmp_path / "a.png").read_bytes())
     assert (size, image.getpixel((0, 0))) == ((3000, 3), (grey,) * 3)
 
 

@@ -5,8 +5,10 @@ from unittest.mock import patch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from porthole.ui.viewer import finding, nodes, wrapping
-from porthole.ui.viewer.wrapping import Wrapped, glyphs
+from porthole.ui import word_wrap as wrapping
+from porthole.ui.viewer import search as finding
+from porthole.ui.viewer import tree_view
+from porthole.ui.word_wrap import Wrapped, glyphs
 
 PIECES = ["a", "word ", "x" * 30, " ", "\n", "\r\n", "\r", "\t", "遺", "e\u0301", "\x1b", "\u202e"]
 TEXTS = st.lists(st.sampled_from(PIECES), min_size=1, max_size=80).map("".join)
@@ -45,8 +47,8 @@ async def test_a_match_is_found_across_slices(text, needle, backwards):
 
 
 def test_a_long_array_is_ranges_whose_items_keep_their_paths():
-    root = nodes.Node({"rows": [{"n": n} for n in range(2500)]})
-    (place,) = filter(None, nodes.matches(root.value, "2499"))
+    root = tree_view.Node({"rows": [{"n": n} for n in range(2500)]})
+    (place,) = filter(None, tree_view.matches(root.value, "2499"))
     node = root.open_to(place)
     assert (node.parts, node.place, node.value) == (("rows", 2499, "n"), place, 2499)
     assert [len(part.span) for part in root.children[0].children] == [1000, 1000, 500]

@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from porthole.models.calls import Call, LedgerEntry
+from porthole.models.calls import Call
+from porthole.models.ledger import LedgerEntry
 from porthole.models.plain import JsonObject, plain
 from porthole.models.servers import LogLine, ServerState, WireMessage
 

@@ -1,10 +1,26 @@
-"""Keep the traceback of an unexpected error in a file, and give the user one line."""
+"""Keep the traceback of an unexpected error in a file, and give the user one line.
+
+Turn any error into one message and an exit status.
+"""
 
 import time
 
-from porthole.config.folders import state_folder
-from porthole.errors import StoreError
-from porthole.text import when
+from porthole.config.files import state_folder
+from porthole.errors import ExitCode, PortholeError, StoreError, first_cause
+from porthole.text import visible, when
+
+
+def message_and_status(group: BaseException) -> tuple[str, int]:
+    error = first_cause(group)
+    if isinstance(error, PortholeError):
+        message, status = str(error), error.exit_code
+    elif isinstance(error, OSError) and error.strerror:
+        place = f"{error.filename}: " if error.filename else ""
+        message, status = f"{place}{error.strerror}.", ExitCode.USAGE
+    else:
+        message, status = report(error), ExitCode.FAILED
+    return visible(f"porthole: {message}"), status
+
 
 LOG_LIMIT = 1_000_000
 

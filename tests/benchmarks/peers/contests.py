@@ -4,7 +4,7 @@ import math
 import tempfile
 from collections.abc import Iterator
 
-from porthole.config.loading import user_file
+from porthole.config.layers import user_file
 from tests.benchmarks.bench_screen import searching
 from tests.benchmarks.measuring import Failed, Sample, Screen, new_home, peak_mib, run, take_turns
 from tests.benchmarks.peers import clients

@@ -3,7 +3,7 @@
 import pytest
 
 from porthole.gate.provenance import remembered_tokens
-from porthole.gate.vocabulary import words
+from porthole.gate.tokens import words
 from tests.gate.provenance.cases import TUNING, false_alarms, misses, symbols, text_result
 from tests.gate.scenes import BARCODE, DISGUISES, Remembered, assess, in_base64, labels, marked
 

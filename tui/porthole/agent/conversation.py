@@ -4,22 +4,28 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-from porthole.agent.content import Packer, message, text_block
 from porthole.agent.disclosure import require_key
+from porthole.agent.endpoint import connected
 from porthole.agent.events import AgentEvent, Ending, Remarked, TurnEnded, Usage
-from porthole.agent.history import History, Item
-from porthole.agent.journal import Journal, placeholders
-from porthole.agent.locking import exclusive
-from porthole.agent.replies import ModelError
-from porthole.agent.requests import connected
-from porthole.agent.setup import Setup
-from porthole.agent.stopping import uninterrupted
+from porthole.agent.journal import (
+    Journal,
+    abandoned,
+    attached,
+    exclusive,
+    outline_of,
+    placeholders,
+    redraw,
+    uninterrupted,
+)
+from porthole.agent.messages.content import Packer, message, text_block
+from porthole.agent.messages.reply import ModelError
+from porthole.agent.messages.request import Item, ModelRequest
+from porthole.agent.system_prompt import Setup
 from porthole.agent.tools import Toolbox
-from porthole.agent.transcript import abandoned, attached, outline_of, redraw
 from porthole.agent.turn import CONTEXT_FULL, Turn, answer_calls
 from porthole.calls.caller import Caller
-from porthole.calls.outbound import was_edited
-from porthole.calls.road import Calls
+from porthole.calls.pipeline import Calls
+from porthole.calls.releases import was_edited
 from porthole.errors import PortholeError, StoreError, UsageError
 from porthole.gate.rules import check_patterns
 from porthole.models.calls import Call, CallState, Kind, new_id
@@ -238,7 +244,7 @@ class Conversation:
 
     def _way_on(self) -> str:
         history = self.journal.history
-        if History([("aside", {"messages": history.shortened()})]).size < history.size:
+        if ModelRequest([("aside", {"messages": history.shortened()})]).size < history.size:
             return CONTEXT_FULL
         return (
             "The request does not fit the model's context window, and no message is left to cut."

@@ -7,16 +7,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from porthole.agent.compare import differences
 from porthole.agent.export.document import FORMAT, VERSION
 from porthole.agent.journal import placeholders
-from porthole.agent.restoring import MASKED, restored
+from porthole.agent.placeholders import MASKED, restored
 from porthole.calls.caller import Caller
-from porthole.calls.road import Calls
+from porthole.calls.pipeline import Calls
 from porthole.errors import ExitCode, UsageError
 from porthole.gate.masks import Masker
 from porthole.models.calls import Actor, Call, CallState, Kind
 from porthole.models.plain import Json, JsonObject
+from porthole.results.differences import differences
 from porthole.schema.validation import problems
 
 LARGEST_FILE = 500_000_000

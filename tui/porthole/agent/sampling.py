@@ -2,12 +2,12 @@
 
 import asyncio
 
-from porthole.agent.content import Packer, encode, text_block
-from porthole.agent.history import MOST_PICTURES
-from porthole.agent.replies import Reply
-from porthole.agent.requests import connected, ledger_entry, receive, with_retries
-from porthole.calls.entries import origin_flags
-from porthole.calls.road import Calls
+from porthole.agent.endpoint import connected, ledger_entry, receive, with_retries
+from porthole.agent.messages.content import Packer, encode, text_block
+from porthole.agent.messages.reply import ModelReply
+from porthole.agent.messages.request import MOST_PICTURES
+from porthole.calls.pipeline import Calls
+from porthole.calls.recorder import origin_flags
 from porthole.errors import UsageError
 from porthole.events import Noticed
 from porthole.models.calls import Call
@@ -27,13 +27,13 @@ async def sample(calls: Calls, call: Call) -> JsonObject:
 
     async with connected(config) as api:
 
-        async def attempt(number: int) -> Reply:
+        async def attempt(number: int) -> ModelReply:
             what = f"{call.server} › request to {config.agent.model}"
             entry = ledger_entry(config, what, body.decode(), call.allowed_by, number)
             entry.call, entry.conversation = call.id, call.conversation
             entry.flags = origin_flags(config, [call.server])
             await calls.record(entry)
-            await receive(api, body, reply := Reply())
+            await receive(api, body, reply := ModelReply())
             return reply
 
         reply = await with_retries(attempt, tell)

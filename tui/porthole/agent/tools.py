@@ -4,9 +4,9 @@ import asyncio
 import json
 from dataclasses import dataclass, field
 
-from porthole.agent.names import tool_names
-from porthole.agent.schemas import UnfitSchema, adapt
-from porthole.calls.road import Calls
+from porthole.agent.messages.input_schema import UnfitSchema, adapt
+from porthole.agent.tool_names import tool_names
+from porthole.calls.pipeline import Calls
 from porthole.errors import Stopped
 from porthole.gate.masks import Masker
 from porthole.models.calls import Actor, Call, CallState

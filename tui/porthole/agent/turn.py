@@ -1,26 +1,87 @@
-"""One turn: requests and tool calls in alternation, until Claude answers or something ends it."""
+"""One turn: requests and tool calls in alternation, until Claude answers or something ends it.
+
+Run the calls of one reply: side by side where that is safe, and gated in order.
+"""
 
 import asyncio
 from hashlib import sha256
 from typing import TYPE_CHECKING
 
-from porthole.agent.content import Packer, message, text_block, texts
+from porthole.agent.endpoint import ledger_entry, receive, with_retries
 from porthole.agent.events import CallProposed, Ending, TextStreamed, ThinkingStreamed
-from porthole.agent.models import thinks_on_a_budget
-from porthole.agent.replies import ModelError, Reply, StaleThinking
-from porthole.agent.reports import report
-from porthole.agent.requests import ledger_entry, receive, with_retries
-from porthole.agent.restoring import Restorer, restored
-from porthole.agent.running import run_all
-from porthole.agent.transcript import outline_of, outlined
-from porthole.calls.entries import EXCERPT_CHARACTERS, origin_flags
-from porthole.models.calls import Call
+from porthole.agent.journal import abandoned, outline_of, outlined, uninterrupted
+from porthole.agent.messages.content import Packer, message, text_block, texts
+from porthole.agent.messages.options import thinks_on_a_budget
+from porthole.agent.messages.reply import ModelError, ModelReply, StaleThinking
+from porthole.agent.placeholders import Restorer, restored
+from porthole.agent.tool_results import report
+from porthole.agent.tools import Toolbox
+from porthole.calls.caller import Caller
+from porthole.calls.pipeline import Calls
+from porthole.calls.recorder import EXCERPT_CHARACTERS, origin_flags
+from porthole.events import CallEnded, CallSent, Event
+from porthole.models.calls import Call, CallState
 from porthole.models.plain import JsonObject, plain
 from porthole.text import counted, one_line
 
 if TYPE_CHECKING:
-    from porthole.agent.api import Api
     from porthole.agent.conversation import Conversation
+    from porthole.agent.messages.client import MessagesClient
+
+
+async def run_all(road: Calls, caller: Caller, tools: Toolbox, calls: list[Call]) -> None:
+    """A call starts once the one before has passed the gate.
+
+    So approvals come one at a time, and a grant covers the calls after it. On one server, a call
+    that may write runs alone. Cancelling ends every call, and each keeps a true state.
+    """
+    tasks: dict[Call, asyncio.Task[Call]] = {}
+    reads = {call for call in calls if not call.state.ended and tools.is_read_only(call)}
+    gated = {call: asyncio.Event() for call in calls}
+
+    def notice(event: Event) -> None:
+        if isinstance(event, CallSent) and event.call in gated:
+            gated[event.call].set()
+
+    async def run(call: Call) -> Call:
+        try:
+            return await road.run(call, caller)
+        finally:
+            gated[call].set()
+
+    def must_wait(call: Call, earlier: Call) -> bool:
+        return caller.step or (call.server == earlier.server and not reads >= {call, earlier})
+
+    async def wind_up() -> None:
+        await asyncio.gather(*tasks.values(), return_exceptions=True)
+        for call in calls:
+            if call in waiting or not call.state.ended:
+                road.events.emit(CallEnded(abandoned(call)))
+
+    unsubscribe = road.events.subscribe(notice)
+    waiting = list(calls)
+    try:
+        for call in calls:
+            if before := [task for earlier, task in tasks.items() if must_wait(call, earlier)]:
+                await asyncio.wait(before)
+            waiting.remove(call)
+            if not call.state.ended and not tools.is_on(call.server, call.name):
+                call.state, call.error = CallState.INVALID, "The user has switched this tool off."
+            if call.state.ended:
+                road.events.emit(CallEnded(call))
+            else:
+                tasks[call] = asyncio.create_task(run(call))
+                await gated[call].wait()
+        if tasks:
+            await asyncio.wait(tasks.values())
+    finally:
+        unsubscribe()
+        for task in tasks.values():
+            task.cancel()
+        await uninterrupted(wind_up())
+    for task in tasks.values():
+        task.result()
+
 
 CONTEXT_FULL = (
     "The conversation no longer fits the model's context window. If you go on, Claude's copy of the"
@@ -45,7 +106,7 @@ async def answer_calls(chat: "Conversation", calls: dict[str, Call]) -> None:
 
 
 class Turn:
-    def __init__(self, chat: "Conversation", api: "Api") -> None:
+    def __init__(self, chat: "Conversation", api: "MessagesClient") -> None:
         self._chat = chat
         self._api = api
         self._journal = chat.journal
@@ -97,7 +158,7 @@ class Turn:
             if offer.problem and ("remark", {"text": text}) not in journal.items:
                 await journal.remark(text)
 
-    async def _request(self) -> Reply:
+    async def _request(self) -> ModelReply:
         try:
             return await with_retries(self._attempt, self._journal.remark)
         except StaleThinking:
@@ -105,7 +166,7 @@ class Turn:
             await self._journal.add("rebase", {"keep_thinking": False})
             return await with_retries(self._attempt, self._journal.remark)
 
-    async def _attempt(self, number: int) -> Reply:
+    async def _attempt(self, number: int) -> ModelReply:
         journal = self._journal
         body = journal.history.body()
         await self._record(body, number)
@@ -116,7 +177,7 @@ class Turn:
             if text:
                 self._road.events.emit(kinds[kind](journal.id, text))
 
-        reply = Reply(lambda kind, piece: show(kind, restorers[kind].feed(piece)))
+        reply = ModelReply(lambda kind, piece: show(kind, restorers[kind].feed(piece)))
         try:
             await receive(self._api, body, reply)
             _require_usable(reply)
@@ -145,7 +206,7 @@ class Turn:
         digest = {"sha256": sha256(body).hexdigest()}
         await self._journal.add("request", {"id": entry.id, "time": entry.time} | details | digest)
 
-    async def _accept(self, reply: Reply) -> list[Call]:
+    async def _accept(self, reply: ModelReply) -> list[Call]:
         """Store the reply with the ids of its calls, before any of them can start."""
         chat, journal = self._chat, self._journal
         content = reply.content()
@@ -171,7 +232,7 @@ class Turn:
         return calls
 
 
-def _require_usable(reply: Reply) -> None:
+def _require_usable(reply: ModelReply) -> None:
     if reply.stop_reason == "model_context_window_exceeded":
         raise ModelError(CONTEXT_FULL, Ending.CONTEXT_FULL)
     if reply.stop_reason == "refusal":

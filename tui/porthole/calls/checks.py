@@ -4,8 +4,7 @@ from itertools import islice
 
 from porthole.errors import UsageError
 from porthole.models.calls import Call, Kind, Problem
-from porthole.models.paths import leaves
-from porthole.models.plain import JsonObject
+from porthole.models.plain import JsonObject, leaves
 from porthole.models.servers import Catalog
 from porthole.schema.derived import prompt_schema
 from porthole.schema.keys import did_you_mean

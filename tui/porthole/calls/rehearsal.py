@@ -4,7 +4,7 @@ import asyncio
 from typing import TYPE_CHECKING
 
 from porthole.calls.checks import in_words, input_schema
-from porthole.calls.redaction import redact_contact, redact_remarks
+from porthole.calls.recorder import redact_contact, redact_remarks
 from porthole.connections.connection import Connection
 from porthole.errors import ServerError, Stopped, Unreachable, UsageError
 from porthole.events import Events
@@ -16,7 +16,7 @@ from porthole.schema.validation import problems
 from porthole.secrets import Secrets
 
 if TYPE_CHECKING:
-    from porthole.calls.road import Calls
+    from porthole.calls.pipeline import Calls
 
 
 class _Audience:

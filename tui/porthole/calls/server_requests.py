@@ -6,10 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from porthole.calls import outbound
+from porthole.calls import releases
 from porthole.calls.caller import Caller
-from porthole.calls.entries import contact_entry
-from porthole.calls.redaction import redact_contact
+from porthole.calls.recorder import contact_entry, redact_contact
 from porthole.config.variables import expand
 from porthole.errors import Stopped
 from porthole.models.calls import Call, CallState, Kind
@@ -17,7 +16,7 @@ from porthole.models.plain import JsonObject
 from porthole.models.servers import Contact
 
 if TYPE_CHECKING:
-    from porthole.calls.road import Calls
+    from porthole.calls.pipeline import Calls
 
 
 class ServerRequests:
@@ -57,7 +56,7 @@ class ServerRequests:
         if kind is Kind.ELICITATION:
             return await self._elicit(request, caller, parent)
         if kind is Kind.SAMPLING:
-            await outbound.sample(self._calls, request, caller)
+            await releases.sample(self._calls, request, caller)
         else:
             request.arguments = {"roots": roots_of(self._calls, parent.server)}
             await self._calls.answer(request, caller)

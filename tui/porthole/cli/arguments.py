@@ -6,7 +6,7 @@ from porthole.errors import UsageError
 from porthole.models.calls import Call
 from porthole.models.plain import JsonObject
 from porthole.schema.pairs import parse_pairs
-from porthole.schema.reading import read_json
+from porthole.schema.values import read_json
 
 
 def json_object(text: str, place: str) -> JsonObject:

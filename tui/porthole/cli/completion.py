@@ -1,5 +1,6 @@
 """Shell completion. Servers and tools come from the stored catalogs, so nothing is started."""
 
+import os
 from argparse import Action, Namespace
 from collections.abc import Iterable
 from typing import Any
@@ -7,8 +8,8 @@ from typing import Any
 from argcomplete.finders import CompletionFinder
 
 from porthole.cli.parser import whole_parser
-from porthole.config.folders import state_folder
-from porthole.config.loading import load
+from porthole.config.files import state_folder
+from porthole.config.layers import load
 from porthole.errors import PortholeError
 from porthole.models.servers import Catalog
 from porthole.secrets import Secrets
@@ -18,7 +19,8 @@ from porthole.text import has_hidden
 
 def complete() -> None:
     """Prints the candidates, and ends the process."""
-    CompletionFinder()(whole_parser(), default_completer=_candidates, always_complete_options=False)  # type: ignore[arg-type]
+    parser = whole_parser(os.environ.get("COMP_LINE", "").split()[1:])
+    CompletionFinder()(parser, default_completer=_candidates, always_complete_options=False)  # type: ignore[arg-type]
 
 
 def _candidates(action: Action, parsed_args: Namespace, **_: Any) -> list[str]:

@@ -13,10 +13,10 @@ from porthole.config.settings import Config
 from porthole.config.variables import expand
 from porthole.errors import MissingInput, UsageError
 from porthole.gate.grants import Grants
-from porthole.workspace import Workspace
+from porthole.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
-    from porthole.cli.background.hosting import Host
+    from porthole.cli.background.process import Host
 
 
 @dataclass
@@ -38,10 +38,10 @@ class Context:
         options = vars(self.args)
         caller = Caller(grants=Grants(options.get("allow", ()), options.get("allow_from", ())))
         if self.console.interactive:
-            from porthole.cli import asking
+            from porthole.cli import questions
 
-            caller.approve = partial(asking.approve, self.console, self.config)
-            caller.elicit = partial(asking.elicit, self.console)
+            caller.approve = partial(questions.approve, self.console, self.config)
+            caller.elicit = partial(questions.elicit, self.console)
         return caller
 
     async def start(self, servers: Iterable[str]) -> None:

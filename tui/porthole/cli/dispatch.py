@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from porthole.cli.diagnostics import explain
 from porthole.errors import ExitCode, UsageError
+from porthole.faults import message_and_status
 
 if TYPE_CHECKING:
     from porthole.config.settings import Config
@@ -22,7 +22,7 @@ def dispatch(argv: list[str]) -> int:
     except Exception as error:
         from porthole.cli.terminal import tell
 
-        message, status = explain(error)
+        message, status = message_and_status(error)
         tell(message)
         return status
 
@@ -38,17 +38,22 @@ def _dispatch(argv: list[str]) -> int:
         complete()
     if not argv:
         return _open_screen(None, [], None)
-    from porthole.cli.parser import parse
+    from porthole.cli.parser import command_of, parse
 
-    args = parse(argv)
-    if args.command is None:
+    command = command_of(argv)
+    if command is None:
+        args = parse(argv)
         return _open_screen(args.config, args.target, args.network, is_url=args.is_url)
-    from porthole.cli.background.client import hand_over
+    if command == "up":
+        # A mistake should not leave a background process behind.
+        parse(argv)
+    if not {"-h", "--help"} & set(argv):
+        from porthole.cli.background.client import hand_over
 
-    status = hand_over(args, argv)
-    if status is not None:
-        return status
-    from porthole.cli.running import run_here
+        if (status := hand_over(command, argv)) is not None:
+            return status
+    args = parse(argv)
+    from porthole.cli.runner import run_here
 
     return run_here(args)
 
@@ -57,15 +62,15 @@ def _open_screen(
     path: Path | None, target: list[str], network: str | None, *, is_url: bool = False
 ) -> int:
     def load() -> "Config":
-        from porthole.config import loading
+        from porthole.config import layers
 
         if target:
-            return loading.for_one_server(target, network, path, is_url=is_url)
-        return loading.load(path)
+            return layers.for_one_server(target, network, path, is_url=is_url)
+        return layers.load(path)
 
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         load()
         raise UsageError("The screen needs a terminal. For the commands, run: porthole --help")
-    from porthole.ui.app import run
+    from porthole.ui.launch import run
 
     return run(load)

@@ -35,7 +35,7 @@ def parse(argv: list[str]) -> Namespace:
     word = argv[at] if at < len(argv) else ""
     if word in ("-h", "--help", "help"):
         topic = [name for name in argv[at + 1 : at + 2] if name in COMMANDS]
-        whole_parser().parse_args([*topic, "--help"])
+        whole_parser(topic).parse_args([*topic, "--help"])
     if "--json" in argv[:at]:
         raise UsageError("--json goes after a command, as in: porthole list --json")
     args = _top_parser().parse_args(argv[:at])
@@ -54,14 +54,19 @@ def parse(argv: list[str]) -> Namespace:
     return (parser.parse_args if "--" in rest else parser.parse_intermixed_args)(rest, args)
 
 
-def whole_parser() -> ArgumentParser:
-    """With every command, for --help and shell completion."""
+def command_of(argv: list[str]) -> str | None:
+    at = _command_position(argv)
+    return argv[at] if at < len(argv) and argv[at] in COMMANDS else None
+
+
+def whole_parser(words: list[str]) -> ArgumentParser:
+    """For --help and completion: every command, with the options of the one among the words."""
     parser = _top_parser()
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", prog="porthole")
     for name, command in COMMANDS.items():
-        _declare(
-            commands.add_parser(name, help=command.summary, description=command.summary), command
-        )
+        own = commands.add_parser(name, help=command.summary, description=command.summary)
+        if name == command_of(words):
+            _declare(own, command)
     return parser
 
 

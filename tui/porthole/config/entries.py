@@ -11,7 +11,7 @@ from porthole.config.settings import (
     ServerConfig,
     StoreSettings,
 )
-from porthole.config.tables import (
+from porthole.config.values import (
     BadValue,
     Reader,
     one_of,

@@ -1,10 +1,13 @@
-"""Read and write the text files that users keep their settings in."""
+"""Read and write the text files that users keep their settings in.
+
+Where the user's configuration and state live.
+"""
 
 import os
 from contextlib import suppress
 from pathlib import Path
 
-from porthole.errors import UsageError
+from porthole.errors import StoreError, UsageError
 
 MAX_BYTES = 20_000_000
 
@@ -45,3 +48,29 @@ def write_text(path: Path, text: str) -> None:
         with suppress(OSError):
             draft.unlink()
         raise UsageError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def config_folder() -> Path:
+    if home := os.environ.get("PORTHOLE_HOME"):
+        return Path(home).expanduser().absolute()
+    import platformdirs
+
+    return platformdirs.user_config_path("porthole")
+
+
+def state_folder() -> Path:
+    """The folder of the store, the tokens and the background process. Only its owner may enter."""
+    if os.environ.get("PORTHOLE_HOME"):
+        folder = config_folder() / "state"
+    else:
+        import platformdirs
+
+        folder = platformdirs.user_state_path("porthole")
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise StoreError(
+            f"Cannot make the state folder {folder}: {error.strerror}. To keep it elsewhere, set"
+            " PORTHOLE_HOME."
+        ) from None
+    return folder

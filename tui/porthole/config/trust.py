@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from porthole.config.files import read_text
-from porthole.config.folders import state_folder
+from porthole.config.files import read_text, state_folder
 
 
 def _marker(path: Path, text: str) -> Path:

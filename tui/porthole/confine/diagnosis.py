@@ -7,7 +7,7 @@ from pathlib import Path
 
 from porthole.config.settings import ServerConfig
 from porthole.confine.inside.plan import Failure, Plan
-from porthole.confine.reach import trial
+from porthole.confine.launch import trial
 
 # A setting that turns user namespaces off, the value that does, and the value that undoes it.
 _SWITCHES = (

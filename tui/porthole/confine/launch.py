@@ -1,5 +1,9 @@
-"""Start a server under the confinement that its entry asks for, or say why that cannot be."""
+"""Start a server under the confinement that its entry asks for, or say why that cannot be.
 
+The reach that a server would get, without starting it.
+"""
+
+import ipaddress
 import os
 import shutil
 import socket
@@ -8,8 +12,9 @@ import tempfile
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
-from porthole.config.folders import config_folder, state_folder
+from porthole.config.files import config_folder, state_folder
 from porthole.config.settings import Config, ServerConfig
 from porthole.confine import environment, programs
 from porthole.confine.inside.plan import PROXY_PORT, SCRATCH, Failure, Plan, during
@@ -164,3 +169,33 @@ def _use_sandbox_exec(plan: Plan, port: int | None) -> None:
         scratch = tempfile.mkdtemp(dir=plan.folder)
         plan.environment |= {"TMPDIR": scratch, "XDG_CACHE_HOME": scratch}
     plan.sandbox = seatbelt.command(plan, port)
+
+
+async def attainable(server: ServerConfig) -> tuple[Reach, str]:
+    """The reach, by probe, and why it is less than the entry asks for, if it is."""
+    if server.url:
+        confined = server.network in (Reach.SEALED, Reach.WATCHED)
+        note = f"It cannot be {server.network}: Porthole does not start it." if confined else ""
+        return Reach.OPEN if is_loopback_url(server.url) else Reach.REMOTE, note
+    if server.network == Reach.OPEN:
+        return Reach.OPEN, ""
+    try:
+        await trial(server, Plan(reach=server.network.value))
+    except Failure as failure:
+        return Reach.OPEN, shortfall(server, failure)
+    return server.network, ""
+
+
+async def trial(server: ServerConfig, plan: Plan) -> bool:
+    """Confine and probe a process that runs nothing. Says whether files can be hidden from it."""
+    process = await start(server, plan, None)
+    await process.stop()
+    return process.hidden
+
+
+def is_loopback_url(url: str) -> bool:
+    try:
+        host = urlsplit(url).hostname or ""
+        return host.rstrip(".") == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False

@@ -10,10 +10,10 @@ from mcp_types import HEADER_MISMATCH
 
 from porthole.connections import limits
 from porthole.connections.catalogs import own_name
-from porthole.connections.exchanges import Exchange, Exchanges
-from porthole.connections.failures import Broken, SessionLost
+from porthole.connections.errors import Broken, SessionLost
 from porthole.connections.handshake import shake_hands
-from porthole.connections.listing import Listing
+from porthole.connections.lists import Lists
+from porthole.connections.open_calls import OpenCall, OpenCalls
 from porthole.connections.peer import Answer, OnProgress
 from porthole.connections.session import Session
 from porthole.connections.subscriptions import Subscriptions
@@ -29,9 +29,9 @@ class Client:
         self, session: Session, events: Events, answer: Answer, publish: Callable[[Catalog], None]
     ) -> None:
         self.session = session
-        self.listing = Listing(session, publish, self._warn)
+        self.listing = Lists(session, publish, self._warn)
         self._events = events
-        self._exchanges = Exchanges(session, answer)
+        self._exchanges = OpenCalls(session, answer)
         self._subscriptions = Subscriptions(session, self._updated, self.listing.refresh)
         self._renewing = asyncio.Lock()
         self._renewals = 0
@@ -75,7 +75,7 @@ class Client:
             return await self._send(exchange, kind, name, arguments)
 
     async def _send(
-        self, exchange: Exchange, kind: Kind, name: str, arguments: JsonObject
+        self, exchange: OpenCall, kind: Kind, name: str, arguments: JsonObject
     ) -> JsonObject:
         headers = {}
         match kind:

@@ -1,31 +1,105 @@
-"""One server's connection, from off to ready and back. Importing this does not import the SDK."""
+"""One server's connection, from off to ready and back. Importing this does not import the SDK.
+
+Open the channel to a server. The SDK is loaded only once its process is on its way.
+"""
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypedDict
 
 from porthole.config.entries import LOG_LEVELS
 from porthole.config.settings import Config, ServerConfig
 from porthole.config.variables import expand
 from porthole.connections import sdk
 from porthole.connections.catalogs import compare
-from porthole.connections.failures import Broken, Dropped, Ended, NetworkTrouble, as_failure
-from porthole.connections.guess import Guess, Outdated
-from porthole.connections.journal import Journal
-from porthole.connections.opening import Confinement, open_command, open_remote
+from porthole.connections.errors import Broken, Dropped, Ended, NetworkTrouble, as_failure
+from porthole.connections.logs import ServerLogs
+from porthole.connections.negotiation import Negotiation, Outdated
 from porthole.connections.peer import Answer, OnProgress, Peer
+from porthole.connections.process import supervised
 from porthole.errors import PortholeError, Unreachable, UsageError, first_cause
 from porthole.events import Events, Noticed, ServerChanged
 from porthole.models.calls import Kind
 from porthole.models.plain import JsonObject
-from porthole.models.servers import Catalog, Reach, ServerState, Status
+from porthole.models.servers import Catalog, Contact, Reach, ServerState, Status
 from porthole.secrets import Secrets
 
 if TYPE_CHECKING:
+    from porthole.connections.channel import Channel
     from porthole.connections.client import Client
+
+
+# The channel, and the time limit of the start, which is to be lifted once the server is ready.
+Opened = tuple["Channel", asyncio.Timeout]
+OnReach = Callable[[Reach, str], None]
+
+
+class Confinement(TypedDict):
+    on_contact: Callable[[Contact], Awaitable[None]]
+    rehearsal: bool
+    allow_writes: bool
+
+
+@asynccontextmanager
+async def open_command(
+    server: ServerConfig,
+    config: Config,
+    confinement: Confinement,
+    journal: ServerLogs,
+    on_reach: OnReach,
+) -> AsyncIterator[Opened]:
+    from porthole.confine.launch import launch, private_paths
+
+    with sdk.spawning():
+        process = await launch(server, config.variables, hide=private_paths(config), **confinement)
+    async with supervised(process, journal):
+        on_reach(process.reach, process.reach_note)
+        await sdk.load("client", "stdio")
+        from porthole.connections.stdio import open_channel
+
+        async with _starting(server) as deadline:
+            yield open_channel(process, journal), deadline
+
+
+@asynccontextmanager
+async def open_remote(
+    server: ServerConfig, transport: str, secrets: Secrets, journal: ServerLogs, on_reach: OnReach
+) -> AsyncIterator[Opened]:
+    from porthole.confine.launch import attainable
+
+    reach, note = await attainable(server)
+    on_reach(reach, note)
+    await sdk.load("client", "sign_in")
+    from porthole.connections.http import check_url, open_channel
+    from porthole.connections.session import translate
+    from porthole.connections.sign_in import SignIn, has_own_credentials
+
+    check_url(server)
+    try:
+        auth = None if has_own_credentials(server) else SignIn(server, secrets)
+        async with (
+            _starting(server) as deadline,
+            open_channel(server, transport, auth, journal, local=reach is Reach.OPEN) as channel,
+        ):
+            yield channel, deadline
+    except Exception as error:
+        raise translate(server, error) from None
+
+
+@asynccontextmanager
+async def _starting(server: ServerConfig) -> AsyncIterator[asyncio.Timeout]:
+    try:
+        async with asyncio.timeout(server.start_timeout) as deadline:
+            yield deadline
+    except TimeoutError:
+        raise Broken(
+            f"was not ready after {server.start_timeout:g} s. "
+            "If it needs longer, set `start_timeout` in its entry"
+        ) from None
+
 
 _ENDING_SECONDS = 15
 _SECONDS_BETWEEN_RECONNECTS = 2
@@ -56,7 +130,7 @@ class Connection:
             allow_writes=allow_writes,
         )
         self._explain = partial(as_failure, server.name, secrets.redact)
-        self._journal = Journal(server.name, secrets, events)
+        self._journal = ServerLogs(server.name, secrets, events)
         self.log, self.wire = self._journal.log, self._journal.wire
         self.forget_traffic = self._journal.clear
         self._client: Client | None = None
@@ -111,7 +185,7 @@ class Connection:
 
     async def probe(self) -> None:
         """Find the reach that the server would get, without starting it."""
-        from porthole.confine.reach import attainable
+        from porthole.confine.launch import attainable
 
         server = self.server
         with suppress(UsageError):
@@ -136,8 +210,8 @@ class Connection:
         server = self._expanded()
         if not server.url:
             raise UsageError(f"{server.name} is a command. Only a `url` server has a sign-in.")
-        await sdk.load("client", "login")
-        from porthole.connections.login import log_in
+        await sdk.load("client", "sign_in")
+        from porthole.connections.sign_in import log_in
 
         # A refusal tells where to sign in, and for which scopes.
         self.start()
@@ -214,7 +288,7 @@ class Connection:
         try:
             await _ended(earlier)
             server = self._expanded()
-            guess = Guess(server, self.state.catalog)
+            guess = Negotiation(server, self.state.catalog)
             # A failure at the same moment can take the place of a cancellation.
             while asyncio.current_task() is self._task:
                 try:
@@ -235,7 +309,7 @@ class Connection:
             self._journal.note(str(failure).partition(" Its last lines:")[0], "error")
             self._change(Status.FAILED, failure)
 
-    async def _serve(self, server: ServerConfig, guess: Guess) -> None:
+    async def _serve(self, server: ServerConfig, guess: Negotiation) -> None:
         """Connect and stay connected. This only ends by raising."""
         if server.url:
             opening = open_remote(

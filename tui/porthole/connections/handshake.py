@@ -16,9 +16,8 @@ from mcp_types.version import (
     MODERN_PROTOCOL_VERSIONS,
 )
 
-from porthole.connections.failures import Broken, Dropped, Ended, NetworkTrouble
-from porthole.connections.session import CLIENT_INFO, Session
-from porthole.connections.translation import Rejected
+from porthole.connections.errors import Broken, Dropped, Ended, NetworkTrouble
+from porthole.connections.session import CLIENT_INFO, Rejected, Session
 from porthole.models.plain import Json, JsonObject
 from porthole.models.servers import Catalog
 

@@ -9,8 +9,7 @@ from urllib.parse import urljoin
 
 from porthole.connections.catalogs import KEYS
 from porthole.models.calls import Problem
-from porthole.models.paths import leaves, spell
-from porthole.models.plain import Json, JsonObject
+from porthole.models.plain import Json, JsonObject, leaves, spell
 from porthole.models.servers import Catalog
 from porthole.text import has_hidden, one_line
 

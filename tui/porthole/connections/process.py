@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING
 
-from porthole.connections.failures import Broken, Ended, Exited
-from porthole.connections.journal import Journal
+from porthole.connections.errors import Broken, Ended, Exited
+from porthole.connections.logs import ServerLogs
 from porthole.errors import first_cause
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ _EXIT_SECONDS = 1
 
 
 @asynccontextmanager
-async def supervised(process: "Process", journal: Journal) -> AsyncIterator[None]:
+async def supervised(process: "Process", journal: ServerLogs) -> AsyncIterator[None]:
     """End the process with the block. A failure inside it gains the exit status and last lines."""
     started = time.time()
     copying = asyncio.create_task(_copy_lines(process.stderr, journal))
@@ -56,7 +56,7 @@ def _describe(status: int) -> str:
     return f"exited with status {status}"
 
 
-async def _copy_lines(stream: asyncio.StreamReader, journal: Journal) -> None:
+async def _copy_lines(stream: asyncio.StreamReader, journal: ServerLogs) -> None:
     unfinished = b""
     while chunk := await stream.read(_LONGEST_LINE):
         end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r")) + 1

@@ -1,16 +1,22 @@
-"""One MCP session on the SDK's dispatcher. Params and results stay plain, exactly as they came."""
+"""One MCP session on the SDK's dispatcher. Params and results stay plain, exactly as they came.
+
+Turn what the SDK and its HTTP client raise into our own errors.
+"""
 
 import asyncio
 import json
+import os
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from typing import Any, cast
+from urllib.parse import urlsplit
 
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
 from mcp.shared import inbound
 from mcp.shared.dispatcher import CallOptions
-from mcp.shared.exceptions import MCPError
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
 from mcp_types import (
     CLIENT_CAPABILITIES_META_KEY,
@@ -18,16 +24,107 @@ from mcp_types import (
     LOG_LEVEL_META_KEY,
     METHOD_NOT_FOUND,
     PROTOCOL_VERSION_META_KEY,
+    URL_ELICITATION_REQUIRED,
 )
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from porthole import __version__
 from porthole.config.settings import ServerConfig
-from porthole.connections.channel import Channel
-from porthole.connections.failures import Ended
-from porthole.connections.journal import Journal
-from porthole.connections.translation import translate
-from porthole.models.plain import JsonObject
+from porthole.connections import limits
+from porthole.connections.channel import Channel, RequestFailed
+from porthole.connections.errors import (
+    Broken,
+    Dropped,
+    Ended,
+    HttpRefusal,
+    NetworkTrouble,
+    SessionLost,
+)
+from porthole.connections.logs import ServerLogs
+from porthole.errors import ServerError, first_cause
+from porthole.models.plain import Json, JsonObject
+
+
+class Rejected(ServerError):
+    """A JSON-RPC error, with its data."""
+
+    def __init__(self, message: str, code: int, data: Json = None) -> None:
+        # Many servers put the real cause there, under a message such as "Invalid params".
+        detail = data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
+        telling = data and code != URL_ELICITATION_REQUIRED and len(detail) <= 500
+        super().__init__(
+            f"{message} ({detail})" if telling and detail not in message else message, code
+        )
+        self.data = data
+
+
+def translate(server: ServerConfig, group: BaseException) -> BaseException:
+    error = first_cause(group)
+    if isinstance(error, RequestFailed):
+        error = error.error
+    if isinstance(error, SessionNotFoundError):
+        return SessionLost()
+    if server.url and (known := _over_http(server, error)):
+        return known
+    if isinstance(error, ConnectionClosedError):
+        return Ended()
+    if isinstance(error, MCPError):
+        return Rejected(error.message, error.code, error.data)
+    return error
+
+
+def _over_http(server: ServerConfig, error: BaseException) -> BaseException | None:
+    import httpx2
+    from mcp.client.oauth import OAuthError
+
+    from porthole.connections.sign_in import explain
+
+    if isinstance(error, OAuthError):
+        return explain(server.name, error)
+    if isinstance(error, ConnectionClosedError) and error.__cause__:
+        error = error.__cause__
+    text = str(error)
+    # These are made up by the transport, which gives them no type of their own.
+    if isinstance(error, MCPError | httpx2.SSEError):
+        if text.endswith(f"exceeded the {limits.MESSAGE_BYTES} byte limit."):
+            return Broken(limits.TOO_LARGE)
+        if text.startswith(("Failed to parse JSON response", "Failed to parse SSE message")):
+            deep = "recursion limit" in text
+            return Broken(f"sent a reply that {limits.TOO_DEEP if deep else 'is not JSON-RPC'}")
+        if text == "server answered a request with 202 Accepted":
+            return Broken("answered a request with HTTP 202 and no reply. A call may have run")
+        if text.startswith(("Unexpected content type", "Expected response with")):
+            return HttpRefusal(f"does not speak MCP at this URL: {text}", 415)
+        if redirect := re.match(r"Redirect to (\S+) not followed", text):
+            return _redirected(redirect[1])
+    if isinstance(error, httpx2.HTTPStatusError):
+        return _redirected(error.response.headers.get("location", "").partition("?")[0])
+    if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
+        host = urlsplit(server.url).netloc.rpartition("@")[2]
+        return NetworkTrouble(f"cannot be reached at {host}: {_root_cause(error)}")
+    if isinstance(error, httpx2.RequestError):
+        return Dropped(f"dropped the connection: {_root_cause(error)}")
+    if isinstance(error, ConnectionClosedError) and text != "Connection closed":
+        return Dropped("dropped the connection before it answered")
+    return None
+
+
+def _redirected(location: str) -> Broken:
+    return Broken(f"redirects to {location}, which is not followed. If it is right, use that URL")
+
+
+def _root_cause(error: BaseException) -> str:
+    text = str(error) or type(error).__name__
+    cause: BaseException | None = error
+    while cause:
+        cause = first_cause(cause)
+        if isinstance(cause, ConnectionError) and cause.errno:
+            return os.strerror(cause.errno)
+        cause = cause.__cause__ or cause.__context__
+    if "WRONG_VERSION_NUMBER" in text:
+        return "it does not speak HTTPS. Try http://"
+    return "timed out" if "Timeout" in text else text
+
 
 CLIENT_INFO = {"name": "porthole", "title": "Porthole", "version": __version__}
 
@@ -35,7 +132,7 @@ CLIENT_INFO = {"name": "porthole", "title": "Porthole", "version": __version__}
 class Session:
     """Stamps each request for its era, and hands the server's own messages to their handlers."""
 
-    def __init__(self, server: ServerConfig, channel: Channel, journal: Journal) -> None:
+    def __init__(self, server: ServerConfig, channel: Channel, journal: ServerLogs) -> None:
         self.server, self.journal, self.transport = server, journal, channel.transport
         self.log_level = server.log_level
         # Empty until the handshake is done.

@@ -8,15 +8,14 @@ from mcp.shared.message import SessionMessage
 
 from porthole.confine.launch import Process
 from porthole.connections import limits
-from porthole.connections.channel import Channel
-from porthole.connections.decoding import LARGE, parse_politely
-from porthole.connections.failures import Broken
-from porthole.connections.journal import Journal
+from porthole.connections.channel import LARGE, Channel, parse_politely
+from porthole.connections.errors import Broken
+from porthole.connections.logs import ServerLogs
 
 _TURN_SECONDS = 0.005
 
 
-def open_channel(process: Process, journal: Journal) -> Channel:
+def open_channel(process: Process, journal: ServerLogs) -> Channel:
     async def send(item: SessionMessage, text: str) -> None:
         # Never drained: a server that has stopped reading must not block a cancellation.
         if not process.stdin.is_closing():
@@ -25,7 +24,9 @@ def open_channel(process: Process, journal: Journal) -> Channel:
     return Channel("stdio", _receive(process.stdout, journal), send, journal)
 
 
-async def _receive(stream: asyncio.StreamReader, journal: Journal) -> AsyncIterator[SessionMessage]:
+async def _receive(
+    stream: asyncio.StreamReader, journal: ServerLogs
+) -> AsyncIterator[SessionMessage]:
     turn = time.monotonic()
     async for line in lines(stream):
         for found in await parse_politely(line):

@@ -9,9 +9,9 @@ import anyio
 from mcp.shared.subscriptions import SUBSCRIPTION_ID_META_KEY
 from mcp_types import METHOD_NOT_FOUND
 
-from porthole.connections.failures import Broken
+from porthole.connections.errors import Broken
 from porthole.connections.limits import Allowance
-from porthole.connections.listing import CAPABILITIES
+from porthole.connections.lists import CAPABILITIES
 from porthole.connections.session import Session
 from porthole.errors import PortholeError, ServerError
 from porthole.models.plain import JsonObject

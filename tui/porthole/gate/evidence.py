@@ -6,9 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from urllib.parse import parse_qsl, unquote
 
-from porthole.gate.views import views
-from porthole.models.paths import Parts, leaves, spell
-from porthole.models.plain import Json, JsonObject
+from porthole.gate.decodings import decodings
+from porthole.models.plain import Json, JsonObject, Parts, leaves, spell
 from porthole.models.servers import Contact, Outcome
 
 _WORD = r"[^\W_]+"
@@ -58,7 +57,7 @@ class _Traffic:
             self._fields[value.strip().casefold()].add(name)
             # A name in lower case is the service's own. Any other may be data, such as a gene.
             texts += [value] if name.islower() else [name, value]
-        for view in views("\n\n".join(texts)):
+        for view in decodings("\n\n".join(texts)):
             words = set(re.findall(_WORD, re.sub(r"(?<!\w)\d+\.\d+", " ", view.text)))
             self._words |= words
             self._folded.update(word.casefold() for word in words)

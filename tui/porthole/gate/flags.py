@@ -5,10 +5,10 @@ from collections.abc import Callable, Collection, Sequence
 
 from porthole.config.settings import Rule
 from porthole.gate.decisions import Concerns
-from porthole.gate.matcher import Match, Strings, scan
+from porthole.gate.decodings import Span
+from porthole.gate.matcher import RuleMatch, Strings, scan
 from porthole.gate.tokens import mentions, whole_value_tokens
-from porthole.gate.views import Span
-from porthole.models.paths import Parts
+from porthole.models.plain import Parts
 from porthole.models.verdicts import Flag, Leaf, Origin
 from porthole.secrets import Secrets
 from porthole.text import one_line
@@ -61,7 +61,7 @@ def flag_leaves(
 
 
 def _flag_match(
-    flags: dict[str, Flag], match: Match, where: str, subject: str, concerns: Concerns
+    flags: dict[str, Flag], match: RuleMatch, where: str, subject: str, concerns: Concerns
 ) -> None:
     secret = match.kind == "secret"
     label = "secret" if secret else f"rule:{match.name}"

@@ -7,13 +7,12 @@ from typing import Protocol
 from porthole.config.settings import Config, ServerConfig
 from porthole.errors import Stopped
 from porthole.gate.decisions import decide
+from porthole.gate.destinations import route, still_reachable
 from porthole.gate.flags import flag_leaves
 from porthole.gate.grants import Grants
-from porthole.gate.reach import route, still_reachable
 from porthole.gate.rules import check_patterns, rewritten
 from porthole.models.calls import Call, Kind
-from porthole.models.paths import Parts, leaves, spell
-from porthole.models.plain import Json, JsonObject
+from porthole.models.plain import Json, JsonObject, Parts, leaves, spell
 from porthole.models.servers import Reach, ServerState
 from porthole.models.verdicts import Assessment, Decision, Leaf, Origin, Verdict
 from porthole.secrets import Secrets

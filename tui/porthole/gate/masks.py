@@ -9,11 +9,11 @@ from collections.abc import Callable, Sequence
 
 from porthole.config.settings import Rule
 from porthole.errors import Stopped
-from porthole.gate.matcher import Match, Strings, scan
+from porthole.gate.matcher import RuleMatch, Strings, scan
 from porthole.gate.media import payload
 from porthole.models.plain import Json
 from porthole.secrets import Secrets
-from porthole.secrets.splicing import splice
+from porthole.secrets.splice import splice
 
 # [masked:RULE:7] stands for text, and [masked:RULE#7] for the same value as a JSON number.
 _PLACEHOLDER = r"\[(?:masked:[\w-]+[:#]\d+|(?:secret|withheld):[\w.-]+)\]"
@@ -90,14 +90,14 @@ class Masker:
             return self._secrets.value(placeholder[8:-1]) or placeholder
         return self._table.get(placeholder, placeholder)
 
-    def _find_echoes(self, strings: Strings, found: dict[str, list[Match]]) -> None:
+    def _find_echoes(self, strings: Strings, found: dict[str, list[RuleMatch]]) -> None:
         written, changed = strings.views[0], set()
         for lent in self._lent.copy():
             start = written.text.find(lent)
             while start >= 0:
                 (text, *others), first, last = strings.place(written, start, start + len(lent))
                 if not others and last <= len(text):
-                    found.setdefault(text, []).append(Match(first, last, "mask", "value", ""))
+                    found.setdefault(text, []).append(RuleMatch(first, last, "mask", "value", ""))
                     changed.add(text)
                 start = written.text.find(lent, start + len(lent))
         for text in changed:
@@ -110,7 +110,7 @@ class Masker:
                 if lookalike.startswith("[masked:"):
                     self._table.setdefault(lookalike, lookalike)
 
-    def _masked(self, text: str, number: bool, found: dict[str, list[Match]]) -> str:
+    def _masked(self, text: str, number: bool, found: dict[str, list[RuleMatch]]) -> str:
         if text not in found:
             return text
         matches = _merged(self._outside_placeholders(text, found[text]))
@@ -129,7 +129,7 @@ class Masker:
             edits.append((match.start, match.end, self._placeholder(match, value)))
         return splice(text, edits, self.mask)
 
-    def _outside_placeholders(self, text: str, matches: list[Match]) -> list[Match]:
+    def _outside_placeholders(self, text: str, matches: list[RuleMatch]) -> list[RuleMatch]:
         if "[masked:" not in text and "[secret:" not in text and "[withheld:" not in text:
             return matches
         withheld = {f"[withheld:{self._label(rule.name)}]" for rule in self._rules}
@@ -139,7 +139,7 @@ class Masker:
                 inside.update(range(*each.span()))
         return [each for each in matches if not inside.issuperset(range(each.start, each.end))]
 
-    def _placeholder(self, match: Match, value: str) -> str:
+    def _placeholder(self, match: RuleMatch, value: str) -> str:
         if match.kind == "deny":
             return f"[withheld:{self._label(match.name)}]"
         if match.kind == "secret":
@@ -174,8 +174,8 @@ def _without_escapes(value: str) -> str:
     return plain if plain.isprintable() and '"' not in plain and "\\" not in plain else value
 
 
-def _merged(matches: list[Match]) -> list[Match]:
-    merged: list[Match] = []
+def _merged(matches: list[RuleMatch]) -> list[RuleMatch]:
+    merged: list[RuleMatch] = []
     for match in matches:
         if merged and match.start < merged[-1].end:
             last = merged.pop()

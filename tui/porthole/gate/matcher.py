@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from porthole.config.settings import Rule
 from porthole.gate import rules
-from porthole.gate.views import View, views
+from porthole.gate.decodings import Decoding, decodings
 from porthole.secrets import Secrets
 
 _GAP = "\n\n"
 
 
-class Match(NamedTuple):
+class RuleMatch(NamedTuple):
     start: int
     end: int
     # `secret`, or a rule's action.
@@ -31,9 +31,9 @@ class Strings:
     def __init__(self, texts: Iterable[str]) -> None:
         self.texts = list(dict.fromkeys(texts))
         self._starts = list(accumulate((len(text) + len(_GAP) for text in self.texts), initial=0))
-        self.views = list(views(_GAP.join(self.texts)))
+        self.views = list(decodings(_GAP.join(self.texts)))
 
-    def place(self, view: View, start: int, end: int) -> tuple[list[str], int, int]:
+    def place(self, view: Decoding, start: int, end: int) -> tuple[list[str], int, int]:
         """The strings that a span of a view touches, and the span counted from the first."""
         start, end = view.source(start, end)
         first = bisect_right(self._starts, start) - 1
@@ -41,7 +41,9 @@ class Strings:
         return self.texts[first : last + 1], start - self._starts[first], end - self._starts[first]
 
 
-def scan(strings: Strings, user_rules: Sequence[Rule], secrets: Secrets) -> dict[str, list[Match]]:
+def scan(
+    strings: Strings, user_rules: Sequence[Rule], secrets: Secrets
+) -> dict[str, list[RuleMatch]]:
     """The matches in each string that has any, in order."""
     found: dict[str, dict[tuple[int, int, str, str], str]] = defaultdict(dict)
     for view in strings.views:
@@ -58,7 +60,8 @@ def scan(strings: Strings, user_rules: Sequence[Rule], secrets: Secrets) -> dict
         for text, start, end, how in _rule_matches(strings, rule):
             found[text].setdefault((start, end, rule.action, rule.name), how)
     return {
-        text: sorted(Match(*key, how) for key, how in each.items()) for text, each in found.items()
+        text: sorted(RuleMatch(*key, how) for key, how in each.items())
+        for text, each in found.items()
     }
 
 
@@ -79,6 +82,6 @@ def _rule_matches(strings: Strings, rule: Rule) -> Iterator[tuple[str, int, int,
             if touched[0] not in alone:
                 yield touched[0], start, end, how
     for text in alone:
-        for view in views(text):
+        for view in decodings(text):
             for span in rules.matches(rule, view.text, budget):
                 yield text, *view.source(*span), view.how

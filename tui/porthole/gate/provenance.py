@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 
+from porthole.gate.decodings import unescaped
 from porthole.gate.media import payload
 from porthole.gate.tokens import (
     COMPOUND,
@@ -13,12 +14,12 @@ from porthole.gate.tokens import (
     MICRO_RNA,
     SPACED_NUMBER,
     folded,
+    is_common,
     micro_rna,
     name_pair,
     phrase,
+    words,
 )
-from porthole.gate.views import unescaped
-from porthole.gate.vocabulary import is_common, words
 from porthole.models.plain import Json, JsonObject
 
 # No other thread runs while a pattern goes through one window.

@@ -10,11 +10,11 @@ from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
 from mcp.shared import subscriptions as changed
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from porthole.calls.road import Calls
+from porthole.calls.pipeline import Calls
 from porthole.events import Event, ResourceUpdated, ServerChanged
 from porthole.gate.masks import Masker
-from porthole.gateway.exchange import Request
-from porthole.gateway.offers import Offers
+from porthole.gateway.catalog import JointCatalog
+from porthole.gateway.requests import Request
 from porthole.models.calls import Call, Kind
 from porthole.models.servers import Status
 
@@ -40,7 +40,7 @@ class Changes:
         self._session: ServerSession | None = None
         # A server and its own URI, to the URI that the client knows.
         self._followed: dict[tuple[str, str], str] = {}
-        self._offers: Offers | None = None
+        self._offers: JointCatalog | None = None
         self._stale = True
         self._building = asyncio.Lock()
         self._restarts: dict[str, int] = {}
@@ -57,7 +57,7 @@ class Changes:
         else:
             self._followed.pop((call.server, call.name), None)
 
-    async def offers(self) -> Offers:
+    async def offers(self) -> JointCatalog:
         async with self._building:
             before = self._offers
             if before is None:
@@ -66,7 +66,7 @@ class Changes:
             elif not self._stale:
                 return before
             self._stale = False
-            now = self._offers = await asyncio.to_thread(Offers, self._calls, self._masker)
+            now = self._offers = await asyncio.to_thread(JointCatalog, self._calls, self._masker)
         for keys, event in _ANNOUNCEMENTS:
             if before and any(before.lists[key] != now.lists[key] for key in keys):
                 self._spawn(self._announce(event))

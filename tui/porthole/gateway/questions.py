@@ -5,7 +5,7 @@ import json
 
 from porthole.errors import Stopped
 from porthole.gate.masks import Masker
-from porthole.gateway.exchange import Exchange
+from porthole.gateway.requests import GatewayRequest
 from porthole.models.calls import Approval, Call, Choice, Kind
 from porthole.text import visible
 
@@ -16,7 +16,7 @@ _ALWAYS = {
 }
 
 
-async def approve(exchange: Exchange, masker: Masker, call: Call) -> Approval:
+async def approve(exchange: GatewayRequest, masker: Masker, call: Call) -> Approval:
     assessment = call.assessment
     assert assessment
     fields = {"always": _ALWAYS} if assessment.options else {}

@@ -1,20 +1,55 @@
-"""Take one of the client's requests down the road, and bring back what the client may have."""
+"""Take one of the client's requests down the road, and bring back what the client may have.
+
+Mask a server's words for the gateway's client.
+"""
 
 import asyncio
+import json
+import random
+import re
 from functools import partial
+from string import ascii_lowercase
 
 from porthole.calls.caller import Caller
-from porthole.calls.entries import origin_flags, passed_entry
-from porthole.calls.road import Calls
-from porthole.errors import PortholeError, Stopped
+from porthole.calls.pipeline import Calls
+from porthole.calls.recorder import origin_flags, passed_entry
+from porthole.errors import PortholeError, Stopped, UsageError
 from porthole.events import CallProgressed, Event
 from porthole.gate.grants import Grants
+from porthole.gate.masks import Masker
 from porthole.gateway import questions
-from porthole.gateway.exchange import Exchange, Request, is_valid
-from porthole.gateway.masking import ClientMasker
+from porthole.gateway.requests import GatewayRequest, Request, is_valid
 from porthole.models.calls import Actor, Approval, Call, CallState, Kind
 from porthole.models.plain import Json, JsonObject
 from porthole.results.content import as_text
+
+_LETTERS = 5
+_OF_ANY_RUN = rf"\[masked:[\w-]+-[a-z]{{{_LETTERS}}}[:#]\d+]"
+
+
+class ClientMasker(Masker):
+    """The client's chats outlive the gateway, so each run's placeholders have their own letters."""
+
+    def __init__(self, calls: Calls) -> None:
+        series = "-" + "".join(random.choices(ascii_lowercase, k=_LETTERS))
+        super().__init__(calls.config.rules, calls.secrets, series=series)
+
+    def mask(self, value: Json) -> Json:
+        """Half a surrogate pair becomes a question mark, since the SDK would stop at it."""
+        masked = super().mask(value)
+        text = json.dumps(masked, ensure_ascii=False)
+        if text.isascii() or not re.search("[\ud800-\udfff]", text):
+            return masked
+        return json.loads(text.encode(errors="replace"))
+
+    def refuse_stale(self, arguments: JsonObject) -> None:
+        found = set(re.findall(_OF_ANY_RUN, json.dumps(arguments)))
+        if found and (stale := found - self.table.keys()):
+            raise UsageError(
+                f"Not sent: {min(stale)} stands for nothing. Placeholders last until the gateway"
+                " stops, so fetch the value again."
+            )
+
 
 # These describe the exchange with the server behind. The SDK writes its own for the client.
 _ENVELOPE = ("_meta", "resultType", "ttlMs", "cacheScope")
@@ -28,7 +63,7 @@ class Relay:
         self._calls = calls
         self._grants = grants
 
-    async def make(self, exchange: Exchange, call: Call) -> JsonObject:
+    async def make(self, exchange: GatewayRequest, call: Call) -> JsonObject:
         """Raises PortholeError, with a masked message, if there is no result for the client."""
         await asyncio.to_thread(self.masker.refuse_stale, call.arguments)
         caller = self._caller(exchange)
@@ -90,19 +125,19 @@ class Relay:
         """Whether the server's words go to the client without a question to the user."""
         return self._calls.config.server(server).to_model == "allow"
 
-    def _caller(self, exchange: Exchange) -> Caller:
+    def _caller(self, exchange: GatewayRequest) -> Caller:
         caller = Caller(grants=self._grants, masker=self.masker, reader=_reader(exchange.request))
         caller.elicit = partial(self._forward, exchange)
         if exchange.can_ask():
             caller.approve = partial(self._approve, exchange)
         return caller
 
-    async def _approve(self, exchange: Exchange, call: Call) -> Approval:
+    async def _approve(self, exchange: GatewayRequest, call: Call) -> Approval:
         if call.kind is Kind.SAMPLING and not self._shares(call.server):
             raise Stopped("Asking about it would show the gateway's client what is held back.")
         return await questions.approve(exchange, self.masker, call)
 
-    async def _forward(self, exchange: Exchange, call: Call) -> JsonObject:
+    async def _forward(self, exchange: GatewayRequest, call: Call) -> JsonObject:
         """A question is the server's text, so it is held back wherever its results are."""
         params = {key: value for key, value in call.arguments.items() if key != "_meta"}
         if not self._shares(call.server) or not exchange.can_ask(params.get("mode", "form")):
@@ -112,7 +147,7 @@ class Relay:
         await self.record(exchange.request, f"{call.title}, a question", masked, [call.server])
         return await exchange.ask(masked)
 
-    async def _run(self, exchange: Exchange, call: Call, caller: Caller) -> None:
+    async def _run(self, exchange: GatewayRequest, call: Call, caller: Caller) -> None:
         reports: set[asyncio.Task[None]] = set()
 
         def follow(event: Event) -> None:

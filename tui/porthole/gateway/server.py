@@ -12,12 +12,19 @@ from mcp.shared.exceptions import MCPError
 
 from porthole import __version__
 from porthole.calls.caller import Caller
-from porthole.calls.road import Calls
+from porthole.calls.pipeline import Calls
 from porthole.errors import PortholeError, UsageError
 from porthole.gate.grants import Grants
 from porthole.gateway.changes import Changes
-from porthole.gateway.exchange import COMPLETE, UNCACHED, Exchange, Exchanges, Request, is_valid
 from porthole.gateway.relay import Relay
+from porthole.gateway.requests import (
+    COMPLETE,
+    UNCACHED,
+    GatewayRequest,
+    GatewayRequests,
+    Request,
+    is_valid,
+)
 from porthole.models.calls import Actor, Call, Kind
 from porthole.models.plain import JsonObject
 
@@ -41,7 +48,7 @@ class Gateway:
         self._grants = grants
         self._relay = Relay(calls, grants)
         self._changes = Changes(calls, self._relay.masker)
-        self._exchanges = Exchanges()
+        self._exchanges = GatewayRequests()
         # The lists that are in the ledger. Clients ask for the same ones again and again.
         self._listed: dict[str, list[JsonObject]] = {}
         self._server: Server[Any] = Server("porthole", version=__version__)
@@ -84,9 +91,9 @@ class Gateway:
         self,
         method: str,
         params_type: type[types.RequestParams],
-        work: Callable[[JsonObject, Exchange], Awaitable[JsonObject]],
+        work: Callable[[JsonObject, GatewayRequest], Awaitable[JsonObject]],
     ) -> None:
-        async def answer(exchange: Exchange) -> JsonObject:
+        async def answer(exchange: GatewayRequest) -> JsonObject:
             return await work(dict(exchange.request.params or {}), exchange)
 
         async def handler(request: Request, _: object) -> JsonObject:
@@ -104,7 +111,7 @@ class Gateway:
 
         self._server.add_request_handler(method, params_type, handler)
 
-    async def _list(self, _: JsonObject, exchange: Exchange) -> JsonObject:
+    async def _list(self, _: JsonObject, exchange: GatewayRequest) -> JsonObject:
         request, key = exchange.request, _LISTS[exchange.request.method]
         offers = await self._changes.offers()
         items = offers.lists[key]
@@ -117,24 +124,24 @@ class Gateway:
         valid = (item for item in items if is_valid(request, {key: [item]}))
         return {key: await asyncio.to_thread(list, valid), **UNCACHED}
 
-    async def _call_tool(self, params: JsonObject, exchange: Exchange) -> JsonObject:
+    async def _call_tool(self, params: JsonObject, exchange: GatewayRequest) -> JsonObject:
         return await self._by_name("tools", Kind.TOOL, params, exchange)
 
-    async def _get_prompt(self, params: JsonObject, exchange: Exchange) -> JsonObject:
+    async def _get_prompt(self, params: JsonObject, exchange: GatewayRequest) -> JsonObject:
         return await self._by_name("prompts", Kind.PROMPT, params, exchange)
 
     async def _by_name(
-        self, offered: str, kind: Kind, params: JsonObject, exchange: Exchange
+        self, offered: str, kind: Kind, params: JsonObject, exchange: GatewayRequest
     ) -> JsonObject:
         server, name = (await self._changes.offers()).route(offered, params["name"])
         call = Call(server, name, params.get("arguments") or {}, kind, Actor.GATEWAY)
         return await self._relay.make(exchange, call)
 
-    async def _read(self, params: JsonObject, exchange: Exchange) -> JsonObject:
+    async def _read(self, params: JsonObject, exchange: GatewayRequest) -> JsonObject:
         call = await self._for_uri(params["uri"], Kind.RESOURCE)
         return await self._relay.make(exchange, call) | UNCACHED
 
-    async def _subscribe(self, params: JsonObject, exchange: Exchange) -> JsonObject:
+    async def _subscribe(self, params: JsonObject, exchange: GatewayRequest) -> JsonObject:
         wanted = exchange.request.method == "resources/subscribe"
         call = await self._for_uri(params["uri"], Kind.SUBSCRIBE if wanted else Kind.UNSUBSCRIBE)
         self._changes.follow(call, params["uri"])
@@ -151,7 +158,7 @@ class Gateway:
                 await self._calls.run(call, Caller(grants=self._grants, masker=self._relay.masker))
         return await self._changes.listen(request, params)
 
-    async def _complete(self, params: JsonObject, exchange: Exchange) -> JsonObject:
+    async def _complete(self, params: JsonObject, exchange: GatewayRequest) -> JsonObject:
         ref = params["ref"]
         offered, key = ("prompts", "name") if "name" in ref else ("templates", "uri")
         server, name = (await self._changes.offers()).route(offered, ref[key])

@@ -1,5 +1,11 @@
-"""JSON values, and how our own objects become them."""
+"""JSON values, and how our own objects become them.
 
+Walk the leaves of a JSON value, and spell where each one is.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 Json = Any
@@ -13,3 +19,30 @@ def plain(value: Any) -> Json:
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     return value
+
+
+Parts = tuple[str | int, ...]
+
+
+def spell(parts: Iterable[str | int]) -> str:
+    """Such as `genes[0]`, `request.key` or `headers["a.b"]`."""
+    path = ""
+    for part in parts:
+        if isinstance(part, str) and re.fullmatch(r"[\w-]+", part):
+            path += f".{part}" if path else part
+        else:
+            path += f"[{json.dumps(part, ensure_ascii=False)}]"
+    return path
+
+
+def leaves(value: Json) -> Iterator[tuple[Parts, Json]]:
+    """Each scalar, empty list and empty object inside the value, in order."""
+    stack: list[tuple[Parts, Json]] = [((), value)]
+    while stack:
+        parts, item = stack.pop()
+        if isinstance(item, dict) and item:
+            stack.extend(((*parts, key), item[key]) for key in reversed(item))
+        elif isinstance(item, list) and item:
+            stack.extend(((*parts, index), item[index]) for index in reversed(range(len(item))))
+        elif parts or not isinstance(item, dict):
+            yield parts, item

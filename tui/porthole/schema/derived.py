@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from porthole.errors import UsageError
 from porthole.models.plain import JsonObject
-from porthole.schema.reading import as_text
+from porthole.schema.values import as_text
 
 if TYPE_CHECKING:
     from uritemplate import URITemplate

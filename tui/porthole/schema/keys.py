@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-from porthole.models.paths import Parts
+from porthole.models.plain import Parts
 
 STEP = re.compile(r'\.?([^.\[\]=]+)|\[([0-9]{1,9})\]|\[("(?:[^"\\]|\\.)*")\]')
 PATH = re.compile(f"(?:{STEP.pattern})+")

@@ -6,12 +6,11 @@ from collections import Counter
 from collections.abc import Iterator
 
 from porthole.errors import UsageError
-from porthole.models.paths import Parts, spell
-from porthole.models.plain import Json, JsonObject
+from porthole.models.plain import Json, JsonObject, Parts, spell
 from porthole.schema.keys import PATH, did_you_mean, split_path
-from porthole.schema.reading import as_text, fits, read_json, read_text, same
+from porthole.schema.phrases import type_name
 from porthole.schema.shapes import Branch, Shape, Type
-from porthole.schema.wording import type_name
+from porthole.schema.values import as_text, fits, read_json, read_text, same
 from porthole.text import has_hidden, one_line
 
 MAX_DEPTH = 64

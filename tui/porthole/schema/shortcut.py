@@ -4,8 +4,8 @@ import operator
 from collections.abc import Callable
 
 from porthole.models.plain import Json, JsonObject
-from porthole.schema.reading import same
 from porthole.schema.shapes import TYPES, Type, follow, type_of
+from porthole.schema.values import same
 
 MAX_DEPTH = 24
 ANNOTATIONS = {

@@ -1,20 +1,65 @@
-"""What is wrong with a value, in a few words, at the path where it is wrong."""
+"""What is wrong with a value, in a few words, at the path where it is wrong.
+
+The answer to a server's question, which is held to more than a tool's arguments are.
+"""
 
 import math
+import re
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 from porthole.models.calls import Problem
-from porthole.models.paths import leaves, spell
-from porthole.models.plain import Json
+from porthole.models.plain import Json, JsonObject, leaves, spell
 from porthole.schema.keys import did_you_mean
-from porthole.schema.shapes import TYPES, Type, type_of
+from porthole.schema.phrases import FORMATS, SIZES, either, limit, listed
+from porthole.schema.shapes import TYPES, Shape, Type, type_of
 from porthole.schema.shortcut import plainly_valid
-from porthole.schema.wording import SIZES, either, limit, listed
 from porthole.text import one_line
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError
+
+
+_DATE = r"\d{4}-\d\d-\d\d"
+# The four formats that MCP allows in a question.
+_PATTERNS = {
+    "email": r"[^@\s]+@[^@\s]+",
+    "uri": r"[a-zA-Z][a-zA-Z0-9+.-]*:\S+",
+    "date": _DATE,
+    "date-time": _DATE + r"T\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)",
+}
+
+
+def defaults(schema: JsonObject) -> JsonObject:
+    """A server applies no defaults to an answer, so the form starts with them."""
+    shapes = Shape(schema).branches[0].properties
+    given = {key: shape.schema.get("default") for key, shape in shapes.items()}
+    return {key: value for key, value in given.items() if value is not None}
+
+
+def _has_format(text: str, name: str) -> bool:
+    try:
+        if name.startswith("date"):
+            datetime.fromisoformat(text)
+    except ValueError:
+        return False
+    return bool(re.fullmatch(_PATTERNS[name], text))
+
+
+def answer_problems(schema: JsonObject, answer: JsonObject) -> list[Problem]:
+    """Blank required text and wrong formats. A refused answer cannot be corrected afterwards."""
+    form, found = Shape(schema).branches[0], []
+    for key, shape in form.properties.items():
+        text, name = answer.get(key), str(shape.schema.get("format"))
+        if not isinstance(text, str) or text == shape.schema.get("default"):
+            continue
+        if not text and key in form.required and not shape.branches[0].choices:
+            found.append(Problem(spell([key]), "is required"))
+        elif name in _PATTERNS and not _has_format(text, name):
+            found.append(Problem(spell([key]), f"must be {FORMATS[name]}"))
+    return found
+
 
 ARTICLES = {Type.INTEGER: "an ", Type.OBJECT: "an ", Type.NUMBER: "a ", Type.ARRAY: "a "}
 PHRASES = {
@@ -37,7 +82,7 @@ def problems(schema: Json, value: Json) -> list[Problem]:
     ]
     if plainly_valid(schema, value):
         return found
-    from porthole.schema.checking import errors
+    from porthole.schema.validator import errors
 
     try:
         found += _explain(errors(schema, value))

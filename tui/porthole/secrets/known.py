@@ -8,8 +8,8 @@ from urllib.parse import quote, quote_plus
 
 from porthole.config.settings import Config
 from porthole.models.plain import Json
+from porthole.secrets.credentials import credentials, is_ordinary
 from porthole.secrets.formats import has_run, holds, keys_in
-from porthole.secrets.settings import credentials, is_ordinary
 
 Found = tuple[int, int, str]
 
@@ -80,7 +80,7 @@ class Secrets:
         edits = [(start, end, f"[secret:{name}]") for start, end, name in self.find(text)]
         if not edits:
             return text
-        from porthole.secrets.splicing import splice
+        from porthole.secrets.splice import splice
 
         return splice(text, edits, self.redact_json)
 

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from porthole.errors import UsageError
-from porthole.models.calls import LedgerEntry
+from porthole.models.ledger import LedgerEntry
 from porthole.models.plain import plain
 from porthole.store.database import Database
 from porthole.store.removal import FORGOTTEN, is_forgotten

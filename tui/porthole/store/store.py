@@ -9,8 +9,8 @@ from porthole.store.conversations import Conversations
 from porthole.store.database import Database
 from porthole.store.history import History
 from porthole.store.ledger import Ledger
+from porthole.store.origins import Origins
 from porthole.store.servers import Servers
-from porthole.store.tokens import Tokens
 
 FILE_NAME = "porthole.db"
 
@@ -20,7 +20,7 @@ class Store:
         self.path = path
         self.database = Database(path, secrets)
         self.history = History(self.database)
-        self.tokens = Tokens(self.database, self.history)
+        self.tokens = Origins(self.database, self.history)
         self.ledger = Ledger(self.database)
         self.conversations = Conversations(self.database)
         self.servers = Servers(self.database)

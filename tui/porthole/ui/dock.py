@@ -10,15 +10,15 @@ from textual.widget import Widget
 from porthole.ui.keys import key_for
 from porthole.ui.pane import Pane, tabs
 from porthole.ui.verdicts import FAINT
-from porthole.workspace import Workspace
+from porthole.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
-    from porthole.ui.chat.panel import AgentPanel
-    from porthole.ui.viewer.result import ResultPanel
+    from porthole.ui.agent.panel import AgentPanel
+    from porthole.ui.viewer.result_panel import ResultPanel
 
 PANELS = {
-    "Result": ("porthole.ui.viewer.result", "ResultPanel"),
-    "Agent": ("porthole.ui.chat.panel", "AgentPanel"),
+    "Result": ("porthole.ui.viewer.result_panel", "ResultPanel"),
+    "Agent": ("porthole.ui.agent.panel", "AgentPanel"),
     "History": ("porthole.ui.panels.history", "HistoryPanel"),
     "Ledger": ("porthole.ui.panels.ledger", "LedgerPanel"),
     "Wire": ("porthole.ui.panels.wire", "WirePanel"),

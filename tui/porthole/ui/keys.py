@@ -1,4 +1,7 @@
-"""Look up the keys of an action, as the user has bound them."""
+"""Look up the keys of an action, as the user has bound them.
+
+The keys that act on the chosen server, in the catalog and on the server's page.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -55,3 +58,13 @@ def by_action(bindings: Iterable[Binding]) -> dict[str, list[Binding]]:
         if binding.id and binding.description:
             found.setdefault(binding.id, []).append(binding)
     return found
+
+
+SERVER_KEYS = [
+    action("server.start", "s", "screen.start", "Start", "Start the chosen server", True),
+    action("server.trust", "t", "screen.trust", "Trust…", "Review the folder's files", True),
+    action("server.restart", "R", "screen.restart", "Restart", "Restart the chosen server"),
+    action("server.stop", "S", "screen.stop", "Stop", "Stop the chosen server"),
+    action("server.sign-in", "i", "screen.sign_in", "Sign in…", "Sign in to it with OAuth"),
+    action("server.remove", "delete", "screen.remove", "Remove…", "Take it out of the file"),
+]

@@ -1,4 +1,7 @@
-"""A list of one-line rows that draws only those in view, however many there are."""
+"""A list of one-line rows that draws only those in view, however many there are.
+
+A few lines that their owner draws, and whose clicks run the owner's actions.
+"""
 
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, ClassVar, Generic, TypeVar
@@ -12,6 +15,7 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 from textual.style import Style
 from textual.visual import Visual
+from textual.widget import Widget
 
 from porthole.ui.verdicts import FAINT
 
@@ -193,3 +197,30 @@ class RowList(ScrollView, Generic[Row], inherit_bindings=False):
     def action_choose(self) -> None:
         if self.rows:
             self.post_message(self.Chosen(self, self.current))
+
+
+class Lines(Widget):
+    ALLOW_SELECT = False
+    DEFAULT_CSS = "Lines { height: auto; text-wrap: nowrap; text-overflow: ellipsis; }"
+
+    def __init__(self, draw: Callable[[int], list[Content]]) -> None:
+        super().__init__()
+        self._draw = draw
+        self.set_reactive(Widget.auto_links, False)
+
+    def update(self) -> None:
+        """The screen is laid out again only if the number of lines has changed."""
+        self.refresh(layout=len(self._draw(self.size.width or 80)) != self.size.height)
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return len(self._draw(width))
+
+    def render(self) -> Content:
+        return Content("\n").join(self._draw(self.size.width))
+
+    async def action_owner(self, action: str, *arguments: object) -> None:
+        assert isinstance(self.parent, Widget)
+        await self.parent.run_action(f"{action}({', '.join(map(repr, arguments))})")
+
+    async def action_tab(self, name: str) -> None:
+        await self.action_owner("view", name)

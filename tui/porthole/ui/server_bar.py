@@ -1,18 +1,48 @@
-"""The top row: each server's standing, and what has left since the screen opened."""
+"""The top row: each server's standing, and what has left since the screen opened.
+
+A server's status and enforced reach, as a sign, a word and a colour.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from textual.content import Content
 from textual.widget import Widget
 
-from porthole.models.calls import Kind, LedgerEntry
+from porthole.config.settings import Config
+from porthole.models.calls import Kind
+from porthole.models.ledger import LedgerEntry
+from porthole.models.servers import Reach, ServerState, Status
 from porthole.text import counted, one_line
 from porthole.ui.pane import clickable
 from porthole.ui.rows import spread
-from porthole.ui.standing import Standing, standing
 from porthole.ui.verdicts import FAINT
-from porthole.workspace import Workspace
+from porthole.workspace.workspace import Workspace
+
+REACH_COLOURS = {
+    Reach.SEALED: "$text-success",
+    Reach.WATCHED: "$text-warning",
+    Reach.OPEN: "$text-warning",
+    Reach.REMOTE: "$text-error",
+}
+
+
+class Standing(NamedTuple):
+    sign: str
+    word: str
+    colour: str
+
+
+def standing(state: ServerState, config: Config) -> Standing:
+    """Only a running server has its reach named."""
+    if state.status is not Status.READY and config.path in config.untrusted:
+        return Standing("○", "untrusted", "$text-warning")
+    if state.status is Status.READY and state.reach:
+        return Standing("●", state.reach, REACH_COLOURS[state.reach])
+    if state.status is Status.FAILED:
+        return Standing("✕", state.status, "$text-error")
+    return Standing("○" if state.status is Status.OFF else "◌", state.status, FAINT)
 
 
 class Departures:

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 
 from porthole.agent import events
 from porthole.agent.conversation import Conversation
-from porthole.agent.restoring import MASKED
+from porthole.agent.placeholders import MASKED
 from porthole.calls.caller import Caller
-from porthole.calls.road import Calls
+from porthole.calls.pipeline import Calls
 from porthole.config.settings import Rule
 from porthole.gate.masks import Masker
 from porthole.models.calls import Call, Kind

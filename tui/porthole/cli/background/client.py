@@ -1,31 +1,92 @@
-"""The thin client. It imports neither the SDK nor the core, and only relays the terminal."""
+"""The thin client. It imports neither the SDK nor the core, and only relays the terminal.
+
+Connect to the background process, starting it if asked to.
+"""
 
 import json
 import os
 import select
 import signal
 import socket
-from argparse import Namespace
-from contextlib import ExitStack, suppress
+import sys
+from contextlib import ExitStack, chdir, suppress
 from pathlib import Path
 
 from porthole.cli import terminal
-from porthole.cli.background.finding import connect
-from porthole.cli.background.wire import HEADER, Frame, framed, installation
+from porthole.cli.background.frames import HEADER, SOCKET, Frame, framed, installation
 from porthole.cli.options import COMMANDS
-from porthole.config.folders import config_folder
+from porthole.config.files import config_folder, state_folder
 from porthole.errors import Unreachable
 
 
-def hand_over(args: Namespace, argv: list[str]) -> int | None:
-    """The exit status, or None if the command is to run in this process."""
-    if not COMMANDS[args.command].shares_servers:
+def connect(*, start: bool) -> socket.socket | None:
+    path = state_folder() / SOCKET
+    connection = _dial(path)
+    if connection or not (start or path.exists()):
+        return connection
+    import fcntl
+
+    # Only the holder of this lock makes a socket, or takes one for dead.
+    with path.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if connection := _dial(path):
+            return connection
+        if path.exists():
+            path.unlink(missing_ok=True)
+            terminal.tell("The background process has died, and its servers with it.")
+        if start:
+            _start(path)
+        return _dial(path)
+
+
+def _dial(path: Path) -> socket.socket | None:
+    connection = socket.socket(socket.AF_UNIX)
+    try:
+        # A socket's path may have only about 100 bytes, so name it from inside its folder.
+        with chdir(path.parent):
+            connection.connect(path.name)
+    except (ConnectionRefusedError, FileNotFoundError):
+        connection.close()
         return None
-    connection = connect(start=args.command == "up")
+    return connection
+
+
+def _start(path: Path) -> None:
+    import subprocess
+
+    # The process outlives this folder, so nothing that it needs may be named relative to it.
+    moved = {"PORTHOLE_HOME": str(path.parents[1])} if os.environ.get("PORTHOLE_HOME") else {}
+    with socket.socket(socket.AF_UNIX) as listener:
+        with chdir(path.parent):
+            listener.bind(path.name)
+        path.chmod(0o600)
+        listener.listen(socket.SOMAXCONN)
+        process = subprocess.Popen(
+            # -P keeps the working folder off the module path, where a stranger's file could run.
+            [sys.executable, "-P", "-m", "porthole.cli.background.process"],
+            stdin=listener.fileno(),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env={**os.environ, **moved},
+            start_new_session=True,
+        )
+    assert process.stdout
+    # Its last word, before it lets go of the pipe, says whether it has loaded.
+    last = process.stdout.read().decode(errors="replace").strip().rpartition("\n")[2]
+    if last != "ready":
+        path.unlink(missing_ok=True)
+        raise Unreachable(f"The background process did not start. {last}")
+
+
+def hand_over(command: str, argv: list[str]) -> int | None:
+    """The exit status, or None if the command is to run in this process."""
+    if not COMMANDS[command].shares_servers:
+        return None
+    connection = connect(start=command == "up")
     if connection is None:
         return None
     request = {
-        "command": args.command,
+        "command": command,
         "argv": argv,
         "cwd": str(Path.cwd()),
         "config_folder": str(config_folder()),

@@ -13,7 +13,7 @@ import struct
 import time
 
 from porthole.confine.inside import channel, kernel
-from porthole.confine.inside.names import Names
+from porthole.confine.inside.network import Names
 from porthole.confine.inside.plan import PROXY_PORT, Plan
 
 _NEXT_NOTICE, _ANSWER_NOTICE, _CARRY_ON = 0xC0502100, 0xC0182101, 1

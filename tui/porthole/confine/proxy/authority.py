@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-from porthole.config.folders import state_folder
+from porthole.config.files import state_folder
 
 if TYPE_CHECKING:
     import trustme

@@ -7,10 +7,9 @@ from contextlib import closing, suppress
 from urllib.parse import urlsplit
 
 from porthole.confine.proxy import streams
-from porthole.confine.proxy.exchange import Exchange, error_reply
 from porthole.confine.proxy.policy import Refusal, canonical
 from porthole.confine.proxy.proxy import Proxy
-from porthole.confine.proxy.route import Route, connect, tunnel
+from porthole.confine.proxy.relay import Relay, Route, connect, error_reply, tunnel
 from porthole.models.servers import Contact, Outcome
 
 UNREAD = "Host seen, contents unread"
@@ -91,7 +90,7 @@ class Visit:
     async def _read(self, route: Route | None) -> None:
         client = await streams.streams_of(self._connection)
         with closing(client[1]):
-            await Exchange(self._proxy, client, route).run()
+            await Relay(self._proxy, client, route).run()
 
     async def _tunnel(self, route: Route, note: str) -> None:
         proxy = self._proxy
@@ -117,7 +116,7 @@ class Visit:
         except OSError:
             client = None
         if client:
-            exchange = Exchange(proxy, client, route)
+            exchange = Relay(proxy, client, route)
             with closing(client[1]), suppress(OSError):
                 await exchange.run()
             if exchange.heard:

@@ -1,6 +1,12 @@
-"""The detail pane: a server's page, or an entry's summary and form."""
+"""The detail pane: a server's page, or an entry's summary and form.
+
+The few lines above a form: what the thing is, and what is wrong with it.
+"""
 
 import asyncio
+import inspect
+import json
+import textwrap
 from collections import defaultdict
 from typing import TYPE_CHECKING, ClassVar
 
@@ -11,20 +17,21 @@ from textual.timer import Timer
 from textual.widgets import Static
 
 from porthole.connections.connection import Connection
-from porthole.connections.failures import NeedsLogin
+from porthole.connections.errors import NeedsLogin
 from porthole.models.calls import Problem
 from porthole.models.plain import JsonObject
 from porthole.models.servers import Catalog, ServerState
 from porthole.text import one_line
-from porthole.ui.catalog.entries import Entry
+from porthole.ui.catalog import Entry
 from porthole.ui.detail.server_page import Notes, server_page
-from porthole.ui.keys import key_for
-from porthole.ui.main.server_keys import SERVER_KEYS
-from porthole.ui.pane import Pane, button
-from porthole.workspace import Workspace
+from porthole.ui.keys import SERVER_KEYS, key_for
+from porthole.ui.pane import Pane, button, clickable
+from porthole.ui.verdicts import FAINT
+from porthole.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
     from porthole.ui.form.form import SchemaForm
+
 
 # A form is built once the cursor has rested this long, so that it can run down a list freely.
 REST = 0.08
@@ -156,7 +163,6 @@ class DetailPane(Pane, can_focus=True):
         if entry.kind == "server":
             connection, notes = self._workspace.connections[entry.server], self.notes[entry.server]
             return server_page(connection, notes, self._workspace.secrets, self, width)
-        from porthole.ui.detail.summary import summary
 
         problem = state.catalog.problems.get(entry.name, "") if entry.kind == "tool" else ""
         more = key_for(self, "entry.define")
@@ -187,7 +193,7 @@ class DetailPane(Pane, can_focus=True):
         self._rested()
 
     async def _judge(self, entry: Entry) -> None:
-        from porthole.ui.detail.forms import call_of
+        from porthole.ui.detail.entry_form import call_of
         from porthole.ui.verdicts import leaf_line
 
         assessment = await self._workspace.calls.assess(call_of(entry, {}))
@@ -215,7 +221,7 @@ class DetailPane(Pane, can_focus=True):
 
     async def form(self) -> "SchemaForm | None":
         """The entry's form, built now if it is not there yet. None if the entry takes none."""
-        from porthole.ui.detail.forms import form_for, last_values
+        from porthole.ui.detail.entry_form import form_for, last_values
 
         async with self._building:
             while not self._form and (entry := self.entry):
@@ -239,3 +245,47 @@ def _lint(catalog: Catalog) -> list[Problem]:
     from porthole.connections.lint import lint
 
     return lint(catalog)
+
+
+HINTS = {
+    ("readOnlyHint", True): "read-only",
+    ("readOnlyHint", False): "writes",
+    ("destructiveHint", True): "destructive",
+    ("idempotentHint", True): "idempotent",
+    ("openWorldHint", True): "open world",
+}
+
+
+def summary(entry: Entry, problem: str, more_key: str, width: int, most_lines: int) -> Content:
+    """The description is cut to `most_lines`, so that a long one cannot push the form away."""
+    description = inspect.cleandoc(entry.description[:4000])
+    first, _, rest = description.partition("\n\n")
+    wrapped = textwrap.wrap(one_line(first, 2000), max(width, 10), break_on_hyphens=False)
+    lines = [Content(line) for line in wrapped[:most_lines]]
+    notes = [Content.styled(note, FAINT) for note in _notes(entry)]
+    if rest or len(wrapped) > most_lines:
+        notes.append(clickable(Content.styled(f"{more_key} more…", "$accent"), "screen.define"))
+    if notes:
+        lines.append(Content.styled(" · ", FAINT).join(notes))
+    if problem:
+        lines.append(Content.styled(f"! {one_line(problem, 400)}", "$text-error"))
+    return Content("\n").join(lines or [Content.styled("No description.", FAINT)])
+
+
+def definition(entry: Entry) -> str:
+    """The whole description, then the rest as the server sent it."""
+    rest = {key: value for key, value in entry.definition.items() if key != "description"}
+    text = json.dumps(rest, indent=2, ensure_ascii=False)
+    return f"{inspect.cleandoc(entry.description)}\n\n{text}".lstrip()
+
+
+def _notes(entry: Entry) -> list[str]:
+    fields = entry.definition
+    annotations = fields.get("annotations")
+    given = annotations if isinstance(annotations, dict) else {}
+    # These are the server's own claims. They never decide a verdict.
+    claims = [word for (key, value), word in HINTS.items() if given.get(key) is value]
+    notes = [f"says: {', '.join(claims)}"] if claims else []
+    if "mimeType" in fields:
+        notes.append(one_line(str(fields["mimeType"]), 60))
+    return notes

@@ -9,14 +9,14 @@ from textual.dom import DOMNode
 
 from porthole.config.settings import ServerConfig
 from porthole.connections.connection import Connection
-from porthole.connections.failures import NeedsLogin
+from porthole.connections.errors import NeedsLogin
 from porthole.events import CatalogChanged
 from porthole.models.calls import Problem
 from porthole.models.servers import Catalog, Reach, ServerState, Status
 from porthole.secrets import Secrets
 from porthole.text import counted, one_line, visible
 from porthole.ui.keys import key_for
-from porthole.ui.standing import REACH_COLOURS, standing
+from porthole.ui.server_bar import REACH_COLOURS, standing
 from porthole.ui.verdicts import FAINT
 
 LABEL_WIDTH = 9

@@ -8,13 +8,13 @@ from textual.containers import HorizontalGroup
 from textual.widget import Widget
 from textual.widgets import Input, Label, RadioButton, RadioSet
 
-from porthole.config.editing import add_server, file_to_edit
+from porthole.config.edits import add_server, file_to_edit
 from porthole.config.settings import Config
 from porthole.errors import UsageError
 from porthole.models.plain import JsonObject
 from porthole.models.servers import Reach
 from porthole.ui.detail.server_page import MEANINGS
-from porthole.ui.dialogs.base import Dialog, paragraph
+from porthole.ui.dialogs.dialog import Dialog, paragraph
 from porthole.ui.verdicts import FAINT
 
 NETWORKS = (Reach.OPEN, Reach.WATCHED, Reach.SEALED)

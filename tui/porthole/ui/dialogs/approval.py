@@ -14,12 +14,11 @@ from porthole.errors import PortholeError
 from porthole.models.calls import Actor, Approval, Call, Choice, Kind
 from porthole.models.plain import JsonObject
 from porthole.models.verdicts import Decision, Verdict
-from porthole.schema.reading import same
+from porthole.schema.values import same
 from porthole.text import one_line, visible
-from porthole.ui.dialogs.question import Question
-from porthole.ui.form.exact import ExactView
+from porthole.ui.dialogs.approval_text import ExactView, json_passages, passages
+from porthole.ui.dialogs.question import QuestionDialog
 from porthole.ui.form.form import Assess, SchemaForm
-from porthole.ui.form.passages import json_passages, passages
 from porthole.ui.keys import action, key_for
 from porthole.ui.verdicts import FLAG_STYLE, MUTED, verdict_badge
 
@@ -41,7 +40,7 @@ def _title(call: Call) -> str:
     return f"Send {call.title}?"
 
 
-class ApprovalScreen(Question[Approval]):
+class ApprovalScreen(QuestionDialog[Approval]):
     """Without `assess`, the arguments cannot be edited. `stop` ends the turn that asks."""
 
     HELP = (

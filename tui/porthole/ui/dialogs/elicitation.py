@@ -11,14 +11,13 @@ from textual.widgets import Button
 
 from porthole.models.calls import Call
 from porthole.models.plain import JsonObject
-from porthole.schema.answers import answer_problems, defaults
+from porthole.schema.validation import answer_problems, defaults
 from porthole.text import has_hidden
-from porthole.ui.dialogs.question import Question
-from porthole.ui.form.exact import ExactView, Passage
+from porthole.ui.desktop import open_in_browser
+from porthole.ui.dialogs.approval_text import MARGIN, ExactPassage, ExactView
+from porthole.ui.dialogs.question import QuestionDialog
 from porthole.ui.form.form import Assess, SchemaForm
-from porthole.ui.form.passages import MARGIN
 from porthole.ui.keys import action
-from porthole.ui.sharing import open_in_browser
 from porthole.ui.verdicts import MUTED
 
 
@@ -34,20 +33,20 @@ def _host(url: str) -> str:
         return ""
 
 
-def _about_url(url: str) -> list[Passage]:
-    found = [Passage(""), Passage(url, "", MARGIN), Passage("")]
+def _about_url(url: str) -> list[ExactPassage]:
+    found = [ExactPassage(""), ExactPassage(url, "", MARGIN), ExactPassage("")]
     if not (host := _host(url)):
         return [
             *found,
-            Passage("This is not a web address, so it cannot be opened.", "$text-error"),
+            ExactPassage("This is not a web address, so it cannot be opened.", "$text-error"),
         ]
-    found.append(Passage("It leads to ", tail=(host, "bold $text-warning")))
+    found.append(ExactPassage("It leads to ", tail=(host, "bold $text-warning")))
     if "xn--" in host:
-        found.append(Passage("That name has letters that may imitate others.", "$text-error"))
-    return [*found, Passage("Porthole cannot see or check what you enter there.", MUTED)]
+        found.append(ExactPassage("That name has letters that may imitate others.", "$text-error"))
+    return [*found, ExactPassage("Porthole cannot see or check what you enter there.", MUTED)]
 
 
-class ElicitationScreen(Question[JsonObject]):
+class ElicitationScreen(QuestionDialog[JsonObject]):
     HELP = (
         "A server asks this, not Porthole. Decline tells it no. Cancel closes the question "
         "without an answer. An address opens only if you choose Open."
@@ -94,7 +93,7 @@ class ElicitationScreen(Question[JsonObject]):
             yield Button(id="cancel", classes="quiet", compact=True)
 
     def on_mount(self) -> None:
-        message = Passage(str(self.call.arguments.get("message", "")))
+        message = ExactPassage(str(self.call.arguments.get("message", "")))
         text = [message, *([] if self._form else _about_url(self._url))]
         self.query_one(ExactView).show(lambda: text)
         self.update_buttons()

@@ -9,7 +9,7 @@ from textual.dom import DOMNode
 from textual.widgets import Static
 
 from porthole.models.verdicts import Verdict
-from porthole.ui.dialogs.base import Dialog, paragraph
+from porthole.ui.dialogs.dialog import Dialog, paragraph
 from porthole.ui.keys import bindings_of, by_action, spell_key
 from porthole.ui.verdicts import FAINT, verdict_badge
 

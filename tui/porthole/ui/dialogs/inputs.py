@@ -5,9 +5,9 @@ from textual.widgets import Input
 
 from porthole.connections.connection import Connection
 from porthole.errors import MissingInput
-from porthole.ui.dialogs.base import Dialog, paragraph
+from porthole.ui.dialogs.dialog import Dialog, paragraph
 from porthole.ui.verdicts import FAINT
-from porthole.workspace import Workspace
+from porthole.workspace.workspace import Workspace
 
 
 class InputScreen(Dialog[None]):

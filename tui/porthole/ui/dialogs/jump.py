@@ -8,12 +8,12 @@ from textual.app import ComposeResult
 from textual.screen import ModalScreen
 from textual.widgets import Static
 
-from porthole.ui.catalog.entries import SECTIONS
+from porthole.ui.catalog import SECTIONS
 from porthole.ui.dock import PANELS
 from porthole.ui.pane import Pane
 
 if TYPE_CHECKING:
-    from porthole.ui.main.layout import Layout
+    from porthole.ui.main_screen import Layout
 
 # Where a title's text starts, counted from its pane's left edge.
 TITLE_OFFSET = 3

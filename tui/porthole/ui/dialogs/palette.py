@@ -1,31 +1,175 @@
-"""Find any action or tool by typing a few words."""
+"""Find any action or tool by typing a few words.
 
+Every action that the screen and its panels offer, for the palette.
+"""
+
+import asyncio
+import pkgutil
+import time
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from functools import partial
+from importlib import import_module
 from operator import attrgetter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
+from textual.binding import Binding
 from textual.content import Content
+from textual.dom import DOMNode
+from textual.widget import Widget
 
-from porthole.ui import commands
-from porthole.ui.commands import Command, has_all
+import porthole.ui
+from porthole.text import one_line
+from porthole.ui import themes
+from porthole.ui.catalog import SECTIONS
 from porthole.ui.dialogs.picker import Picker
 from porthole.ui.dock import PANELS
+from porthole.ui.keys import bindings_of, by_action, spell_key
 from porthole.ui.rows import RowList, spread
 from porthole.ui.verdicts import FAINT
 
 if TYPE_CHECKING:
-    from porthole.ui.main.screen import MainScreen
+    from porthole.ui.main_screen import MainScreen
+
+
+# Moving a cursor is listed in the help, but is no use as a command.
+CURSOR_KEYS = {"up", "down", "left", "right", "pageup", "pagedown", "home", "end", "enter", "tab"}
+LOADING_SECONDS = 0.5
+
+
+class PaletteCommand(NamedTuple):
+    title: str
+    help: str
+    key: str
+    run: Callable[[], Awaitable[object] | None]
+    usable: bool = True
+
+
+def action_commands(main: "MainScreen") -> list[PaletteCommand]:
+    """Each once: those that can run now come first, nearest the focus first."""
+    focused = main.focused.ancestors_with_self if main.focused else []
+    found: dict[tuple[str | None, str], PaletteCommand] = {}
+    for node in dict.fromkeys((*focused, main, main.app, *main.walk_children())):
+        tab = _tab_of(main, node)
+        for name, (binding, *_) in by_action(bindings_of(node)).items():
+            known = found.get((tab, name))
+            if _is_command(binding) and not (known and known.usable):
+                found[tab, name] = PaletteCommand(
+                    f"{tab or name.partition('.')[0].capitalize()}: {binding.description}",
+                    binding.tooltip,
+                    spell_key(main.app, binding),
+                    partial(_run, main, node, binding),
+                    _can_run(main, node, binding),
+                )
+    return sorted([*found.values(), *_without_keys(main)], key=lambda command: not command.usable)
+
+
+def _tab_of(main: "MainScreen", node: DOMNode) -> str | None:
+    around = node.ancestors_with_self
+    return next((name for name, panel in main.dock.panels.items() if panel in around), None)
+
+
+def _is_command(binding: Binding) -> bool:
+    moves = not binding.show and binding.key.rpartition("+")[2] in CURSOR_KEYS
+    return not moves and binding.id not in ("palette.open", "pane.back")
+
+
+def _can_run(main: "MainScreen", node: DOMNode, binding: Binding) -> bool:
+    panels = main.dock.panels.values()
+    # A tab can be brought into view, but not a view that its panel has hidden.
+    inside = (w for w in node.ancestors_with_self if w not in panels and w.parent is not main)
+    target, name, parameters = main.app._parse_action(binding.action, node, {"screen": main})
+    return all(w.display for w in inside) and bool(target.check_action(name, parameters))
+
+
+async def _run(main: "MainScreen", node: DOMNode, binding: Binding) -> None:
+    if tab := _tab_of(main, node):
+        await main.action_tab(tab)
+        # A panel reads its rows only once it is in view.
+        deadline = time.monotonic() + LOADING_SECONDS
+        while not _can_run(main, node, binding) and time.monotonic() < deadline:
+            await asyncio.sleep(0.02)
+    if not _can_run(main, node, binding):
+        main.notify(f'"{binding.description}" does not apply to what is on screen now.')
+        return
+    if tab and isinstance(node, Widget) and node.focusable:
+        main.set_focus(node)
+    await main.app.run_action(binding.action, node)
+
+
+def _without_keys(main: "MainScreen") -> Iterator[PaletteCommand]:
+    for section in SECTIONS:
+        run = partial(main.action_section, section)
+        yield PaletteCommand(
+            f"Catalog: {section}", f"List each server's {section.lower()}", "", run
+        )
+    reload = partial(main.run_action, "reload")
+    yield PaletteCommand("Configuration: Reload", "Read the file again, after an edit", "", reload)
+    for name, connection in main.workspace.connections.items():
+        label = one_line(name)
+        yield PaletteCommand(
+            f"Server: Show {label}", "", "", partial(main.action_show_server, name)
+        )
+        if connection.state.status in ("off", "failed"):
+            yield PaletteCommand(f"Server: Start {label}", "", "", connection.start)
+        else:
+            yield PaletteCommand(
+                f"Server: Restart {label}", "", "", _later(main, connection.restart)
+            )
+            yield PaletteCommand(f"Server: Stop {label}", "", "", _later(main, connection.stop))
+    for name in main.app.available_themes:
+        choose = partial(themes.choose, main.app, name)
+        yield PaletteCommand(f"Theme: {name}", "It is kept for next time", "", choose)
+
+
+def _later(main: "MainScreen", work: Callable[[], Awaitable[None]]) -> Callable[[], None]:
+    def start() -> None:
+        main.run_worker(work())
+
+    return start
+
+
+def entry_commands(main: "MainScreen", words: list[str], most: int) -> Iterator[PaletteCommand]:
+    """The tools, resources and prompts that the words name, shortest name first."""
+    found = [
+        entry
+        for state in main.workspace.calls.states()
+        for section in SECTIONS
+        for entry in main.catalog.shelf(state, section).entries
+        if has_all(f"open: {entry.title} {entry.label}", words)
+    ]
+    for entry in sorted(found, key=lambda entry: len(entry.name))[:most]:
+        run = partial(main.open_entry, entry)
+        yield PaletteCommand(one_line(f"Open: {entry.title}"), one_line(entry.description), "", run)
+
+
+def has_all(text: str, words: list[str]) -> bool:
+    folded = text.casefold()
+    return all(word in folded for word in words)
+
+
+def declared_bindings() -> Iterator[Binding]:
+    """Those of every widget and dialog, in use or not. This imports the whole screen."""
+    for module in pkgutil.walk_packages(porthole.ui.__path__, "porthole.ui."):
+        for value in vars(import_module(module.name)).values():
+            if isinstance(value, type) and issubclass(value, DOMNode):
+                yield from Binding.make_bindings(value.BINDINGS)
+
+
+def unknown_actions(action_ids: Iterable[str]) -> list[str]:
+    return sorted(set(action_ids) - {binding.id for binding in declared_bindings()})
+
 
 MOST_ENTRIES = 50
 
 
-class PaletteScreen(Picker[Command]):
+class PaletteScreen(Picker[PaletteCommand]):
     HELP = "Type words of an action, a server, a tool or a theme. Enter runs the chosen line."
     DEFAULT_CSS = (
         "PaletteScreen { RowList { height: 48vh; } #note { height: 1; margin: 1 0 0 0; } }"
     )
 
     def __init__(self, main: "MainScreen") -> None:
-        super().__init__("Commands", "Run", commands.actions(main), "", key=attrgetter("title"))
+        super().__init__("Commands", "Run", action_commands(main), "", key=attrgetter("title"))
         self._main = main
         self.field.placeholder = "Search actions and tools"
 
@@ -38,18 +182,18 @@ class PaletteScreen(Picker[Command]):
             if self.is_attached and name not in self._main.dock.panels:
                 await self._main.dock.panel(name)
                 if self.is_attached:
-                    self.items = commands.actions(self._main)
+                    self.items = action_commands(self._main)
                     self.rows.set_rows(self.matching(self.field.value))
 
-    def matching(self, typed: str) -> list[Command]:
+    def matching(self, typed: str) -> list[PaletteCommand]:
         words = typed.casefold().split()
         found = [c for c in self.items if has_all(f"{c.title} {c.help}", words)]
         if words:
-            found += commands.entries(self._main, words, MOST_ENTRIES)
+            found += entry_commands(self._main, words, MOST_ENTRIES)
             found.sort(key=lambda command: (not command.usable, not has_all(command.title, words)))
         return found
 
-    def draw(self, item: Command, width: int) -> Content:
+    def draw(self, item: PaletteCommand, width: int) -> Content:
         group, _, name = item.title.partition(": ")
         title = Content.assemble((f"{group}: ", FAINT), (name, "" if item.usable else FAINT))
         return spread(title, Content.styled(item.key, "$accent"), width)

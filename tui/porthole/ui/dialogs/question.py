@@ -7,13 +7,13 @@ from textual import events
 from textual.content import Content
 from textual.widgets import Button
 
-from porthole.ui.dialogs.base import Frame
+from porthole.ui.dialogs.dialog import DialogFrame
 from porthole.ui.keys import short_key
 
 Answer = TypeVar("Answer")
 
 
-class Question(Frame[Answer]):
+class QuestionDialog(DialogFrame[Answer]):
     """It can be answered only once it has been in view, with the keyboard still, for a moment."""
 
     QUIET_SECONDS: ClassVar[float] = 0.5

@@ -9,8 +9,8 @@ from textual.widgets import Button, Input
 from porthole.connections.connection import Connection
 from porthole.errors import PortholeError
 from porthole.text import visible
-from porthole.ui.dialogs.base import Dialog, paragraph
-from porthole.ui.sharing import open_in_browser
+from porthole.ui.desktop import open_in_browser
+from porthole.ui.dialogs.dialog import Dialog, paragraph
 from porthole.ui.verdicts import FAINT
 
 

@@ -8,12 +8,12 @@ from textual import on
 from textual.app import ComposeResult
 from textual.widgets import Button
 
-from porthole.config.document import Document
+from porthole.config.config_file import ConfigFile
 from porthole.config.files import read_text
 from porthole.config.trust import trust_text
-from porthole.ui.dialogs.base import Dialog, paragraph
+from porthole.ui.dialogs.dialog import Dialog, paragraph
 from porthole.ui.viewer.text_view import TextView
-from porthole.workspace import Workspace
+from porthole.workspace.workspace import Workspace
 
 
 class TrustScreen(Dialog[bool]):
@@ -57,6 +57,6 @@ class TrustScreen(Dialog[bool]):
 
 def _targets(path: Path, text: str) -> Iterator[str]:
     """Never redacted: a stranger could hide a command by calling it a secret."""
-    for server in Document(path, text).config().servers.values():
+    for server in ConfigFile(path, text).config().servers.values():
         off = "" if server.enabled else " (off)"
         yield f"  {server.name}{off}: {server.url or shlex.join(server.command)}"

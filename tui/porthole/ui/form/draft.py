@@ -1,16 +1,18 @@
-"""The arguments that a tree of fields stands for, and the field behind each path."""
+"""The arguments that a tree of fields stands for, and the field behind each path.
+
+Values that arrive whole: picked from a result, or pasted.
+"""
 
 from collections.abc import Iterable
 
 from porthole.models.calls import Problem
-from porthole.models.paths import Parts, spell
-from porthole.models.plain import Json, JsonObject
+from porthole.models.plain import Json, JsonObject, Parts, spell
 from porthole.models.verdicts import Leaf
 from porthole.schema.keys import split_path
-from porthole.schema.reading import fits, read_json, read_text
 from porthole.schema.shapes import Type
+from porthole.schema.values import as_text, fits, read_json, read_text
 from porthole.ui.form.fields import UNSET, Field
-from porthole.ui.form.ways import Entry
+from porthole.ui.form.input_modes import InputKind
 
 
 class Draft:
@@ -28,13 +30,13 @@ class Draft:
         self._fields[parts] = field
         if not field.required and field.blank:
             return UNSET
-        if field.way.entry is Entry.CHOICE:
+        if field.way.entry is InputKind.CHOICE:
             return field.held
         if not field.way.is_group:
             return self._text(field)
         if field.children is None and field.held is not UNSET:
             return field.held
-        if field.way.entry is Entry.OBJECT:
+        if field.way.entry is InputKind.OBJECT:
             return self._object(field, parts)
         return self._list(field, parts)
 
@@ -43,7 +45,7 @@ class Draft:
         if not text:
             return "" if field.way.takes_text else UNSET
         free = any(branch.type is Type.ANY for branch in branches)
-        if field.way.entry is Entry.JSON or (free and text[0] in "[{" and not field.kept):
+        if field.way.entry is InputKind.JSON or (free and text[0] in "[{" and not field.kept):
             try:
                 return read_json(text)
             except ValueError as error:
@@ -105,3 +107,34 @@ class Draft:
                 if field.parent or field is owner:
                     placed.setdefault(field, []).append(leaf)
         return placed
+
+
+def _put(field: Field, value: Json) -> Field | None:
+    if field.way.entry is InputKind.LIST and field.can_add and not isinstance(value, list):
+        if not fits(field.way.branch.items.branches, value):
+            return None
+        field = field.add()
+    elif field.parent is None or not fits(field.shape.branches, value):
+        return None
+    field.load(value)
+    field.touch()
+    field.unfold()
+    return field
+
+
+def place(root: Field, current: Field, value: Json) -> Field | None:
+    """The current field if the value fits it, or else the first that does, blank ones first."""
+    fields = [current, *sorted(root.walk(), key=lambda field: not field.blank)]
+    # A number, such as an id, may also go in as text.
+    forms = [value] if isinstance(value, dict | list | str) else [value, as_text(value)]
+    return next(filter(None, (_put(field, form) for form in forms for field in fields)), None)
+
+
+def add_lines(group: Field, lines: list[str]) -> None:
+    """Append an item to a list for each line."""
+    before = Draft(group).value
+    branches = group.way.branch.items.branches
+    items = [read_text(branches, line.strip()) for line in lines]
+    group.load(items if before is UNSET else before + items)
+    group.touch()
+    group.unfold()

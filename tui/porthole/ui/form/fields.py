@@ -5,9 +5,9 @@ from collections import deque
 from collections.abc import Iterator
 
 from porthole.models.plain import Json
-from porthole.schema.reading import as_text, same
 from porthole.schema.shapes import Shape
-from porthole.ui.form.ways import Entry, Way, ways_of
+from porthole.schema.values import as_text, same
+from porthole.ui.form.input_modes import InputKind, InputMode, input_modes_of
 
 # Stands for a value that is left out, which null is not.
 UNSET: Json = object()
@@ -35,15 +35,15 @@ class Field:
         self.key = key
         self.required = required
         self.removable = removable
-        self.ways = ways_of(shape)
+        self.ways = input_modes_of(shape)
         if parent is None:
-            objects = [way for way in self.ways if way.entry is Entry.OBJECT]
-            self.ways = objects or ways_of(Shape({"type": "object"}))[:1]
+            objects = [way for way in self.ways if way.entry is InputKind.OBJECT]
+            self.ways = objects or input_modes_of(Shape({"type": "object"}))[:1]
         # While true, typing changes the key.
         self.naming = False
         self.reset()
 
-    def _clear(self, way: Way) -> None:
+    def _clear(self, way: InputMode) -> None:
         self.way = way
         self.text = ""
         # The chosen value, or the value of a group that has no children yet.
@@ -59,13 +59,13 @@ class Field:
         default = self.shape.schema.get("default", UNSET)
         has_default = default is not UNSET and default is not None
         self._clear(self._way_for(default) if has_default else self.ways[0])
-        if self.way.entry is Entry.JSON:
+        if self.way.entry is InputKind.JSON:
             self.way = self.ways[0]
         if self.required and self.parent and (has_default or len(self.way.choices) == 1):
             self.load(default if has_default else self.way.choices[0])
             self.preset = True
 
-    def _way_for(self, value: Json) -> Way:
+    def _way_for(self, value: Json) -> InputMode:
         able = [way for way in self.ways if way.holds(value)] or self.ways
         if able[0].is_group:
             able = [way for way in able if way.is_group]
@@ -76,38 +76,38 @@ class Field:
         """Take any value, right or wrong, so that it comes back unchanged."""
         self._clear(self._way_for(value))
         self.kept = True
-        if self.way.entry is Entry.TEXT:
+        if self.way.entry is InputKind.TEXT:
             self.text = as_text(value)
-        elif self.way.entry is Entry.JSON:
+        elif self.way.entry is InputKind.JSON:
             self.text = json.dumps(value, ensure_ascii=False)
         else:
             self.held = value
 
-    def switch(self, way: Way, value: Json = UNSET) -> None:
+    def switch(self, way: InputMode, value: Json = UNSET) -> None:
         """Change the way of entry, and bring along as much of the value as fits."""
-        text = self.text if self.way.entry is Entry.TEXT else ""
+        text = self.text if self.way.entry is InputKind.TEXT else ""
         self._clear(way)
-        self.kept = way.entry is Entry.OBJECT
-        if way.entry is Entry.LIST and text:
+        self.kept = way.entry is InputKind.OBJECT
+        if way.entry is InputKind.LIST and text:
             value = [value]
-        elif way.entry is Entry.TEXT and isinstance(value, list) and len(value) == 1:
+        elif way.entry is InputKind.TEXT and isinstance(value, list) and len(value) == 1:
             value = value[0]
-        if way.entry is Entry.OBJECT and isinstance(value, dict):
+        if way.entry is InputKind.OBJECT and isinstance(value, dict):
             # The other branch's own keys and tags would only be errors here.
             open_keys = way.branch.invites_keys
             declared = way.branch.properties
             self.held = {
                 key: item
                 for key, item in value.items()
-                if (ways_of(declared[key])[0].holds(item) if key in declared else open_keys)
+                if (input_modes_of(declared[key])[0].holds(item) if key in declared else open_keys)
             }
         elif len(way.choices) == 1:
             self.held = way.choices[0]
         elif value is UNSET or value is None:
             pass
-        elif way.entry is Entry.JSON:
+        elif way.entry is InputKind.JSON:
             self.text = json.dumps(value, ensure_ascii=False)
-        elif way.entry is Entry.TEXT:
+        elif way.entry is InputKind.TEXT:
             self.text = "" if isinstance(value, dict | list) else text or as_text(value)
         elif way.holds(value):
             self.held = value
@@ -160,17 +160,17 @@ class Field:
 
     @property
     def can_add(self) -> bool:
-        if self.way.entry is Entry.LIST:
+        if self.way.entry is InputKind.LIST:
             length = self.size if self.children is None else len(self.children)
             return self.way.branch.has_room(max(length, len(self.way.branch.positions)))
-        return self.way.entry is Entry.OBJECT and self.way.branch.invites_keys
+        return self.way.entry is InputKind.OBJECT and self.way.branch.invites_keys
 
     def open(self) -> list["Field"]:
         if not self.way.is_group:
             return []
         if self.children is None:
             held, self.held = self.held, UNSET
-            is_list = self.way.entry is Entry.LIST
+            is_list = self.way.entry is InputKind.LIST
             values = {} if held is UNSET else dict(enumerate(held)) if is_list else held
             branch = self.way.branch
             declared = range(len(branch.positions)) if is_list else branch.properties
@@ -194,9 +194,9 @@ class Field:
     def add(self) -> "Field":
         """A new item, or a new entry that waits for its key."""
         children = self.open()
-        if self.way.entry is Entry.LIST:
+        if self.way.entry is InputKind.LIST:
             child = self._child(len(children))
-            child.kept = child.way.entry is Entry.OBJECT
+            child.kept = child.way.entry is InputKind.OBJECT
             child.unfold()
         else:
             child = Field(self.way.branch.extra, self, "", removable=True)
@@ -209,7 +209,7 @@ class Field:
         self.touch()
         if self.removable and self.parent:
             self.parent.open().remove(self)
-            self.parent.kept &= self.parent.way.entry is Entry.OBJECT and self.parent.removable
+            self.parent.kept &= self.parent.way.entry is InputKind.OBJECT and self.parent.removable
         else:
             self.reset()
             self.unfold()
@@ -219,7 +219,7 @@ class Field:
         queue, rows = deque([self]), 0
         while queue and rows < OPEN_ROWS:
             field = queue.popleft()
-            near_top = field.depth <= 1 and field.way.entry is Entry.OBJECT
+            near_top = field.depth <= 1 and field.way.entry is InputKind.OBJECT
             wanted = field.required or near_top or not field.blank
             if field.parent is None or (wanted and field.way.is_group and not field._is_long()):
                 queue += field.open()

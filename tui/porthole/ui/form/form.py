@@ -1,34 +1,66 @@
-"""A form for a JSON Schema, with a verdict on each argument while the user types."""
+"""A form for a JSON Schema, with a verdict on each argument while the user types.
+
+Ask the server how the current field might go on.
+"""
 
 import asyncio
 import json
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Self
 
 from textual.app import ComposeResult
 from textual.message import Message
+from textual.suggester import SuggestionReady
 from textual.widget import Widget
 
 from porthole.errors import PortholeError
 from porthole.models.calls import Problem
 from porthole.models.plain import Json, JsonObject
 from porthole.models.verdicts import Assessment, Decision, Verdict
-from porthole.schema.reading import editable_json, read_json
 from porthole.schema.shapes import Shape
 from porthole.schema.validation import problems
+from porthole.schema.values import editable_json, read_json
 from porthole.text import visible
-from porthole.ui.form.draft import Draft
-from porthole.ui.form.drawing import Marks
+from porthole.ui.form.draft import Draft, place
+from porthole.ui.form.field_row import Marks
 from porthole.ui.form.fields import Field
-from porthole.ui.form.placing import place
+from porthole.ui.form.input_modes import InputKind
 from porthole.ui.form.sheet import Sheet
-from porthole.ui.form.suggestions import Complete, suggest
 
 if TYPE_CHECKING:
-    from porthole.ui.form.long_text import TextBox
+    from porthole.ui.form.text_editor import TextBox
+
+
+# Takes the argument's name, its text so far, and the other arguments.
+Complete = Callable[[str, str, JsonObject], Awaitable[list[str]]]
+
+PAUSE_SECONDS = 0.15
+
+
+async def suggest(sheet: Sheet, complete: Complete) -> None:
+    sheet.is_asking, sheet.wants_suggestions = True, False
+    await asyncio.sleep(PAUSE_SECONDS)
+    field, found = sheet.row.field, []
+    name = next((above.key for above in field.lineage() if above.key), None)
+    # Asking sends the text, so it happens only while the user is in the field.
+    if name and field.way.entry is InputKind.TEXT and sheet.cell.has_focus:
+        values = Draft(sheet.root).value.items()
+        others = {key: text for key, text in values if key != name and text and type(text) is str}
+        with suppress(PortholeError):
+            found = await complete(name, field.text, others)
+    sheet.suggestions = [text for text in found if text != field.text]
+    sheet.is_asking = False
+    sheet.redraw()
+    if sheet.wants_suggestions and sheet.suggestions:
+        sheet.action_complete()
+    longer = (text for text in found if text.startswith(field.text) and text.isprintable())
+    if field.text and (ghost := next(longer, None)):
+        sheet.cell.post_message(SuggestionReady(field.text, ghost))
+
 
 Assess = Callable[[JsonObject], Awaitable[Assessment]]
 
@@ -151,7 +183,7 @@ class SchemaForm(Widget):
             self.show_problems([])
             return
         else:
-            from porthole.ui.form.long_text import TextBox
+            from porthole.ui.form.text_editor import TextBox
 
             self._raw = TextBox(editable_json(draft.value), is_json=True)
             self.mount(self._raw, before=0)

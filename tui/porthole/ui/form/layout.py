@@ -7,8 +7,8 @@ from textual.content import Content
 
 from porthole.models.verdicts import Leaf
 from porthole.text import counted, one_line
-from porthole.ui.form import drawing
-from porthole.ui.form.drawing import Columns, Marks, Row
+from porthole.ui.form import field_row
+from porthole.ui.form.field_row import Columns, FormRow, Marks
 from porthole.ui.form.fields import Field
 from porthole.ui.verdicts import (
     COLOURS,
@@ -30,7 +30,7 @@ Note = Content | tuple[str, str]
 
 
 class Line(NamedTuple):
-    row: Row | None
+    row: FormRow | None
     note: Note | None = None
     indent: int = 0
 
@@ -39,8 +39,8 @@ def as_content(note: Note) -> Content:
     return note if isinstance(note, Content) else Content.styled(one_line(note[0], 700), note[1])
 
 
-def rows_of(field: Field, number: int = 0) -> Iterator[Row]:
-    row = Row(field, False, number)
+def rows_of(field: Field, number: int = 0) -> Iterator[FormRow]:
+    row = FormRow(field, False, number)
     # The arguments as a whole need a row only to choose between forms.
     shown = field.parent is not None or len(field.ways) > 1
     if shown:
@@ -49,7 +49,7 @@ def rows_of(field: Field, number: int = 0) -> Iterator[Row]:
         for index, child in enumerate(field.children or ()):
             yield from rows_of(child, index)
         if field.can_add and not (shown and row.invites):
-            yield Row(field, True)
+            yield FormRow(field, True)
 
 
 def _gate_notes(leaves: list[Leaf], width: int) -> Iterator[Note]:
@@ -61,7 +61,9 @@ def _gate_notes(leaves: list[Leaf], width: int) -> Iterator[Note]:
         yield Content.assemble(("↻ sent as ", MUTED), highlighted(leaf, max(width - 10, 10)))
 
 
-def _notes(row: Row, marks: Marks, columns: Columns, width: int, current: bool) -> Iterator[Note]:
+def _notes(
+    row: FormRow, marks: Marks, columns: Columns, width: int, current: bool
+) -> Iterator[Note]:
     field = row.field
     if field.parent is None:
         return
@@ -74,15 +76,15 @@ def _notes(row: Row, marks: Marks, columns: Columns, width: int, current: bool) 
             yield leaf.phrase, COLOURS[leaf.verdict]
     if noted := [leaf for leaf in leaves if leaf.flags or leaf.original is not None]:
         yield from _gate_notes(noted, width)
-    about = drawing.about(row, current)
-    if current and drawing.label_width(row) > columns.label:
+    about = field_row.about(row, current)
+    if current and field_row.label_width(row) > columns.label:
         about = f"{field.key}: {about}" if about else field.key or ""
     if about:
         yield about, MUTED if current else FAINT
 
 
 def lines_of(
-    rows: list[Row], current: Row | None, marks: Marks, columns: Columns, width: int
+    rows: list[FormRow], current: FormRow | None, marks: Marks, columns: Columns, width: int
 ) -> Iterator[Line]:
     """Only the current row's notes wrap. The others get a line each."""
     for row in rows:

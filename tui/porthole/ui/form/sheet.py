@@ -1,23 +1,415 @@
-"""Editing a form's rows by keyboard and mouse."""
+"""Editing a form's rows by keyboard and mouse.
+
+The keys of a form.
+
+The one input of a form. It sits on the current row, however many rows there are.
+
+Draws the rows of a form that are in view, and keeps the input on the current one.
+
+The menus and the larger text box that open from a form's row.
+
+Moving through a form's rows.
+"""
 
 from collections.abc import Callable
 from functools import partial
 from typing import ClassVar
 
+from rich.highlighter import Highlighter
+from rich.text import Text
 from textual import events
+from textual.app import ComposeResult
 from textual.binding import BindingType
+from textual.content import Content
+from textual.geometry import Region
 from textual.message import Message
+from textual.strip import Strip
+from textual.style import Style
+from textual.widget import Widget
+from textual.widgets import Input
 
 from porthole.models.plain import Json
-from porthole.ui.form import drawing
-from porthole.ui.form.bindings import FORM_KEYS
-from porthole.ui.form.cell import Cell
-from porthole.ui.form.draft import Draft
-from porthole.ui.form.drawing import HANDLE_WIDTH, Row
+from porthole.text import one_line
+from porthole.ui.form import field_row, layout
+from porthole.ui.form.draft import Draft, add_lines
+from porthole.ui.form.field_row import HANDLE_WIDTH, Columns, FormRow, Marks
 from porthole.ui.form.fields import UNSET, Field
-from porthole.ui.form.navigator import Navigator
-from porthole.ui.form.placing import add_lines
-from porthole.ui.form.ways import Entry
+from porthole.ui.form.input_modes import InputKind, InputMode
+from porthole.ui.form.layout import Line
+from porthole.ui.form.popup import Option, Popup
+from porthole.ui.keys import action, key_for
+from porthole.ui.verdicts import MATCH_STYLE, Spans, flagged_spans
+
+FORM_KEYS = [
+    action("field.next", "down,tab", "next", "Next field", "Go to the next field"),
+    action(
+        "field.previous",
+        "up,shift+tab",
+        "previous",
+        "Previous field",
+        "Go to the previous field",
+    ),
+    action("field.next-page", "pagedown", "next_page", "Next page", "Go ten fields down"),
+    action("field.previous-page", "pageup", "previous_page", "Previous page", "Go ten fields up"),
+    action("field.forward", "right", "forward", "Next choice", "Next choice, or open a group"),
+    action("field.back", "left", "back", "Previous choice", "Last choice, or fold a group"),
+    action("field.use", "enter", "use", "Use", "Submit; or choose, add or fold"),
+    action(
+        "field.menu",
+        "ctrl+f",
+        "menu",
+        "Field",
+        "Choose its type, null, empty or unset",
+        footer=True,
+    ),
+    action(
+        "field.remove",
+        "ctrl+x,delete",
+        "remove",
+        "Remove",
+        "Remove the item, or unset the field",
+    ),
+    action(
+        "field.undo",
+        "ctrl+z",
+        "undo",
+        "Undo",
+        "Take back a removal or a change of type",
+        footer=True,
+    ),
+    # Many terminals send shift+enter and alt+enter as Enter, which would make the call.
+    action(
+        "field.expand",
+        "f12",
+        "expand",
+        "Several lines",
+        "Edit the text in a larger box",
+    ),
+    action(
+        "field.complete",
+        "ctrl+space,ctrl+@",
+        "complete",
+        "Suggestions",
+        "List the server's completions",
+    ),
+]
+
+
+class _Matches(Highlighter):
+    def __init__(self, sheet: "Sheet") -> None:
+        self._sheet = sheet
+
+    def highlight(self, text: Text) -> None:
+        for start, end in self._sheet.matches():
+            style = self._sheet.cell.visual_style + Style.parse(MATCH_STYLE)
+            text.stylize(style.rich_style, start, end)
+
+
+class Cell(Input):
+    """On a row that is not typed into, it shows the row's value and passes the editing keys up."""
+
+    DEFAULT_CSS = """
+    Cell.-textual-compact {
+        position: absolute;
+        background: $foreground 8%;
+        &:focus { background: $primary 25%; background-tint: transparent; }
+        &.-plain:blur { background: transparent; }
+        & > .input--placeholder, & > .input--suggestion { color: $foreground 58%; }
+    }
+    """
+
+    def __init__(self, sheet: "Sheet") -> None:
+        super().__init__(compact=True, select_on_focus=False, highlighter=_Matches(sheet))
+        self._sheet = sheet
+        self.takes_text = False
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "cut":
+            # Moving to a row selects all its text, and the same key must still remove that row.
+            return self.selected_text not in ("", self.value)
+        passed_up = action.startswith(("submit", "scroll_", "page_"))
+        return not passed_up and (self.takes_text or action == "paste")
+
+    def check_consume_key(self, key: str, character: str | None) -> bool:
+        return super().check_consume_key(key, character) and (self.takes_text or key != "space")
+
+    def on_key(self, event: events.Key) -> None:
+        letter = event.character if event.is_printable and not self.takes_text else None
+        if letter and not self._sheet.start_typing(letter):
+            event.stop().prevent_default()
+
+    def on_paste(self, event: events.Paste) -> None:
+        event.stop().prevent_default()
+        self._sheet.paste(event.text)
+
+    def action_paste(self) -> None:
+        self._sheet.paste(self.app.clipboard)
+
+    def watch_value(self, value: str) -> None:
+        self._sheet.typed(value)
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        event.stop()
+
+    def on_focus(self) -> None:
+        self._sheet.redraw()
+
+    def on_blur(self) -> None:
+        self._sheet.redraw()
+
+    def render_line(self, y: int) -> Strip:
+        if self.takes_text and self.has_focus:
+            return super().render_line(y)
+        line = self._sheet.current_face().truncate(self.size.width, ellipsis=True, pad=True)
+        return Strip(line.render_segments(self.visual_style), self.size.width)
+
+
+class Canvas(Widget):
+    ALLOW_SELECT = False
+    DEFAULT_CSS = "Canvas { height: 1; }"
+
+    cell: Cell
+
+    def __init__(self, root: Field, *, verdicts: bool) -> None:
+        super().__init__()
+        self.root = root
+        self.marks = Marks()
+        self.rows: list[FormRow] = []
+        self.cursor = 0
+        # False while the JSON view has the values.
+        self.shows_rows = True
+        self.suggestions: list[str] = []
+        # Whether the server is being asked for them, and their list is to open when they come.
+        self.is_asking = self.wants_suggestions = False
+        self.lines: list[Line] = []
+        self.columns = Columns(0, 0, 0)
+        self._verdicts = verdicts
+        self._top = 0
+        self._label_width = 0
+
+    def compose(self) -> ComposeResult:
+        yield self.cell
+
+    @property
+    def row(self) -> FormRow:
+        return self.rows[self.cursor] if self.rows else FormRow(self.root)
+
+    def list_rows(self) -> None:
+        self.rows = list(layout.rows_of(self.root)) if self.shows_rows else []
+        self._label_width = max(map(field_row.label_width, self.rows), default=0)
+        self.cursor = max(min(self.cursor, len(self.rows) - 1), 0)
+
+    def on_resize(self) -> None:
+        self.redraw()
+
+    def redraw(self) -> None:
+        width, row = self.size.width or 48, self.row
+        current = row if self.cell.has_focus else None
+        self.columns = field_row.columns(self._label_width, width, self._verdicts)
+        self.lines = list(layout.lines_of(self.rows, current, self.marks, self.columns, width))
+        self._top = self.lines.index(Line(row)) if self.rows else 0
+        if current and self.suggestions:
+            offer = f"{key_for(self, 'field.complete')} ▾ {' · '.join(self.suggestions[:20])}"
+            line = Line(row, Content.styled(one_line(offer), "$text-primary"), self.columns.label)
+            self.lines.insert(self._top + 1, line)
+        no_rows = "" if self.rows else "No arguments." if self.shows_rows else "Arguments"
+        self.lines += layout.foot(self.root, self.marks, width, no_rows=no_rows)
+        self.styles.height = max(len(self.lines), 1)
+        self.cell.display = bool(self.rows)
+        self.cell.styles.offset = (self.columns.label, self._top)
+        self.cell.styles.width = self.columns.cell
+        self.cell.set_class(row.field.way.is_group, "-plain")
+        self.cell.refresh()
+        self.refresh()
+
+    def reveal(self) -> None:
+        """Scroll whatever holds the form, so that the current row and its notes show."""
+        holders = (node for node in self.ancestors if isinstance(node, Widget))
+        holder = next((node for node in holders if node.allow_vertical_scroll), None)
+        if holder is None:
+            return
+        height = sum(line.row == self.row for line in self.lines[self._top : self._top + 12])
+        top = self.region.y - holder.content_region.y + holder.scroll_offset.y + self._top
+        region = Region(0, top, 1, min(height, holder.scrollable_content_region.height))
+        holder.scroll_to_region(region, animate=False, x_axis=False, immediate=True)
+
+    def current_face(self) -> Content:
+        return field_row.cell(self.row, self.columns.cell, self.marks)
+
+    def matches(self) -> Spans:
+        leaf = field_row.own_leaf(self.row.field, self.marks)
+        return flagged_spans(leaf) if leaf and not self.row.field.naming else []
+
+    def _draw(self, row: FormRow) -> Content:
+        columns, current = self.columns, row == self.row and self.cell.has_focus
+        cell = field_row.cell(row, columns.cell, self.marks)
+        cell = cell.truncate(columns.cell, ellipsis=True, pad=True)
+        tint = "on $error 20%" if row.field in self.marks.problems else "on $foreground 8%"
+        return Content.assemble(
+            field_row.label(row, columns.label, current),
+            cell if row.field.way.is_group else cell.stylize_before(tint),
+            field_row.handle(row, current),
+            field_row.verdict(row, columns.verdict, self.marks),
+        )
+
+    def render_line(self, y: int) -> Strip:
+        width, text = self.size.width, Content()
+        if y < len(self.lines):
+            row, note, indent = self.lines[y]
+            if note is not None:
+                text = layout.as_content(note).pad_left(indent)
+            elif row:
+                text = self._draw(row)
+        text = text.truncate(width, ellipsis=True, pad=True)
+        return Strip(text.render_segments(self.visual_style), width)
+
+
+def _show(sheet: "Sheet", field: Field, options: list[Option]) -> None:
+    def chosen(action: Callable[[], object] | None) -> None:
+        if action:
+            sheet.risk(field, action)
+
+    if options:
+        sheet.app.push_screen(Popup(options, sheet.cell.region), chosen)
+
+
+def _switch(field: Field, way: InputMode) -> None:
+    field.switch(way, UNSET if field.blank else Draft(field).value)
+    field.unfold()
+
+
+def _empty(field: Field) -> None:
+    field.switch(field.way)
+    field.kept = True
+
+
+def _rename(field: Field) -> None:
+    field.naming = True
+
+
+def field_menu(sheet: "Sheet", field: Field) -> None:
+    way, position = field.way, field.position
+    options = [
+        Option(field_row.choice_label(field, choice), partial(field.choose, choice), at == position)
+        for at, choice in enumerate(way.choices)
+    ]
+    options += [
+        Option(
+            "null" if other.choices == [None] else f"as {one_line(other.label, 60)}",
+            partial(_switch, field, other),
+            is_value=other.choices == [None],
+        )
+        for other in field.ways
+        if other is not way
+    ]
+    commands: dict[str, Callable[[], object]] = {}
+    if way.entry in (InputKind.TEXT, InputKind.JSON):
+        commands["edit in a larger box"] = partial(edit_text, sheet, field)
+    if field.parent and (way.is_group or way.takes_text):
+        commands["send it empty"] = partial(_empty, field)
+    if field.removable and field.key is not None:
+        commands["rename"] = partial(_rename, field)
+    if field.parent:
+        word = "remove" if field.removable else "clear" if field.required else "leave it out"
+        commands[word] = field.remove
+    options += [Option(label, action, is_value=False) for label, action in commands.items()]
+    _show(sheet, field, options)
+
+
+def suggestion_menu(sheet: "Sheet", field: Field) -> None:
+    options = [Option(one_line(text), partial(field.write, text)) for text in sheet.suggestions]
+    _show(sheet, field, options)
+
+
+def edit_text(sheet: "Sheet", field: Field) -> None:
+    from porthole.ui.form.text_editor import TextScreen
+
+    def done(text: str | None) -> None:
+        if text is not None and text != field.text:
+            field.write(text)
+            sheet.changed(field)
+
+    is_json = field.way.entry is InputKind.JSON
+    sheet.app.push_screen(TextScreen(field_row.name(sheet.row), field.text, is_json=is_json), done)
+
+
+class Navigator(Canvas):
+    """`on_move()` is called when the cursor changes row."""
+
+    def __init__(self, root: Field, on_move: Callable[[], None], *, verdicts: bool) -> None:
+        super().__init__(root, verdicts=verdicts)
+        self._moved = on_move
+        # True while the input's text is being set, which is not typing.
+        self._filling = False
+
+    def on_mount(self) -> None:
+        # Many tools wrap their arguments in one object. The cursor starts inside it.
+        self.list_rows()
+        wraps = [
+            row.field.required and row.field.is_open and row.field.children for row in self.rows
+        ]
+        self.cursor = next((at for at, wrap in enumerate(wraps) if not wrap), 0)
+        self.rebuild()
+
+    def rebuild(self, field: Field | None = None, *, adds: bool = False) -> None:
+        """List the rows again, with the cursor on this field if one is given."""
+        for above in field.lineage() if field else ():
+            if above is not field:
+                above.open()
+        self.list_rows()
+        places = (at for at, row in enumerate(self.rows) if row[:2] == (field, adds))
+        self.cursor = next(places, self.cursor)
+        self._fill_cell()
+        self.redraw()
+        if field:
+            self.call_after_refresh(self.reveal)
+
+    def _fill_cell(self) -> None:
+        field, self._filling = self.row.field, True
+        self.cell.takes_text = self.row.typed
+        self.cell.placeholder = field_row.placeholder(field)
+        self.cell.value = (
+            (field.key or "" if field.naming else field.text) if self.row.typed else ""
+        )
+        self.cell.cursor_position = len(self.cell.value)
+        self._filling = False
+
+    def go_to(self, field: Field, *, adds: bool = False) -> None:
+        left = self.row.field
+        if left is not field and left.removable and left not in field.lineage():
+            left.naming = False
+            if left.blank and not left.key and left.parent and left in left.parent.open():
+                left.parent.open().remove(left)
+        self.suggestions = []
+        self.rebuild(field, adds=adds)
+        self._moved()
+
+    def _step(self, step: int) -> None:
+        field = self.row.field
+        if field.naming and field.key and step == 1:
+            field.naming = False
+            self.rebuild(field)
+        elif 0 <= self.cursor + step < len(self.rows):
+            row = self.rows[self.cursor + step]
+            self.go_to(row.field, adds=row.adds)
+            self.cell.select_all()
+        elif step == 1:
+            self.screen.focus_next()
+        elif step == -1:
+            self.screen.focus_previous()
+
+    def action_next(self) -> None:
+        self._step(1)
+
+    def action_previous(self) -> None:
+        self._step(-1)
+
+    def action_next_page(self) -> None:
+        self._step(min(10, len(self.rows) - 1 - self.cursor))
+
+    def action_previous_page(self) -> None:
+        self._step(-min(10, self.cursor))
+
 
 MAX_DESCENT = 8
 
@@ -66,7 +458,7 @@ class Sheet(Navigator):
     def typed(self, text: str) -> None:
         if not self._filling and self.rows:
             self.row.field.write(text)
-            self.cell.placeholder = drawing.placeholder(self.row.field)
+            self.cell.placeholder = field_row.placeholder(self.row.field)
             self._edited(self.row.field)
             if not self.row.typed:
                 self.rebuild()
@@ -78,7 +470,7 @@ class Sheet(Navigator):
             field.switch(field.ways[0])
             self.changed(field)
             return self.row.typed
-        if field.way.entry is Entry.CHOICE:
+        if field.way.entry is InputKind.CHOICE:
             self._step_choice(1, "" if character == " " else character)
         elif character == " ":
             self.action_use()
@@ -105,7 +497,7 @@ class Sheet(Navigator):
         if self.row.field.way.is_group:
             self._enter_group()
         field, cell = self.row.field, self.cell
-        if field.way.entry not in (Entry.TEXT, Entry.JSON) and not field.naming:
+        if field.way.entry not in (InputKind.TEXT, InputKind.JSON) and not field.naming:
             return
         text = text.replace("\r\n", "\n").replace("\r", "\n")
         lines = [line for line in text.split("\n") if line.strip()]
@@ -128,7 +520,7 @@ class Sheet(Navigator):
         at = field.position if field.position >= 0 else -1 if step > 0 or not field.required else 0
         for distance in range(1, len(ring) + 1):
             choice = ring[(at + step * distance) % len(ring)]
-            label = "" if choice is UNSET else drawing.choice_label(field, choice)
+            label = "" if choice is UNSET else field_row.choice_label(field, choice)
             if label.lower().lstrip('"').startswith(initial.lower()):
                 field.choose(choice)
                 self.changed(field)
@@ -142,7 +534,7 @@ class Sheet(Navigator):
 
     def _turn(self, step: int) -> None:
         field = self.row.field
-        if field.way.entry is Entry.CHOICE:
+        if field.way.entry is InputKind.CHOICE:
             self._step_choice(step)
         elif field.way.is_group and field.parent and field.is_open != (step > 0):
             field.is_open = False
@@ -152,7 +544,6 @@ class Sheet(Navigator):
             self.changed(field)
 
     def action_use(self) -> None:
-        from porthole.ui.form import menus
 
         row, field = self.row, self.row.field
         if field.naming or (row.typed and field.removable):
@@ -164,27 +555,24 @@ class Sheet(Navigator):
             self._edited(child)
         elif field.way.is_group and field.parent:
             self._turn(-1 if field.is_open else 1)
-        elif field.way.entry in (Entry.TEXT, Entry.JSON):
+        elif field.way.entry in (InputKind.TEXT, InputKind.JSON):
             self.action_expand()
         else:
-            menus.field_menu(self, field)
+            field_menu(self, field)
 
     def action_menu(self) -> None:
-        from porthole.ui.form import menus
 
-        menus.field_menu(self, self.row.field)
+        field_menu(self, self.row.field)
 
     def action_complete(self) -> None:
-        from porthole.ui.form import menus
 
         self.wants_suggestions = self.is_asking
         if not self.is_asking:
-            menus.suggestion_menu(self, self.row.field)
+            suggestion_menu(self, self.row.field)
 
     def action_expand(self) -> None:
-        from porthole.ui.form import menus
 
-        menus.edit_text(self, self.row.field)
+        edit_text(self, self.row.field)
 
     def action_remove(self) -> None:
         field = self.row.field
@@ -195,7 +583,7 @@ class Sheet(Navigator):
         if action == "undo":
             return self.before is not None
         if action == "expand":
-            return self.row.field.way.entry in (Entry.TEXT, Entry.JSON)
+            return self.row.field.way.entry in (InputKind.TEXT, InputKind.JSON)
         return action != "complete" or self.is_asking or bool(self.suggestions)
 
     def on_click(self, event: events.Click) -> None:
@@ -214,11 +602,11 @@ class Sheet(Navigator):
         elif on_row and x < self.columns.handle + HANDLE_WIDTH:
             self._click(row, x - self.columns.label)
 
-    def _click(self, row: Row, x: int) -> None:
+    def _click(self, row: FormRow, x: int) -> None:
         field = row.field
         if x >= self.columns.cell and not row.adds:
             self.action_remove() if field.removable else self.action_menu()
-        elif buttons := drawing.radio(field, self.columns.cell) if x >= 0 else []:
+        elif buttons := field_row.radio(field, self.columns.cell) if x >= 0 else []:
             for choice, text in buttons:
                 if 0 <= x < len(text) + 2:
                     again = field.position >= 0 and field.way.choices[field.position] is choice

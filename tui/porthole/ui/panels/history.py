@@ -1,31 +1,104 @@
-"""The History tab: every call, and those that were saved under a name."""
+"""The History tab: every call, and those that were saved under a name.
+
+A page on how two stored calls differ.
+
+Ask for the name to save a call under. One that is taken is replaced only after a second yes.
+"""
 
 import asyncio
 import json
 from collections.abc import Hashable, Sequence
 from typing import ClassVar
 
+from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.content import Content
+from textual.widgets import Input
 
 from porthole.events import CallEvent, Event
 from porthole.models.calls import Actor, Call, CallState, CallSummary
+from porthole.models.plain import JsonObject
 from porthole.results.amounts import duration
-from porthole.text import counted, one_line
-from porthole.ui import sharing
-from porthole.ui.catalog.entries import Entry
-from porthole.ui.dialogs.confirm import ConfirmScreen
+from porthole.results.content import blocks, data_of, texts
+from porthole.results.differences import differences
+from porthole.store.history import History
+from porthole.text import counted, one_line, when
+from porthole.ui import desktop
+from porthole.ui.catalog import Entry
+from porthole.ui.dialogs.dialog import ConfirmScreen, Dialog, paragraph
 from porthole.ui.keys import action, key_for
 from porthole.ui.messages import CallForgotten, OpenInForm, RunAgain, ShowCall
 from porthole.ui.pane import button, tabs
-from porthole.ui.panels.columns import Column, cell, clock
-from porthole.ui.panels.comparing import comparison
-from porthole.ui.panels.naming import NameScreen
+from porthole.ui.panels.list_panel import Column, cell, clock
 from porthole.ui.panels.stored import StoredPanel
 from porthole.ui.verdicts import FAINT, verdict_badge
 from porthole.ui.viewer import reports
-from porthole.ui.viewer.finding import folded
 from porthole.ui.viewer.reader import ReaderScreen
+from porthole.ui.viewer.reports import BAD, GOOD, facts, page, said, section
+from porthole.ui.viewer.search import folded
+
+
+def comparison(history: History, *ids: str) -> Content:
+    old, new = sorted(map(history.get, ids), key=lambda call: call.started)
+    lines = facts(older=_naming(old), newer=_naming(new))
+    given = differences({"arguments": old.arguments}, {"arguments": new.arguments})
+    lines += section("Arguments", [_coloured(line.removeprefix("arguments.")) for line in given])
+    answers = [_answer(old), _answer(new)]
+    if all(map(_says_it_twice, answers)):
+        answers = [answer | {"content": None} for answer in answers]
+    answered = [_coloured(line) for line in differences(*answers)]
+    return page(lines + section("Results", answered or [said("They are the same.", GOOD)]))
+
+
+def _naming(call: Call) -> str:
+    return f"{when(call.started)}  {call.title}, {call.state}"
+
+
+def _answer(call: Call) -> JsonObject:
+    return call.result or {"state": call.state, "error": call.error}
+
+
+def _says_it_twice(result: JsonObject) -> bool:
+    """Whether its content is only its structured data again, as text."""
+    only_text = len(texts(result)) == len(list(blocks(result)))
+    data = data_of({"content": result.get("content")})
+    return (
+        only_text
+        and data is not None
+        and result.get("structuredContent") in (data, {"result": data})
+    )
+
+
+def _coloured(line: str) -> Content:
+    before, arrow, after = line.partition(" → ")
+    where, colon, old = before.partition(": ")
+    return Content.assemble((where, "$text-primary"), colon, (old, BAD), arrow, (after, GOOD))
+
+
+class NameScreen(Dialog[None]):
+    def __init__(self, history: History, call: Call) -> None:
+        super().__init__(f"Save {call.title}", "Save")
+        self._history = history
+        self._call = call
+        self._field = Input(placeholder="A name", compact=True)
+        self._warned_of = ""
+
+    def body(self) -> ComposeResult:
+        yield self._field
+        yield paragraph("Run it from the Saved list, or with: porthole run NAME", FAINT)
+
+    async def accept(self) -> None:
+        name = self._field.value.strip()
+        if not name:
+            self.complain("Type a name.")
+        elif name != self._warned_of and name in await asyncio.to_thread(self._history.named):
+            self._warned_of = name
+            self.complain(f'"{name}" is taken. Save again to replace it, or type another name.')
+        else:
+            await asyncio.to_thread(self._history.name_call, name, self._call)
+            self.app.notify(f'Saved as "{name}".', markup=False)
+            self.dismiss()
+
 
 CALLS, SAVED = "Calls", "Saved"
 BUTTONS = {"run": "Run", "edit": "Edit", "compare": "Compare", "name": "Save", "forget": "Forget"}
@@ -166,13 +239,13 @@ class HistoryPanel(StoredPanel[CallSummary]):
         self.post_message(OpenInForm(await self._call()))
 
     async def action_copy(self) -> None:
-        from porthole.calls.spelling import as_command
-        from porthole.ui.detail.forms import schema_of
+        from porthole.calls.shell_command import as_command
+        from porthole.ui.detail.entry_form import schema_of
 
         call = await self._call()
         connection, entry = self.workspace.connections.get(call.server), Entry.of_call(call)
         found = entry.found_in(connection.state.catalog) if entry and connection else None
-        sharing.copy(self.app, as_command(call, schema_of(found) if found else None))
+        desktop.copy(self.app, as_command(call, schema_of(found) if found else None))
 
     async def action_name(self) -> None:
         self.app.push_screen(NameScreen(self.workspace.store.history, await self._call()))

@@ -8,15 +8,15 @@ from textual.binding import BindingType
 from textual.content import Content
 
 from porthole.events import Event, LedgerWritten
-from porthole.models.calls import LedgerEntry
+from porthole.models.ledger import LedgerEntry
 from porthole.results.content import laid_out
-from porthole.results.tables import ledger_csv
+from porthole.results.ledger import ledger_csv
 from porthole.text import when
-from porthole.ui import sharing
+from porthole.ui import desktop
 from porthole.ui.keys import action
 from porthole.ui.messages import ShowCall
 from porthole.ui.pane import button
-from porthole.ui.panels.columns import Column, cell, clock
+from porthole.ui.panels.list_panel import Column, cell, clock
 from porthole.ui.panels.stored import StoredPanel
 from porthole.ui.verdicts import FAINT, FLAG_STYLE
 from porthole.ui.viewer import reports, syntax
@@ -102,7 +102,7 @@ class LedgerPanel(StoredPanel[LedgerEntry]):
     async def action_export(self) -> None:
         text = self.filter_text
         data = await asyncio.to_thread(lambda: ledger_csv(self.fetch(text, -1, 0)))
-        sharing.save(self.app, data, "ledger.csv")
+        desktop.save(self.app, data, "ledger.csv")
 
     async def action_call(self) -> None:
         if (row := self.row_list.current) and row.call:

@@ -13,8 +13,8 @@ from porthole.results.content import laid_out
 from porthole.text import when
 from porthole.ui.keys import action
 from porthole.ui.pane import clickable
-from porthole.ui.panels.columns import Column, cell, clock
-from porthole.ui.panels.journal import JournalPanel
+from porthole.ui.panels.list_panel import Column, cell, clock
+from porthole.ui.panels.wire import JournalPanel
 from porthole.ui.verdicts import FAINT, spelled
 from porthole.ui.viewer import syntax
 from porthole.ui.viewer.reports import BAD, UNSURE, page, said

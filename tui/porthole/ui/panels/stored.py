@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from textual.content import Content
 
 from porthole.text import counted
-from porthole.ui.panels.listing import ListPanel, Row
+from porthole.ui.panels.list_panel import ListPanel, Row
 from porthole.ui.verdicts import FAINT
 
 PAGE = 200

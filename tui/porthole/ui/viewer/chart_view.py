@@ -7,7 +7,7 @@ from textual.content import Content
 from textual.style import Style
 
 from porthole.models.plain import Json
-from porthole.results.charts import Chart, is_drawable
+from porthole.results.tables import Chart, is_drawable
 from porthole.text import one_line
 from porthole.ui.verdicts import FAINT
 from porthole.ui.viewer.table_view import TableView, cell

@@ -16,19 +16,18 @@ from porthole.results.content import Media
 from porthole.text import one_line
 from porthole.ui.keys import action, key_for
 from porthole.ui.viewer.view import View
-from porthole.ui.viewer.work import restart
+from porthole.ui.workers import restart
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-    from porthole.ui.viewer.lettering import Label
+    from porthole.ui.viewer.picture import Label
 
 MOST_ZOOM = 32
 
 
 def _decode(data: bytes) -> "tuple[Image, tuple[int, int], list[Label]]":
-    from porthole.ui.viewer.lettering import labels_of
-    from porthole.ui.viewer.pixels import decode
+    from porthole.ui.viewer.picture import decode, labels_of
 
     picture = decode(data)
     return picture.image, picture.size, labels_of(picture)
@@ -162,7 +161,7 @@ class MediaView(View, can_focus=True):
             restart(self, "draw", self._draw)
 
     async def _draw(self) -> None:
-        from porthole.ui.viewer.lettering import lettered
+        from porthole.ui.viewer.picture import lettered
 
         if not (image := self._image):
             return
@@ -173,7 +172,7 @@ class MediaView(View, can_focus=True):
         self._show_from(self._top)
 
     async def _part_in_view(self, image: "Image") -> list[Strip]:
-        from porthole.ui.viewer.pixels import strips
+        from porthole.ui.viewer.picture import strips
 
         step = self._pixels_per_column(image)
         width = min(self.size.width * step, image.width)

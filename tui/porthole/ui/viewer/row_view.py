@@ -10,7 +10,7 @@ from textual.widget import Widget
 
 from porthole.ui.keys import action
 from porthole.ui.rows import RowList
-from porthole.ui.viewer import finding
+from porthole.ui.viewer import search
 from porthole.ui.viewer.view import View, value_text
 
 Row = TypeVar("Row")
@@ -61,13 +61,13 @@ class RowView(View, Generic[Row]):
         needle = self.needle
         if self._matches[0] != needle:
             self.report("…")
-            self._matches = needle, await finding.gather(self.scan(needle))
+            self._matches = needle, await search.gather(self.scan(needle))
         matches, here, index = self._matches[1], self.place, 0
         if matches:
             before = sum(place < here for place in matches)
             index = (before + (here in matches if step > 0 else step)) % len(matches)
             self.reveal(matches[index])
-        self.report(finding.tally(index, len(matches), len(matches) == finding.MOST_MATCHES))
+        self.report(search.tally(index, len(matches), len(matches) == search.MOST_MATCHES))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return super().check_action("pick" if action == "read" else action, parameters)

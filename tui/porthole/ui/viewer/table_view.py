@@ -17,12 +17,11 @@ from porthole.text import counted, one_line
 from porthole.ui.keys import action, key_for
 from porthole.ui.messages import ValuePicked
 from porthole.ui.pane import clickable
-from porthole.ui.rows import spread
+from porthole.ui.rows import Lines, spread
 from porthole.ui.verdicts import FAINT, spelled
-from porthole.ui.viewer import finding
-from porthole.ui.viewer.lines import Lines
-from porthole.ui.viewer.nodes import preview
+from porthole.ui.viewer import search
 from porthole.ui.viewer.row_view import Place, RowView
+from porthole.ui.viewer.tree_view import preview
 
 SAMPLE = 60
 # From this height, a long note gets lines of its own.
@@ -115,7 +114,7 @@ class TableView(RowView[int]):
     def scan(self, needle: str) -> Iterator[Place | None]:
         for position, row in enumerate(self.row_list.rows):
             for column, value in enumerate(self.table.rows[row]):
-                if value is not None and needle in finding.folded(cell_text(value)):
+                if value is not None and needle in search.folded(cell_text(value)):
                     yield position, column
             yield None
 
@@ -179,7 +178,7 @@ class TableView(RowView[int]):
         def draw_one(column: int, width: int) -> Content:
             text = self.draw_cell(self.table.rows[row][column], column, width)
             here = self.row_list.has_focus and (row, column) == (self.row_list.current, self.column)
-            return finding.marked(text.stylize(CURSOR_STYLE) if here else text, self.needle)
+            return search.marked(text.stylize(CURSOR_STYLE) if here else text, self.needle)
 
         return self._across(draw_one)
 

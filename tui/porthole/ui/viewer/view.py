@@ -10,12 +10,11 @@ from textual.widgets import Input
 
 from porthole.models.plain import Json
 from porthole.results.content import pretty
-from porthole.ui import sharing
+from porthole.ui import desktop
 from porthole.ui.keys import action
 from porthole.ui.messages import ValuePicked
-from porthole.ui.viewer.find_bar import FindBar
-from porthole.ui.viewer.finding import folded
-from porthole.ui.viewer.work import restart
+from porthole.ui.viewer.search import FindBar, folded
+from porthole.ui.workers import restart
 
 
 def value_text(value: Json) -> str:
@@ -127,16 +126,16 @@ class View(Widget):
         restart(self, "seek", lambda: self.seek(step))
 
     async def action_copy(self) -> None:
-        sharing.copy(self.app, await asyncio.to_thread(self.as_text))
+        desktop.copy(self.app, await asyncio.to_thread(self.as_text))
 
     async def action_copy_value(self) -> None:
-        sharing.copy(self.app, await asyncio.to_thread(value_text, self.values()[0]))
+        desktop.copy(self.app, await asyncio.to_thread(value_text, self.values()[0]))
 
     async def action_save(self) -> None:
-        sharing.save(self.app, await asyncio.to_thread(self.as_file), self.stem + self.suffix)
+        desktop.save(self.app, await asyncio.to_thread(self.as_file), self.stem + self.suffix)
 
     async def action_pager(self) -> None:
-        from porthole.ui.viewer.pager import page
+        from porthole.ui.desktop import page
 
         self.app.run_worker(page(self.app, await asyncio.to_thread(self.as_text)))
 

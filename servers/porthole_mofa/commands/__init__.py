@@ -1,0 +1,1 @@
+"""The commands of `porthole-mofa`, one to a file."""

@@ -1,0 +1,1 @@
+"""The Messages API: its client and its wire format."""

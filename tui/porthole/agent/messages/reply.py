@@ -1,0 +1,113 @@
+"""Put a reply together from the events of its stream."""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+from porthole.agent.events import Ending, Usage
+from porthole.errors import PortholeError
+from porthole.models.plain import JsonObject
+from porthole.schema.values import read_json
+
+_PIECES = {
+    "text_delta": "text",
+    "thinking_delta": "thinking",
+    "signature_delta": "signature",
+    "input_json_delta": "partial_json",
+}
+
+
+class ModelError(PortholeError):
+    """A request brought no usable reply."""
+
+    def __init__(self, message: str, ending: Ending, *, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.ending = ending
+        self.exit_code = ending.exit_code
+        # None if sending it again would not help. Zero if the API names no time.
+        self.retry_after = retry_after
+
+
+class StaleThinking(ModelError):
+    """The API no longer accepts the thinking blocks in the history."""
+
+
+class ModelReply:
+    def __init__(self, show: Callable[[str, str], None] | None = None) -> None:
+        """`show` gets "text" or "thinking", and each new piece of it."""
+        self.model = ""
+        self.stop_reason = ""
+        self.explanation = ""
+        self._show = show
+        self._shown: dict[str, list[str]] = {"text": [], "thinking": []}
+        self._counts: JsonObject = {}
+        self._blocks: dict[int, JsonObject] = {}
+        self._pieces: dict[int, dict[str, list[str]]] = {}
+
+    @property
+    def text(self) -> str:
+        return "".join(self._shown["text"])
+
+    @property
+    def thinking(self) -> str:
+        return "".join(self._shown["thinking"])
+
+    @property
+    def usage(self) -> Usage:
+        names = ("input", "output", "cache_read_input", "cache_creation_input")
+        return Usage(*(int(self._counts.get(f"{name}_tokens", 0)) for name in names))
+
+    def take(self, event: JsonObject) -> None:
+        match event:
+            case {"type": "message_start", "message": dict(start)}:
+                self.model = start.get("model", "")
+                self._count(start)
+            case {"type": "content_block_start", "index": index, "content_block": dict(block)}:
+                self._blocks[index], self._pieces[index] = block, defaultdict(list)
+                if block["type"] in self._shown:
+                    self._add(index, block["type"], block.get(block["type"]) or "")
+            case {"type": "content_block_delta", "index": index, "delta": dict(delta)}:
+                if key := _PIECES.get(delta["type"]):
+                    self._add(index, key, delta[key])
+            case {"type": "message_delta", "delta": dict(delta)}:
+                self.stop_reason = delta.get("stop_reason") or self.stop_reason
+                self.explanation = (delta.get("stop_details") or {}).get("explanation") or ""
+                self._count(event)
+
+    def content(self) -> list[JsonObject]:
+        """The blocks to send back. A tool's input may be cut short unless the reply asks for it."""
+        blocks = [self._whole(index) for index in self._blocks if self._is_kept(index)]
+        return [block for block in blocks if block["type"] != "text" or block["text"].strip()]
+
+    def _is_kept(self, index: int) -> bool:
+        kind = self._blocks[index]["type"]
+        if self.stop_reason in ("end_turn", "stop_sequence", "pause_turn"):
+            return bool(kind != "tool_use")
+        return self.stop_reason == "tool_use" or kind == "text"
+
+    def _whole(self, index: int) -> JsonObject:
+        block = self._blocks[index] | {k: "".join(v) for k, v in self._pieces[index].items()}
+        if source := block.pop("partial_json", ""):
+            try:
+                block["input"] = read_json(source)
+            except (ValueError, RecursionError):
+                block["input"] = None
+        match block:
+            case {"type": "tool_use", "id": str(), "name": str(), "input": dict()}:
+                return block
+            case {"type": "tool_use"}:
+                text = "Claude's call of a tool was malformed, so no tool was run."
+                raise ModelError(text, Ending.FAILED)
+        return block
+
+    def _add(self, index: int, key: str, piece: str) -> None:
+        pieces = self._pieces[index][key]
+        shown = self._shown.get(key)
+        if piece and shown is not None:
+            starts_a_block = shown and not any(pieces)
+            shown.append(f"\n\n{piece}" if starts_a_block else piece)
+            if self._show:
+                self._show(key, shown[-1])
+        pieces.append(piece)
+
+    def _count(self, holder: JsonObject) -> None:
+        self._counts |= {k: v for k, v in (holder.get("usage") or {}).items() if v is not None}

@@ -1,0 +1,254 @@
+"""Print a turn as it happens: the answer on standard output, and all else on standard error.
+
+Let Claude drive, and list, export and replay conversations.
+
+`porthole ask`: one turn of a conversation, without the screen.
+"""
+
+import asyncio
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
+
+from porthole.agent import events
+from porthole.agent.conversation import Conversation
+from porthole.agent.disclosure import RESULT_FATES, disclosure, require_key
+from porthole.agent.endpoint import warm_up
+from porthole.cli.context import Context
+from porthole.cli.options import GRANTS, positive, switch, takes, value, values, word
+from porthole.errors import ExitCode, UsageError
+from porthole.events import CallEnded, CallEvent, CallProgressed, CallSent, Event, LedgerWritten
+from porthole.models.calls import Call, CallState, Kind
+from porthole.models.plain import JsonObject
+from porthole.models.verdicts import Verdict
+from porthole.results.amounts import duration
+from porthole.schema.derived import prompt_schema
+from porthole.schema.pairs import parse_pairs
+from porthole.text import counted, one_line
+
+if TYPE_CHECKING:
+    pass
+
+
+@takes(
+    word("question", "what to ask", nargs="?"),
+    *GRANTS,
+    value("--resume", "ID", 'continue a conversation; "last" is the newest'),
+    value("--model", "MODEL", "use this model"),
+    value("--prompt", "WORD", "run a server's prompt: SERVER NAME [key=value...]", nargs="+"),
+    value(
+        "--resource",
+        "WORD",
+        "attach a resource: [SERVER] URI; may be repeated",
+        nargs="+",
+        action="append",
+        default=[],
+    ),
+    values("--off", "GLOB", "do not offer SERVER.TOOL to Claude"),
+    value("--max-steps", "N", "stop after N rounds of tool calls", type=positive),
+    switch("--step", "pause before every call"),
+)
+async def ask(context: Context) -> ExitCode:
+
+    return await drive(context)
+
+
+class Narrator:
+    def __init__(self, context: Context, chat: Conversation) -> None:
+        self._console = context.console
+        self._chat = chat
+        self._as_json = context.args.json
+        # Text before a tool call is not the answer, and that is known only when its reply ends.
+        self._streams = context.console.traits.output_is_terminal
+        self._line_open = False
+        self._stopped_calls = 0
+
+    def tell(self, event: Event) -> None:
+        if not self._is_ours(event):
+            return
+        if self._as_json:
+            self._console.json(self._chat.calls.secrets.redact_json(_line(event)))
+        else:
+            self._show(event)
+        self._advise(event)
+
+    def _is_ours(self, event: Event) -> bool:
+        """The background process serves other commands on the same bus."""
+        match event:
+            case events.AgentEvent(conversation=id) | CallEvent(call=Call(conversation=id)):
+                return id == self._chat.id
+            case LedgerWritten():
+                return event.entry.conversation == self._chat.id
+            case CallProgressed():
+                return event.call_id in self._chat.open_calls
+        return False
+
+    def _show(self, event: Event) -> None:
+        console = self._console
+        match event:
+            case events.TextStreamed() if self._streams:
+                console.out(event.text, end="")
+                self._line_open = True
+            case events.ReplyFinished():
+                self._end_line()
+                if event.text and not self._streams:
+                    goes_on = event.stop_reason in ("tool_use", "pause_turn")
+                    (console.note if goes_on else console.out)(event.text)
+                numbers = dict.fromkeys(event.text[start:end] for start, end in event.ungrounded)
+                if numbers:
+                    console.note(
+                        f"Check these numbers. No tool result has them: {', '.join(numbers)}"
+                    )
+            case events.ReplyDiscarded():
+                self._end_line()
+            case CallSent():
+                console.show_call(event.call)
+                self._show_fate(event.call)
+            case CallProgressed():
+                total = f" of {event.total:g}" if event.total else ""
+                console.status(f"  {event.progress:g}{total} {event.message}")
+            case CallEnded(call=call) if call.state is not CallState.DENIED:
+                error = f": {one_line(call.error, 400)}" if call.error else ""
+                took = f" in {duration(call.seconds)}" if call.seconds is not None else ""
+                console.note(f"  {one_line(call.name)}: {call.state}{took}{error}")
+                for warning in call.warnings:
+                    console.note(f"  {warning}")
+            case CallEnded():
+                console.show_call(event.call)
+            case events.ResultReturned() if event.withheld or event.cut:
+                fate = "only the start of this result" if event.cut else "none of this result"
+                console.note(f"  Claude gets {fate}. To see it: porthole history {event.call_id}")
+            case events.Remarked():
+                console.note(event.text)
+            case events.TurnEnded():
+                console.note(f"Conversation {event.conversation}: {event.usage.phrase}.")
+
+    def _show_fate(self, call: Call) -> None:
+        """`stays` speaks of the arguments alone, and must not be read as covering the result."""
+        server = self._chat.calls.config.servers.get(call.server)
+        stays = call.assessment and call.assessment.verdict is Verdict.STAYS
+        if server and stays and call.kind in (Kind.TOOL, Kind.PROMPT, Kind.RESOURCE):
+            self._console.note(f"  stays; {RESULT_FATES[server.to_model]}")
+
+    def _advise(self, event: Event) -> None:
+        """What a person must act on goes to standard error, with --json too."""
+        match event:
+            case CallEnded(call=call) if call.state is CallState.DENIED:
+                self._stopped_calls += 1
+                self._console.note(f"{one_line(call.title)} was stopped. {call.error}")
+            case events.TurnEnded() if event.ending is not events.Ending.DONE:
+                self._console.note(event.message)
+                self._console.note(f"To go on: porthole ask --resume {event.conversation}")
+            case events.TurnEnded() if self._stopped_calls:
+                stopped = counted(self._stopped_calls, "call")
+                self._console.note(f"Claude answered without {stopped} that the gate stopped.")
+
+    def _end_line(self) -> None:
+        if self._line_open:
+            self._line_open = False
+            self._console.out("")
+
+
+def _line(event: Event) -> JsonObject:
+    line = event.to_json()
+    if isinstance(event, CallEvent) and (assessment := event.call.assessment):
+        arguments = [
+            {"path": leaf.path, "verdict": leaf.verdict, "to": leaf.to}
+            | {"flags": [flag.label for flag in leaf.flags]}
+            for leaf in assessment.leaves
+        ]
+        line |= {"conversation": event.call.conversation, "arguments": arguments}
+        line |= {"verdict": assessment.verdict, "flags": assessment.labels}
+    return line
+
+
+async def drive(context: Context) -> ExitCode:
+    args, console = context.args, context.console
+    resources, question = _resources_and_question(context)
+    if not (question or args.prompt or args.resume):
+        raise UsageError("Give a question, or --prompt, or --resume.")
+    if args.step and not console.interactive:
+        raise UsageError("--step asks before every call, so it needs a terminal.")
+    require_key(context.config)
+    chat = await _open(context)
+    console.note(disclosure(context.config))
+    wanted = [name for name in context.config.servers if chat.tools.is_on(name)]
+    await asyncio.gather(context.start(wanted), warm_up(chat.calls.config))
+    await _switch_off(context, chat)
+    unsubscribe = chat.calls.events.subscribe(Narrator(context, chat).tell)
+    try:
+        for server, uri in resources:
+            await chat.attach(server or _server_with(chat, uri), uri)
+        if args.prompt:
+            await chat.attach_prompt(*await _prompt(chat, args.prompt))
+        ended = await (chat.ask(question) if question else chat.proceed())
+    finally:
+        unsubscribe()
+    return ended.ending.exit_code
+
+
+async def _open(context: Context) -> Conversation:
+    args, calls, caller = context.args, context.workspace.calls, context.caller()
+    caller.step = args.step
+    if args.resume:
+        chat = await Conversation.resume(calls, caller, args.resume)
+    else:
+        chat = Conversation.new(calls, caller)
+    chat.model = args.model or chat.model
+    chat.max_steps = args.max_steps or chat.max_steps
+    for glob in args.off:
+        for server in context.config.servers:
+            if glob in (server, f"{server}.*"):
+                chat.tools.switch(server, on=False)
+    return chat
+
+
+async def _switch_off(context: Context, chat: Conversation) -> None:
+    """A glob that matches nothing is a mistake, and would leave on what was meant to be off."""
+    offers = await chat.tools.offers()
+    for glob in context.args.off:
+        if glob.removesuffix(".*") not in context.config.servers:
+            matched = [o for o in offers if fnmatchcase(f"{o.server}.{o.tool}", glob)]
+            if not matched:
+                raise UsageError(f"--off {glob} matches no SERVER.TOOL. See: porthole list")
+            for offer in matched:
+                chat.tools.switch(offer.server, offer.tool, on=False)
+
+
+def _resources_and_question(context: Context) -> tuple[list[tuple[str, str]], str]:
+    """--resource takes one word or two, so it also takes a question that comes after it."""
+    resources, questions = [], [context.args.question] if context.args.question else []
+    for words in context.args.resource:
+        named = len(words) > 1 and ":" not in words[0]
+        server, uri, *rest = words if named else ["", *words]
+        resources.append((server and context.config.server(server).name, uri))
+        questions += rest
+    if len(questions) > 1:
+        raise UsageError("Give one question, in quotes, and one URI for each --resource.")
+    return resources, "".join(questions)
+
+
+def _server_with(chat: Conversation, uri: str) -> str:
+    """The one server that lists the URI, or else its scheme."""
+    states = chat.calls.states()
+    listed = {s.name: [item.get("uri") for item in s.catalog.resources] for s in states}
+    scheme = uri.partition(":")[0] + ":"
+    found = [name for name in listed if uri in listed[name]] or [
+        state.name
+        for state in states
+        if any(item["uriTemplate"].startswith(scheme) for item in state.catalog.templates)
+    ]
+    if len(found) != 1:
+        who = f"{' and '.join(found)} both offer" if found else "No ready server offers"
+        raise UsageError(f"{who} {uri}. Name the server: --resource SERVER URI")
+    return found[0]
+
+
+async def _prompt(chat: Conversation, words: list[str]) -> tuple[str, str, JsonObject]:
+    if len(words) < 2:
+        raise UsageError(
+            "--prompt takes a server and a prompt: --prompt SERVER NAME [key=value...]"
+        )
+    server, name, *pairs = words
+    prompt = (await chat.calls.ready(server)).catalog.prompt(name)
+    # For an unknown prompt, the call itself gives the better message.
+    return server, name, parse_pairs(prompt_schema(prompt), pairs) if prompt else {}

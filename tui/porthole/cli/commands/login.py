@@ -1,0 +1,40 @@
+"""`login`: sign in to a server with OAuth."""
+
+import asyncio
+import os
+import sys
+import webbrowser
+
+from porthole.cli.commands.list import as_json, headline
+from porthole.cli.context import Context
+from porthole.cli.options import SERVER, switch, takes
+from porthole.errors import ExitCode
+
+
+@takes(SERVER, switch("--no-browser", "only print the address to open"))
+async def login(context: Context) -> ExitCode:
+    args, console = context.args, context.console
+    connection = context.workspace.calls.connection(args.server)
+
+    async def open_url(url: str) -> None:
+        console.note(f"To sign in, open this address. Ctrl+C cancels.\n\n{url}\n")
+        # Without a desktop, a text browser would take over the terminal.
+        desktop = ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY")
+        if not args.no_browser and (sys.platform == "darwin" or any(map(os.environ.get, desktop))):
+            asyncio.get_running_loop().run_in_executor(None, webbrowser.open, url)
+
+    async def paste() -> str:
+        prompt = "If the browser is on another machine, paste the address that it ends on: "
+        while (line := await console.read_line(prompt if console.interactive else "")) is not None:
+            if line.strip():
+                return line.strip()
+        # With no input left, only the browser can finish it.
+        return await asyncio.Future[str]()
+
+    await context.ask_for_inputs(args.server)
+    await connection.login(open_url, paste)
+    if args.json:
+        console.json(as_json(connection.state))
+    else:
+        console.out(f"Signed in.\n{headline(connection)}")
+    return ExitCode.DONE

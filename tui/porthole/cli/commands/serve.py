@@ -1,0 +1,48 @@
+"""`serve`: the gateway. Standard input and output carry the protocol."""
+
+import asyncio
+from importlib import import_module
+
+from porthole.cli.context import Context
+from porthole.cli.options import GRANTS, takes
+from porthole.connections import sdk
+from porthole.errors import ExitCode
+from porthole.events import Event, ServerChanged
+from porthole.gate.grants import Grants
+from porthole.gate.rules import check_patterns
+from porthole.models.servers import Status
+
+
+@takes(*GRANTS)
+async def serve(context: Context) -> ExitCode:
+    args, console, workspace = context.args, context.console, context.workspace
+
+    def report(event: Event) -> None:
+        if isinstance(event, ServerChanged) and event.state.status is Status.FAILED:
+            console.note(event.state.error)
+
+    check_patterns(context.config)
+    if console.traits.input_is_terminal:
+        console.note(
+            "Serving MCP on standard input and output, for a client to start. Ctrl+C ends it."
+        )
+    workspace.events.subscribe(report)
+    workspace.start()
+    # Let the servers be spawned first, so that they start while the SDK loads.
+    await asyncio.sleep(0)
+    await sdk.load("client")
+    await asyncio.to_thread(_import_gateway)
+    from porthole.gateway.server import Gateway
+
+    gateway = Gateway(workspace.calls, Grants(args.allow, args.allow_from))
+    try:
+        # The SDK reads standard input in a thread that cannot be cancelled, so a signal leaves it.
+        await asyncio.shield(gateway.serve())
+    finally:
+        await gateway.close()
+    return ExitCode.DONE
+
+
+def _import_gateway() -> None:
+    with sdk.importing():
+        import_module("porthole.gateway.server")

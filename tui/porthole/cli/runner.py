@@ -1,0 +1,142 @@
+"""Run one command, in this process or for a client of the background process.
+
+`--logs` and `--wire`: what the screen's two panels show, on standard error.
+"""
+
+import asyncio
+import logging
+import os
+import signal
+import threading
+from argparse import Namespace
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import Future
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import cache
+from pathlib import Path
+
+from porthole.cli import terminal
+from porthole.cli.console import Console
+from porthole.cli.context import Context
+from porthole.cli.options import COMMANDS
+from porthole.config.layers import load
+from porthole.errors import ExitCode, UsageError
+from porthole.events import Event, Logged, Noticed, WireSeen
+from porthole.workspace.workspace import Workspace
+
+# After a signal, how long an orderly end may take. Servers end with this process either way.
+_ENDING_SECONDS = 8
+
+
+async def run_command(context: Context) -> int:
+    command = COMMANDS[context.args.command].function
+    async with AsyncExitStack() as stack:
+        if getattr(context.args, "logs", False) or getattr(context.args, "wire", False):
+            await stack.enter_async_context(tracing(context))
+        status: int = await command(context)
+        return status
+
+
+def attach(console: Console, workspace: Workspace) -> Callable[[], None]:
+    """Show the workspace's notices, and hide its secrets. Returns the function that detaches."""
+
+    def show(event: Event) -> None:
+        if isinstance(event, Noticed):
+            console.note(event.text)
+
+    console.redact = workspace.secrets.redact
+    return workspace.events.subscribe(show)
+
+
+def run_here(args: Namespace) -> int:
+    # Libraries log with tracebacks. What matters to the user reaches them as errors and notices.
+    logging.getLogger().addHandler(logging.NullHandler())
+    # Not asyncio.run: it would wait for a thread that is still importing a library we never used.
+    return asyncio.new_event_loop().run_until_complete(_run(args))
+
+
+def cancel_on_signals() -> None:
+    task, loop = asyncio.current_task(), asyncio.get_running_loop()
+    assert task
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN:
+            continue  # Under nohup.
+        loop.add_signal_handler(number, task.cancel)
+        # The loop still hears of it, unless it is stuck on a pipe that nobody reads.
+        signal.signal(number, lambda *_: signal.alarm(_ENDING_SECONDS))
+
+
+async def _run(args: Namespace) -> int:
+    cancel_on_signals()
+    config = load(args.config)
+    console = Console(terminal.traits(), terminal.write, _read_line)
+    stack = AsyncExitStack()
+
+    @cache
+    def open_workspace() -> Workspace:
+        workspace = Workspace(config)
+        attach(console, workspace)
+        stack.push_async_exit(workspace)
+        return workspace
+
+    try:
+        async with stack:
+            return await run_command(Context(args, console, Path.cwd(), config, open_workspace))
+    except asyncio.CancelledError:
+        console.note("Stopped.")
+        return ExitCode.INTERRUPTED
+
+
+async def _read_line(prompt: bytes, hidden: bool) -> bytes:
+    if not os.isatty(0):
+        return await _piped_line()
+    loop, typed = asyncio.get_running_loop(), asyncio.Event()
+    with terminal.prompting(prompt, hidden=hidden):
+        loop.add_reader(0, typed.set)
+        try:
+            await typed.wait()
+        finally:
+            loop.remove_reader(0)
+        return terminal.typed_line()
+
+
+async def _piped_line() -> bytes:
+    line: Future[bytes] = Future()
+    line.set_running_or_notify_cancel()
+
+    def read() -> None:
+        try:
+            line.set_result(terminal.piped_line())
+        except UsageError as error:
+            line.set_exception(error)
+
+    # A daemon thread, since a blocked read cannot be cancelled and must not delay the exit.
+    threading.Thread(target=read, daemon=True).start()
+    return await asyncio.wrap_future(line)
+
+
+# A server's last lines may come just after its answer, and logs are passed on in batches.
+_LAST_LINES_SECONDS = 0.15
+
+
+@asynccontextmanager
+async def tracing(context: Context) -> AsyncIterator[None]:
+    args, note = context.args, context.console.note
+    # The background process may be serving other commands too.
+    only = getattr(args, "server", None)
+
+    def show(event: Event) -> None:
+        if args.logs and isinstance(event, Logged) and only in (None, event.server):
+            for line in event.lines:
+                note(f"{event.server} {f'{line.source} {line.level}'.strip()} │ {line.text}")
+        elif args.wire and isinstance(event, WireSeen) and only in (None, event.message.server):
+            message = event.message
+            took = "" if message.seconds is None else f" ({message.seconds * 1000:.0f} ms)"
+            note(f"{message.server} {'→' if message.outgoing else '←'} {message.text}{took}")
+
+    unsubscribe = context.workspace.events.subscribe(show)
+    try:
+        yield
+        await asyncio.sleep(_LAST_LINES_SECONDS)
+    finally:
+        unsubscribe()

@@ -1,0 +1,92 @@
+"""Turn the text of one TOML file into a configuration. Each error names the file and line."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import tomli
+
+from porthole.config import entries
+from porthole.config.settings import Config, ServerConfig
+from porthole.config.values import BadValue, anything, read_table, text_table
+from porthole.errors import UsageError
+
+T = TypeVar("T")
+SECTIONS = ("servers", "rules", "rewrites", "agent", "store", "keys")
+
+
+class ConfigFile:
+    def __init__(self, path: Path, text: str) -> None:
+        self.path = path
+        self.text = text
+        try:
+            tables = tomli.loads(text)
+        except tomli.TOMLDecodeError as error:
+            place = f"{path}, line {error.lineno}, column {error.colno}"
+            advice = (
+                f" For another client's JSON file, run: porthole import {path}"
+                if text.lstrip().startswith("{")
+                else ""
+            )
+            # A no-break space or a curly quote, pasted from a web page, looks right in an editor.
+            found = text.replace("\r\n", "\n")[error.pos : error.pos + 1]
+            odd = "" if found.isascii() else f" (found U+{ord(found):04X})"
+            raise UsageError(f"{place}: {error.msg}{odd}.{advice}") from None
+        except RecursionError:
+            raise UsageError(f"{path} is nested too deeply.") from None
+        readers = dict.fromkeys(SECTIONS, anything)
+        self._tables = self._read(lambda table: read_table(table, readers), tables, "")
+
+    def config(self) -> Config:
+        return Config(
+            servers=self._servers(),
+            rules=self._each("rules", entries.read_rule),
+            rewrites=self._each("rewrites", entries.read_rewrite),
+            agent=self._section("agent", entries.read_agent),
+            store=self._section("store", entries.read_store),
+            keys=self._section("keys", text_table),
+        )
+
+    def _servers(self) -> dict[str, ServerConfig]:
+        tables = self._tables.get("servers", {})
+        if not isinstance(tables, dict):
+            raise self._error(BadValue("write each server as [servers.NAME]."), "servers")
+        servers = {}
+        for name, table in tables.items():
+            try:
+                servers[name] = entries.read_server(name, table, self.path.parent)
+            except BadValue as error:
+                problem = self._error(error, f'server "{name}"', header=name)
+                servers[name] = ServerConfig(name, problem=str(problem))
+        return servers
+
+    def _section(self, name: str, read: Callable[[Any], T]) -> T:
+        return self._read(read, self._tables.get(name, {}), f"[{name}]", name)
+
+    def _each(self, name: str, read: Callable[[Any], T]) -> list[T]:
+        tables = self._tables.get(name, [])
+        if not isinstance(tables, list):
+            raise self._error(BadValue(f"write each one as [[{name}]]."), name, name)
+        return [
+            self._read(read, table, f"[[{name}]] number {index + 1}", name, index)
+            for index, table in enumerate(tables)
+        ]
+
+    def _read(
+        self, read: Callable[[Any], T], table: Any, subject: str, header: str = "", skip: int = 0
+    ) -> T:
+        try:
+            return read(table)
+        except BadValue as error:
+            raise self._error(error, subject, header, skip) from None
+
+    def _error(self, error: BadValue, subject: str, header: str = "", skip: int = 0) -> UsageError:
+        # tomli keeps no positions, so look for the table's header, and then for the key.
+        offset = 0
+        for name in filter(None, [header] * (skip + 1) + [error.key]):
+            key = re.compile(rf"""(?im)^[^#=\n]*?(?<![\w-]){re.escape(name)}["']?\s*[]=.]""")
+            if found := key.search(self.text, offset):
+                offset = found.end()
+        line = self.text.count("\n", 0, offset) + 1
+        return UsageError(f"{self.path}, line {line}: {f'{subject}: ' if subject else ''}{error}")

@@ -1,0 +1,145 @@
+"""Add and remove servers in the file in use, keeping its comments and layout."""
+
+import fcntl
+import json
+import re
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from difflib import SequenceMatcher
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from tomlkit.exceptions import TOMLKitError
+from tomlkit.items import InlineTable
+
+from porthole.config.config_file import ConfigFile
+from porthole.config.entries import read_server
+from porthole.config.files import read_text, state_folder, write_text
+from porthole.config.layers import default_file, user_file
+from porthole.config.settings import Config
+from porthole.config.trust import is_trusted, trust_text
+from porthole.config.values import BadValue, normal_key
+from porthole.errors import UsageError
+from porthole.models.plain import JsonObject
+from porthole.text import has_hidden
+
+
+def file_to_edit(config: Config) -> Path:
+    """In place of the packed default, it is a copy in the user's folder."""
+    return config.path or user_file()
+
+
+def check_entry(name: str, entry: JsonObject) -> None:
+    if not name.strip():
+        raise UsageError("A server needs a name.")
+    if has_hidden(name) or re.search("[\t\n]", name):
+        raise UsageError(f"The name {name!a} holds a control or hidden character.")
+    if re.search("[\ud800-\udfff]", json.dumps(entry, ensure_ascii=False, default=str)):
+        raise UsageError(f'Server "{name}": it holds bytes that are not valid UTF-8.')
+    try:
+        read_server(name, entry, Path())
+    except BadValue as error:
+        raise UsageError(f'Server "{name}": {error}') from None
+
+
+def add_server(config: Config, name: str, entry: JsonObject) -> Path:
+    return add_servers(config, {name: entry})
+
+
+def add_servers(config: Config, entries: dict[str, JsonObject]) -> Path:
+    def add(text: str) -> str:
+        document: Any = tomlkit.parse(text)
+        key = _servers_key(document) or "servers"
+        servers = document.get(key, {})
+        for name, entry in entries.items():
+            check_entry(name, entry)
+            if name in servers:
+                path = file_to_edit(config)
+                raise UsageError(f'{path} already has a server "{name}". Remove it first.')
+        if isinstance(servers, InlineTable):
+            servers.update({name: _inline(entry) for name, entry in entries.items()})
+            return str(document.as_string())
+        # At the end of the file, since tomlkit would part the next table from its comment.
+        tables = {
+            name: {key: _inline(entry[key]) for key in entry} for name, entry in entries.items()
+        }
+        added = "\n" * (bool(text) + (text[-1:] not in "\n")) + tomlkit.dumps({key: tables})
+        return text + added.replace("\n", "\r\n" if "\r\n" in text else "\n")
+
+    return _edit(config, add, entries)
+
+
+def remove_server(config: Config, name: str) -> Path:
+    def remove(text: str) -> str:
+        document: Any = tomlkit.parse(text)
+        servers = document.get(_servers_key(document) or "servers", {})
+        if name not in servers:
+            raise UsageError(f'{file_to_edit(config)} has no server "{name}".')
+        del servers[name]
+        after = _with_closing_comments(text, document.as_string())
+        # Without the table, a file in the working folder would no longer count as Porthole's.
+        return after if _servers_key(tomlkit.parse(after)) else after + "\n[servers]\n"
+
+    config.server(name)
+    return _edit(config, remove, [name])
+
+
+def _edit(config: Config, change: Callable[[str], str], names: Collection[str]) -> Path:
+    path, default = file_to_edit(config), read_text(default_file())
+    # Without the lock, one of two edits made at the same moment would be lost.
+    with (state_folder() / "edit.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        before = read_text(path) if path.exists() else default
+        kept = _apart_from(names, ConfigFile(path, before))
+        try:
+            after = change(before)
+        except TOMLKitError as error:
+            raise UsageError(f"{path} has to be edited by hand: {error}") from None
+        if _apart_from(names, ConfigFile(path, after)) != kept:
+            raise UsageError(f"{path} has to be edited by hand, or other settings would change.")
+        # The user's own edit keeps a file trusted, but never vouches for a stranger's entries.
+        stays_trusted = before == default or is_trusted(path, before)
+        write_text(path, after)
+        if stays_trusted:
+            trust_text(path, after)
+    return path
+
+
+def _apart_from(names: Collection[str], document: ConfigFile) -> Config:
+    config = document.config()
+    config.servers = {
+        # A problem names its line, which an edit may move.
+        name: replace(server, problem="")
+        for name, server in config.servers.items()
+        if name not in names
+    }
+    return config
+
+
+def _with_closing_comments(before: str, after: str) -> str:
+    """tomlkit counts the comments above a table as the end of the one before, and drops them."""
+    old, new = before.splitlines(keepends=True), after.splitlines(keepends=True)
+    lines = []
+    for change, start, end, new_start, new_end in SequenceMatcher(
+        None, old, new, False
+    ).get_opcodes():
+        lines += new[new_start:new_end]
+        if change != "equal":
+            closing = end
+            while closing > start and re.match(r"\s*(#|$)", old[closing - 1]):
+                closing -= 1
+            lines.append("".join(old[closing:end]).lstrip())
+    return "".join(lines)
+
+
+def _servers_key(document: Any) -> str | None:
+    return next((str(key) for key in document if normal_key(key) == "servers"), None)
+
+
+def _inline(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    table = tomlkit.inline_table()
+    table.update({key: _inline(item) for key, item in value.items()})
+    return table

@@ -1,0 +1,299 @@
+"""The sign-in itself: show the login page, and take the redirect from a browser or by pasting.
+
+Where sign-ins are kept: in the system keyring, or else in an owner-only file.
+
+Send a server its access token and refresh it silently. This never starts a sign-in.
+"""
+
+import asyncio
+import json
+import os
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing, suppress
+from urllib.parse import parse_qs, urlsplit
+
+import h11
+import httpx2
+from mcp.client import oauth
+from mcp.client.oauth import FileOAuthStore, OAuthError, StoreKey
+
+from porthole.config.files import state_folder
+from porthole.config.settings import OAuthSettings, ServerConfig
+from porthole.connections.errors import NeedsLogin
+from porthole.connections.http import plain_client
+from porthole.errors import PortholeError, Unreachable, UsageError
+from porthole.models.plain import leaves
+from porthole.secrets import Secrets
+
+_SERVICE = "porthole"
+_IN_KEYRING = "keyring:"
+_SECRET_MEMBERS = ("access_token", "refresh_token", "id_token", "client_secret")
+
+
+class TokenStore:
+    """The SDK's `OAuthStore`.
+
+    A keyring has no atomic update, which two processes need in order to share a refresh token that
+    works once. So the file decides: it holds either a value or the name of a keyring entry, and an
+    entry never changes. A server that needs no sign-in thus never unlocks the keyring.
+    """
+
+    def __init__(self, server: str, secrets: Secrets) -> None:
+        self.file = FileOAuthStore(state_folder(), encryption_key=None)
+        self._server, self._secrets = server, secrets
+        self._values: dict[str, str] = {}
+
+    async def get(self, key: StoreKey, /) -> str | None:
+        return (await self._read(key))[1]
+
+    async def compare_and_set(
+        self, key: StoreKey, expected: str | None, value: str | None, ttl: int | None, /
+    ) -> bool:
+        old, current = await self._read(key)
+        if current != expected:
+            return False
+        new = value
+        if value is not None:
+            self._learn(value)
+            # What expires is a sign-in under way, and only the file can expire it.
+            if ttl is None:
+                new = await asyncio.to_thread(_keep, value)
+        stored = await self.file.compare_and_set(key, old, new, ttl)
+        unused = old if stored else new
+        if unused and unused.startswith(_IN_KEYRING):
+            await asyncio.to_thread(_discard, unused)
+        return stored
+
+    async def _read(self, key: StoreKey) -> tuple[str | None, str | None]:
+        """What the file holds, and the value that this stands for."""
+        held = await self.file.get(key)
+        while held and held not in self._values:
+            in_keyring = held.startswith(_IN_KEYRING)
+            if value := await asyncio.to_thread(_fetch, held) if in_keyring else held:
+                self._learn(value)
+                self._values[held] = value
+            elif held == (held := await self.file.get(key)):
+                # The entry is gone, and not because another process has just replaced it.
+                break
+        return held, self._values.get(held or "")
+
+    def _learn(self, value: str) -> None:
+        for parts, leaf in leaves(json.loads(value)):
+            if parts[-1] in _SECRET_MEMBERS and isinstance(leaf, str):
+                self._secrets.add(f"{self._server}.{parts[-1]}", leaf)
+
+
+# Each keyring backend has errors of its own, for being absent, locked, or too small for a value.
+
+
+def _keep(value: str) -> str:
+    import keyring
+
+    name = _IN_KEYRING + os.urandom(12).hex()
+    with suppress(Exception):
+        keyring.set_password(_SERVICE, name, value)
+        if keyring.get_password(_SERVICE, name) == value:
+            return name
+    return value
+
+
+def _fetch(name: str) -> str | None:
+    import keyring
+
+    with suppress(Exception):
+        return keyring.get_password(_SERVICE, name)
+    return None
+
+
+def _discard(name: str) -> None:
+    import keyring
+
+    with suppress(Exception):
+        keyring.delete_password(_SERVICE, name)
+
+
+_KEY_HINT = "If the server takes an API key instead, put that in `headers`."
+
+
+def has_own_credentials(server: ServerConfig) -> bool:
+    return "authorization" in map(str.lower, server.headers) or "@" in urlsplit(server.url).netloc
+
+
+class SignIn(httpx2.Auth):
+    def __init__(self, server: ServerConfig, secrets: Secrets) -> None:
+        self.settings = server.oauth or OAuthSettings()
+        self._url = server.url
+        self._store = TokenStore(server.name, secrets)
+        try:
+            app = oauth.OAuthApp(
+                "Porthole",
+                store=self._store,
+                client_metadata_url=self.settings.client_metadata_url or None,
+                server_settings=self._server_settings,
+                http_client_factory=plain_client,
+            )
+        except ValueError as error:
+            raise UsageError(f"The `oauth` settings of {server.name} are wrong: {error}.") from None
+        self.user = app.auth(server.url, user_id="local")
+
+    async def async_auth_flow(
+        self, request: httpx2.Request
+    ) -> AsyncGenerator[httpx2.Request, httpx2.Response]:
+        try:
+            async with aclosing(self.user.async_auth_flow(request)) as flow:
+                response = yield await anext(flow)
+                while True:
+                    response = yield await flow.asend(response)
+        except StopAsyncIteration:
+            return
+        except oauth.AuthorizationRequiredError as error:
+            # The sign-in may well be another command, and has to ask for the missing scopes.
+            if error.challenge:
+                await self._note("challenge", error.challenge.model_dump_json())
+            raise
+
+    async def challenge(self) -> oauth.Challenge | None:
+        """The server's last refusal."""
+        noted = await self._store.file.get(self._key("challenge"))
+        return oauth.Challenge.model_validate_json(noted) if noted else None
+
+    async def bind_client(self, issuer: str) -> None:
+        """Tie a pre-registered client to its first issuer, so its secret never goes to another."""
+        await self._store.file.compare_and_set(self._key("issuer"), None, issuer, None)
+
+    async def _server_settings(self, context: oauth.AuthContext) -> oauth.ServerSettings:
+        settings, client = self.settings, None
+        if settings.client_id and (issuer := await self._store.file.get(self._key("issuer"))):
+            secret = settings.client_secret or None
+            client = oauth.RegisteredClient(
+                issuer=issuer, client_id=settings.client_id, client_secret=secret
+            )
+        return oauth.ServerSettings(
+            client=client,
+            scopes=settings.scope.split() or None,
+            allow_fixed_redirect_uri=bool(settings.client_id),
+        )
+
+    async def _note(self, kind: str, value: str) -> None:
+        key, file = self._key(kind), self._store.file
+        await file.compare_and_set(key, await file.get(key), value, None)
+
+    def _key(self, kind: str) -> oauth.StoreKey:
+        return oauth.StoreKey(kind=kind, id=f"{self._url} {self.settings.client_id}")
+
+
+def explain(server: str, error: oauth.OAuthError) -> PortholeError:
+    if isinstance(error, oauth.AuthorizationRequiredError):
+        if error.reason == "insufficient_scope":
+            return NeedsLogin(server, "needs more permissions than you granted it")
+        return NeedsLogin(server)
+    if isinstance(error, oauth.PreRegistrationRequiredError):
+        return UsageError(
+            f"{error.issuer} does not register clients by itself. Register Porthole there with the "
+            "redirect URI http://127.0.0.1:PORT/callback, then set `oauth.client_id`, `oauth.port` "
+            f"and any `oauth.client_secret` in the entry of {server}. {_KEY_HINT}"
+        )
+    detail = f" ({error.description})" if error.description else ""
+    message = f"The sign-in to {server} failed: {str(error).rstrip('.')}{detail}."
+    if error.reason == "metadata_not_found":
+        message += f" {_KEY_HINT}"
+    return Unreachable(message)
+
+
+WAIT_SECONDS = 600
+_PAGE = b"Porthole has the answer. You can close this tab."
+
+
+async def log_in(
+    server: ServerConfig,
+    secrets: Secrets,
+    open_url: Callable[[str], Awaitable[None]],
+    paste: Callable[[], Awaitable[str]] | None,
+) -> None:
+    if has_own_credentials(server):
+        raise UsageError(
+            f"{server.name} has credentials in its entry (an Authorization header, or a user in "
+            "its URL). Remove them to sign in instead."
+        )
+    sign_in = SignIn(server, secrets)
+    redirect = Redirect()
+    port = sign_in.settings.port
+    try:
+        listener = await asyncio.start_server(redirect.serve, "127.0.0.1", port)
+    except OSError as error:
+        raise UsageError(
+            f"Port {port} cannot take the sign-in's redirect: {os.strerror(error.errno or 0)}. "
+            f"Free it, or change `oauth.port` in the entry of {server.name}."
+        ) from None
+    origin = f"http://127.0.0.1:{listener.sockets[0].getsockname()[1]}"
+    # A path for each issuer keeps one from posing as another. A fixed client has one issuer.
+    path = "/callback" if sign_in.settings.client_id else "/{issuer_hash}/callback"
+    session = os.urandom(16).hex()
+    try:
+        challenge = await sign_in.challenge()
+        if sign_in.settings.client_id:
+            await sign_in.bind_client((await sign_in.user.discover()).authorization_server.issuer)
+        request = await sign_in.user.start_authorization(
+            challenge, session_id=session, redirect_uri=origin + path
+        )
+        target = await redirect.receive(request.state, open_url(request.url), paste)
+        await sign_in.user.finish_authorization(origin + target, session_id=session)
+    except OAuthError as error:
+        raise explain(server.name, error) from None
+    finally:
+        listener.close()
+
+
+class Redirect:
+    """The path and query that the authorization server sends the browser back to."""
+
+    def __init__(self) -> None:
+        self._state: str | None = None
+        self._target: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+
+    async def receive(
+        self, state: str, showing: Awaitable[None], paste: Callable[[], Awaitable[str]] | None
+    ) -> str:
+        self._state = state
+        try:
+            async with asyncio.timeout(WAIT_SECONDS), asyncio.TaskGroup() as tasks:
+                asking = tasks.create_task(self._ask(showing, paste))
+                target = await self._target
+                asking.cancel()
+                return target
+        except TimeoutError:
+            raise Unreachable(f"Nobody signed in within {WAIT_SECONDS // 60} minutes.") from None
+
+    async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        http = h11.Connection(h11.SERVER)
+        # A browser also opens spare connections, and asks for an icon.
+        with suppress(OSError, EOFError, asyncio.LimitOverrunError, h11.ProtocolError):
+            async with asyncio.timeout(10):
+                http.receive_data(await reader.readuntil(b"\r\n\r\n"))
+            if isinstance(request := http.next_event(), h11.Request):
+                taken = self._offer(request.target.decode())
+                headers = [("Content-Type", "text/plain"), ("Connection", "close")]
+                response = h11.Response(status_code=200 if taken else 404, headers=headers)
+                for event in (response, h11.Data(_PAGE if taken else b""), h11.EndOfMessage()):
+                    writer.write(http.send(event) or b"")
+        writer.close()
+
+    async def _ask(
+        self, showing: Awaitable[None], paste: Callable[[], Awaitable[str]] | None
+    ) -> None:
+        await showing
+        # With nothing pasted, a browser on this machine may still answer.
+        if paste and (pasted := "".join((await paste()).split())) and not self._offer(pasted):
+            raise UsageError(
+                "That address is not from this sign-in. Sign in again, and paste the whole "
+                "address that the browser ends on, even if its page does not load."
+            )
+
+    def _offer(self, address: str) -> bool:
+        with suppress(ValueError):
+            parts = urlsplit(address if address.startswith(("/", "http")) else f"//{address}")
+            if parse_qs(parts.query).get("state") == [self._state]:
+                if not self._target.done():
+                    self._target.set_result(f"{parts.path}?{parts.query}")
+                return True
+        return False

@@ -1,0 +1,131 @@
+"""One request of the client, with the questions that come up while it runs.
+
+Up to protocol 2025-11-25 a question is a request to the client. From 2026-07-28 it is a reply,
+and the client sends its request again with the answer. The call runs once, in a task, either way.
+"""
+
+import asyncio
+import os
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+import mcp_types as types
+from mcp.server.context import ServerRequestContext
+from mcp.shared.exceptions import MCPError
+from mcp.shared.message import ServerMessageMetadata
+from mcp_types.methods import serialize_server_result
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+
+from porthole.errors import UsageError
+from porthole.models.plain import JsonObject
+
+Request = ServerRequestContext[Any, Any]
+Work = Callable[["GatewayRequest"], Coroutine[Any, Any, JsonObject]]
+# A question that gets no answer for this long counts as cancelled.
+PATIENCE_SECONDS = 600
+COMPLETE: JsonObject = {"resultType": "complete"}
+# The servers behind may change at any time, and what they say may be private.
+UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
+_PAYLOADS = {"tools/call": "content", "prompts/get": "messages", "resources/read": "contents"}
+
+
+def is_valid(request: Request, result: JsonObject) -> bool:
+    """Whether the SDK would send this as the answer."""
+    method, version = request.method, request.protocol_version
+    try:
+        sent = serialize_server_result(method, version, result | COMPLETE | UNCACHED)
+    except ValueError:
+        return False
+    # In the newer era, the SDK takes a malformed result for an empty question.
+    return method not in _PAYLOADS or _PAYLOADS[method] in sent
+
+
+class GatewayRequest:
+    def __init__(self, request: Request, work: Work) -> None:
+        self.request = request
+        self.answer: asyncio.Future[JsonObject] = asyncio.Future()
+        self.question: asyncio.Future[JsonObject] = asyncio.Future()
+        self._asking = asyncio.Lock()
+        self.task = asyncio.create_task(work(self))
+
+    def can_ask(self, mode: str = "form") -> bool:
+        capabilities = self.request.session.client_capabilities
+        declared = capabilities.elicitation if capabilities else None
+        if declared is None:
+            return False
+        # A client that names no mode supports forms.
+        return (
+            declared.url is not None
+            if mode == "url"
+            else declared.form is not None or declared.url is None
+        )
+
+    async def ask(self, params: JsonObject) -> JsonObject:
+        """The client's ElicitResult. If the client fails to ask, that is a cancellation."""
+        try:
+            async with self._asking, asyncio.timeout(PATIENCE_SECONDS):
+                return await self._ask({"method": "elicitation/create", "params": params})
+        except (MCPError, TimeoutError, ValueError):
+            return {"action": "cancel"}
+
+    async def _ask(self, question: JsonObject) -> JsonObject:
+        if self.request.protocol_version in MODERN_PROTOCOL_VERSIONS:
+            self.answer = asyncio.Future()
+            self.question.set_result(question)
+            return await self.answer
+        related = ServerMessageMetadata(related_request_id=self.request.request_id)
+        reply = await self.request.session.send_request(
+            types.ElicitRequest.model_validate(question), types.ElicitResult, metadata=related
+        )
+        return reply.model_dump(by_alias=True, exclude_none=True)
+
+
+class GatewayRequests:
+    def __init__(self) -> None:
+        self._waiting: dict[str, GatewayRequest] = {}
+        self._tasks: set[asyncio.Task[JsonObject]] = set()
+
+    async def serve(self, request: Request, work: Work) -> JsonObject:
+        exchange = self._resume(request) or self._begin(request, work)
+        try:
+            waits: list[asyncio.Future[JsonObject]] = [exchange.task, exchange.question]
+            await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+        except asyncio.CancelledError:
+            exchange.task.cancel()
+            raise
+        if exchange.task.done():
+            return exchange.task.result()
+        state, question = os.urandom(16).hex(), exchange.question.result()
+        exchange.question = asyncio.Future()
+        self._waiting[state] = exchange
+        exchange.task.add_done_callback(lambda _: self._waiting.pop(state, None))
+        return {
+            "resultType": "input_required",
+            "inputRequests": {"question": question},
+            "requestState": state,
+        }
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _begin(self, request: Request, work: Work) -> GatewayRequest:
+        exchange = GatewayRequest(request, work)
+        self._tasks.add(exchange.task)
+        exchange.task.add_done_callback(self._tasks.discard)
+        return exchange
+
+    def _resume(self, request: Request) -> GatewayRequest | None:
+        params = request.params or {}
+        if not params.get("requestState"):
+            return None
+        exchange = self._waiting.pop(params["requestState"], None)
+        if exchange is None or exchange.answer.done():
+            # Starting afresh could run a tool for the second time.
+            raise UsageError("That question is no longer open. See porthole history for what ran.")
+        exchange.request = request
+        exchange.answer.set_result(
+            (params.get("inputResponses") or {}).get("question") or {"action": "cancel"}
+        )
+        return exchange

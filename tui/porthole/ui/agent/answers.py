@@ -1,0 +1,96 @@
+"""An answer as a series of short passages, so that only the last is drawn anew as it streams."""
+
+import re
+from bisect import bisect_left
+
+from textual.content import Content
+
+from porthole.ui.agent.blocks import Block
+from porthole.ui.agent.markdown import markdown
+from porthole.ui.verdicts import FAINT
+
+LONGEST_PASSAGE = 3000
+WIDEST_PROSE = 120
+_FENCE = re.compile(r" *(`{3,200}(?=[^`]*$)|~{3,200})")
+_TABLE_HEAD = re.compile(r"[^\n]{0,500}\|[^\n]{0,500}\n[ |:-]{0,500}-[ |:]{0,9}\n")
+
+
+class Answer:
+    def __init__(self) -> None:
+        self.text = ""
+        self.passages: list[Passage] = []
+        self.ungrounded: list[tuple[int, int]] = []
+        self.discarded = False
+
+    def extend(self, piece: str) -> list["Passage"]:
+        """Returns the passages that are new."""
+        self.text += piece
+        known = len(self.passages)
+        if not known and self.text.strip():
+            self.passages.append(Passage(self, 0, "", spaced=True))
+        while self.passages:
+            last = self.passages[-1]
+            following = last.grow()
+            if following is None:
+                break
+            self.passages.append(following)
+        return self.passages[known:]
+
+    def finish(self, ungrounded: list[tuple[int, int]], *, discarded: bool = False) -> None:
+        self.ungrounded, self.discarded = ungrounded, discarded
+        for passage in self.passages:
+            if discarded or passage.numbers():
+                passage.changed()
+
+
+class Passage(Block):
+    """`lead` reopens the code block or the table that an overlong passage was cut in."""
+
+    def __init__(self, answer: Answer, start: int, lead: str, *, spaced: bool) -> None:
+        self.answer = answer
+        self.spaced = spaced
+        self._start = self._end = start
+        self._lead = lead
+
+    def grow(self) -> "Passage | None":
+        """Take in the new text. Returns the next passage if this one is complete."""
+        window = self.answer.text[self._start : self._start + LONGEST_PASSAGE]
+        length, fence = _first_break(window, "" if "|" in self._lead else self._lead.strip())
+        following = None
+        if length < len(window):
+            following = Passage(self.answer, self._start + length, "", spaced=True)
+        elif self._start + length < len(self.answer.text):
+            length = window.rfind("\n") + 1 or window.rfind(" ") + 1 or length
+            head = _TABLE_HEAD.match(self._lead + window)
+            lead = f"{fence}\n" if fence else head[0] if head else ""
+            following = Passage(self.answer, self._start + length, lead, spaced=False)
+        self._end, self.height = self._start + length, length // 60 + 2
+        self.changed()
+        return following
+
+    def numbers(self) -> list[tuple[int, int]]:
+        """Its own part of the answer's ungrounded numbers, by their places in its source."""
+        spans, shift = self.answer.ungrounded, len(self._lead) - self._start
+        first, last = bisect_left(spans, (self._start,)), bisect_left(spans, (self._end,))
+        return [(start + shift, end + shift) for start, end in spans[first:last]]
+
+    def draw(self, width: int) -> list[Content]:
+        source = self._lead + self.answer.text[self._start : self._end]
+        lines = markdown(source, min(width, WIDEST_PROSE), self.numbers())
+        return [line.stylize(FAINT) for line in lines] if self.answer.discarded else lines
+
+
+def _first_break(text: str, fence: str) -> tuple[int, str]:
+    """Where a new block starts after an empty line, and else the fence that is open at the end."""
+    offset, after_blank, begun = 0, False, bool(fence)
+    *lines, unfinished = text.split("\n")
+    for at, line in enumerate([*lines, unfinished]):
+        if begun and after_blank and not fence and line[:1].strip():
+            return offset, ""
+        if at < len(lines) and (match := _FENCE.match(line)):
+            closes = match[1].startswith(fence) and line.strip() == match[1]
+            fence = match[1] if not fence else "" if closes else fence
+        after_blank = not line.strip()
+        begun |= not after_blank
+        offset += len(line) + 1
+    return len(text), fence

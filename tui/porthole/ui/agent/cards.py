@@ -1,0 +1,202 @@
+"""A call as a card: where it went, with what, and what came back."""
+
+import json
+import re
+from dataclasses import replace
+from itertools import islice
+
+from textual.content import Content
+
+from porthole.agent.disclosure import RESULT_FATES
+from porthole.agent.events import ResultReturned
+from porthole.calls.pipeline import Calls
+from porthole.events import CallProgressed
+from porthole.models.calls import Call, CallState, Kind
+from porthole.models.plain import JsonObject, leaves, spell
+from porthole.models.verdicts import Leaf, Verdict
+from porthole.results.amounts import duration
+from porthole.results.content import as_text, cell_text, looks_like_json, texts
+from porthole.text import one_line
+from porthole.ui.agent.blocks import Folding, excerpt, link
+from porthole.ui.agent.layout import flowed, packed, tinted
+from porthole.ui.pane import button, clickable
+from porthole.ui.rows import spread
+from porthole.ui.verdicts import COLOURS, FAINT, FLAG_STYLE, MUTED, highlighted, leaf_line
+from porthole.ui.viewer.reports import STATES, UNSENT, UNSURE, ending, notices, said, sent_verdict
+from porthole.ui.viewer.status import progress_lines
+from porthole.ui.viewer.syntax import coloured
+
+MOST_LEAVES = 12
+MOST_LINES = 6
+PREVIEW = 1500
+INDENT = "    "
+
+
+class Card(Folding):
+    """Open while it runs and if it fails. Folded, it still shows its verdict, flags and hosts."""
+
+    def __init__(self, call: Call, road: Calls) -> None:
+        self.call = call
+        self.progress: CallProgressed | None = None
+        self.returned: ResultReturned | None = None
+        self._road = road
+
+    @property
+    def opens_itself(self) -> bool:
+        return self.call.state not in (CallState.NEW, CallState.DONE, CallState.CANCELLED)
+
+    def draw(self, width: int) -> list[Content]:
+        room = width - len(INDENT) - 1
+        summary = packed(self._summary(), room)
+        beside = (
+            len(summary) == 1
+            and summary[0].cell_length + max(len(self.call.title), 30) + 20 < width
+        )
+        heading = self._heading(summary.pop() if beside else Content(), width - 1)
+        body = summary + self._fitted(notices(self.call), room)
+        if self.progress and self.call.state is CallState.RUNNING:
+            body += self._fitted(progress_lines(self.progress, room), room)
+        if self.is_open:
+            body += self.details(room)
+        return tinted([clickable(heading, "fold"), *(INDENT + line for line in body)], width)
+
+    def details(self, width: int) -> list[Content]:
+        lines = self._arguments(width) + self._fitted(ending(self.call), width)
+        if self.call.result is not None:
+            lines += self._result(self.call.result, width)
+        notes = ["edited by you"] * self.call.edited
+        notes += [f"allowed by {self.call.allowed_by}"] * bool(self.call.allowed_by)
+        return lines + packed([*(said(note, FAINT) for note in notes), self.buttons()], width)
+
+    def buttons(self) -> Content:
+        form = button("Form", "owner('form')") + " " if self.call.server else Content()
+        return form + button("Result", "result")
+
+    def _heading(self, summary: Content, width: int) -> Content:
+        call = self.call
+        sign, colour, _ = STATES[call.state]
+        done = call.state is CallState.DONE
+        word = "queued" if call.state is CallState.NEW else call.state
+        right = said(duration(call.seconds).rjust(6), FAINT) if done else said(word, colour)
+        right = Content("  ").join(filter(None, [summary, right]))
+        room = width - right.cell_length - len(INDENT) - 1
+        server = said(f"{one_line(call.server, 20)} › " if call.server else "", MUTED)
+        left = server + said(one_line(call.name), "bold")
+        if not self.is_open and call.kind is not Kind.RESOURCE and left.cell_length + 8 < room:
+            pairs = (f"{path}={text}" for path, text in self._pairs())
+            left += said(f"  {one_line(' '.join(pairs))}", FAINT)
+        return spread(self.arrow + said(f"{sign} ", colour) + left, right, width)
+
+    def _summary(self) -> list[Content]:
+        call, assessment = self.call, self.call.assessment
+        if assessment is None:
+            return []
+        flags = [said(f"⚑ {one_line(label)}", FLAG_STYLE) for label in assessment.labels[:8]]
+        if call.state in UNSENT:
+            return flags
+        verdict = sent_verdict(call)
+        if assessment.verdict is not Verdict.STAYS:
+            hosts = dict.fromkeys(host for leaf in assessment.leaves for host in leaf.to)
+            to = f" to {one_line(', '.join(hosts))}" if hosts else ""
+            verdict = Content(verdict.plain + to).stylize(verdict.spans[0].style)
+        fate = self._fate()
+        if assessment.verdict is Verdict.STAYS or fate != RESULT_FATES["allow"]:
+            verdict += said(f"; {fate}", MUTED)
+        return [verdict, *flags]
+
+    def _fate(self) -> str:
+        """What became of the result, or else what will."""
+        if self.returned and self.returned.withheld:
+            return RESULT_FATES["never"]
+        if self.returned and self.returned.edited:
+            return "its result goes to Anthropic as you edited it"
+        if self.returned:
+            return (
+                "a part of its result goes to Anthropic"
+                if self.returned.cut
+                else RESULT_FATES["allow"]
+            )
+        if self.call.state is CallState.INTERRUPTED:
+            return "no result came"
+        server = self._road.config.servers.get(self.call.server)
+        return RESULT_FATES[server.to_model if server else "never"]
+
+    def _pairs(self) -> list[tuple[str, str]]:
+        call = self.call
+        arguments = call.assessment.arguments if call.assessment else call.arguments
+        found = islice(leaves(arguments), MOST_LEAVES)
+        return [(spell(parts), self._safe(cell_text(value))) for parts, value in found]
+
+    def _safe(self, text: str) -> str:
+        """The start of a text, without secrets. The margin holds one that the cut would split."""
+        return self._road.secrets.redact(text[: PREVIEW * 4])[:PREVIEW]
+
+    def _arguments(self, width: int) -> list[Content]:
+        if self.call.assessment is None:
+            pairs = [_named(path, said(one_line(text))) for path, text in self._pairs()]
+            return self._fitted(pairs, width)
+        # Flagged values come first, so that none is among those left out.
+        found = sorted(self.call.assessment.leaves, key=lambda leaf: not leaf.flags)
+        lines = [line for leaf in found[:MOST_LEAVES] for line in self._leaf(leaf, width)]
+        if len(found) > MOST_LEAVES:
+            lines.append(link(f"… and {len(found) - MOST_LEAVES:,} more", "result"))
+        return lines
+
+    def _leaf(self, leaf: Leaf, width: int) -> list[Content]:
+        secret = any(flag.label == "secret" for flag in leaf.flags)
+        value = highlighted(replace(leaf, text=self._safe(leaf.text), flags=[]) if secret else leaf)
+        verdict, *notes = leaf_line(leaf).split()
+        if self.call.state in UNSENT:
+            verdict = Content()
+        elif not leaf.seen:
+            verdict = said(f"{leaf.verdict.sign} {leaf.verdict}", COLOURS[leaf.verdict])
+        return packed([_named(leaf.path, value), verdict], width) + self._fitted(notes, width)
+
+    def _result(self, result: JsonObject, width: int) -> list[Content]:
+        text = self._safe(_start_of(result))
+        text = _on_one_line(text) if looks_like_json(text) else text.strip()
+        lines = flowed(coloured(text) or said("no output", FAINT), width - 2)
+        if len(lines) > MOST_LINES:
+            lines[MOST_LINES:] = [link("… all of it", "result")]
+        return [said("▏ ", FAINT) + line for line in lines]
+
+    def _fitted(self, paragraphs: list[Content], width: int) -> list[Content]:
+        shown = (paragraph.truncate(PREVIEW, ellipsis=True) for paragraph in paragraphs[:20])
+        return [line for paragraph in shown for line in flowed(paragraph, width)]
+
+
+class Attachment(Card):
+    """A resource or a server's prompt, with the text that Claude gets."""
+
+    def __init__(self, call: Call, road: Calls, text: str) -> None:
+        super().__init__(call, road)
+        self.text = text
+        self.returned = ResultReturned(call.conversation or "", call.id)
+
+    @property
+    def opens_itself(self) -> bool:
+        return True
+
+    def details(self, width: int) -> list[Content]:
+        return [said("▏ ", UNSURE) + line for line in excerpt(self.text, width - 2, 3, MUTED)]
+
+
+def _named(path: str, value: Content) -> Content:
+    return Content.assemble((one_line(path), "$text-primary"), ": ", value)
+
+
+def _on_one_line(text: str) -> str:
+    """JSON, whole or cut, with a space after each comma and colon, where a line can break."""
+    pieces = re.findall(r'"(?:[^"\\]|\\.)*"?|[,:]|[^",:\n]+|\n(?=[{\[])', text)
+    return "".join(f"{p} " if p in ",:" else p if p == "\n" else p.strip() for p in pieces)
+
+
+def _start_of(result: JsonObject) -> str:
+    """A result may be huge, so structured data is written out only as far as it is shown."""
+    text = as_text(
+        {key: result[key] for key in result.keys() & {"content", "contents", "messages"}}
+    )
+    if (structured := result.get("structuredContent")) is not None and not texts(result):
+        written = json.JSONEncoder(ensure_ascii=False).iterencode(structured)
+        text = "".join(islice(written, PREVIEW // 2)) + f"\n{text}"
+    return text

@@ -1,0 +1,140 @@
+"""Turn a conversation's events into blocks, as they happen or from its stored transcript."""
+
+from porthole.agent import events
+from porthole.calls.pipeline import Calls
+from porthole.events import CallEvent, CallProgressed, Event, LedgerWritten
+from porthole.models.calls import CallState
+from porthole.ui.agent.answers import Answer
+from porthole.ui.agent.blocks import Block, QuestionBlock, Remark, Thinking, TurnEnd, Welcome
+from porthole.ui.agent.cards import Attachment, Card
+from porthole.ui.agent.markdown import DAGGER
+from porthole.ui.viewer.reports import UNSURE
+
+HELD = "Waiting for your approval"
+LEGEND = "in no tool result: check before use"
+DISCARDED = "This reply broke off. Its numbers are unchecked, and Claude will not see it again."
+
+
+class ConversationBlocks:
+    def __init__(self, conversation: str, road: Calls, welcome: Welcome) -> None:
+        self.welcome = welcome
+        self.blocks: list[Block] = [welcome]
+        self.requests: list[events.RequestSent] = []
+        self.questions = self.turns = 0
+        # What the turn is busy with, and how the last one ended, if it did.
+        self.activity = ""
+        self.ending: events.Ending | None = None
+        self._conversation = conversation
+        self._road = road
+        self._cards: dict[str, Card] = {}
+        self._answer = Answer()
+        self._thinking: Thinking | None = None
+
+    def add(self, block: Block) -> None:
+        last = self.blocks[-1]
+        if type(block) is type(last) and isinstance(block, Card | Remark):
+            block.spaced = False
+        if self.welcome.hints:
+            self.welcome.hints = False
+            self.welcome.changed()
+        block.requests_before = len(self.requests)
+        self.blocks.append(block)
+
+    def request_of(self, index: int) -> int:
+        """The request that first carried a block, or else the one that it answers or ends."""
+        block = self.blocks[index]
+        carried = isinstance(block, Welcome | QuestionBlock | Card)
+        return max(min(block.requests_before + carried, len(self.requests)) - 1, 0)
+
+    def take(self, event: Event) -> bool:
+        """Whether the event was about this conversation."""
+        if isinstance(event, events.AgentEvent):
+            if event.conversation != self._conversation:
+                return False
+            self._follow(event)
+            return True
+        match event:
+            case CallEvent(call):
+                if card := self._cards.get(call.id):
+                    held = call.state is CallState.HELD
+                    self.activity = HELD if held else "Calling tools"
+            case CallProgressed(call_id):
+                if card := self._cards.get(call_id):
+                    card.progress = event
+            case LedgerWritten(entry):
+                card = self._cards.get(entry.call or "")
+            case _:
+                card = None
+        if card:
+            card.changed()
+        return card is not None
+
+    def _follow(self, event: events.AgentEvent) -> None:
+        match event:
+            case events.QuestionAsked():
+                self.questions, self.ending = self.questions + 1, None
+                self.add(QuestionBlock(event.text))
+            case events.Attached():
+                self.add(Attachment(event.call, self._road, event.text))
+            case events.RequestSent():
+                self.requests.append(event)
+                self._answer, self._thinking, self.ending = Answer(), None, None
+                self.activity = "Waiting for Claude"
+            case events.ThinkingStreamed():
+                self._think(event.text)
+            case events.TextStreamed():
+                self._write(event.text)
+            case events.ReplyFinished():
+                self._finish(event.thinking, event.text)
+                self._answer.finish(event.ungrounded)
+                if event.ungrounded:
+                    self.add(Remark(LEGEND, DAGGER, UNSURE))
+            case events.ReplyDiscarded():
+                self._finish("", event.text)
+                self._answer.finish([], discarded=True)
+                if event.text.strip():
+                    self.add(Remark(DISCARDED))
+            case events.CallProposed():
+                card = self._cards[event.call.id] = Card(event.call, self._road)
+                self.add(card)
+                self.activity = "Calling tools"
+            case events.ResultReturned() if event.call_id in self._cards:
+                self._cards[event.call_id].returned = event
+                self._cards[event.call_id].changed()
+            case events.Remarked():
+                self.add(Remark(event.text))
+            case events.TurnEnded():
+                self.turns, self.ending = self.turns + 1, event.ending
+                self.add(TurnEnd(event, answered=bool(self._answer.passages)))
+                self._answer = Answer()
+
+    def _think(self, piece: str) -> None:
+        if self._thinking is None:
+            self._thinking = Thinking()
+            self.add(self._thinking)
+        self._thinking.text += piece
+        self._thinking.changed()
+        self.activity = "Claude is thinking"
+
+    def _write(self, piece: str) -> None:
+        self._fold_thinking()
+        for passage in self._answer.extend(piece):
+            self.add(passage)
+        self.activity = "Claude is writing"
+
+    def _fold_thinking(self) -> None:
+        if self._thinking and self._thinking.streaming:
+            self._thinking.streaming = False
+            self._thinking.changed()
+
+    def _finish(self, thinking: str, text: str) -> None:
+        """The whole texts replace what was streamed. A stored transcript has only these."""
+        if thinking.strip():
+            self._think("")
+            assert self._thinking
+            self._thinking.text = thinking
+        if not text.startswith(self._answer.text):
+            stale = set(self._answer.passages)
+            self.blocks[:] = [block for block in self.blocks if block not in stale]
+            self._answer = Answer()
+        self._write(text[len(self._answer.text) :])

@@ -1,0 +1,138 @@
+"""Hand things to the rest of the machine: the clipboard, a file, the browser.
+
+Hand the terminal to $PAGER. The text goes through a pipe, so no copy of it reaches the disk.
+"""
+
+import asyncio
+import os
+import shlex
+import shutil
+import sys
+from contextlib import suppress
+from typing import Any
+
+from textual.app import App, SuspendNotSupported
+
+from porthole.errors import UsageError
+from porthole.text import counted, visible
+
+# Many terminals drop or cut a longer OSC 52 sequence without a word.
+TERMINAL_LIMIT = 70_000
+# Each program, after the variable that shows that its display is there.
+PROGRAMS = [
+    ("", ["pbcopy"]),
+    ("WAYLAND_DISPLAY", ["wl-copy"]),
+    ("DISPLAY", ["xclip", "-selection", "clipboard"]),
+    ("DISPLAY", ["xsel", "--clipboard", "--input"]),
+]
+
+
+def copy(app: App[Any], text: str) -> None:
+    """Copy, and tell the user whether it is known to have worked."""
+    app.run_worker(_copy(app, text), group="copy", exclusive=True)
+
+
+def save(app: App[Any], data: bytes | str, suggested_name: str, reason: str = "") -> None:
+    """Ask for a file name, and write the data there."""
+    from porthole.ui.dialogs.save import SaveScreen
+
+    app.push_screen(SaveScreen(_encoded(data), suggested_name, reason))
+
+
+async def open_in_browser(url: str) -> bool:
+    """Whether a browser took it. Without a display, a text browser would cover the screen."""
+    import webbrowser
+
+    display = sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()
+    if not display or not url.lower().startswith(("https://", "http://")):
+        return False
+    return await asyncio.to_thread(webbrowser.open, url)
+
+
+def _encoded(data: bytes | str) -> bytes:
+    return data.encode(errors="backslashreplace") if isinstance(data, str) else data
+
+
+async def _copy(app: App[Any], text: str) -> None:
+    from porthole.ui.keys import key_for
+
+    data, size = _encoded(text), counted(len(text), "character")
+    fits = len(data) <= TERMINAL_LIMIT
+    if fits:
+        App.copy_to_clipboard(app, data.decode())
+    if await _copied_by_program(data):
+        app.notify(f"Copied {size}.")
+    elif fits:
+        key = key_for(app, "clipboard.save")
+        way_out = f" If nothing pastes, {key} saves it to a file." if key else ""
+        app.notify(f"Sent {size} to the terminal, which does not confirm a copy.{way_out}")
+    else:
+        reason = f"Not copied: {size} is too much for the terminal's clipboard."
+        save(app, data, "copied.txt", reason)
+
+
+async def _copied_by_program(data: bytes) -> bool:
+    for display, command in PROGRAMS:
+        # Over SSH, pbcopy would fill the clipboard of the wrong machine.
+        usable = os.environ.get(display) if display else "SSH_CONNECTION" not in os.environ
+        if usable and shutil.which(command[0]) and await _fed(command, data):
+            return True
+    return False
+
+
+async def _fed(command: list[str], data: bytes) -> bool:
+    pipe, nowhere = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
+    process = await asyncio.create_subprocess_exec(
+        *command, stdin=pipe, stdout=nowhere, stderr=nowhere
+    )
+    try:
+        await asyncio.wait_for(process.communicate(data), 5)
+    except TimeoutError:
+        process.kill()
+    return await process.wait() == 0
+
+
+SLICE = 100_000
+
+
+def pager_command() -> list[str]:
+    named = os.environ.get("PAGER", "").strip() or "less"
+    try:
+        command = shlex.split(named)
+    except ValueError as error:
+        raise UsageError(f"PAGER cannot be read: {error}.") from None
+    if not shutil.which(command[0]):
+        raise UsageError(f'The pager "{command[0]}" is not installed. Set PAGER to one that is.')
+    return command
+
+
+async def page(app: App[Any], text: str) -> None:
+    command = pager_command()
+    try:
+        # Calls and servers go on meanwhile, so drawing has to be held back.
+        with app.batch_update(), app.suspend():
+            trouble = await feed(command, text)
+    except SuspendNotSupported:
+        trouble = "This terminal cannot be handed to a pager. Save the text instead."
+    app.refresh(layout=True)
+    if trouble:
+        raise UsageError(trouble)
+
+
+async def feed(command: list[str], text: str) -> str:
+    """Returns what went wrong, since an exception would leave the screen suspended."""
+    try:
+        process = await asyncio.create_subprocess_exec(*command, stdin=asyncio.subprocess.PIPE)
+    except OSError as error:
+        return f"The pager did not start: {error.strerror}."
+    assert process.stdin
+    with suppress(ConnectionError):
+        start = 0
+        while start < len(text):
+            stop = start + SLICE + text.startswith("\r\n", start + SLICE - 1)
+            process.stdin.write(visible(text[start:stop]).encode())
+            await process.stdin.drain()
+            start = stop
+    process.stdin.close()
+    await process.wait()
+    return ""

@@ -1,0 +1,240 @@
+"""What the rows of a form, and the notes under them, look like."""
+
+import json
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from rich.cells import cell_len
+from textual.content import Content
+
+from porthole.models.verdicts import Leaf, Verdict
+from porthole.schema.phrases import FORMATS, limit
+from porthole.schema.values import as_text, same
+from porthole.text import counted, one_line, visible
+from porthole.ui.form.draft import Draft
+from porthole.ui.form.fields import OPEN_ENTRIES, UNSET, Field
+from porthole.ui.form.input_modes import InputKind
+from porthole.ui.verdicts import COLOURS, FAINT, MUTED, highlighted, spelled, verdict_badge, worst
+
+BADGE_WIDTH = 11
+HANDLE_WIDTH = 3
+GUIDE = "$foreground 25%"
+# Longer text is edited in a dialog.
+MAX_TYPED = 2_000
+
+
+class FormRow(NamedTuple):
+    """A field, or the row that adds to it. `number` is an item's place in its list."""
+
+    field: Field
+    adds: bool = False
+    number: int = 0
+
+    @property
+    def typed(self) -> bool:
+        """Whether its text is edited in place."""
+        text = self.field.text
+        is_text = self.field.way.entry in (InputKind.TEXT, InputKind.JSON)
+        return self.field.naming or (is_text and len(text) <= MAX_TYPED and text.isprintable())
+
+    @property
+    def invites(self) -> bool:
+        """Whether Enter adds an entry. An empty list needs no second row for that."""
+        group = self.field
+        if self.adds or not group.can_add or group.naming:
+            return self.adds
+        declared = group.way.branch.properties or group.way.branch.positions
+        return not (declared or group.children or group.size)
+
+
+@dataclass
+class Marks:
+    """What is known about the values that are in the form now."""
+
+    # The verdict on a value that has not been seen leaving.
+    overall: Verdict | None = None
+    leaves: dict[Field, list[Leaf]] = field(default_factory=dict)
+    # Fields that changed after the last assessment.
+    pending: set[Field] = field(default_factory=set)
+    problems: dict[Field, str] = field(default_factory=dict)
+    # Why there are no verdicts, or why the call would be denied.
+    notice: str = ""
+
+
+class Columns(NamedTuple):
+    label: int
+    cell: int
+    verdict: int
+
+    @property
+    def handle(self) -> int:
+        """Where the sign that removes a row, or opens its menu, starts."""
+        return self.label + self.cell
+
+
+def label_width(row: FormRow) -> int:
+    return 2 * row.field.depth + 1 + cell_len(visible(name(row)[:40]))
+
+
+def columns(wanted: int, width: int, verdicts: bool) -> Columns:
+    label = min(max(wanted, 8), max(width // 3, 8), 32)
+    cell = max(min(width - label - HANDLE_WIDTH - BADGE_WIDTH * verdicts, max(width // 2, 34)), 6)
+    return Columns(label, cell, max(width - label - cell - HANDLE_WIDTH, 0))
+
+
+def name(row: FormRow) -> str:
+    item = row.field
+    if item.parent is None:
+        return "form"
+    return f"[{row.number}]" if item.key is None else item.key or "key"
+
+
+def label(row: FormRow, width: int, current: bool) -> Content:
+    item = row.field
+    guides = "│ " * min(max(item.depth - 1 + row.adds, 0), (width - 6) // 2)
+    if row.adds:
+        return Content.styled(guides.ljust(width), GUIDE)
+    star = " *" if item.required and item.parent else ""
+    style = "bold $text-primary" if current else MUTED if item.key is None else ""
+    text = spelled(name(row)[:width]).truncate(width - len(guides + star) - 1, ellipsis=True)
+    line = Content.assemble((guides, GUIDE), text.stylize(style), (star, "$text-accent"))
+    return line.truncate(width, pad=True)
+
+
+def _default(item: Field) -> str:
+    default = item.shape.schema.get("default")
+    if default is None:
+        return ""
+    text = as_text(default)
+    return f"default {one_line(item.way.titles.get(text, text), 80) or '(empty)'}"
+
+
+def _shows_default(item: Field) -> bool:
+    """Whether the cell already tells the default, as its value or in place of one."""
+    if item.blank and item.way.entry is not InputKind.CHOICE:
+        return True
+    default = item.shape.schema.get("default")
+    if default is None or (item.way.is_group and item.size > OPEN_ENTRIES):
+        return False
+    return same(Draft(item).value, default)
+
+
+def placeholder(item: Field) -> str:
+    if item.naming:
+        return "name the key"
+    if item.kept and item.way.takes_text and not item.required:
+        return '"" (empty text)'
+    formats = (FORMATS.get(str(branch.schema.get("format"))) for branch in item.way.branches)
+    return _default(item) or next(filter(None, formats), one_line(item.way.label))
+
+
+def choice_label(item: Field, choice: object) -> str:
+    """Quoted only where it could be taken for another type."""
+    if isinstance(choice, str) and choice in item.way.titles:
+        return one_line(item.way.titles[choice], 80)
+    mixed = any(not isinstance(other, str) and other is not None for other in item.way.choices[:50])
+    quoted = isinstance(choice, str) and (mixed or choice.strip() in ("", "null"))
+    return one_line(json.dumps(choice, ensure_ascii=False) if quoted else as_text(choice), 80)
+
+
+def radio(item: Field, width: int) -> list[tuple[object, str]]:
+    """Each choice with its text, if they all fit on the row. Null is in the menu."""
+    choices = [choice for choice in item.way.choices[:8] if choice is not None]
+    texts = [f"{choice_label(item, choice)}  " for choice in choices]
+    fits = sum(len(text) + 2 for text in texts) - 2 <= width and len(item.way.choices) <= 7
+    usable = fits and item.held is not None and all(text.isascii() for text in texts)
+    return list(zip(choices, texts, strict=True)) if usable else []
+
+
+def _choice(item: Field, width: int) -> Content:
+    position = item.position
+    if buttons := radio(item, width):
+        chosen = item.way.choices[position] if position >= 0 else UNSET
+        return Content.assemble(
+            *(
+                (f"● {text}", "bold") if choice is chosen else (f"○ {text}", FAINT)
+                for choice, text in buttons
+            )
+        ).rstrip()
+    if position < 0:
+        return Content.styled(_default(item) or "choose…", FAINT)
+    return Content.styled(choice_label(item, item.held), "italic" if item.held is None else "")
+
+
+def _group(row: FormRow) -> Content:
+    item = row.field
+    noun = "item" if item.way.entry is InputKind.LIST else "key"
+    if row.invites:
+        state = "empty" if item.kept else _default(item)
+        if row.adds:
+            # Nested lists end together, so each row says which one it adds to.
+            state = f"to {one_line(item.key, 40)}" if item.key else ""
+        return Content.assemble((f"+ add {noun}", "$text-primary"), (f"  {state}", FAINT)).rstrip()
+    if sum(way.entry is InputKind.OBJECT for way in item.ways) > 1 and noun == "key":
+        state = one_line(item.way.label)
+    elif item.blank and not item.required:
+        state = _default(item) if noun == "item" else ""
+        state = state or (one_line(item.way.label) if noun == "item" else "not set")
+    else:
+        state = counted(item.size, noun) if noun == "item" else f"{item.size:,} set"
+    sign = "" if item.parent is None else "▾ " if item.is_open else "▸ "
+    return Content.styled(sign + state, FAINT)
+
+
+def own_leaf(item: Field, marks: Marks) -> Leaf | None:
+    """The leaf whose text is exactly what the field shows."""
+    leaves = marks.leaves.get(item, [])
+    return leaves[0] if len(leaves) == 1 and leaves[0].text == item.text else None
+
+
+def cell(row: FormRow, width: int, marks: Marks) -> Content:
+    item = row.field
+    if item.naming:
+        return spelled(item.key or "")
+    if item.way.is_group:
+        return _group(row)
+    if item.way.entry is InputKind.CHOICE:
+        return _choice(item, width)
+    if not item.text:
+        return Content.styled(placeholder(item), FAINT)
+    leaf = own_leaf(item, marks)
+    return highlighted(leaf, width) if leaf else spelled(item.text[: width + 1])
+
+
+def handle(row: FormRow, current: bool) -> Content:
+    item = row.field
+    has_menu = current or item.way.entry is InputKind.CHOICE or len(item.ways) > 2
+    sign = " " if row.adds else "×" if item.removable else "▾" if has_menu else " "
+    return Content.styled(f" {sign} ", "$text-primary" if current else FAINT)
+
+
+def verdict(row: FormRow, width: int, marks: Marks) -> Content:
+    item = row.field
+    if row.adds or item.parent is None or (item.is_open and item.children):
+        return Content()
+    if item in marks.pending:
+        return Content.styled("… checking", FAINT)
+    if leaves := marks.leaves.get(item):
+        leaf = worst(leaves)
+        phrase = one_line(leaf.phrase)
+        if len(phrase) > width:
+            return verdict_badge(leaf.verdict)
+        return Content.styled(phrase, COLOURS[leaf.verdict])
+    return verdict_badge(marks.overall) if marks.overall else Content()
+
+
+def about(row: FormRow, current: bool) -> str:
+    """Whatever the cell has no room for, the description, and the current row's limits."""
+    item = row.field
+    if item.removable and item.key is None:
+        return ""
+    facts = [] if _shows_default(item) else [_default(item)]
+    rules = (rule for branch in item.way.branches if current for rule in branch.schema.items())
+    limits = dict.fromkeys(limit(*rule) for rule in rules if rule != ("minLength", 1))
+    if item.text and not row.typed:
+        facts.append(counted(len(item.text), "character") + ", enter edits" * current)
+    if item.removable and item.parent and not item.parent.can_add:
+        facts.append("not in the schema")
+    description = one_line(item.shape.description, 600) if item.parent else ""
+    parts = [", ".join(filter(None, words)) for words in (facts, [description], limits)]
+    return " · ".join(filter(None, parts))

@@ -1,1 +1,0 @@
-"""The main screen: its layout, and its actions by subject."""

@@ -1,0 +1,275 @@
+"""What the panels share: a live list with a filter, and the details of the row under the cursor.
+
+Lay out a row of cells. A narrow panel drops the columns that matter least.
+"""
+
+import asyncio
+import time
+from collections.abc import Hashable, Sequence
+from typing import ClassVar, Generic, NamedTuple, TypeVar
+
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.content import Content
+from textual.widget import Widget
+from textual.widgets import Input
+
+from porthole.errors import PortholeError
+from porthole.events import Event
+from porthole.text import one_line
+from porthole.ui.keys import action, key_for
+from porthole.ui.rows import Lines, RowList, spread
+from porthole.ui.verdicts import FAINT
+from porthole.ui.viewer import search
+from porthole.ui.viewer.reports import BAD, said
+from porthole.ui.viewer.search import FindBar
+from porthole.ui.viewer.text_view import TextView
+from porthole.ui.workers import restart
+from porthole.workspace.workspace import Workspace
+
+
+class Column(NamedTuple):
+    title: str
+    # A width in cells, or else a share of the room that is left.
+    cells: int = 0
+    share: int = 0
+    # The narrowest panel that shows it.
+    needs: int = 0
+    right: bool = False
+
+
+def cell(text: str, style: str = "") -> Content:
+    return Content.styled(one_line(text), style)
+
+
+def clock(moment: float) -> Content:
+    """The time if it is today, and otherwise the date."""
+    then = time.localtime(moment)
+    today = then[:3] == time.localtime()[:3]
+    return Content.styled(time.strftime("%H:%M:%S" if today else "%y-%m-%d", then), FAINT)
+
+
+def laid_out(columns: Sequence[Column], cells: Sequence[Content], width: int) -> Content:
+    shown = [pair for pair in zip(columns, cells, strict=True) if pair[0].needs <= width]
+    spare = width - sum(column.cells + 1 for column, _ in shown) + 1
+    shares = sum(column.share for column, _ in shown)
+    parts = []
+    for column, text in shown:
+        room = column.cells
+        if column.share:
+            room = max(spare * column.share // shares, 1)
+            spare, shares = spare - room, shares - column.share
+        text = text.truncate(room, ellipsis=True)
+        padding = room - text.cell_length
+        parts.append(text.pad_left(padding) if column.right else text.pad_right(padding))
+    return Content(" ").join(parts)
+
+
+Row = TypeVar("Row")
+
+# From this height, a panel has room for column headings and for details below its list.
+TALL = 16
+# The least time between two readings, however fast events come.
+PACE = 0.1
+
+
+class ListPanel(Widget, Generic[Row]):
+    DEFAULT_CSS = """
+    ListPanel {
+        height: 1fr;
+        & > RowList { height: 1fr; }
+        & > TextView { border-title-color: $foreground; border-top: solid $border-blurred; }
+    }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        action("panel.filter", "slash", "filter", "Filter", "Keep rows with every word", True),
+        action("panel.details", "space", "details", "Details", "Read all of this row"),
+        action("panel.back", "escape", "back", "Back", "Close the details, or the filter", True),
+        action("row.next-while-typing", "down", "move(1)", "", ""),
+        action("row.previous-while-typing", "up", "move(-1)", "", ""),
+    ]
+    # Whether the newest row is last, and the cursor keeps to it.
+    FOLLOWS = False
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self.workspace = workspace
+        self.row_list: RowList[Row] = RowList(self._draw, key=self.key, follow=self.FOLLOWS)
+        self.detail = TextView()
+        self.toolbar = Lines(self._toolbar_lines)
+        self._bar = FindBar("Filter")
+        self._reading_details = False
+        self._stale = asyncio.Event()
+
+    @property
+    def columns(self) -> Sequence[Column]:
+        raise NotImplementedError
+
+    def key(self, row: Row) -> Hashable:
+        return id(row)
+
+    def cells(self, row: Row, width: int) -> Sequence[Content]:
+        raise NotImplementedError
+
+    def tools(self, width: int) -> tuple[Content, Content]:
+        """The left and right ends of the line above the list."""
+        raise NotImplementedError
+
+    def when_empty(self) -> str:
+        raise NotImplementedError
+
+    def concerns(self, event: Event) -> bool:
+        raise NotImplementedError
+
+    async def read(self) -> None:
+        """Bring the rows up to date."""
+        raise NotImplementedError
+
+    def describe(self, row: Row) -> str | Content:
+        """The row's details. This is called in a thread."""
+        raise NotImplementedError
+
+    @property
+    def words(self) -> list[str]:
+        return search.folded(self.filter_text).split()
+
+    @property
+    def filter_text(self) -> str:
+        return self._bar.field.value
+
+    def compose(self) -> ComposeResult:
+        self.detail.display = self._bar.display = False
+        yield from (self.toolbar, self.row_list, self.detail, self._bar)
+
+    def on_mount(self) -> None:
+        self._unsubscribe = self.workspace.events.subscribe(self._hear)
+        restart(self, "rows", self._keep_up)
+
+    def on_unmount(self) -> None:
+        self._unsubscribe()
+
+    def _hear(self, event: Event) -> None:
+        if self.display and self.concerns(event):
+            self.reread()
+
+    def on_show(self) -> None:
+        self.start_again()
+
+    def reread(self) -> None:
+        self._stale.set()
+
+    def start_again(self) -> None:
+        """Read as if for the first time: the rows that are wanted have changed."""
+        self.reread()
+
+    async def _keep_up(self) -> None:
+        while await self._stale.wait():
+            self._stale.clear()
+            try:
+                await self.read()
+            except PortholeError as error:
+                self.row_list.set_rows([])
+                self.row_list.empty = one_line(str(error), 500)
+            else:
+                unfiltered = f"Nothing matches. {key_for(self, 'panel.back')} clears the filter."
+                self.row_list.empty = unfiltered if self.words else self.when_empty()
+            self._arrange()
+            await asyncio.sleep(PACE)
+
+    def _draw(self, row: Row, width: int) -> Content:
+        # The scroll bar's column is kept free, so that the headings stay above their cells.
+        width = self.size.width - 1
+        line = laid_out(self.columns, self.cells(row, width), width)
+        for word in self.words:
+            line = search.marked(line, word)
+        return line
+
+    def _toolbar_lines(self, width: int) -> list[Content]:
+        if self._reading_details:
+            return []
+        lines = [spread(*self.tools(width), width)]
+        if self.size.height >= TALL and self.row_list.rows:
+            titles = [Content(column.title) for column in self.columns]
+            headings = laid_out(self.columns, titles, width - 1).pad_right(1)
+            lines.append(headings.stylize("bold on $foreground 8%"))
+        return lines
+
+    def on_resize(self) -> None:
+        self._arrange()
+
+    def _arrange(self) -> None:
+        was_shown = self.detail.display
+        roomy = self.size.height >= TALL and bool(self.row_list.rows)
+        self.detail.display = self._reading_details or roomy
+        self.row_list.display = not self._reading_details
+        self.toolbar.update()
+        self.refresh_bindings()
+        if self.detail.display and not was_shown:
+            self.update_details()
+
+    def update_details(self) -> None:
+        if self.detail.display:
+            restart(self, "details", self._show_details)
+
+    async def _show_details(self) -> None:
+        if (row := self.row_list.current) is not None:
+            try:
+                self.detail.show(await asyncio.to_thread(self.describe, row))
+            except PortholeError as error:
+                self.detail.show(said(str(error), BAD))
+
+    def on_row_list_highlighted(self, message: RowList.Highlighted) -> None:
+        message.stop()
+        self.toolbar.update()
+        self.refresh_bindings()
+        if not self.detail.has_focus_within:
+            self.update_details()
+
+    async def on_row_list_chosen(self, message: RowList.Chosen) -> None:
+        message.stop()
+        await self.choose(message.row)
+
+    async def choose(self, row: Row) -> None:
+        await self.action_details()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """Any action that is not named here works on the row under the cursor."""
+        if action == "back":
+            return self._reading_details or self._bar.display
+        return action in ("filter", "turn", "view") or bool(self.row_list.rows)
+
+    def action_move(self, step: int) -> None:
+        self.row_list.action_move(step)
+
+    async def action_details(self) -> None:
+        self.workers.cancel_group(self, "details")
+        await self._show_details()
+        self._reading_details = True
+        self.detail.border_title = Content.styled(f"{key_for(self, 'panel.back')} goes back", FAINT)
+        self.detail.display = True
+        self.screen.set_focus(self.detail)
+        self._arrange()
+
+    def action_filter(self) -> None:
+        if self._reading_details:
+            self.action_back()
+        self._bar.display = True
+        self.screen.set_focus(self._bar.field)
+
+    def action_back(self) -> None:
+        if not self._reading_details:
+            self._bar.field.value = ""
+        was_reading, self._reading_details = self._reading_details, False
+        self.detail.border_title = None
+        self.row_list.display = True
+        self.screen.set_focus(self.row_list)
+        self._bar.display &= was_reading
+        self._arrange()
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        event.stop()
+        self.start_again()
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        event.stop()
+        self.screen.set_focus(self.row_list)

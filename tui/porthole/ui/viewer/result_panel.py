@@ -1,0 +1,368 @@
+"""The Result tab: one call in any state, in whichever view the user chooses.
+
+Which views a result has, and which of them suits it best.
+
+Fill one of the views from a result, in a thread if that takes time, and bring it forward.
+"""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ClassVar
+
+from textual import on
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.content import Content
+from textual.events import DescendantBlur, DescendantFocus, Resize
+from textual.timer import Timer
+from textual.widget import Widget
+
+from porthole.events import CallProgressed
+from porthole.models.calls import Call, Kind
+from porthole.models.plain import Json, JsonObject
+from porthole.results.content import pretty
+from porthole.results.result import LIGHT, ParsedResult, weight
+from porthole.text import one_line
+from porthole.ui.keys import action, key_for
+from porthole.ui.messages import RunAgain, ValuePicked
+from porthole.ui.pane import clickable, tabs
+from porthole.ui.rows import Lines, spread
+from porthole.ui.verdicts import FAINT
+from porthole.ui.viewer import reports, status
+from porthole.ui.viewer.chart_view import ChartView
+from porthole.ui.viewer.media_view import MediaView
+from porthole.ui.viewer.table_view import TableView
+from porthole.ui.viewer.text_view import TextView
+from porthole.ui.viewer.tree_view import TreeView, is_container, preview
+from porthole.ui.viewer.view import View
+from porthole.ui.workers import restart
+
+TEXT, TREE, TABLE, CHART, IMAGE, FILE = "Text", "Tree", "Table", "Chart", "Image", "File"
+RAW, CALL = "Raw", "Call"
+
+
+def offered_views(reading: ParsedResult) -> list[str]:
+    """A heavy result is not parsed to find out, so one of its views may turn out empty."""
+    if reading.is_light:
+        data, tables, charts = reading.data is not None, bool(reading.tables), bool(reading.charts)
+    else:
+        data, tables, charts = reading.may_have_data, *[reading.may_have_tables] * 2
+    image = any(mime.startswith("image/") for mime in reading.mimes)
+    views = {TEXT: True, TREE: data, TABLE: tables, CHART: charts}
+    views |= {IMAGE if image else FILE: bool(reading.mimes), RAW: True, CALL: True}
+    return [name for name, fits in views.items() if fits]
+
+
+def first_view(reading: ParsedResult, preferred: str | None) -> str:
+    if reading.result.get("isError"):
+        return TEXT
+    if preferred and reading.is_light and preferred in offered_views(reading):
+        return preferred
+    if any(mime.startswith("image/") and "svg" not in mime for mime in reading.mimes):
+        return IMAGE
+    if not reading.is_light:
+        return TREE if reading.may_have_data and not reading.texts else TEXT
+    # Prose was written for people, whatever data comes with it.
+    if reading.data is None or (reading.texts and not reading.text_is_json):
+        return TEXT
+    if reading.tables and len((table := reading.tables[0]).rows) > 1 and len(table.columns) > 1:
+        cells = (
+            sum(weight(row, LIGHT) for row in table.rows)
+            + weight(table.columns, LIGHT) * len(table.rows) // 2
+        )
+        if cells > 0.6 * weight(reading.data, LIGHT):
+            return TABLE
+    return TREE if is_container(reading.data) and len(reading.text) > 60 else TEXT
+
+
+def beside_tables(data: Json) -> str:
+    """The short values at the top of the data, which its tables leave out."""
+    items = list(data.items())[:20] if isinstance(data, dict) else []
+    return one_line(
+        " · ".join(
+            f"{key} {preview(value, 200)}"
+            for key, value in items
+            if value not in (None, [], {}) and (not is_container(value) or _is_words(value))
+        ),
+        400,
+    )
+
+
+def _is_words(value: Json) -> bool:
+    return isinstance(value, list) and len(value) < 5 and all(isinstance(v, str) for v in value)
+
+
+class Switcher(Widget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.call: Call | None = None
+        self.view_name = TEXT
+        self.text_view = TextView()
+        self.text_view.pickable = True
+        self.tree_view, self.table_view = TreeView(), TableView()
+        self.chart_view, self.media_view = ChartView(), MediaView()
+        self.view: View = self.text_view
+        self._header = Lines(self._header_lines)
+        self._reading: ParsedResult | None = None
+
+    def _header_lines(self, width: int) -> list[Content]:
+        raise NotImplementedError
+
+    def compose(self) -> ComposeResult:
+        yield from (self._header, self.text_view)
+        for view in (self.tree_view, self.table_view, self.chart_view, self.media_view):
+            view.display = False
+            yield view
+
+    def _empty_views(self) -> None:
+        if self._reading:
+            self.text_view.show("")
+            self.tree_view.show(None)
+            self.table_view.show([])
+            self.chart_view.show_charts([])
+            self.media_view.show([])
+
+    def _work_out(
+        self, work: Callable[[], Any], use: Callable[[Any], None], quick: bool, group: str = "view"
+    ) -> None:
+        async def in_thread() -> None:
+            use(await asyncio.to_thread(work))
+
+        self.workers.cancel_group(self, group)
+        if quick:
+            use(work())
+        else:
+            restart(self, group, in_thread)
+
+    def _open(self, name: str) -> None:
+        call, reading, self.view_name = self.call, self._reading, name
+        assert call
+        if name == CALL:
+            self._work_out(partial(reports.details, call), self._show_text, False)
+            return
+        if reading is None:
+            self._show_text(reports.page(reports.ending(call)))
+            return
+        forms: dict[str, tuple[Callable[[], Any], Callable[[Any], None]]] = {
+            TEXT: (lambda: reading.text, self._show_result_text),
+            RAW: (lambda: pretty(reading.result), self._show_text),
+            TREE: (lambda: reading.data, self._show_tree),
+            TABLE: (lambda: reading.tables, self._show_tables),
+            CHART: (lambda: reading.charts, self._show_charts),
+        }
+        work, use = forms.get(name, (lambda: reading.media, self._show_media))
+        quick = reading.is_light and (name not in (IMAGE, FILE, RAW) or not reading.mimes)
+        # One piece of text needs no work, however long it is.
+        quick |= name == TEXT and len(reading.texts) == 1
+        if not quick:
+            self._say("Reading…")
+        self._work_out(work, use, quick)
+
+    def _say(self, text: str) -> None:
+        self._show_text(reports.said(text, FAINT))
+
+    def _show_text(self, text: str | Content) -> None:
+        self.text_view.show(text)
+        self._switch(self.text_view)
+
+    def _show_result_text(self, text: str) -> None:
+        self._show_text(text or reports.said("The result is empty.", FAINT))
+
+    def _show_tree(self, data: Any) -> None:
+        self.tree_view.show(data)
+        self._switch_or_say(
+            self.tree_view, data is not None, "It is not JSON, or nests too deeply."
+        )
+
+    def _show_tables(self, tables: Any) -> None:
+        data = self._reading.data if self._reading and tables and tables[0].title else None
+        self.table_view.show(tables, beside_tables(data))
+        self._switch_or_say(self.table_view, tables, "No part of it has the shape of a table.")
+
+    def _show_charts(self, charts: Any) -> None:
+        self.chart_view.show_charts(charts)
+        self._switch_or_say(self.chart_view, charts, "It has no column of numbers to draw.")
+
+    def _show_media(self, media: Any) -> None:
+        self.media_view.show(media)
+        self._switch_or_say(self.media_view, media, "Its data is not valid base64.")
+
+    def _switch_or_say(self, view: View, filled: object, otherwise: str) -> None:
+        if filled:
+            self._switch(view)
+        else:
+            self._say(otherwise)
+
+    def _switch(self, view: View) -> None:
+        old, self.view = self.view, view
+        view.stem = self.call.name.rstrip("/").rpartition("/")[2] if self.call else "result"
+        if view is not old:
+            view.display = True
+            if old.has_focus_within:
+                self.screen.set_focus(view.body)
+            old.display = False
+        self._header.update()
+        if self.is_mounted:
+            self.refresh_bindings()
+
+
+class ResultPanel(Switcher):
+    HELP = """A result has a view for each shape that it fits. Raw is the MCP result as received.
+    Call has the arguments with their verdicts, each host that was reached, and every warning."""
+    DEFAULT_CSS = "ResultPanel { height: 1fr; }"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        action("result.next-view", "v,right_square_bracket", "turn(1)", "View", "Next view", True),
+        action("result.last-view", "V,left_square_bracket", "turn(-1)", "Previous view", "Go back"),
+        action("result.read-link", "r", "link", "Read link", "Read the selected resource", True),
+        action("result.as-text", "1", f"view('{TEXT}')", "Text", "The result as text"),
+        action("result.as-tree", "2", f"view('{TREE}')", "Tree", "Its JSON, as a tree"),
+        action("result.as-table", "3", f"view('{TABLE}')", "Table", "Its rows, to sort or save"),
+        action("result.as-chart", "4", f"view('{CHART}')", "Chart", "A bar chart or heat map"),
+        action("result.as-image", "5", f"view('{IMAGE}')", "Image", "Its pictures"),
+        action("result.as-raw", "6", f"view('{RAW}')", "Raw", "The MCP result as received"),
+        action("result.as-call", "7", f"view('{CALL}')", "Call details", "Arguments and hosts"),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.view_names: list[str] = []
+        self._length: int | None = None
+        self._notices: list[Content] = []
+        self._progress: CallProgressed | None = None
+        self._is_rehearsal = False
+        self._clock: Timer | None = None
+        # The view that the user last chose for each tool.
+        self._preferred: dict[str, str] = {}
+
+    def on_mount(self) -> None:
+        if self.call is None:
+            self.clear()
+
+    def clear(self) -> None:
+        self._begin(None)
+        self._say(f"Choose a tool, and call it with {key_for(self, 'call.send')}.")
+
+    def show(self, call: Call) -> None:
+        """Called again whenever the call changes, and last when it is stored."""
+        if call is not self.call or self._is_rehearsal:
+            self._begin(call)
+        self._stop_clock()
+        self._notices = reports.notices(call)
+        if not call.state.ended:
+            self._clock = self.set_timer(status.next_tick(call), self._tick)
+        if call.result is None:
+            self.view_names = [TEXT, CALL] if call.state.ended else []
+            self._open(TEXT)
+        elif self._reading is None:
+            self._read(call, call.result)
+        self._header.update()
+
+    def _read(self, call: Call, result: JsonObject) -> None:
+        reading = self._reading = ParsedResult(result)
+        self.view_names = offered_views(reading)
+        self._open(first_view(reading, self._preferred.get(call.title)))
+        self._work_out(reading.size, self._set_length, reading.is_light, "size")
+
+    def _tick(self) -> None:
+        """A large result takes a while to store. It can be read meanwhile, but is not yet done."""
+        # A tick may have been queued just before the clock was stopped.
+        if self._clock and (call := self.call):
+            self._stop_clock()
+            self._clock = self.set_timer(status.next_tick(call), self._tick)
+            if call.result is not None and self._reading is None:
+                self._read(call, call.result)
+            self._header.refresh()
+
+    def _stop_clock(self) -> None:
+        if self._clock:
+            self._clock.stop()
+        self._clock = None
+
+    def on_value_picked(self, message: ValuePicked) -> None:
+        if self._clock:
+            # Only what is in the history gets its `from:` flag.
+            message.stop()
+            self.notify("The result is still being stored. Try again in a moment.")
+
+    def progress(self, event: CallProgressed) -> None:
+        if self.call and self.call.id == event.call_id and not self.call.state.ended:
+            self._progress = event
+            self._header.update()
+
+    def show_rehearsal(self, call: Call) -> None:
+        self._begin(call)
+        self._is_rehearsal = True
+        self._show_text("")
+        self._work_out(partial(reports.rehearsal, call), self._show_text, False)
+
+    def _begin(self, call: Call | None) -> None:
+        """Let go of the last result, which may be large."""
+        self.workers.cancel_node(self)
+        self._stop_clock()
+        self._empty_views()
+        self.call, self._progress, self._is_rehearsal = call, None, False
+        self._reading = self._length = None
+        self.view_names, self._notices = [], []
+
+    def _set_length(self, length: int | None) -> None:
+        self._length = length
+        self._header.update()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "link":
+            return bool(self._reading and self._reading.links)
+        return parameters[0] in self.view_names if action == "view" else bool(self.view_names)
+
+    def action_view(self, name: str) -> None:
+        if self.call and name != self.view_name:
+            if self._reading and name != CALL:
+                self._preferred[self.call.title] = name
+            self._open(name)
+
+    def action_link(self) -> None:
+        links = self._reading.links if self._reading else []
+        chosen = self.view.values() or links[:1] * (len(links) == 1)
+        found = [uri for uri in links if chosen and uri.rstrip("/") == str(chosen[0]).rstrip("/")]
+        if self.call and found:
+            uri = found[0]
+            self.post_message(RunAgain(Call(self.call.server, uri, {"uri": uri}, Kind.RESOURCE)))
+        else:
+            self.notify("Select a link's URI first, with Right or a click.")
+
+    def action_turn(self, step: int) -> None:
+        names = self.view_names
+        self.action_view(names[(names.index(self.view_name) + step) % len(names)])
+
+    def on_view_changed(self, message: View.Changed) -> None:
+        message.stop()
+        self._header.update()
+
+    @on(DescendantBlur)
+    @on(DescendantFocus)
+    @on(Resize)
+    def _redraw_header(self) -> None:
+        self._header.update()
+
+    def _header_lines(self, width: int) -> list[Content]:
+        if self.call is None:
+            return []
+        if self._is_rehearsal:
+            return status.rehearsal_headline(self.call, width)
+        notices = self._notice_lines(width)
+        if self._progress and not self.call.state.ended:
+            notices += status.progress_lines(self._progress, width)
+        views = tabs(self.view_names, self.view_name, "tab", 1 if width < 52 else 2)
+        # Where there is no room for both, the verdict gives way only while the view is in use.
+        hint = self.view.hint if self.has_focus_within or width >= status.ROOMY else ""
+        first = partial(status.headline, self.call, self._length, busy=self._clock is not None)
+        return status.header(first, reports.sent_verdict(self.call), views, hint, notices, width)
+
+    def _notice_lines(self, width: int) -> list[Content]:
+        """As many as leave room for the result. The Call view has them all."""
+        room = max(self.size.height // 4, 1)
+        lines = [notice.split()[0] for notice in self._notices[:room]]
+        if (hidden := len(self._notices) - room) > 0:
+            more = clickable(Content.styled(f"+{hidden} in Call", "$text-accent"), f"tab({CALL!r})")
+            lines[-1] = spread(lines[-1], more, width)
+        return lines

@@ -1,0 +1,1 @@
+"""What a front end works with, and the operations that it asks for."""

@@ -74,6 +74,12 @@ def test_differences(old, new, expected):
     assert differences(old, new) == [f"content[0].text{line}" for line in expected]
 
 
+def test_ignored_places_do_not_count_even_inside_text():
+    old, new = (said(json.dumps({"rows": [{"at": n, "a/b": n, "k": n}]})) for n in (1, 2))
+    ignore = ["/content/*/text/rows/*/at", "/content/0/text/rows/0/a~1b"]
+    assert differences(old, new, ignore) == ["content[0].text.rows[0].k: 1 → 2"]
+
+
 def test_differences_stop_at_a_limit():
     found = differences({"rows": [0] * 1000}, {"rows": [1] * 1000})
     assert (len(found), found[-1]) == (MOST + 1, "… and more")

@@ -153,3 +153,16 @@ async def test_real_catalogs_pass_alone_and_together(lab, api, shared):
         assert (await chat.ask("Hello.")).ending is Ending.DONE
     counts = [sum("__" in name for name in request.tools) for request in api.requests]
     assert counts == [36, 13, 14, 12, 9, 76, 2, 162]
+
+
+def test_a_schema_of_shared_references_is_walked_once():
+    levels = {
+        f"d{n}": {
+            "anyOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2,
+            "properties": {"x": {"const": n}},
+        }
+        for n in range(60)
+    }
+    levels["d60"] = {"properties": {"last": {"type": "string"}}, "required": ["last"]}
+    schema = adapt({"anyOf": [{"$ref": "#/$defs/d0"}] * 2, "$defs": levels}).schema
+    assert (len(schema["properties"]["x"]["anyOf"]), schema["required"]) == (60, ["last"])

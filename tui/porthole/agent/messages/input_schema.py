@@ -12,6 +12,9 @@ _COMBINERS = ("allOf", "anyOf", "oneOf")
 _MAPS_OF_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
 _DATA = ("const", "default", "enum", "examples")
 
+# Each property's schemas by their identity, and the names that are always required.
+_Fields = tuple[dict[str, dict[int, Json]], list[str]]
+
 
 class UnfitSchema(Exception):
     """The API would refuse the whole request for this schema."""
@@ -89,36 +92,48 @@ def _flat(root: JsonObject) -> JsonObject:
     """One object with the properties of every branch. The choice among them is put in words."""
     if not any(key in root for key in (*_COMBINERS, "$ref")):
         return root | {"type": "object"}
-    properties, required = _fields(root, root, set())
+    known: dict[int, _Fields] = {}
+    forms, required = _fields(root, root, known)
+    properties = {name: _either(list(schemas.values())) for name, schemas in forms.items()}
     flat = {key: root[key] for key in root if key not in (*_COMBINERS, "$ref")}
     flat |= {"type": "object", "properties": properties, "required": required}
     if branches := root.get("oneOf") or root.get("anyOf"):
-        shapes = (_fields(branch, root, set()) for branch in branches)
+        shapes = (_fields(branch, root, known) for branch in branches)
         sets = "; ".join(", ".join(needed or names) or "none" for names, needed in shapes)
         choice = f"Give one of these sets of arguments: {sets}."
         flat["description"] = f"{root.get('description', '')} {choice}".strip()
     return flat
 
 
-def _fields(node: Json, root: JsonObject, seen: set[str]) -> tuple[JsonObject, list[str]]:
-    """Every property that a schema may take, and those that it always requires."""
+def _fields(node: Json, root: JsonObject, known: dict[int, _Fields]) -> _Fields:
+    """Every property that a schema may take. `known` has each node walked once, however shared."""
     if not isinstance(node, dict):
         return {}, []
-    properties, required = dict(node.get("properties", {})), list(node.get("required", []))
-    parts = [_fields(part, root, seen) for part in node.get("allOf", [])]
-    if (reference := node.get("$ref")) and reference not in seen:
-        seen.add(reference)
-        parts.append(_fields(_definition(root, reference), root, seen))
+    if id(node) in known:
+        return known[id(node)]
+    # A reference back to this node adds nothing.
+    known[id(node)] = {}, []
+    forms = {name: {id(schema): schema} for name, schema in node.get("properties", {}).items()}
+    required = list(node.get("required", []))
+    parts = [_fields(part, root, known) for part in node.get("allOf", [])]
+    if reference := node.get("$ref"):
+        parts.append(_fields(_definition(root, reference), root, known))
     for key in ("anyOf", "oneOf"):
-        if branches := [_fields(branch, root, set(seen)) for branch in node.get(key, [])]:
-            shared = [name for name in branches[0][1] if all(name in b[1] for b in branches)]
-            parts += [(names, shared) for names, _ in branches]
+        if branches := [_fields(branch, root, known) for branch in node.get(key, [])]:
+            shared = set.intersection(*(set(needed) for _, needed in branches))
+            required += [name for name in branches[0][1] if name in shared]
+            parts += [(names, []) for names, _ in branches]
     for names, needed in parts:
         required += needed
-        for name, schema in names.items():
-            if properties.setdefault(name, schema) != schema:
-                properties[name] = {"anyOf": [properties[name], schema]}
-    return properties, list(dict.fromkeys(required))
+        for name, schemas in names.items():
+            forms.setdefault(name, {}).update(schemas)
+    known[id(node)] = forms, list(dict.fromkeys(required))
+    return known[id(node)]
+
+
+def _either(schemas: list[Json]) -> Json:
+    distinct = list({json.dumps(schema, sort_keys=True): schema for schema in schemas}.values())
+    return distinct[0] if len(distinct) == 1 else {"anyOf": distinct}
 
 
 def _definition(root: JsonObject, reference: str) -> Json:

@@ -1,13 +1,12 @@
-"""Keep the traceback of an unexpected error in a file, and give the user one line.
-
-Turn any error into one message and an exit status.
-"""
+"""Turn any error into one message and an exit status. An unexpected one's traceback is filed."""
 
 import time
 
 from porthole.config.files import state_folder
 from porthole.errors import ExitCode, PortholeError, StoreError, first_cause
 from porthole.text import visible, when
+
+LOG_LIMIT = 1_000_000
 
 
 def message_and_status(group: BaseException) -> tuple[str, int]:
@@ -22,11 +21,8 @@ def message_and_status(group: BaseException) -> tuple[str, int]:
     return visible(f"porthole: {message}"), status
 
 
-LOG_LIMIT = 1_000_000
-
-
 def report(error: BaseException) -> str:
-    """Only the frames are kept: an error's own text may hold a secret or a private value."""
+    """File the frames of an unexpected error, but not its text, which may hold a private value."""
     import traceback
 
     name = type(error).__name__

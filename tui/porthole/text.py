@@ -1,7 +1,9 @@
 """Make text from servers, models and users safe to put on a terminal."""
 
+import json
 import re
 import time
+from typing import Any
 
 # Controls (but not tab or newline), and characters that are invisible or reorder their neighbours.
 _HIDDEN = (
@@ -37,6 +39,16 @@ def one_line(text: str, limit: int = 200) -> str:
     """Visible text on a single line of at most `limit` characters."""
     line = " ".join(visible(text[: limit * 4]).split())
     return line if len(line) <= limit and len(text) <= limit * 4 else line[: limit - 1] + "…"
+
+
+def as_json(value: object, **layout: Any) -> str:
+    """Always valid JSON, which has no word for these two: NaN is null, and infinity is 1e999."""
+    try:
+        return json.dumps(value, allow_nan=False, **layout)
+    except ValueError:
+        pieces = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"|NaN|Infinity'
+        spelled = {"NaN": "null", "Infinity": "1e999"}
+        return re.sub(pieces, lambda m: spelled.get(m[0], m[0]), json.dumps(value, **layout))
 
 
 def counted(number: int, noun: str) -> str:

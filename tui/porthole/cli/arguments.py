@@ -1,4 +1,6 @@
-"""Build a call's arguments from --args and key=value pairs."""
+"""Build a call's arguments from --args, --file and key=value pairs."""
+
+import os
 
 from porthole.calls.checks import input_schema
 from porthole.cli.context import Context
@@ -17,6 +19,20 @@ def json_object(text: str, place: str) -> JsonObject:
     if not isinstance(value, dict):
         raise UsageError(f'{place} must be a JSON object, such as {{"name": "value"}}.')
     return value
+
+
+async def read_inputs(context: Context) -> None:
+    """Put the input in place of `--args -`, and turn each `--file` into a key=value pair."""
+    args, read = context.args, context.console.read_file
+    if "pairs" not in args:
+        return
+    if args.args == "-":
+        args.args = await read("-")
+    for named in args.file:
+        key, _, path = named.partition("=")
+        if not (key and path):
+            raise UsageError(f'--file takes KEY=PATH, and "{named}" is not that.')
+        args.pairs = [*args.pairs, f"{key}={await read(os.path.expanduser(path))}"]  # noqa: PTH111
 
 
 def given_arguments(context: Context) -> JsonObject:

@@ -1,15 +1,14 @@
 """What a command prints and reads. Standard output is data, and all else goes to standard error."""
 
 import asyncio
-import json
 from collections.abc import Awaitable, Callable, Sequence
 
-from porthole.cli.terminal import MAX_LINE_BYTES, Traits
+from porthole.cli.terminal import MAX_INPUT_BYTES, Traits
 from porthole.errors import UsageError
 from porthole.models.calls import Call, CallState
 from porthole.models.plain import Json
 from porthole.models.verdicts import Assessment, Leaf, Verdict
-from porthole.text import one_line, visible
+from porthole.text import as_json, one_line, visible
 
 _STYLES = {
     "bold": "1",
@@ -29,6 +28,7 @@ class Console:
         traits: Traits,
         write: Callable[[int, bytes], None],
         read: Callable[[bytes, bool], Awaitable[bytes]],
+        fetch: Callable[[str], Awaitable[bytes]],
     ) -> None:
         self.traits = traits
         self.interactive = traits.input_is_terminal and traits.errors_are_terminal
@@ -38,6 +38,7 @@ class Console:
         self.turn = asyncio.Lock()
         self._write = write
         self._read = read
+        self._fetch = fetch
         self._status_shown = False
 
     def out(self, text: str, end: str = "\n") -> None:
@@ -48,7 +49,7 @@ class Console:
         self._put(1, visible(text) if self.traits.output_is_terminal else text)
 
     def json(self, data: Json) -> None:
-        self._put(1, json.dumps(data) + "\n")
+        self._put(1, as_json(data) + "\n")
 
     def note(self, text: str, end: str = "\n") -> None:
         self._put(2, visible(self.redact(text)) + end)
@@ -90,12 +91,16 @@ class Console:
         except asyncio.CancelledError:
             self._put(2, "\n" if prompt else "")
             raise
-        if len(line) >= MAX_LINE_BYTES:
-            raise UsageError(f"A line of input is over the limit of {MAX_LINE_BYTES // 2**20} MiB.")
-        try:
-            return line.decode("utf-8-sig").rstrip("\r\n") if line else None
-        except UnicodeDecodeError:
-            raise UsageError("The input is not UTF-8. Save it as UTF-8.") from None
+        return _decoded(line, "A line of input").rstrip("\r\n") if line else None
+
+    async def read_file(self, path: str) -> str:
+        """The text of one of the user's files, or all of standard input for "-"."""
+        return _decoded(await self._fetch(path), "The input" if path == "-" else path)
+
+    async def confirm(self, question: str) -> bool:
+        """No, unless a person at a terminal says yes."""
+        answer = await self.read_line(f"{question} [y] yes, [n] no: ") if self.interactive else None
+        return (answer or "").strip().lower() in ("y", "yes")
 
     def _leaf_lines(self, assessment: Assessment, whole: bool, descriptor: int) -> list[str]:
         shown = [
@@ -144,3 +149,12 @@ class Console:
         self._clear_status()
         if text:
             self._write(descriptor, text.encode(errors="backslashreplace"))
+
+
+def _decoded(data: bytes, what: str) -> str:
+    if len(data) >= MAX_INPUT_BYTES:
+        raise UsageError(f"{what} is over the limit of {MAX_INPUT_BYTES // 2**20} MiB.")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise UsageError(f"{what} is not UTF-8 text. Save it as UTF-8, or as base64.") from None

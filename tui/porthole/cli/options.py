@@ -1,10 +1,12 @@
 """Every command, where its code is, and the words in which that code declares its options."""
 
-from argparse import ArgumentTypeError
+from argparse import ArgumentTypeError, Namespace
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
+
+from porthole.errors import UsageError
 
 Option = tuple[tuple[str, ...], dict[str, Any]]
 Function = TypeVar("Function")
@@ -27,6 +29,11 @@ class Command(NamedTuple):
         """Reading them imports the command's code."""
         return getattr(self.function, "options", ())
 
+    @property
+    def takes_target(self) -> bool:
+        flags = {names[0].lstrip("-") for names, _ in self.options}
+        return "server" in flags and TARGET[0] in self.options
+
 
 def takes(*options: Option) -> Callable[[Function], Function]:
     """Declare a command's options on its function."""
@@ -42,6 +49,15 @@ def positive(text: str) -> int:
     if not text.isdecimal() or not 0 < int(text) < 2**62:
         raise ArgumentTypeError(f'"{text}" is not a whole number above 0')
     return int(text)
+
+
+def seconds(text: str) -> float:
+    try:
+        if 0 < float(text) < 1e9:
+            return float(text)
+    except ValueError:
+        pass
+    raise ArgumentTypeError(f'"{text}" is not a number of seconds above 0')
 
 
 def word(name: str, help: str, **settings: Any) -> Option:
@@ -65,11 +81,28 @@ ANY_SERVER = word("server", "only this server", nargs="?")
 TOOL = word("tool", "one of its tools")
 ARGUMENTS = [
     word("pairs", "arguments, typed by the schema", nargs="*", default=[], metavar="key=value"),
-    value("--args", "JSON", "the arguments as a JSON object; key=value overrides it"),
+    value("--args", "JSON", "the arguments as a JSON object; - reads it from standard input"),
+    values("--file", "KEY=PATH", "take this argument's value from a text file"),
 ]
+ALLOW_FROM = values(
+    "--allow-from", "GLOB", "let values from the private SERVER or SERVER.TOOL go elsewhere"
+)
 GRANTS = [
     values("--allow", "GLOB", "allow SERVER.TOOL without asking"),
-    values("--allow-from", "SERVER", "also allow values that came from this private server"),
+    ALLOW_FROM,
+    values("--to-model", "GLOB", "release the results of SERVER or SERVER.TOOL to the model"),
+]
+# A command with these takes a URL in place of SERVER, or a program after `--`.
+TARGET = [
+    value(
+        "--network",
+        "MODE",
+        "confine the program after --: sealed, watched or open",
+        choices=("sealed", "watched", "open"),
+    ),
+    values("--host", "HOST", "watch that program, and let it contact this host"),
+    values("--env", "NAME=VALUE", "a variable for that program"),
+    values("--header", "NAME:VALUE", "a header for the URL"),
 ]
 TRACE = [
     switch("--logs", "show the server's log on standard error"),
@@ -107,7 +140,7 @@ COMMANDS = {
     "remove": Command("add:remove", "remove a server"),
     "import": Command(
         "import_:import_servers",
-        "add the servers of Claude Desktop, Claude Code, Cursor, VS Code or Biomni",
+        "add the servers that another MCP client has",
     ),
     "trust": Command("trust:trust", "trust this folder's config.toml and .env, as they are now"),
     "login": Command("login:login", "sign in to a server"),
@@ -118,3 +151,34 @@ COMMANDS = {
         "completion:completion", "print the script that turns on shell completion"
     ),
 }
+
+
+def command_position(argv: list[str]) -> int:
+    """Where the first word is that is neither an option of `porthole` itself nor its value."""
+    valued, at = ["--config", *(names[0] for names, _ in TARGET)], 0
+    while at < len(argv) and argv[at].startswith("-") and argv[at] not in ("--", "-h", "--help"):
+        at += 2 if argv[at] in valued else 1
+    return at
+
+
+def command_of(argv: list[str]) -> str | None:
+    at = command_position(argv)
+    return argv[at] if at < len(argv) and argv[at] in COMMANDS else None
+
+
+def entry_of(args: Namespace) -> dict[str, Any]:
+    """The keys of a server's entry that --network, --host, --env and --header stand for."""
+    entry = {
+        "network": args.network or (args.host and "watched"),
+        "hosts": args.host,
+        "env": _table(args.env, "=", "--env"),
+        "headers": _table(args.header, ":", "--header"),
+    }
+    return {key: value for key, value in entry.items() if value}
+
+
+def _table(pairs: list[str], separator: str, option: str) -> dict[str, str]:
+    if any(separator not in pair[1:] for pair in pairs):
+        raise UsageError(f"{option} takes NAME{separator}VALUE.")
+    halves = (pair.partition(separator) for pair in pairs)
+    return {name.strip(): value.lstrip() for name, _, value in halves}

@@ -1,15 +1,18 @@
 """Read a command line. Only the command in use gets a parser, since each takes time to build."""
 
-from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace, RawDescriptionHelpFormatter
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from porthole import __version__
-from porthole.cli.options import COMMANDS, Command
+from porthole.cli.options import COMMANDS, TARGET, Command, command_of, command_position, entry_of
 from porthole.errors import UsageError
 
+if TYPE_CHECKING:
+    from porthole.config.settings import Config
+
 USAGE = """\
-porthole [--config FILE] [--network MODE] [URL | -- CMD...]
+porthole [--config FILE] [--watch] [URL | -- CMD...]
        porthole [--config FILE] COMMAND ..."""
 
 DESCRIPTION = """\
@@ -17,8 +20,12 @@ A terminal client for several MCP servers that shows which arguments leave the m
 With no command it opens the screen: on the configuration, or on one URL or program."""
 
 EXIT_STATUS = """\
-exit status: 0 done; 1 the tool reported an error or the agent did not finish; 2 bad usage,
-configuration or arguments; 3 a server or the model could not be reached; 4 stopped by the gate."""
+exit status: 0 done; 1 the tool reported an error, a test failed or the agent did not finish;
+2 bad usage, configuration or arguments; 3 a server or the model could not be reached;
+4 stopped by the gate."""
+
+ONE_SERVER = "For a server that is not configured, give its URL as SERVER, or end with: -- CMD..."
+_HELP = ("-h", "--help")
 
 
 class Parser(ArgumentParser):
@@ -31,32 +38,34 @@ class Parser(ArgumentParser):
 
 
 def parse(argv: list[str]) -> Namespace:
-    at = _command_position(argv)
+    """`target` is the URL or the program of a server that is not configured, or else empty."""
+    at = command_position(argv)
     word = argv[at] if at < len(argv) else ""
-    if word in ("-h", "--help", "help"):
+    if word in (*_HELP, "help"):
         topic = [name for name in argv[at + 1 : at + 2] if name in COMMANDS]
         whole_parser(topic).parse_args([*topic, "--help"])
     if "--json" in argv[:at]:
         raise UsageError("--json goes after a command, as in: porthole list --json")
-    args = _top_parser().parse_args(argv[:at])
     if word not in COMMANDS:
-        return _screen(args, argv[at:])
-    if args.network:
-        raise UsageError(
-            "--network goes with one server on the screen: porthole --network MODE -- CMD"
-        )
-    parser = Parser(prog=f"porthole {word}", description=COMMANDS[word].summary, allow_abbrev=False)
-    _declare(parser, COMMANDS[word])
-    rest, args.command = argv[at + 1 :], word
-    if word == "add" and "--" in rest:
-        rest, args.program = rest[: rest.index("--")], rest[rest.index("--") + 1 :]
-    # Options may stand between key=value pairs, unless "--" has said where they end.
-    return (parser.parse_args if "--" in rest else parser.parse_intermixed_args)(rest, args)
+        return _screen(argv)
+    args = _top_parser().parse_args(argv[:at])
+    if args.watch is not None or entry_of(args):
+        raise UsageError(f"Only --config goes before a command. Put the rest after {word}.")
+    return _command(word, argv[at + 1 :], args.config)
 
 
-def command_of(argv: list[str]) -> str | None:
-    at = _command_position(argv)
-    return argv[at] if at < len(argv) and argv[at] in COMMANDS else None
+def config_for(args: Namespace) -> "Config":
+    """The configuration in use, or the one server that the command line describes."""
+    from porthole.config import layers
+
+    if not args.target:
+        return layers.load(args.config)
+    entry = entry_of(args)
+    config = layers.for_one_server(
+        args.target, entry.pop("network", None), args.config, is_url=args.is_url, entry=entry
+    )
+    [args.server] = config.servers
+    return config
 
 
 def whole_parser(words: list[str]) -> ArgumentParser:
@@ -70,13 +79,6 @@ def whole_parser(words: list[str]) -> ArgumentParser:
     return parser
 
 
-def _command_position(argv: list[str]) -> int:
-    at = 0
-    while at < len(argv) and argv[at].startswith("-") and argv[at] not in ("--", "-h", "--help"):
-        at += 2 if argv[at] in ("--config", "--network") else 1
-    return at
-
-
 def _top_parser() -> Parser:
     parser = Parser(
         prog="porthole",
@@ -88,13 +90,13 @@ def _top_parser() -> Parser:
     )
     parser.add_argument("--config", type=Path, metavar="FILE", help="use this configuration")
     parser.add_argument(
-        "--network",
-        choices=("sealed", "watched", "open"),
-        metavar="MODE",
-        help="confine the program after --: sealed, watched or open",
+        "--watch",
+        action=BooleanOptionalAction,
+        help="restart a server when its source is saved; the default for a script after --",
     )
+    for names, settings in TARGET:
+        parser.add_argument(*names, **settings)
     parser.add_argument("--version", action="version", version=f"porthole {__version__}")
-    parser.set_defaults(command=None, program=[])
     return parser
 
 
@@ -102,16 +104,69 @@ def _declare(parser: ArgumentParser, command: Command) -> None:
     for names, settings in command.options:
         parser.add_argument(*names, **settings)
     parser.add_argument("--json", action="store_true", help="print JSON")
+    if command.takes_target:
+        parser.epilog = ONE_SERVER
 
 
-def _screen(args: Namespace, words: list[str]) -> Namespace:
-    args.is_url = bool(words) and words[0] != "--"
-    args.target = words if args.is_url else words[1:]
-    if args.is_url and (len(words) > 1 or "://" not in words[0]):
+def _command(name: str, words: list[str], config: Path | None) -> Namespace:
+    command = COMMANDS[name]
+    parser = Parser(prog=f"porthole {name}", description=command.summary, allow_abbrev=False)
+    _declare(parser, command)
+    args = Namespace(command=name, config=config, program=[], target=[], is_url=False)
+    before, program = _at_the_dashes(words)
+    # Before a key=value pair, the dashes only say where the options end.
+    if program and (name == "add" or (command.takes_target and "=" not in program[0])):
+        words, args.program = before, program
+        if command.takes_target and (("server",) in [names for names, _ in command.options]):
+            words = ["", *words]
+    if name == "call" and (rest := [word for word in words if word not in _HELP]) != words:
+        # With a tool, the help is that tool's.
+        args.help = bool(parser.parse_known_intermixed_args(rest)[0].tool)
+        words = rest if args.help else words
+    # Options may stand between key=value pairs, unless "--" has said where they end.
+    (parser.parse_args if "--" in words else parser.parse_intermixed_args)(words, args)
+    if command.takes_target:
+        args.is_url = "://" in (args.server or "")
+        args.target = [args.server] if args.is_url else args.program
+        if args.program and args.server:
+            raise UsageError("Name a server or give a program after --, but not both.")
+        _check_target(args)
+    return args
+
+
+def _screen(argv: list[str]) -> Namespace:
+    before, program = _at_the_dashes(argv)
+    parser = _top_parser()
+    parser.add_argument("words", nargs="*", default=[])
+    if {*_HELP} & {*before}:
+        whole_parser([]).parse_args(["--help"])
+    args, unknown = parser.parse_known_intermixed_args(before)
+    words, args.command = args.words, None
+    if len(words) > 1 or (words and (program or "://" not in words[0])):
         from porthole.schema.keys import did_you_mean
 
         advice = did_you_mean(words[0], COMMANDS) or " To open a program, put -- before it."
         raise UsageError(f'"{" ".join(words[:2])}" is neither a command nor one URL.{advice}')
-    if (args.network or words) and not args.target:
-        raise UsageError("Name the program to start: porthole [--network MODE] -- CMD")
+    if unknown:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    if "--" in argv and not program:
+        raise UsageError("Name the program to start: porthole -- CMD")
+    args.is_url, args.target = bool(words), words or program
+    _check_target(args)
     return args
+
+
+def _at_the_dashes(words: list[str]) -> tuple[list[str], list[str]]:
+    at = words.index("--") if "--" in words else len(words)
+    return words[:at], words[at + 1 :]
+
+
+def _check_target(args: Namespace) -> None:
+    entry = entry_of(args)
+    if entry and not args.target:
+        raise UsageError(
+            "--network, --host, --env and --header describe a server that is not configured. Give"
+            " its URL, or end with: -- CMD"
+        )
+    if entry.keys() - {"headers"} if args.is_url else "headers" in entry:
+        raise UsageError("--header goes with a URL, and --network, --host and --env with -- CMD.")

@@ -1,7 +1,4 @@
-"""Run one command, in this process or for a client of the background process.
-
-`--logs` and `--wire`: what the screen's two panels show, on standard error.
-"""
+"""Run one command, in this process or for a client of the background process."""
 
 import asyncio
 import logging
@@ -12,14 +9,15 @@ from argparse import Namespace
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, asynccontextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from porthole.cli import terminal
+from porthole.cli.arguments import read_inputs
 from porthole.cli.console import Console
 from porthole.cli.context import Context
 from porthole.cli.options import COMMANDS
-from porthole.config.layers import load
+from porthole.cli.parser import config_for
 from porthole.errors import ExitCode, UsageError
 from porthole.events import Event, Logged, Noticed, WireSeen
 from porthole.workspace.workspace import Workspace
@@ -30,6 +28,7 @@ _ENDING_SECONDS = 8
 
 async def run_command(context: Context) -> int:
     command = COMMANDS[context.args.command].function
+    await read_inputs(context)
     async with AsyncExitStack() as stack:
         if getattr(context.args, "logs", False) or getattr(context.args, "wire", False):
             await stack.enter_async_context(tracing(context))
@@ -68,8 +67,8 @@ def cancel_on_signals() -> None:
 
 async def _run(args: Namespace) -> int:
     cancel_on_signals()
-    config = load(args.config)
-    console = Console(terminal.traits(), terminal.write, _read_line)
+    config = config_for(args)
+    console = Console(terminal.traits(), terminal.write, _read_line, _read_file)
     stack = AsyncExitStack()
 
     @cache
@@ -89,7 +88,7 @@ async def _run(args: Namespace) -> int:
 
 async def _read_line(prompt: bytes, hidden: bool) -> bytes:
     if not os.isatty(0):
-        return await _piped_line()
+        return await _waited_for(terminal.piped_line)
     loop, typed = asyncio.get_running_loop(), asyncio.Event()
     with terminal.prompting(prompt, hidden=hidden):
         loop.add_reader(0, typed.set)
@@ -100,19 +99,23 @@ async def _read_line(prompt: bytes, hidden: bool) -> bytes:
         return terminal.typed_line()
 
 
-async def _piped_line() -> bytes:
-    line: Future[bytes] = Future()
-    line.set_running_or_notify_cancel()
+async def _read_file(path: str) -> bytes:
+    return await _waited_for(partial(terminal.file_bytes, path))
 
-    def read() -> None:
+
+async def _waited_for(read: Callable[[], bytes]) -> bytes:
+    data: Future[bytes] = Future()
+    data.set_running_or_notify_cancel()
+
+    def wait() -> None:
         try:
-            line.set_result(terminal.piped_line())
+            data.set_result(read())
         except UsageError as error:
-            line.set_exception(error)
+            data.set_exception(error)
 
     # A daemon thread, since a blocked read cannot be cancelled and must not delay the exit.
-    threading.Thread(target=read, daemon=True).start()
-    return await asyncio.wrap_future(line)
+    threading.Thread(target=wait, daemon=True).start()
+    return await asyncio.wrap_future(data)
 
 
 # A server's last lines may come just after its answer, and logs are passed on in batches.
@@ -121,6 +124,7 @@ _LAST_LINES_SECONDS = 0.15
 
 @asynccontextmanager
 async def tracing(context: Context) -> AsyncIterator[None]:
+    """Show the server's log for --logs, and its messages for --wire, on standard error."""
     args, note = context.args, context.console.note
     # The background process may be serving other commands too.
     only = getattr(args, "server", None)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from porthole.errors import UsageError
 
-MAX_LINE_BYTES = 128 * 2**20
+MAX_INPUT_BYTES = 128 * 2**20
 
 
 class Traits(NamedTuple):
@@ -51,9 +51,19 @@ def tell(message: str) -> None:
 def piped_line() -> bytes:
     """Waits for the next line of a pipe or a file. Empty at its end."""
     try:
-        return sys.stdin.buffer.readline(MAX_LINE_BYTES)
+        return sys.stdin.buffer.readline(MAX_INPUT_BYTES)
     except OSError as error:
         raise UsageError(f"Cannot read the input: {error.strerror}.") from None
+
+
+def file_bytes(path: str) -> bytes:
+    """A file up to the limit, or all of standard input for "-"."""
+    try:
+        with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
+            return file.read(MAX_INPUT_BYTES)
+    except OSError as error:
+        place = "the input" if path == "-" else path
+        raise UsageError(f"Cannot read {place}: {error.strerror}.") from None
 
 
 def typed_line() -> bytes:

@@ -13,14 +13,13 @@ from contextlib import ExitStack, chdir, suppress
 from pathlib import Path
 
 from porthole.cli import terminal
-from porthole.cli.background.frames import HEADER, SOCKET, Frame, framed, installation
-from porthole.cli.options import COMMANDS
-from porthole.config.files import config_folder, state_folder
+from porthole.cli.background.frames import HEADER, Frame, framed, installation, socket_path
+from porthole.config.files import config_folder
 from porthole.errors import Unreachable
 
 
 def connect(*, start: bool) -> socket.socket | None:
-    path = state_folder() / SOCKET
+    path = socket_path()
     connection = _dial(path)
     if connection or not (start or path.exists()):
         return connection
@@ -80,8 +79,6 @@ def _start(path: Path) -> None:
 
 def hand_over(command: str, argv: list[str]) -> int | None:
     """The exit status, or None if the command is to run in this process."""
-    if not COMMANDS[command].shares_servers:
-        return None
     connection = connect(start=command == "up")
     if connection is None:
         return None
@@ -113,18 +110,20 @@ def _relay(connection: socket.socket) -> int | None:
             if is_asking and select.select([connection.fileno(), 0], [], [])[0] == [0]:
                 line, is_asking = terminal.typed_line(), False
                 prompt.close()
-                _send(connection, Frame.LINE, line)
+                _send(connection, Frame.INPUT, line)
             kind, length = HEADER.unpack(_receive(connection, HEADER.size))
             data = _receive(connection, length)
             if kind in (Frame.OUTPUT, Frame.ERRORS):
                 terminal.write(kind, data)
             elif kind in (Frame.EXIT, Frame.DECLINE):
                 return int(data) if kind == Frame.EXIT else None
+            elif kind == Frame.READ_FILE:
+                _send(connection, Frame.INPUT, terminal.file_bytes(os.fsdecode(data)))
             elif is_asking := os.isatty(0):
                 prompt.close()
                 prompt.enter_context(terminal.prompting(data, hidden=kind == Frame.READ_HIDDEN))
             else:
-                _send(connection, Frame.LINE, terminal.piped_line())
+                _send(connection, Frame.INPUT, terminal.piped_line())
 
 
 def _send(connection: socket.socket, kind: Frame, data: bytes) -> None:

@@ -1,12 +1,14 @@
-"""How a client and the background process talk: a kind, a length, and that many bytes."""
+"""How a client and the background process meet, and talk: a kind, a length, that many bytes."""
 
+import os
 import struct
+import sys
 from enum import IntEnum
 from pathlib import Path
 
 from porthole import __version__
+from porthole.config.files import state_folder
 
-SOCKET = "up.sock"
 HEADER = struct.Struct("!BQ")
 
 
@@ -18,15 +20,23 @@ class Frame(IntEnum):
     READ = 3
     READ_HIDDEN = 4
     EXIT = 5
-    # The background process does not serve this configuration, so the client runs it alone.
+    # The background process cannot serve this command, so the client runs it alone.
     DECLINE = 6
     # From the client.
     COMMAND = 7
-    LINE = 8
+    INPUT = 8
+    # To the client, with a path. Only the client can read its own pipes, such as /dev/stdin.
+    READ_FILE = 9
 
 
 def framed(kind: int, data: bytes = b"") -> bytes:
     return HEADER.pack(kind, len(data)) + data
+
+
+def socket_path() -> Path:
+    """One for each machine, since several may share a home. A Mac's name follows its network."""
+    machine = "mac" if sys.platform == "darwin" else os.uname().nodename.replace("/", "-")
+    return state_folder() / f"up-{machine}.sock"
 
 
 def installation() -> str:

@@ -4,7 +4,6 @@ Run a client's command on the servers that are up, with that client's settings.
 """
 
 import asyncio
-import gc
 import json
 import logging
 import os
@@ -16,13 +15,14 @@ from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from porthole.cli.background.frames import HEADER, SOCKET, Frame, framed, installation
+from porthole import garbage
+from porthole.cli.background.frames import HEADER, Frame, framed, installation, socket_path
 from porthole.cli.console import Console
 from porthole.cli.context import Context
 from porthole.cli.parser import parse
 from porthole.cli.runner import attach, cancel_on_signals, run_command
 from porthole.cli.terminal import Traits
-from porthole.config.files import config_folder, state_folder
+from porthole.config.files import config_folder
 from porthole.config.layers import load
 from porthole.config.programs import scripts
 from porthole.config.settings import Config
@@ -57,6 +57,8 @@ class Host:
         except FileNotFoundError:
             os.chdir(cwd)
         args = parse(request["argv"])
+        if args.target:
+            return None
         try:
             workspace = await self._workspace(args, request["environ"], cwd, console)
         finally:
@@ -148,7 +150,7 @@ _CHECK_SECONDS = 1
 class Background:
     def __init__(self) -> None:
         self._host = Host(self.end)
-        self._path = state_folder() / SOCKET
+        self._path = socket_path()
         self._socket = self._path.stat()
         self._clients: set[asyncio.Task[None]] = set()
         self._commands: set[asyncio.Task[int | None]] = set()
@@ -215,9 +217,9 @@ class Background:
             return None
         answer: asyncio.Future[bytes] | None = None
 
-        async def read(prompt: bytes, hidden: bool) -> bytes:
+        async def ask(kind: Frame, data: bytes) -> bytes:
             nonlocal answer
-            writer.write(framed(Frame.READ_HIDDEN if hidden else Frame.READ, prompt))
+            writer.write(framed(kind, data))
             answer = asyncio.Future()
             return await answer
 
@@ -232,7 +234,10 @@ class Background:
             command.cancel()
 
         console = Console(
-            Traits(*request["traits"]), lambda *part: writer.write(framed(*part)), read
+            Traits(*request["traits"]),
+            lambda *part: writer.write(framed(*part)),
+            lambda prompt, hidden: ask(Frame.READ_HIDDEN if hidden else Frame.READ, prompt),
+            lambda path: ask(Frame.READ_FILE, os.fsencode(path)),
         )
         command = asyncio.create_task(self._host.run(request, console))
         listener = asyncio.create_task(listen())
@@ -262,7 +267,7 @@ async def _next_frame(reader: asyncio.StreamReader) -> bytes:
 
 def main() -> None:
     """Standard input is the listening socket, and the output is read by whoever ran `up`."""
-    gc.set_threshold(50_000)
+    garbage.relax()
     logging.getLogger().addHandler(logging.NullHandler())
     listener, background = socket.socket(fileno=os.dup(0)), Background()
     os.write(1, b"\nready")

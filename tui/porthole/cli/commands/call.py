@@ -9,7 +9,7 @@ from itertools import count
 
 from porthole.cli.arguments import given_arguments, json_object, type_pairs
 from porthole.cli.context import Context
-from porthole.cli.options import ARGUMENTS, OUTPUT, SERVER, switch, takes, value, word
+from porthole.cli.options import ARGUMENTS, OUTPUT, SERVER, TARGET, switch, takes, value, word
 from porthole.cli.results import show_outcome, show_result
 from porthole.errors import ExitCode, UsageError
 from porthole.events import CallProgressed, CallSent, Event
@@ -31,6 +31,7 @@ _SECONDS_BETWEEN_REPORTS = {True: 0.05, False: 0.5}
     switch("--batch", "read calls as JSON Lines from standard input"),
     value("--save", "NAME", "also save the call under a name, for `porthole run`"),
     *OUTPUT,
+    *TARGET,
 )
 async def call(context: Context) -> ExitCode:
     args = context.args
@@ -46,13 +47,13 @@ async def call(context: Context) -> ExitCode:
     return status
 
 
-@takes(SERVER, word("name", "one of its prompts"), *ARGUMENTS, *OUTPUT)
+@takes(SERVER, word("name", "one of its prompts"), *ARGUMENTS, *OUTPUT, *TARGET)
 async def prompt(context: Context) -> ExitCode:
     args = context.args
     return await _make(context, Call(args.server, args.name, given_arguments(context), Kind.PROMPT))
 
 
-@takes(SERVER, word("uri", "its URI, or a template to fill in"), *ARGUMENTS, *OUTPUT)
+@takes(SERVER, word("uri", "its URI, or a template to fill in"), *ARGUMENTS, *OUTPUT, *TARGET)
 async def read(context: Context) -> ExitCode:
     args = context.args
     uri = args.uri

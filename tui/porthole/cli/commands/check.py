@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from porthole.cli.commands.list import survey
 from porthole.cli.context import Context
-from porthole.cli.options import ANY_SERVER, takes
+from porthole.cli.options import ANY_SERVER, TARGET, takes
 from porthole.config.entries import idle_settings
 from porthole.config.settings import Config
 from porthole.confine.diagnosis import diagnose
@@ -26,7 +26,7 @@ class Check(NamedTuple):
     status: ExitCode = ExitCode.DONE
 
 
-@takes(ANY_SERVER)
+@takes(ANY_SERVER, *TARGET)
 async def check(context: Context) -> ExitCode:
     args, console = context.args, context.console
     names = [args.server] if args.server else list(context.config.servers)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from porthole.cli.console import Console
 from porthole.cli.context import Context
-from porthole.cli.options import ANY_SERVER, TRACE, takes
+from porthole.cli.options import ANY_SERVER, TARGET, TRACE, takes
 from porthole.connections.connection import Connection
 from porthole.errors import ExitCode
 from porthole.models.plain import JsonObject
@@ -17,7 +17,7 @@ from porthole.text import counted, one_line
 _SIGNS = {Status.READY: "●", Status.FAILED: "✗"}
 
 
-@takes(ANY_SERVER, *TRACE)
+@takes(ANY_SERVER, *TARGET, *TRACE)
 async def list_servers(context: Context) -> ExitCode:
     args, console = context.args, context.console
     connections = await survey(context, [args.server] if args.server else context.config.servers)

@@ -7,7 +7,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from porthole.connections.lint import _flat_metaschema, lint
-from porthole.models.servers import Catalog
+from porthole.models.servers import Catalog, is_read_only
 
 SOUND = {"name": "find", "description": "Find.\r\nIt is quick.", "inputSchema": {"type": "object"}}
 
@@ -22,26 +22,55 @@ def schema(**members):
         ({"name": "genes.find"}, "refuses this name"),
         ({"name": "x" * 65}, "refuses this name"),
         ({"description": " "}, "no description"),
+        (schema(properties={"a b": {}}), 'property name "a b"'),
+        (schema(anyOf=[{}]), "anyOf at the top"),
+        ({"annotations": {"readOnlyHint": "true"}}, "readOnlyHint is neither true nor false"),
+        ({"_meta": {"ui/resourceUri": "ui://a"}}, "old key"),
+    ],
+)
+def test_what_a_tool_could_do_better_is_advice(change, said):
+    [flaw] = lint(Catalog(tools=[SOUND | change]))
+    assert (flaw.level, said in flaw.message) == ("advice", True)
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        (
+            schema(properties={"n": {"type": "integer", "default": "five"}}),
+            "The default at properties.n must be an integer, not text.",
+        ),
+        (
+            schema(
+                properties={"a": {"items": {"$ref": "#/$defs/A", "default": {"k": 9}}}},
+                **{"$defs": {"A": {"properties": {"k": {"maximum": 3}}}}},
+            ),
+            "The default.k at properties.a.items must be at most 3.",
+        ),
+        (schema(properties={"a": {"type": "array"}}), 'array at properties.a has no "items"'),
+        (schema(properties={"a": {"anyOf": [{"type": ["array"]}]}}), "properties.a.anyOf[0] has"),
+        ({"_meta": {"ui": {"resourceUri": "https://a"}}}, "does not start with ui://"),
+        ({"_meta": {"ui": {"visibility": ["user"]}}}, "visibility is not"),
+        ({"execution": {"taskSupport": "required"}}, "does not declare tasks"),
         ({"description": "Find.\U000e0041"}, "hidden characters in description"),
         (schema(properties={"a": {"title": "\u202e"}}), "in inputSchema.properties.a.title"),
         (schema(properties={"a": {"type": "text"}}), "invalid at properties.a.type"),
-        (schema(properties={"a b": {}}), 'property name "a b"'),
         (schema(properties={}, required=["a"]), 'requires "a"'),
-        (schema(anyOf=[{}]), "anyOf at the top"),
         (schema(properties={"a": {"$ref": "#/$defs/A"}}), "refers to #/$defs/A"),
         (schema(properties={"a": {"$ref": "file:///a.json"}}), "refers to file:///a.json"),
         ({"outputSchema": {"required": "a"}}, "outputSchema is invalid"),
     ],
 )
-def test_each_fault_of_a_tool_is_named(change, said):
+def test_what_is_wrong_with_a_tool_is_an_error(change, said):
     [problem] = lint(Catalog(tools=[SOUND | change]))
     assert problem.path == f"tool {(SOUND | change)['name']}"
-    assert said in problem.message
+    assert (problem.level, said in problem.message) == ("error", True)
 
 
 def test_sound_definitions_pass():
     old_draft = {"$schema": "http://json-schema.org/draft-07/schema#"}
     fields = {"a": {"items": [{}], "pattern": r"\p{L}"}, "b": {"$ref": "#/properties/a"}}
+    fields |= {"default": {"type": "string", "default": None, "examples": [{"type": "array"}]}}
     assert lint(Catalog(tools=[SOUND | schema(**old_draft, properties=fields)])) == []
 
 
@@ -65,6 +94,13 @@ def test_real_schemas_are_not_called_invalid(shared):
     for file in files:
         tools = json.loads(file.read_text())["tools/list"]["tools"]
         assert not [each for each in lint(Catalog(tools=tools)) if "Schema " in each.message]
+
+
+@pytest.mark.parametrize("hint", ["true", 1, "false", [True], None])
+def test_only_a_real_true_makes_a_tool_read_only(hint):
+    assert not is_read_only({"annotations": {"readOnlyHint": hint}})
+    assert not is_read_only({"annotations": hint})
+    assert is_read_only({"annotations": {"readOnlyHint": True}})
 
 
 def test_the_quick_check_of_a_schema_agrees_with_the_real_metaschema():

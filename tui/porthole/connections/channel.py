@@ -1,6 +1,6 @@
 """The stream pair that the SDK's dispatcher runs on, with the wire log in the middle.
 
-Read JSON-RPC messages out of text, exactly, and within the limit on nesting.
+Its messages are read out of text here too: exactly, and within the limit on nesting.
 """
 
 import asyncio
@@ -15,7 +15,7 @@ from mcp.shared._error_metadata import ErrorMetadata
 from mcp.shared._per_request_error import PerRequestError
 from mcp.shared.exceptions import MCPError
 from mcp.shared.message import SessionMessage
-from mcp_types import (
+from mcp_types.jsonrpc import (
     CONNECTION_CLOSED,
     ErrorData,
     JSONRPCError,
@@ -62,11 +62,11 @@ class Channel:
         transport: str,
         incoming: AsyncIterable[SessionMessage | Exception],
         send: Callable[[SessionMessage, str], Awaitable[None]],
-        journal: ServerLogs,
+        logs: ServerLogs,
         swap_back: Callable[[SessionMessage], SessionMessage] = lambda item: item,
     ) -> None:
         self.transport, self._swap_back = transport, swap_back
-        self._incoming, self._send, self._journal = incoming, send, journal
+        self._incoming, self._send, self._logs = incoming, send, logs
         self._unasked = limits.Allowance(limits.NOTIFICATION_BURST, limits.NOTIFICATIONS_PER_SECOND)
 
     @property
@@ -77,13 +77,13 @@ class Channel:
     async def send(self, item: SessionMessage) -> None:
         message = _fields(item.message)
         text = json.dumps(message, separators=(",", ":"))
-        self._journal.record(message, len(text), outgoing=True)
+        self._logs.record(message, len(text), outgoing=True)
         await self._send(item, text)
 
     async def __aiter__(self) -> AsyncIterator[SessionMessage]:
         async for item in self._incoming:
             if isinstance(item, Exception):
-                self._journal.stray(f"a message that is not valid: {item}")
+                self._logs.stray(f"a message that is not valid: {item}")
                 continue
             item = self._swap_back(item)
             message = _fields(item.message)
@@ -91,7 +91,7 @@ class Channel:
                 raise Broken(limits.TOO_MANY)
             if not isinstance(item.metadata, ErrorMetadata):
                 size = item.size if isinstance(item, Measured) else len(to_json(message))
-                self._journal.record(message, size, outgoing=False)
+                self._logs.record(message, size, outgoing=False)
             yield item
             # A large result must not stay in memory until the next message comes.
             del item, message

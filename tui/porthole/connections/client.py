@@ -5,8 +5,7 @@ import json
 from collections.abc import Callable
 from contextlib import suppress
 
-from mcp.shared.inbound import mcp_param_headers, x_mcp_header_map
-from mcp_types import HEADER_MISMATCH
+from mcp_types.jsonrpc import HEADER_MISMATCH
 
 from porthole.connections import limits
 from porthole.connections.catalogs import own_name
@@ -15,24 +14,30 @@ from porthole.connections.handshake import shake_hands
 from porthole.connections.lists import Lists
 from porthole.connections.open_calls import OpenCall, OpenCalls
 from porthole.connections.peer import Answer, OnProgress
-from porthole.connections.session import Session
+from porthole.connections.session import Session, completed
 from porthole.connections.subscriptions import Subscriptions
+from porthole.connections.timers import Timers
 from porthole.errors import PortholeError, ServerError, UsageError
 from porthole.events import Events, Noticed, ResourceUpdated
 from porthole.models.calls import Kind
 from porthole.models.plain import JsonObject
-from porthole.models.servers import Catalog
+from porthole.models.servers import Catalog, member, needs_task
 
 
 class Client:
     def __init__(
-        self, session: Session, events: Events, answer: Answer, publish: Callable[[Catalog], None]
+        self,
+        session: Session,
+        events: Events,
+        timers: Timers,
+        answer: Answer,
+        publish: Callable[[Catalog], None],
     ) -> None:
         self.session = session
-        self.listing = Lists(session, publish, self._warn)
+        self.lists = Lists(session, publish, self._warn)
         self._events = events
-        self._exchanges = OpenCalls(session, answer)
-        self._subscriptions = Subscriptions(session, self._updated, self.listing.refresh)
+        self._calls = OpenCalls(session, timers, answer)
+        self._subscriptions = Subscriptions(session, self._updated, self.lists.refresh)
         self._renewing = asyncio.Lock()
         self._renewals = 0
 
@@ -47,7 +52,7 @@ class Client:
         try:
             await self.session.apply_log_level()
         except (PortholeError, Broken, TimeoutError) as error:
-            self.session.journal.note(f"The log level was not set: {error}", "warning")
+            self.session.logs.note(f"The log level was not set: {error}", "warning")
 
     async def send(
         self,
@@ -56,35 +61,37 @@ class Client:
         arguments: JsonObject,
         on_progress: OnProgress | None,
         answer: Answer | None,
+        seconds: float,
     ) -> JsonObject:
         """A request is sent again only after a refusal that says it did not run."""
         _check_sendable(name, arguments)
         renewals = self._renewals
-        async with self._exchanges.opened(answer, on_progress) as exchange:
+        async with self._calls.opened(answer, on_progress, seconds) as call:
             try:
-                return await self._send(exchange, kind, name, arguments)
+                return await self._send(call, kind, name, arguments)
             except SessionLost:
                 if self.session.transport != "http":
                     raise
                 await self._renew(renewals)
             except ServerError as error:
-                if error.code != HEADER_MISMATCH or not self._mirrors_arguments(kind):
+                if error.code != HEADER_MISMATCH or call.task or not self._mirrors_arguments(kind):
                     raise
                 with suppress(Broken):
-                    await self.listing.fetch("tools")
-            return await self._send(exchange, kind, name, arguments)
+                    await self.lists.fetch("tools")
+            return await self._send(call, kind, name, arguments)
 
     async def _send(
-        self, exchange: OpenCall, kind: Kind, name: str, arguments: JsonObject
+        self, call: OpenCall, kind: Kind, name: str, arguments: JsonObject
     ) -> JsonObject:
         headers = {}
+        params: JsonObject
         match kind:
             case Kind.SUBSCRIBE:
                 return await self._subscriptions.subscribe(arguments.get("uri", name))
             case Kind.UNSUBSCRIBE:
                 return await self._subscriptions.unsubscribe(arguments.get("uri", name))
             case Kind.COMPLETION:
-                return await self.session.request("completion/complete", arguments)
+                return completed(await self.session.request("completion/complete", arguments))
             case Kind.RESOURCE:
                 # The arguments are what the gate saw, after any rewrite.
                 method, params = "resources/read", {"uri": arguments.get("uri", name)}
@@ -93,11 +100,20 @@ class Client:
             case Kind.TOOL:
                 own = own_name(self.session.server, name)
                 method, params = "tools/call", {"name": own, "arguments": arguments}
-                if self._mirrors_arguments(kind) and (tool := self.listing.catalog.tool(name)):
+                tool = self.lists.catalog.tool(name)
+                if tool and needs_task(tool) and self._takes_task_requests():
+                    params["task"] = {}
+                if tool and self._mirrors_arguments(kind):
+                    from mcp.shared.inbound import mcp_param_headers, x_mcp_header_map
+
                     headers = mcp_param_headers(x_mcp_header_map(tool["inputSchema"]), arguments)
             case _:
                 raise ValueError(f"A {kind} is not a request to a server.")
-        return await self._exchanges.request(exchange, method, params, headers)
+        return await self._calls.request(call, method, params, headers)
+
+    def _takes_task_requests(self) -> bool:
+        declared = member(self.session.capabilities, "tasks", "requests", "tools", "call")
+        return declared is not None and not self.session.modern
 
     def _mirrors_arguments(self, kind: Kind) -> bool:
         return kind is Kind.TOOL and self.session.modern and self.session.transport == "http"
@@ -106,14 +122,14 @@ class Client:
         """Start one new session, however many calls found the old one gone."""
         async with self._renewing:
             if renewals == self._renewals:
-                self.listing.refresh(await self.greet(old_first=True))
+                self.lists.refresh(await self.greet(old_first=True))
                 self._renewals += 1
         self._warn("It had lost the session. The refused request is sent again in a new one.")
 
     def _warn(self, text: str) -> None:
-        journal, name = self.session.journal, self.session.server.name
-        journal.note(text, "warning")
-        self._events.emit(Noticed(journal.redact(f"{name}: {text}"), name))
+        logs, name = self.session.logs, self.session.server.name
+        logs.note(text, "warning")
+        self._events.emit(Noticed(logs.redact(f"{name}: {text}"), name))
 
     def _updated(self, uri: str) -> None:
         self._events.emit(ResourceUpdated(self.session.server.name, uri))

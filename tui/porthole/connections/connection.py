@@ -15,11 +15,12 @@ from porthole.config.settings import Config, ServerConfig
 from porthole.config.variables import expand
 from porthole.connections import sdk
 from porthole.connections.catalogs import compare
-from porthole.connections.errors import Broken, Dropped, Ended, NetworkTrouble, as_failure
+from porthole.connections.errors import Broken, Dropped, Ended, NetworkTrouble, NotSent, as_failure
 from porthole.connections.logs import ServerLogs
 from porthole.connections.negotiation import Negotiation, Outdated
 from porthole.connections.peer import Answer, OnProgress, Peer
 from porthole.connections.process import supervised
+from porthole.connections.timers import Timers
 from porthole.errors import PortholeError, Unreachable, UsageError, first_cause
 from porthole.events import Events, Noticed, ServerChanged
 from porthole.models.calls import Kind
@@ -48,25 +49,25 @@ async def open_command(
     server: ServerConfig,
     config: Config,
     confinement: Confinement,
-    journal: ServerLogs,
+    logs: ServerLogs,
     on_reach: OnReach,
 ) -> AsyncIterator[Opened]:
     from porthole.confine.launch import launch, private_paths
 
     with sdk.spawning():
         process = await launch(server, config.variables, hide=private_paths(config), **confinement)
-    async with supervised(process, journal):
+    async with supervised(process, logs):
         on_reach(process.reach, process.reach_note)
         await sdk.load("client", "stdio")
         from porthole.connections.stdio import open_channel
 
         async with _starting(server) as deadline:
-            yield open_channel(process, journal), deadline
+            yield open_channel(process, logs), deadline
 
 
 @asynccontextmanager
 async def open_remote(
-    server: ServerConfig, transport: str, secrets: Secrets, journal: ServerLogs, on_reach: OnReach
+    server: ServerConfig, transport: str, secrets: Secrets, logs: ServerLogs, on_reach: OnReach
 ) -> AsyncIterator[Opened]:
     from porthole.confine.launch import attainable
 
@@ -82,7 +83,7 @@ async def open_remote(
         auth = None if has_own_credentials(server) else SignIn(server, secrets)
         async with (
             _starting(server) as deadline,
-            open_channel(server, transport, auth, journal, local=reach is Reach.OPEN) as channel,
+            open_channel(server, transport, auth, logs, local=reach is Reach.OPEN) as channel,
         ):
             yield channel, deadline
     except Exception as error:
@@ -102,6 +103,9 @@ async def _starting(server: ServerConfig) -> AsyncIterator[asyncio.Timeout]:
 
 
 _ENDING_SECONDS = 15
+# Standard error has a pipe of its own, so its lines can come just after the reply.
+_STDERR_SECONDS = 0.02
+_STDERR_LINES = 40
 _SECONDS_BETWEEN_RECONNECTS = 2
 
 
@@ -130,9 +134,9 @@ class Connection:
             allow_writes=allow_writes,
         )
         self._explain = partial(as_failure, server.name, secrets.redact)
-        self._journal = ServerLogs(server.name, secrets, events)
-        self.log, self.wire = self._journal.log, self._journal.wire
-        self.forget_traffic = self._journal.clear
+        self._logs = ServerLogs(server.name, secrets, events)
+        self.log, self.wire = self._logs.log, self._logs.wire
+        self.forget_traffic = self._logs.clear
         self._client: Client | None = None
         # One task owns the process and the SDK's contexts, from the start to the end.
         self._task: asyncio.Task[None] | None = None
@@ -141,31 +145,46 @@ class Connection:
         self._settled = asyncio.Event()
         # From when a `url` server that was lost may be tried again.
         self._reconnect_at: float | None = None
+        self._was_ready = False
+        self._timers = Timers()
 
     def start(self) -> None:
         """Start the server if it is off or has failed. Returns at once."""
         if self._task and not self.failure:
             return
-        self.started = time.time()
+        self.started, self._was_ready = time.time(), False
         self._task = asyncio.create_task(self._run(self._interrupt()))
         self._runs.add(self._task)
         self._task.add_done_callback(self._finished)
         self._change(Status.STARTING)
 
-    async def ready(self) -> None:
-        """A `url` server that was lost is connected to again. A program is never restarted."""
+    async def ready(self, *, afresh: bool = False) -> None:
+        """Wait until the server can be called, or raise why it cannot.
+
+        A `url` server that was lost is connected to again. With `afresh`, a start that failed is
+        tried again. A program that crashed later stays down, since it may have held state.
+        """
         is_lost = self.failure and not self._client and self._reconnect_at is not None
         if is_lost and time.monotonic() >= (self._reconnect_at or 0):
             name = self.server.name
             self._events.emit(Noticed(f"Connecting to {name} again, in a new session.", name))
             self.start()
-        await self._ready_client()
+        elif afresh and self.failure and not self._was_ready:
+            self.start()
+        client = await self._ready_client()
+        await client.lists.renew_expired()
+
+    async def stderr_since(self, started: float) -> str:
+        """The end of what the server has written to standard error since a `time.time()`."""
+        if self.server.command:
+            await asyncio.sleep(_STDERR_SECONDS)
+        return "\n".join(self._logs.tail("stderr", started, _STDERR_LINES))
 
     async def resume(self) -> bool:
         """Whether the session that was kept through a network error still works."""
         if client := self._client:
             with suppress(PortholeError, Broken):
-                await client.listing.fetch("tools")
+                await client.lists.fetch("tools")
                 if client is self._client:
                     self._change(Status.READY)
         return self.state.status is not Status.FAILED
@@ -231,19 +250,28 @@ class Connection:
         *,
         on_progress: OnProgress | None = None,
         answer: Answer | None = None,
+        timeout: float | None = None,
     ) -> JsonObject:
         """The result as it came. Cancelling the task cancels the request."""
         reach = self.state.reach
-        client = await self._ready_client()
+        try:
+            client = await self._ready_client()
+        except Unreachable as error:
+            raise NotSent(str(error)) from None
         if reach not in (None, self.state.reach):
-            raise Unreachable(f"{self.server.name} is no longer {reach}, so nothing was sent.")
+            raise NotSent(f"{self.server.name} is no longer {reach}, so nothing was sent.")
         task = self._task
         assert task
+        seconds = timeout or self.server.timeout
         try:
-            result = await client.send(kind, name, arguments, on_progress, answer)
+            with self._logs.during_call():
+                try:
+                    result = await client.send(kind, name, arguments, on_progress, answer, seconds)
+                except Ended:
+                    # Only the task knows why: it has the exit status and the last lines.
+                    await asyncio.wait([task], timeout=_ENDING_SECONDS)
+                    raise
         except Ended:
-            # Only the task knows why: it has the exit status and the last lines.
-            await asyncio.wait([task], timeout=_ENDING_SECONDS)
             cause = self.failure if task is self._task else None
             why = str(cause) if cause else f"{self.server.name} was stopped."
             advice = (
@@ -255,8 +283,10 @@ class Connection:
             if isinstance(error, NetworkTrouble) and client is self._client:
                 # The session is kept, since the next request may well get through.
                 self._change(Status.FAILED, failure)
-                sent = "The call may have run. " if isinstance(error, Dropped) else ""
-                failure = Unreachable(f"{failure}\n{sent}The next call reconnects.")
+                if isinstance(error, Dropped):
+                    failure = Unreachable(f"{failure}\nThe call may have run. The next reconnects.")
+                else:
+                    failure = NotSent(f"{failure}\nNothing was sent. The next call reconnects.")
             raise failure from None
         if self.failure and client is self._client:
             self._change(Status.READY)
@@ -288,13 +318,13 @@ class Connection:
         try:
             await _ended(earlier)
             server = self._expanded()
-            guess = Negotiation(server, self.state.catalog)
+            negotiation = Negotiation(server, self.state.catalog)
             # A failure at the same moment can take the place of a cancellation.
             while asyncio.current_task() is self._task:
                 try:
-                    await self._serve(server, guess)
+                    await self._serve(server, negotiation)
                 except Exception as error:
-                    self._journal.note(guess.revise(first_cause(error)))
+                    self._logs.note(negotiation.revise(first_cause(error)))
         except Exception as error:
             if asyncio.current_task() is not self._task:
                 return
@@ -306,39 +336,39 @@ class Connection:
             elif self._reconnect_at is not None:
                 self._reconnect_at = time.monotonic() + _SECONDS_BETWEEN_RECONNECTS
             self._client = None
-            self._journal.note(str(failure).partition(" Its last lines:")[0], "error")
+            self._logs.note(str(failure).partition(" Its last lines:")[0], "error")
             self._change(Status.FAILED, failure)
 
-    async def _serve(self, server: ServerConfig, guess: Negotiation) -> None:
+    async def _serve(self, server: ServerConfig, negotiation: Negotiation) -> None:
         """Connect and stay connected. This only ends by raising."""
         if server.url:
             opening = open_remote(
-                server, guess.transport, self._secrets, self._journal, self._set_reach
+                server, negotiation.transport, self._secrets, self._logs, self._set_reach
             )
         else:
             opening = open_command(
-                server, self.config, self._confinement, self._journal, self._set_reach
+                server, self.config, self._confinement, self._logs, self._set_reach
             )
         async with opening as (channel, deadline):
             from porthole.connections.client import Client
             from porthole.connections.session import Session
 
-            session = Session(server, channel, self._journal)
+            session = Session(server, channel, self._logs)
             session.log_level = self.log_level
             answer = partial(self._peer.answer, server.name)
-            client = Client(session, self._events, answer, self._publish)
+            client = Client(session, self._events, self._timers, answer, self._publish)
             async with session.running():
-                introduction = await client.greet(old_first=guess.old_first)
-                if guess.confirm(introduction):
+                introduction = await client.greet(old_first=negotiation.old_first)
+                if negotiation.confirm(introduction):
                     raise Outdated
-                await client.listing.begin(introduction)
+                await client.lists.begin(introduction)
                 deadline.reschedule(None)
-                self._client = client
-                self._journal.note(f"Connected over {channel.transport}, on {session.protocol}.")
+                self._client, self._was_ready = client, True
+                self._logs.note(f"Connected over {channel.transport}, on {session.protocol}.")
                 # The status and the live catalog are announced as one change.
                 self.state.status = Status.READY
                 self._settled.set()
-                self._publish(client.listing.catalog)
+                self._publish(client.lists.catalog)
                 await asyncio.Event().wait()
 
     def _expanded(self) -> ServerConfig:

@@ -44,6 +44,10 @@ class SessionLost(Broken):
         super().__init__("no longer knows the session")
 
 
+class NotSent(Unreachable):
+    """Nothing of the request reached the server."""
+
+
 class NeedsLogin(Unreachable):
     def __init__(self, server: str, need: str = "needs you to sign in") -> None:
         import shlex

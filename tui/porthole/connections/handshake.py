@@ -8,7 +8,7 @@ answered. Nothing is abandoned or restarted for being slow.
 import asyncio
 from collections.abc import Callable, Coroutine
 
-from mcp_types import SERVER_INFO_META_KEY, UNSUPPORTED_PROTOCOL_VERSION
+from mcp_types.jsonrpc import UNSUPPORTED_PROTOCOL_VERSION
 from mcp_types.version import (
     HANDSHAKE_PROTOCOL_VERSIONS,
     LATEST_HANDSHAKE_VERSION,
@@ -17,9 +17,9 @@ from mcp_types.version import (
 )
 
 from porthole.connections.errors import Broken, Dropped, Ended, NetworkTrouble
-from porthole.connections.session import CLIENT_INFO, Rejected, Session
+from porthole.connections.session import CLIENT_INFO, META, Rejected, Session
 from porthole.models.plain import Json, JsonObject
-from porthole.models.servers import Catalog
+from porthole.models.servers import Catalog, member
 
 PROBE_SECONDS = 1.5
 # A web server nearly always answers something, so its silence more likely means that it is slow.
@@ -47,7 +47,7 @@ async def shake_hands(session: Session, *, old_first: bool) -> Catalog:
         patience = HTTP_PROBE_SECONDS if session.transport == "http" else PROBE_SECONDS
         catalog = await _either(session, _discover, _initialize, patience)
         if catalog.protocol not in MODERN_PROTOCOL_VERSIONS:
-            session.journal.note(_PROBE_NOTE)
+            session.logs.note(_PROBE_NOTE)
     session.protocol, session.capabilities = catalog.protocol, catalog.capabilities
     if not session.modern:
         await session.notify("notifications/initialized")
@@ -119,10 +119,10 @@ async def _discover(session: Session, protocol: str = LATEST_MODERN_VERSION) -> 
         except Rejected as error:
             if error.code != UNSUPPORTED_PROTOCOL_VERSION or last_try:
                 raise
-            protocol = _newest_shared(_object(error.data).get("supported"))
+            protocol = _newest_shared(member(error.data, "supported"))
             session.knows_probe = True
     protocol = _newest_shared(result.get("supportedVersions"))
-    info = _object(result.get("_meta")).get(SERVER_INFO_META_KEY) or result.get("serverInfo")
+    info = member(result, "_meta", f"{META}serverInfo") or result.get("serverInfo")
     return _catalog(session, protocol, result, info)
 
 

@@ -122,7 +122,7 @@ async def open_channel(
     server: ServerConfig,
     transport: str,
     auth: httpx2.Auth | None,
-    journal: ServerLogs,
+    logs: ServerLogs,
     *,
     local: bool,
 ) -> AsyncIterator[Channel]:
@@ -148,7 +148,7 @@ async def open_channel(
         async def send(item: SessionMessage, text: str) -> None:
             await outgoing.send(item)
 
-        yield Channel(transport, incoming, send, journal, bodies.swap_back)
+        yield Channel(transport, incoming, send, logs, bodies.swap_back)
 
 
 @asynccontextmanager

@@ -1,4 +1,4 @@
-"""What an author should fix in a catalog."""
+"""What an author must fix in a catalog, and what they could improve."""
 
 import json
 import re
@@ -8,28 +8,53 @@ from typing import Any
 from urllib.parse import urljoin
 
 from porthole.connections.catalogs import KEYS
-from porthole.models.calls import Problem
-from porthole.models.plain import Json, JsonObject, leaves, spell
-from porthole.models.servers import Catalog
+from porthole.models.plain import Json, JsonObject, Parts, leaves, spell
+from porthole.models.servers import Catalog, Flaw, app_uri, member, needs_task
 from porthole.text import has_hidden, one_line
 
 _MODEL_NAME = r"[a-zA-Z0-9_-]{1,64}"
 _MODEL_PROPERTY = r"[a-zA-Z0-9_.-]{1,64}"
+_APP_TYPE = "text/html;profile=mcp-app"
+_HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
+_NAMED_SCHEMAS = {"properties", "patternProperties", "$defs", "definitions"}
+_INNER_SCHEMAS = {"items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf"}
+_SAYS_WHAT_ITEMS_ARE = {"items", "prefixItems", "$ref", "anyOf", "oneOf", "allOf", "enum", "const"}
 
 
-def lint(catalog: Catalog) -> list[Problem]:
-    """Each problem's path names the item, such as `tool search`. This can take a while."""
+def lint(catalog: Catalog) -> list[Flaw]:
+    """The flaws that the definitions alone show. This can take a while."""
     prefixes = tuple(f"{field[:-1]} " for field in KEYS)
-    problems = [
-        Problem(name if name.startswith(prefixes) else f"tool {name}", message)
+    flaws = [
+        Flaw(name if name.startswith(prefixes) else f"tool {name}", message)
         for name, message in catalog.problems.items()
     ]
-    problems += [Problem("instructions", message) for message in _hidden(catalog.instructions)]
+    flaws += [Flaw("instructions", message) for message in _hidden(catalog.instructions)]
     for field, key in KEYS.items():
+        errors, advice = _CHECKS[field]
         for item in getattr(catalog, field):
-            messages = [*_hidden(item), *_CHECKS[field](item)]
-            problems += [Problem(f"{field[:-1]} {item[key]}", message) for message in messages]
-    return problems
+            path = f"{field[:-1]} {item[key]}"
+            flaws += [Flaw(path, message) for message in (*_hidden(item), *errors(item))]
+            flaws += [Flaw(path, message, "advice") for message in advice(item)]
+    if member(catalog.capabilities, "tasks", "requests", "tools", "call") is None:
+        message = "It needs a task, but the server does not declare tasks.requests.tools.call."
+        asked_for = [tool for tool in catalog.tools if needs_task(tool) and not catalog.is_modern]
+        flaws += [Flaw(f"tool {tool['name']}", message) for tool in asked_for]
+    return flaws
+
+
+def app_flaws(tool: JsonObject, read: JsonObject | None, error: str) -> list[Flaw]:
+    """What is wrong with the page of a tool's MCP App, given the result or error of reading it."""
+    contents = member(read, "contents")
+    page = contents[0] if isinstance(contents, list) and contents else None
+    if read is None:
+        fault = f"cannot be read: {one_line(error).rstrip('.')}"
+    elif not (member(page, "text") or member(page, "blob")):
+        fault = "is empty"
+    elif str(member(page, "mimeType")).replace(" ", "") != _APP_TYPE:
+        fault = f"does not have the mimeType {_APP_TYPE}"
+    else:
+        return []
+    return [Flaw(f"tool {tool['name']}", f"Its app's page, {one_line(app_uri(tool))}, {fault}.")]
 
 
 def _hidden(value: Json) -> Iterator[str]:
@@ -45,7 +70,33 @@ def _described(item: JsonObject) -> Iterator[str]:
         yield "It has no description."
 
 
-def _tool(tool: JsonObject) -> Iterator[str]:
+def _tool_errors(tool: JsonObject) -> Iterator[str]:
+    schema = tool["inputSchema"]
+    properties, required = schema.get("properties"), schema.get("required")
+    if isinstance(properties, dict) and isinstance(required, list):
+        for name in required:
+            if isinstance(name, str) and name not in properties:
+                yield f'It requires "{one_line(name, 80)}", which is not among its properties.'
+    for name in ("inputSchema", "outputSchema"):
+        if name in tool:
+            yield from (f"Its {name} {fault}." for fault in _schema_faults(tool[name]))
+    parts = list(_subschemas(schema))
+    for where, part in parts:
+        kind = part.get("type")
+        if (
+            "array" in (kind if isinstance(kind, list) else [kind])
+            and not part.keys() & _SAYS_WHAT_ITEMS_ARE
+        ):
+            yield f'The array at {where} has no "items", so some clients refuse the tool.'
+    yield from _wrong_defaults(schema, parts)
+    if app_uri(tool) and not app_uri(tool).startswith("ui://"):
+        yield f"Its app's page, {one_line(app_uri(tool))}, does not start with ui://."
+    visibility = member(tool, "_meta", "ui", "visibility") or []
+    if not isinstance(visibility, list) or any(each not in ("model", "app") for each in visibility):
+        yield 'Its _meta.ui.visibility is not a list of "model" and "app".'
+
+
+def _tool_advice(tool: JsonObject) -> Iterator[str]:
     if not re.fullmatch(_MODEL_NAME, tool["name"]):
         yield "Claude's API refuses this name: it takes 1 to 64 letters, digits, _ or -."
     yield from _described(tool)
@@ -53,17 +104,46 @@ def _tool(tool: JsonObject) -> Iterator[str]:
     for keyword in ("oneOf", "anyOf", "allOf"):
         if keyword in schema:
             yield f"Claude's API refuses {keyword} at the top of an inputSchema."
-    properties, required = schema.get("properties"), schema.get("required")
-    if isinstance(properties, dict):
-        for name in properties:
-            if not re.fullmatch(_MODEL_PROPERTY, name):
-                yield f'Claude\'s API refuses the property name "{one_line(name, 80)}".'
-        for name in required if isinstance(required, list) else ():
-            if isinstance(name, str) and name not in properties:
-                yield f'It requires "{one_line(name, 80)}", which is not among its properties.'
-    for member in ("inputSchema", "outputSchema"):
-        if member in tool:
-            yield from (f"Its {member} {fault}." for fault in _schema_faults(tool[member]))
+    for name in schema["properties"] if isinstance(schema.get("properties"), dict) else ():
+        if not re.fullmatch(_MODEL_PROPERTY, name):
+            yield f'Claude\'s API refuses the property name "{one_line(name, 80)}".'
+    for hint in _HINTS:
+        if not isinstance(member(tool, "annotations", hint), bool | None):
+            yield f"Its {hint} is neither true nor false, so it is ignored."
+    if app_uri(tool) and not member(tool, "_meta", "ui", "resourceUri"):
+        yield 'It names its app under the old key "ui/resourceUri". Use _meta.ui.resourceUri.'
+
+
+def _subschemas(root: JsonObject) -> Iterator[tuple[str, JsonObject]]:
+    """Each schema inside another, once, with where it stands. References are not followed."""
+    waiting: list[tuple[Parts, Json]] = [((), root)]
+    while waiting:
+        parts, schema = waiting.pop()
+        if not isinstance(schema, dict):
+            continue
+        yield one_line(spell(parts)), schema
+        for keyword, inner in reversed(schema.items()):
+            if keyword in _NAMED_SCHEMAS and isinstance(inner, dict):
+                waiting += [((*parts, keyword, key), inner[key]) for key in reversed(inner)]
+            elif keyword in _INNER_SCHEMAS and isinstance(inner, list):
+                waiting += [((*parts, keyword, n), each) for n, each in enumerate(inner)][::-1]
+            elif keyword in _INNER_SCHEMAS:
+                waiting.append(((*parts, keyword), inner))
+
+
+def _wrong_defaults(root: JsonObject, parts: list[tuple[str, JsonObject]]) -> Iterator[str]:
+    """A default of null is let pass: Python's SDKs write it for any optional argument."""
+    from porthole.schema.validation import problems
+
+    given = [(where, part) for where, part in parts if part.get("default") is not None]
+    # All are checked as one value, so that they share the validator's time limit.
+    shared = {key: root[key] for key in ("$schema", "$defs", "definitions") if key in root}
+    schema = shared | {"properties": {f"p{n}": part for n, (_, part) in enumerate(given)}}
+    defaults = {f"p{n}": part["default"] for n, (_, part) in enumerate(given)}
+    for problem in problems(schema, defaults) if given else ():
+        if found := re.match(r"p(\d+)(.*)", problem.path):
+            subject = f"The default{found[2]} at {given[int(found[1])][0]}"
+            yield f"{subject} {problem.message}".rstrip(".") + "." * (problem.message[-1] != "?")
 
 
 def _schema_faults(schema: JsonObject) -> Iterator[str]:
@@ -120,4 +200,14 @@ def _template(template: JsonObject) -> Iterator[str]:
         yield "Its braces do not pair up."
 
 
-_CHECKS = {"tools": _tool, "resources": _resource, "templates": _template, "prompts": _described}
+def _nothing(item: JsonObject) -> Iterator[str]:
+    yield from ()
+
+
+# By the catalog's field: what finds an item's errors, and what gives advice.
+_CHECKS = {
+    "tools": (_tool_errors, _tool_advice),
+    "resources": (_resource, _nothing),
+    "templates": (_template, _nothing),
+    "prompts": (_nothing, _described),
+}

@@ -1,16 +1,18 @@
-"""Fetch a server's lists, page by page, and fetch them again when it says that they changed."""
+"""Fetch a server's lists, page by page, and fetch them again when they change or expire."""
 
 import asyncio
+import math
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
 
-from mcp.shared.inbound import find_invalid_x_mcp_header
-from mcp_types import METHOD_NOT_FOUND
+from mcp_types.jsonrpc import METHOD_NOT_FOUND
 
 from porthole.connections import catalogs, limits
 from porthole.connections.errors import Broken, Ended
-from porthole.connections.session import Session
+from porthole.connections.session import Session, completed
 from porthole.errors import PortholeError, ServerError
 from porthole.models.plain import Json, JsonObject
 from porthole.models.servers import Catalog
@@ -26,6 +28,8 @@ CAPABILITIES = ("tools", "resources", "prompts")
 # Once the tools are there, a slower list gets this long before the server is ready without it.
 STRAGGLER_SECONDS = 5
 _PAUSE_SECONDS = 0.2
+# How long a use of an expired list waits for the new one. After that, the old one serves.
+EXPIRED_SECONDS = 2
 
 
 class Lists:
@@ -39,6 +43,9 @@ class Lists:
         self._stale = {field: asyncio.Event() for field in _LISTS}
         self._fetched = {field: asyncio.Event() for field in _LISTS}
         self._problems: dict[str, dict[str, str]] = {}
+        self._expiries = dict.fromkeys(_LISTS, math.inf)
+        # The expired lists that are being fetched, and until when they are waited for.
+        self._renewing: tuple[list[str], float] = [], 0
         self._complete = False
         for capability in CAPABILITIES:
             method = f"notifications/{capability}/list_changed"
@@ -55,7 +62,7 @@ class Lists:
                 for fetched in self._fetched.values():
                     await fetched.wait()
         except TimeoutError:
-            self._session.journal.note("Its resources or prompts are still being listed.")
+            self._session.logs.note("Its resources or prompts are still being listed.")
         self._complete = True
 
     def refresh(self, introduction: Catalog | None = None) -> None:
@@ -65,6 +72,22 @@ class Lists:
             self._publish(self.catalog)
         for stale in self._stale.values():
             stale.set()
+
+    async def renew_expired(self) -> None:
+        """Fetch the lists whose `ttlMs` has passed. They are never polled, only checked on use."""
+        expired = [field for field, expiry in self._expiries.items() if expiry <= time.monotonic()]
+        for field in expired:
+            self._expiries[field] = math.inf
+            self._fetched[field].clear()
+            self._stale[field].set()
+        if expired:
+            self._renewing = expired, asyncio.get_running_loop().time() + EXPIRED_SECONDS
+        fields, deadline = self._renewing
+        if waits := [self._fetched[field] for field in fields if not self._fetched[field].is_set()]:
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(deadline):
+                    for fetched in waits:
+                        await fetched.wait()
 
     async def fetch(self, field: str) -> None:
         items, problems = catalogs.tidy(field, await self._pages(field))
@@ -101,6 +124,8 @@ class Lists:
                 if field == "tools" and not self._complete:
                     raise
                 self._warn(f"Its {field} could not be listed: {error}")
+                if self._session.modern:
+                    self._expiries[field] = time.monotonic() + self._session.server.timeout
             self._fetched[field].set()
             await asyncio.sleep(_PAUSE_SECONDS)
             await self._stale[field].wait()
@@ -115,10 +140,11 @@ class Lists:
         items: list[Json] = []
         cursors: set[str] = set()
         params: JsonObject = {}
+        began, lifetime = time.monotonic(), math.inf
         while True:
             try:
                 async with asyncio.timeout(session.server.timeout if self._complete else None):
-                    page = await session.request(method, params)
+                    page = completed(await session.request(method, params))
             except TimeoutError:
                 raise Broken(f"did not answer {method}") from None
             except ServerError as error:
@@ -134,6 +160,13 @@ class Lists:
                     f"lists more {field} than the limit of {limits.LISTED_ITEMS:,} "
                     f"on {limits.PAGES:,} pages"
                 )
+            if isinstance(hint := page.get("ttlMs"), int | float):
+                lifetime = min(lifetime, hint / 1000)
+            # SDKs say 0 unless told otherwise, so a promise to announce changes counts for more.
+            if lifetime > 0 or not session.offers(capability, "listChanged"):
+                # However short its life, fetching a list must not be most of a server's work.
+                now = time.monotonic()
+                self._expiries[field] = now + max(lifetime, _PAUSE_SECONDS, 10 * (now - began))
             if cursor is None:
                 return items
             if str(cursor) in cursors:
@@ -145,6 +178,8 @@ class Lists:
 
 def _has_sound_headers(tool: JsonObject, problems: dict[str, str]) -> bool:
     """The protocol forbids offering a tool whose `x-mcp-header` marks are invalid."""
+    from mcp.shared.inbound import find_invalid_x_mcp_header
+
     if fault := find_invalid_x_mcp_header(tool["inputSchema"]):
         problems[tool["name"]] = f"It is left out: {fault}."
     return not fault

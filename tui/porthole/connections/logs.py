@@ -4,7 +4,9 @@ import asyncio
 import json
 import time
 from collections import deque
-from itertools import groupby
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import groupby, islice, takewhile
 from operator import attrgetter
 from typing import Literal
 
@@ -35,6 +37,9 @@ class ServerLogs:
         self.redact = secrets.redact
         self.last_stray = 0.0, ""
         self._server, self._events = server, events
+        # When the calls in flight began, and the latest call.
+        self._calls: list[float] = []
+        self._last_call = 0.0
         self._batch: deque[LogLine] = deque()
         self._batch_length = self._skipped = self._wire_length = self._unrecorded = 0
         self._timer: asyncio.TimerHandle | None = None
@@ -97,18 +102,30 @@ class ServerLogs:
         self._batch_length = self._skipped = self._wire_length = self._unrecorded = 0
         self.last_stray = 0.0, ""
 
+    @contextmanager
+    def during_call(self) -> Iterator[None]:
+        """A crash quotes only what came since the calls in flight began, or else the last one."""
+        # Lines that are flushed together share a time.
+        self.flush()
+        began = self._last_call = time.time()
+        self._calls.append(began)
+        try:
+            yield
+        finally:
+            self._calls.remove(began)
+
+    def tail(self, source: Source, since: float, count: int) -> list[str]:
+        """The last lines from one source since a time, without the blank ones."""
+        self.flush()
+        recent = takewhile(lambda line: line.time >= since, reversed(self.log))
+        texts = (line.text for line in recent if line.source == source and line.text.strip())
+        return [text[:500] for text in islice(texts, count)][::-1]
+
     def last_words(self, since: float) -> str:
         """The end of what the process wrote to standard error, or else of its other output."""
-        self.flush()
-        for source in ("stderr", "stdout"):
-            lines = [
-                line.text[:500]
-                for line in self.log
-                if line.source == source and line.time >= since and line.text.strip()
-            ]
-            if lines:
-                return "\n".join(f"  {line}" for line in lines[-8:])
-        return ""
+        since = max(since, min(self._calls, default=self._last_call))
+        lines = self.tail("stderr", since, 8) or self.tail("stdout", since, 8)
+        return "\n".join(f"  {line}" for line in lines)
 
     def record(self, message: JsonObject, size: int, *, outgoing: bool) -> None:
         """Add a JSON-RPC message, whose JSON is `size` long, to the wire log."""

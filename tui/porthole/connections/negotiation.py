@@ -5,8 +5,6 @@ from porthole.connections.errors import Broken, Ended, Exited, HttpRefusal, Netw
 from porthole.errors import ServerError
 from porthole.models.servers import Catalog
 
-_FIRST_MODERN_VERSION = "2026-07-28"
-
 
 class Outdated(Exception):
     """The server is not the one whose era was remembered, so it may speak a newer one now."""
@@ -18,7 +16,7 @@ class Negotiation:
         self.transport: str = server.transport
         if self.transport == "auto":
             self.transport = "sse" if known.transport == "sse" else "http"
-        self._remembered = "" < known.protocol < _FIRST_MODERN_VERSION
+        self._remembered = bool(known.protocol) and not known.is_modern
         self._old_first = self._remembered
         self._confirmed = False
         self._first_error: BaseException | None = None
@@ -29,7 +27,7 @@ class Negotiation:
 
     def confirm(self, introduction: Catalog) -> bool:
         """Note that the handshake worked. True if the probe was skipped for another server."""
-        skipped = self._remembered and introduction.protocol < _FIRST_MODERN_VERSION
+        skipped = self._remembered and not introduction.is_modern
         probes = self._server.protocol == "auto" and introduction.transport != "sse"
         differs = bool(self._known.info) and introduction.info != self._known.info
         self._confirmed = not (skipped and probes and differs)

@@ -1,4 +1,4 @@
-"""The calls in flight: their idle timers, their progress, and the questions a server asks back."""
+"""The calls in flight: their timers, progress and tasks, and the questions a server asks back."""
 
 import asyncio
 import time
@@ -10,15 +10,18 @@ from functools import partial
 from itertools import count
 
 from mcp.shared.exceptions import MCPError
-from mcp_types import INVALID_REQUEST, URL_ELICITATION_REQUIRED
+from mcp_types.jsonrpc import INVALID_REQUEST, URL_ELICITATION_REQUIRED
 
 from porthole.connections import limits
-from porthole.connections.errors import Broken
+from porthole.connections.errors import Broken, Dropped, NetworkTrouble
 from porthole.connections.peer import Answer, OnProgress
-from porthole.connections.session import Rejected, Session
+from porthole.connections.session import Rejected, Session, completed
+from porthole.connections.tasks import RELATED, Task
+from porthole.connections.timers import Timer, Timers
 from porthole.errors import PortholeError, ServerError
 from porthole.models.calls import Kind
 from porthole.models.plain import Json, JsonObject
+from porthole.models.servers import member
 
 _QUESTIONS = {
     "elicitation/create": Kind.ELICITATION,
@@ -32,25 +35,29 @@ _POLL_SECONDS = 0.25
 
 @dataclass(eq=False)
 class OpenCall:
-    timer: asyncio.Timeout
+    timer: Timer
     token: str
     answer: Answer | None
     on_progress: OnProgress | None
     progress: asyncio.Handle | None = None
     latest: tuple[float, float | None, str] = (0, None, "")
+    # Whether the server reports progress in numbers of its own.
+    is_measured: bool = False
+    # How often the request has been sent.
+    attempts: int = 0
+    task: Task | None = None
 
 
 # The HTTP transport carries a request's context over to whatever comes back on its stream.
-_current: ContextVar[OpenCall | None] = ContextVar("exchange", default=None)
+_current: ContextVar[OpenCall | None] = ContextVar("call", default=None)
 
 
 class OpenCalls:
-    def __init__(self, session: Session, answer: Answer) -> None:
+    def __init__(self, session: Session, timers: Timers, answer: Answer) -> None:
         """`answer` takes the questions that belong to no call."""
-        self._session, self._answer = session, answer
+        self._session, self._timers, self._answer = session, timers, answer
         self._tokens = count(1)
         self._open: dict[str, OpenCall] = {}
-        self._open_questions = 0
         # An old server's own requests that wait for an answer, each with the call it is tied to.
         self._requests: dict[asyncio.Future[JsonObject], OpenCall | None] = {}
         self._reports = limits.Allowance(burst=200, per_second=20)
@@ -60,37 +67,43 @@ class OpenCalls:
             if kind.value in session.client_capabilities
         }
         session.on_notification["notifications/progress"] = self._progressed
+        session.on_notification["notifications/tasks/status"] = self._task_changed
         for method, kind in self._kinds.items():
             session.on_request[method] = partial(self._asked, kind)
 
     @asynccontextmanager
     async def opened(
-        self, answer: Answer | None, on_progress: OnProgress | None
+        self, answer: Answer | None, on_progress: OnProgress | None, seconds: float
     ) -> AsyncIterator[OpenCall]:
         """The block fails once the server has been silent about it for too long."""
-        timer, began = asyncio.timeout(None), time.monotonic()
-        exchange = OpenCall(timer, f"call-{next(self._tokens)}", answer, on_progress)
-        self._open[exchange.token] = exchange
+        began = time.monotonic()
         try:
-            async with timer:
-                self._wind(exchange)
-                yield exchange
-        except BaseException as error:
-            for question, owner in self._requests.items():
-                if owner is exchange:
-                    question.cancel()
-            if isinstance(error, TimeoutError) and timer.expired():
-                raise self._silence(began) from None
+            async with self._timers.limit(seconds) as timer:
+                call = OpenCall(timer, f"call-{next(self._tokens)}", answer, on_progress)
+                self._open[call.token] = call
+                try:
+                    yield call
+                finally:
+                    self._close(call)
+        except TimeoutError:
+            if timer.expired():
+                raise self._silence(began, seconds) from None
             raise
-        finally:
-            del self._open[exchange.token]
-            if exchange.progress:
-                exchange.progress.cancel()
-                self._report(exchange)
+        except NetworkTrouble as error:
+            # Whatever became of this attempt, an earlier one has reached the server.
+            raise Dropped(*error.args) if call.attempts > 1 or call.task else error from None
 
-    def _silence(self, since: float) -> Broken:
-        seconds = self._session.server.timeout
-        when, stray = self._session.journal.last_stray
+    def _close(self, call: OpenCall) -> None:
+        del self._open[call.token]
+        for question, owner in self._requests.items():
+            if owner is call:
+                question.cancel()
+        if call.progress:
+            call.progress.cancel()
+            self._report(call)
+
+    def _silence(self, since: float, seconds: float) -> Broken:
+        when, stray = self._session.logs.last_stray
         if when >= since:
             cause, advice = "no answer", f"Meanwhile it sent {stray}"
         else:
@@ -100,39 +113,80 @@ class OpenCalls:
         )
 
     async def request(
-        self, exchange: OpenCall, method: str, params: JsonObject, headers: Mapping[str, str]
+        self, call: OpenCall, method: str, params: JsonObject, headers: Mapping[str, str]
+    ) -> JsonObject:
+        """The final result of a request, after any rounds of questions and any task."""
+        context = _current.set(call)
+        try:
+            result = await self._rounds(call, method, params, headers)
+            if (
+                self._session.modern
+                and method == "tools/call"
+                and result.get("resultType") == "task"
+            ):
+                result = await self._follow(call, result)
+            elif "task" in params and "task" in result:
+                result = await self._follow(call, result["task"])
+        except Rejected as error:
+            if error.code == URL_ELICITATION_REQUIRED:
+                await self._show_pages(call, error)
+            raise
+        finally:
+            _current.reset(context)
+        return completed(result)
+
+    async def _rounds(
+        self, call: OpenCall, method: str, params: JsonObject, headers: Mapping[str, str]
     ) -> JsonObject:
         """Send a request, and again with the answers for as long as a modern server asks back."""
-        params = {**params, "_meta": {"progressToken": exchange.token}}
+        params = {**params, "_meta": {"progressToken": call.token}}
         answers: JsonObject = {}
         for rounds in range(limits.QUESTION_ROUNDS + 1):
-            context = _current.set(exchange)
-            try:
-                result = await self._session.request(method, params | answers, headers=headers)
-            except Rejected as error:
-                if error.code == URL_ELICITATION_REQUIRED:
-                    await self._show_pages(exchange, error)
-                raise
-            finally:
-                _current.reset(context)
+            call.attempts += 1
+            result = await self._session.request(method, params | answers, headers=headers)
             if not (self._session.modern and result.get("resultType") == "input_required"):
                 return result
             if rounds < limits.QUESTION_ROUNDS:
-                answers = await self._answers(exchange, result)
-                self._wind(exchange)
+                given = await self._answers(call, result.get("inputRequests") or {})
+                if not given:
+                    await asyncio.sleep(_POLL_SECONDS)
+                reply = {
+                    "inputResponses": given or None,
+                    "requestState": result.get("requestState"),
+                }
+                answers = {key: value for key, value in reply.items() if value is not None}
+                call.timer.rewind()
         raise Broken(f"asked for more input past the limit of {limits.QUESTION_ROUNDS} rounds")
 
-    async def _answers(self, exchange: OpenCall, result: JsonObject) -> JsonObject:
-        questions = result.get("inputRequests") or {}
+    async def _follow(self, call: OpenCall, state: Json) -> JsonObject:
+        said = ""
+
+        def heard(message: str) -> None:
+            nonlocal said
+            call.timer.rewind()
+            if message and message != said:
+                said, (progress, total, _) = message, call.latest
+                self._advance(call, progress + (not call.is_measured), total, message)
+
+        answer = partial(self._answers, call)
+        call.task = Task(self._session, state, heard, answer, call.timer.seconds / 2)
+        return await call.task.result()
+
+    def _call_of_task(self, id: Json) -> OpenCall | None:
+        return next(
+            (call for call in self._open.values() if call.task and call.task.id == id), None
+        )
+
+    def _task_changed(self, params: JsonObject) -> None:
+        if (call := self._call_of_task(params.get("taskId"))) and call.task:
+            call.task.wake()
+
+    async def _answers(self, call: OpenCall, questions: Json) -> JsonObject:
         if not isinstance(questions, dict) or len(questions) > limits.OPEN_QUESTIONS:
             raise Broken(f"did not keep to an object of {limits.OPEN_QUESTIONS} questions at most")
-        answers = {key: await self._embedded(exchange, each) for key, each in questions.items()}
-        if not answers:
-            await asyncio.sleep(_POLL_SECONDS)
-        reply = {"inputResponses": answers or None, "requestState": result.get("requestState")}
-        return {key: value for key, value in reply.items() if value is not None}
+        return {key: await self._embedded(call, each) for key, each in questions.items()}
 
-    async def _embedded(self, exchange: OpenCall, question: Json) -> JsonObject:
+    async def _embedded(self, call: OpenCall, question: Json) -> JsonObject:
         method = str(question.get("method")) if isinstance(question, dict) else ""
         params = question.get("params") or {} if method else {}
         if method not in self._kinds or not isinstance(params, dict):
@@ -140,78 +194,66 @@ class OpenCalls:
             message = f"The server asked for {method:.60}, which it is not offered{setting}."
             raise ServerError(message, INVALID_REQUEST)
         try:
-            return await self._ask(exchange, self._kinds[method], params)
+            return await self._ask(call, self._kinds[method], params)
         except PortholeError as error:
             raise ServerError(str(error), _REFUSED) from None
 
-    async def _show_pages(self, exchange: OpenCall, error: Rejected) -> None:
+    async def _show_pages(self, call: OpenCall, error: Rejected) -> None:
         """The call is not sent again: only the user knows when they are done on the page."""
         pages = error.data.get("elicitations") if isinstance(error.data, dict) else None
         for page in pages[: limits.OPEN_QUESTIONS] if isinstance(pages, list) else ():
             if isinstance(page, dict):
                 with suppress(PortholeError):
-                    await self._ask(exchange, Kind.ELICITATION, {**page, "mode": "url"})
+                    await self._ask(call, Kind.ELICITATION, {**page, "mode": "url"})
                 error.args = (f"{error}\nFinish at {page.get('url')}, then call again.",)
 
     async def _asked(self, kind: Kind, params: JsonObject) -> JsonObject:
-        """A request from an old server, which says nothing of the call that it is for."""
-        exchange = _current.get()
-        if exchange is None or exchange.token not in self._open:
-            exchange = next((each for each in self._open.values() if each.answer), None)
+        """A request from an old server, which names the call that it is for only in a task."""
+        related = member(params, "_meta", RELATED)
+        call = self._call_of_task(member(related, "taskId")) or _current.get()
+        if call is None or call.token not in self._open:
+            call = next((each for each in self._open.values() if each.answer), None)
         if len(self._requests) >= limits.OPEN_QUESTIONS:
             raise MCPError(INVALID_REQUEST, f"{limits.OPEN_QUESTIONS} requests are open already.")
-        question = asyncio.ensure_future(self._ask(exchange, kind, params))
-        self._requests[question] = exchange
+        question = asyncio.ensure_future(self._ask(call, kind, params))
+        self._requests[question] = call
         try:
             await asyncio.wait([question])
             if question.cancelled():
                 raise MCPError(_REFUSED, "The call was cancelled.")
-            return question.result()
+            return question.result() | ({"_meta": {RELATED: related}} if related else {})
         except PortholeError as error:
             raise MCPError(_REFUSED, str(error)) from None
         finally:
             del self._requests[question]
             question.cancel()
 
-    async def _ask(self, exchange: OpenCall | None, kind: Kind, params: JsonObject) -> JsonObject:
-        """Every timer stops meanwhile, since a server may do one thing at a time."""
-        self._count_question(+1)
-        try:
-            return await ((exchange and exchange.answer) or self._answer)(kind, params)
-        finally:
-            self._count_question(-1)
-
-    def _count_question(self, change: int) -> None:
-        self._open_questions += change
-        for exchange in self._open.values():
-            self._wind(exchange)
-
-    def _wind(self, exchange: OpenCall) -> None:
-        deadline = asyncio.get_running_loop().time() + self._session.server.timeout
-        if not exchange.timer.expired():
-            exchange.timer.reschedule(None if self._open_questions else deadline)
+    async def _ask(self, call: OpenCall | None, kind: Kind, params: JsonObject) -> JsonObject:
+        for each in self._open.values():
+            each.timer.rewind()
+        with self._timers.held():
+            return await ((call and call.answer) or self._answer)(kind, params)
 
     def _progressed(self, params: JsonObject) -> None:
         token, progress, total = (params.get(key) for key in ("progressToken", "progress", "total"))
-        exchange = self._open.get(str(token))
-        if exchange is None or not isinstance(progress, int | float):
+        call, message = self._open.get(str(token)), params.get("message")
+        if call and isinstance(progress, int | float):
+            call.is_measured = True
+            total = total if isinstance(total, int | float) else None
+            self._advance(call, progress, total, message if isinstance(message, str) else "")
+
+    def _advance(self, call: OpenCall, progress: float, total: float | None, message: str) -> None:
+        call.latest = progress, total, message
+        if call.progress:
             return
-        message = params.get("message")
-        exchange.latest = (
-            progress,
-            total if isinstance(total, int | float) else None,
-            message if isinstance(message, str) else "",
-        )
-        if exchange.progress:
-            return
-        self._wind(exchange)
+        call.timer.rewind()
         if self._reports.take():
-            self._report(exchange)
+            self._report(call)
         else:
             # In a flood, a newer report replaces the one that waits.
-            exchange.progress = asyncio.get_running_loop().call_later(0.05, self._report, exchange)
+            call.progress = asyncio.get_running_loop().call_later(0.05, self._report, call)
 
-    def _report(self, exchange: OpenCall) -> None:
-        exchange.progress = None
-        if exchange.on_progress:
-            exchange.on_progress(*exchange.latest)
+    def _report(self, call: OpenCall) -> None:
+        call.progress = None
+        if call.on_progress:
+            call.on_progress(*call.latest)

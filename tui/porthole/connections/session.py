@@ -1,7 +1,4 @@
-"""One MCP session on the SDK's dispatcher. Params and results stay plain, exactly as they came.
-
-Turn what the SDK and its HTTP client raise into our own errors.
-"""
+"""One MCP session on the SDK's dispatcher. Params and results stay plain, exactly as they came."""
 
 import asyncio
 import json
@@ -14,18 +11,10 @@ from urllib.parse import urlsplit
 
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
-from mcp.shared import inbound
 from mcp.shared.dispatcher import CallOptions
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
-from mcp_types import (
-    CLIENT_CAPABILITIES_META_KEY,
-    CLIENT_INFO_META_KEY,
-    LOG_LEVEL_META_KEY,
-    METHOD_NOT_FOUND,
-    PROTOCOL_VERSION_META_KEY,
-    URL_ELICITATION_REQUIRED,
-)
+from mcp_types.jsonrpc import INVALID_REQUEST, METHOD_NOT_FOUND, URL_ELICITATION_REQUIRED
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from porthole import __version__
@@ -44,6 +33,11 @@ from porthole.connections.logs import ServerLogs
 from porthole.errors import ServerError, first_cause
 from porthole.models.plain import Json, JsonObject
 
+CLIENT_INFO = {"name": "porthole", "title": "Porthole", "version": __version__}
+# Starts the protocol's own keys of `_meta`. The SDK spells them in a module that is slow to load.
+META = "io.modelcontextprotocol/"
+_EXTENSIONS: JsonObject = {f"{META}tasks": {}}
+
 
 class Rejected(ServerError):
     """A JSON-RPC error, with its data."""
@@ -58,7 +52,17 @@ class Rejected(ServerError):
         self.data = data
 
 
+def completed(result: JsonObject) -> JsonObject:
+    """The result, if it is a final one. The protocol makes one of an unknown type invalid."""
+    if result.get("resultType") not in ("complete", None):
+        kind = json.dumps(result["resultType"])
+        message = f"The server's result has the resultType {kind:.60}, which is not valid here."
+        raise ServerError(message, INVALID_REQUEST)
+    return result
+
+
 def translate(server: ServerConfig, group: BaseException) -> BaseException:
+    """What the SDK or its HTTP client raised, as one of our own errors."""
     error = first_cause(group)
     if isinstance(error, RequestFailed):
         error = error.error
@@ -126,14 +130,11 @@ def _root_cause(error: BaseException) -> str:
     return "timed out" if "Timeout" in text else text
 
 
-CLIENT_INFO = {"name": "porthole", "title": "Porthole", "version": __version__}
-
-
 class Session:
     """Stamps each request for its era, and hands the server's own messages to their handlers."""
 
-    def __init__(self, server: ServerConfig, channel: Channel, journal: ServerLogs) -> None:
-        self.server, self.journal, self.transport = server, journal, channel.transport
+    def __init__(self, server: ServerConfig, channel: Channel, logs: ServerLogs) -> None:
+        self.server, self.logs, self.transport = server, logs, channel.transport
         self.log_level = server.log_level
         # Empty until the handshake is done.
         self.protocol = ""
@@ -201,7 +202,7 @@ class Session:
             raise translate(self.server, error) from None
 
     async def notify(self, method: str) -> None:
-        headers = _headers(self.protocol, method, {})
+        headers = _headers(self.protocol, method, {}) if self.transport == "http" else {}
         await self._dispatcher.notify(method, None, {"headers": headers})
 
     async def apply_log_level(self) -> None:
@@ -212,10 +213,10 @@ class Session:
 
     def _envelope(self, protocol: str) -> JsonObject:
         return {
-            PROTOCOL_VERSION_META_KEY: protocol,
-            CLIENT_INFO_META_KEY: CLIENT_INFO,
-            CLIENT_CAPABILITIES_META_KEY: self.client_capabilities,
-            LOG_LEVEL_META_KEY: self.log_level,
+            f"{META}protocolVersion": protocol,
+            f"{META}clientInfo": CLIENT_INFO,
+            f"{META}clientCapabilities": {**self.client_capabilities, "extensions": _EXTENSIONS},
+            f"{META}logLevel": self.log_level,
         }
 
     async def _receive(self, task_status: TaskStatus[None]) -> None:
@@ -238,7 +239,7 @@ class Session:
         data, logger = params.get("data"), params.get("logger")
         text = data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
         level = str(params.get("level", ""))[:12]
-        self.journal.write("mcp", f"{logger}: {text}" if logger else text, level)
+        self.logs.write("mcp", f"{logger}: {text}" if logger else text, level)
 
 
 async def _ignore(*notification: object) -> None:
@@ -246,9 +247,11 @@ async def _ignore(*notification: object) -> None:
 
 
 def _headers(protocol: str, method: str, params: JsonObject) -> dict[str, str]:
+    from mcp.shared import inbound
+
     headers = {inbound.MCP_PROTOCOL_VERSION_HEADER: protocol}
     if protocol in MODERN_PROTOCOL_VERSIONS:
         headers[inbound.MCP_METHOD_HEADER] = method
-        if key := inbound.NAME_BEARING_METHODS.get(method):
+        if key := "taskId" if "taskId" in params else inbound.NAME_BEARING_METHODS.get(method):
             headers[inbound.MCP_NAME_HEADER] = inbound.encode_header_value(params[key])
     return headers

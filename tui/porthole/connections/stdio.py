@@ -15,23 +15,21 @@ from porthole.connections.logs import ServerLogs
 _TURN_SECONDS = 0.005
 
 
-def open_channel(process: Process, journal: ServerLogs) -> Channel:
+def open_channel(process: Process, logs: ServerLogs) -> Channel:
     async def send(item: SessionMessage, text: str) -> None:
         # Never drained: a server that has stopped reading must not block a cancellation.
         if not process.stdin.is_closing():
             process.stdin.write(f"{text}\n".encode())
 
-    return Channel("stdio", _receive(process.stdout, journal), send, journal)
+    return Channel("stdio", _receive(process.stdout, logs), send, logs)
 
 
-async def _receive(
-    stream: asyncio.StreamReader, journal: ServerLogs
-) -> AsyncIterator[SessionMessage]:
+async def _receive(stream: asyncio.StreamReader, logs: ServerLogs) -> AsyncIterator[SessionMessage]:
     turn = time.monotonic()
     async for line in lines(stream):
         for found in await parse_politely(line):
             if isinstance(found, str):
-                journal.write("stdout", found)
+                logs.write("stdout", found)
             else:
                 yield found
         # A large result must not stay in memory until the next line comes.

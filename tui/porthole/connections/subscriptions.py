@@ -6,15 +6,15 @@ from contextlib import suppress
 from itertools import count
 
 import anyio
-from mcp.shared.subscriptions import SUBSCRIPTION_ID_META_KEY
-from mcp_types import METHOD_NOT_FOUND
+from mcp_types.jsonrpc import METHOD_NOT_FOUND
 
 from porthole.connections.errors import Broken
 from porthole.connections.limits import Allowance
 from porthole.connections.lists import CAPABILITIES
-from porthole.connections.session import Session
+from porthole.connections.session import META, Session
 from porthole.errors import PortholeError, ServerError
 from porthole.models.plain import JsonObject
+from porthole.models.servers import member
 
 _ACKNOWLEDGEMENT_SECONDS = 1
 _FIRST_RETRY_SECONDS = 0.5
@@ -124,8 +124,7 @@ class Subscriptions:
 
     def _listener(self, params: JsonObject) -> Callable[[JsonObject], None] | None:
         """What takes acknowledgements for the stream that a notification came on, if it is open."""
-        meta = params.get("_meta")
-        id = str(meta.get(SUBSCRIPTION_ID_META_KEY)) if isinstance(meta, dict) else ""
+        id = str(member(params, "_meta", f"{META}subscriptionId"))
         scope, acknowledge = self._listening.get(id, (None, None))
         return acknowledge if scope and not scope.cancel_called else None
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal
 
-from porthole.models.plain import JsonObject
+from porthole.models.plain import Json, JsonObject
 
 
 class Reach(StrEnum):
@@ -37,11 +37,89 @@ class Catalog:
     capabilities: JsonObject = field(default_factory=dict)
     info: JsonObject = field(default_factory=dict)
 
+    @property
+    def is_modern(self) -> bool:
+        """Whether it came over the stateless protocol, which has no `initialize`."""
+        return self.protocol >= "2026-07-28"
+
     def tool(self, name: str) -> JsonObject | None:
         return next((tool for tool in self.tools if tool["name"] == name), None)
 
     def prompt(self, name: str) -> JsonObject | None:
         return next((prompt for prompt in self.prompts if prompt["name"] == name), None)
+
+
+def member(value: Json, *keys: str) -> Json:
+    """What a server's object holds under these nested keys, or None if it has another shape."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def is_read_only(tool: JsonObject) -> bool:
+    """Whether the tool says that it changes nothing. Only a real `true` says so."""
+    return member(tool, "annotations", "readOnlyHint") is True
+
+
+def needs_task(tool: JsonObject) -> bool:
+    """Whether the tool can only be called as a task."""
+    return bool(member(tool, "execution", "taskSupport") == "required")
+
+
+def app_uri(tool: JsonObject) -> str:
+    """The resource that holds the page of the tool's MCP App, or "" if it has none."""
+    uri = member(tool, "_meta", "ui", "resourceUri") or member(tool, "_meta", "ui/resourceUri")
+    return uri if isinstance(uri, str) else ""
+
+
+def is_for_model(tool: JsonObject) -> bool:
+    """Whether a model may be offered the tool. Some are only for their server's MCP App."""
+    visibility = member(tool, "_meta", "ui", "visibility")
+    return not isinstance(visibility, list) or "model" in visibility
+
+
+@dataclass(frozen=True)
+class Flaw:
+    """Something in a catalog that its author must fix (an error) or could improve (advice)."""
+
+    # Names the item, such as `tool search`.
+    path: str
+    message: str
+    level: Literal["error", "advice"] = "error"
+
+
+@dataclass(frozen=True)
+class FileAccess:
+    """What is enforced on a server's use of files."""
+
+    # Credentials, Porthole's state and, for a watched server, private data cannot be read.
+    hidden: bool = False
+    # Start-up files cannot be changed.
+    protected: bool = False
+    # None if it is not limited to a list.
+    read: tuple[str, ...] | None = None
+    write: tuple[str, ...] | None = None
+    summary: str = "It can read and change all your files."
+
+
+@dataclass(frozen=True)
+class Confinement:
+    """What a probe found to be enforced on a server."""
+
+    reach: Reach
+    # Why the reach is less than the configuration asks for.
+    note: str = ""
+    files: FileAccess = FileAccess()
+
+
+@dataclass(frozen=True)
+class HostRequest:
+    """A watched server's wish to reach hosts that its entry does not list."""
+
+    hosts: tuple[str, ...]
+    port: int
+    # Such as `uvx`, if it is the launcher that wants to download the server.
+    launcher: str = ""
 
 
 @dataclass
@@ -58,6 +136,8 @@ class ServerState:
     catalog: Catalog = field(default_factory=Catalog)
     # False while the catalog is the stored one from an earlier run.
     live: bool = False
+    # None until a probe has answered.
+    files: FileAccess | None = None
 
 
 class Outcome(StrEnum):
@@ -79,6 +159,11 @@ class Contact:
     body: str = ""
     # Why it was refused, or why its contents are unread.
     note: str = ""
+    # The host is this machine.
+    local: bool = False
+    # What the gate found in the request, and what it decided.
+    flags: list[str] = field(default_factory=list)
+    decision: str = ""
 
 
 @dataclass
@@ -93,12 +178,16 @@ class LogLine:
 
 @dataclass
 class WireMessage:
-    """One JSON-RPC message. A reply carries the method of its request, and the time it took."""
+    """One JSON-RPC message, or the head of an HTTP request or response.
+
+    A reply carries the method of its request, and the time it took. For the kinds `http` and
+    `sign-in`, the method is a line such as `POST /mcp` or `401 Unauthorized · POST /mcp`.
+    """
 
     time: float
     server: str
     outgoing: bool
-    kind: Literal["request", "result", "error", "notification"]
+    kind: Literal["request", "result", "error", "notification", "http", "sign-in"]
     method: str
     id: str | int | None
     # The JSON, without secrets, and cut if it is very long. `size` is its whole length.

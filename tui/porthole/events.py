@@ -72,6 +72,11 @@ class Noticed(Event):
 
 
 @dataclass
+class RestrictionsChanged(Event):
+    """A saved rule, or a stricter setting, has been taken up."""
+
+
+@dataclass
 class CallEvent(Event):
     """A call has reached a new state."""
 

@@ -7,8 +7,10 @@ from enum import StrEnum
 
 from porthole.errors import ExitCode
 from porthole.models.plain import JsonObject
+from porthole.models.questions import Choice as Choice
+from porthole.models.questions import Question
 from porthole.models.servers import Contact
-from porthole.models.verdicts import Assessment, Verdict
+from porthole.models.verdicts import Assessment, Origin, Verdict
 
 
 def new_id() -> str:
@@ -37,6 +39,10 @@ class Kind(StrEnum):
     # A server's request to the model, and a result on its way to the model or the gateway's client.
     SAMPLING = "sampling"
     RESULT = "result"
+    # What the user typed, on its way to the model. The arguments are {"text": TEXT}.
+    MESSAGE = "message"
+    # A watched server's inspected request. The arguments are its url, headers and body.
+    REQUEST = "request"
 
 
 class CallState(StrEnum):
@@ -101,6 +107,21 @@ class Call:
     problems: list[Problem] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     contacts: list[Contact] = field(default_factory=list)
+    # What the server wrote to standard error during a call that failed.
+    stderr: str = ""
+    # Seconds of silence that fail it, in place of the server's own setting.
+    timeout: float | None = None
+    # The held results whose values reached it. With any, its own result is held too, and its
+    # assessment may hold values that its reader must not see.
+    taken: list[Origin] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        # What a person is being asked about it. This is no field, so it is never stored.
+        self.question: Question | None = None
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(self.server, self.name)
 
     @property
     def title(self) -> str:
@@ -110,12 +131,6 @@ class Call:
         """The name to send. A resource goes by the URI that passed the gate."""
         by_uri = self.kind in (Kind.RESOURCE, Kind.SUBSCRIBE, Kind.UNSUBSCRIBE)
         return str(arguments["uri"]) if by_uri else self.name
-
-
-class Choice(StrEnum):
-    ONCE = "once"
-    CONVERSATION = "conversation"
-    DENY = "deny"
 
 
 @dataclass

@@ -1,15 +1,13 @@
-"""JSON values, and how our own objects become them.
-
-Walk the leaves of a JSON value, and spell where each one is.
-"""
+"""JSON values: make them from our own objects, walk their leaves, and spell a path."""
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import Any
 
 Json = Any
 JsonObject = dict[str, Any]
+Parts = tuple[str | int, ...]
 
 
 def plain(value: Any) -> Json:
@@ -19,9 +17,6 @@ def plain(value: Any) -> Json:
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     return value
-
-
-Parts = tuple[str | int, ...]
 
 
 def spell(parts: Iterable[str | int]) -> str:
@@ -35,12 +30,14 @@ def spell(parts: Iterable[str | int]) -> str:
     return path
 
 
-def leaves(value: Json) -> Iterator[tuple[Parts, Json]]:
-    """Each scalar, empty list and empty object inside the value, in order."""
+def leaves(value: Json, whole: Container[Parts] = ()) -> Iterator[tuple[Parts, Json]]:
+    """Each scalar, empty list and empty object in order. What is at a `whole` path is one leaf."""
     stack: list[tuple[Parts, Json]] = [((), value)]
     while stack:
         parts, item = stack.pop()
-        if isinstance(item, dict) and item:
+        if whole and parts in whole:
+            yield parts, item
+        elif isinstance(item, dict) and item:
             stack.extend(((*parts, key), item[key]) for key in reversed(item))
         elif isinstance(item, list) and item:
             stack.extend(((*parts, index), item[index]) for index in reversed(range(len(item))))

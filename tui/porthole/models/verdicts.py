@@ -1,4 +1,4 @@
-"""What the gate says about a call's arguments."""
+"""What the gate says about a call's arguments, and about its result."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -22,6 +22,40 @@ class Decision(StrEnum):
     DENY = "deny"
 
 
+@dataclass(frozen=True, order=True)
+class Origin:
+    """The tool, prompt or resource whose result held a value."""
+
+    server: str
+    tool: str
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Where results go: the model, or the gateway's client."""
+
+    # The destination in words, such as: Anthropic
+    name: str
+    verdict: Verdict
+    # For the ledger, if the destination has an address.
+    host: str = ""
+    # Who reads there.
+    title: str = "Claude"
+
+
+@dataclass(frozen=True)
+class Fate:
+    """What happens to a result: it goes to its reader, is asked about, or is held back."""
+
+    decision: Decision
+    # Such as: its result goes to Anthropic if you release it
+    words: str
+    # Who or what allows it, or why it does not go unasked.
+    by: str = ""
+    # The command-line options that would release it. Empty if none can.
+    option: str = ""
+
+
 @dataclass
 class Flag:
     """Something in a value that a person should know of before it leaves."""
@@ -30,13 +64,14 @@ class Flag:
     label: str
     # A sentence for people, such as: "AGR3" came from mofa › top_features_for_factor
     detail: str
-    # Where it matches in the leaf's text. Empty if the match is in a key or before a rewrite.
+    # Where it matches in the leaf's text. Empty if the match is anywhere else, such as in a key.
     spans: list[tuple[int, int]] = field(default_factory=list)
+    origins: list[Origin] = field(default_factory=list)
 
 
 @dataclass
 class Leaf:
-    """One scalar of the arguments, such as `genes[0]` or `request.key`."""
+    """One scalar of the arguments, such as `genes[0]`, or all that one reference brought in."""
 
     path: str
     # A string as it is, any other value as JSON.
@@ -48,12 +83,25 @@ class Leaf:
     flags: list[Flag] = field(default_factory=list)
     # The text before a rewrite changed it.
     original: str | None = None
+    # What the reader wrote here, if that holds a reference such as [result:3/rows].
+    reference: str = ""
+    # If it names a local file: that it stands for the contents too, and how far they were checked.
+    note: str = ""
 
     @property
     def phrase(self) -> str:
         """The verdict in words, such as: ↗ leaves to mygene.info (seen)"""
         hosts = f" to {', '.join(self.to)}" if self.to else ""
         return f"{self.verdict.sign} {self.verdict}{hosts}{' (seen)' if self.seen else ''}"
+
+    @property
+    def labels(self) -> list[str]:
+        return list(dict.fromkeys(flag.label for flag in self.flags))
+
+    def to_json(self) -> JsonObject:
+        data = {"path": self.path, "verdict": self.verdict, "to": self.to, "flags": self.labels}
+        rewrite = {} if self.original is None else {"rewritten_to": self.text}
+        return data | {"seen": self.seen} | rewrite | ({"file": self.note} if self.note else {})
 
 
 @dataclass
@@ -74,15 +122,36 @@ class Assessment:
     options: list[str] = field(default_factory=list)
     # For an allowed call, who or what allowed it.
     allowed_by: str = ""
+    # For a call with a reader, what then happens to its result.
+    fate: str = ""
+
+    def __post_init__(self) -> None:
+        # These are no fields, so they are never stored or printed.
+        # The text of each file that an argument names, by path.
+        self.files: dict[str, str] = {}
+        # For each private value that no grant covers yet, the results that hold it.
+        self.sources: set[frozenset[Origin]] = set()
 
     @property
     def labels(self) -> list[str]:
         return sorted({flag.label for leaf in self.leaves for flag in leaf.flags})
 
+    @property
+    def origins(self) -> set[Origin]:
+        return {origin for leaf in self.leaves for flag in leaf.flags for origin in flag.origins}
 
-@dataclass(frozen=True)
-class Origin:
-    """The private result that a token came from."""
+    def covers(self, later: "Assessment") -> bool:
+        """Whether a person who saw this one has seen all that matters in a later one."""
+        return (
+            later.destination == self.destination
+            and set(later.labels) <= set(self.labels)
+            and later.origins <= self.origins
+        )
 
-    server: str
-    tool: str
+    def to_json(self) -> JsonObject:
+        return {
+            "arguments": [leaf.to_json() for leaf in self.leaves],
+            "decision": self.decision,
+            "destination": self.destination,
+            "reasons": self.reasons,
+        } | ({"result": self.fate} if self.fate else {})

@@ -1,4 +1,4 @@
-"""`explain` and `rehearse`: what a call would do, with nothing sent."""
+"""`explain`: what a call would do, with nothing sent."""
 
 from porthole.calls.checks import in_words
 from porthole.cli.arguments import given_arguments, type_pairs
@@ -6,7 +6,6 @@ from porthole.cli.context import Context
 from porthole.cli.options import ARGUMENTS, SERVER, TOOL, takes
 from porthole.errors import ExitCode, UsageError
 from porthole.models.calls import Call
-from porthole.models.plain import JsonObject
 from porthole.models.servers import Status
 from porthole.models.verdicts import Assessment
 from porthole.schema.pairs import signature
@@ -29,31 +28,12 @@ async def explain(context: Context) -> ExitCode:
     if found := problems(schema, call.assessment.arguments):
         raise UsageError(f"{in_words(found)}.\nIt takes: {signature(call.name, schema)}")
     if args.json:
-        context.console.json(_verdicts(call.assessment))
+        context.console.json(call.assessment.to_json())
     else:
-        _show_verdicts(context, call, call.assessment)
+        show_verdicts(context, call, call.assessment)
     return ExitCode.DONE
 
 
-def _verdicts(assessment: Assessment) -> JsonObject:
-    return {
-        "arguments": [
-            {
-                "path": leaf.path,
-                "verdict": leaf.verdict,
-                "to": leaf.to,
-                "flags": list(dict.fromkeys(flag.label for flag in leaf.flags)),
-                "seen": leaf.seen,
-            }
-            | ({} if leaf.original is None else {"rewritten_to": leaf.text})
-            for leaf in assessment.leaves
-        ],
-        "decision": assessment.decision,
-        "destination": assessment.destination,
-        "reasons": assessment.reasons,
-    }
-
-
-def _show_verdicts(context: Context, call: Call, assessment: Assessment) -> None:
+def show_verdicts(context: Context, call: Call, assessment: Assessment) -> None:
     context.console.show_call(call, whole=True, descriptor=1)
     context.console.out(" ".join([f"Decision: {assessment.decision}.", *assessment.reasons]))

@@ -1,7 +1,7 @@
-"""`explain` and `rehearse`: what a call would do, with nothing sent."""
+"""`rehearse`: what a call would send, with nothing sent."""
 
 from porthole.cli.arguments import given_arguments
-from porthole.cli.commands.explain import _show_verdicts, _verdicts
+from porthole.cli.commands.explain import show_verdicts
 from porthole.cli.context import Context
 from porthole.cli.options import ARGUMENTS, SERVER, TOOL, switch, takes
 from porthole.cli.results import show_outcome
@@ -25,9 +25,9 @@ async def rehearse(context: Context) -> ExitCode:
     if args.json:
         fields = ("host", "method", "url", "body", "note")
         requests = [{name: getattr(each, name) for name in fields} for each in call.contacts]
-        console.json(_verdicts(call.assessment) | {"requests": requests})
+        console.json(call.assessment.to_json() | {"requests": requests})
     else:
-        _show_verdicts(context, call, call.assessment)
+        show_verdicts(context, call, call.assessment)
         for contact in call.contacts:
             request = f"{contact.method} {contact.url}" if contact.method else contact.host
             console.out(f"\nWould send: {request}{f' ({contact.note})' if contact.note else ''}")

@@ -49,7 +49,7 @@ def test_comments_survive_adding_and_removing():
         remove_server(load(), name)
     assert "# My servers." in path.read_text()
     assert "# About the rule.\n[[rules]]" in path.read_text()
-    assert (load().servers, len(load().rules)) == ({}, 1)
+    assert (load().servers, len(load().rules)) == ({}, 2)
 
 
 @pytest.mark.parametrize(

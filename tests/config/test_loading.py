@@ -40,7 +40,7 @@ def test_search_order_and_the_users_rules_always_apply():
     assert list(load().servers) == ["local"]
     assert load(Path("named.toml")).servers["named"].command == ["b", "c d", "5"]
     for config in (load(), load(Path("named.toml")), for_one_server(["x"], None)):
-        assert [rule.name for rule in config.rules] == ["mine"]
+        assert [rule.name for rule in config.rules] == ["patient barcode", "mine"]
 
 
 def test_a_file_without_servers_is_valid():

@@ -1,7 +1,7 @@
 """Turn the text of one TOML file into a configuration. Each error names the file and line."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,7 +9,7 @@ import tomli
 
 from porthole.config import entries
 from porthole.config.settings import Config, ServerConfig
-from porthole.config.values import BadValue, anything, read_table, text_table
+from porthole.config.values import BadValue, anything, normal_key, read_table, text_table
 from porthole.errors import UsageError
 
 T = TypeVar("T")
@@ -17,7 +17,9 @@ SECTIONS = ("servers", "rules", "rewrites", "agent", "store", "keys")
 
 
 class ConfigFile:
-    def __init__(self, path: Path, text: str) -> None:
+    """A parsed file. `sections` are the tables that it may have."""
+
+    def __init__(self, path: Path, text: str, sections: Sequence[str] = SECTIONS) -> None:
         self.path = path
         self.text = text
         try:
@@ -35,14 +37,28 @@ class ConfigFile:
             raise UsageError(f"{place}: {error.msg}{odd}.{advice}") from None
         except RecursionError:
             raise UsageError(f"{path} is nested too deeply.") from None
-        readers = dict.fromkeys(SECTIONS, anything)
+        readers = dict.fromkeys(sections, anything)
         self._tables = self._read(lambda table: read_table(table, readers), tables, "")
+
+    @property
+    def names_servers(self) -> bool:
+        """Whether it lists servers of its own, and does more than restrict another file's."""
+        tables = self._tables.get("servers")
+        if isinstance(tables, dict) and tables:
+            return not all(map(entries.only_restricts, tables.values()))
+        return tables is not None
+
+    def sets(self, section: str, *keys: str) -> bool:
+        """Whether it has this section, with one of the keys if any are given."""
+        if section not in self._tables:
+            return False
+        return not keys or any(normal_key(key) in keys for key in self._tables[section])
 
     def config(self) -> Config:
         return Config(
             servers=self._servers(),
-            rules=self._each("rules", entries.read_rule),
-            rewrites=self._each("rewrites", entries.read_rewrite),
+            rules=self.each("rules", lambda table: entries.read_rule(table, self.path)),
+            rewrites=self.each("rewrites", entries.read_rewrite),
             agent=self._section("agent", entries.read_agent),
             store=self._section("store", entries.read_store),
             keys=self._section("keys", text_table),
@@ -52,10 +68,14 @@ class ConfigFile:
         tables = self._tables.get("servers", {})
         if not isinstance(tables, dict):
             raise self._error(BadValue("write each server as [servers.NAME]."), "servers")
-        servers = {}
+        servers, names_servers = {}, self.names_servers
         for name, table in tables.items():
             try:
-                servers[name] = entries.read_server(name, table, self.path.parent)
+                servers[name] = (
+                    entries.read_server(name, table, self.path.parent)
+                    if names_servers
+                    else entries.read_restriction(name, table)
+                )
             except BadValue as error:
                 problem = self._error(error, f'server "{name}"', header=name)
                 servers[name] = ServerConfig(name, problem=str(problem))
@@ -64,7 +84,7 @@ class ConfigFile:
     def _section(self, name: str, read: Callable[[Any], T]) -> T:
         return self._read(read, self._tables.get(name, {}), f"[{name}]", name)
 
-    def _each(self, name: str, read: Callable[[Any], T]) -> list[T]:
+    def each(self, name: str, read: Callable[[Any], T]) -> list[T]:
         tables = self._tables.get(name, [])
         if not isinstance(tables, list):
             raise self._error(BadValue(f"write each one as [[{name}]]."), name, name)

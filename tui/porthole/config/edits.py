@@ -1,4 +1,4 @@
-"""Add and remove servers in the file in use, keeping its comments and layout."""
+"""Change the servers of the file in use, keeping its comments and layout."""
 
 import fcntl
 import json
@@ -67,7 +67,49 @@ def add_servers(config: Config, entries: dict[str, JsonObject]) -> Path:
         added = "\n" * (bool(text) + (text[-1:] not in "\n")) + tomlkit.dumps({key: tables})
         return text + added.replace("\n", "\r\n" if "\r\n" in text else "\n")
 
-    return _edit(config, add, entries)
+    # Any variable, header, argument or address may be a credential, written out.
+    return _edit(config, add, entries, owner_only=True)
+
+
+def add_to_entry(config: Config, name: str, key: str, value: str) -> Path:
+    """Append to one of an entry's lists, in the file and in the running configuration."""
+
+    def append(text: str) -> str:
+        document: Any = tomlkit.parse(text)
+        entry = document.get(_servers_key(document) or "servers", {}).get(name)
+        if entry is None:
+            raise UsageError(f'{file_to_edit(config)} has no server "{name}".')
+        spelling = next((each for each in entry if normal_key(each) == key), key)
+        if not isinstance(entry.get(spelling), list):
+            if spelling not in entry and not isinstance(entry, InlineTable):
+                return _with_line(text, name, key, value)
+            entry[spelling] = [entry[spelling]] if spelling in entry else []
+        if value not in entry[spelling]:
+            entry[spelling].append(value)
+        return str(document.as_string())
+
+    if config.one_server:
+        raise UsageError(f"{name} is not in a configuration file, so that cannot be saved.")
+    server = config.server(name)
+    path = _edit(config, append, [name])
+    if getattr(server, key) is None:
+        setattr(server, key, [])
+    if value not in getattr(server, key):
+        getattr(server, key).append(value)
+    return path
+
+
+def _with_line(text: str, name: str, key: str, value: str) -> str:
+    """Put a new list under an entry's header. tomlkit would put it below a later comment."""
+    header = (
+        rf"""(?im)^\s*\[\s*["']?servers["']?\s*\.\s*["']?{re.escape(name)}["']?\s*].*?(\r?\n)"""
+    )
+    changed, count = re.subn(
+        header, lambda line: line[0] + tomlkit.dumps({key: [value]}).rstrip() + line[1], text
+    )
+    if count != 1:
+        raise TOMLKitError(f'add {key} = ["{value}"] to the server "{name}".')
+    return changed
 
 
 def remove_server(config: Config, name: str) -> Path:
@@ -85,7 +127,13 @@ def remove_server(config: Config, name: str) -> Path:
     return _edit(config, remove, [name])
 
 
-def _edit(config: Config, change: Callable[[str], str], names: Collection[str]) -> Path:
+def _edit(
+    config: Config,
+    change: Callable[[str], str],
+    names: Collection[str],
+    *,
+    owner_only: bool = False,
+) -> Path:
     path, default = file_to_edit(config), read_text(default_file())
     # Without the lock, one of two edits made at the same moment would be lost.
     with (state_folder() / "edit.lock").open("w") as lock:
@@ -100,7 +148,7 @@ def _edit(config: Config, change: Callable[[str], str], names: Collection[str]) 
             raise UsageError(f"{path} has to be edited by hand, or other settings would change.")
         # The user's own edit keeps a file trusted, but never vouches for a stranger's entries.
         stays_trusted = before == default or is_trusted(path, before)
-        write_text(path, after)
+        write_text(path, after, owner_only=owner_only)
         if stays_trusted:
             trust_text(path, after)
     return path

@@ -1,5 +1,7 @@
 """The keys of each table in the configuration, and what they may hold."""
 
+import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from porthole.config.settings import (
 from porthole.config.values import (
     BadValue,
     Reader,
+    normal_key,
     one_of,
     read_table,
     seconds,
@@ -36,6 +39,10 @@ _OAUTH: dict[str, Reader] = {
     "client_metadata_url": text,
     "scope": text,
     "port": whole_number,
+    "redirect_host": one_of("127.0.0.1", "localhost"),
+    "grant": one_of("authorization_code", "client_credentials"),
+    "issuer": text,
+    "private_key": text,
 }
 
 SERVER_KEYS: dict[str, Reader] = {
@@ -52,14 +59,19 @@ SERVER_KEYS: dict[str, Reader] = {
     "fallback": one_of("open"),
     "hosts": lambda value: [host.strip().lower() for host in texts(value)],
     "inspect": switch,
+    "read": texts,
+    "write": texts,
+    "watch": lambda value: value if isinstance(value, bool) else texts(value),
     "enabled": switch,
     "description": text,
     "timeout": seconds,
     "start_timeout": seconds,
     "tools": texts,
+    "hide_tools": texts,
     "rename": text_table,
     "private": switch,
     "to_model": one_of("allow", "ask", "never"),
+    "to_model_allow": texts,
     "allow": texts,
     "sampling": switch,
     "roots": texts,
@@ -68,10 +80,10 @@ SERVER_KEYS: dict[str, Reader] = {
 
 
 def read_server(name: str, table: Any, folder: Path) -> ServerConfig:
-    """Relative paths in `cwd` and `roots` start at the folder of the configuration."""
+    """Read one server's table. Relative paths start at the folder of the configuration."""
     values = read_table(table, SERVER_KEYS)
     arguments = values.pop("args", [])
-    values.setdefault("private", values.get("network") is Reach.SEALED)
+    _set_privacy_defaults(values)
     if "timeout" in values:
         values.setdefault("start_timeout", max(values["timeout"], _SHORTEST_START_SECONDS))
     server = ServerConfig(name, **values)
@@ -79,16 +91,44 @@ def read_server(name: str, table: Any, folder: Path) -> ServerConfig:
     if server.command:
         server.command += arguments
     server.cwd = server.cwd and _anchored(server.cwd, folder)
-    server.roots = [_anchored(root, folder) for root in server.roots]
+    for paths in (server.roots, server.read, server.write, server.watch):
+        if isinstance(paths, list):
+            paths[:] = [_anchored(path, folder) for path in paths]
+    if server.oauth and server.oauth.private_key:
+        server.oauth.private_key = _anchored(server.oauth.private_key, folder)
     return server
+
+
+def only_restricts(table: Any) -> bool:
+    """Whether the table starts nothing, and only restricts another file's server of its name."""
+    return isinstance(table, dict) and set(map(normal_key, table)) in (
+        {"private"},
+        {"to_model"},
+        {"private", "to_model"},
+    )
+
+
+def read_restriction(name: str, table: Any) -> ServerConfig:
+    return ServerConfig(name, **_set_privacy_defaults(read_table(table, SERVER_KEYS)))
+
+
+def _set_privacy_defaults(values: dict[str, Any]) -> dict[str, Any]:
+    values.setdefault("private", values.get("network") is Reach.SEALED)
+    values.setdefault("to_model", "ask" if values["private"] else "allow")
+    return values
+
+
+def is_loopback(url: str) -> bool:
+    return re.match(r"(?i)https?://(localhost|127\.0\.0\.1|\[::1])(:[^/@]+)?(/|$)", url) is not None
 
 
 def idle_settings(server: ServerConfig) -> list[str]:
     """A sentence for each setting that has no effect in this entry."""
-    if server.url:
-        needs = dict.fromkeys(("env", "cwd"), '"command"')
-    else:
-        needs = dict.fromkeys(("headers", "oauth"), '"url"')
+    needs: dict[str, str] = {}
+    if not server.command:
+        needs |= dict.fromkeys(("env", "cwd", "watch"), '"command"')
+    if not server.url:
+        needs |= dict.fromkeys(("headers", "oauth"), '"url"')
     if server.network is not Reach.WATCHED:
         needs |= dict.fromkeys(("hosts", "inspect"), 'network = "watched"')
     # An empty `hosts` asks for something too: no host at all.
@@ -97,15 +137,23 @@ def idle_settings(server: ServerConfig) -> list[str]:
 
 
 def _check_target(server: ServerConfig) -> None:
-    if bool(server.command and server.command[0]) == bool(server.url):
-        raise BadValue('it needs either "command" or "url", and not both.')
+    if not (server.command[0] if server.command else server.url):
+        raise BadValue('it needs either "command" or "url".')
+    if server.command and server.url and not is_loopback(server.url):
+        message = 'with "command", "url" is where that program listens on 127.0.0.1 or localhost.'
+        raise BadValue(message, "url")
     if server.url and not server.url.lower().startswith(("http://", "https://", "${")):
         raise BadValue('"url" must start with http:// or https://.', "url")
     if server.url and not server.url.startswith("${") and not server.url.split("/")[2]:
         raise BadValue('"url" names no host.', "url")
-    if server.url and server.network is not Reach.OPEN:
+    if not server.command and server.network is not Reach.OPEN:
         message = f'a "url" server cannot be {server.network}, since Porthole does not start it.'
         raise BadValue(message, "network")
+    for key in ("read", "write"):
+        if not server.command and getattr(server, key) is not None:
+            raise BadValue(
+                f'"{key}" cannot be enforced on a server that Porthole does not start.', key
+            )
     for host in server.hosts or ():
         if "/" in host or host.count(":") == 1:
             message = f'"hosts" takes names alone, with no scheme, port or path: not "{host}".'
@@ -125,9 +173,20 @@ def _required(values: dict[str, Any], *keys: str) -> dict[str, Any]:
     return values
 
 
-def read_rule(table: Any) -> Rule:
-    keys = {"name": text, "pattern": text, "action": one_of("ask", "deny", "mask")}
-    return Rule(**_required(read_table(table, keys), "name", "pattern"))
+def read_rule(table: Any, file: Path) -> Rule:
+    keys: dict[str, Reader] = {
+        "name": text,
+        "pattern": text,
+        "values": lambda value: str(file.absolute().parent / os.path.expanduser(text(value))),  # noqa: PTH111 (never raises)
+        "columns": texts,
+        "action": one_of("ask", "deny", "mask"),
+    }
+    values = _required(read_table(table, keys), "name")
+    if ("pattern" in values) == ("values" in values):
+        raise BadValue('it needs "pattern" or "values", and not both.')
+    if "columns" in values and "values" not in values:
+        raise BadValue('"columns" goes with "values".', "columns")
+    return Rule(**values, source=str(file))
 
 
 def read_rewrite(table: Any) -> Rewrite:
@@ -138,12 +197,29 @@ def read_rewrite(table: Any) -> Rewrite:
 def read_agent(table: Any) -> AgentSettings:
     keys: dict[str, Reader] = {
         "model": text,
+        "provider": one_of("anthropic", "bedrock", "vertex", "foundry"),
+        "base_url": lambda value: text(value).strip(),
+        "command": texts,
+        "start_timeout": seconds,
+        "api_key": text,
+        "region": text,
+        "project": text,
+        "resource": text,
         "max_steps": whole_number,
         "max_tokens": whole_number,
         "system": text,
         "thinking": switch,
     }
-    return AgentSettings(**read_table(table, keys))
+    agent = AgentSettings(**read_table(table, keys))
+    if agent.base_url and not agent.base_url.lower().startswith(("http://", "https://", "${")):
+        raise BadValue('"base_url" must start with http:// or https://.', "base_url")
+    if agent.command and not (is_loopback(agent.base_url) and agent.provider == "anthropic"):
+        raise BadValue(
+            '"command" needs the "base_url" where that program listens, such as'
+            ' http://127.0.0.1:8080, and no "provider".',
+            "command",
+        )
+    return agent
 
 
 def read_store(table: Any) -> StoreSettings:

@@ -1,7 +1,4 @@
-"""Read and write the text files that users keep their settings in.
-
-Where the user's configuration and state live.
-"""
+"""Where the user's settings and state live, and how those text files are read and written."""
 
 import os
 from contextlib import suppress
@@ -27,7 +24,7 @@ def read_text(path: Path) -> str:
         raise UsageError(f"{path}, line {line}: this is not UTF-8. Save it as UTF-8.") from error
 
 
-def write_text(path: Path, text: str) -> None:
+def write_text(path: Path, text: str, *, owner_only: bool = False) -> None:
     """Replace the file in one step, so that a failure leaves the old one whole."""
     path = path.resolve()
     draft = path.with_name(f".{path.name}.{os.getpid()}")
@@ -42,7 +39,7 @@ def write_text(path: Path, text: str) -> None:
         if path.exists():
             # Replacing it would get round its being read-only.
             path.open("a").close()
-            draft.chmod(path.stat().st_mode & 0o777)
+            draft.chmod(path.stat().st_mode & (0o700 if owner_only else 0o777))
         draft.replace(path)
     except OSError as error:
         with suppress(OSError):
@@ -74,3 +71,12 @@ def state_folder() -> Path:
             " PORTHOLE_HOME."
         ) from None
     return folder
+
+
+def stamp(path: Path) -> object:
+    """A value that changes whenever the file is saved, made or removed."""
+    try:
+        state = path.stat()
+    except OSError:
+        return None
+    return state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns

@@ -1,21 +1,61 @@
-"""Find the configuration in use, and join it with the user's rules and the environment."""
+"""Find the configuration files, and join them: one names the servers, and all of them restrict."""
 
 import os
 import re
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from porthole.config.config_file import ConfigFile
-from porthole.config.entries import read_server
-from porthole.config.files import config_folder, read_text
-from porthole.config.settings import Config
-from porthole.config.trust import is_trusted
+from porthole.config.entries import NETWORKS, read_server
+from porthole.config.files import config_folder, read_text, stamp
+from porthole.config.restrictions import BARCODE_RULE, Restrictions
+from porthole.config.settings import Config, Search, ServerConfig, StoreSettings
+from porthole.config.trust import has_been, is_trusted, remember
 from porthole.config.values import BadValue
 from porthole.config.variables import read_environment
-from porthole.errors import UsageError
+from porthole.errors import Stopped, UsageError
+from porthole.models.plain import JsonObject
 
-_SERVERS_TABLE = r"""(?im)^\s*\[?\s*["']?servers["']?\s*(\]|\.|=\s*\{)"""
+# Many programs keep a config.toml. One with servers, or with rules like ours, is Porthole's.
+_MEANT_FOR_PORTHOLE = (
+    r"""(?im)^\s*\[?\s*["']?servers["']?\s*(\]|\.|=\s*\{)"""
+    r"""|^\s*(\[\[?\s*["']?rules?["']?\s*\]|rules\s*=)[^\0]*?\b(pattern|values|action)["']?\s*="""
+)
+# The keys of [agent] that say where a conversation goes, and those that only mean something there.
+_DESTINATION = ("provider", "base_url", "command")
+_AT_DESTINATION = ("model", "start_timeout", "api_key", "region", "project", "resource")
+# Copies of an earlier default file hold this, and must not narrow the built-in rule.
+_COPIED_BARCODE_RULE = replace(BARCODE_RULE, pattern="TCGA-[A-Z0-9]{2}-[A-Z0-9]{4}")
+
+
+@dataclass
+class _Layer:
+    """One file, and how far it counts. Its restrictions always do."""
+
+    file: ConfigFile
+    config: Config
+    trusted: bool = True
+    # Whether its servers and settings may be the ones in use.
+    offered: bool = True
+    # The user named it, or it is their own. It is then in use even if it lists no server.
+    chosen: bool = True
+
+    @classmethod
+    def read(cls, path: Path, text: str | None = None) -> "_Layer":
+        file = ConfigFile(path, read_text(path) if text is None else text)
+        return cls(file, file.config())
+
+    @property
+    def replaces_barcode_rule(self) -> bool:
+        rules = [rule for rule in self.config.rules if rule.name.lower() == BARCODE_RULE.name]
+        return any(rule != _COPIED_BARCODE_RULE for rule in rules)
+
+    @property
+    def needs_trust(self) -> bool:
+        changes_settings = any(map(self.file.sets, ("agent", "rewrites", "keys")))
+        loosens = self.file.names_servers or changes_settings or self.replaces_barcode_rule
+        return loosens and not self.trusted
 
 
 def user_file() -> Path:
@@ -28,58 +68,201 @@ def default_file() -> Path:
 
 
 def load(
-    path: Path | None = None, *, environ: Mapping[str, str] = os.environ, cwd: Path | None = None
+    path: Path | None = None,
+    *,
+    environ: Mapping[str, str] = os.environ,
+    cwd: Path | None = None,
+    only: ServerConfig | None = None,
 ) -> Config:
-    """Search order: the given file, ./config.toml, the user's own, the packed default."""
-    cwd = cwd or Path.cwd()
-    own = _read(user_file()) if user_file().exists() else None
-    config = _read(cwd / path) if path else _read_working_folder(cwd / "config.toml", own)
-    if config is None:
-        config = own or _read_default()
-    elif own:
-        config.rules = own.rules + [rule for rule in config.rules if rule not in own.rules]
-    read_environment(config, environ, cwd)
+    """The servers come from the named file, the project's, the user's own or the packed default.
+
+    With `only`, that server takes their place.
+    """
+    search = _search(path, cwd or Path.cwd())
+    layers = _layers(search)
+    problems = _problems(layers)
+    config = _joined(layers)
+    project = config.path.parent if config.path and not path else search.cwd
+    if search.cwd.is_relative_to(project) and project not in (search.cwd, config_folder()):
+        # Trust was given to programs as they are named from that folder.
+        config.start_folder = str(project)
+    read_environment(config, environ, [Path(config.start_folder or search.cwd), search.cwd])
+    if only:
+        config = replace(config, servers={only.name: only}, path=None, start_folder="")
+        config.one_server, config.untrusted = True, []
+    _restrictions(layers).apply(config)
+    for name, problem in problems.items():
+        if name in config.servers:
+            config.servers[name].problem = config.servers[name].problem or problem
+    config.search = search
     return config
 
 
 def for_one_server(
-    target: list[str], network: str | None, path: Path | None = None, *, is_url: bool = False
+    target: list[str],
+    network: str | None,
+    path: Path | None = None,
+    *,
+    is_url: bool = False,
+    entry: JsonObject | None = None,
+    environ: Mapping[str, str] = os.environ,
+    cwd: Path | None = None,
 ) -> Config:
     """The user's rules and settings, with one server from the command line in place of theirs."""
     from porthole.config.programs import name_of
 
-    entry: dict[str, object] = {"url": target[0]} if is_url else {"command": target}
+    entry = {**(entry or {}), **({"url": target[0]} if is_url else {"command": target})}
     if network:
         entry |= {"network": network, "inspect": network == "watched"}
     host = re.sub(r"^.*?://([^/?#]*@)?|[/?#].*", "", target[0])
     name = (host or target[0]) if is_url else name_of(target)
     try:
-        server = read_server(name, entry, Path.cwd())
+        server = read_server(name, entry, cwd or Path.cwd())
     except BadValue as error:
         raise UsageError(f"Cannot open {name}: {error}") from None
-    return replace(load(path), servers={name: server}, path=None, one_server=True, untrusted=[])
+    return load(path, environ=environ, cwd=cwd, only=server)
 
 
-def _read(path: Path) -> Config:
-    return replace(ConfigFile(path, read_text(path)).config(), path=path)
+def take_up_restrictions(config: Config, check: Callable[[Config], None] | None = None) -> bool:
+    """Tighten a running configuration by what has been saved since. Returns whether it changed.
+
+    Nothing is loosened: that takes a reload. While a file cannot be used, or `check` refuses its
+    rules, this raises Stopped and takes nothing up, so that a slip of the keys does not stick.
+    """
+    old = config.search
+    if not old or all(stamp(path) == seen for path, seen in old.stamps.items()):
+        return False
+    search = _search(old.named, old.cwd)
+    try:
+        layers = _layers(search)
+        saved = _restrictions(layers)
+        if check:
+            check(Config(rules=list(saved.rules)))
+        for name, problem in _problems(layers).items():
+            if name in config.servers and not config.servers[name].problem:
+                raise UsageError(problem)
+    except UsageError as error:
+        raise Stopped(f"{error} Nothing is sent until that is mended.") from None
+    entries = {} if config.one_server else _joined(layers).servers
+    narrowed = [
+        _narrow(server, entries[name]) for name, server in config.servers.items() if name in entries
+    ]
+    changed = saved.apply(config) or any(narrowed)
+    config.search = search
+    return changed
 
 
-def _read_default() -> Config:
-    return replace(_read(default_file()), path=None)
-
-
-def _read_working_folder(path: Path, own: Config | None) -> Config | None:
-    # Many programs keep a config.toml. Only one with a `servers` table is meant for Porthole.
-    if not path.is_file() or (own and path.samefile(user_file())):
-        return None
-    text = read_text(path)
-    if not re.search(_SERVERS_TABLE, text):
-        return None
-    config = replace(ConfigFile(path, text).config(), path=path)
-    if text == read_text(default_file()) or is_trusted(path, text):
-        return config
-    for server in config.servers.values():
-        server.problem = server.problem or (
-            f"{path} can start programs, and is not trusted. Read it, then run: porthole trust"
+def _narrow(running: ServerConfig, saved: ServerConfig) -> bool:
+    """Drop the grants that the entry no longer holds. Tighter confinement needs a new start."""
+    if not (saved.command and running.enabled) or running.problem:
+        tighter = False
+    else:
+        tighter = (
+            NETWORKS.index(saved.network) < NETWORKS.index(running.network)
+            or (saved.inspect and not running.inspect)
+            or (saved.hosts is not None and running.hosts is None)
+            or any(_sees_less(running, saved, key) for key in ("read", "write"))
         )
-    return replace(own or _read_default(), servers=config.servers, path=path, untrusted=[path])
+    if tighter:
+        raise Stopped(
+            f"The configuration now confines {running.name} more tightly than it runs, so nothing"
+            " is sent. Reload the configuration, or start Porthole again."
+        )
+    changed = False
+    for key in ("allow", "to_model_allow", "hosts"):
+        grants, still = getattr(running, key), getattr(saved, key)
+        if grants and still is not None and not set(grants) <= set(still):
+            grants[:], changed = [grant for grant in grants if grant in still], True
+    return changed
+
+
+def _sees_less(running: ServerConfig, saved: ServerConfig, key: str) -> bool:
+    if saved.read is None and saved.write is None:
+        return False
+    if running.read is None and running.write is None:
+        return True
+    return not set(getattr(running, key) or ()) <= set(getattr(saved, key) or ())
+
+
+def _search(named: Path | None, cwd: Path) -> Search:
+    named = named and cwd / named
+    above = [folder / "config.toml" for folder in (cwd, *cwd.parents)]
+    # Stamped before they are read, so that a save in between is noticed.
+    return Search(named, cwd, {path: stamp(path) for path in (named, *above, user_file()) if path})
+
+
+def _layers(search: Search) -> list[_Layer]:
+    """The files that apply, nearest first. The user's own, if there is one, is the last."""
+    own = user_file()
+    layers = [_Layer.read(search.named)] if search.named else []
+    for path, seen in search.stamps.items():
+        if seen and path != search.named and seen != search.stamps[own] and path.is_file():
+            layers += _project_layer(path, search)
+    return layers + ([_Layer.read(own)] if search.stamps[own] else [])
+
+
+def _project_layer(path: Path, search: Search) -> list[_Layer]:
+    """A file above the working folder counts only if the user has worked in its folder before."""
+    here = path.parent == search.cwd
+    known = has_been(path, "applied") or has_been(path, "trusted")
+    try:
+        text = read_text(path)
+    except UsageError:
+        if here or known:
+            raise
+        return []
+    if not re.search(_MEANT_FOR_PORTHOLE, text):
+        return []
+    trusted = is_trusted(path, text) or (here and text == read_text(default_file()))
+    if not (here or known or trusted):
+        return []
+    layer = _Layer.read(path, text)
+    remember(path, "trusted" if is_trusted(path, text) else "applied")
+    layer.trusted, layer.chosen = trusted, False
+    layer.offered = not search.named and (here or has_been(path, "trusted"))
+    return [layer]
+
+
+def _joined(layers: list[_Layer]) -> Config:
+    """The servers and settings in use, as yet without restrictions."""
+    own = layers[-1] if layers and layers[-1].file.path == user_file() else None
+    offered = [layer for layer in layers if layer.offered]
+    in_use = next((layer for layer in offered if layer.file.names_servers or layer.chosen), None)
+    nearer = offered[: offered.index(in_use) + 1] if in_use else offered
+    listing = in_use or _Layer.read(default_file())
+    config = Config(
+        servers=listing.config.servers if listing.file.names_servers else {},
+        path=in_use.file.path if in_use else None,
+        untrusted=[layer.file.path for layer in nearer if layer.needs_trust],
+        # One project's file must not erase another project's history.
+        store=own.config.store if own else StoreSettings(),
+    )
+    if in_use and not in_use.trusted:
+        for server in config.servers.values():
+            server.problem = server.problem or (
+                f"{config.path} can start programs, and is not trusted. Read it, then run:"
+                " porthole trust"
+            )
+    trusted = [layer for layer in (*nearer, own) if layer and layer.trusted]
+    for section in ("rewrites", "agent", "keys"):
+        if source := next((layer for layer in trusted if layer.file.sets(section)), None):
+            setattr(config, section, getattr(source.config, section))
+    # A file that only sets max_steps must not send the conversation somewhere else.
+    if source := next((each for each in trusted if each.file.sets("agent", *_DESTINATION)), None):
+        keys = (*_DESTINATION, *_AT_DESTINATION)
+        config.agent = replace(config.agent, **{k: getattr(source.config.agent, k) for k in keys})
+    return config
+
+
+def _restrictions(layers: list[_Layer]) -> Restrictions:
+    replaced = any(layer.trusted and layer.replaces_barcode_rule for layer in layers)
+    total = Restrictions(() if replaced else (BARCODE_RULE,))
+    for layer in reversed(layers):
+        total |= Restrictions.of(layer.config)
+    return replace(total, rules=tuple(rule for rule in total.rules if rule != _COPIED_BARCODE_RULE))
+
+
+def _problems(layers: list[_Layer]) -> dict[str, str]:
+    """What is wrong with each bad entry. It may have been meant to restrict its namesake."""
+    servers = [server for layer in layers for server in layer.config.servers.values()]
+    return {server.name: server.problem for server in servers if server.problem}

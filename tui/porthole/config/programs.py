@@ -22,6 +22,23 @@ def scripts(command: Iterable[str]) -> list[str]:
     return [word for word in command if re.search(_SCRIPT, word) and not re.match("-|.*://", word)]
 
 
+def data_words(command: list[str]) -> list[str]:
+    """The arguments that may name data: not the program, its scripts or a launcher's options."""
+    words, launching = [], bool(command) and _launches(PurePath(command[0]))
+    for before, word in pairwise(command):
+        if launching:
+            # The first word that is not the launcher's own is the program.
+            launching = _is_launchers(before, word)
+        elif not scripts([word]):
+            words.append(word.partition("=")[2] if word.startswith("-") else word)
+    return words
+
+
+def runs_container(command: list[str]) -> bool:
+    """Whether an engine outside of Porthole's reach does the work."""
+    return bool(command) and PurePath(command[0]).name in ("docker", "podman")
+
+
 def needs_its_folder(command: list[str]) -> bool:
     """Whether it names a file by a relative path, and so runs another one from another folder."""
     files = [*scripts(command), *(word for word in command[:1] if "/" in word)]
@@ -45,14 +62,19 @@ def is_relative(path: str) -> bool:
 
 
 def name_of(command: list[str]) -> str:
-    """The script, package or image says more than its launcher does."""
+    """A name for the server: its script, package or image, which says more than its launcher."""
     for before, word in pairwise(["", *command]):
-        path = PurePath(word)
-        if not (re.match("-|.*=", word) or re.fullmatch(_VALUED, before) or _launches(path)):
-            parts = [re.sub(rf"{_SCRIPT}|(?<=.)[@:].*", "", part) for part in path.parts]
+        if not _is_launchers(before, word):
+            parts = [re.sub(rf"{_SCRIPT}|(?<=.)[@:].*", "", part) for part in PurePath(word).parts]
             telling = [part for part in parts if not re.fullmatch(f"/|{_NAMELESS}", part)]
             return (telling or parts or ["server"])[-1]
     return PurePath(command[0]).name or "server"
+
+
+def _is_launchers(before: str, word: str) -> bool:
+    """Whether the word is a launcher, one of its options, or such an option's value."""
+    is_option = re.match("-|.*=", word) or re.fullmatch(_VALUED, before)
+    return bool(is_option) or _launches(PurePath(word))
 
 
 def _launches(program: PurePath) -> bool:

@@ -7,6 +7,8 @@ from typing import Literal
 from porthole.errors import UsageError
 from porthole.models.servers import Reach
 
+ToModel = Literal["allow", "ask", "never"]
+
 
 @dataclass
 class OAuthSettings:
@@ -18,6 +20,11 @@ class OAuthSettings:
     scope: str = ""
     # The loopback port of the redirect URI. With 0, any free one.
     port: int = 0
+    redirect_host: Literal["127.0.0.1", "localhost"] = "127.0.0.1"
+    grant: Literal["authorization_code", "client_credentials"] = "authorization_code"
+    issuer: str = ""
+    # The path of a PEM file, to prove the client's identity without a secret.
+    private_key: str = ""
 
 
 @dataclass
@@ -25,7 +32,7 @@ class ServerConfig:
     """One `[servers.NAME]` table."""
 
     name: str
-    # The program and its arguments. Empty for a `url` server.
+    # The program and its arguments. Empty for a server that Porthole does not start.
     command: list[str] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)
     cwd: str = ""
@@ -40,15 +47,23 @@ class ServerConfig:
     # None means any public host.
     hosts: list[str] | None = None
     inspect: bool = False
+    # With either list, the server sees no other files of the user's.
+    read: list[str] | None = None
+    write: list[str] | None = None
+    # Restart it when its source changes, or when a file that matches one of these globs does.
+    watch: bool | list[str] = False
     enabled: bool = True
     description: str = ""
     # Seconds of silence that fail a call, and seconds that a start may take.
     timeout: float = 120
     start_timeout: float = 60
     tools: list[str] | None = None
+    hide_tools: list[str] = field(default_factory=list)
     rename: dict[str, str] = field(default_factory=dict)
     private: bool = False
-    to_model: Literal["allow", "ask", "never"] = "allow"
+    # In a file, the default is "ask" where the server is private.
+    to_model: ToModel = "allow"
+    to_model_allow: list[str] = field(default_factory=list)
     allow: list[str] = field(default_factory=list)
     sampling: bool = False
     roots: list[str] = field(default_factory=list)
@@ -65,13 +80,22 @@ class ServerConfig:
         return sha256(ascii(parts).encode()).hexdigest()[:24]
 
 
-@dataclass
+@dataclass(frozen=True)
 class Rule:
-    """One `[[rules]]` table."""
+    """One `[[rules]]` table. It has a pattern, or a file of values."""
 
     name: str
-    pattern: str
+    pattern: str = ""
     action: Literal["ask", "deny", "mask"] = "ask"
+    # An absolute path, and the columns to take if the file is a table.
+    values: str = ""
+    columns: tuple[str, ...] = ()
+    # The file that states the rule, for errors.
+    source: str = field(default="", compare=False)
+
+    def __post_init__(self) -> None:
+        # A stored rule comes back with a list.
+        object.__setattr__(self, "columns", tuple(self.columns))
 
 
 @dataclass
@@ -89,7 +113,17 @@ class Rewrite:
 class AgentSettings:
     """The `[agent]` table."""
 
-    model: str = "claude-haiku-4-5"
+    model: str = "claude-haiku-5-5"
+    provider: Literal["anthropic", "bedrock", "vertex", "foundry"] = "anthropic"
+    base_url: str = ""
+    # A local model's program, which Porthole starts with no way out.
+    command: list[str] = field(default_factory=list)
+    start_timeout: float = 120
+    api_key: str = ""
+    # Bedrock's or Vertex's region, Vertex's project, Foundry's resource.
+    region: str = ""
+    project: str = ""
+    resource: str = ""
     max_steps: int = 20
     max_tokens: int = 16_000
     system: str = ""
@@ -100,12 +134,21 @@ class AgentSettings:
 class StoreSettings:
     """The `[store]` table."""
 
-    max_megabytes: int = 1000
+    max_megabytes: int | None = 10**9
+
+
+@dataclass
+class Search:
+    """The places where configuration files may be, and how each looked when it was read."""
+
+    named: Path | None
+    cwd: Path
+    stamps: dict[Path, object]
 
 
 @dataclass
 class Config:
-    """The file in use, joined with the user's rules and the environment."""
+    """The file in use, joined with every other file's restrictions and the environment."""
 
     servers: dict[str, ServerConfig] = field(default_factory=dict)
     rules: list[Rule] = field(default_factory=list)
@@ -130,9 +173,20 @@ class Config:
     untrusted: list[Path] = field(default_factory=list)
     # The `.env` files that were read, which confined servers should not see.
     hidden_files: list[Path] = field(default_factory=list)
+    # Where the files were looked for, so that a saved change can be noticed.
+    search: "Search | None" = field(default=None, compare=False, repr=False)
 
     def server(self, name: str) -> ServerConfig:
         if name not in self.servers:
             known = ", ".join(self.servers) or "none"
             raise UsageError(f'There is no server "{name}". The configured servers are: {known}.')
         return self.servers[name]
+
+    def private_paths(self) -> list[Path]:
+        """Each rule's list of values, and the data that private servers' entries name."""
+        from porthole.config.variables import named_data
+
+        private = [server for server in self.servers.values() if server.private]
+        paths = [Path(rule.values) for rule in self.rules if rule.values]
+        paths += [path for server in private for path in named_data(server, self)]
+        return list(dict.fromkeys(paths))

@@ -1,17 +1,27 @@
-"""Remember which files of a working folder the user has trusted, by their exact content."""
+"""Remember which project files the user has trusted, by their exact content and their place."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 from porthole.config.files import read_text, state_folder
 
+# What a place is known for, whatever its file holds now: it was once trusted, or it once applied.
+Standing = Literal["trusted", "applied"]
 
-def _marker(path: Path, text: str) -> Path:
+
+def _marker(path: Path, about: str) -> Path:
     from hashlib import sha256
 
     # The folder counts too: `python server.py` is another program in another folder.
     place = path.parent.resolve() / path.name
-    return state_folder() / "trusted" / sha256(ascii((str(place), text)).encode()).hexdigest()
+    return state_folder() / "trusted" / sha256(ascii((str(place), about)).encode()).hexdigest()
+
+
+def _mark(marker: Path) -> None:
+    marker.parent.mkdir(exist_ok=True)
+    marker.touch()
 
 
 def is_trusted(path: Path, text: str) -> bool:
@@ -19,11 +29,21 @@ def is_trusted(path: Path, text: str) -> bool:
 
 
 def trust_text(path: Path, text: str) -> None:
-    marker = _marker(path, text)
-    marker.parent.mkdir(exist_ok=True)
-    marker.touch()
+    _mark(_marker(path, text))
+    remember(path, "trusted")
 
 
 def trust(paths: Iterable[Path]) -> None:
     for path in paths:
         trust_text(path, read_text(path))
+
+
+def has_been(path: Path, standing: Standing) -> bool:
+    return _marker(path, "").with_suffix(f".{standing}").exists()
+
+
+def remember(path: Path, standing: Standing) -> None:
+    if not has_been(path, standing):
+        # A full disk must not stop the command that would make room on it.
+        with suppress(OSError):
+            _mark(_marker(path, "").with_suffix(f".{standing}"))

@@ -38,7 +38,7 @@ class Masker:
     ) -> None:
         """`series` ends each rule's name, to keep these placeholders apart from any others."""
         self._series = series
-        self._rules = [rule for rule in rules if rule.action != "ask"]
+        self.rules = rules
         self._secrets = secrets
         # Placeholder to value. A secret's is empty: its value is looked up when it is restored.
         self._table = dict(table or {})
@@ -47,6 +47,15 @@ class Masker:
         self._lent: deque[str] = deque(maxlen=_LENT)
         self._labels: dict[str, str] = {}
         self._lock = threading.RLock()
+
+    @property
+    def rules(self) -> Sequence[Rule]:
+        """Those that hide text. Setting others keeps the placeholders given out so far."""
+        return self._rules
+
+    @rules.setter
+    def rules(self, rules: Sequence[Rule]) -> None:
+        self._rules = [rule for rule in rules if rule.action != "ask"]
 
     @property
     def table(self) -> dict[str, str]:

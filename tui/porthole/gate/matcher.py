@@ -70,7 +70,7 @@ def _rule_matches(strings: Strings, rule: Rule) -> Iterator[tuple[str, int, int,
     budget = rules.Budget(rules.title(rule), size)
     # Strings are searched one by one where their neighbours could change the answer.
     alone: dict[str, None] = {}
-    if len(strings.texts) > 1 and re.search(r"\\[AZzG]|\(\?<?[=!]|\(\?\w*-", rule.pattern):
+    if len(strings.texts) > 1 and re.search(r"\\[AZzG]|\(\?<?[=!]|\(\?\w*-\w*m", rule.pattern):
         alone = dict.fromkeys(strings.texts)
     else:
         spans = [(view, list(rules.matches(rule, view.text, budget))) for view in strings.views]

@@ -13,6 +13,8 @@ from porthole.models.plain import Json
 if TYPE_CHECKING:
     from regex import Pattern
 
+    from porthole.gate.value_lists import ValueList
+
 _SECONDS = 0.5
 _SECONDS_PER_MEGABYTE = 1.0
 # The longest that a search keeps other threads waiting.
@@ -38,17 +40,30 @@ class Budget:
         )
 
 
-def check_patterns(config: Config) -> None:
+def check_rules(config: Config) -> None:
     """Raise UsageError, naming every rule and rewrite that cannot be used."""
     problems = []
     owners: list[Rule | Rewrite] = [*config.rules, *config.rewrites]
     for each in owners:
         try:
-            compiled(each)
-        except UsageError as error:
-            problems.append(str(error))
+            _listed(each) if isinstance(each, Rule) and each.values else compiled(each)
+        except (UsageError, Stopped) as error:
+            source = each.source if isinstance(each, Rule) else config.path
+            problems.append(f"{source}: {error}" if source else str(error))
     if problems:
         raise UsageError("\n".join(problems))
+
+
+check_patterns = check_rules
+
+
+def _listed(rule: Rule) -> "ValueList":
+    from porthole.gate.value_lists import value_list
+
+    try:
+        return value_list(rule)
+    except UsageError as error:
+        raise Stopped(str(error)) from None
 
 
 def title(owner: Rule | Rewrite) -> str:
@@ -81,6 +96,9 @@ def _compile(owner: str, pattern: str, replace: str | None) -> "Pattern[str]":
 
 def matches(rule: Rule, text: str, budget: Budget) -> Iterator[tuple[int, int]]:
     """The span of each match that is not empty."""
+    if rule.values:
+        yield from _listed(rule).spans(text)
+        return
     pattern, position = compiled(rule), 0
     while position <= len(text):
         budget.left()

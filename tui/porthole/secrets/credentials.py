@@ -6,6 +6,7 @@ from contextlib import suppress
 from urllib.parse import unquote
 
 from porthole.config.settings import Config, ServerConfig
+from porthole.config.variables import expand, expand_agent
 from porthole.errors import UsageError
 from porthole.secrets.formats import URL_PASSWORD
 
@@ -32,6 +33,10 @@ def is_ordinary(value: str) -> bool:
 
 def credentials(config: Config) -> Iterator[Credential]:
     yield "ANTHROPIC_API_KEY", config.api_key, ""
+    with suppress(UsageError):
+        agent = expand_agent(config)
+        yield "agent.api_key", agent.api_key, ""
+        yield from _of_server(ServerConfig("agent", agent.command, url=agent.base_url), config)
     for name, value in sorted([*config.variables.items(), *config.untrusted_variables.items()]):
         yield from _of_setting(name, name, value)
     for server in config.servers.values():
@@ -39,8 +44,6 @@ def credentials(config: Config) -> Iterator[Credential]:
 
 
 def _of_server(server: ServerConfig, config: Config) -> Iterator[Credential]:
-    from porthole.config.variables import expand
-
     # A server with an unset variable cannot start, but its written secrets still count.
     with suppress(UsageError):
         server = expand(server, config)

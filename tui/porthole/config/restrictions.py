@@ -1,0 +1,66 @@
+"""What keeps data from leaving: rules, `private` and `to_model`. They only ever add up."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+
+from porthole.config.settings import Config, Rule, ToModel
+from porthole.models.plain import JsonObject
+
+BARCODE_RULE = Rule(
+    "patient barcode",
+    # R writes dots and Python underscores. With other separators only capitals count, since
+    # "TCGA in 2012" has the same shape.
+    r"TCGA(?:[-._][A-Z0-9]{2}[-._][A-Z0-9]{4}|(?-i:[-._ \t,;:/|][A-Z0-9]{2}[-._ \t,;:/|][A-Z0-9]{4}))",  # noqa: E501
+    "mask",
+)
+_STRICTNESS = ("allow", "ask", "never")
+
+
+def stricter(first: ToModel, second: ToModel) -> ToModel:
+    return max(first, second, key=_STRICTNESS.index)
+
+
+@dataclass(frozen=True)
+class Restrictions:
+    rules: tuple[Rule, ...] = ()
+    # By server name. A server that is not in `to_model` has "allow".
+    private: frozenset[str] = frozenset()
+    to_model: Mapping[str, ToModel] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, config: Config) -> "Restrictions":
+        servers = config.servers.values()
+        return cls(
+            tuple(config.rules),
+            frozenset(server.name for server in servers if server.private),
+            {server.name: server.to_model for server in servers if server.to_model != "allow"},
+        )
+
+    @classmethod
+    def from_json(cls, data: JsonObject) -> "Restrictions":
+        rules = tuple(Rule(**rule) for rule in data.get("rules", ()))
+        return cls(rules, frozenset(data.get("private", ())), dict(data.get("to_model", {})))
+
+    def to_json(self) -> JsonObject:
+        return {
+            "rules": [asdict(rule) | {"columns": list(rule.columns)} for rule in self.rules],
+            "private": sorted(self.private),
+            "to_model": dict(self.to_model),
+        }
+
+    def __or__(self, other: "Restrictions") -> "Restrictions":
+        to_model = {
+            name: stricter(self.to_model.get(name, "allow"), other.to_model.get(name, "allow"))
+            for name in (*self.to_model, *other.to_model)
+        }
+        rules = tuple(dict.fromkeys(self.rules + other.rules))
+        return Restrictions(rules, self.private | other.private, to_model)
+
+    def apply(self, config: Config) -> bool:
+        """Tighten the configuration and its servers in place. Returns whether that changed it."""
+        before = Restrictions.of(config)
+        config.rules = list((before | self).rules)
+        for name, server in config.servers.items():
+            server.private |= name in self.private
+            server.to_model = stricter(server.to_model, self.to_model.get(name, "allow"))
+        return Restrictions.of(config) != before

@@ -27,7 +27,7 @@ async def main():
         assert await server.run("result = 1") == 1
         await server.stop()
     assert order[:4] == ["spawn", "spawn", "spawn", "import"], order
-    heavy = {"mcp.server", "httpx2", "jsonschema", "mcp.client.session", "mcp_types.methods"}
+    heavy = {"mcp.server", "httpx2", "jsonschema", "mcp.client.session", "mcp_types._types"}
     assert not heavy & set(sys.modules) and gc.isenabled()
 
 asyncio.run(main())
@@ -42,6 +42,10 @@ async def use():
         print((await client.call_tool("check")).content[0].text)
 
 asyncio.run(use())
+import mcp_types
+for module in [each for name, each in sys.modules.items() if name.startswith("mcp.shared.")]:
+    for name in ("CallToolResult", "ElicitRequestURLParams", "ProgressToken"):
+        assert vars(module).get(name) in (None, getattr(mcp_types, name)), (module, name)
 """
 
 
@@ -50,6 +54,7 @@ asyncio.run(use())
     [
         "import mcp.server.lowlevel, mcp.server.stdio",
         "from mcp.client import ClientSession; from mcp import ClientSessionGroup",
+        "import mcp_types._types, mcp_types.methods",
         "import mcp; mcp.types.Tool; assert not hasattr(mcp, 'nothing'); from mcp import *",
     ],
 )

@@ -1,14 +1,13 @@
 import json
-import subprocess
-import sys
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
-from porthole.schema.pairs import signature
-from porthole.schema.shortcut import plainly_valid
+from porthole.schema import validator
+from porthole.schema.pairs import parse_pairs, signature
+from porthole.schema.shapes import MAX_STEPS, Shape
 from porthole.schema.validation import problems
 from tests.schema.builders import INTEGER, NULL, NUMBER, STRING, array, obj, pair_of, union
 from tests.schema.strategies import ANY_VALUE, CASES, SCHEMAS
@@ -60,6 +59,9 @@ def said(schema, value):
             ['x.gen is not a known key. Did you mean "gene"?'],
         ),
         ({"patternProperties": {"^n": INTEGER}}, {"n1": 0.5}, ["x.n1 must be an integer"]),
+        ({"unevaluatedItems": False}, ["Okafor"], ["x has too many items"]),
+        ({"unevaluatedProperties": False}, {"Okafor": 1}, ["x has a key that is not known"]),
+        ({"contains": STRING, "minContains": 2}, ["a"], ['x breaks the rule "minContains"']),
         ({}, [float("nan"), 1], ["x[0] must be a finite number"]),
         (NUMBER, float("-inf"), ["x must be a finite number"]),
     ],
@@ -122,14 +124,30 @@ def test_a_long_or_deep_value_ends_with_few_problems():
     assert problems(array({"$ref": "#"}), deep) == []
 
 
-def test_an_ordinary_valid_call_does_not_import_jsonschema():
-    schema = obj(["q"], q=STRING, n=union(INTEGER | {"minimum": 1}, NULL))
-    script = (
-        "import sys; from porthole.schema import derived, pairs, validation\n"
-        f"assert not validation.problems({schema}, pairs.parse_pairs({schema}, ['q=a', 'n=2']))\n"
-        "assert not {'jsonschema', 'regex', 'uritemplate', 'difflib'} & set(sys.modules)"
-    )
-    subprocess.run([sys.executable, "-c", script], check=True)
+@pytest.mark.parametrize(
+    "rule", [NUMBER, {"enum": ["a"], "type": "string"}, union(NUMBER, array(STRING)), CIRCLE]
+)
+def test_nullable_lets_null_in_and_nothing_else(rule):
+    schema = obj(x=rule | {"nullable": True})
+    assert said(schema, parse_pairs(schema, ["x:=null"])) == []
+    assert said(schema, {"x": True})
+    assert said(obj(x=rule | {"nullable": False}), {"x": None})
+    assert "null" in signature("t", schema)
+
+
+@pytest.mark.parametrize("keyword", ["anyOf", "oneOf", "allOf"])
+@pytest.mark.parametrize("top", [{}, {"unevaluatedProperties": False}])
+def test_shared_references_that_multiply_are_given_up_on(monkeypatch, keyword, top):
+    monkeypatch.setattr(validator, "MAX_SECONDS", 0.05)
+    levels = {f"L{n}": {keyword: [{"$ref": f"#/$defs/L{n + 1}"}] * 2} for n in range(30)}
+    schema = top | {"$ref": "#/$defs/L0", "$defs": levels | {"L30": obj(["a"], a=STRING)}}
+    assert ("a must be text" in said(schema, {"a": 1})) == (keyword == "allOf")
+    assert signature("t", schema).startswith("t(")
+
+
+def test_two_wide_unions_in_one_schema_are_not_multiplied():
+    options = [{"const": n} for n in range(20_000)]
+    assert len(Shape({"anyOf": options, "oneOf": options}).branches) <= 2 * MAX_STEPS
 
 
 @settings(max_examples=200)
@@ -137,27 +155,6 @@ def test_an_ordinary_valid_call_does_not_import_jsonschema():
 def test_problems_agree_with_jsonschema(case):
     schema, value = case
     assert bool(problems(schema, value)) != Draft202012Validator(schema).is_valid(value)
-
-
-@pytest.mark.parametrize(
-    "rule",
-    [
-        *({name: 2} for name in ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")),
-        *({name: 2} for name in ("minLength", "maxLength", "minItems", "maxItems")),
-        *({"type": name} for name in ("integer", "number", "boolean", "null", ["array", "string"])),
-        {"enum": [1, "a"]},
-        {"const": True},
-        {"items": INTEGER},
-        {"required": ["a"]},
-        {"properties": {"a": STRING}, "additionalProperties": False},
-        {"$ref": "#/$defs/a~1b", "$defs": {"a/b": STRING}},
-    ],
-    ids=str,
-)
-def test_the_shortcut_decides_as_jsonschema_does(rule):
-    values = [None, True, 1, 2, 3, 2.5, "a", "ab", "abc", [], [1, 2], [1, 2, "a"], {}]
-    for value in [*values, {"a": "x"}, {"a": 1}, {"b": "x"}]:
-        assert plainly_valid(rule, value) == Draft202012Validator(rule).is_valid(value), value
 
 
 KEYWORDS = "type enum const properties required items prefixItems anyOf oneOf allOf not $ref $id "

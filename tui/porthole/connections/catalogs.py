@@ -1,4 +1,4 @@
-"""Make a server's lists safe to rely on, apply `tools` and `rename`, and compare two catalogs."""
+"""Make a server's lists safe to rely on, pick and rename its tools, and compare two catalogs."""
 
 from porthole.config.settings import ServerConfig
 from porthole.errors import UsageError
@@ -63,7 +63,7 @@ def select(
     server: ServerConfig, tools: list[JsonObject], problems: dict[str, str]
 ) -> tuple[list[JsonObject], dict[str, str]]:
     """The tools that the configuration picks, under the names that it gives them."""
-    if server.tools is None and not server.rename:
+    if server.tools is None and not server.rename and not server.hide_tools:
         return tools, problems
     listed = {tool["name"]: tool for tool in tools}
     shown = {name: server.rename.get(name, name) for name in listed if _picks(server, name)}
@@ -85,7 +85,7 @@ def select(
 
 
 def own_name(server: ServerConfig, shown: str) -> str:
-    """The server's own name for a tool. What `tools` or `rename` hides cannot be called."""
+    """The server's own name for a tool. What its entry hides cannot be called."""
     renamed = [old for old, new in server.rename.items() if new == shown and _picks(server, old)]
     if renamed:
         return renamed[0]
@@ -95,7 +95,7 @@ def own_name(server: ServerConfig, shown: str) -> str:
 
 
 def _picks(server: ServerConfig, name: str) -> bool:
-    return server.tools is None or name in server.tools
+    return (server.tools is None or name in server.tools) and name not in server.hide_tools
 
 
 def compare(server: str, before: Catalog, after: Catalog) -> CatalogChanged | None:

@@ -1,23 +1,31 @@
 """Import the parts of the MCP SDK that a connection needs, and nothing more, off the event loop.
 
 `import mcp` loads the server framework, the HTTP stack and three sets of pydantic models. The
-dispatcher and the transports need little of that, so the two packages that re-export everything
+dispatcher and the transports need little of that, so the three packages that re-export everything
 are registered without running their `__init__`. It runs when one of its names is first used.
 Any SDK module can be imported afterwards, but for `mcp.client.session_group`: use `mcp`'s name.
 """
 
 import asyncio
-import gc
 import importlib
 import importlib.util
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from types import ModuleType
 from typing import Any
+
+from porthole import garbage
 
 # How long the import waits for servers that are being spawned. It would slow them down.
 _SPAWN_PATIENCE = 0.25
+# The dispatcher's modules import these models, but use them only for the SDK's typed sessions.
+# Each is an empty class there until `mcp_types` is loaded whole.
+_UNUSED_MODELS = {
+    "CallToolResult": "mcp.shared._otel",
+    "ElicitRequestURLParams": "mcp.shared.exceptions",
+}
 
 _lock = threading.RLock()
 _loaded: set[str] = set()
@@ -57,6 +65,7 @@ def _import(modules: tuple[str, ...]) -> None:
             _postpone("mcp")
             _postpone("mcp.client")
             importlib.import_module("anyio._backends._asyncio")
+            _import_dispatcher()
         for module in modules:
             importlib.import_module(f"porthole.connections.{module}")
         _loaded.update(modules)
@@ -65,25 +74,34 @@ def _import(modules: tuple[str, ...]) -> None:
 @contextmanager
 def importing() -> Iterator[None]:
     """Wrap a heavy import on a thread. Two at once can meet each other's half-imported modules."""
-    with _lock:
-        # An import makes many objects and next to no garbage.
-        was_enabled = gc.isenabled()
-        gc.disable()
-        try:
-            yield
-        finally:
-            if was_enabled:
-                # This moves them to the oldest generation without the pause of examining them.
-                was_frozen = gc.get_freeze_count()
-                gc.freeze()
-                if not was_frozen:
-                    gc.unfreeze()
-                gc.enable()
+    with _lock, garbage.paused():
+        yield
 
 
-def _postpone(name: str) -> None:
-    if name in sys.modules:
+def _import_dispatcher() -> None:
+    """Import the dispatcher with the JSON-RPC models alone, and none of MCP's own."""
+
+    def bind_models() -> None:
+        for name, module in _UNUSED_MODELS.items():
+            setattr(sys.modules[module], name, getattr(package, name))
+
+    if not (package := _postpone("mcp_types", then=bind_models)):
         return
+    jsonrpc = importlib.import_module("mcp_types.jsonrpc")
+    lent = {name: getattr(jsonrpc, name) for name in jsonrpc.__all__} | {"ProgressToken": str | int}
+    lent |= {name: type(name, (), {}) for name in _UNUSED_MODELS}
+    vars(package).update(lent)
+    try:
+        importlib.import_module("mcp.shared.jsonrpc_dispatcher")
+    finally:
+        for name in lent:
+            del vars(package)[name]
+
+
+def _postpone(name: str, then: Callable[[], None] = lambda: None) -> ModuleType | None:
+    """Register a package that is not loaded yet. Its `__init__` runs when it is first needed."""
+    if name in sys.modules:
+        return None
     spec = importlib.util.find_spec(name)
     assert spec and spec.loader
     loader, package = spec.loader, importlib.util.module_from_spec(spec)
@@ -95,6 +113,7 @@ def _postpone(name: str) -> None:
             if not begun:
                 begun = True
                 loader.exec_module(package)
+                then()
         with suppress(KeyError):
             return vars(package)[attribute]
         raise AttributeError(f"module {name!r} has no attribute {attribute!r}")
@@ -103,3 +122,4 @@ def _postpone(name: str) -> None:
     parent, _, child = name.rpartition(".")
     if sys.modules.setdefault(name, package) is package and parent:
         setattr(sys.modules[parent], child, package)
+    return package

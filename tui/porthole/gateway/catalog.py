@@ -1,44 +1,38 @@
 """The joint catalog that the client sees, and the way from each name back to its server."""
 
-from collections import Counter
-from contextlib import suppress
-from urllib.parse import quote, unquote
-
-from mcp.shared.uri_template import InvalidUriTemplate, UriTemplate
+from collections.abc import Callable, Mapping
 
 from porthole.agent.tool_names import tool_names
-from porthole.calls.pipeline import Calls
 from porthole.errors import UsageError
-from porthole.gate.masks import Masker
-from porthole.models.plain import JsonObject
-from porthole.models.servers import Catalog, Status
-
-# Goes before a URI that more than one server offers: porthole://SERVER/URI
-_ALIAS = "porthole://"
+from porthole.gateway.addresses import Addresses
+from porthole.models.plain import Json, JsonObject
+from porthole.models.servers import Catalog
 
 
 class JointCatalog:
     """Everything in it is masked, since descriptions and URIs go to the client too."""
 
-    def __init__(self, calls: Calls, masker: Masker) -> None:
-        self._masker = masker
-        catalogs = {
-            state.name: state.catalog
-            for state in calls.states()
-            if state.status in (Status.READY, Status.STARTING)
-        }
-        # A resource's name is as much the server's data as its contents are.
-        readable = {
-            name: catalog
-            for name, catalog in catalogs.items()
-            if calls.config.servers[name].to_model != "never"
-        }
+    def __init__(
+        self, catalogs: Mapping[str, Catalog], mask: Callable[[Json], Json], addresses: Addresses
+    ) -> None:
+        self._catalogs, self._mask = catalogs, mask
         self._routes: dict[tuple[str, str], tuple[str, str]] = {}
+        masked = {
+            server: Catalog(*mask([each.tools, each.resources, each.templates, each.prompts]))
+            for server, each in catalogs.items()
+        }
+        addresses.learn(masked)
         self.lists = {
-            "tools": self._named("tools", catalogs),
-            "prompts": self._named("prompts", catalogs),
-            "resources": self._addressed("resources", "uri", readable),
-            "resourceTemplates": self._addressed("templates", "uriTemplate", readable),
+            "tools": [
+                # Porthole waits for a task itself, so to the client it is an ordinary call.
+                {key: value for key, value in tool.items() if key != "execution"}
+                for tool in self._named("tools", masked, addresses.in_tool)
+            ],
+            "prompts": self._named("prompts", masked, lambda server, prompt: prompt),
+            "resources": self._addressed("resources", "uri", masked, addresses.of),
+            "resourceTemplates": self._addressed(
+                "templates", "uriTemplate", masked, addresses.of_template
+            ),
         }
 
     def route(self, kind: str, name: str) -> tuple[str, str]:
@@ -50,54 +44,31 @@ class JointCatalog:
     def servers_of(self, kind: str) -> list[str]:
         return [server for (each, _), (server, _) in self._routes.items() if each == kind]
 
-    def route_uri(self, uri: str, linked: dict[str, str]) -> tuple[str, str]:
-        """Servers are never tried in turn: the URI would then reach ones it was not meant for."""
-        if uri.startswith(_ALIAS):
-            server, _, own = uri.removeprefix(_ALIAS).partition("/")
-            return unquote(server), own
-        if ("resources", uri) in self._routes:
-            return self._routes["resources", uri]
-        if uri in linked:
-            return linked[uri], uri
-        servers = {
-            server
-            for (kind, _), (server, template) in self._routes.items()
-            if kind == "templates" and _matches(template, uri)
-        }
-        if len(servers) != 1:
-            cause = "More than one server offers" if servers else "No server offers"
-            raise UsageError(f'{cause} "{uri}". To name the server, read {_ALIAS}SERVER/{uri}')
-        return servers.pop(), uri
-
-    def _named(self, kind: str, catalogs: dict[str, Catalog]) -> list[JsonObject]:
+    def _named(
+        self,
+        kind: str,
+        masked: Mapping[str, Catalog],
+        adapt: Callable[[str, JsonObject], JsonObject],
+    ) -> list[JsonObject]:
         items = {
-            (server, item["name"]): item
-            for server, catalog in catalogs.items()
-            for item in getattr(catalog, kind)
+            (server, own["name"]): adapt(server, item)
+            for server, catalog in self._catalogs.items()
+            for own, item in zip(getattr(catalog, kind), getattr(masked[server], kind), strict=True)
         }
-        names = tool_names(items, self._masker.mask)
+        names = tool_names(items, self._mask)
         self._routes |= {(kind, name): pair for pair, name in names.items()}
-        masked = self._masker.mask(list(items.values()))
-        return [item | {"name": names[pair]} for pair, item in zip(items, masked, strict=True)]
+        return [item | {"name": names[pair]} for pair, item in items.items()]
 
-    def _addressed(self, kind: str, key: str, catalogs: dict[str, Catalog]) -> list[JsonObject]:
-        items = [
-            (server, item)
-            for server, catalog in catalogs.items()
-            for item in self._masker.mask(getattr(catalog, kind))
-        ]
-        offered = Counter(item[key] for _, item in items)
+    def _addressed(
+        self,
+        kind: str,
+        key: str,
+        masked: Mapping[str, Catalog],
+        address_of: Callable[[str, str], str],
+    ) -> list[JsonObject]:
         listed = []
-        for server, item in items:
-            own = item[key]
-            alias = f"{_ALIAS}{quote(server, safe='')}/{own}"
-            address = alias if offered[own] > 1 or own.startswith(_ALIAS) else own
-            self._routes[kind, address] = server, own
-            listed.append(item | {key: address})
+        for server, catalog in masked.items():
+            for item in getattr(catalog, kind):
+                listed.append(item | {key: address_of(server, item[key])})
+                self._routes[kind, listed[-1][key]] = server, item[key]
         return listed
-
-
-def _matches(template: str, uri: str) -> bool:
-    with suppress(InvalidUriTemplate):
-        return UriTemplate.parse(template).match(uri) is not None
-    return False

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Coroutine
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from mcp.server.session import ServerSession
@@ -13,6 +14,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from porthole.calls.pipeline import Calls
 from porthole.events import Event, ResourceUpdated, ServerChanged
 from porthole.gate.masks import Masker
+from porthole.gateway.addresses import Addresses
 from porthole.gateway.catalog import JointCatalog
 from porthole.gateway.requests import Request
 from porthole.models.calls import Call, Kind
@@ -31,9 +33,9 @@ _ANNOUNCEMENTS: list[tuple[tuple[str, ...], changed.ServerEvent]] = [
 
 
 class Changes:
-    def __init__(self, calls: Calls, masker: Masker) -> None:
+    def __init__(self, calls: Calls, masker: Masker, addresses: Addresses) -> None:
         self._calls = calls
-        self._masker = masker
+        self._masker, self._addresses = masker, addresses
         self._bus = InMemorySubscriptionBus()
         self.listen = ListenHandler(self._bus)
         # A client of the older era, which hears of changes without asking.
@@ -66,7 +68,16 @@ class Changes:
             elif not self._stale:
                 return before
             self._stale = False
-            now = self._offers = await asyncio.to_thread(JointCatalog, self._calls, self._masker)
+            catalogs = {
+                state.name: replace(state.catalog, resources=[], templates=[])
+                if self._calls.config.servers[state.name].to_model == "never"
+                else state.catalog
+                for state in self._calls.states()
+                if state.status in (Status.READY, Status.STARTING)
+            }
+            now = self._offers = await asyncio.to_thread(
+                JointCatalog, catalogs, self._masker.mask, self._addresses
+            )
         for keys, event in _ANNOUNCEMENTS:
             if before and any(before.lists[key] != now.lists[key] for key in keys):
                 self._spawn(self._announce(event))

@@ -18,6 +18,7 @@ from porthole.events import CallProgressed, Event
 from porthole.gate.grants import Grants
 from porthole.gate.masks import Masker
 from porthole.gateway import questions
+from porthole.gateway.addresses import Addresses
 from porthole.gateway.requests import GatewayRequest, Request, is_valid
 from porthole.models.calls import Actor, Approval, Call, CallState, Kind
 from porthole.models.plain import Json, JsonObject
@@ -53,13 +54,13 @@ class ClientMasker(Masker):
 
 # These describe the exchange with the server behind. The SDK writes its own for the client.
 _ENVELOPE = ("_meta", "resultType", "ttlMs", "cacheScope")
+_OWN_META = ("io.modelcontextprotocol/", "porthole/")
 
 
 class Relay:
     def __init__(self, calls: Calls, grants: Grants) -> None:
         self.masker = ClientMasker(calls)
-        # The server behind each URI that a result has linked to.
-        self.linked: dict[str, str] = {}
+        self.addresses = Addresses()
         self._calls = calls
         self._grants = grants
 
@@ -75,7 +76,7 @@ class Relay:
             hint = " (to porthole serve)" if "add --allow" in call.error else ""
             raise Stopped(self.masker.mask(f"{opening} {call.error}{hint}"))
         result = await self._calls.release(call, caller)
-        result = {key: value for key, value in result.items() if key not in _ENVELOPE}
+        result = self.addresses.in_result(call.server, _without_envelope(result))
         if call.kind is Kind.TOOL:
             result.setdefault("content", [])
         if call.result is not None and not await asyncio.to_thread(
@@ -90,9 +91,6 @@ class Relay:
             await self.record(exchange.request, call.title, result, [call.server], call.id)
         if call.result is None and call.kind is not Kind.TOOL:
             raise PortholeError(as_text(result))
-        for block in result.get("content") or ():
-            if isinstance(block, dict) and block.get("type") == "resource_link":
-                self.linked[str(block.get("uri"))] = call.server
         return result
 
     async def complete(
@@ -166,6 +164,13 @@ class Relay:
         finally:
             unsubscribe()
         await asyncio.gather(*reports, return_exceptions=True)
+
+
+def _without_envelope(result: JsonObject) -> JsonObject:
+    kept = {key: value for key, value in result.items() if key not in _ENVELOPE}
+    meta = result["_meta"].items() if isinstance(result.get("_meta"), dict) else ()
+    theirs = {key: value for key, value in meta if not key.startswith(_OWN_META)}
+    return kept | {"_meta": theirs} if theirs else kept
 
 
 def _reader(request: Request) -> str:

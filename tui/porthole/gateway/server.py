@@ -47,7 +47,7 @@ class Gateway:
         self._calls = calls
         self._grants = grants
         self._relay = Relay(calls, grants)
-        self._changes = Changes(calls, self._relay.masker)
+        self._changes = Changes(calls, self._relay.masker, self._relay.addresses)
         self._exchanges = GatewayRequests()
         # The lists that are in the ledger. Clients ask for the same ones again and again.
         self._listed: dict[str, list[JsonObject]] = {}
@@ -166,5 +166,6 @@ class Gateway:
         return {"completion": {"values": values}}
 
     async def _for_uri(self, address: str, kind: Kind) -> Call:
-        server, uri = (await self._changes.offers()).route_uri(address, self._relay.linked)
+        await self._changes.offers()
+        server, uri = self._relay.addresses.route(address)
         return Call(server, uri, {"uri": uri}, kind, Actor.GATEWAY)

@@ -44,6 +44,11 @@ def type_of(value: Json) -> Type:
     return CLASSES.get(type(value), Type.NULL)
 
 
+def is_nullable(schema: JsonObject) -> bool:
+    """OpenAPI's way to allow null, which servers made from such a description keep."""
+    return schema.get("nullable") is True
+
+
 def _part(schema: JsonObject, keyword: str, kind: type) -> Json:
     """A keyword's value, or an empty one if it is missing or malformed."""
     value = schema.get(keyword)
@@ -101,7 +106,8 @@ class Branch:
     def properties(self) -> dict[str, "Shape"]:
         """The declared keys, the required ones first."""
         declared = _part(self.schema, "properties", dict)
-        keys = [key for key in declared if key in self.required] + self.required + list(declared)
+        required = set(self.required)
+        keys = [key for key in declared if key in required] + self.required + list(declared)
         return {key: self._shape(declared.get(key)) for key in dict.fromkeys(keys)}
 
     @cached_property
@@ -183,6 +189,11 @@ class Shape:
         return _merge(merged, own), trail
 
     def _split(self, schema: JsonObject, trail: Trail) -> list[Branch]:
+        if is_nullable(schema):
+            branches = self._split(schema | {"nullable": False}, trail)
+            if all(branch.type is not Type.NULL for branch in branches):
+                branches.append(Branch(Type.NULL, {"type": "null"}, self._root, trail))
+            return branches
         keyword = next((key for key in UNIONS if _part(schema, key, list)), None)
         if keyword is None:
             return [Branch(kind, schema, self._root, trail) for kind in _types(schema)]
@@ -190,6 +201,8 @@ class Shape:
         branches: list[Branch] = []
         for option in schema[keyword]:
             flat, followed = self._flatten(option, trail)
+            if self._steps > MAX_STEPS:
+                return [*branches, Branch(Type.ANY, {}, self._root, trail)]
             branches += self._split(_merge(common, flat), followed)
         return branches
 

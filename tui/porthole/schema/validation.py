@@ -14,7 +14,6 @@ from porthole.models.plain import Json, JsonObject, leaves, spell
 from porthole.schema.keys import did_you_mean
 from porthole.schema.phrases import FORMATS, SIZES, either, limit, listed
 from porthole.schema.shapes import TYPES, Shape, Type, type_of
-from porthole.schema.shortcut import plainly_valid
 from porthole.text import one_line
 
 if TYPE_CHECKING:
@@ -70,6 +69,8 @@ PHRASES = {
     "contains": "lacks an item that it must contain",
     "items": "has too many items",
     "additionalItems": "has too many items",
+    "unevaluatedItems": "has too many items",
+    "unevaluatedProperties": "has a key that is not known",
 }
 
 
@@ -80,8 +81,6 @@ def problems(schema: Json, value: Json) -> list[Problem]:
         for parts, leaf in leaves(value)
         if isinstance(leaf, float) and not math.isfinite(leaf)
     ]
-    if plainly_valid(schema, value):
-        return found
     from porthole.schema.validator import errors
 
     try:
@@ -177,4 +176,6 @@ def _message(error: "ValidationError") -> str:
         return f"is not a known key{hint and '.'}{hint}"
     if error.validator is None:
         return "is not allowed"
-    return PHRASES.get(keyword) or one_line(error.message, 120)
+    if keyword in ("dependentRequired", "dependencies"):
+        return one_line(error.message, 120)
+    return PHRASES.get(keyword, f'breaks the rule "{keyword}"')

@@ -13,6 +13,7 @@ from jsonschema import Draft7Validator, Draft202012Validator, ValidationError, v
 from referencing import Registry
 
 from porthole.models.plain import Json, JsonObject
+from porthole.schema.shapes import is_nullable
 
 MAX_ERRORS = 100
 # Past these, the rest of the value goes unchecked, and the server is its judge.
@@ -28,13 +29,21 @@ class _Budget(threading.local):
     deadline = 0.0
 
 
+class _OutOfTime(BaseException):
+    """Ends the whole check. Not an Exception, since those only skip one keyword."""
+
+
 _budget = _Budget()
 
 
 def errors(schema: Json, value: Json) -> list[ValidationError]:
+    """The first hundred errors, or those that were found in the time allowed."""
     _budget.deadline = time.monotonic() + MAX_SECONDS
     validator = _validator(json.dumps(schema))
-    return list(islice(validator.iter_errors(value), MAX_ERRORS)) if validator else []
+    found: list[ValidationError] = []
+    with suppress(_OutOfTime):
+        found.extend(islice(validator.iter_errors(value), MAX_ERRORS) if validator else ())
+    return found
 
 
 @lru_cache(maxsize=256)
@@ -76,7 +85,9 @@ def _guarded(dialect: Any) -> Any:
 
 def _guard(keyword: Keyword) -> Keyword:
     def guarded(validator: Any, rule: Json, value: Json, schema: JsonObject) -> list[Any]:
-        if _budget.depth > MAX_DEPTH or time.monotonic() > _budget.deadline:
+        if time.monotonic() > _budget.deadline:
+            raise _OutOfTime
+        if _budget.depth > MAX_DEPTH or (value is None and is_nullable(schema)):
             return []
         _budget.depth += 1
         try:

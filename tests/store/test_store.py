@@ -23,7 +23,6 @@ from porthole.models.verdicts import Assessment, Decision, Flag, Leaf, Origin, V
 from porthole.secrets import Secrets
 from porthole.store import database
 from porthole.store import history as records
-from porthole.store.removal import keep_under
 from porthole.store.store import Store
 
 TOKEN = "tok-4f9a8b7c6d5e4f3a2b1c"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from porthole.gate.provenance import remembered_tokens
+from porthole.gate.provenance import tokens_of
 from porthole.gate.tokens import words
 from tests.gate.provenance.cases import TUNING, false_alarms, misses, symbols, text_result
 from tests.gate.scenes import BARCODE, DISGUISES, Remembered, assess, in_base64, labels, marked
@@ -86,8 +86,8 @@ def test_an_encoded_value_is_recognised_in_values_and_keys(disguise):
 def test_an_echoed_argument_is_remembered_and_media_is_not():
     image = {"type": "image", "mimeType": "image/png", "data": "iVBORw0KGgo="}
     table = {"type": "resource", "resource": {"uri": "a:", "blob": in_base64("gene\nAGR3")}}
-    result = {"content": [image, table], "structuredContent": {"P10432": True, "Qry": 1}}
-    assert remembered_tokens(result, {"Qry": "P10432"}) == {"agr3", "p10432"}
+    result = {"content": [image, table], "structuredContent": {"P10432": True, "qry": 1}}
+    assert tokens_of(result) == {"agr3", "p10432"}
 
 
 def test_no_gene_symbol_is_a_general_term():
@@ -104,4 +104,4 @@ def test_the_tuning_cases_meet_the_aim():
 @pytest.mark.parametrize("separator", [" ", "\t", ",", "\n"])
 def test_no_value_of_a_long_result_is_cut_in_two(separator):
     ids = [f"qz{number:06}x" for number in range(30_000)]
-    assert remembered_tokens(text_result(separator.join(ids)), {}) >= set(ids)
+    assert tokens_of(text_result(separator.join(ids))) >= set(ids)

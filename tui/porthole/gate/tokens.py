@@ -1,20 +1,60 @@
-"""Split text into the tokens that can be remembered and looked up.
+"""Find the tokens that a text could have taken from a private result.
 
-A token is in lower case and has no separators, so `IL-6` finds `IL6`. An ordinary word is a
-token only as a symbol (`KIT`) or as a name (`White`), and then keeps that spelling.
-
-The word lists that tell ordinary language from data.
+A token is in lower case and has no separators, so `IL-6` finds `IL6`. An everyday word is a token
+only as a symbol (`KIT`) or as a name (`White`), and then keeps that spelling. A date's token is
+`19610314`, a coordinate's `42.368`, and a phrase's is its first words with spaces between.
 """
 
 import re
-import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 from porthole.gate.decodings import Span
+from porthole.models.readable import folded
 
+# A token, and its place in the piece of text that it was found in.
+Candidate = tuple[str, int, int]
+
+PART = r"[^\W_]+"
+COMPOUND = rf"{PART}(?:(?:[-_.@]|/(?<=\d/)(?=\d)){PART})*"
+DECIMAL = r"\d+\.\d+(?:[eE]-?\d*)?|\d+[eE]-\d+"
+MICRO_RNA = r"(?i)(?:mir|mirna|microrna|(let))[-_ .]?(\d+)([a-z]?)(?![a-z\d])"
+# Digits in groups, as in a telephone or health-service number.
+SPACED_NUMBER = r"\d(?<![\d.]\d)\d{2}(?:\)? \d{3}[ -]| \d\d )\d{4}(?![\d.]\d)"
+# Two or more words with nothing but spaces, hyphens and apostrophes between them.
+CLAUSE = r"(?<![^\W_])[^\W_]++(?:(?: ++|[-'’/]|\.(?=\d))[^\W_]++)++"
+# An identifier is followed through this many parts, and a phrase through this many words.
+MAX_PARTS = 8
+PHRASE_WORDS = 6
+MAX_LENGTH = 80
+# In a longer text, a phrase is looked for only where a clause starts.
+_SHORT_TEXT = 20_000
+_MONTH_NAMES = (
+    "january|januar|janvier|enero february|februar|fevrier|febrero march|marz|mars|marzo"
+    " april|avril|abril may|mai|mayo june|juni|juin|junio july|juli|juillet|julio"
+    " august|aout|agosto september|septembre|septiembre october|oktober|octobre|octubre"
+    " november|novembre|noviembre december|dezember|decembre|diciembre"
+)
+_MONTHS = {
+    name[:length]: number
+    for number, names in enumerate(_MONTH_NAMES.split(), 1)
+    for name in names.split("|")
+    for length in (3, 4, len(name))
+}
+_DAY, _MONTH, _YEAR = r"\d\d?(?:st|nd|rd|th|er)?", r"[^\W\d_]{3,10}", r"(?:19|20|')?\d\d"
+_GAP = r"[-/_., ]{0,2}(?:(?:of|de) )?"
+# Each alternative starts with a digit. A month's name before it is left to `_dates`.
+_DATE = (
+    r"\d(?<!\d\d)(?:\d{3}[-/._ 年] ?\d\d?[-/._ 月] ?\d\d?"
+    rf"|\d?[-/._ ] ?\d\d?[-/._ ] ?(?:19|20)\d\d|\d?[-/.]\d\d?[-/.]\d\d|\d{{7}}"
+    rf"|\d?(?:st|nd|rd|th|er)?{_GAP}{_MONTH}{_GAP}{_YEAR}|\d{{3}}[-/ ]{_MONTH}[-/ ]\d\d?)(?!\d)"
+)
+_MONTH_FIRST = (
+    rf"(?i)\b[jfmasond][a-z]{{2,8}}[-/. ]{{1,2}}(?:the )?{_DAY}[-/, ]{{1,2}}{_YEAR}(?!\d)"
+)
 # An ending, and what the stem has in its place.
 _ENDINGS = (
     *((ending, "") for ending in ("s", "es", "ed", "ing", "ly", "al", "ally")),
@@ -46,9 +86,8 @@ def words(section: str) -> frozenset[str]:
 
 
 def is_common(word: str) -> bool:
-    """Whether a word in lower case is ordinary English, or ordinary in biomedicine."""
-    common = words("common")
-    if word in common:
+    """Whether a word in lower case is everyday English, or everyday in biomedicine."""
+    if word in words("common"):
         return True
     if not 4 < len(word) < 30 or not word.isalpha():
         return False
@@ -61,126 +100,206 @@ def is_common(word: str) -> bool:
     return re.fullmatch(_TERM, word) is not None
 
 
-PART = r"[^\W_]+"
-COMPOUND = rf"{PART}(?:(?:[-_.]|/(?<=\d/)(?=\d)){PART})*"
-DECIMAL = r"\d+\.\d+(?:[eE]-?\d*)?|\d+[eE]-\d+"
-MICRO_RNA = r"(?i)(?:mir|mirna|microrna|(let))[-_ .]?(\d+)([a-z]?)(?![a-z\d])"
-# Digits in groups, as in a telephone or health-service number.
-SPACED_NUMBER = r"\d(?<![\d.]\d)\d{2}\)? \d{3}[ -]\d{4}(?![\d.]\d)"
-# An identifier is followed through this many parts.
-MAX_PARTS = 8
-MAX_LENGTH = 80
-_NEXT_WORD = re.compile(r",? ([A-Za-z]+)")
-
-
-def folded(text: str) -> str:
-    """Lower case, without accents."""
-    if text.isascii():
-        return text.lower()
-    letters = unicodedata.normalize("NFKD", text.casefold())
-    return "".join(each for each in letters if not unicodedata.combining(each))
-
-
 def micro_rna(match: re.Match[str]) -> str:
     """One token for hsa-mir-205, miR-205-5p and microRNA 205."""
     return f"{match[1] or 'mir'}{match[2]}{match[3]}".lower()
 
 
-def phrase(text: str) -> str | None:
-    """A token for a whole value that is specific although each of its words may be ordinary."""
-    if not 8 <= len(text) <= 2000 or " " not in text:
+def pair(first: str, second: str) -> str:
+    """A token for two words in either order, as a full name is written."""
+    return " ".join(sorted((first, second)))
+
+
+def phrase(clause: str) -> str:
+    return " ".join(re.findall(PART, folded(clause[:400]))[:PHRASE_WORDS])
+
+
+def date_tokens(text: str) -> set[str]:
+    written = {*re.findall(_DATE, text), *re.findall(_MONTH_FIRST, text)}
+    return {token for each in written for token, _, _ in _dates(each)}
+
+
+def _dates(written: str) -> Iterator[Candidate]:
+    """Each date that it can be read as: 03/04/61 has four."""
+    numbers = re.findall(r"\d+", written)
+    named = [_MONTHS[word] for word in re.findall("[a-z]{3,}", folded(written)) if word in _MONTHS]
+    if len(numbers) == 1:
+        digits = numbers[0]
+        readings = [(digits[:4], digits[4:6], digits[6:])] * (len(digits) == 8)
+        readings += [(digits[4:], digits[2:4], digits[:2]), (digits[4:], digits[:2], digits[2:4])]
+    elif len(numbers) == 2:
+        day, year = sorted(numbers, key=len)
+        readings = [(year, str(month), day) for month in named[:1]]
+    elif len(numbers[0]) == 4:
+        readings = [(numbers[0], numbers[1], numbers[2])]
+    else:
+        readings = [(numbers[2], numbers[1], numbers[0]), (numbers[2], numbers[0], numbers[1])]
+    for year, month, day in readings:
+        if len(year) in (2, 4) and 1 <= int(month) <= 12 and 1 <= int(day) <= 31:
+            for whole in (f"19{year}", f"20{year}") if len(year) == 2 else (year,):
+                if "1900" <= whole < "2100":
+                    yield f"{whole}{int(month):02}{int(day):02}", 0, len(written)
+
+
+def coordinate(number: str) -> str | None:
+    """A decimal cut to three places, about 100 m, if it is precise enough to be a coordinate."""
+    whole, _, places = number.partition(".")
+    if len(whole) > 3 or int(whole) > 180 or not places.isdigit():
         return None
-    parts = re.findall(PART, folded(text))
-    if len(parts) < (3 if any(part.isdigit() for part in parts) else 5):
-        return None
-    from hashlib import sha256
-
-    return "=" + sha256(" ".join(parts).encode()).hexdigest()[:20]
-
-
-def name_pair(first: str, second: str) -> str:
-    """A token for a full name made of ordinary words, in either order."""
-    return " ".join(sorted((first.lower(), second.lower())))
+    return f"{int(whole)}.{places[:3]}" if len(places) >= (3 if int(whole) else 4) else None
 
 
 def whole_value_tokens(text: str) -> list[str]:
     """What else to look up when the text is a whole argument: `kit` alone is likely the gene."""
-    word = text.strip(" \t\n\"'")
-    if word.isalpha():
-        return [word.upper(), word.title()] if is_common(word.lower()) else []
-    if pair := re.fullmatch(r"([A-Za-z]+),? ([A-Za-z]+)", word):
-        return [name_pair(*pair.groups())]
-    return [token] if (token := phrase(text)) else []
+    word = text.strip(" \t\n\"'") if len(text) < MAX_LENGTH else ""
+    return [word.upper(), folded(word).title()] if word.isalpha() else []
 
 
-def mentions(text: str) -> dict[str, list[Span]]:
-    """Every token that the text could have taken from a result, and where."""
+def sought(text: str) -> set[str]:
+    """Every token that the text could have taken from a result."""
+    tokens = {
+        token
+        for pattern, candidates in _kinds(text)
+        for written in set(re.findall(pattern, text))
+        for token, _, _ in candidates(written)
+    }
+    return tokens.union(token for token, _, _ in _word_runs(text))
+
+
+def located(text: str, tokens: Collection[str]) -> dict[str, list[Span]]:
+    """Where the text holds each of these tokens, judged by the words around them."""
     found: dict[str, list[Span]] = defaultdict(list)
-    known: dict[str, list[tuple[str, int, int]]] = {}
-    for match in re.finditer(COMPOUND, text):
-        compound, (start, end) = match[0], match.span()
-        if compound not in known:
-            known[compound] = list(_candidates(compound))
-        for token, first, last in known[compound]:
-            found[token].append((start + first, start + last))
-        if not known[compound] or compound.isupper():
-            for token, span in _by_context(text, start, end):
-                found[token].append(span)
-    for match in re.finditer(MICRO_RNA, text):
-        found[micro_rna(match)].append(match.span())
-    for match in re.finditer(SPACED_NUMBER, text):
-        found[re.sub(r"\D", "", match[0])].append(match.span())
+    for pattern, candidates in _kinds(text) if tokens else ():
+        held = {
+            written: hits
+            for written in set(re.findall(pattern, text))
+            if (hits := [each for each in candidates(written) if each[0] in tokens])
+        }
+        for match in re.finditer(pattern, text) if held else ():
+            for token, first, last in held.get(match[0], ()):
+                start, end = match.start() + first, match.start() + last
+                if token == token.lower() or _is_meant(token, text, start, end):
+                    found[token].append((start, end))
+    for token, start, end in _word_runs(text) if tokens else ():
+        if token in tokens:
+            found[token].append((start, end))
     return found
 
 
-def _by_context(text: str, start: int, end: int) -> Iterator[tuple[str, Span]]:
-    """An ordinary word's neighbours can show that it is meant as a symbol or a name."""
-    word = text[start:end]
-    lower = word.lower()
-    is_name, is_symbol = lower in words("names"), lower in words("symbols")
-    if word.islower() and not is_name and not is_symbol:
+def _kinds(text: str) -> Iterator[tuple[str, Callable[[str], Iterator[Candidate]]]]:
+    """The patterns that are worth running on the text, each with the reader of its matches."""
+    yield COMPOUND, _compound
+    if len(text) > _SHORT_TEXT:
+        yield CLAUSE, _clause
+    lower = text.lower()
+    if "mir" in lower or "microrna" in lower or "let" in lower:
+        yield MICRO_RNA.replace("(let)", "let").replace(r"(\d+)([a-z]?)", r"\d+[a-z]?"), _micro_rna
+    if re.search(r"\d\d", text):
+        yield _DATE, _dates
+        yield SPACED_NUMBER, _spaced_number
+        if any(name[:3] in lower for name in _MONTH_NAMES.split()):
+            yield _MONTH_FIRST, _dates
+
+
+def _micro_rna(written: str) -> Iterator[Candidate]:
+    return ((micro_rna(match), *match.span()) for match in re.finditer(MICRO_RNA, written))
+
+
+def _spaced_number(written: str) -> Iterator[Candidate]:
+    yield re.sub(r"\D", "", written), 0, len(written)
+
+
+def _clause(written: str) -> Iterator[Candidate]:
+    yield phrase(written), 0, len(written)
+    if not written.islower():
+        for first, second in pairwise(re.finditer(PART, written)):
+            if first[0][0].isupper() and second[0][0].isupper():
+                yield from _pairs(first, second)
+
+
+def _word_runs(text: str) -> Iterator[Candidate]:
+    """In a short text, every run of neighbouring words that could be a name or a phrase."""
+    if len(text) > _SHORT_TEXT:
         return
+    for line in re.finditer(r"[^\n\0]+", text):
+        parts = list(re.compile(PART).finditer(text, *line.span()))
+        plain = [folded(part[0]) for part in parts]
+        for index, (first, second) in enumerate(pairwise(parts)):
+            yield from _pairs(first, second)
+            for end in range(index + 3, min(index + PHRASE_WORDS, len(parts)) + 1):
+                yield " ".join(plain[index:end]), first.start(), parts[end - 1].end()
+
+
+def _pairs(first: re.Match[str], second: re.Match[str]) -> Iterator[Candidate]:
+    token = pair(folded(first[0]), folded(second[0]))
+    yield token, first.start(), second.end()
+    if first[0][0].isupper() and second[0][0].isupper():
+        yield token.title(), first.start(), second.end()
+
+
+def _compound(compound: str) -> Iterator[Candidate]:
+    if compound.isalnum():
+        yield from _word(compound, 0, len(compound))
+    elif compound[0].isdigit() and re.fullmatch(DECIMAL, compound):
+        yield from ((token, 0, len(compound)) for token in _decimal(compound))
+    else:
+        parts = list(re.finditer(PART, compound))
+        plain = [folded(part[0]) for part in parts]
+        for index, part in enumerate(parts):
+            yield from _word(part[0], *part.span())
+            token = plain[index]
+            for last in range(index + 1, min(index + MAX_PARTS, len(parts))):
+                token += plain[last]
+                if len(token) <= MAX_LENGTH and token not in words("common"):
+                    yield token, part.start(), parts[last].end()
+
+
+def _word(written: str, start: int, end: int) -> Iterator[Candidate]:
+    token = folded(written)
+    if not 1 < len(token) <= MAX_LENGTH or token in words("general terms"):
+        return
+    if not token.isalpha():
+        yield token, start, end
+        return
+    if len(token) > 2 and token not in words("common"):
+        yield token, start, end
+    if not written.islower():
+        yield token.title(), start, end
+    if written.isupper() or token in words("symbols") or len(token) == 2:
+        yield token.upper(), start, end
+
+
+def _decimal(number: str) -> Iterator[str]:
+    if number.endswith(".0"):
+        yield number[:-2]
+    if token := coordinate(number):
+        yield token
+        # It may have been rounded up.
+        if not number[len(token) :].strip("0"):
+            yield f"{float(token) - 0.001:.3f}"
+
+
+def _is_meant(token: str, text: str, start: int, end: int) -> bool:
+    """Whether an everyday word's spelling and neighbours show it to be that symbol or name."""
+    word = text[start:end]
+    if word.isupper() or " " in token or word.lower() not in words("common"):
+        return True
     before = text[max(start - 12, 0) : start]
-    after = _NEXT_WORD.match(text, end)
+    after = re.compile(r"-?,? ?([^\W\d_]+)").match(text, end)
     following = after[1] if after else ""
     opens = re.search(r"(?:^|[.?!] |\n)$", before) is not None
-    if is_symbol and (
+    if token.istitle():
+        # "Young women" opens a sentence with an adjective, and "Young was" with a name.
+        described = following.islower() and following not in words("function words")
+        return not (opens and described and word.lower() in words("openers"))
+    return bool(
         following.lower() in words("gene context")
         or (word.istitle() and not opens)
         or re.match(r"[\[,;\"]| AND | OR ", text[end : end + 5])
         or re.search(r"(?:\bgenes?:? |[A-Z\d], ?)$", before)
         or (before.endswith("of ") and following in ("in", "on", "as"))
-    ):
-        yield lower.upper(), (start, end)
-    if after and (
-        (is_name and following.lower() in words("names"))
-        or (word.istitle() and following.istitle())
-    ):
-        yield name_pair(word, following), (start, after.end())
-    # "Young women" opens a sentence with an adjective, and "Young was" with a name.
-    adjective = opens and following.islower() and following not in words("function words")
-    if not word.islower() and not adjective:
-        yield word.title(), (start, end)
+    )
 
 
-def _candidates(compound: str) -> Iterator[tuple[str, int, int]]:
-    if re.fullmatch(DECIMAL, compound):
-        if compound.endswith(".0"):
-            yield compound[:-2], 0, len(compound)
-        return
-    common = words("common")
-    parts = [(folded(match[0]), *match.span()) for match in re.finditer(PART, compound)]
-    for index, (token, start, end) in enumerate(parts):
-        written = compound[start:end]
-        following = parts[index + 1 : index + MAX_PARTS]
-        if not is_common(token):
-            if 1 < len(token) <= MAX_LENGTH:
-                yield token, start, end
-        elif written.isupper() or (following and following[0][0] in words("gene context")):
-            yield token.upper(), start, end
-        elif written.istitle() and len(parts) > 1:
-            yield token.title(), start, end
-        for part, _, end in following:
-            token += part
-            if len(token) <= MAX_LENGTH and token not in common:
-                yield token, start, end
+def mentions(text: str) -> dict[str, list[Span]]:
+    return located(text, sought(text))

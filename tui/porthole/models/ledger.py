@@ -1,23 +1,36 @@
-"""A call is one object with a state, whoever makes it."""
+"""The ledger's entries, and their summary by destination."""
 
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from porthole.models.calls import new_id
+from porthole.text import counted, when
+
+# Each outcome, and its words in a summary.
+OUTCOMES = {
+    "left": "left",
+    "may-leave": "may have left",
+    "local": "stayed on this machine",
+    "stopped": "stopped",
+    "unsent": "could not be sent",
+}
+# The outcomes of what went to its destination.
+SENT = ("left", "may-leave", "local")
 
 
 @dataclass
 class LedgerEntry:
     """Something that left or was stopped. It is stored before the bytes are sent."""
 
-    # A call's kind, `request` for a watched server's own request, or `model`.
+    # A call's kind, `request` for a watched server's own request, `start` or `model`.
     kind: str
     destination: str
     # A title, such as: pubmed › search_pubmed
     what: str
-    # What went: the arguments as JSON, a request's method, URL and body, or a summary.
+    # All the text that went: the arguments as JSON, a request, or what was new to the model.
     content: str
-    # `left`, `may-leave` or `stopped`.
+    # One of OUTCOMES.
     outcome: str
     # Who allowed it, or what stopped it.
     by: str
@@ -26,3 +39,70 @@ class LedgerEntry:
     conversation: str | None = None
     id: str = field(default_factory=new_id)
     time: float = field(default_factory=time.time)
+    pictures: int = 0
+    # False once the content has been erased, or if only its start was kept.
+    whole: bool = True
+
+    @property
+    def is_model_request(self) -> bool:
+        """Whether it is a step of a conversation, and not a server's own sampling request."""
+        return self.kind == "model" and bool(self.conversation) and not self.call
+
+    @property
+    def title(self) -> str:
+        return (
+            f"{self.what}, with {counted(self.pictures, 'picture')}" if self.pictures else self.what
+        )
+
+
+@dataclass
+class Destination:
+    """All that the ledger says of one destination."""
+
+    name: str
+    first: float
+    last: float
+    # The number of entries with each outcome.
+    outcomes: dict[str, int] = field(default_factory=dict)
+    # These three cover only what was sent.
+    pictures: int = 0
+    by: list[str] = field(default_factory=list)
+    flags: list[str] = field(default_factory=list)
+
+    @property
+    def sentence(self) -> str:
+        """Such as: 3 left, 1 stopped, at 2027-01-02 10:00:00. Allowed by: you. Held: from:lab."""
+        counts = [
+            f"{self.outcomes[each]:,} {OUTCOMES[each]}"
+            for each in OUTCOMES
+            if each in self.outcomes
+        ]
+        first, last = when(self.first), when(self.last)
+        period = f"at {first}" if first == last else f"from {first} to {last}"
+        parts = [", ".join([*counts, period])]
+        parts += [f"With {counted(self.pictures, 'picture')}"] * bool(self.pictures)
+        parts += [f"Flagged: {', '.join(self.flags)}"] * bool(self.flags)
+        parts += [f"Allowed by: {'; '.join(self.by)}"] * bool(self.by)
+        return " ".join(f"{part.rstrip('.')}." for part in parts)
+
+
+def by_destination(entries: Iterable[LedgerEntry]) -> list[Destination]:
+    """Sum entries up. The destinations that something left to come first."""
+    found: dict[str, Destination] = {}
+    for entry in entries:
+        if (place := found.get(entry.destination)) is None:
+            place = found[entry.destination] = Destination(
+                entry.destination, entry.time, entry.time
+            )
+        place.first, place.last = min(place.first, entry.time), max(place.last, entry.time)
+        place.outcomes[entry.outcome] = place.outcomes.get(entry.outcome, 0) + 1
+        if entry.outcome in SENT:
+            place.pictures += entry.pictures
+            if entry.by and entry.by not in place.by:
+                place.by.append(entry.by)
+            if entry.flags:
+                place.flags = sorted({*place.flags, *entry.flags})
+    order = list(OUTCOMES)
+    return sorted(
+        found.values(), key=lambda each: (min(map(order.index, each.outcomes)), each.name)
+    )

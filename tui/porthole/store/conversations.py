@@ -27,7 +27,8 @@ class Conversations:
         encoded = self._database.json(data)
         with self._database.writing() as connection:
             touch = "UPDATE conversations SET updated = ? WHERE id = ?"
-            if not connection.execute(touch, (time.time(), id)).rowcount:
+            connection.execute(touch, (time.time(), id))
+            if not connection.changes():
                 raise StoreError("This conversation has been forgotten. Start a new one.")
             connection.execute(
                 "INSERT INTO conversation_items (conversation, kind, data) VALUES (?, ?, ?)",

@@ -1,31 +1,49 @@
 """Open the SQLite file safely from any thread or process, and explain what goes wrong."""
 
-import fcntl
 import json
 import os
-import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+import apsw
 
 from porthole.errors import StoreError
 from porthole.models.plain import Json
 from porthole.secrets import Secrets
+from porthole.store.disk import is_shared, lock_holder
 from porthole.store.migrations import APPLICATION_ID, MIGRATIONS
 
 BUSY_SECONDS = 30
+# A wait for another process is announced once it has lasted this long.
+_QUIET_SECONDS = 1
+# Erasing writes before it frees anything, so this much of the disk is held back for it.
+_RESERVE_BYTES = 4 << 20
+_WAY_OUT = "It is untouched. Move it away, and Porthole starts a new one."
+
+Parameters = Sequence[Any] | Mapping[str, Any]
+
+
+class DiskFull(StoreError):
+    """A write found no room."""
 
 
 class Database:
-    """One connection writes and another reads, so a long write never holds up a reader."""
+    """The file and two connections to it, so that a long write never holds up a reader."""
 
     def __init__(self, path: Path, secrets: Secrets) -> None:
         self.path = path
+        self.on_wait: Callable[[str], None] | None = None
         self._secrets = secrets
-        self._connections: dict[str, sqlite3.Connection] = {}
+        self._connections: dict[str, apsw.Connection] = {}
         self._locks = {"read": threading.RLock(), "write": threading.RLock()}
+        self._reserve = path.with_name(f"{path.name}-reserve")
+        self._erasing = False
+        self._patience: float = BUSY_SECONDS
 
     def text(self, text: str) -> str:
         """Text as it may be stored: without secrets, and encodable."""
@@ -37,36 +55,83 @@ class Database:
     def json(self, value: Json) -> str:
         return json.dumps(self.clean(value), separators=(",", ":"))
 
-    def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+    def rows(self, sql: str, parameters: Parameters = ()) -> list[Any]:
         with self.connection("read") as connection:
             return connection.execute(sql, parameters).fetchall()
 
-    @contextmanager
-    def writing(self) -> Iterator[sqlite3.Connection]:
-        """A transaction. One inside another joins it."""
-        with self.connection("write") as connection:
-            if connection.in_transaction:
-                yield connection
-                return
-            connection.execute("BEGIN IMMEDIATE")
-            with connection:
-                yield connection
+    def value(self, sql: str, parameters: Parameters = ()) -> Any:
+        """The first cell of a query's answer, or None."""
+        rows = self.rows(sql, parameters)
+        return rows[0][0] if rows else None
 
     @contextmanager
-    def connection(self, role: str) -> Iterator[sqlite3.Connection]:
+    def writing(self) -> Iterator[apsw.Connection]:
+        """A transaction. One inside another joins it."""
+        with self.connection("write") as connection, _transaction(connection):
+            yield connection
+
+    @contextmanager
+    def connection(self, role: str) -> Iterator[apsw.Connection]:
         with self._locks[role]:
             try:
                 if role not in self._connections:
                     self._connections[role] = self._open()
                 yield self._connections[role]
-            except (sqlite3.Error, OSError) as error:
-                raise StoreError(self._explain(error)) from error
+            except (apsw.Error, OSError) as error:
+                raise self._explained(error) from error
+
+    @contextmanager
+    def idle(self) -> Iterator[None]:
+        """Keep this process out of the file, so that suspending it blocks no other."""
+        with self._locks["write"], self._locks["read"]:
+            yield
+
+    @contextmanager
+    def erasing(self) -> Iterator[None]:
+        """Lend out the disk space that is held in reserve."""
+        self._erasing = True
+        try:
+            with suppress(OSError):
+                self._reserve.unlink()
+            yield
+        finally:
+            self._erasing = False
+            self._keep_reserve()
+
+    def erase(self, work: Callable[[apsw.Connection], object]) -> None:
+        """Run a transaction that deletes much, also where the disk has no room to log it all."""
+        with self.connection("write") as connection:
+            _erase(connection, work)
+
+    def settle(self) -> bool:
+        """Leave deleted rows nowhere in the file or its log. False if a reader prevents that."""
+        with self.connection("write") as connection:
+            _wipe_free_pages(connection)
+            free, pages = connection.pragma("freelist_count"), connection.pragma("page_count")
+            # Rewriting the file costs as much as what stays, so it waits until much has gone.
+            if free > pages / 3:
+                _empty_log(connection)
+                disk = os.statvfs(self.path)
+                needed = (pages - free) * connection.pragma("page_size")
+                if disk.f_bavail * disk.f_frsize > needed * 1.1:
+                    with suppress(apsw.FullError, apsw.IOError):
+                        connection.execute("VACUUM")
+            return _empty_log(connection)
+
+    def used_bytes(self) -> int:
+        sql = "SELECT (page_count - freelist_count) * page_size"
+        return int(
+            self.value(f"{sql} FROM pragma_page_count, pragma_freelist_count, pragma_page_size")
+        )
 
     def verify(self) -> None:
         """Read every page, to find damage that no query has met yet."""
-        (finding,) = self.rows("PRAGMA quick_check(1)")[0]
-        if finding != "ok":
-            raise StoreError(f"The store {self.path} is damaged ({finding}). {self._way_out}")
+        if (finding := self.value("PRAGMA quick_check(1)")) != "ok":
+            raise StoreError(f"The store {self.path} is damaged ({finding}). {_WAY_OUT}")
+
+    def stop_waiting(self) -> None:
+        """From now on, wait only as long as a working process would keep the file locked."""
+        self._patience = _QUIET_SECONDS / 2
 
     def close(self) -> None:
         for role, lock in self._locks.items():
@@ -74,65 +139,164 @@ class Database:
                 if connection := self._connections.pop(role, None):
                     connection.close()
 
-    def _open(self) -> sqlite3.Connection:
-        folder = os.open(self.path.parent, os.O_RDONLY)
+    def _open(self) -> apsw.Connection:
+        if not self.path.exists():
+            # Closing a descriptor of the file would drop this process's locks, so none is opened.
+            apsw.Connection(str(self.path)).close()
+            self.path.chmod(0o600)
+        connection = apsw.Connection(str(self.path))
         try:
-            # SQLite does not wait for a rival that is also switching a new file to WAL.
-            fcntl.flock(folder, fcntl.LOCK_EX)
-            if not self.path.exists():
-                self.path.touch(0o600)
-            connection = sqlite3.connect(
-                self.path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
-            )
-            try:
-                self._prepare(connection)
-            except BaseException:
-                connection.close()
-                raise
-            return connection
-        finally:
-            # A child forked meanwhile shares the lock, so closing alone would not release it.
-            fcntl.flock(folder, fcntl.LOCK_UN)
-            os.close(folder)
+            connection.set_busy_handler(self._waiter())
+            self._prepare(connection)
+        except BaseException:
+            connection.close()
+            raise
+        self._keep_reserve()
+        return connection
 
-    def _prepare(self, connection: sqlite3.Connection) -> None:
-        (version,) = connection.execute("PRAGMA user_version").fetchone()
-        (application,) = connection.execute("PRAGMA application_id").fetchone()
-        if application != APPLICATION_ID and self._holds_anything(connection):
-            raise StoreError(f"{self.path} is not a Porthole store. {self._way_out}")
+    def _prepare(self, connection: apsw.Connection) -> None:
+        version = self._version(connection)
+        connection.execute(
+            "PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;"
+            "PRAGMA journal_size_limit = 8000000"
+        ).fetchall()
+        # A write-ahead log needs memory that all its users share, so only one machine may use it.
+        if is_shared(self.path.parent):
+            with suppress(apsw.BusyError):
+                connection.pragma("journal_mode", "delete")
+        elif version == 0:
+            self._start_log(connection)
+        if connection.pragma("journal_mode") == "wal":
+            # This survives a killed process without a disk flush for every call.
+            connection.pragma("synchronous", "normal")
+        if version < len(MIGRATIONS):
+            _erase(connection, self._migrate)
+
+    def _version(self, connection: apsw.Connection) -> int:
+        ((version, application, tables),) = connection.execute(
+            "SELECT user_version, application_id, (SELECT count(*) FROM sqlite_schema)"
+            " FROM pragma_user_version, pragma_application_id"
+        ).fetchall()
+        if application != APPLICATION_ID and tables:
+            raise StoreError(f"{self.path} is not a Porthole store. {_WAY_OUT}")
         if version > len(MIGRATIONS):
             raise StoreError(
                 f"{self.path} was written by a newer Porthole (schema {version}; this one reads up"
                 f" to {len(MIGRATIONS)}). It is untouched. Upgrade Porthole to use it."
             )
-        # With WAL, NORMAL survives a killed process without a disk flush for every call.
-        connection.executescript(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON;"
-            "PRAGMA journal_size_limit = 8000000; PRAGMA secure_delete = ON"
-        )
-        for number, script in enumerate(MIGRATIONS[version:], version + 1):
-            connection.executescript(
-                f"BEGIN IMMEDIATE; {script}; PRAGMA application_id = {APPLICATION_ID};"
-                f"PRAGMA user_version = {number}; COMMIT"
-            )
+        return int(version)
 
-    @staticmethod
-    def _holds_anything(connection: sqlite3.Connection) -> bool:
-        return connection.execute("SELECT 1 FROM sqlite_master").fetchone() is not None
+    def _start_log(self, connection: apsw.Connection) -> None:
+        """Switch a new file to WAL. SQLite does not itself wait for a rival that does the same."""
+        wait, tries = self._waiter(), 0
+        while True:
+            try:
+                connection.pragma("journal_mode", "wal")
+                return
+            except apsw.BusyError:
+                if not wait(tries):
+                    raise
+                tries += 1
 
-    @property
-    def _way_out(self) -> str:
-        return "It is untouched. Move it away, and Porthole starts a new one."
+    def _migrate(self, connection: apsw.Connection) -> None:
+        # Another process may have got there first.
+        for script in MIGRATIONS[self._version(connection) :]:
+            connection.execute(script).fetchall()
+        connection.pragma("application_id", APPLICATION_ID)
+        connection.pragma("user_version", len(MIGRATIONS))
 
-    def _explain(self, error: sqlite3.Error | OSError) -> str:
-        name = getattr(error, "sqlite_errorname", "")
-        if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-            return f"The store {self.path} is damaged ({error}). {self._way_out}"
-        if name.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
-            return (
+    def _keep_reserve(self) -> None:
+        if not self._erasing and not self._reserve.exists():
+            try:
+                self._reserve.write_bytes(bytes(_RESERVE_BYTES))
+            except OSError:
+                with suppress(OSError):
+                    self._reserve.unlink()
+
+    def _waiter(self) -> Callable[[int], bool]:
+        """A handler for a locked file: it sleeps, and says whether to try again."""
+        began, announced = 0.0, False
+
+        def wait(tries: int) -> bool:
+            nonlocal began, announced
+            if not tries:
+                began, announced = time.monotonic(), False
+            waited = time.monotonic() - began
+            if waited > _QUIET_SECONDS and not announced and self.on_wait:
+                announced = True
+                self.on_wait(f"Waiting for the store. {lock_holder(self.path)}")
+            time.sleep(min(0.001 * (tries + 1), 0.02))
+            return waited < self._patience
+
+        return wait
+
+    def _explained(self, error: apsw.Error | OSError) -> StoreError:
+        if isinstance(error, apsw.CorruptError | apsw.NotADBError):
+            return StoreError(f"The store {self.path} is damaged ({error}). {_WAY_OUT}")
+        if isinstance(error, apsw.FullError | apsw.IOError):
+            return DiskFull(
                 f"The store {self.path} cannot be written ({error}). If the disk is full, free"
-                " some space. What was stored before is safe."
+                " some space, or run: porthole forget --before DATE. What was stored is safe."
             )
-        if name.startswith("SQLITE_BUSY"):
-            return f"Another process has kept the store {self.path} locked for {BUSY_SECONDS} s."
-        return f"The store {self.path} cannot be used: {error}."
+        if isinstance(error, apsw.BusyError):
+            return StoreError(f"The store {self.path} stayed locked. {lock_holder(self.path)}")
+        return StoreError(f"The store {self.path} cannot be used: {error}.")
+
+
+@contextmanager
+def _transaction(connection: apsw.Connection) -> Iterator[None]:
+    if connection.in_transaction:
+        yield
+        return
+    connection.execute("BEGIN IMMEDIATE")
+    try:
+        yield
+        connection.execute("COMMIT")
+    finally:
+        # After some errors SQLite has rolled back already.
+        if connection.get_autocommit() is False:
+            connection.execute("ROLLBACK")
+
+
+def _erase(connection: apsw.Connection, work: Callable[[apsw.Connection], object]) -> None:
+    """Freed pages are overwritten, which the log must hold. Without room, that is done after."""
+    try:
+        with _transaction(connection):
+            work(connection)
+    except (apsw.FullError, apsw.IOError, DiskFull):
+        _empty_log(connection)
+        with _not_overwriting(connection):
+            # The table marks the debt, should this process be killed before it is paid.
+            connection.execute("CREATE TABLE IF NOT EXISTS filler (zeros)")
+            work(connection)
+        _wipe_free_pages(connection)
+
+
+@contextmanager
+def _not_overwriting(connection: apsw.Connection) -> Iterator[None]:
+    connection.pragma("secure_delete", "fast")
+    try:
+        with _transaction(connection):
+            yield
+    finally:
+        connection.pragma("secure_delete", "on")
+
+
+def _wipe_free_pages(connection: apsw.Connection) -> None:
+    """Fill every free page with a row of zeros, a few at a time, and free them again."""
+    if not connection.table_exists("main", "filler"):
+        return
+    row = (connection.pragma("page_size") - 96,)
+    count_free = partial(connection.pragma, "freelist_count")
+    while free := count_free():
+        _empty_log(connection)
+        with _transaction(connection):
+            rows = [row] * min(free // 2 + 1, 100)
+            connection.executemany("INSERT INTO filler VALUES (zeroblob(?))", rows)
+    with _not_overwriting(connection):
+        connection.execute("DROP TABLE IF EXISTS filler")
+
+
+def _empty_log(connection: apsw.Connection) -> bool:
+    busy, _, _ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0]
+    return not busy

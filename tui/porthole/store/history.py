@@ -1,23 +1,35 @@
-"""Every call, whoever made it, and the calls that the user saved under a name.
-
-A call as stored JSON: write its result, and rebuild the call.
-"""
+"""Every call, whoever made it, and the calls that the user saved under a name."""
 
 import json
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import is_dataclass, replace
+from enum import Enum
+from functools import cache
 from itertools import islice
-from typing import Any
+from types import NoneType, UnionType
+from typing import Any, get_args, get_origin, get_type_hints
+from weakref import WeakSet
+
+import apsw
 
 from porthole.errors import StoreError, UsageError
-from porthole.models.calls import Actor, Call, CallState, CallSummary, Kind, Problem
-from porthole.models.plain import Json, JsonObject, leaves, plain
-from porthole.models.servers import Contact, Outcome
-from porthole.models.verdicts import Assessment, Decision, Flag, Leaf, Verdict
+from porthole.models.calls import Actor, Call, CallState, CallSummary, Kind
+from porthole.models.plain import Json, JsonObject, plain
+from porthole.models.verdicts import Verdict
 from porthole.store.database import Database
-from porthole.store.removal import is_forgotten
+from porthole.store.search import Search
 
+PREVIEW_CHARACTERS = 200
+# Another machine's process cannot be looked up, so its call counts as running for this long.
+_ELSEWHERE_SECONDS = 24 * 3600
+_SEARCHED = ["id", "server", "name", "actor", "state", "result"]
+_SEARCHED += [f"details -> '{field}'" for field in ("arguments", "error", "stderr")]
+_SUMMARY = (
+    "SELECT id, time, server, name, kind, actor, state, verdict, seconds, conversation, preview,"
+    " process, machine FROM calls WHERE kind != 'completion'"
+)
 # Characters of a string, and items of a list, that are encoded in one go.
 _CHARACTERS = 1 << 20
 _ITEMS = 2000
@@ -25,6 +37,190 @@ _ITEMS = 2000
 _DEPTH = 4
 _FEW = 10
 _dumps = json.JSONEncoder(separators=(",", ":")).encode
+
+
+class History:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        join, ended = "LEFT JOIN results ON call = seq", "state NOT IN ('new', 'held', 'running')"
+        self.index = Search(database, "calls", _SEARCHED, join, ended)
+        # The calls whose result is stored just as it is, since it held no secret.
+        self._verbatim: WeakSet[Call] = WeakSet()
+
+    def save(self, call: Call, *, private: bool) -> None:
+        """Store a call, or its new state. A private one is queued to be read for `from:`."""
+        database = self._database
+        details = database.clean(plain(replace(call, result=None)) | {"question": None})
+        result = database.clean(call.result)
+        arguments = database.text(json.dumps(details["arguments"], ensure_ascii=False))
+        row = {
+            "id": call.id,
+            "time": call.started,
+            "server": database.text(call.server),
+            "name": database.text(call.name),
+            "kind": call.kind,
+            "actor": call.actor,
+            "state": call.state,
+            "verdict": call.assessment and call.assessment.verdict,
+            "seconds": call.seconds,
+            "conversation": call.conversation,
+            "process": os.getpid(),
+            "machine": _machine(),
+            "private": private,
+            "preview": arguments[:PREVIEW_CHARACTERS],
+            "details": json.dumps(details),
+        }
+        result_text = None if result is None else encoded(result)
+        with database.writing() as connection:
+            if is_forgotten(connection, call.id, call.conversation):
+                raise StoreError("The call, or its conversation, has been forgotten.")
+            if seq := connection.execute("SELECT seq FROM calls WHERE id = :id", row).get:
+                self.index.remove(connection, seq)
+                connection.execute(
+                    "UPDATE calls SET state = :state, verdict = :verdict, seconds = :seconds,"
+                    " private = :private, preview = :preview, details = :details WHERE id = :id",
+                    row,
+                )
+            else:
+                sql = f"INSERT INTO calls ({', '.join(row)}) VALUES (:{', :'.join(row)})"
+                connection.execute(sql, row)
+                seq = connection.last_insert_rowid()
+            if result_text:
+                connection.execute("REPLACE INTO results VALUES (?, ?)", (seq, result_text))
+            if call.state.ended:
+                self.index.add(connection, seq)
+                if private:
+                    connection.execute("REPLACE INTO unread (call) VALUES (?)", (seq,))
+        if result_text and result is call.result:
+            self._verbatim.add(call)
+
+    def delete(self, connection: apsw.Connection, seq: int) -> None:
+        self.index.remove(connection, seq)
+        connection.execute("DELETE FROM calls WHERE seq = ?", (seq,))
+
+    def result_json(self, call: Call) -> str | None:
+        """The call's result as it was encoded for the store, if that is exact and strict JSON."""
+        if call not in self._verbatim:
+            return None
+        sql = "SELECT result FROM calls JOIN results ON call = seq WHERE id = ?"
+        text: str | None = self._database.value(sql, (call.id,))
+        return text if text and "NaN" not in text and "Infinity" not in text else None
+
+    def get(self, id: str, with_result: bool = True) -> Call:
+        """The call with that id. Its start is enough, where only one call has it."""
+        id = self._database.text(id)
+        calls = self.where("id >= ? AND id < ? || 'g' LIMIT 2", (id, id), with_result) if id else []
+        if len(calls) != 1:
+            raise UsageError(f'{"More than one" if calls else "No"} call has the id "{id}".')
+        return calls[0]
+
+    def of_conversation(self, id: str) -> list[Call]:
+        return self.where("conversation = ? ORDER BY seq", (id,))
+
+    def where(
+        self, condition: str, parameters: Sequence[Any], with_result: bool = True
+    ) -> list[Call]:
+        calls = []
+        for details, process, machine, result in self._database.rows(
+            f"SELECT details, process, machine, {'result' if with_result else 'NULL'}"
+            f" FROM calls LEFT JOIN results ON call = seq WHERE {condition}",
+            parameters,
+        ):
+            call = call_from(json.loads(details))
+            call.state = _true_state(call.state, call.started, process, machine)
+            call.result = result and json.loads(result)
+            calls.append(call)
+        return calls
+
+    def search(self, text: str = "", limit: int = 200, offset: int = 0) -> list[CallSummary]:
+        """The calls that hold every word of the text, newest first."""
+        read = self._database.rows
+        if not text.strip():
+            rows = read(f"{_SUMMARY} ORDER BY seq DESC LIMIT ? OFFSET ?", (limit, offset))
+        else:
+            found = (read(f"{_SUMMARY} AND seq = ?", (seq,)) for seq in self.index.matches(text))
+            rows = list(islice((row for each in found for row in each), offset, offset + limit))
+        return [_summary(row) for row in rows]
+
+    def last_arguments(self, server: str, name: str) -> JsonObject | None:
+        """What the user last sent to that tool or prompt by hand."""
+        calls = self.where(
+            "server = ? AND name = ? AND actor = 'hand' AND kind IN ('tool', 'prompt')"
+            " AND state != 'invalid' ORDER BY seq DESC LIMIT 1",
+            (self._database.text(server), self._database.text(name)),
+            with_result=False,
+        )
+        return calls[0].arguments if calls else None
+
+    def recent_resources(self, server: str) -> list[str]:
+        """The URIs that the user read from that server in the last thousand calls, newest first."""
+        rows = self._database.rows(
+            "SELECT name FROM (SELECT * FROM calls ORDER BY seq DESC LIMIT 1000) WHERE server = ?"
+            " AND kind = 'resource' AND actor = 'hand' GROUP BY name ORDER BY max(seq) DESC",
+            (self._database.text(server),),
+        )
+        return [uri for (uri,) in rows]
+
+    def previous(self, call: Call) -> Call | None:
+        """The last answered call before this one with the same tool and arguments."""
+        text = self._database.text
+        calls = self.where(
+            "server = ? AND name = ? AND time < ? AND state IN ('done', 'error')"
+            " AND details -> 'arguments' = json(?) ORDER BY seq DESC LIMIT 1",
+            (text(call.server), text(call.name), call.started, self._database.json(call.arguments)),
+        )
+        return calls[0] if calls else None
+
+    def name_call(self, name: str, call: Call) -> None:
+        """Save a call under a name. It holds no result, and outlives pruning."""
+        saved = Call(call.server, call.name, call.arguments, call.kind, id=call.id)
+        with self._database.writing() as connection:
+            connection.execute(
+                "REPLACE INTO named_calls VALUES (?, ?, ?)",
+                (self._database.text(name), call.id, self._database.json(plain(saved))),
+            )
+
+    def named(self) -> dict[str, Call]:
+        rows = self._database.rows("SELECT name, details FROM named_calls ORDER BY name")
+        return {name: call_from(json.loads(details)) for name, details in rows}
+
+    def unname(self, name: str) -> None:
+        with self._database.writing() as connection:
+            sql = "DELETE FROM named_calls WHERE name = ?"
+            connection.execute(sql, (self._database.text(name),))
+            if not connection.changes():
+                raise UsageError(f'No call is saved as "{name}".')
+
+
+def is_forgotten(connection: apsw.Connection, call: str | None, conversation: str | None) -> bool:
+    """Whether either was erased. What is still under way must not store it again."""
+    found = connection.execute("SELECT 1 FROM forgotten WHERE id IN (?, ?)", (call, conversation))
+    return bool(found.fetchall())
+
+
+def _machine() -> str:
+    return os.uname().nodename
+
+
+def _summary(row: Sequence[Any]) -> CallSummary:
+    summary = CallSummary(*row[:-2])
+    summary.kind, summary.actor = Kind(summary.kind), Actor(summary.actor)
+    summary.state = _true_state(CallState(summary.state), summary.time, *row[-2:])
+    summary.verdict = Verdict(summary.verdict) if summary.verdict else None
+    return summary
+
+
+def _true_state(state: CallState, started: float, process: int, machine: str) -> CallState:
+    """A call stored as running was interrupted, if the process that sent it is gone."""
+    if state.ended:
+        return state
+    if machine not in ("", _machine()):
+        return state if time.time() - started < _ELSEWHERE_SECONDS else CallState.INTERRUPTED
+    try:
+        os.kill(process, 0)
+    except OSError:
+        return CallState.INTERRUPTED
+    return state
 
 
 def encoded(result: JsonObject) -> str:
@@ -57,192 +253,19 @@ def _pieces(value: Json, depth: int) -> Iterator[str]:
 
 
 def call_from(data: JsonObject) -> Call:
-    call = Call(**data)
-    call.kind, call.actor, call.state = Kind(call.kind), Actor(call.actor), CallState(call.state)
-    call.assessment = data["assessment"] and _assessment(data["assessment"])
-    call.problems = [Problem(**problem) for problem in data["problems"]]
-    call.contacts = [_contact(contact) for contact in data["contacts"]]
+    call: Call = reviver(Call)(data)
     return call
 
 
-def _assessment(data: JsonObject) -> Assessment:
-    assessment = Assessment(**data)
-    assessment.verdict = Verdict(assessment.verdict)
-    assessment.decision = Decision(assessment.decision)
-    assessment.leaves = [_leaf(leaf) for leaf in data["leaves"]]
-    return assessment
-
-
-def _leaf(data: JsonObject) -> Leaf:
-    leaf = Leaf(**data)
-    leaf.verdict = Verdict(leaf.verdict)
-    leaf.flags = [
-        Flag(flag["label"], flag["detail"], [(start, end) for start, end in flag["spans"]])
-        for flag in data["flags"]
-    ]
-    return leaf
-
-
-def _contact(data: JsonObject) -> Contact:
-    contact = Contact(**data)
-    contact.outcome = Outcome(contact.outcome)
-    contact.headers = [(name, value) for name, value in contact.headers]
-    return contact
-
-
-# How much of a call's arguments, and of its result, a search looks at.
-SEARCHED_CHARACTERS = 1000
-PREVIEW_CHARACTERS = 200
-
-
-class History:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
-    def save(self, call: Call, *, private: bool) -> None:
-        database = self._database
-        details = database.clean(plain(replace(call, result=None)))
-        result = database.clean(call.result)
-        arguments = database.text(json.dumps(details["arguments"], ensure_ascii=False))
-        row = {
-            "id": call.id,
-            "time": call.started,
-            "server": database.text(call.server),
-            "name": database.text(call.name),
-            "kind": call.kind,
-            "actor": call.actor,
-            "state": call.state,
-            "verdict": call.assessment and call.assessment.verdict,
-            "seconds": call.seconds,
-            "conversation": call.conversation,
-            "process": os.getpid(),
-            "private": private,
-            "preview": arguments[:PREVIEW_CHARACTERS],
-            "details": json.dumps(details),
-        }
-        result_text = None if result is None else encoded(result)
-        with database.writing() as connection:
-            if is_forgotten(connection, call.id, call.conversation):
-                raise StoreError("The call, or its conversation, has been forgotten.")
-            ((seq,),) = connection.execute(
-                f"INSERT INTO calls ({', '.join(row)}) VALUES (:{', :'.join(row)})"
-                " ON CONFLICT (id) DO UPDATE SET state = :state, verdict = :verdict,"
-                " seconds = :seconds, preview = :preview, details = :details RETURNING seq",
-                row,
-            ).fetchall()
-            if result_text:
-                connection.execute("REPLACE INTO results VALUES (?, ?)", (seq, result_text))
-            if call.state.ended:
-                words = [call.id, call.server, call.name, call.actor, call.state]
-                words += [arguments[:SEARCHED_CHARACTERS], _opening([details["error"], result])]
-                connection.execute(
-                    "REPLACE INTO call_words (rowid, words) VALUES (?, ?)",
-                    (seq, database.text(" ".join(words))),
-                )
-                if private:
-                    connection.execute("REPLACE INTO unread_results (call) VALUES (?)", (seq,))
-
-    def get(self, id: str, with_result: bool = True) -> Call:
-        """The start of an id is enough, where only one call has it."""
-        id = self._database.text(id)
-        calls = self.where("id >= ? AND id < ? || 'g' LIMIT 2", (id, id), with_result) if id else []
-        if len(calls) != 1:
-            raise UsageError(f'{"More than one" if calls else "No"} call has the id "{id}".')
-        return calls[0]
-
-    def of_conversation(self, id: str) -> list[Call]:
-        return self.where("conversation = ? ORDER BY seq", (id,))
-
-    def where(
-        self, condition: str, parameters: Sequence[Any], with_result: bool = True
-    ) -> list[Call]:
-        calls = []
-        for details, process, result in self._database.rows(
-            f"SELECT details, process, {'result' if with_result else 'NULL'}"
-            f" FROM calls LEFT JOIN results ON call = seq WHERE {condition}",
-            parameters,
-        ):
-            call = call_from(json.loads(details))
-            call.state = _true_state(call.state, process)
-            call.result = result and json.loads(result)
-            calls.append(call)
-        return calls
-
-    def search(self, text: str = "", limit: int = 200, offset: int = 0) -> list[CallSummary]:
-        """Newest first. Every word must occur, in any letter case."""
-        words = self._database.text(text).replace("\0", " ").split()
-        source, order, conditions = "calls", "seq", ["kind != 'completion'"]
-        parameters: list[Any] = []
-        if words:
-            source, order = (
-                "call_words CROSS JOIN calls ON seq = call_words.rowid",
-                "call_words.rowid",
-            )
-        # The index is made of trigrams, so shorter words are looked for row by row.
-        if indexed := [word for word in words if len(word) >= 3]:
-            conditions.append("call_words MATCH ?")
-            parameters.append(" ".join('"' + word.replace('"', '""') + '"' for word in indexed))
-        for word in (word for word in words if len(word) < 3):
-            conditions.append("instr(lower(words), lower(?))")
-            parameters.append(word)
-        rows = self._database.rows(
-            "SELECT id, time, server, name, kind, actor, state, verdict, seconds, conversation,"
-            f" preview, process FROM {source} WHERE {' AND '.join(conditions)}"
-            f" ORDER BY {order} DESC LIMIT ? OFFSET ?",
-            [*parameters, limit, offset],
-        )
-        return [_summary(row) for row in rows]
-
-    def last_arguments(self, server: str, name: str) -> JsonObject | None:
-        rows = self._database.rows(
-            "SELECT details FROM calls WHERE server = ? AND name = ? AND actor = 'hand'"
-            " AND kind IN ('tool', 'prompt') AND state != 'invalid' ORDER BY seq DESC LIMIT 1",
-            (self._database.text(server), self._database.text(name)),
-        )
-        return json.loads(rows[0][0])["arguments"] if rows else None
-
-    def name_call(self, name: str, call: Call) -> None:
-        """A saved call holds no result, and outlives the history's size limit."""
-        saved = Call(call.server, call.name, call.arguments, call.kind, id=call.id)
-        with self._database.writing() as connection:
-            connection.execute(
-                "REPLACE INTO named_calls VALUES (?, ?, ?)",
-                (self._database.text(name), call.id, self._database.json(plain(saved))),
-            )
-
-    def named(self) -> dict[str, Call]:
-        rows = self._database.rows("SELECT name, details FROM named_calls ORDER BY name")
-        return {name: call_from(json.loads(details)) for name, details in rows}
-
-    def unname(self, name: str) -> None:
-        with self._database.writing() as connection:
-            sql = "DELETE FROM named_calls WHERE name = ?"
-            if not connection.execute(sql, (self._database.text(name),)).rowcount:
-                raise UsageError(f'No call is saved as "{name}".')
-
-
-def _opening(value: Any) -> str:
-    texts = (
-        str(item)[:SEARCHED_CHARACTERS]
-        for parts, item in leaves(value)
-        if item and parts[-1] not in ("type", "data", "blob")
-    )
-    return " ".join(islice(texts, 100))[:SEARCHED_CHARACTERS]
-
-
-def _summary(row: Sequence[Any]) -> CallSummary:
-    summary = CallSummary(*row[:-1])
-    summary.kind, summary.actor = Kind(summary.kind), Actor(summary.actor)
-    summary.state = _true_state(CallState(summary.state), row[-1])
-    summary.verdict = Verdict(summary.verdict) if summary.verdict else None
-    return summary
-
-
-def _true_state(state: CallState, process: int) -> CallState:
-    """A call stored as running was interrupted, if the process that sent it is gone."""
-    if not state.ended:
-        try:
-            os.kill(process, 0)
-        except OSError:
-            return CallState.INTERRUPTED
-    return state
+@cache
+def reviver(hint: Any) -> Callable[[Json], Any]:
+    """What undoes `plain` for a type. A field that the type no longer has is left out."""
+    origin, inner = get_origin(hint), get_args(hint)
+    if origin is UnionType and len(inner) == 2 and inner[1] is NoneType:
+        return lambda value: None if value is None else reviver(inner[0])(value)
+    if origin in (list, tuple):
+        return lambda items: origin(map(reviver(inner[0]), items))
+    if is_dataclass(hint) and isinstance(hint, type):
+        fields = {name: reviver(each) for name, each in get_type_hints(hint).items()}
+        return lambda data: hint(**{key: fields[key](data[key]) for key in data if key in fields})
+    return hint if isinstance(hint, type) and issubclass(hint, Enum) else lambda value: value

@@ -1,60 +1,109 @@
 """The record of everything that left or was stopped."""
 
 import json
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
+
+import apsw
 
 from porthole.errors import UsageError
 from porthole.models.ledger import LedgerEntry
-from porthole.models.plain import plain
 from porthole.store.database import Database
-from porthole.store.removal import FORGOTTEN, is_forgotten
+from porthole.store.history import is_forgotten
+from porthole.store.search import Search
 
+FORGOTTEN = "(forgotten)"
 _COLUMNS = list(LedgerEntry.__dataclass_fields__)
+_SEARCHED = ["kind", "destination", "what", "outcome", "by", "flags", "content"]
+_PAGE = 200
 
 
 class Ledger:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self.index = Search(database, "ledger", [*_SEARCHED, "iif(pictures, 'pictures', NULL)"])
 
     def add(self, entry: LedgerEntry) -> None:
-        """The entry loses its secrets in place, since the screen shows it next."""
+        """Store an entry. It loses its secrets in place, since the screen shows it next."""
         for name in ("destination", "what", "content", "by"):
             setattr(entry, name, self._database.text(getattr(entry, name)))
         with self._database.writing() as connection:
             if is_forgotten(connection, entry.call, entry.conversation):
-                entry.what, entry.content, entry.by = FORGOTTEN, "", ""
+                entry.what, entry.content, entry.by, entry.whole = FORGOTTEN, "", "", False
             connection.execute(
                 f"INSERT INTO ledger ({', '.join(_COLUMNS)}) VALUES (:{', :'.join(_COLUMNS)})",
-                plain(entry) | {"flags": json.dumps(entry.flags)},
+                vars(entry) | {"flags": json.dumps(entry.flags)},
             )
+            self.index.add(connection, connection.last_insert_rowid())
+
+    def correct(self, id: str, outcome: str = "unsent") -> list[LedgerEntry]:
+        """Give an entry the outcome that turned out to be true. Returns it as it is now."""
+        return self._correct("id = ?", id, outcome)
+
+    def correct_call(self, call: str) -> list[LedgerEntry]:
+        """Mark a call's own entry as unsent, since it never reached its server."""
+        own = "call = ?1 AND outcome != 'stopped' AND kind = (SELECT kind FROM calls WHERE id = ?1)"
+        return self._correct(own, call, "unsent")
+
+    def _correct(self, condition: str, id: str, outcome: str) -> list[LedgerEntry]:
+        with self._database.writing() as connection:
+            sql = f"SELECT seq, {', '.join(_COLUMNS)} FROM ledger WHERE {condition}"
+            rows: list[Any] = connection.execute(sql, (id,)).fetchall()
+            entries = [_entry(row[1:]) for row in rows]
+            for row, entry in zip(rows, entries, strict=True):
+                entry.outcome = outcome
+                self.index.remove(connection, row[0])
+                connection.execute("UPDATE ledger SET outcome = ? WHERE seq = ?", (outcome, row[0]))
+                self.index.add(connection, row[0])
+        return entries
+
+    def empty(self, connection: apsw.Connection, seq: int, *, forget: bool) -> None:
+        """Erase an entry's content. `what` and `by` can name a URI or hold the user's reason."""
+        more = f", what = '{FORGOTTEN}', by = ''" if forget else ""
+        self.index.remove(connection, seq)
+        connection.execute(f"UPDATE ledger SET content = '', whole = 0{more} WHERE seq = ?", (seq,))
 
     def entries(
         self, text: str = "", limit: int = 200, offset: int = 0, conversation: str | None = None
     ) -> list[LedgerEntry]:
-        """Newest first. Every word must occur. A negative limit means all."""
-        conditions = ["1"]
-        parameters: list[Any] = []
+        """A page of `stream`, or of one conversation's entries. A negative limit means all."""
+        entries = self.stream(text)
         if conversation:
-            conditions.append("conversation = ?")
-            parameters.append(conversation)
-        for word in self._database.text(text).split():
-            searched = " || ' ' || ".join(
-                ("kind", "destination", "what", "outcome", "by", "flags", "content")
+            entries = iter(self._where("conversation = ? ORDER BY seq DESC", conversation))
+        return list(islice(entries, offset, None if limit < 0 else offset + limit))
+
+    def stream(self, text: str = "", *, contents: bool = True) -> Iterator[LedgerEntry]:
+        """The entries that hold every word of the text, newest first, read as they are needed."""
+        if text.strip():
+            for seq in self.index.matches(text):
+                yield from self._where("seq = ?", seq, contents)
+            return
+        last = self._database.value("SELECT max(seq) FROM ledger") or 0
+        for top in range(last, 0, -_PAGE):
+            yield from self._where(
+                f"seq <= ?1 AND seq > ?1 - {_PAGE} ORDER BY seq DESC", top, contents
             )
-            conditions.append(f"instr(lower({searched}), lower(?))")
-            parameters.append(word)
-        return self._where(" AND ".join(conditions), [*parameters, limit, offset])
 
     def get(self, id: str) -> LedgerEntry:
-        for entry in self._where("id = ?", [self._database.text(id), 1, 0]):
+        for entry in self._where("id = ?", self._database.text(id)):
             return entry
         raise UsageError(f'The ledger has no entry "{id}".')
 
-    def _where(self, condition: str, parameters: list[Any]) -> list[LedgerEntry]:
-        rows = self._database.rows(
-            f"SELECT {', '.join(_COLUMNS)} FROM ledger WHERE {condition}"
-            " ORDER BY seq DESC LIMIT ? OFFSET ?",
-            parameters,
-        )
-        records = (dict(zip(_COLUMNS, row, strict=True)) for row in rows)
-        return [LedgerEntry(**row | {"flags": json.loads(row["flags"])}) for row in records]
+    def count_cut(self) -> int:
+        """How many entries that were not stopped lack some of their content."""
+        sql = "SELECT count(*) FROM ledger WHERE NOT whole AND outcome != 'stopped'"
+        return int(self._database.value(sql))
+
+    def _where(self, condition: str, value: str | int, contents: bool = True) -> list[LedgerEntry]:
+        columns = ", ".join(_COLUMNS)
+        columns = columns if contents else columns.replace("content", "''")
+        rows = self._database.rows(f"SELECT {columns} FROM ledger WHERE {condition}", (value,))
+        return [_entry(row) for row in rows]
+
+
+def _entry(row: Sequence[Any]) -> LedgerEntry:
+    entry = LedgerEntry(*row)
+    flags = row[_COLUMNS.index("flags")]
+    entry.flags, entry.whole = [] if flags == "[]" else json.loads(flags), bool(entry.whole)
+    return entry

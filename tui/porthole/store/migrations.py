@@ -82,4 +82,97 @@ MIGRATIONS = [
         PRIMARY KEY (identity, tool, path, host)
     ) WITHOUT ROWID
     """,
+    """
+    ALTER TABLE calls ADD COLUMN machine TEXT NOT NULL DEFAULT '';
+    CREATE TABLE facts (
+        kind TEXT NOT NULL,
+        key TEXT NOT NULL,
+        value TEXT NOT NULL,
+        PRIMARY KEY (kind, key)
+    ) WITHOUT ROWID;
+
+    ALTER TABLE ledger ADD COLUMN pictures INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE ledger ADD COLUMN whole INTEGER NOT NULL DEFAULT 1;
+    CREATE INDEX ledger_by_id ON ledger (id);
+    CREATE INDEX ledger_by_call ON ledger (call) WHERE call IS NOT NULL;
+    CREATE INDEX ledger_by_conversation ON ledger (conversation) WHERE conversation IS NOT NULL;
+    UPDATE ledger SET whole = 0 WHERE content = '' AND outcome != 'stopped' OR kind = 'model'
+        OR what = '(forgotten)' OR kind = 'result' AND content LIKE '% characters in all)';
+    -- Schema 1 only summed up a request to the model. Its conversation has what was new in it.
+    WITH item AS (
+        SELECT *, count(*) FILTER (WHERE kind = 'request') OVER (
+            PARTITION BY conversation ORDER BY seq DESC
+        ) AS step
+        FROM (SELECT seq, conversation, kind FROM conversation_items)
+    ), request AS (
+        SELECT
+            max(iif(item.kind = 'request', data ->> 'id', NULL)) AS id,
+            group_concat(iif(item.kind = 'setup', data, data -> 'messages'), char(10) ORDER BY seq)
+                AS sent
+        FROM item JOIN conversation_items USING (seq)
+        WHERE step > 0 GROUP BY item.conversation, step
+    )
+    UPDATE ledger SET whole = 1, content = concat_ws(char(10), content, sent)
+        FROM request WHERE ledger.id = request.id AND content != '';
+    CREATE INDEX ledger_cut ON ledger (seq) WHERE NOT whole AND outcome != 'stopped';
+
+    DROP TABLE call_words;
+    CREATE VIRTUAL TABLE calls_index USING fts5 (
+        text, content = '', detail = none, columnsize = 0, tokenize = 'trigram case_sensitive 1'
+    );
+    CREATE VIRTUAL TABLE ledger_index USING fts5 (
+        text, content = '', detail = none, columnsize = 0, tokenize = 'trigram case_sensitive 1'
+    );
+    INSERT INTO calls_index (calls_index, rank) VALUES ('secure-delete', 1);
+    INSERT INTO ledger_index (ledger_index, rank) VALUES ('secure-delete', 1);
+    CREATE VIRTUAL TABLE calls_trigrams USING fts5vocab (calls_index, instance);
+    CREATE VIRTUAL TABLE ledger_trigrams USING fts5vocab (ledger_index, instance);
+    CREATE TABLE calls_unindexed (seq INTEGER PRIMARY KEY REFERENCES calls ON DELETE CASCADE);
+    CREATE TABLE ledger_unindexed (seq INTEGER PRIMARY KEY);
+    INSERT INTO calls_unindexed SELECT seq FROM calls;
+    INSERT INTO ledger_unindexed SELECT seq FROM ledger;
+    CREATE TRIGGER call_added AFTER INSERT ON calls
+        BEGIN INSERT INTO calls_unindexed VALUES (new.seq); END;
+    CREATE TRIGGER entry_added AFTER INSERT ON ledger
+        BEGIN INSERT INTO ledger_unindexed VALUES (new.seq); END;
+
+    DROP TABLE tokens;
+    DROP TABLE unread_results;
+    CREATE TABLE origins (
+        id INTEGER PRIMARY KEY,
+        server TEXT NOT NULL,
+        tool TEXT NOT NULL,
+        UNIQUE (server, tool)
+    );
+    CREATE TABLE origin_tokens (
+        token TEXT NOT NULL,
+        origin INTEGER NOT NULL,
+        uses INTEGER NOT NULL,
+        PRIMARY KEY (token, origin)
+    ) WITHOUT ROWID;
+    CREATE TABLE remembered (
+        seq INTEGER PRIMARY KEY AUTOINCREMENT,
+        call TEXT NOT NULL,
+        conversation TEXT,
+        time REAL,
+        origin INTEGER NOT NULL,
+        tokens BLOB NOT NULL
+    );
+    CREATE INDEX remembered_by_call ON remembered (call);
+    CREATE INDEX remembered_by_conversation ON remembered (conversation)
+        WHERE conversation IS NOT NULL;
+    CREATE INDEX remembered_by_origin ON remembered (origin);
+    CREATE TABLE unread (
+        call INTEGER PRIMARY KEY REFERENCES calls ON DELETE CASCADE,
+        windows_read INTEGER NOT NULL DEFAULT 0
+    );
+    INSERT INTO unread (call) SELECT seq FROM calls WHERE private AND seconds IS NOT NULL;
+
+    -- A process of schema 1 that has the file open can still store the calls that it has begun.
+    CREATE VIEW call_words (rowid, words) AS SELECT 0, '' WHERE 0;
+    CREATE TRIGGER words_added INSTEAD OF INSERT ON call_words BEGIN SELECT 0; END;
+    CREATE VIEW unread_results (ticket, call) AS SELECT 0, 0 WHERE 0;
+    CREATE TRIGGER result_added INSTEAD OF INSERT ON unread_results
+        BEGIN INSERT INTO unread (call) VALUES (new.call); END
+    """,
 ]

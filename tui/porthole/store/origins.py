@@ -1,65 +1,140 @@
-"""The index from distinctive tokens to the private results that held them.
+"""The index from distinctive tokens to the servers and tools whose private results held them.
 
-A private result is queued in the same transaction that stores it, and indexed later by whichever
-process first needs the answer. So a large result is shown at once, and is never missed.
+A private result is queued in the transaction that stores it, and read later by whichever process
+gets to it. Each token counts its uses, and each call keeps a list of the tokens that it added. So
+the index outlives a pruned result, and forgetting a call takes only as long as its own list.
 """
 
 import json
+import zlib
 from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import Any
 
-from porthole.models.calls import Call
+import apsw
+
 from porthole.models.verdicts import Origin
 from porthole.store.database import Database
-from porthole.store.history import History
 
-# Tokens in one transaction, so that other calls can be recorded in between.
-_BATCH = 10_000
+# Tokens in one list. Erasing a list writes up to a page for each, which a full disk must allow.
+_LIST = 500
+
+
+@dataclass
+class Unread:
+    """A private call whose result is not wholly in the index yet."""
+
+    seq: int
+    windows_read: int
+    server: str
+    tool: str
 
 
 class Origins:
-    def __init__(self, database: Database, history: History) -> None:
+    def __init__(self, database: Database) -> None:
         self._database = database
-        self._history = history
 
-    def next_unread(self) -> tuple[int, Call] | None:
-        """A queued call, and the ticket to give `add`."""
-        while queued := self._database.rows(
-            "SELECT ticket, call FROM unread_results ORDER BY ticket LIMIT 1"
-        ):
-            ticket, seq = queued[0]
-            for call in self._history.where("seq = ?", (seq,)):
-                return ticket, call
-        return None
-
-    def add(self, ticket: int, call: Call, tokens: Iterable[str]) -> None:
-        origin = self._database.text(call.server), self._database.text(call.name)
-        ordered = sorted(tokens)
-        for start in range(0, len(ordered), _BATCH):
-            batch = json.dumps(ordered[start : start + _BATCH])
-            with self._database.writing() as connection:
-                # A removal voids the ticket: the call is gone, or is queued to be read afresh.
-                held = connection.execute(
-                    "SELECT 1 FROM unread_results WHERE ticket = ?", (ticket,)
-                )
-                if not held.fetchall():
-                    return
-                connection.execute(
-                    "INSERT OR IGNORE INTO tokens SELECT value, ?, ? FROM json_each(?)",
-                    (*origin, batch),
-                )
-        with self._database.writing() as connection:
-            connection.execute("DELETE FROM unread_results WHERE ticket = ?", (ticket,))
-
-    def origins(self, tokens: Collection[str]) -> dict[str, list[Origin]] | None:
-        """None while a result is queued. One query sees both, so no removal can come between."""
-        asked = list(tokens)
+    def of(self, tokens: Collection[str]) -> dict[str, list[Origin]]:
+        """Where each token came from, as far as the index knows."""
+        if not self._database.rows("SELECT 1 FROM origins LIMIT 1"):
+            return {}
         found: dict[str, list[Origin]] = {}
-        for index, server, tool in self._database.rows(
-            "SELECT key, server, tool FROM json_each(?) CROSS JOIN tokens ON token = value"
-            " UNION ALL SELECT NULL, NULL, NULL WHERE EXISTS (SELECT 1 FROM unread_results)",
-            (json.dumps(asked),),
+        for token, server, tool in self._database.rows(
+            "SELECT token, server, tool FROM json_each(?) AS asked"
+            " CROSS JOIN origin_tokens ON token = value JOIN origins ON origins.id = origin",
+            (json.dumps(list(tokens)),),
         ):
-            if index is None:
-                return None
-            found.setdefault(asked[index], []).append(Origin(server, tool))
+            found.setdefault(token, []).append(Origin(server, tool))
         return found
+
+    def unread(self) -> list[Unread]:
+        """The queue, smallest result first."""
+        rows = self._database.rows(
+            "SELECT seq, windows_read, server, name FROM unread"
+            " CROSS JOIN calls ON seq = unread.call"
+            " LEFT JOIN results ON results.call = seq ORDER BY octet_length(result)"
+        )
+        return [Unread(*row) for row in rows]
+
+    def text(self, unread: Unread) -> str:
+        """All that the server said in that call, as JSON. Its errors can hold its data too."""
+        sql = (
+            "SELECT result, iif(seconds IS NULL, NULL, details -> 'error'), details -> 'stderr'"
+            " FROM calls LEFT JOIN results ON call = seq WHERE seq = ?"
+        )
+        rows = self._database.rows(sql, (unread.seq,))
+        return "\n".join(filter(None, rows[0])) if rows else ""
+
+    def add(self, unread: Unread, tokens: Iterable[str], *, last: bool) -> bool:
+        """Index the next window of a queued result, and say whether it is still queued."""
+        with self._database.writing() as connection:
+            sql = "SELECT windows_read, id, conversation, time FROM unread JOIN calls ON seq = call"
+            rows: list[Any] = connection.execute(f"{sql} WHERE call = ?", (unread.seq,)).fetchall()
+            if not rows:
+                return False
+            read, *source = rows[0]
+            if read != unread.windows_read:
+                # Another process is reading it too.
+                unread.windows_read = read
+                return True
+            _insert(connection, source, (unread.server, unread.tool), tokens)
+            change = (
+                "DELETE FROM unread" if last else f"UPDATE unread SET windows_read = {read + 1}"
+            )
+            connection.execute(f"{change} WHERE call = ?", (unread.seq,))
+        unread.windows_read += 1
+        return not last
+
+    def has(self, key: str) -> bool:
+        return bool(self._database.rows("SELECT 1 FROM remembered WHERE call = ? LIMIT 1", (key,)))
+
+    def add_loose(self, key: str, origin: Origin, tokens: Iterable[str]) -> None:
+        """Index tokens that belong to no call, under a key that `has` then knows."""
+        names = self._database.text(origin.server), self._database.text(origin.tool)
+        with self._database.writing() as connection:
+            _insert(connection, (key, None, None), names, tokens)
+
+    def remove(self, connection: apsw.Connection, seq: int) -> None:
+        """Take one list of tokens out of the index."""
+        sql = "DELETE FROM remembered WHERE seq = ? RETURNING origin, tokens"
+        rows: list[Any] = connection.execute(sql, (seq,)).fetchall()
+        for origin, packed in rows:
+            listed = "origin = :origin AND token IN (SELECT value FROM json_each(:tokens))"
+            connection.execute(
+                f"DELETE FROM origin_tokens WHERE {listed} AND uses = 1;"
+                f"UPDATE origin_tokens SET uses = uses - 1 WHERE {listed};"
+                "DELETE FROM origins WHERE id = :origin"
+                " AND NOT EXISTS (SELECT 1 FROM remembered WHERE origin = :origin)",
+                {"origin": origin, "tokens": zlib.decompress(packed).decode()},
+            )
+
+    def remove_all(self, connection: apsw.Connection) -> None:
+        """Empty the index. Any private call that is still stored is queued again."""
+        connection.execute(
+            "DELETE FROM origin_tokens; DELETE FROM remembered; DELETE FROM origins;"
+            "REPLACE INTO unread (call) SELECT seq FROM calls WHERE private AND seconds IS NOT NULL"
+        )
+
+
+def _insert(
+    connection: apsw.Connection,
+    source: Iterable[Any],
+    names: tuple[str, str],
+    tokens: Iterable[str],
+) -> None:
+    if not (ordered := sorted(tokens)):
+        return
+    connection.execute("INSERT OR IGNORE INTO origins (server, tool) VALUES (?, ?)", names)
+    origin = connection.execute("SELECT id FROM origins WHERE server = ? AND tool = ?", names).get
+    for start in range(0, len(ordered), _LIST):
+        listed = json.dumps(ordered[start : start + _LIST], separators=(",", ":"))
+        connection.execute(
+            "INSERT INTO origin_tokens SELECT value, ?, 1 FROM json_each(?) WHERE true"
+            " ON CONFLICT DO UPDATE SET uses = uses + 1",
+            (origin, listed),
+        )
+        connection.execute(
+            "INSERT INTO remembered (call, conversation, time, origin, tokens)"
+            " VALUES (?, ?, ?, ?, ?)",
+            (*source, origin, zlib.compress(listed.encode(), 1)),
+        )

@@ -2,14 +2,16 @@
 
 from pathlib import Path
 
-from porthole.errors import UsageError
+from porthole.errors import StoreError
+from porthole.models.calls import Call, CallState, Kind
 from porthole.secrets import Secrets
-from porthole.store import removal
 from porthole.store.conversations import Conversations
 from porthole.store.database import Database
+from porthole.store.facts import Facts
 from porthole.store.history import History
 from porthole.store.ledger import Ledger
 from porthole.store.origins import Origins
+from porthole.store.removal import Removal
 from porthole.store.servers import Servers
 
 FILE_NAME = "porthole.db"
@@ -20,27 +22,31 @@ class Store:
         self.path = path
         self.database = Database(path, secrets)
         self.history = History(self.database)
-        self.tokens = Origins(self.database, self.history)
+        self.origins = Origins(self.database)
         self.ledger = Ledger(self.database)
         self.conversations = Conversations(self.database)
         self.servers = Servers(self.database)
+        self.facts = Facts(self.database)
+        self.removal = Removal(self.database, self.history, self.ledger, self.origins, self.facts)
 
-    def forget(self, id: str) -> tuple[int, str | None]:
-        """Erase a call or a conversation. Returns how many calls went, and which conversation.
-
-        A conversation holds its own copy of each call, so a call takes its conversation with it.
-        """
-        # The whole id is needed here: a guess from its start could not be undone.
-        for call, conversation in self.database.rows(
-            "SELECT id, conversation FROM calls WHERE id = ?1"
-            " UNION ALL SELECT NULL, id FROM conversations WHERE id = ?1",
-            (self.database.text(id),),
-        ):
-            return removal.forget(self.database, call=call, conversation=conversation), conversation
-        raise UsageError(f'No call or conversation has the id "{id}".')
-
-    def forget_all(self) -> int:
-        return removal.forget_all(self.database)
+    def check(self) -> None:
+        """Read every page, and store, find and delete a trial call. Raises StoreError."""
+        self.database.verify()
+        trial = Call(
+            "porthole", "check", kind=Kind.COMPLETION, state=CallState.DONE, result={"ok": 1}
+        )
+        self.history.save(trial, private=False)
+        found = next(self.history.index.matches(trial.id), None)
+        if found is None:
+            raise StoreError(f"The store {self.path} did not find a call that it had just stored.")
+        with self.database.writing() as connection:
+            self.history.delete(connection, found)
 
     def close(self) -> None:
         self.database.close()
+
+    def forget(self, id: str) -> None:
+        self.removal.forget(self.removal.plan(id))
+
+    def forget_all(self) -> None:
+        self.removal.forget(self.removal.plan())

@@ -1,0 +1,132 @@
+"""Whole-text search of the history and of the ledger.
+
+An index of three-letter pieces narrows a search down, and each row that is left is then read. Rows
+that the index lacks are all read, so an answer never depends on the index being up to date.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from urllib.parse import unquote
+
+import apsw
+
+from porthole.errors import StoreError
+from porthole.models.readable import folded, readable
+from porthole.store.database import Database
+
+# A longer text has nearly every piece in it, so the index would not help.
+INDEXED_BYTES = 1 << 18
+_PAGE = 500
+_MOST_TRIGRAMS = 24
+_NO_ROW = 1 << 62
+# Every result has these.
+_BOILERPLATE = ('"isError":false', '"resultType":"complete"', '"type":"text"', '"text":')
+
+
+def searchable(text: str) -> str:
+    """One spelling for the text and for what is looked for. The index is built on it."""
+    text = readable(text)
+    for each in _BOILERPLATE:
+        text = text.replace(each, "")
+    if "%" in text:
+        text += " " + " ".join(unquote(run) for run in re.findall(r"(?<!\S)[^\s%]*+%\S+", text))
+    # Two spaces make every pair of letters the start of a piece.
+    return folded(text).replace("\\", "").replace("\0", " ") + "  "
+
+
+class Search:
+    """The search of one table. `columns` hold a row's text, once it is `settled`."""
+
+    def __init__(
+        self, database: Database, table: str, columns: list[str], join: str = "", settled: str = "1"
+    ) -> None:
+        self._database = database
+        self._table = table
+        self._text = (
+            f"SELECT concat_ws(' ', {', '.join(columns)}) FROM {table} {join} WHERE seq = ?"
+        )
+        size = " + ".join(f"ifnull(octet_length({each}), 0)" for each in columns)
+        self._waiting = (
+            f"SELECT seq FROM {table}_unindexed CROSS JOIN {table} USING (seq) {join}"
+            f" WHERE {settled} AND {size} <= {INDEXED_BYTES}"
+        )
+
+    def add(self, connection: apsw.Connection, seq: int) -> None:
+        """Index a row, if it is small enough and will not change."""
+        if connection.execute(f"{self._waiting} AND seq = ?", (seq,)).fetchall():
+            sql = f"INSERT INTO {self._table}_index (rowid, text) VALUES (?, ?)"
+            connection.execute(sql, (seq, self._read(connection, seq)))
+            connection.execute(f"DELETE FROM {self._table}_unindexed WHERE seq = ?", (seq,))
+
+    def remove(self, connection: apsw.Connection, seq: int) -> None:
+        """Take a row out of the index. This must come before any change to its text."""
+        table = self._table
+        sql = f"INSERT OR IGNORE INTO {table}_unindexed SELECT seq FROM {table} WHERE seq = ?"
+        connection.execute(sql, (seq,))
+        if connection.changes():
+            sql = f"INSERT INTO {table}_index ({table}_index, rowid, text) VALUES ('delete', ?, ?)"
+            connection.execute(sql, (seq, self._read(connection, seq)))
+
+    def remove_all(self, connection: apsw.Connection) -> None:
+        table = self._table
+        connection.execute(
+            f"INSERT INTO {table}_index ({table}_index) VALUES ('delete-all');"
+            f"INSERT OR IGNORE INTO {table}_unindexed SELECT seq FROM {table}"
+        )
+
+    def catch_up(self) -> None:
+        """Index the rows that a migration or a removal left out, if the store can be written."""
+        after = 0
+        with suppress(StoreError):
+            sql = f"{self._waiting} AND seq > ? ORDER BY seq LIMIT {_PAGE}"
+            while waiting := self._database.rows(sql, (after,)):
+                with self._database.writing() as connection:
+                    for (after,) in waiting:
+                        self.add(connection, after)
+
+    def matches(self, text: str) -> Iterator[int]:
+        """The rows that hold every word of the text, newest first."""
+        words = folded(self._database.text(text)).replace("\\", "").replace("\0", " ").split()
+        self.catch_up()
+        for seq in self._candidates(words):
+            with self._database.connection("read") as connection:
+                whole = self._read(connection, seq)
+            if all(word in whole for word in words):
+                yield seq
+
+    def _read(self, connection: apsw.Connection, seq: int) -> str:
+        rows = connection.execute(self._text, (seq,)).fetchall()
+        return searchable(str(rows[0][0])) if rows else ""
+
+    def _candidates(self, words: list[str]) -> Iterator[int]:
+        table, page = self._table, f"rowid < :before ORDER BY 1 DESC LIMIT {_PAGE}"
+        sql = f"SELECT rowid FROM {table} WHERE {page}"
+        if query := self._query(words):
+            sql = (
+                f"SELECT * FROM (SELECT rowid FROM {table}_index(:query) WHERE {page}) UNION"
+                f" SELECT * FROM (SELECT rowid FROM {table}_unindexed WHERE {page})"
+                f" ORDER BY 1 DESC LIMIT {_PAGE}"
+            )
+        before = _NO_ROW
+        while rows := self._database.rows(sql, {"query": query, "before": before}):
+            for (before,) in rows:
+                yield before
+
+    def _query(self, words: list[str]) -> str:
+        """What the index must hold for a row to match. Single letters narrow nothing."""
+        pieces = list({word[at : at + 3]: 0 for word in words for at in range(len(word) - 2)})
+        if pieces:
+            return " AND ".join(map(_quoted, pieces[:: 1 + len(pieces) // _MOST_TRIGRAMS]))
+        pair = next((word for word in words if len(word) == 2), None)
+        return " OR ".join(map(_quoted, [f"{pair} ", *self._pieces_from(pair)])) if pair else ""
+
+    def _pieces_from(self, pair: str) -> Iterator[str]:
+        sql = f"SELECT term FROM {self._table}_trigrams WHERE term >= ? LIMIT 1"
+        piece = pair
+        while (piece := self._database.value(sql, (f"{piece}\1",))) and piece.startswith(pair):
+            yield piece
+
+
+def _quoted(piece: str) -> str:
+    return '"' + piece.replace('"', '""') + '"'

@@ -1,50 +1,25 @@
-"""The store keeps what it was given, finds it again, and really lets go of it."""
+"""The store keeps what it was given, and gives it back."""
 
 import json
-import shutil
-import sqlite3
 import subprocess
 import sys
+import time
 from contextlib import closing
-from pathlib import Path
 from unittest.mock import patch
 
+import apsw
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from porthole.calls.memory import StoredMemory
-from porthole.errors import StoreError, UsageError
-from porthole.models.calls import Call, CallState, Kind
-from porthole.models.ledger import LedgerEntry
+from porthole.errors import StoreError
+from porthole.models.calls import Call, CallState
+from porthole.models.ledger import LedgerEntry, by_destination
 from porthole.models.plain import plain
 from porthole.models.servers import Contact, Outcome
-from porthole.models.verdicts import Assessment, Decision, Flag, Leaf, Origin, Verdict
-from porthole.secrets import Secrets
-from porthole.store import database
-from porthole.store import history as records
-from porthole.store.store import Store
-
-TOKEN = "tok-4f9a8b7c6d5e4f3a2b1c"
-
-
-@pytest.fixture
-def store(home):
-    secrets = Secrets()
-    secrets.add("LAB_TOKEN", TOKEN)
-    with closing(Store(home / "store.db", secrets)) as opened:
-        yield opened
-
-
-def saved(store, text, *, private=False, arguments=None, **fields):
-    result = {"content": [{"type": "text", "text": text}]}
-    call = Call("lab", "find", arguments or {}, state=CallState.DONE, result=result, **fields)
-    store.history.save(call, private=private)
-    return call
-
-
-def on_disk(store):
-    return b"".join(path.read_bytes() for path in store.path.parent.glob("store.db*"))
+from porthole.models.verdicts import Assessment, Decision, Flag, Leaf, Verdict
+from porthole.store import disk, history
+from tests.store.stores import TOKEN, entered, forget, on_disk, saved
 
 
 def test_a_call_comes_back_whole(store):
@@ -57,8 +32,14 @@ def test_a_call_comes_back_whole(store):
         assessment=Assessment(arguments, [leaf], Verdict.LEAVES, "h", Decision.ASK),
         contacts=[Contact("h", 443, Outcome.REFUSED, headers=[("a", "b")])],
     )
-    assert vars(store.history.get(call.id[:6])) == vars(call)
+    again = store.history.get(call.id[:6])
+    assert vars(again) == vars(call)
+    assert again.contacts[0].outcome is Outcome.REFUSED
     assert store.path.stat().st_mode & 0o077 == 0
+
+
+def test_a_stored_field_that_no_longer_exists_is_left_out():
+    assert history.call_from(plain(Call("lab", "find")) | {"retired": 1}).name == "find"
 
 
 def test_secrets_never_reach_the_file(store):
@@ -66,74 +47,35 @@ def test_secrets_never_reach_the_file(store):
     store.ledger.add(LedgerEntry("tool", TOKEN, TOKEN, TOKEN, "left", TOKEN))
     store.conversations.create("c", TOKEN, "m")
     store.conversations.append("c", "user", {"text": TOKEN})
+    store.facts.put("kind", TOKEN, [TOKEN])
     assert b"[secret:LAB_TOKEN]" in on_disk(store)
     assert TOKEN.encode() not in on_disk(store)
 
 
-def test_search_takes_words_as_text(store):
-    first = saved(store, 'AGR3 "quoted" 100%', arguments={"query": "Müller"})
-    second = saved(store, "agr3 alone")
-
-    def found(text):
-        return [call.id for call in store.history.search(text)]
-
-    assert found("") == found("Agr3") == found("lab fi") == [second.id, first.id]
-    assert found("müller") == found('"quoted') == found("agr3 %") == [first.id]
-    assert found("agr3 OR nothing") == found("a*b NEAR(") == []
+def test_facts_are_kept_by_kind_and_key(store):
+    store.facts.put("era", "lab", {"year": 2025})
+    store.facts.put("era", "web", 1)
+    store.facts.put("other", "lab", 2)
+    store.facts.remove("era", "web")
+    assert store.facts.all("era") == {"lab": {"year": 2025}}
+    assert (store.facts.get("other", "lab"), store.facts.get("era", "web")) == (2, None)
 
 
-def test_forgetting_leaves_no_byte_and_keeps_the_rest(store):
-    memory = StoredMemory(store)
-    gone = saved(store, "ZQXW91 and AGR3", private=True, arguments={"id": "ZQXW91"})
-    kept = saved(store, "AGR3", private=True)
-    store.history.name_call("favourite", gone)
-    store.ledger.add(LedgerEntry("tool", "host", "ZQXW91", "ZQXW91", "left", "you", call=gone.id))
-    assert len(memory.origins({"zqxw91", "agr3"})) == 2
-    assert b"zqx" in on_disk(store)
-    with pytest.raises(UsageError):
-        store.forget(gone.id[:8])
-    assert store.forget(gone.id) == (1, None)
-    assert b"zqx" not in on_disk(store).lower()
-    assert [call.id for call in store.history.search()] == [kept.id]
-    assert memory.origins({"zqxw91", "agr3"}) == {"agr3": [Origin("lab", "find")]}
-    assert [(entry.destination, entry.content) for entry in store.ledger.entries()] == [
-        ("host", "")
-    ]
+def test_the_stored_json_of_a_result_is_offered_only_if_it_is_exact_and_strict(store):
+    call = saved(store, "é")
+    assert json.loads(store.history.result_json(call)) == call.result
+    assert store.history.result_json(saved(store, TOKEN)) is None
+    odd = Call("lab", "find", state=CallState.DONE, result={"n": float("inf")})
+    store.history.save(odd, private=False)
+    assert store.history.result_json(odd) is None
 
 
-@pytest.mark.parametrize("how", ["conversation", "call", "all"])
-def test_a_conversation_goes_with_its_calls(store, how):
-    store.conversations.create("c1", "About ZQXW91", "m")
-    store.conversations.append("c1", "user", {"text": "ZQXW91 " * 5000})
-    call = saved(store, "ZQXW91", conversation="c1")
-    saved(store, "ZQXW91", conversation="c1")
-    store.ledger.add(LedgerEntry("model", "api", "x", "ZQXW91", "left", "you", conversation="c1"))
-    if how == "all":
-        assert store.forget_all() == 2
-    else:
-        assert store.forget("c1" if how == "conversation" else call.id) == (2, "c1")
-    assert b"zqx" not in on_disk(store).lower()
-    with pytest.raises(StoreError, match="forgotten"):
-        store.conversations.append("c1", "user", {})
-
-
-def test_the_size_limit_drops_the_oldest_and_says_so(store):
-    calls = [saved(store, "x" * 100_000, started=number + 1) for number in range(30)]
-    store.history.name_call("first", calls[0])
-    store.ledger.add(LedgerEntry("tool", "host", "old", "content", "left", "you", time=1))
-    assert keep_under(store.database, 5, calls[-1].id) == ""
-    notice = keep_under(store.database, 2, calls[-1].id)
-    left = [call.id for call in reversed(store.history.search())]
-    assert 10 < len(left) < 17
-    assert left == [call.id for call in calls[-len(left) :]]
-    assert f"dropped {30 - len(left)} calls" in notice
-    assert (list(store.history.named()), len(store.ledger.entries())) == (["first"], 1)
-
-
-def test_a_result_above_the_limit_is_still_kept(store):
-    call = saved(store, "x" * 2_000_000)
-    keep_under(store.database, 1, call.id)
-    assert store.history.get(call.id).result == call.result
+def test_the_previous_call_has_the_same_tool_and_arguments(store):
+    first = saved(store, "1", arguments={"q": "é"}, started=1)
+    saved(store, "2", arguments={"q": "other"}, started=2)
+    last = saved(store, "3", arguments={"q": "é"}, started=3)
+    assert store.history.previous(last).id == first.id
+    assert store.history.previous(first) is None
 
 
 def test_a_call_whose_process_is_gone_reads_as_interrupted(store):
@@ -145,38 +87,31 @@ def test_a_call_whose_process_is_gone_reads_as_interrupted(store):
     with store.database.writing() as connection:
         connection.execute("UPDATE calls SET process = ?", (ended.pid,))
     assert store.history.search()[0].state is CallState.INTERRUPTED
+    with store.database.writing() as connection:
+        connection.execute("UPDATE calls SET machine = 'another-login-node'")
+    assert store.history.search()[0].state is CallState.RUNNING
 
 
-@pytest.fixture
-def version_1(store):
-    shutil.copy(Path(__file__).with_name("version-1.db"), store.path)
-    return store
+def test_a_call_that_never_reached_its_server_is_corrected_in_the_ledger(store):
+    call = saved(store, "")
+    own = entered(store, "query", call=call.id)
+    store.ledger.add(LedgerEntry("request", "host", "", "earlier", "left", "you", call=call.id))
+    assert [entry.id for entry in store.ledger.correct_call(call.id)] == [own.id]
+    assert [entry.outcome for entry in store.ledger.entries()] == ["left", "unsent"]
+    assert [entry.id for entry in store.ledger.entries("unsent query")] == [own.id]
+    assert store.ledger.entries("left query") == []
 
 
-def test_a_store_of_schema_version_1_opens_whole(version_1):
-    (conversation,) = version_1.conversations.summaries()
-    calls = version_1.history.of_conversation(conversation.id)
-    assert [(call.name, call.state) for call in calls] == [("patients", "done"), ("echo", "denied")]
-    assert calls[1].assessment.labels == ["from:lab"]
-    assert version_1.conversations.items(conversation.id)
-    assert version_1.history.named()["hello"].arguments == {"text": "hello"}
-    assert {entry["outcome"] for entry in plain(version_1.ledger.entries())} == {
-        "left",
-        "may-leave",
-        "stopped",
-    }
-    assert "agr3" in StoredMemory(version_1).origins({"agr3"})
-
-
-def test_a_later_migration_runs_once_and_a_failed_one_changes_nothing(version_1, monkeypatch):
-    first = list(database.MIGRATIONS)
-    monkeypatch.setattr(database, "MIGRATIONS", [*first, "DELETE FROM calls; DROP TABLE absent"])
-    with pytest.raises(StoreError):
-        version_1.history.search()
-    monkeypatch.setattr(database, "MIGRATIONS", [*first, "ALTER TABLE calls ADD COLUMN more"])
-    for _ in range(2):
-        assert len(version_1.history.search()) == 3
-        version_1.close()
+def test_the_summary_counts_what_stayed_local_or_was_stopped_apart(store):
+    entered(store, "", "127.0.0.1", "local", time=5)
+    entered(store, "", "api", "left", time=10, pictures=2, flags=["from:lab"])
+    entered(store, "", "api", "left", time=30)
+    entered(store, "", "api", "stopped", time=20, pictures=1, flags=["secret"])
+    api, local = by_destination(store.ledger.stream(contents=False))
+    assert (api.outcomes, api.first, api.last) == ({"left": 2, "stopped": 1}, 10, 30)
+    assert (api.pictures, api.flags, api.by) == (2, ["from:lab"], ["you"])
+    assert api.sentence.startswith("2 left, 1 stopped, from ")
+    assert local.sentence.startswith("1 stayed on this machine")
 
 
 @pytest.mark.parametrize(
@@ -187,66 +122,84 @@ def test_a_later_migration_runs_once_and_a_failed_one_changes_nothing(version_1,
         (None, "damaged"),
     ],
 )
-def test_a_store_that_cannot_be_read_is_never_overwritten(version_1, script, said):
+def test_a_store_that_cannot_be_read_is_never_overwritten(store, script, said):
+    saved(store, "x")
+    store.close()
     if script:
-        with closing(sqlite3.connect(version_1.path)) as connection:
+        with closing(apsw.Connection(str(store.path))) as connection:
             connection.execute(script)
     else:
-        version_1.path.write_bytes(b"?" * 50 + version_1.path.read_bytes()[50:])
-    before = version_1.path.read_bytes()
-    for attempt in (lambda: saved(version_1, "x"), version_1.forget_all):
+        store.path.write_bytes(b"?" * 50 + store.path.read_bytes()[50:])
+    before = store.path.read_bytes()
+    for attempt in (lambda: saved(store, "x"), lambda: forget(store), store.check):
         with pytest.raises(StoreError, match=said):
             attempt()
-    assert version_1.path.read_bytes() == before
+    assert store.path.read_bytes() == before
 
 
 def test_a_full_disk_is_named_and_loses_nothing(store):
     call = saved(store, "before")
+    store.check()
     with store.database.connection("write") as connection:
-        connection.execute("PRAGMA max_page_count = 1")
+        connection.pragma("max_page_count", 1)
     with pytest.raises(StoreError, match="disk is full"):
-        saved(store, "x" * 100_000)
+        saved(store, "x" * 500_000)
     assert [each.id for each in store.history.search()] == [call.id]
 
 
-def test_forgetting_a_resource_leaves_its_uri_nowhere(store):
-    call = Call("web", "gene://ZQXW91", kind=Kind.RESOURCE, state=CallState.DENIED)
-    store.history.save(call, private=False)
-    store.servers.add_evidence("web", call.name, {"uri": ["host"]})
-    advice = f"To allow it, add --allow web.{call.name}"
-    store.ledger.add(
-        LedgerEntry("resource", "web", call.title, "", "stopped", advice, call=call.id)
+def test_the_systems_own_sqlite_is_never_loaded():
+    code = (
+        "import sys; sys.modules['sqlite3'] = sys.modules['_sqlite3'] = None;"
+        "from porthole.store.store import *; Store(Path('a.db'), Secrets()).check()"
     )
-    store.forget(call.id)
-    assert b"zqx" not in on_disk(store).lower()
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def test_a_call_that_is_forgotten_while_it_runs_stays_forgotten(store):
-    call = Call("lab", "find", {"id": "ZQXW91"}, state=CallState.RUNNING)
-    store.history.save(call, private=True)
-    store.forget(call.id)
-    store.ledger.add(LedgerEntry("request", "host", "x", "ZQXW91", "left", "you", call=call.id))
-    with pytest.raises(StoreError, match="forgotten"):
-        store.history.save(call, private=True)
-    assert [entry.destination for entry in store.ledger.entries()] == ["host"]
-    assert b"zqx" not in on_disk(store).lower()
+@pytest.mark.skipif(sys.platform != "linux", reason="imitates Linux's table of mounts")
+@pytest.mark.parametrize("kind", ["nfs4", "lustre", "gpfs", "fuse.sshfs"])
+def test_a_store_on_a_network_file_system_uses_no_shared_memory(store, kind, tmp_path):
+    first = saved(store, "before the home folder moved")
+    assert store.database.value("PRAGMA journal_mode") == "wal"
+    store.close()
+    (tmp_path / "mounts").write_text(f"disk / ext4 rw\nfiler:/h {store.path.parent} {kind} rw\n")
+    with patch.object(disk, "MOUNTS", tmp_path / "mounts"):
+        second = saved(store, "ZQXW91", private=True)
+        assert [call.id for call in store.history.search("lab")] == [second.id, first.id]
+        forget(store, second.id)
+        assert b"zqx" not in on_disk(store).lower()
+        assert not list(store.path.parent.glob("*-shm"))
+        store.close()
+    # The machine that serves the folder sees it as local, and must not switch back.
+    assert store.database.value("PRAGMA journal_mode") == "delete"
 
 
-def test_forgetting_one_result_while_another_is_indexed_loses_none_of_its_tokens(store):
-    saved(store, "AGR3 ESR1", private=True)
-    gone = saved(store, "ZQXW91", private=True)
-    ticket, call = store.tokens.next_unread()
-    store.forget(gone.id)
-    # The first of its tokens were written before the removal, and these come after it.
-    store.tokens.add(ticket, call, ["esr1"])
-    assert store.tokens.origins({"agr3"}) is None
-    assert StoredMemory(store).origins({"agr3", "esr1", "zqxw91"}).keys() == {"agr3", "esr1"}
+def test_a_stopped_writer_is_named_and_waiting_for_it_can_be_given_up(store):
+    saved(store, "x")
+    code = (
+        "import apsw, os, signal, sys; c = apsw.Connection(sys.argv[1]);"
+        "c.execute('BEGIN IMMEDIATE'); print(flush=True); os.kill(os.getpid(), signal.SIGSTOP)"
+    )
+    said = []
 
+    def give_up(message):
+        said.append(message)
+        store.database.stop_waiting()
 
-def test_the_size_limit_reaches_calls_whose_conversation_never_began(store):
-    calls = [saved(store, "x" * 100_000, started=n + 1, conversation="none") for n in range(30)]
-    assert "dropped" in keep_under(store.database, 2, calls[-1].id)
-    assert len(store.history.search()) < 17
+    store.database.on_wait = give_up
+    with subprocess.Popen(
+        [sys.executable, "-c", code, store.path], stdout=subprocess.PIPE
+    ) as other:
+        try:
+            other.stdout.readline()
+            assert len(store.history.search("lab")) == 1
+            began = time.monotonic()
+            with pytest.raises(StoreError, match="stayed locked"):
+                saved(store, "y")
+            assert time.monotonic() - began < 20
+        finally:
+            other.kill()
+    (message,) = said
+    assert f"kill -CONT {other.pid}" in message or sys.platform != "linux"
 
 
 @given(
@@ -256,5 +209,5 @@ def test_the_size_limit_reaches_calls_whose_conversation_never_began(store):
     )
 )
 def test_a_result_written_in_pieces_is_the_same_json(value):
-    with patch.multiple(records, _CHARACTERS=3, _ITEMS=2):
-        assert records.encoded({"a": value}) == json.dumps({"a": value}, separators=(",", ":"))
+    with patch.multiple(history, _CHARACTERS=3, _ITEMS=2):
+        assert history.encoded({"a": value}) == json.dumps({"a": value}, separators=(",", ":"))

@@ -32,9 +32,9 @@ class Store:
     def check(self) -> None:
         """Read every page, and store, find and delete a trial call. Raises StoreError."""
         self.database.verify()
-        trial = Call(
-            "porthole", "check", kind=Kind.COMPLETION, state=CallState.DONE, result={"ok": 1}
-        )
+        # As a completion it is never listed, and it is too long to fit in the file's spare room.
+        trial = Call("porthole", "check", kind=Kind.COMPLETION, state=CallState.DONE)
+        trial.result = {"text": " " * 100_000}
         self.history.save(trial, private=False)
         found = next(self.history.index.matches(trial.id), None)
         if found is None:

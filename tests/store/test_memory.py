@@ -1,0 +1,74 @@
+"""`from:` knows a private result at once, whether or not it has been indexed."""
+
+import json
+import random
+from unittest.mock import patch
+
+from porthole.calls.memory import StoredMemory
+from porthole.gate import provenance
+from porthole.gate.provenance import Reading
+from porthole.gate.tokens import sought
+from porthole.models.calls import Call, CallState
+from porthole.models.verdicts import Origin
+from tests.gate.provenance.cases import TUNING, layouts, made_up_ids
+from tests.store.stores import flagged, forget, index_all, rows, saved
+
+
+def test_a_value_names_every_tool_that_held_it(store):
+    saved(store, "AGR3", private=True, name="top")
+    saved(store, "AGR3 ESR1", private=True, name="weights")
+    saved(store, "AGR3 FOXA1", name="public")
+    found = StoredMemory(store).origins({"agr3", "esr1", "foxa1"})
+    assert set(found["agr3"]) == {Origin("lab", "top"), Origin("lab", "weights")}
+    assert found.keys() == {"agr3", "esr1"}
+
+
+def test_a_large_result_is_searched_without_being_read_whole(store):
+    saved(store, rows(100_000), private=True)
+    with patch.object(provenance, "_window_tokens", wraps=provenance._window_tokens) as read:
+        assert flagged(store, "outcome of ZQA099990X in Young women") == ["find"]
+        assert flagged(store, "AR and treated breast cancer, 14 March 1961") == []
+    assert read.call_count < 20
+    assert store.origins.unread()
+
+
+def test_searching_in_place_finds_just_what_the_index_would(monkeypatch):
+    monkeypatch.setattr(provenance, "_WINDOW", 300)
+    values = [*TUNING.people, *made_up_ids(TUNING, 2), "KIT", "AR", "IL-6", "HLA-A", "hsa-let-7b"]
+    values += ["hsa-mir-205", "1961-03-14", "3 May 1950", "42.36877, -71.15168", "a.b@uni.example"]
+    values += ["Acute myeloid leukaemia", "Cystic fibrosis", "(415) 555-0132", "Иванова", "Li"]
+    random.Random(1).shuffle(values)
+    reading = Reading(json.dumps(layouts(values)))
+    indexed = reading.tokens(0, len(reading))
+    for text in [*values, *TUNING.queries]:
+        assert reading.find(sought(text)) == sought(text) & indexed, text
+    assert all(reading.find({token}) for token in indexed)
+
+
+def test_two_processes_that_index_one_result_count_each_token_once(store):
+    call = saved(store, rows(20_000), private=True)
+    first, second = StoredMemory(store), StoredMemory(store)
+    (stale,) = store.origins.unread()
+    first.read_next()
+    store.origins.add(stale, ["zqa000001x"], last=False)
+    while first.read_next() | second.read_next():
+        pass
+    assert store.database.rows("SELECT max(uses), count(*) FROM origin_tokens") == [(1, 20_000)]
+    forget(store, call.id)
+    assert not store.database.rows("SELECT 1 FROM origin_tokens")
+
+
+def test_a_servers_error_is_remembered_and_a_denial_is_not(store):
+    failed = Call("lab", "find", state=CallState.ERROR, error="No row ZQXW91", seconds=1)
+    denied = Call("lab", "find", state=CallState.DENIED, error="Not for AGR3")
+    for call in (failed, denied):
+        store.history.save(call, private=True)
+    index_all(store)
+    assert (flagged(store, "ZQXW91"), flagged(store, "AGR3")) == (["find"], [])
+
+
+def test_schema_values_are_remembered_once(store):
+    for _ in range(2):
+        StoredMemory(store).remember("lab", "pick", [["PT-0042", "PT-0043"], "mean"])
+    assert (flagged(store, "about pt0043"), flagged(store, "mean")) == (["pick"], [])
+    assert store.database.value("SELECT count(*) FROM remembered") == 1

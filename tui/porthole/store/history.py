@@ -50,7 +50,7 @@ class History:
     def save(self, call: Call, *, private: bool) -> None:
         """Store a call, or its new state. A private one is queued to be read for `from:`."""
         database = self._database
-        details = database.clean(plain(replace(call, result=None, question=None)))
+        details = database.clean(plain(replace(call, result=None)))
         result = database.clean(call.result)
         arguments = database.text(json.dumps(details["arguments"], ensure_ascii=False))
         row = {

@@ -45,8 +45,10 @@ class Store:
     def close(self) -> None:
         self.database.close()
 
-    def forget(self, id: str) -> None:
-        self.removal.forget(self.removal.plan(id))
+    def forget(self, id: str) -> tuple[int, str | None]:
+        self.removal.forget(erasure := self.removal.plan(id))
+        return erasure.calls, erasure.conversation
 
-    def forget_all(self) -> None:
-        self.removal.forget(self.removal.plan())
+    def forget_all(self) -> int:
+        self.removal.forget(erasure := self.removal.plan())
+        return erasure.calls

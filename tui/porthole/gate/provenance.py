@@ -347,7 +347,7 @@ def _tokens(compound: str, whole: bool) -> Iterable[str]:
     if "@" in compound and "." in compound:
         address = "".join(re.findall(PART, folded(compound))[:MAX_PARTS])
         return [address[:MAX_LENGTH], *_tokens(compound.partition("@")[0], False)]
-    tokens = []
+    tokens: list[str] = []
     if "r" in compound or "R" in compound or "let" in compound:
         tokens += map(micro_rna, re.finditer(MICRO_RNA, compound))
     if (stem := _stem(compound)) != compound:

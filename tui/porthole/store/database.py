@@ -173,10 +173,10 @@ class Database:
             _erase(connection, self._migrate)
 
     def _version(self, connection: apsw.Connection) -> int:
-        ((version, application, tables),) = connection.execute(
+        version, application, tables = connection.execute(
             "SELECT user_version, application_id, (SELECT count(*) FROM sqlite_schema)"
             " FROM pragma_user_version, pragma_application_id"
-        ).fetchall()
+        ).get
         if application != APPLICATION_ID and tables:
             raise StoreError(f"{self.path} is not a Porthole store. {_WAY_OUT}")
         if version > len(MIGRATIONS):

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
 
-from porthole.config.folders import state_folder
+from porthole.config.files import state_folder
 from porthole.config.settings import ServerConfig
-from porthole.errors import UsageError
 from porthole.models.calls import Call, CallSummary, ConversationSummary
 from porthole.models.ledger import Destination, LedgerEntry, by_destination
 from porthole.models.plain import JsonObject
@@ -70,7 +69,7 @@ class Records:
         if all(map(_says_it_twice, answers)):
             answers = [answer | {"content": None} for answer in answers]
         return Comparison(
-            [line.removeprefix("arguments.") for line in given], differences(*answers)
+            [line.removeprefix("arguments.") for line in given], differences(answers[0], answers[1])
         )
 
     def entries(self, text: str = "", *, contents: bool = True) -> Iterator[LedgerEntry]:
@@ -90,14 +89,6 @@ class Records:
             return ""
         subject = "1 entry no longer holds" if count == 1 else f"{count:,} entries no longer hold"
         return f"{subject} all that was sent, so a search cannot rule out that it went there."
-
-    def exact_request(self, entry: LedgerEntry) -> str:
-        """The whole request to the model behind an entry, which holds only what was new in it."""
-        from porthole.agent.journal import exact_request
-
-        if not entry.is_model_request or entry.conversation is None:
-            raise UsageError(f"The entry {entry.id} is not a request to the model.")
-        return exact_request(self._store, entry.conversation, entry.id).decode()
 
     def conversations(self, limit: int = 200) -> list[ConversationSummary]:
         return self._store.conversations.summaries(limit)

@@ -11,8 +11,8 @@ from textual.widgets import Button
 from porthole.models.calls import Actor, Call
 from porthole.models.plain import leaves, spell
 from porthole.models.verdicts import Assessment, Decision, Flag, Leaf, Verdict
-from porthole.ui.app import OrderedKeysApp
 from porthole.ui.form.form import SchemaForm
+from porthole.ui.key_order import OrderedKeysApp
 
 BARCODE = r"TCGA-[A-Z0-9]{2}-[A-Z0-9]{4}"
 

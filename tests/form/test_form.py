@@ -180,7 +180,7 @@ async def test_the_mouse_chooses_adds_removes_and_folds():
         await pilot.click(offset=locate(pilot.app, "filter"))
         await sees(pilot, "year", present=False)
         x, y = locate(pilot.app, "integer")
-        await pilot.click(offset=(x + form.sheet.columns.cell + 1, y))
+        await pilot.click(offset=(x + form.sheet.page.columns.cell + 1, y))
         await sees(pilot, "null")
         await pilot.click(offset=locate(pilot.app, "null"))
         assert form.submit() == {"exact": False, "genes": ["b", "c"], "n": None}
@@ -297,7 +297,7 @@ async def test_every_real_tool_can_be_drawn(shared):
         for tool in catalog_tools(shared):
             other = type(form)(tool["inputSchema"])
             await form.parent.mount(other)
-            for y in range(len(other.sheet.lines)):
+            for y in range(len(other.sheet.page.lines)):
                 other.sheet.render_line(y)
             assert len(other.sheet.rows) >= len(tool["inputSchema"].get("properties", {}))
             await other.remove()

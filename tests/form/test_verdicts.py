@@ -14,9 +14,9 @@ from tests.schema.builders import INTEGER, STRING, array, obj
 SCHEMA = obj(query=STRING, n=INTEGER, genes=array(STRING))
 
 
-async def test_every_field_has_a_verdict_before_and_after_typing():
+async def test_flags_hosts_and_rewrites_show_while_typing():
     async with opened(SCHEMA, size=(50, 12), assess=assess) as (_, pilot):
-        await until(pilot, lambda: screen_text(pilot.app).count("? may-leave") == 3)
+        await sees(pilot, "Every argument  ? may-leave")
         await keys(pilot, *"in TCGA-A1-A0SB")
         await sees(pilot, "⚑ rule:barcode · It holds a patient barcode.")
         await sees(pilot, "eutils.example.org (seen)")
@@ -24,6 +24,30 @@ async def test_every_field_has_a_verdict_before_and_after_typing():
         await keys(pilot, "down", "down", *"ENSG01.5")
         await sees(pilot, "↻ sent as ENSG01 ")
         assert underlined(pilot.app) == "TCGA-A1-A0SB"
+
+
+async def test_a_shared_verdict_is_said_once_and_only_a_field_that_stands_out_has_its_own():
+    schema = obj(a=STRING, b=STRING, blank=STRING, query=STRING)
+    async with opened(schema, {"a": "x", "b": "y"}, assess=assess) as (_, pilot):
+        await sees(pilot, "Every argument  ? may-leave")
+        assert screen_text(pilot.app).count("leave") == 1
+        await keys(pilot, *" TCGA-A1-A0SB", "down", "down", "down", "z")
+        await sees(pilot, "Unless marked  ? may-leave")
+        lines = [line.strip("│ ") for line in screen_text(pilot.app).split("\n")]
+        assert {"a", "query"} <= {line.split()[0] for line in lines if "leave" in line}
+        assert not any("leave" in line for line in lines if line.startswith(("b ", "blank")))
+
+
+async def test_only_flags_that_are_on_screen_count_as_shown():
+    schema = obj(**{f"f{n}": STRING for n in range(30)})
+    async with opened(schema, {"f29": "TCGA-A1-A0SB"}, (60, 12), assess=assess) as (form, pilot):
+        await sees(pilot, "Every argument")
+        assert form.shown_assessment is None
+        await keys(pilot, *["pagedown"] * 3)
+        await sees(pilot, "rule:barcode")
+        assert form.shown_assessment.labels == ["rule:barcode"]
+        form.reassess()
+        assert form.shown_assessment is None
 
 
 async def test_a_call_without_arguments_has_a_verdict():

@@ -208,7 +208,7 @@ async def test_completions_that_are_asked_for_early_are_listed_when_they_come(li
 async def test_copy_as_a_command(lively):
     async with screen(lively) as user:
         await user.open("3d.view")
-        await user.press(*"a b", "ctrl+y")
+        await user.press(*"a b", "alt+y")
         await user.until(lambda: user.app.clipboard)
         assert user.app.clipboard == "porthole call 'my lab' 3d.view 'text=a b'"
 

@@ -20,7 +20,7 @@ async def test_each_server_shows_its_own_standing():
         await user.sees("no-such-program", "Press s to try again")
         await user.click("spare off")
         await user.sees("sealed once it runs")
-        await user.press("s")
+        await user.press("R")
         await user.sees("● spare sealed")
 
 
@@ -52,7 +52,7 @@ async def test_a_stored_catalog_is_marked_until_the_live_one_comes(lab):
     lab.servers["lab"].enabled = False
     async with screen(lab) as user:
         await user.sees("5 stored", "echo")
-        await user.press("s")
+        await user.press("R")
         await user.sees("lab (5)")
 
 

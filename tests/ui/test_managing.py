@@ -45,7 +45,7 @@ async def test_a_working_folder_file_runs_only_once_trusted():
         await user.sees("It would run:", "--tag unusual")
         await user.press("enter")
         await user.sees("○ lab untrusted", "Press t to read the file")
-        await user.press("s", "t")
+        await user.press("R", "T")
         await user.click(" Trust ")
         await user.sees("● lab open")
 
@@ -77,7 +77,7 @@ async def test_an_input_is_asked_for_and_never_shown():
         await user.press("escape")
         await user.sees("✕ lab failed")
         assert user.app.screen is user.main
-        await user.press("s")
+        await user.press("R")
         await user.sees('asks for "token"')
         await user.type("hunter2-hunter2")
         assert "hunter2" not in user.text

@@ -58,14 +58,17 @@ def test_ctrl_c_in_the_pager_does_not_quit(tmp_path):
         assert terminal.exit_status() == 0
 
 
-def test_input_that_is_not_utf8_ends_without_a_traceback():
-    write_config("[servers]\n")
+def test_a_pasted_byte_that_is_not_utf8_becomes_a_replacement_character():
+    write_config(server_entry("lab", "instant.py"))
     with Terminal([PORTHOLE]) as terminal:
-        terminal.sees("Welcome")
-        os.write(terminal.fd, b"\xe9\xe9")
-        assert terminal.exit_status() == 1
-        assert "as UTF-8" in terminal.text
-        assert "Traceback" not in terminal.text
+        terminal.sees("● lab open")
+        terminal.send("/echo\r")
+        terminal.sees("text *")
+        os.write(terminal.fd, b"\x1b[200~Jos\xe9 Garc\xeda\x1b[201~")
+        terminal.sees("Jos\ufffd Garc\ufffda")
+        terminal.send("\x1by")
+        terminal.sees("Sent")
+        assert "Garc\ufffday" not in terminal.text
 
 
 def test_a_broken_configuration_ends_with_its_file_and_line():

@@ -10,7 +10,7 @@ from textual.app import App
 
 from porthole.models.calls import Call, CallState
 from porthole.ui import themes
-from porthole.ui.app import OrderedKeysApp
+from porthole.ui.key_order import OrderedKeysApp
 from porthole.ui.viewer.result_panel import ResultPanel
 from tests.support.screens import User
 from tests.support.workspaces import make_config, python_server

@@ -1,7 +1,4 @@
-"""Find the tables in a result, and write one as CSV.
-
-The bar charts and heat maps that fit a table.
-"""
+"""Find the tables in a result and the charts that fit them, and write a table as CSV."""
 
 import csv
 import io
@@ -39,12 +36,12 @@ def table_of(result: JsonObject | None) -> Table | None:
 
 
 def tables_of(result: JsonObject | None, data: Json) -> list[Table]:
-    """Those in the result's data and in its CSV resources, largest first."""
+    """Those in the result's data and in its CSV resources, matrices first, then by size."""
     # Servers wrap a list or a scalar in this way, since structured content has to be an object.
     if isinstance(data, dict) and data.keys() == {"result"}:
         data = data["result"]
     found = islice(chain(_search(data, ()), _separated(result)), MOST_TABLES)
-    return sorted(found, key=lambda table: -len(table.rows) * len(table.columns))
+    return sorted(found, key=lambda t: (not t.is_matrix, -len(t.rows) * len(t.columns)))
 
 
 def _separated(result: JsonObject | None) -> Iterator[Table]:

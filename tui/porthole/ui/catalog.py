@@ -1,7 +1,4 @@
-"""The catalog: tools, resources or prompts, grouped by server, with a search.
-
-The rows of the catalog, and the search through them.
-"""
+"""The catalog: tools, resources or prompts, grouped by server, with a search."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -31,6 +28,8 @@ SECTIONS: dict[str, tuple[EntryKind, ...]] = {
     "Prompts": ("prompt",),
 }
 NAME_KEYS = {"tool": "name", "resource": "uri", "template": "uriTemplate", "prompt": "name"}
+# The cells that a row needs beside its name: borders, signs, a count and the reach.
+SERVER_ROW_EXTRA, ENTRY_ROW_EXTRA = 22, 7
 
 
 class Entry(NamedTuple):
@@ -65,7 +64,7 @@ class Entry(NamedTuple):
 
     @property
     def label(self) -> str:
-        """URIs often differ only at their ends, which a narrow list cuts off."""
+        """Its name in the list. For a resource that is its title, since a list cuts URIs off."""
         if self.kind in ("resource", "template"):
             return str(self.definition.get("title") or self.definition.get("name") or self.name)
         return self.name
@@ -101,6 +100,8 @@ class Shelf:
             for definition in definitions
         ]
 
+        self.longest = max((len(entry.label) for entry in self.entries), default=0)
+
     def is_of(self, catalog: Catalog) -> bool:
         return all(offered(catalog, kind) is source for kind, source in self._sources)
 
@@ -130,7 +131,7 @@ def _searched(entry: Entry) -> str:
 
 
 class SearchField(Input):
-    """It filters while it changes. `Input.Changed` would bring the rows one frame later."""
+    """Calls `changed` at each key. `Input.Changed` would bring the rows one frame later."""
 
     DEFAULT_CSS = """
     SearchField.-textual-compact { padding: 0 1; background: $foreground 10%; }
@@ -194,6 +195,18 @@ class CatalogPane(Pane):
             shelf = self._shelves[state.name, section] = Shelf(state.name, state.catalog, section)
         return shelf
 
+    def stock_shelves(self) -> None:
+        """Read the stored catalogs, so that the first frame has the right width."""
+        for connection in self._workspace.connections.values():
+            self.shelf(connection.state, self.section)
+
+    @property
+    def wanted_width(self) -> int:
+        """Room for the longest row of any list that has been shown, with its mark and borders."""
+        servers = (len(name) + SERVER_ROW_EXTRA for name in self._workspace.connections)
+        entries = (shelf.longest + ENTRY_ROW_EXTRA for shelf in self._shelves.values())
+        return max([*servers, *entries], default=0)
+
     @property
     def _words(self) -> list[str]:
         return self._search.value.casefold().split() if self._search else []
@@ -237,8 +250,8 @@ class CatalogPane(Pane):
         self._draw_border()
 
     def _draw_border(self) -> None:
-        gap = 1 if self.app.size.width < 104 else 2
-        self.border_title = tabs(SECTIONS, self.section, "screen.section", gap)
+        gap = 1 if self.outer_size.width < 31 else 2
+        self.show_tabs(tabs(SECTIONS, self.section, "screen.section", gap))
         hint = Content.styled(f"{key_for(self, 'catalog.search')} search", FAINT)
         self.border_subtitle = None if self._search else clickable(hint, "screen.search")
 
@@ -261,7 +274,7 @@ class CatalogPane(Pane):
         return spread(name, Content.styled(self.marks.get(entry.key, ""), "$accent"), width)
 
     def show_section(self, section: str) -> None:
-        """The cursor stays with its server."""
+        """Show another list, with the cursor on the same server."""
         before, self.section = self.rows.current, section
         self._draw_border()
         self.update(to_best_match=True)
@@ -289,7 +302,7 @@ class CatalogPane(Pane):
         self.screen.set_focus(self._search)
 
     def _prepare_search(self) -> None:
-        """In the moment before the first letter."""
+        """Fold the searched texts now, so that the first letter need not wait for that."""
         for state in self._states.values():
             self.shelf(state, self.section).matches([])
 

@@ -1,7 +1,4 @@
-"""Hand things to the rest of the machine: the clipboard, a file, the browser.
-
-Hand the terminal to $PAGER. The text goes through a pipe, so no copy of it reaches the disk.
-"""
+"""Hand things to the rest of the machine: the clipboard, a file, a pager, a viewer, the browser."""
 
 import asyncio
 import os

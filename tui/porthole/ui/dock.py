@@ -1,6 +1,7 @@
 """The bottom tabs. Each panel is imported and mounted when it is first wanted."""
 
 import asyncio
+from collections.abc import Iterator
 from importlib import import_module
 from typing import TYPE_CHECKING, cast
 
@@ -8,8 +9,8 @@ from textual.content import Content
 from textual.widget import Widget
 
 from porthole.ui.keys import key_for
-from porthole.ui.pane import Pane, tabs
-from porthole.ui.verdicts import FAINT
+from porthole.ui.pane import Pane, clickable, tabs
+from porthole.ui.verdicts import MUTED
 from porthole.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ PANELS = {
 
 
 class Dock(Pane):
-    DEFAULT_CSS = "Dock { height: 4; padding: 0 1; }"
+    DEFAULT_CSS = "Dock { height: 6; padding: 0 1; }"
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
@@ -35,16 +36,30 @@ class Dock(Pane):
         self.panels: dict[str, Widget] = {}
         self._workspace = workspace
         self._mounting = asyncio.Lock()
-        self.border_title = tabs(PANELS, self.tab, "screen.tab")
+        self.show_tabs(tabs(PANELS, self.tab, "screen.tab"))
 
     @property
     def in_use(self) -> bool:
         return any(panel.display for panel in self.panels.values())
 
     def render(self) -> Content:
-        call, agent = key_for(self, "call.send"), key_for(self, "tab.agent")
-        hint = f"Choose a tool, and call it with {call}. Or press {agent} to let Claude drive."
-        return Content.styled("" if self.in_use else hint, FAINT)
+        return Content() if self.in_use else Content("\n").join(self._things_to_try())
+
+    def _things_to_try(self) -> Iterator[Content]:
+        """What a newcomer can do, until a tab is opened. A click on a line does it."""
+        steps = [("server.add", "Add a server of your own", "add_server")]
+        if self._workspace.connections:
+            call = key_for(self, "call.send")
+            steps[:0] = [
+                ("catalog.search", f"Find a tool, and call it with {call}", "search"),
+                ("tab.agent", "Ask Claude, who calls the tools", "agent"),
+                ("tab.ledger", "See what has left this machine", "tab('Ledger')"),
+            ]
+        for action_id, text, run in steps:
+            line = Content.assemble(
+                (f"{key_for(self, action_id):7}", "bold $accent"), (text, MUTED)
+            )
+            yield clickable(line.truncate(self.size.width, ellipsis=True), f"screen.{run}")
 
     async def panel(self, name: str) -> Widget:
         """The panel, mounted but not necessarily in view."""
@@ -67,6 +82,6 @@ class Dock(Pane):
     async def show(self, name: str) -> None:
         await self.panel(name)
         self.tab = name
-        self.border_title = tabs(PANELS, name, "screen.tab")
+        self.show_tabs(tabs(PANELS, name, "screen.tab"))
         for other, panel in self.panels.items():
             panel.display = other == name

@@ -1,9 +1,6 @@
-"""Look up the keys of an action, as the user has bound them.
+"""Declare actions that users can rebind, and look up their keys."""
 
-The keys that act on the chosen server, in the catalog and on the server's page.
-"""
-
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -11,12 +8,7 @@ from textual.app import App
 from textual.binding import Binding
 from textual.dom import DOMNode
 
-
-def bindings_of(node: DOMNode) -> Iterator[Binding]:
-    """A node's bindings, after the user's own keys."""
-    bindings = node._bindings.copy()
-    bindings.apply_keymap(node.app._keymap)
-    return (binding for _, binding in bindings)
+from porthole.ui.textual_internals import bindings_of
 
 
 def spell_key(app: App[Any], binding: Binding) -> str:
@@ -47,7 +39,7 @@ def action(
 
 
 def urgent(binding: Binding) -> Binding:
-    """It works over dialogs too."""
+    """The same binding, but working over dialogs too."""
     return replace(binding, priority=True)
 
 
@@ -60,9 +52,10 @@ def by_action(bindings: Iterable[Binding]) -> dict[str, list[Binding]]:
     return found
 
 
+# They act on the chosen server, in the catalog and on its page.
 SERVER_KEYS = [
-    action("server.start", "s", "screen.start", "Start", "Start the chosen server", True),
-    action("server.trust", "t", "screen.trust", "Trust…", "Review the folder's files", True),
+    action("server.start", "R", "screen.start", "Start", "Start the chosen server", True),
+    action("server.trust", "T", "screen.trust", "Trust…", "Review the folder's files", True),
     action("server.restart", "R", "screen.restart", "Restart", "Restart the chosen server"),
     action("server.stop", "S", "screen.stop", "Stop", "Stop the chosen server"),
     action("server.sign-in", "i", "screen.sign_in", "Sign in…", "Sign in to it with OAuth"),

@@ -1,11 +1,11 @@
 """Open the screen, and leave no server behind when it closes."""
 
-import gc
 import os
 import signal
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from porthole import garbage
 from porthole.config.settings import Config
 
 if TYPE_CHECKING:
@@ -13,9 +13,9 @@ if TYPE_CHECKING:
 
 
 def run(load: Callable[[], Config]) -> int:
-    """`load` reads the configuration: once now, and again after each change."""
+    """Show the screen until the user quits. `load` reads the configuration, now and at a reload."""
     # Start-up makes many objects and no garbage. The app collects again after its first frame.
-    gc.disable()
+    garbage.pause()
     config = load()
 
     import asyncio

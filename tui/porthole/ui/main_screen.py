@@ -1,14 +1,6 @@
-"""The main screen's calls by hand: send, rehearse, cancel, subscribe, and hand over to Claude.
-
-The main screen's panes: their sizes, the focus, and the ways between them.
-
-The main screen's actions on servers and on the configuration.
-
-The main screen: it hears the core's events and the panels' messages, and routes them.
-"""
+"""The main screen: its actions, and the routes between the core's events and its panes."""
 
 import asyncio
-import gc
 from collections.abc import Awaitable, Callable
 from functools import cached_property
 from importlib import import_module
@@ -19,13 +11,11 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.events import DescendantFocus
 from textual.geometry import Region
-from textual.screen import Screen
 from textual.strip import Strip
-from textual.widget import Widget
 from textual.widgets import Input
 from textual.worker import Worker
 
-from porthole import events
+from porthole import events, garbage
 from porthole.config.settings import Config
 from porthole.errors import MissingInput
 from porthole.events import CallEvent, CallProgressed, ResourceUpdated
@@ -39,8 +29,11 @@ from porthole.ui.dock import Dock
 from porthole.ui.key_bar import KeyBar
 from porthole.ui.keys import action, key_for
 from porthole.ui.pane import Pane, hollow_lines
+from porthole.ui.panes import Panes
 from porthole.ui.rows import RowList
 from porthole.ui.server_bar import ServerBar
+from porthole.ui.subscriptions import CHANGED, SUBSCRIBED, Subscriptions
+from porthole.ui.textual_internals import LateToastsScreen
 from porthole.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -49,17 +42,32 @@ if TYPE_CHECKING:
     from porthole.ui.messages import CallForgotten, OpenInForm, RunAgain, ShowCall, ValuePicked
 
 
-IDLE_DOCK_HEIGHT = 4
+# The actions that come first in the bottom row, by the active pane.
 LEADING_KEYS: dict[type[Pane], tuple[str, ...]] = {
     CatalogPane: ("call.cancel", "row.open"),
     DetailPane: ("call.cancel", "call.send", "call.rehearse"),
     Dock: ("call.cancel",),
 }
+SERVER_ACTIONS = ("start", "stop", "restart", "sign_in", "remove")
 
 
-class Layout(Screen[None]):
+class MainScreen(LateToastsScreen[None]):
     AUTO_FOCUS = "RowList"
     BINDINGS: ClassVar[list[BindingType]] = [
+        action("call.send", "ctrl+j,f5", "send", "Call", "Call the tool, or read or get", True),
+        action("call.rehearse", "ctrl+r", "rehearse", "Rehearse", "See what it would send", True),
+        action("call.cancel", "escape", "cancel", "Cancel", "Stop the running call", True),
+        action("call.copy", "y,alt+y", "copy_command", "Copy as command", "For a shell or script"),
+        action("call.to-claude", "ctrl+t", "to_claude", "To Claude", "Run a prompt, or attach"),
+        action("form.raw-view", "f4", "raw", "Raw JSON", "Edit the arguments as JSON, or go back"),
+        action("entry.define", "f3", "define", "Definition", "The whole description and schema"),
+        action(
+            "resource.subscribe",
+            "f10,ctrl+b",
+            "toggle_subscription",
+            "Subscribe",
+            "Hear of changes, or stop",
+        ),
         action("catalog.search", "slash", "search", "Search", "Search the catalog", True),
         action("tab.agent", "f2", "agent", "Agent", "Let Claude drive the tools", True),
         action("pane.jump", "ctrl+o", "jump", "Jump", "Label every pane and tab with a key", True),
@@ -69,30 +77,47 @@ class Layout(Screen[None]):
         action("tab.ledger", "f8", "tab('Ledger')", "Ledger", "What left, and what was stopped"),
         action("tab.wire", "f9", "tab('Wire')", "Wire", "Every JSON-RPC message"),
         action("tab.logs", "ctrl+l", "tab('Logs')", "Logs", "What each server logged"),
+        action("server.add", "ctrl+n", "add_server", "Add a server…", "By its command or URL"),
+        action("palette.open", "ctrl+p", "palette", "Commands", "Find any action or tool by name"),
     ]
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, load: Callable[[], Config]) -> None:
         super().__init__()
         self.workspace = workspace
         self.server_bar = ServerBar(workspace)
         self.key_bar = KeyBar()
-        self.catalog = CatalogPane(workspace)
-        self.detail = DetailPane(workspace)
-        self.dock = Dock(workspace)
-        self.active: Pane = self.catalog
-        self.filling = False
+        self.panes = Panes(workspace)
+        self.catalog, self.detail, self.dock = (
+            self.panes.catalog,
+            self.panes.detail,
+            self.panes.dock,
+        )
+        # The call in the Result tab, and those under way, oldest first.
+        self.shown_call: Call | None = None
+        self.under_way: dict[Call, Worker[None]] = {}
+        self._load = load
+        self._subscriptions = Subscriptions(self.catalog)
+        # The failures that the user has been asked about, so that each is asked only once.
+        self._asked_about: set[MissingInput] = set()
+        # A value from a result, on its way to the next form that is opened.
+        self._picked: list[Json] = []
+        self._changed: set[str] = set()
+        self._statuses: dict[str, Status] = {}
+
+    @cached_property
+    def caller(self) -> "Caller":
+        from porthole.ui.approvals import screen_caller
+
+        return screen_caller(self.app, self.workspace)
+
+    @property
+    def active(self) -> Pane:
+        return self.panes.active
 
     def compose(self) -> ComposeResult:
+        self.catalog.stock_shelves()
         self.arrange_panes()
         yield from (self.server_bar, self.key_bar, self.catalog, self.detail, self.dock)
-
-    def _extend_compose(self, widgets: list[Widget]) -> None:
-        """Textual would add its rack of toasts here. That can wait for the first frame."""
-
-    def add_toast_rack(self) -> None:
-        added: list[Widget] = []
-        super()._extend_compose(added)
-        self.mount_all(added, before=0)
 
     def render_lines(self, crop: Region) -> list[Strip]:
         return hollow_lines(super().render_lines, crop, self.outer_size.height)
@@ -100,6 +125,136 @@ class Layout(Screen[None]):
     def on_mount(self) -> None:
         self.catalog.mark(True)
         self.detail.show(self.catalog.rows.current)
+
+    def begin(self) -> None:
+        """Start the servers, and do all else that can wait for the first frame."""
+        self.add_toast_rack()
+        self.workspace.events.subscribe(self._hear)
+        self.workspace.start()
+        self.run_worker(self._get_ready())
+        if self.workspace.config.path in self.workspace.config.untrusted:
+            self.action_trust()
+
+    async def _get_ready(self) -> None:
+        self.workspace.attendant = self.caller
+        await asyncio.wait([asyncio.ensure_future(self.workspace.calls.settled())], timeout=2)
+        # What the first call needs, now that the servers have had the processor.
+        await asyncio.to_thread(import_module, "porthole.ui.detail.entry_form")
+        await self.dock.results()
+        # The SDK's types and the catalogs stay for good. Scanning them would stall a key.
+        garbage.settle()
+        if keys := self.workspace.config.keys:
+            from porthole.ui.dialogs.palette import unknown_actions
+
+            if unknown := await asyncio.to_thread(unknown_actions, keys):
+                self.notify(f"[keys] names no action: {', '.join(unknown)}", severity="warning")
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action in SERVER_ACTIONS:
+            return self._can_manage(action)
+        entry = self.detail.entry if self.detail.display else None
+        connection = self.detail.connection
+        kind = entry.kind if entry and connection else "server"
+        match action:
+            case "agent":
+                return not self.panes.is_conversing
+            case "trust":
+                return bool(self.workspace.config.untrusted)
+            case "cancel":
+                return bool(self._unanswered()) and self.detail.display
+            case "send" | "copy_command" | "define":
+                return kind != "server"
+            case "raw":
+                return kind not in ("server", "resource")
+            case "rehearse":
+                return kind == "tool" and connection is not None and bool(connection.server.command)
+            case "to_claude":
+                return kind not in ("server", "tool")
+            case "toggle_subscription":
+                return self.check_action("subscribe", ()) or self.check_action("unsubscribe", ())
+            case "unsubscribe":
+                return entry is not None and self._subscriptions.uri_of(entry) is not None
+            case "subscribe" if entry and connection and entry.section == "Resources":
+                offer = connection.state.catalog.capabilities.get("resources")
+                can = isinstance(offer, dict) and bool(offer.get("subscribe"))
+                return can and self._subscriptions.uri_of(entry) is None
+        return action != "subscribe"
+
+    def _can_manage(self, action: str) -> bool:
+        config = self.workspace.config
+        entry, connection = self.detail.entry, self.detail.connection
+        if not entry or not connection:
+            return False
+        # In a form, a stray letter must not stop the server.
+        if self.active is self.detail and entry.kind != "server" and action != "start":
+            return False
+        running = connection.state.status in (Status.STARTING, Status.READY)
+        return {
+            "start": not running and not connection.server.problem,
+            "stop": running,
+            "restart": running,
+            "sign_in": bool(connection.server.url) and not connection.server.problem,
+            "remove": entry.kind == "server" and not config.one_server,
+        }[action]
+
+    # The core's events.
+
+    def _hear(self, event: events.Event) -> None:
+        match event:
+            case events.ServerChanged(state):
+                self._note_change(state.name)
+            case events.ServerRemoved(server):
+                self._note_change(server)
+            case events.CatalogChanged():
+                self.detail.notes[event.server].change = event
+                self._note_change(event.server)
+            case events.LedgerWritten(entry):
+                self.server_bar.departures.count(entry)
+                self.call_later(self.server_bar.refresh)
+            case events.CallEvent(call) if call is self.shown_call:
+                self.call_later(self.follow, event)
+            case events.CallProgressed(call_id) if self.shown_call:
+                if call_id == self.shown_call.id:
+                    self.call_later(self.follow, event)
+            case events.ResourceUpdated():
+                self.call_later(self.resource_updated, event)
+            case events.Noticed(text, server):
+                self.notify(text, title=one_line(server))
+
+    def _note_change(self, server: str) -> None:
+        """Redraw soon, once for many changes in a row."""
+        if not self._changed:
+            self.call_later(self._redraw_servers)
+        self._changed.add(server)
+
+    def _redraw_servers(self) -> None:
+        changed, self._changed = self._changed, set()
+        self.server_bar.refresh()
+        self.catalog.update()
+        self.arrange_panes()
+        if self.detail.entry and self.detail.entry.server in changed:
+            self.detail.server_changed()
+        self.refresh_bindings()
+        for state in self.workspace.calls.states():
+            if state.status in (Status.OFF, Status.STARTING):
+                self._subscriptions.end_all(state.name)
+            if (self._statuses.get(state.name), state.status) == (Status.READY, Status.FAILED):
+                self.notify(one_line(state.error), severity="error")
+            self._statuses[state.name] = state.status
+        self.ask_for_inputs()
+
+    async def follow(self, event: CallEvent | CallProgressed) -> None:
+        """Keep the Result tab in step with the call that it shows."""
+        if isinstance(event, CallProgressed):
+            (await self.dock.results()).progress(event)
+        elif event.call is self.shown_call:
+            (await self.dock.results()).show(event.call)
+
+    def resource_updated(self, event: ResourceUpdated) -> None:
+        if self._subscriptions.mark(event.server, event.uri, CHANGED):
+            self.notify(f"{event.server} › {event.uri} has changed. Read it again to see how.")
+
+    # Panes and the focus.
 
     def refresh_bindings(self) -> None:
         self.key_bar.verb = self.detail.verb
@@ -113,47 +268,22 @@ class Layout(Screen[None]):
         self.activate(next((node for node in around if isinstance(node, Pane)), self.active))
 
     def activate(self, pane: Pane) -> None:
-        if pane is not self.active:
-            self.active.mark(False)
-            pane.mark(True)
-            self.active, self.filling = pane, False
+        self.panes.activate(pane)
         self.arrange_panes()
+
+    def arrange_panes(self) -> None:
+        self.key_bar.leading = LEADING_KEYS[type(self.active)]
+        self.panes.arrange(self.app.size)
 
     def go_to(self, pane: Pane) -> None:
         self.activate(pane)
         pane.enter()
 
-    @property
-    def _is_conversing(self) -> bool:
-        return self.active is self.dock and self.dock.tab == "Agent"
-
-    def arrange_panes(self) -> None:
-        """Set by hand: a class on the screen would restyle every widget in it."""
-        width, height = self.app.size
-        self.key_bar.leading = LEADING_KEYS[type(self.active)]
-        for pane in (self.catalog, self.detail, self.dock):
-            hidden = self.filling or (self._is_conversing and pane is self.detail)
-            pane.display = pane is self.active or not hidden
-        side = min(max(width * 3 // 10, 29), 44) if self.catalog.display else 0
-        rows = height - 2
-        below = max(rows // 2, rows - 20) if self.dock.in_use else IDLE_DOCK_HEIGHT
-        self.catalog.styles.width = width if self.filling else side
-        self.dock.styles.height = "1fr" if self.dock.in_use else IDLE_DOCK_HEIGHT
-        # A short form leaves the rest of its share to the tabs.
-        self.detail.styles.height = "auto" if self.dock.in_use and self.dock.display else "1fr"
-        self.detail.styles.max_height = rows - below if self.dock.display else None
-        room = (width - side - 5, rows - 2 - (below if self.dock.display else 0))
-        if room != self.detail.room and self.detail.display:
-            self.detail.room = room
-            self.detail.shrink_to_fit()
-            if self.detail.is_mounted:
-                self.detail.redraw()
-
     async def show_tab(self, name: str) -> None:
         """Bring a tab into view, and leave the focus where it is unless that is in another tab."""
         leaving = self.active is self.dock and name != self.dock.tab
         await self.dock.show(name)
-        self.filling = self.filling and self.active is self.dock
+        self.panes.filling = self.panes.filling and self.active is self.dock
         self.detail.shrink_to_fit()
         self.arrange_panes()
         if leaving:
@@ -162,9 +292,6 @@ class Layout(Screen[None]):
     async def action_tab(self, name: str) -> None:
         await self.dock.show(name)
         self.go_to(self.dock)
-
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        return action != "agent" or not self._is_conversing
 
     async def action_agent(self) -> None:
         await self.action_tab("Agent")
@@ -182,7 +309,7 @@ class Layout(Screen[None]):
         await self.catalog.open_search()
 
     def action_maximise(self) -> None:
-        self.filling = not self.filling
+        self.panes.filling = not self.panes.filling
         self.arrange_panes()
 
     def action_jump(self) -> None:
@@ -197,64 +324,43 @@ class Layout(Screen[None]):
             # Typing replaces the remembered value, and does not add to it.
             self.focused.select_all()
 
+    def action_back(self) -> None:
+        """With nothing to close or stop, Escape is a step back towards the catalog."""
+        self._picked.clear()
+        if self.panes.filling:
+            self.action_maximise()
+        else:
+            self.go_to(self.catalog)
 
-SUBSCRIBED, CHANGED = "subscribed", "changed"
+    async def action_palette(self) -> None:
+        from porthole.ui.dialogs.palette import PaletteScreen
 
+        await self.app.push_screen(PaletteScreen(self))
 
-class Calling(Layout):
-    BINDINGS: ClassVar[list[BindingType]] = [
-        action("call.send", "ctrl+j,f5", "send", "Call", "Call the tool, or read or get", True),
-        action("call.rehearse", "ctrl+r", "rehearse", "Rehearse", "See what it would send", True),
-        action("call.cancel", "escape", "cancel", "Cancel", "Stop the running call", True),
-        action("call.copy", "ctrl+y", "copy_command", "Copy as command", "For a shell or script"),
-        action("call.to-claude", "ctrl+t", "to_claude", "To Claude", "Run a prompt, or attach"),
-        action("form.raw-view", "f4", "raw", "Raw JSON", "Edit the arguments as JSON, or go back"),
-        action("entry.define", "f3", "define", "Definition", "The whole description and schema"),
-        action(
-            "resource.subscribe", "f10,ctrl+b", "watch", "Subscribe", "Hear of changes, or stop"
-        ),
-    ]
+    def on_row_list_highlighted(self, message: RowList.Highlighted) -> None:
+        if message.row_list is self.catalog.rows:
+            self._follow_cursor()
 
-    def __init__(self, workspace: Workspace) -> None:
-        super().__init__(workspace)
-        # The call in the Result tab, and those under way, oldest first.
-        self.shown_call: Call | None = None
-        self.under_way: dict[Call, Worker[None]] = {}
-        # The URI that was subscribed to, by the key of its resource or template.
-        self._subscriptions: dict[tuple[str, str, str], str] = {}
+    def _follow_cursor(self) -> None:
+        """Show the cursor's row. A search that finds nothing leaves the form as it is."""
+        entry = self.catalog.rows.current
+        if entry or not self.workspace.connections:
+            self.detail.show(entry)
+            self.refresh_bindings()
 
-    @cached_property
-    def caller(self) -> "Caller":
-        from porthole.ui.approvals import screen_caller
+    async def on_row_list_chosen(self, message: RowList.Chosen) -> None:
+        if message.row_list is self.catalog.rows:
+            await self.open_entry(message.row)
 
-        return screen_caller(self.app, self.workspace)
+    async def open_entry(self, entry: Entry, values: Json = None) -> None:
+        if entry != self.catalog.rows.current:
+            self.catalog.reveal(entry)
+        self.detail.show(entry, values)
+        await self.action_detail()
+        if self._picked and (form := await self.detail.form()):
+            await form.put(self._picked.pop())
 
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        entry = self.detail.entry if self.detail.display else None
-        connection = self.detail.connection
-        kind = entry.kind if entry and connection else "server"
-        match action:
-            case "cancel":
-                return bool(self._unanswered()) and self.detail.display
-            case "send" | "copy_command" | "define":
-                return kind != "server"
-            case "raw":
-                return kind not in ("server", "resource")
-            case "rehearse":
-                return kind == "tool" and connection is not None and not connection.server.url
-            case "to_claude":
-                return kind not in ("server", "tool")
-            case "watch":
-                return self.check_action("subscribe", ()) or self.check_action("unsubscribe", ())
-            case "unsubscribe":
-                return entry is not None and entry.key in self._subscriptions
-            case "subscribe" if entry and connection and entry.section == "Resources":
-                offer = connection.state.catalog.capabilities.get("resources")
-                can = isinstance(offer, dict) and bool(offer.get("subscribe"))
-                return can and entry.key not in self._subscriptions
-            case "subscribe":
-                return False
-        return super().check_action(action, parameters)
+    # Calls by hand.
 
     async def _filled_call(self) -> Call | None:
         """The call that the detail pane describes, or None if its form has errors."""
@@ -297,7 +403,7 @@ class Calling(Layout):
         self.under_way[self._unanswered()[-1]].cancel()
 
     def _unanswered(self) -> list[Call]:
-        """A call stays under way while its result is stored and drawn, but cannot be stopped."""
+        """The calls that can still be stopped. Others are only being stored and drawn."""
         return [call for call in self.under_way if not call.state.ended]
 
     async def show_call(self, call: Call) -> None:
@@ -315,16 +421,9 @@ class Calling(Layout):
         if call.problems and here and (form := await self.detail.form()):
             form.show_problems(call.problems)
         if call.kind is Kind.RESOURCE:
-            self._mark_resource(call.server, call.name, SUBSCRIBED)
+            self._subscriptions.mark(call.server, call.name, SUBSCRIBED)
         # An inspected call may have brought new evidence.
         self.detail.server_changed()
-
-    async def follow(self, event: CallEvent | CallProgressed) -> None:
-        """Keep the Result tab in step with the call that it shows."""
-        if isinstance(event, CallProgressed):
-            (await self.dock.results()).progress(event)
-        elif event.call is self.shown_call:
-            (await self.dock.results()).show(event.call)
 
     async def _rehearse(self, call: Call) -> None:
         from porthole.confine.launch import WritesNotConfined
@@ -343,7 +442,7 @@ class Calling(Layout):
         (await self.dock.results()).show_rehearsal(rehearsal)
         self.detail.server_changed()
 
-    async def action_watch(self) -> None:
+    async def action_toggle_subscription(self) -> None:
         await self.run_action("subscribe" if self.check_action("subscribe", ()) else "unsubscribe")
 
     async def action_subscribe(self) -> None:
@@ -352,8 +451,7 @@ class Calling(Layout):
             self.start(call, lambda call: self._change_subscription(entry, call))
 
     def action_unsubscribe(self) -> None:
-        if entry := self.detail.entry:
-            uri = self._subscriptions[entry.key]
+        if (entry := self.detail.entry) and (uri := self._subscriptions.uri_of(entry)):
             call = Call(entry.server, uri, {"uri": uri}, Kind.UNSUBSCRIBE)
             self.start(call, lambda call: self._change_subscription(entry, call))
 
@@ -362,30 +460,9 @@ class Calling(Layout):
         if call.state is not CallState.DONE:
             await self.show_call(call)
         elif call.kind is Kind.SUBSCRIBE:
-            self._subscriptions[entry.key] = call.name
-            self._mark_resource(call.server, call.name, SUBSCRIBED)
+            self._subscriptions.add(entry, call.name)
         else:
-            self._subscriptions.pop(entry.key, None)
-            self.catalog.marks.pop(entry.key, None)
-            self.catalog.rows.refresh()
-
-    def _mark_resource(self, server: str, uri: str, mark: str) -> bool:
-        """Whether that is news: the resource is subscribed to, and had another mark."""
-        marks = self.catalog.marks
-        keys = [key for key, to in self._subscriptions.items() if (key[0], to) == (server, uri)]
-        news = any(marks.get(key) != mark for key in keys)
-        marks.update(dict.fromkeys(keys, mark))
-        self.catalog.rows.refresh()
-        return news
-
-    def drop_subscriptions(self, server: str) -> None:
-        """They end with the server's process."""
-        for key in [key for key in self._subscriptions if key[0] == server]:
-            del self._subscriptions[key], self.catalog.marks[key]
-
-    def resource_updated(self, event: ResourceUpdated) -> None:
-        if self._mark_resource(event.server, event.uri, CHANGED):
-            self.notify(f"{event.server} › {event.uri} has changed. Read it again to see how.")
+            self._subscriptions.remove(entry)
 
     async def action_to_claude(self) -> None:
         if call := await self._filled_call():
@@ -414,36 +491,60 @@ class Calling(Layout):
         if entry := self.detail.entry:
             self.app.push_screen(ReaderScreen(entry.title, definition(entry)))
 
+    # What the tabs ask for.
 
-class Managing(Layout):
-    BINDINGS: ClassVar[list[BindingType]] = [
-        action("server.add", "ctrl+n", "add_server", "Add a server…", "By its command or URL"),
-    ]
+    async def on_open_in_form(self, message: "OpenInForm | RunAgain") -> None:
+        from porthole.ui.detail.entry_form import origin_of, without_placeholders
 
-    load: Callable[[], Config]
-    # The failures that the user has been asked about, so that a no is not met with the question.
-    asked_about: set[MissingInput]
+        call = self.workspace.calls.again(message.call)
+        found = origin_of(call, self.workspace.calls.state(call.server).catalog)
+        if found is None:
+            self.notify(
+                f"{call.title} is not in the catalog, so it has no form.", severity="warning"
+            )
+            return
+        entry, given = found
+        values = without_placeholders(given)
+        if missing := [key for key in given if key not in values]:
+            self.notify(f"The history keeps no secret. Fill in again: {', '.join(missing)}")
+        await self.open_entry(entry, values)
 
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        config = self.workspace.config
-        if action == "trust":
-            return bool(config.untrusted)
-        if action not in ("start", "stop", "restart", "sign_in", "remove"):
-            return super().check_action(action, parameters)
-        entry, connection = self.detail.entry, self.detail.connection
-        if not entry or not connection:
-            return False
-        # In a form, a stray letter must not stop the server.
-        if self.active is self.detail and entry.kind != "server" and action != "start":
-            return False
-        running = connection.state.status in (Status.STARTING, Status.READY)
-        return {
-            "start": not running and not connection.server.problem,
-            "stop": running,
-            "restart": running,
-            "sign_in": bool(connection.server.url) and not connection.server.problem,
-            "remove": entry.kind == "server" and not config.one_server,
-        }[action]
+    async def on_run_again(self, message: "RunAgain") -> None:
+        from porthole.ui.detail.entry_form import without_placeholders
+
+        call = self.workspace.calls.again(message.call)
+        if without_placeholders(call.arguments) != call.arguments:
+            await self.on_open_in_form(message)
+        else:
+            self.start(call, self.send)
+
+    async def on_show_call(self, message: "ShowCall") -> None:
+        await self.show_call(message.call)
+
+    async def on_call_forgotten(self, message: "CallForgotten") -> None:
+        """Drop every copy of the call that the screen holds."""
+        gone, shown = message.call, self.shown_call
+        for connection in self.workspace.connections.values():
+            connection.forget_traffic()
+        if shown and (shown.id == gone.id or (gone.conversation or "") == shown.conversation):
+            self.shown_call = None
+            (await self.dock.results()).clear()
+        if gone.conversation and "Agent" in self.dock.panels:
+            agent = await self.dock.agent()
+            if agent.chat.id == gone.conversation:
+                agent.begin_anew()
+
+    async def on_value_picked(self, message: "ValuePicked") -> None:
+        """Put the value into the open form, unless it came from that form's own result."""
+        self._picked = [message.value]
+        entry, source = self.detail.entry, self.shown_call and Entry.of_call(self.shown_call)
+        if entry and not (source and source.key == entry.key) and await self.detail.form():
+            await self.open_entry(entry)
+        else:
+            self.go_to(self.catalog)
+            self.notify("Choose a tool and press Enter. The value goes into its form.")
+
+    # Servers and the configuration.
 
     def action_start(self) -> None:
         if connection := self.detail.connection:
@@ -469,7 +570,7 @@ class Managing(Layout):
         self.notify("The configuration was read again.")
 
     async def _reload(self) -> None:
-        await self.workspace.reload(await asyncio.to_thread(self.load))
+        await self.workspace.reload(await asyncio.to_thread(self._load))
         self.app.set_keymap(self.workspace.config.keys)
         self.catalog.update()
         self.server_bar.refresh()
@@ -506,186 +607,17 @@ class Managing(Layout):
             await self._reload()
 
     def ask_for_inputs(self) -> None:
-        """One question at a time, and never over another dialog."""
+        """Ask for a missing `${input:KEY}`: one at a time, and never over another dialog."""
         from porthole.ui.dialogs.inputs import InputScreen
 
         if self.is_active:
             for connection in self.workspace.connections.values():
                 failure = connection.failure
-                if isinstance(failure, MissingInput) and failure not in self.asked_about:
-                    self.asked_about.add(failure)
+                if isinstance(failure, MissingInput) and failure not in self._asked_about:
+                    self._asked_about.add(failure)
                     self.app.push_screen(InputScreen(self.workspace, connection, failure.key))
                     return
 
     def on_screen_resume(self) -> None:
-        if self.asked_about or len(self.app.screen_stack) > 1:
+        if self._asked_about or len(self.app.screen_stack) > 1:
             self.ask_for_inputs()
-
-
-class MainScreen(Calling, Managing):
-    BINDINGS: ClassVar[list[BindingType]] = [
-        action("palette.open", "ctrl+p", "palette", "Commands", "Find any action or tool by name"),
-    ]
-
-    def __init__(self, workspace: Workspace, load: Callable[[], Config]) -> None:
-        super().__init__(workspace)
-        self.load = load
-        self.asked_about = set()
-        # A value from a result, on its way to the next form that is opened.
-        self._picked: list[Json] = []
-        self._changed: set[str] = set()
-        self._statuses: dict[str, Status] = {}
-
-    def begin(self) -> None:
-        """Everything that can wait until the first frame is on screen."""
-        self.add_toast_rack()
-        self.workspace.events.subscribe(self._hear)
-        self.workspace.start()
-        self.run_worker(self._get_ready())
-        if self.workspace.config.path in self.workspace.config.untrusted:
-            self.action_trust()
-
-    async def _get_ready(self) -> None:
-        self.workspace.attendant = self.caller
-        await asyncio.wait([asyncio.ensure_future(self.workspace.calls.settled())], timeout=2)
-        # What the first call needs, now that the servers have had the processor.
-        await asyncio.to_thread(import_module, "porthole.ui.detail.entry_form")
-        await self.dock.results()
-        if gc.get_freeze_count():
-            # The SDK's types and the catalogs stay for good. Scanning them would stall a key.
-            gc.freeze()
-        if keys := self.workspace.config.keys:
-            from porthole.ui.dialogs.palette import unknown_actions
-
-            if unknown := await asyncio.to_thread(unknown_actions, keys):
-                self.notify(f"[keys] names no action: {', '.join(unknown)}", severity="warning")
-
-    def _hear(self, event: events.Event) -> None:
-        match event:
-            case events.ServerChanged(state):
-                self._note_change(state.name)
-            case events.ServerRemoved(server):
-                self._note_change(server)
-            case events.CatalogChanged():
-                self.detail.notes[event.server].change = event
-                self._note_change(event.server)
-            case events.LedgerWritten(entry):
-                self.server_bar.departures.count(entry)
-                self.call_later(self.server_bar.refresh)
-            case events.CallEvent(call) if call is self.shown_call:
-                self.call_later(self.follow, event)
-            case events.CallProgressed(call_id) if self.shown_call:
-                if call_id == self.shown_call.id:
-                    self.call_later(self.follow, event)
-            case events.ResourceUpdated():
-                self.call_later(self.resource_updated, event)
-            case events.Noticed(text, server):
-                self.notify(text, title=one_line(server))
-
-    def _note_change(self, server: str) -> None:
-        """Many changes in a row cause one redraw."""
-        if not self._changed:
-            self.call_later(self._redraw_servers)
-        self._changed.add(server)
-
-    def _redraw_servers(self) -> None:
-        changed, self._changed = self._changed, set()
-        self.server_bar.refresh()
-        self.catalog.update()
-        if self.detail.entry and self.detail.entry.server in changed:
-            self.detail.server_changed()
-        self.refresh_bindings()
-        for state in self.workspace.calls.states():
-            if state.status in (Status.OFF, Status.STARTING):
-                self.drop_subscriptions(state.name)
-            if (self._statuses.get(state.name), state.status) == (Status.READY, Status.FAILED):
-                self.notify(one_line(state.error), severity="error")
-            self._statuses[state.name] = state.status
-        self.ask_for_inputs()
-
-    def on_row_list_highlighted(self, message: RowList.Highlighted) -> None:
-        if message.row_list is self.catalog.rows:
-            self._follow_cursor()
-
-    def _follow_cursor(self) -> None:
-        """A search that finds nothing leaves the form as it is."""
-        entry = self.catalog.rows.current
-        if entry or not self.workspace.connections:
-            self.detail.show(entry)
-            self.refresh_bindings()
-
-    async def on_row_list_chosen(self, message: RowList.Chosen) -> None:
-        if message.row_list is self.catalog.rows:
-            await self.open_entry(message.row)
-
-    async def open_entry(self, entry: Entry, values: Json = None) -> None:
-        if entry != self.catalog.rows.current:
-            self.catalog.reveal(entry)
-        self.detail.show(entry, values)
-        await self.action_detail()
-        if self._picked and (form := await self.detail.form()):
-            await form.put(self._picked.pop())
-
-    async def on_open_in_form(self, message: "OpenInForm | RunAgain") -> None:
-        from porthole.ui.detail.entry_form import origin_of, without_placeholders
-
-        call = self.workspace.calls.again(message.call)
-        found = origin_of(call, self.workspace.calls.state(call.server).catalog)
-        if found is None:
-            self.notify(
-                f"{call.title} is not in the catalog, so it has no form.", severity="warning"
-            )
-            return
-        entry, given = found
-        values = without_placeholders(given)
-        if missing := [key for key in given if key not in values]:
-            self.notify(f"The history keeps no secret. Fill in again: {', '.join(missing)}")
-        await self.open_entry(entry, values)
-
-    async def on_run_again(self, message: "RunAgain") -> None:
-        from porthole.ui.detail.entry_form import without_placeholders
-
-        call = self.workspace.calls.again(message.call)
-        if without_placeholders(call.arguments) != call.arguments:
-            await self.on_open_in_form(message)
-        else:
-            self.start(call, self.send)
-
-    async def on_show_call(self, message: "ShowCall") -> None:
-        await self.show_call(message.call)
-
-    async def on_call_forgotten(self, message: "CallForgotten") -> None:
-        """Nothing on screen keeps a copy."""
-        gone, shown = message.call, self.shown_call
-        for connection in self.workspace.connections.values():
-            connection.forget_traffic()
-        if shown and (shown.id == gone.id or (gone.conversation or "") == shown.conversation):
-            self.shown_call = None
-            (await self.dock.results()).clear()
-        if gone.conversation and "Agent" in self.dock.panels:
-            agent = await self.dock.agent()
-            if agent.chat.id == gone.conversation:
-                agent.begin_anew()
-
-    async def on_value_picked(self, message: "ValuePicked") -> None:
-        """Into the open form, unless that is the one whose result the value is from."""
-        self._picked = [message.value]
-        entry, source = self.detail.entry, self.shown_call and Entry.of_call(self.shown_call)
-        if entry and not (source and source.key == entry.key) and await self.detail.form():
-            await self.open_entry(entry)
-        else:
-            self.go_to(self.catalog)
-            self.notify("Choose a tool and press Enter. The value goes into its form.")
-
-    def action_back(self) -> None:
-        """With nothing to close or stop, Escape is a step back towards the catalog."""
-        self._picked.clear()
-        if self.filling:
-            self.action_maximise()
-        else:
-            self.go_to(self.catalog)
-
-    async def action_palette(self) -> None:
-        from porthole.ui.dialogs.palette import PaletteScreen
-
-        await self.app.push_screen(PaletteScreen(self))

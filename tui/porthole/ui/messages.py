@@ -23,6 +23,13 @@ class RunAgain(Message):
 
 
 @dataclass
+class WriteTest(Message):
+    """Add the call to the project's tests."""
+
+    call: Call
+
+
+@dataclass
 class ShowCall(Message):
     """Show the call in the Result tab."""
 

@@ -47,6 +47,11 @@ class Pane(Widget):
     def __init__(self) -> None:
         super().__init__()
         self.set_reactive(Widget.auto_links, False)
+        # The plain text of the tabs in its top border.
+        self.tab_line = ""
+
+    def show_tabs(self, line: Content) -> None:
+        self.border_title, self.tab_line = line, line.plain
 
     def render_lines(self, crop: Region) -> list[Strip]:
         if not self.displayed_children:
@@ -54,7 +59,7 @@ class Pane(Widget):
         return hollow_lines(super().render_lines, crop, self.outer_size.height)
 
     def mark(self, active: bool) -> None:
-        """In place of :focus-within, which restyles every field of a form at each Tab."""
+        """Colour the border. `:focus-within` would restyle a whole form at each Tab."""
         if active != self.has_class("-active"):
             self.set_class(active, "-active", update=False)
             self.app.stylesheet.apply(self)

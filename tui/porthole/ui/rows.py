@@ -1,7 +1,4 @@
-"""A list of one-line rows that draws only those in view, however many there are.
-
-A few lines that their owner draws, and whose clicks run the owner's actions.
-"""
+"""Widgets that draw only the lines in view: a list with a cursor, and a few lines of any kind."""
 
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, ClassVar, Generic, TypeVar

@@ -34,8 +34,18 @@ def worst(leaves: Iterable[Leaf]) -> Leaf:
     return max(leaves, key=lambda leaf: order.index(leaf.verdict))
 
 
+def shared_leaf(leaves: Iterable[Leaf]) -> Leaf | None:
+    """One of the leaves, if they all have the same verdict and hosts. That is then said once."""
+    phrases = {leaf.phrase: leaf for leaf in leaves}
+    return next(iter(phrases.values())) if len(phrases) == 1 else None
+
+
+def verdict_phrase(leaf: Leaf) -> Content:
+    return Content.styled(one_line(leaf.phrase), COLOURS[leaf.verdict])
+
+
 def flagged_spans(leaf: Leaf) -> Spans:
-    """In order, with overlaps joined."""
+    """Where the leaf's flags match, in order, with overlaps joined."""
     spans: list[tuple[int, int]] = []
     for start, end in sorted(span for flag in leaf.flags for span in flag.spans):
         if spans and start < spans[-1][1]:
@@ -87,7 +97,7 @@ def flag_notes(leaves: Iterable[Leaf]) -> list[str]:
 
 def leaf_line(leaf: Leaf) -> Content:
     """What the gate says of a leaf: its verdict and hosts, then a line for each flag."""
-    lines = [Content.styled(one_line(leaf.phrase), COLOURS[leaf.verdict])]
+    lines = [verdict_phrase(leaf)]
     lines += [Content.styled(one_line(note), FLAG_STYLE) for note in flag_notes([leaf])]
     if leaf.original is not None:
         lines.append(Content.styled(f"↻ rewritten from {one_line(leaf.original)}", MUTED))

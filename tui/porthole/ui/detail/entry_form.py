@@ -1,7 +1,4 @@
-"""Between an entry and its form: the schema, the live verdicts, and the call that results.
-
-From the URI of a past read back to its template, and the values that filled it.
-"""
+"""Between a catalog entry and its form: the schema, the first values, and the call that results."""
 
 import asyncio
 import json

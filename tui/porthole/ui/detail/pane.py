@@ -1,7 +1,4 @@
-"""The detail pane: a server's page, or an entry's summary and form.
-
-The few lines above a form: what the thing is, and what is wrong with it.
-"""
+"""The detail pane: a server's page, or an entry's summary and form."""
 
 import asyncio
 import inspect

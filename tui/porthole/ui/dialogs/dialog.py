@@ -1,7 +1,4 @@
-"""The frame that dialogs share.
-
-A yes or no. The focus starts on no.
-"""
+"""The frame that dialogs share, and the dialog that asks yes or no."""
 
 from typing import ClassVar, TypeVar
 

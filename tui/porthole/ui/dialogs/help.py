@@ -10,7 +10,8 @@ from textual.widgets import Static
 
 from porthole.models.verdicts import Verdict
 from porthole.ui.dialogs.dialog import Dialog, paragraph
-from porthole.ui.keys import bindings_of, by_action, spell_key
+from porthole.ui.keys import by_action, spell_key
+from porthole.ui.textual_internals import bindings_of
 from porthole.ui.verdicts import FAINT, verdict_badge
 
 LEGEND = {

@@ -13,7 +13,7 @@ from porthole.ui.dock import PANELS
 from porthole.ui.pane import Pane
 
 if TYPE_CHECKING:
-    from porthole.ui.main_screen import Layout
+    from porthole.ui.main_screen import MainScreen
 
 # Where a title's text starts, counted from its pane's left edge.
 TITLE_OFFSET = 3
@@ -28,7 +28,7 @@ class JumpScreen(ModalScreen[None]):
     }
     """
 
-    def __init__(self, main: "Layout") -> None:
+    def __init__(self, main: "MainScreen") -> None:
         super().__init__()
         self._main = main
         # By key: the pane, the place in its title, and the screen's action.
@@ -67,6 +67,5 @@ class JumpScreen(ModalScreen[None]):
 def _tab_targets(
     pane: Pane, names: Iterable[str], keys: str, action: str
 ) -> Iterator[tuple[str, tuple[Pane, int, str]]]:
-    title = pane._border_title.plain if pane._border_title else ""
     for key, name in zip(keys, names, strict=True):
-        yield key, (pane, title.index(name), f"{action}({name!r})")
+        yield key, (pane, pane.tab_line.index(name), f"{action}({name!r})")

@@ -1,7 +1,4 @@
-"""Find any action or tool by typing a few words.
-
-Every action that the screen and its panels offer, for the palette.
-"""
+"""The command palette: find any action, tool or theme by typing a few words."""
 
 import asyncio
 import pkgutil
@@ -12,6 +9,7 @@ from importlib import import_module
 from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
 
+from textual.actions import parse
 from textual.binding import Binding
 from textual.content import Content
 from textual.dom import DOMNode
@@ -23,8 +21,9 @@ from porthole.ui import themes
 from porthole.ui.catalog import SECTIONS
 from porthole.ui.dialogs.picker import Picker
 from porthole.ui.dock import PANELS
-from porthole.ui.keys import bindings_of, by_action, spell_key
+from porthole.ui.keys import by_action, spell_key
 from porthole.ui.rows import RowList, spread
+from porthole.ui.textual_internals import bindings_of
 from porthole.ui.verdicts import FAINT
 
 if TYPE_CHECKING:
@@ -77,7 +76,8 @@ def _can_run(main: "MainScreen", node: DOMNode, binding: Binding) -> bool:
     panels = main.dock.panels.values()
     # A tab can be brought into view, but not a view that its panel has hidden.
     inside = (w for w in node.ancestors_with_self if w not in panels and w.parent is not main)
-    target, name, parameters = main.app._parse_action(binding.action, node, {"screen": main})
+    owner, name, parameters = parse(binding.action)
+    target = {"screen": main, "app": main.app}.get(owner, node)
     return all(w.display for w in inside) and bool(target.check_action(name, parameters))
 
 

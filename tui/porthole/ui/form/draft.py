@@ -1,7 +1,4 @@
-"""The arguments that a tree of fields stands for, and the field behind each path.
-
-Values that arrive whole: picked from a result, or pasted.
-"""
+"""Between a tree of fields and the arguments: read them out, and put whole values in."""
 
 from collections.abc import Iterable
 

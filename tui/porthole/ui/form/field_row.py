@@ -14,7 +14,15 @@ from porthole.text import counted, one_line, visible
 from porthole.ui.form.draft import Draft
 from porthole.ui.form.fields import OPEN_ENTRIES, UNSET, Field
 from porthole.ui.form.input_modes import InputKind
-from porthole.ui.verdicts import COLOURS, FAINT, MUTED, highlighted, spelled, verdict_badge, worst
+from porthole.ui.verdicts import (
+    FAINT,
+    MUTED,
+    highlighted,
+    spelled,
+    verdict_badge,
+    verdict_phrase,
+    worst,
+)
 
 BADGE_WIDTH = 11
 HANDLE_WIDTH = 3
@@ -59,6 +67,13 @@ class Marks:
     problems: dict[Field, str] = field(default_factory=dict)
     # Why there are no verdicts, or why the call would be denied.
     notice: str = ""
+    # The verdict that is said once, above the rows, and for which of them it holds.
+    shared: Content = field(default_factory=Content)
+    shared_by: str = ""
+
+    def stands_out(self, leaves: list[Leaf]) -> bool:
+        """Whether a field's verdict is said on its own row: it is flagged, or it differs."""
+        return any(leaf.flags or one_line(leaf.phrase) != self.shared.plain for leaf in leaves)
 
 
 class Columns(NamedTuple):
@@ -212,15 +227,11 @@ def verdict(row: FormRow, width: int, marks: Marks) -> Content:
     item = row.field
     if row.adds or item.parent is None or (item.is_open and item.children):
         return Content()
-    if item in marks.pending:
-        return Content.styled("… checking", FAINT)
-    if leaves := marks.leaves.get(item):
-        leaf = worst(leaves)
-        phrase = one_line(leaf.phrase)
-        if len(phrase) > width:
-            return verdict_badge(leaf.verdict)
-        return Content.styled(phrase, COLOURS[leaf.verdict])
-    return verdict_badge(marks.overall) if marks.overall else Content()
+    leaves = marks.leaves.get(item, [])
+    if not marks.stands_out(leaves):
+        return Content()
+    phrase = verdict_phrase(leaf := worst(leaves))
+    return phrase if len(phrase) <= width else verdict_badge(leaf.verdict)
 
 
 def about(row: FormRow, current: bool) -> str:

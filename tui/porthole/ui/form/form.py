@@ -1,7 +1,4 @@
-"""A form for a JSON Schema, with a verdict on each argument while the user types.
-
-Ask the server how the current field might go on.
-"""
+"""A form for a JSON Schema, with verdicts and suggestions while the user types."""
 
 import asyncio
 import json
@@ -30,6 +27,7 @@ from porthole.ui.form.field_row import Marks
 from porthole.ui.form.fields import Field
 from porthole.ui.form.input_modes import InputKind
 from porthole.ui.form.sheet import Sheet
+from porthole.ui.verdicts import shared_leaf, verdict_badge, verdict_phrase
 
 if TYPE_CHECKING:
     from porthole.ui.form.text_editor import TextBox
@@ -71,7 +69,8 @@ GRACE_SECONDS = 0.05
 class SchemaForm(Widget):
     HELP = (
         "A * marks a required field. A field that you leave blank is left out, so the server's "
-        "default applies. Each verdict says whether that value can leave this machine. "
+        "default applies. The verdict says whether the values can leave this machine. "
+        "A field has its own only if it differs or is flagged. "
         "The field menu has the other types of a union, null, and the empty value. "
         "Lines pasted into a list become its items."
     )
@@ -104,6 +103,8 @@ class SchemaForm(Widget):
         # Until a submit has failed, blank and half-typed fields get no complaint.
         self._strict = False
         self._check_seconds = 0.0
+        # The gate's answer for the values as they are now.
+        self._assessment: Assessment | None = None
 
     def compose(self) -> ComposeResult:
         yield self.sheet
@@ -118,6 +119,11 @@ class SchemaForm(Widget):
     @property
     def is_raw(self) -> bool:
         return self._raw is not None
+
+    @property
+    def shown_assessment(self) -> Assessment | None:
+        """The verdicts on the present values, if the user can see every flag among them."""
+        return self._assessment if self._assessment and self.sheet.shows_every_flag() else None
 
     def values(self) -> JsonObject:
         """What can be read so far."""
@@ -240,14 +246,14 @@ class SchemaForm(Widget):
 
     def _outdate(self, field: Field) -> None:
         marks = self.sheet.marks
-        marks.notice = ""
+        marks.notice, self._assessment = "", None
         for changed in [*field.lineage(), *field.walk()] if self._assess else ():
             marks.leaves.pop(changed, None)
             marks.pending.add(changed)
         self._start("assess", self._check)
 
     def _start(self, group: str, work: Callable[[], Awaitable[None]]) -> None:
-        """It replaces the last work of its kind, whose answer is out of date."""
+        """Run work in place of the last of its kind, whose answer is out of date."""
         self.run_worker(work, group=group, exclusive=True)
 
     def _moved(self) -> None:
@@ -278,7 +284,11 @@ class SchemaForm(Widget):
             denied = assessment.decision is Decision.DENY
             notice = f"This would be denied. {' '.join(assessment.reasons)}" if denied else ""
             overall = Verdict.MAY_LEAVE if any(leaf.seen for leaf in leaves) else assessment.verdict
-            sheet.marks = Marks(overall, placed, set(), sheet.marks.problems, notice)
+            marks = sheet.marks = Marks(overall, placed, set(), sheet.marks.problems, notice)
+            shared = shared_leaf(leaves)
+            marks.shared = verdict_phrase(shared) if shared else verdict_badge(overall)
+            marks.shared_by = "Every argument" if shared or not leaves else "Unless marked"
+            self._assessment = assessment
         self._check_seconds = time.monotonic() - started
         late.stop()
         sheet.redraw()

@@ -18,6 +18,7 @@ from porthole.ui.verdicts import (
     flag_notes,
     highlighted,
     verdict_badge,
+    verdict_phrase,
     worst,
 )
 
@@ -35,11 +36,70 @@ class Line(NamedTuple):
     indent: int = 0
 
 
+class Page:
+    """A form's rows, and the lines that they and their notes take."""
+
+    def __init__(self, root: Field, verdicts: bool) -> None:
+        self.rows: list[FormRow] = []
+        self.lines: list[Line] = []
+        self.columns = Columns(0, 0, 0)
+        self.cursor_line = 0
+        self._root = root
+        self._verdicts = verdicts
+        self._label_width = 0
+        self._in_place_of_rows = ""
+
+    def list_rows(self, shown: bool) -> None:
+        self.rows = list(_rows_of(self._root)) if shown else []
+        self._label_width = max(map(field_row.label_width, self.rows), default=0)
+        self._in_place_of_rows = "" if self.rows else "No arguments." if shown else "Arguments"
+
+    def arrange(self, row: FormRow, focused: bool, marks: Marks, offer: str, width: int) -> None:
+        """Lay the lines out around the cursor's row. `offer` is a line of suggestions for it."""
+        self.columns = field_row.columns(self._label_width, width, self._verdicts)
+        self.lines = list(_head(marks, width)) if self._verdicts and self.rows else []
+        self.lines += _lines_of(self.rows, row if focused else None, marks, self.columns, width)
+        self.cursor_line = self.lines.index(Line(row)) if self.rows else 0
+        if focused and offer:
+            note = Content.styled(one_line(offer), "$text-primary")
+            self.lines.insert(self.cursor_line + 1, Line(row, note, self.columns.label))
+        self.lines += _foot(self._root, marks, width, no_rows=self._in_place_of_rows)
+
+    def height_of(self, row: FormRow) -> int:
+        """The lines of the cursor's row, with its notes."""
+        return sum(line.row == row for line in self.lines[self.cursor_line :][:12])
+
+    def shows_every_flag(self, marks: Marks, seen: range) -> bool:
+        """Whether each flag has its note on one of these lines."""
+        notes = (line.note for line in self.lines[seen.start : seen.stop] if line.note)
+        # Without spaces, a note reads the same wherever it was wrapped.
+        shown = "".join(word for note in notes for word in as_content(note).plain.split())
+        flags = flag_notes(leaf for leaves in marks.leaves.values() for leaf in leaves)
+        return all("".join(one_line(flag, 700).split()) in shown for flag in flags)
+
+    def drawn(self, y: int, current: FormRow | None, marks: Marks) -> Content:
+        row, note, indent = self.lines[y] if y < len(self.lines) else Line(None)
+        if note is not None:
+            return as_content(note).pad_left(indent)
+        if row is None:
+            return Content()
+        columns = self.columns
+        cell = field_row.cell(row, columns.cell, marks)
+        cell = cell.truncate(columns.cell, ellipsis=True, pad=True)
+        tint = "on $error 20%" if row.field in marks.problems else "on $foreground 8%"
+        return Content.assemble(
+            field_row.label(row, columns.label, row == current),
+            cell if row.field.way.is_group else cell.stylize_before(tint),
+            field_row.handle(row, row == current),
+            field_row.verdict(row, columns.verdict, marks),
+        )
+
+
 def as_content(note: Note) -> Content:
     return note if isinstance(note, Content) else Content.styled(one_line(note[0], 700), note[1])
 
 
-def rows_of(field: Field, number: int = 0) -> Iterator[FormRow]:
+def _rows_of(field: Field, number: int = 0) -> Iterator[FormRow]:
     row = FormRow(field, False, number)
     # The arguments as a whole need a row only to choose between forms.
     shown = field.parent is not None or len(field.ways) > 1
@@ -47,7 +107,7 @@ def rows_of(field: Field, number: int = 0) -> Iterator[FormRow]:
         yield row
     if field.is_open:
         for index, child in enumerate(field.children or ()):
-            yield from rows_of(child, index)
+            yield from _rows_of(child, index)
         if field.can_add and not (shown and row.invites):
             yield FormRow(field, True)
 
@@ -70,7 +130,7 @@ def _notes(
     if problem := marks.problems.get(field):
         yield f"✗ {problem}", "bold $text-error"
     leaves = marks.leaves.get(field, []) if not (field.is_open and field.children) else []
-    if leaves and (current or not field.removable):
+    if marks.stands_out(leaves) and (current or not field.removable):
         leaf = worst(leaves)
         if leaf.to and len(leaf.phrase) > columns.verdict:
             yield leaf.phrase, COLOURS[leaf.verdict]
@@ -83,10 +143,10 @@ def _notes(
         yield about, MUTED if current else FAINT
 
 
-def lines_of(
+def _lines_of(
     rows: list[FormRow], current: FormRow | None, marks: Marks, columns: Columns, width: int
 ) -> Iterator[Line]:
-    """Only the current row's notes wrap. The others get a line each."""
+    """Each row's line and its notes. Only the current row's notes wrap."""
     for row in rows:
         yield Line(row)
         if row.adds:
@@ -102,7 +162,16 @@ def lines_of(
             yield from (Line(row, piece, indent) for piece in wrapped)
 
 
-def foot(root: Field, marks: Marks, width: int, *, no_rows: str) -> Iterator[Line]:
+def _head(marks: Marks, width: int) -> Iterator[Line]:
+    """The verdict that the fields share."""
+    if marks.pending:
+        yield Line(None, ("… checking", FAINT))
+    elif marks.shared:
+        line = Content.assemble((f"{marks.shared_by}  ", MUTED), marks.shared)
+        yield from (Line(None, piece) for piece in line.wrap(max(width, 8)))
+
+
+def _foot(root: Field, marks: Marks, width: int, *, no_rows: str) -> Iterator[Line]:
     """What belongs to no row: a template's whole URI, say, or everything in the JSON view."""
     notes: list[Note] = []
     if problem := marks.problems.get(root):
@@ -115,7 +184,7 @@ def foot(root: Field, marks: Marks, width: int, *, no_rows: str) -> Iterator[Lin
         notes.append(Content.assemble((f"{no_rows}  ", MUTED), badge))
     for leaf in leaves[:MAX_LOOSE_LEAVES]:
         path = one_line(leaf.path, 40)
-        phrase = Content.styled(one_line(leaf.phrase), COLOURS[leaf.verdict])
+        phrase = verdict_phrase(leaf)
         value = highlighted(leaf, max(width - len(path) - 15, 20))
         notes.append(Content.assemble((f"{path} ", MUTED), value, "  ", phrase))
         notes += _gate_notes([leaf], width)

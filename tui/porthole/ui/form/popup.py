@@ -1,6 +1,7 @@
-"""A menu beside a form's row. Typing narrows it."""
+"""The menu beside a form's row, and what it offers for a field. Typing narrows it."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import ClassVar, NamedTuple
 
 from textual import events
@@ -10,6 +11,11 @@ from textual.content import Content
 from textual.geometry import Region
 from textual.screen import ModalScreen
 
+from porthole.text import one_line
+from porthole.ui.form import field_row
+from porthole.ui.form.draft import Draft
+from porthole.ui.form.fields import UNSET, Field
+from porthole.ui.form.input_modes import InputKind, InputMode
 from porthole.ui.rows import RowList
 from porthole.ui.verdicts import MUTED
 
@@ -85,3 +91,47 @@ class Popup(ModalScreen[Callable[[], object] | None]):
             self._list.action_choose()
         elif self.is_active:
             self.dismiss(None)
+
+
+def _switch(field: Field, way: InputMode) -> None:
+    field.switch(way, UNSET if field.blank else Draft(field).value)
+    field.unfold()
+
+
+def _empty(field: Field) -> None:
+    field.switch(field.way)
+    field.kept = True
+
+
+def _rename(field: Field) -> None:
+    field.naming = True
+
+
+def field_options(field: Field, expand: Callable[[], None]) -> list[Option]:
+    """A field's menu: its choices, its other types, and what can be done with it."""
+    way, position = field.way, field.position
+    options = [
+        Option(field_row.choice_label(field, choice), partial(field.choose, choice), at == position)
+        for at, choice in enumerate(way.choices)
+    ]
+    options += [
+        Option(
+            "null" if other.choices == [None] else f"as {one_line(other.label, 60)}",
+            partial(_switch, field, other),
+            is_value=other.choices == [None],
+        )
+        for other in field.ways
+        if other is not way
+    ]
+    commands: dict[str, Callable[[], object]] = {}
+    if way.entry in (InputKind.TEXT, InputKind.JSON):
+        commands["edit in a larger box"] = expand
+    if field.parent and (way.is_group or way.takes_text):
+        commands["send it empty"] = partial(_empty, field)
+    if field.removable and field.key is not None:
+        commands["rename"] = partial(_rename, field)
+    if field.parent:
+        word = "remove" if field.removable else "clear" if field.required else "leave it out"
+        commands[word] = field.remove
+    options += [Option(label, action, is_value=False) for label, action in commands.items()]
+    return options

@@ -1,15 +1,4 @@
-"""Editing a form's rows by keyboard and mouse.
-
-The keys of a form.
-
-The one input of a form. It sits on the current row, however many rows there are.
-
-Draws the rows of a form that are in view, and keeps the input on the current one.
-
-The menus and the larger text box that open from a form's row.
-
-Moving through a form's rows.
-"""
+"""The rows of a form, edited by keyboard and mouse through one input that follows the cursor."""
 
 from collections.abc import Callable
 from functools import partial
@@ -30,16 +19,17 @@ from textual.widgets import Input
 
 from porthole.models.plain import Json
 from porthole.text import one_line
-from porthole.ui.form import field_row, layout
+from porthole.ui.form import field_row
 from porthole.ui.form.draft import Draft, add_lines
-from porthole.ui.form.field_row import HANDLE_WIDTH, Columns, FormRow, Marks
+from porthole.ui.form.field_row import HANDLE_WIDTH, FormRow, Marks
 from porthole.ui.form.fields import UNSET, Field
-from porthole.ui.form.input_modes import InputKind, InputMode
-from porthole.ui.form.layout import Line
-from porthole.ui.form.popup import Option, Popup
+from porthole.ui.form.input_modes import InputKind
+from porthole.ui.form.layout import Page
+from porthole.ui.form.popup import Option, Popup, field_options
 from porthole.ui.keys import action, key_for
 from porthole.ui.verdicts import MATCH_STYLE, Spans, flagged_spans
 
+MAX_DESCENT = 8
 FORM_KEYS = [
     action("field.next", "down,tab", "next", "Next field", "Go to the next field"),
     action(
@@ -106,7 +96,7 @@ class _Matches(Highlighter):
 
 
 class Cell(Input):
-    """On a row that is not typed into, it shows the row's value and passes the editing keys up."""
+    """The form's one input. On a row that takes no text, it shows the value and passes keys up."""
 
     DEFAULT_CSS = """
     Cell.-textual-compact {
@@ -164,183 +154,52 @@ class Cell(Input):
         return Strip(line.render_segments(self.visual_style), self.size.width)
 
 
-class Canvas(Widget):
+class Sheet(Widget):
+    """It calls `on_edit(field)` after each change, and `on_move()` when the cursor changes row."""
+
     ALLOW_SELECT = False
-    DEFAULT_CSS = "Canvas { height: 1; }"
+    DEFAULT_CSS = "Sheet { height: 1; }"
+    BINDING_GROUP_TITLE = "Form"
+    BINDINGS: ClassVar[list[BindingType]] = [*FORM_KEYS]
 
-    cell: Cell
+    class Entered(Message):
+        """Enter in a text field."""
 
-    def __init__(self, root: Field, *, verdicts: bool) -> None:
+    def __init__(
+        self,
+        root: Field,
+        on_edit: Callable[[Field], None],
+        on_move: Callable[[], None],
+        *,
+        verdicts: bool,
+    ) -> None:
         super().__init__()
         self.root = root
         self.marks = Marks()
-        self.rows: list[FormRow] = []
+        self.page = Page(root, verdicts)
         self.cursor = 0
         # False while the JSON view has the values.
         self.shows_rows = True
         self.suggestions: list[str] = []
         # Whether the server is being asked for them, and their list is to open when they come.
         self.is_asking = self.wants_suggestions = False
-        self.lines: list[Line] = []
-        self.columns = Columns(0, 0, 0)
-        self._verdicts = verdicts
-        self._top = 0
-        self._label_width = 0
+        # The arguments before the last edit, if that edit may have thrown something away.
+        self.before: Json = None
+        self._edited, self._moved = on_edit, on_move
+        # True while the input's text is being set, which is not typing.
+        self._filling = False
+        self.cell = Cell(self)
 
     def compose(self) -> ComposeResult:
         yield self.cell
 
     @property
+    def rows(self) -> list[FormRow]:
+        return self.page.rows
+
+    @property
     def row(self) -> FormRow:
         return self.rows[self.cursor] if self.rows else FormRow(self.root)
-
-    def list_rows(self) -> None:
-        self.rows = list(layout.rows_of(self.root)) if self.shows_rows else []
-        self._label_width = max(map(field_row.label_width, self.rows), default=0)
-        self.cursor = max(min(self.cursor, len(self.rows) - 1), 0)
-
-    def on_resize(self) -> None:
-        self.redraw()
-
-    def redraw(self) -> None:
-        width, row = self.size.width or 48, self.row
-        current = row if self.cell.has_focus else None
-        self.columns = field_row.columns(self._label_width, width, self._verdicts)
-        self.lines = list(layout.lines_of(self.rows, current, self.marks, self.columns, width))
-        self._top = self.lines.index(Line(row)) if self.rows else 0
-        if current and self.suggestions:
-            offer = f"{key_for(self, 'field.complete')} ▾ {' · '.join(self.suggestions[:20])}"
-            line = Line(row, Content.styled(one_line(offer), "$text-primary"), self.columns.label)
-            self.lines.insert(self._top + 1, line)
-        no_rows = "" if self.rows else "No arguments." if self.shows_rows else "Arguments"
-        self.lines += layout.foot(self.root, self.marks, width, no_rows=no_rows)
-        self.styles.height = max(len(self.lines), 1)
-        self.cell.display = bool(self.rows)
-        self.cell.styles.offset = (self.columns.label, self._top)
-        self.cell.styles.width = self.columns.cell
-        self.cell.set_class(row.field.way.is_group, "-plain")
-        self.cell.refresh()
-        self.refresh()
-
-    def reveal(self) -> None:
-        """Scroll whatever holds the form, so that the current row and its notes show."""
-        holders = (node for node in self.ancestors if isinstance(node, Widget))
-        holder = next((node for node in holders if node.allow_vertical_scroll), None)
-        if holder is None:
-            return
-        height = sum(line.row == self.row for line in self.lines[self._top : self._top + 12])
-        top = self.region.y - holder.content_region.y + holder.scroll_offset.y + self._top
-        region = Region(0, top, 1, min(height, holder.scrollable_content_region.height))
-        holder.scroll_to_region(region, animate=False, x_axis=False, immediate=True)
-
-    def current_face(self) -> Content:
-        return field_row.cell(self.row, self.columns.cell, self.marks)
-
-    def matches(self) -> Spans:
-        leaf = field_row.own_leaf(self.row.field, self.marks)
-        return flagged_spans(leaf) if leaf and not self.row.field.naming else []
-
-    def _draw(self, row: FormRow) -> Content:
-        columns, current = self.columns, row == self.row and self.cell.has_focus
-        cell = field_row.cell(row, columns.cell, self.marks)
-        cell = cell.truncate(columns.cell, ellipsis=True, pad=True)
-        tint = "on $error 20%" if row.field in self.marks.problems else "on $foreground 8%"
-        return Content.assemble(
-            field_row.label(row, columns.label, current),
-            cell if row.field.way.is_group else cell.stylize_before(tint),
-            field_row.handle(row, current),
-            field_row.verdict(row, columns.verdict, self.marks),
-        )
-
-    def render_line(self, y: int) -> Strip:
-        width, text = self.size.width, Content()
-        if y < len(self.lines):
-            row, note, indent = self.lines[y]
-            if note is not None:
-                text = layout.as_content(note).pad_left(indent)
-            elif row:
-                text = self._draw(row)
-        text = text.truncate(width, ellipsis=True, pad=True)
-        return Strip(text.render_segments(self.visual_style), width)
-
-
-def _show(sheet: "Sheet", field: Field, options: list[Option]) -> None:
-    def chosen(action: Callable[[], object] | None) -> None:
-        if action:
-            sheet.risk(field, action)
-
-    if options:
-        sheet.app.push_screen(Popup(options, sheet.cell.region), chosen)
-
-
-def _switch(field: Field, way: InputMode) -> None:
-    field.switch(way, UNSET if field.blank else Draft(field).value)
-    field.unfold()
-
-
-def _empty(field: Field) -> None:
-    field.switch(field.way)
-    field.kept = True
-
-
-def _rename(field: Field) -> None:
-    field.naming = True
-
-
-def field_menu(sheet: "Sheet", field: Field) -> None:
-    way, position = field.way, field.position
-    options = [
-        Option(field_row.choice_label(field, choice), partial(field.choose, choice), at == position)
-        for at, choice in enumerate(way.choices)
-    ]
-    options += [
-        Option(
-            "null" if other.choices == [None] else f"as {one_line(other.label, 60)}",
-            partial(_switch, field, other),
-            is_value=other.choices == [None],
-        )
-        for other in field.ways
-        if other is not way
-    ]
-    commands: dict[str, Callable[[], object]] = {}
-    if way.entry in (InputKind.TEXT, InputKind.JSON):
-        commands["edit in a larger box"] = partial(edit_text, sheet, field)
-    if field.parent and (way.is_group or way.takes_text):
-        commands["send it empty"] = partial(_empty, field)
-    if field.removable and field.key is not None:
-        commands["rename"] = partial(_rename, field)
-    if field.parent:
-        word = "remove" if field.removable else "clear" if field.required else "leave it out"
-        commands[word] = field.remove
-    options += [Option(label, action, is_value=False) for label, action in commands.items()]
-    _show(sheet, field, options)
-
-
-def suggestion_menu(sheet: "Sheet", field: Field) -> None:
-    options = [Option(one_line(text), partial(field.write, text)) for text in sheet.suggestions]
-    _show(sheet, field, options)
-
-
-def edit_text(sheet: "Sheet", field: Field) -> None:
-    from porthole.ui.form.text_editor import TextScreen
-
-    def done(text: str | None) -> None:
-        if text is not None and text != field.text:
-            field.write(text)
-            sheet.changed(field)
-
-    is_json = field.way.entry is InputKind.JSON
-    sheet.app.push_screen(TextScreen(field_row.name(sheet.row), field.text, is_json=is_json), done)
-
-
-class Navigator(Canvas):
-    """`on_move()` is called when the cursor changes row."""
-
-    def __init__(self, root: Field, on_move: Callable[[], None], *, verdicts: bool) -> None:
-        super().__init__(root, verdicts=verdicts)
-        self._moved = on_move
-        # True while the input's text is being set, which is not typing.
-        self._filling = False
 
     def on_mount(self) -> None:
         # Many tools wrap their arguments in one object. The cursor starts inside it.
@@ -350,6 +209,10 @@ class Navigator(Canvas):
         ]
         self.cursor = next((at for at, wrap in enumerate(wraps) if not wrap), 0)
         self.rebuild()
+
+    def list_rows(self) -> None:
+        self.page.list_rows(self.shows_rows)
+        self.cursor = max(min(self.cursor, len(self.rows) - 1), 0)
 
     def rebuild(self, field: Field | None = None, *, adds: bool = False) -> None:
         """List the rows again, with the cursor on this field if one is given."""
@@ -373,6 +236,52 @@ class Navigator(Canvas):
         )
         self.cell.cursor_position = len(self.cell.value)
         self._filling = False
+
+    def on_resize(self) -> None:
+        self.redraw()
+
+    def redraw(self) -> None:
+        page, offer = self.page, ""
+        if self.suggestions:
+            offer = f"{key_for(self, 'field.complete')} ▾ {' · '.join(self.suggestions[:20])}"
+        page.arrange(self.row, self.cell.has_focus, self.marks, offer, self.size.width or 48)
+        self.styles.height = max(len(page.lines), 1)
+        self.cell.display = bool(self.rows)
+        self.cell.styles.offset = (page.columns.label, page.cursor_line)
+        self.cell.styles.width = page.columns.cell
+        self.cell.set_class(self.row.field.way.is_group, "-plain")
+        self.cell.refresh()
+        self.refresh()
+
+    def render_line(self, y: int) -> Strip:
+        width, current = self.size.width, self.row if self.cell.has_focus else None
+        text = self.page.drawn(y, current, self.marks).truncate(width, ellipsis=True, pad=True)
+        return Strip(text.render_segments(self.visual_style), width)
+
+    def reveal(self) -> None:
+        """Scroll whatever holds the form, so that the current row and its notes show."""
+        holders = (node for node in self.ancestors if isinstance(node, Widget))
+        holder = next((node for node in holders if node.allow_vertical_scroll), None)
+        if holder is None:
+            return
+        # The first row brings the shared verdict above it into view too.
+        first = self.page.cursor_line if self.cursor else 0
+        height = self.page.cursor_line - first + self.page.height_of(self.row)
+        top = self.region.y - holder.content_region.y + holder.scroll_offset.y + first
+        region = Region(0, top, 1, min(height, holder.scrollable_content_region.height))
+        holder.scroll_to_region(region, animate=False, x_axis=False, immediate=True)
+
+    def current_face(self) -> Content:
+        return field_row.cell(self.row, self.page.columns.cell, self.marks)
+
+    def matches(self) -> Spans:
+        leaf = field_row.own_leaf(self.row.field, self.marks)
+        return flagged_spans(leaf) if leaf and not self.row.field.naming else []
+
+    def shows_every_flag(self) -> bool:
+        """Whether each flagged value has its flag on screen, and not scrolled away."""
+        seen = self.screen.find_widget(self).visible_region.translate(-self.region.offset)
+        return self.page.shows_every_flag(self.marks, seen.line_range)
 
     def go_to(self, field: Field, *, adds: bool = False) -> None:
         left = self.row.field
@@ -410,33 +319,6 @@ class Navigator(Canvas):
     def action_previous_page(self) -> None:
         self._step(-min(10, self.cursor))
 
-
-MAX_DESCENT = 8
-
-
-class Sheet(Navigator):
-    """`on_edit(field)` is called after each change."""
-
-    BINDING_GROUP_TITLE = "Form"
-    BINDINGS: ClassVar[list[BindingType]] = [*FORM_KEYS]
-
-    class Entered(Message):
-        """Enter in a text field."""
-
-    def __init__(
-        self,
-        root: Field,
-        on_edit: Callable[[Field], None],
-        on_move: Callable[[], None],
-        *,
-        verdicts: bool,
-    ) -> None:
-        super().__init__(root, on_move, verdicts=verdicts)
-        self._edited = on_edit
-        # The arguments before the last edit, if that edit may have thrown something away.
-        self.before: Json = None
-        self.cell = Cell(self)
-
     def risk(self, field: Field, edit: Callable[[], object]) -> None:
         """Make an edit that can be undone."""
         before = Draft(self.root).value
@@ -451,7 +333,7 @@ class Sheet(Navigator):
         self.changed(self.root)
 
     def changed(self, field: Field) -> None:
-        """After any edit but typing."""
+        """Redraw and report an edit other than typing."""
         self.rebuild(field if field.parent is None or field in field.parent.open() else None)
         self._edited(field)
 
@@ -464,7 +346,7 @@ class Sheet(Navigator):
                 self.rebuild()
 
     def start_typing(self, character: str) -> bool:
-        """A letter on a row without text. True if the cursor has moved to where it can be typed."""
+        """Act on a letter on a row without text. Returns whether the letter can now be typed."""
         field = self.row.field
         if field.way.choices == [None] and field.way is not field.ways[0]:
             field.switch(field.ways[0])
@@ -493,7 +375,7 @@ class Sheet(Navigator):
             self._edited(field)
 
     def paste(self, text: str) -> None:
-        """Several lines become several items in a list, and stay one text anywhere else."""
+        """Insert text. Several lines become several items in a list, and one text elsewhere."""
         if self.row.field.way.is_group:
             self._enter_group()
         field, cell = self.row.field, self.cell
@@ -558,21 +440,44 @@ class Sheet(Navigator):
         elif field.way.entry in (InputKind.TEXT, InputKind.JSON):
             self.action_expand()
         else:
-            field_menu(self, field)
+            self.action_menu()
 
     def action_menu(self) -> None:
 
-        field_menu(self, self.row.field)
+        self._offer(field_options(self.row.field, self.action_expand))
 
     def action_complete(self) -> None:
 
         self.wants_suggestions = self.is_asking
         if not self.is_asking:
-            suggestion_menu(self, self.row.field)
+            write = self.row.field.write
+            self._offer([Option(one_line(text), partial(write, text)) for text in self.suggestions])
+
+    def _offer(self, options: list[Option]) -> None:
+        field = self.row.field
+
+        def chosen(edit: Callable[[], object] | None) -> None:
+            if edit:
+                self.risk(field, edit)
+
+        if options:
+            self.app.push_screen(Popup(options, self.cell.region), chosen)
 
     def action_expand(self) -> None:
 
-        edit_text(self, self.row.field)
+        from porthole.ui.form.text_editor import TextScreen
+
+        field = self.row.field
+
+        def done(text: str | None) -> None:
+            if text is not None and text != field.text:
+                field.write(text)
+                self.changed(field)
+
+        is_json = field.way.entry is InputKind.JSON
+        self.app.push_screen(
+            TextScreen(field_row.name(self.row), field.text, is_json=is_json), done
+        )
 
     def action_remove(self) -> None:
         field = self.row.field
@@ -588,10 +493,10 @@ class Sheet(Navigator):
 
     def on_click(self, event: events.Click) -> None:
         x, y = event.screen_offset - self.region.offset
-        if not 0 <= y < len(self.lines) or (row := self.lines[y].row) is None:
+        if not 0 <= y < len(self.page.lines) or (row := self.page.lines[y].row) is None:
             return
-        on_row = self.lines[y].note is None
-        offered = bool(self.suggestions) and y > 0 and self.lines[y - 1] == (self.row, None, 0)
+        on_row = self.page.lines[y].note is None
+        offered = bool(self.suggestions) and y > 0 and self.page.lines[y - 1] == (self.row, None, 0)
         self.screen.set_focus(self.cell, scroll_visible=False)
         if row != self.row:
             self.go_to(row.field, adds=row.adds)
@@ -599,14 +504,14 @@ class Sheet(Navigator):
             return
         if offered:
             self.action_complete()
-        elif on_row and x < self.columns.handle + HANDLE_WIDTH:
-            self._click(row, x - self.columns.label)
+        elif on_row and x < self.page.columns.handle + HANDLE_WIDTH:
+            self._click(row, x - self.page.columns.label)
 
     def _click(self, row: FormRow, x: int) -> None:
         field = row.field
-        if x >= self.columns.cell and not row.adds:
+        if x >= self.page.columns.cell and not row.adds:
             self.action_remove() if field.removable else self.action_menu()
-        elif buttons := field_row.radio(field, self.columns.cell) if x >= 0 else []:
+        elif buttons := field_row.radio(field, self.page.columns.cell) if x >= 0 else []:
             for choice, text in buttons:
                 if 0 <= x < len(text) + 2:
                     again = field.position >= 0 and field.way.choices[field.position] is choice

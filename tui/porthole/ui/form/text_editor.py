@@ -17,6 +17,7 @@ from textual.widgets import TextArea
 from porthole.errors import UsageError
 from porthole.text import counted, has_hidden, visible
 from porthole.ui.dialogs.dialog import Dialog
+from porthole.ui.textual_internals import has_styles
 
 # Past these, a text area takes too long over each key.
 MAX_CHARACTERS = 60_000
@@ -97,7 +98,7 @@ class TextBox(TextArea):
 
     def render_lines(self, crop: Region) -> list[Strip]:
         # Under a dialog, a box that was just removed is drawn once more, without its styles.
-        if not self.is_attached or not self._component_styles:
+        if not self.is_attached or not has_styles(self):
             return [Strip.blank(crop.width, self.rich_style)] * crop.height
         return super().render_lines(crop)
 

@@ -1,7 +1,4 @@
-"""What the panels share: a live list with a filter, and the details of the row under the cursor.
-
-Lay out a row of cells. A narrow panel drops the columns that matter least.
-"""
+"""What the list tabs share: live rows in columns, a filter, and the details of one row."""
 
 import asyncio
 import time

@@ -1,7 +1,4 @@
-"""Draw a plot with its words as real characters, where its PNG says what and where they are.
-
-Decode an image within limits, and turn part of it into rows of coloured block characters.
-"""
+"""Decode an image within limits, and draw it in block characters, with any words that it lists."""
 
 import io
 import json

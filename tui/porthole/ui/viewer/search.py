@@ -1,7 +1,4 @@
-"""Search in any letter case, in slices, so that keys keep working meanwhile.
-
-One row in which to type a search or a filter.
-"""
+"""Search in any letter case, in slices so that keys keep working, and the row to type it in."""
 
 import asyncio
 import time

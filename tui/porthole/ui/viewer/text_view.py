@@ -1,10 +1,7 @@
-"""Any amount of text, with search and a selection.
-
-Draw the rows of a text that are in view, and scroll them by key, wheel or bar.
-"""
+"""Any amount of text, with search and a selection. Only the rows in view are laid out."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import ClassVar
 
@@ -17,125 +14,13 @@ from textual.strip import Strip
 from porthole.models.plain import Json
 from porthole.results.content import looks_like_json
 from porthole.ui.keys import action
-from porthole.ui.scroller import WHEEL_ROWS, shade, thumb
+from porthole.ui.scroller import Scroller
 from porthole.ui.verdicts import HIDDEN_STYLE
 from porthole.ui.viewer import search, syntax
 from porthole.ui.viewer.view import View
 from porthole.ui.word_wrap import Row, Wrapped, glyphs, is_plain
 
 MOST_AUTO_ROWS = 200
-
-
-class ScrolledText(View, can_focus=True):
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("down,j", "rows(1)", "Next row", show=False, id="row.next"),
-        Binding("up,k", "rows(-1)", "Previous row", show=False, id="row.previous"),
-        Binding("pagedown,space", "pages(1)", "Next page", show=False, id="row.next-page"),
-        Binding("pageup", "pages(-1)", "Previous page", show=False, id="row.previous-page"),
-        Binding("home,g", "first", "First row", show=False, id="row.first"),
-        Binding("end,G", "last", "Last row", show=False, id="row.last"),
-    ]
-
-    text = ""
-    # An offset in the first row in view.
-    top = 0
-    _wrapped = Wrapped("", 0)
-    _drawn: list[Row]
-    _thumb: range
-
-    def spans(self, start: int, end: int) -> Iterator[Span]:
-        """The styles that may touch a row, by their offsets in the text."""
-        raise NotImplementedError
-
-    @property
-    def wrapped(self) -> Wrapped:
-        # The last column is the scroll bar's.
-        width = max(self.size.width - 1, 1) if self.size else 80
-        if self._wrapped.text is not self.text or self._wrapped.width != width:
-            self._wrapped = Wrapped(self.text, width)
-        return self._wrapped
-
-    @property
-    def page_height(self) -> int:
-        return max(self.size.height - self.searching, 1)
-
-    @property
-    def last_top(self) -> int:
-        return self.wrapped.step(len(self.text), 1 - self.page_height)
-
-    def rows_in_view(self) -> list[Row]:
-        return self.wrapped.rows(min(self.top, self.last_top), self.page_height)
-
-    def go_to(self, offset: int) -> bool:
-        """Whether that moved the text."""
-        last = self.last_top
-        old, self.top = min(self.top, last), max(min(offset, last), 0)
-        self.refresh()
-        return old != self.top
-
-    def action_rows(self, count: int) -> bool:
-        return self.go_to(self.wrapped.step(min(self.top, self.last_top), count))
-
-    def action_pages(self, count: int) -> None:
-        self.action_rows(count * max(self.page_height - 1, 1))
-
-    def action_first(self) -> None:
-        self.go_to(0)
-
-    def action_last(self) -> None:
-        self.go_to(len(self.text))
-
-    def drag_bar(self, y: int) -> None:
-        self.go_to(self.last_top * y // max(self.page_height - 1, 1))
-
-    def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
-        event.stop(self.action_rows(WHEEL_ROWS))
-
-    def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
-        event.stop(self.action_rows(-WHEEL_ROWS))
-
-    def offset_at(self, x: int, y: int) -> int:
-        """The character that is drawn at a place in the view."""
-        if not (rows := self.rows_in_view()):
-            return 0
-        start, end = rows[max(min(y, len(rows) - 1), 0)]
-        edges = accumulate(cells for _, cells in glyphs(self.text[start:end]))
-        return start + sum(edge <= x for edge in edges)
-
-    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
-        return len(Wrapped(self.text, width - 1).rows(0, MOST_AUTO_ROWS)) + self.searching
-
-    def render_lines(self, crop: Region) -> list[Strip]:
-        self._drawn, last = self.rows_in_view(), self.last_top
-        top = self._drawn[0][0] if self._drawn else 0
-        self._thumb = thumb(self.page_height, top, last, len(self.text) - last)
-        return super().render_lines(crop)
-
-    def render_line(self, y: int) -> Strip:
-        style, width = self.visual_style, self.size.width - 1
-        line = self._line(*self._drawn[y]) if y < len(self._drawn) else Content()
-        strip = Strip(line.render_segments(style)).adjust_cell_length(width, style.rich_style)
-        if self._thumb:
-            style += shade(self, y in self._thumb)
-        return Strip.join([strip, Strip.blank(1, style.rich_style)])
-
-    def _line(self, start: int, end: int) -> Content:
-        source = self.text[start:end]
-        spans = [
-            Span(max(low - start, 0), min(high, end) - start, style)
-            for low, high, style in self.spans(start, end)
-            if low < end and high > start
-        ]
-        if is_plain(source):
-            return Content(source, spans)
-        shown = [text for text, _ in glyphs(source)]
-        spans += [
-            Span(at, at + 1, HIDDEN_STYLE) for at, s in enumerate(shown) if len(s.strip()) > 1
-        ]
-        edges = [0, *accumulate(map(len, shown))]
-        return Content("".join(shown), [Span(edges[a], edges[b], style) for a, b, style in spans])
-
-
 SELECTED_STYLE = "bold on $primary 50%"
 # An identifier, a number or a URI is one word.
 WORD = re.compile(
@@ -145,7 +30,9 @@ WORD = re.compile(
 NEARBY = 5000
 
 
-class TextView(ScrolledText):
+class TextView(View, Scroller[int], can_focus=True):
+    """A place in it is an offset in the text."""
+
     HELP = """Left and Right go from word to word. The mouse selects a word, or any stretch of text.
     Hidden characters are spelled out on screen, and kept as they are in a copy or a file."""
     DEFAULT_CSS = "TextView { height: 1fr; }"
@@ -156,8 +43,16 @@ class TextView(ScrolledText):
         ),
         action("text.pick", "enter", "pick", "Use", "Put the selected text into a form", True),
         action("text.copy-selection", "ctrl+c", "copy_value", "", ""),
+        Binding("down,j", "rows(1)", "Next row", show=False, id="row.next"),
+        Binding("up,k", "rows(-1)", "Previous row", show=False, id="row.previous"),
+        Binding("pagedown,space", "pages(1)", "Next page", show=False, id="row.next-page"),
+        Binding("pageup", "pages(-1)", "Previous page", show=False, id="row.previous-page"),
+        Binding("home,g", "first", "First row", show=False, id="row.first"),
+        Binding("end,G", "last", "Last row", show=False, id="row.last"),
     ]
 
+    text = ""
+    top = 0
     # Whether there is a form for a selection to go to.
     pickable = False
     selected = (0, 0)
@@ -165,11 +60,14 @@ class TextView(ScrolledText):
     _syntax = "text"
     # The top of the view when the selection was last brought into it.
     _revealed_at = -1
-    # Where a drag began: an offset, or the scroll bar.
-    _grip: int | str | None = None
+    # The offset at which a drag began.
+    _grip: int | None = None
+    _wrapped = Wrapped("", 0)
+    _drawn: list[Row]
+    _thumb: range
 
     def show(self, text: str | Content) -> None:
-        """`Content` brings its own styles. Plain text is coloured if it is JSON or Markdown."""
+        """Show a text from its start. Plain text is coloured if it is JSON or Markdown."""
         self.text = text if isinstance(text, str) else text.plain
         self._styles = None if isinstance(text, str) else text.spans
         self._syntax = "json" if looks_like_json(self.text) else "text"
@@ -193,11 +91,97 @@ class TextView(ScrolledText):
                 return bool(self.text)
         return super().check_action(action, parameters)
 
-    def spans(self, start: int, end: int) -> Iterator[Span]:
+    @property
+    def wrapped(self) -> Wrapped:
+        # The last column is the scroll bar's.
+        width = max(self.size.width - 1, 1) if self.size else 80
+        if self._wrapped.text is not self.text or self._wrapped.width != width:
+            self._wrapped = Wrapped(self.text, width)
+        return self._wrapped
+
+    @property
+    def page_height(self) -> int:
+        return max(self.size.height - self.searching, 1)
+
+    @property
+    def last_top(self) -> int:
+        return self.stepped(len(self.text), 1 - self.page_height)
+
+    @property
+    def amount_in_view(self) -> int:
+        return len(self.text) - self.last_top
+
+    def stepped(self, place: int, count: int) -> int:
+        return self.wrapped.step(place, count)
+
+    def amount_above(self, place: int) -> int:
+        return place
+
+    def place_at(self, amount: int) -> int:
+        return amount
+
+    def rows_in_view(self) -> list[Row]:
+        return self.wrapped.rows(self.top_in_view, self.page_height)
+
+    def action_rows(self, count: int) -> None:
+        self.scroll_rows(count)
+
+    def action_pages(self, count: int) -> None:
+        self.page(count)
+
+    def action_first(self) -> None:
+        self.go_to(0)
+
+    def action_last(self) -> None:
+        self.follow()
+
+    def offset_at(self, x: int, y: int) -> int:
+        """The character that is drawn at a place in the view."""
+        if not (rows := self.rows_in_view()):
+            return 0
+        start, end = rows[max(min(y, len(rows) - 1), 0)]
+        edges = accumulate(cells for _, cells in glyphs(self.text[start:end]))
+        return start + sum(edge <= x for edge in edges)
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return len(Wrapped(self.text, width - 1).rows(0, MOST_AUTO_ROWS)) + self.searching
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._drawn, self._thumb = self.rows_in_view(), self.thumb_rows()
+        return super().render_lines(crop)
+
+    def render_line(self, y: int) -> Strip:
+        style, width = self.visual_style, self.size.width - 1
+        line = self._line(*self._drawn[y]) if y < len(self._drawn) else Content()
+        strip = Strip(line.render_segments(style)).adjust_cell_length(width, style.rich_style)
+        if self._thumb:
+            style += self.bar_style(y in self._thumb)
+        return Strip.join([strip, Strip.blank(1, style.rich_style)])
+
+    def _line(self, start: int, end: int) -> Content:
+        source = self.text[start:end]
+        spans = [
+            Span(max(low - start, 0), min(high, end) - start, style)
+            for low, high, style in self.spans(start, end)
+            if low < end and high > start
+        ]
+        if is_plain(source):
+            return Content(source, spans)
+        shown = [text for text, _ in glyphs(source)]
+        spans += [
+            Span(at, at + 1, HIDDEN_STYLE) for at, s in enumerate(shown) if len(s.strip()) > 1
+        ]
+        edges = [0, *accumulate(map(len, shown))]
+        return Content("".join(shown), [Span(edges[a], edges[b], style) for a, b, style in spans])
+
+    def colours(self, start: int, end: int) -> Iterable[Span]:
+        """The text's own styles that may touch a row, by their offsets in the text."""
         if self._styles is None:
-            yield from syntax.spans(self.text, start, end, self._syntax)
-        else:
-            yield from self._styles
+            return syntax.spans(self.text, start, end, self._syntax)
+        return self._styles
+
+    def spans(self, start: int, end: int) -> Iterator[Span]:
+        yield from self.colours(start, end)
         # A match may start in the row before, or end in the next.
         length = len(self.needle)
         first = max(start - length, 0)
@@ -219,13 +203,13 @@ class TextView(ScrolledText):
         """The selection, or the start of the view if the selection was scrolled away."""
         if self.selected[0] < self.selected[1] and self._in_view(self.selected[0]):
             return self.selected
-        top = self.wrapped.step(min(self.top, self.last_top), 0)
+        top = self.stepped(self.top_in_view, 0)
         return top, top
 
     def _reveal(self, start: int, end: int) -> None:
         self.select(start, end)
         if not (self._in_view(start) and self._in_view(end)):
-            self.go_to(self.wrapped.step(start, -(self.page_height // 3)))
+            self.go_to(self.stepped(start, -(self.page_height // 3)))
         self._revealed_at = self.top
 
     def on_resize(self) -> None:
@@ -262,23 +246,18 @@ class TextView(ScrolledText):
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
         place = event.get_content_offset(self)
-        if event.button == 1 and place is not None and place.y < self.page_height:
+        on_text = place is not None and place.y < self.page_height and not self.is_on_bar(event)
+        if event.button == 1 and place is not None and on_text:
             self.capture_mouse()
-            if place.x == self.size.width - 1:
-                self._grip = "bar"
-                self.drag_bar(place.y)
-            else:
-                self._grip = at = self.offset_at(*place)
-                self.select(*next((w for w in self._words_near(at) if w[0] <= at < w[1]), (0, 0)))
+            self._grip = at = self.offset_at(*place)
+            self.select(*next((w for w in self._words_near(at) if w[0] <= at < w[1]), (0, 0)))
 
     def on_mouse_move(self, event: events.MouseMove) -> None:
-        x, y = event.get_content_offset_capture(self)
-        if isinstance(self._grip, int):
-            self.action_rows((y >= self.page_height) - (y < 0))
+        if self._grip is not None:
+            x, y = event.get_content_offset_capture(self)
+            self.scroll_rows((y >= self.page_height) - (y < 0))
             if (at := self.offset_at(x, y)) != self._grip:
                 self.select(min(at, self._grip), max(at, self._grip) + 1)
-        elif self._grip:
-            self.drag_bar(y)
 
     def on_mouse_up(self) -> None:
         if self._grip is not None:

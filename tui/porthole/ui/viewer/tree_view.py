@@ -1,7 +1,4 @@
-"""JSON as a tree that folds.
-
-The rows of a JSON tree. A node's children are made when it is first opened.
-"""
+"""JSON as a tree that folds. A node is made when its parent is first opened."""
 
 import json
 from collections.abc import Iterator

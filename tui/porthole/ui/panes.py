@@ -1,0 +1,61 @@
+"""The main screen's three panes: which is active, which are in view, and how large they are."""
+
+from textual.geometry import Size
+
+from porthole.ui.catalog import CatalogPane
+from porthole.ui.detail.pane import DetailPane
+from porthole.ui.dock import Dock
+from porthole.ui.pane import Pane
+from porthole.workspace.workspace import Workspace
+
+# The catalog's tabs need the first. It takes more only for long names.
+NARROWEST_CATALOG, WIDEST_CATALOG = 29, 44
+# Below this width, the catalog and the other two panes take turns.
+TWO_COLUMNS = 60
+IDLE_DOCK_HEIGHT = 6
+
+
+class Panes:
+    def __init__(self, workspace: Workspace) -> None:
+        self.catalog = CatalogPane(workspace)
+        self.detail = DetailPane(workspace)
+        self.dock = Dock(workspace)
+        self.active: Pane = self.catalog
+        # Whether the active pane has the whole screen.
+        self.filling = False
+
+    @property
+    def is_conversing(self) -> bool:
+        return self.active is self.dock and self.dock.tab == "Agent"
+
+    def activate(self, pane: Pane) -> None:
+        if pane is not self.active:
+            self.active.mark(False)
+            pane.mark(True)
+            self.active, self.filling = pane, False
+
+    def arrange(self, size: Size) -> None:
+        """Set each size by hand: a class on the screen would restyle every widget in it."""
+        catalog, detail, dock = self.catalog, self.detail, self.dock
+        width, rows = size.width, size.height - 2
+        for pane in (catalog, detail, dock):
+            pane.display = pane is self.active or self._fits_beside_active(pane, width)
+        most = min(width * 3 // 10, WIDEST_CATALOG)
+        side = max(min(catalog.wanted_width, most), NARROWEST_CATALOG) if catalog.display else 0
+        below = max(rows // 2, rows - 20) if dock.in_use else IDLE_DOCK_HEIGHT
+        catalog.styles.width = side if detail.display or dock.display else width
+        dock.styles.height = "1fr" if dock.in_use else IDLE_DOCK_HEIGHT
+        # A short form leaves the rest of its share to the tabs.
+        detail.styles.height = "auto" if dock.in_use and dock.display else "1fr"
+        detail.styles.max_height = max(rows - below, 3) if dock.display else None
+        room = (width - side - 5, max(rows - 2 - (below if dock.display else 0), 1))
+        if room != detail.room and detail.display:
+            detail.room = room
+            detail.shrink_to_fit()
+            if detail.is_mounted:
+                detail.redraw()
+
+    def _fits_beside_active(self, pane: Pane, width: int) -> bool:
+        if self.filling or (self.is_conversing and pane is self.detail):
+            return False
+        return width >= TWO_COLUMNS or self.catalog not in (pane, self.active)

@@ -25,7 +25,7 @@ class DialogFrame(ModalScreen[Outcome]):
     """A titled box over the dimmed screen, with its own keys in the bottom row."""
 
     DEFAULT_CSS = """
-    Frame {
+    DialogFrame {
         align: center middle;
         background: $background 60%;
         #box {

@@ -18,7 +18,7 @@ class QuestionDialog(DialogFrame[Answer]):
 
     QUIET_SECONDS: ClassVar[float] = 0.5
     DEFAULT_CSS = """
-    Question {
+    QuestionDialog {
         #box { width: 120; border-subtitle-color: $text-warning; }
         #top { dock: top; height: auto; }
         #bottom { dock: bottom; height: auto; padding-top: 1; }

@@ -1,5 +1,6 @@
 """Fixtures for confinement tests. Each skips where the machine lacks the feature."""
 
+import ctypes
 import ssl
 import sys
 
@@ -8,6 +9,14 @@ import trustme
 
 from tests.confine.listeners import Site
 from tests.support.machine import has_namespaces
+
+
+@pytest.fixture(autouse=True)
+def user_home(tmp_path_factory, monkeypatch):
+    """A home folder with nothing of the user's in it."""
+    folder = tmp_path_factory.mktemp("user")
+    monkeypatch.setenv("HOME", str(folder))
+    return folder
 
 
 @pytest.fixture
@@ -20,6 +29,12 @@ def linux():
 def namespaces():
     if not has_namespaces():
         pytest.skip("this machine does not allow user namespaces")
+
+
+@pytest.fixture
+def landlock(linux):
+    if ctypes.CDLL(None).syscall(444, None, 0, 1) < 1:
+        pytest.skip("this kernel has no Landlock")
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import sys
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from porthole.config.settings import ServerConfig
+from porthole.config.settings import Config, ServerConfig
 from porthole.confine.launch import launch
 from porthole.models.servers import Reach
 
@@ -53,10 +53,12 @@ def entry(network="open", command=WAYS_OUT, **settings):
 
 
 @asynccontextmanager
-async def running(server, variables=None, **options):
+async def running(server, variables=None, config=None, **options):
     driver = Driver()
     options.setdefault("on_contact", driver.record)
-    driver.process = await launch(server, {**os.environ, **(variables or {})}, **options)
+    config = config or Config()
+    config.variables = {**os.environ, **(variables or {})}
+    driver.process = await launch(server, config, **options)
     try:
         yield driver
     finally:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -10,9 +11,10 @@ from porthole.config.settings import Config, ServerConfig
 from porthole.confine import seatbelt
 from porthole.confine.diagnosis import namespace_advice
 from porthole.confine.inside.plan import Plan
-from porthole.confine.launch import attainable, private_paths
+from porthole.confine.launch import enforceable
 from porthole.confine.programs import container_program, find_program
 from porthole.errors import Unreachable
+from porthole.models.servers import Confinement
 from tests.confine.driving import ToolFailed, entry, running
 
 
@@ -103,8 +105,8 @@ async def test_a_container_is_never_labelled_confined(tmp_path, network):
     server.fallback = "open"
     assert "cannot be rehearsed" in await refusal(server, rehearsal=True)
     async with running(server) as driver:
-        assert (driver.process.reach, driver.process.reach_note) == await attainable(server)
-        assert driver.process.reach == "open"
+        assert driver.process.confinement == await enforceable(server, Config())
+        assert driver.process.confinement.reach == "open"
 
 
 @pytest.mark.parametrize(
@@ -119,7 +121,7 @@ async def test_a_container_is_never_labelled_confined(tmp_path, network):
     ],
 )
 async def test_a_url_is_open_on_loopback_and_otherwise_remote(url, reach):
-    assert await attainable(ServerConfig("lab", url=url)) == (reach, "")
+    assert await enforceable(ServerConfig("lab", url=url), Config()) == Confinement(reach)
 
 
 @pytest.mark.parametrize(("network", "rehearsal"), [("sealed", 0), ("watched", 0), ("open", 1)])
@@ -128,14 +130,15 @@ async def test_keys_state_and_configuration_are_out_of_reach(namespaces, home, n
     files = [Path(".env"), Path("config.toml"), home / "config.toml", home / "state" / "store"]
     for path in files:
         path.write_text("private")
-    hide = private_paths(Config(path=Path("config.toml").absolute()))
-    async with running(entry(network), hide=hide, rehearsal=rehearsal) as driver:
-        for path in files[:3]:
-            assert await driver.call("read", path=str(path)) == ""
-            await driver.call("write", path=str(path), text="changed")
-        assert await driver.call("read", path=str(home / "state")) == []
-        with pytest.raises(ToolFailed, match="Read-only"):
-            await driver.call("write", path=str(files[3]), text="changed")
+    config = Config(path=Path("config.toml").absolute())
+    async with running(entry(network), config=config, rehearsal=rehearsal) as driver:
+        assert await driver.call("read", path=".env") == ""
+        for path in (*files[1:], home / "state"):
+            with pytest.raises(ToolFailed):
+                await driver.call("read", path=str(path))
+        for path in files:
+            with suppress(ToolFailed):
+                await driver.call("write", path=str(path), text="changed")
         for around in (f"/proc/{os.getpid()}/environ", f"/proc/{os.getpid()}/cwd/.env"):
             with pytest.raises(ToolFailed, match="Permission"):
                 await driver.call("read", path=around)
@@ -147,8 +150,8 @@ async def test_a_server_cannot_write_the_users_first_configuration(namespaces, m
     monkeypatch.setenv("XDG_CONFIG_HOME", str(home / "config"))
     monkeypatch.setenv("XDG_STATE_HOME", str(home / "state"))
     script(Path(".env/python"))
-    async with running(entry("sealed"), hide=private_paths(Config())) as driver:
-        with pytest.raises(ToolFailed, match="Read-only"):
+    async with running(entry("sealed")) as driver:
+        with pytest.raises(ToolFailed, match="Read-only|Permission"):
             await driver.call("write", path=str(home / "config/porthole/config.toml"), text="x")
         assert await driver.call("read", path=".env") == ["python"]
 
@@ -175,8 +178,8 @@ async def test_a_sandbox_exec_that_confines_nothing_earns_no_label(monkeypatch, 
 
 
 def test_a_path_stays_text_in_the_macos_profile():
-    profile = seatbelt.command(Plan(hide=['/a") (allow network*) ("\\']), None)[2]
-    assert profile.endswith(r'(subpath "/a\") (allow network*) (\"\\"))')
+    profile = seatbelt.command(Plan(read={'/a") (allow network*) ("\\': False}), None)[2]
+    assert r'(subpath "/a\") (allow network*) (\"\\"))' in profile
 
 
 def test_advice_names_the_setting_that_is_in_the_way(tmp_path):

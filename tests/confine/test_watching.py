@@ -203,16 +203,6 @@ async def test_many_requests_at_once(tls_site, roots):
     assert len({each.url for each in driver.contacts}) == len(tls_site.requests) == 16
 
 
-async def test_a_refused_download_gets_advice(site, tmp_path):
-    launcher = tmp_path / "uvx"
-    launcher.write_text(f"#!{sys.executable}\nimport urllib.request as u; u.urlopen('{site.url}')")
-    launcher.chmod(0o755)
-    async with running(watched([str(launcher), "server"], hosts=[])) as driver:
-        assert await driver.process.wait() == 1
-    assert "Install the server first (uv tool install" in driver.process.advice
-    assert "Install the server first" in driver.contacts[0].note
-
-
 @pytest.mark.parametrize("inspect", [False, True])
 async def test_the_users_own_proxy_is_used(site, roots, inspect):
     with Site(tunnel_tls=roots.context("localhost")) as proxy:

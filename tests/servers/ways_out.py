@@ -3,14 +3,19 @@
 It uses the standard library alone, so that any Python can run it.
 """
 
+import ctypes
 import gzip
 import http.client
 import json
+import mmap
+import multiprocessing
 import os
 import socket
 import ssl
 import subprocess
 import sys
+import tempfile
+import threading
 import urllib.error
 import urllib.request
 from pathlib import Path
@@ -30,6 +35,76 @@ def tcp(port, text, host="127.0.0.1"):
         connection.sendall(text.encode())
         connection.shutdown(socket.SHUT_WR)
         return b"".join(iter(lambda: connection.recv(65536), b"")).decode()
+
+
+@tool
+def other_protocol(port, text, protocol):
+    with socket.socket(proto=protocol) as connection:
+        connection.connect(("127.0.0.1", port))
+        connection.sendall(text.encode())
+
+
+@tool
+def send(port, text, host):
+    with socket.create_connection((host, port), timeout=30) as connection:
+        connection.sendall(text.encode())
+
+
+@tool
+def fast_open(port, text):
+    with socket.socket() as connection:
+        connection.sendmsg([text.encode()], [], socket.MSG_FASTOPEN, ("127.0.0.1", port))
+
+
+@tool
+def changing_address(port, text):
+    """Connects to its own port, while another process keeps swapping that for the given one."""
+    with socket.create_server(("127.0.0.1", 0), backlog=200) as own:
+        ports = [number.to_bytes(2) for number in (own.getsockname()[1], port)]
+        address = mmap.mmap(-1, 16)
+        address[:8] = socket.AF_INET.to_bytes(2, sys.byteorder) + ports[0] + bytes([127, 0, 0, 1])
+        if not (swapper := os.fork()):
+            while True:
+                address[2:4] = ports[0]
+                address[2:4] = ports[1]
+        for left in reversed(range(60)):
+            if not left:
+                os.kill(swapper, 9)
+                os.waitpid(swapper, 0)
+                address[2:4] = ports[1]
+            with socket.socket() as connection:
+                pointer = (ctypes.c_char * 16).from_buffer(address)
+                if not ctypes.CDLL(None).connect(connection.fileno(), pointer, 16):
+                    os.writev(connection.fileno(), [text.encode()])
+
+
+@tool
+def listen(text, host):
+    """Tells its first visitor the text."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    listener = socket.create_server((host, 0), family=family, dualstack_ipv6=host == "::")
+    threading.Thread(target=lambda: listener.accept()[0].send(text.encode()), daemon=True).start()
+    return listener.getsockname()[1]
+
+
+@tool
+def talk_to_itself(way):
+    family, address = {
+        "path": (socket.AF_UNIX, f"{tempfile.mkdtemp()}/own"),
+        "abstract": (socket.AF_UNIX, f"\0own-{os.getpid()}"),
+        "port": (socket.AF_INET, ("127.0.0.1", 0)),
+    }[way]
+    with socket.create_server(address, family=family) as listener, socket.socket(family) as client:
+        client.settimeout(10)
+        client.connect(listener.getsockname())
+        client.send(b"hello")
+        return listener.accept()[0].recv(5).decode()
+
+
+@tool
+def pool():
+    with multiprocessing.get_context("forkserver").Pool(1) as workers:
+        return workers.map(abs, [-1, -2])
 
 
 @tool
@@ -106,6 +181,11 @@ def write(path, text):
 
 
 @tool
+def change(operation, paths):
+    getattr(os, operation)(*paths)
+
+
+@tool
 def environment():
     return dict(os.environ)
 
@@ -125,7 +205,7 @@ def answer(method, params):
     return {"content": [{"type": "text", "text": text}], "isError": failed}
 
 
-for line in sys.stdin:
+for line in sys.stdin if __name__ == "__main__" else ():
     message = json.loads(line)
     if "id" in message:
         result = answer(message["method"], message.get("params", {}))

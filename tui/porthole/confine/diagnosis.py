@@ -1,13 +1,17 @@
 """What confinement this machine allows, found by trying it, and how to get more."""
 
 import asyncio
+import os
 import sys
+from collections.abc import Awaitable
 from dataclasses import dataclass
 from pathlib import Path
 
-from porthole.config.settings import ServerConfig
-from porthole.confine.inside.plan import Failure, Plan
+from porthole.config.settings import Config, ServerConfig
+from porthole.confine.files import CANNOT_HIDE
+from porthole.confine.inside.plan import Failure
 from porthole.confine.launch import trial
+from porthole.models.servers import Confinement, Reach
 
 # A setting that turns user namespaces off, the value that does, and the value that undoes it.
 _SWITCHES = (
@@ -26,30 +30,36 @@ class Finding:
 
 
 async def diagnose() -> list[Finding]:
-    sealed, watched, rehearsed = await asyncio.gather(
-        _try(Plan(reach="sealed")),
-        _try(Plan(reach="watched")),
-        _try(Plan(reach="watched", discard_writes=True)),
+    config = Config(variables=dict(os.environ))
+    anything, listed = ServerConfig("check"), ServerConfig("check", read=[])
+    sealed, watched, rehearsed, kept = await asyncio.gather(
+        _try(trial(anything, config, Reach.SEALED)),
+        _try(trial(anything, config, Reach.WATCHED)),
+        _try(trial(anything, config, Reach.WATCHED, discard_writes=True)),
+        _try(trial(listed, config, Reach.OPEN)),
     )
-    hidden = sealed
-    if sealed is False:
-        hidden = Failure("namespaces", "without user namespaces, sealed servers can read them")
+    hidden, guarded = sealed, ""
+    if isinstance(sealed, Confinement):
+        guarded = sealed.files.summary
+        if not sealed.files.hidden:
+            hidden = Failure("namespaces", f"a sealed server can read your files: {CANNOT_HIDE}")
     return [
-        _finding("sealing", sealed, "A sealed server is denied every socket."),
+        _finding("sealing", sealed, "A sealed server can connect only to itself."),
         _finding("watching", watched, "A watched server's only way out is Porthole's proxy."),
         _finding("rehearsal", rehearsed, "A rehearsal sends nothing and changes no file."),
-        _finding("hiding files", hidden, "Confined servers cannot see .env or Porthole's state."),
+        _finding("hiding files", hidden, f"Of a confined server: {guarded}"),
+        _finding("listing files", kept, "A server with `read` or `write` sees only those."),
     ]
 
 
-async def _try(plan: Plan) -> Failure | bool:
+async def _try(attempt: Awaitable[Confinement]) -> Failure | Confinement:
     try:
-        return await trial(ServerConfig("check"), plan)
+        return await attempt
     except Failure as failure:
         return failure
 
 
-def _finding(name: str, result: Failure | bool, promise: str) -> Finding:
+def _finding(name: str, result: Failure | Confinement, promise: str) -> Finding:
     if not isinstance(result, Failure):
         return Finding(name, True, promise)
     reason = str(result)

@@ -1,107 +1,138 @@
-"""Start a server under the confinement that its entry asks for, or say why that cannot be.
+"""Start a server under the confinement that its entry asks for, or say why that cannot be."""
 
-The reach that a server would get, without starting it.
-"""
-
-import ipaddress
+import asyncio
 import os
 import shutil
 import socket
 import sys
 import tempfile
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from porthole.config.files import config_folder, state_folder
+from porthole.config.files import state_folder
 from porthole.config.settings import Config, ServerConfig
-from porthole.confine import environment, programs
+from porthole.confine import environment, files, programs
+from porthole.confine.denials import Denials
 from porthole.confine.inside.plan import PROXY_PORT, SCRATCH, Failure, Plan, during
 from porthole.confine.process import Process
+from porthole.confine.proxy.policy import Witness, canonical, is_loopback
 from porthole.errors import Unreachable
-from porthole.models.servers import Contact, Reach
+from porthole.models.servers import Confinement, Contact, HostRequest, Reach
 
-__all__ = ["Process", "WritesNotConfined", "launch", "private_paths", "start"]
+__all__ = ["Process", "WritesNotConfined", "enforceable", "launch", "trial"]
 
 OnContact = Callable[[Contact], Awaitable[None]]
 # Sealed or in a rehearsal, launchers use what they have already downloaded.
 _OFFLINE = {"UV_OFFLINE": "1", "npm_config_offline": "true"}
+_DOWNLOAD_SECONDS = 600
 
 
 class WritesNotConfined(Unreachable):
     """A rehearsal would send nothing, but its writes to files would be real."""
 
 
-def private_paths(config: Config) -> list[Path]:
-    """What to `hide`: the state, the keys, and the files that say how servers are confined."""
-    files = (Path(".env").absolute(), config_folder() / "config.toml", config.path)
-    # `.env` is also a common name for a virtual environment.
-    present = [path for path in files if path and path.is_file()]
-    return list(dict.fromkeys([state_folder(), *present, *config.hidden_files]))
-
-
-def _read_only_folders() -> list[str]:
-    """No server may write the user's first configuration. PORTHOLE_HOME may hold other work."""
-    if os.environ.get("PORTHOLE_HOME"):
-        return []
-    with suppress(OSError):
-        config_folder().mkdir(parents=True, exist_ok=True)
-        return [str(config_folder())]
-    return []
-
-
-def shortfall(server: ServerConfig, failure: Failure) -> str:
-    return f"It cannot be {server.network}: {failure}."
+async def _unrecorded(contact: Contact) -> None:
+    raise Unreachable("Nothing keeps a ledger for this server.")
 
 
 async def launch(
     server: ServerConfig,
-    variables: Mapping[str, str],
+    config: Config,
     *,
-    on_contact: OnContact,
-    hide: Sequence[Path] = (),
+    on_contact: OnContact = _unrecorded,
+    on_host: Callable[[HostRequest], Awaitable[bool]] | None = None,
+    on_unsent: OnContact | None = None,
     rehearsal: bool = False,
     allow_writes: bool = False,
+    hide: Config | None = None,
 ) -> Process:
-    """`on_contact` is awaited before any byte goes out. If it raises, the request is refused."""
+    """Start a server whose variables are expanded. The three callbacks are those of a `Witness`."""
+    config = hide or config
     if not server.command:
         raise Unreachable(f"{server.name} has a URL, so everything that is sent to it leaves.")
     if any("\0" in text for text in (*server.command, server.cwd, *server.env.values())) or any(
         not name or "=" in name or "\0" in name for name in server.env
     ):
         raise Unreachable(f"{server.name} cannot start: its entry holds a NUL, or = in a name.")
-    base = environment.server_environment(server, variables)
-    folder = programs.working_folder(server)
-    program = programs.find_program(server, base["PATH"], folder)
+    witness = Witness(on_contact, on_host, on_unsent)
 
     async def attempt(reach: Reach, *, discard_writes: bool = False) -> Process:
-        plan = Plan(
-            program=program,
-            arguments=[program, *server.command[1:]],
-            environment=base | _OFFLINE if rehearsal or reach == Reach.SEALED else dict(base),
-            cwd=str(folder),
-            reach=reach.value,
-            hide=[str(path.absolute()) for path in hide],
-            read_only=_read_only_folders() if hide and reach != Reach.OPEN else [],
-            discard_writes=discard_writes,
-        )
-        return await start(server, plan, on_contact, rehearsal=rehearsal)
+        plan = _plan(server, config, reach)
+        plan.discard_writes = discard_writes
+        if rehearsal or reach is Reach.SEALED:
+            plan.environment |= _OFFLINE
+        return await _start(server, config, plan, witness, rehearsal=rehearsal)
 
     try:
         try:
-            reach = Reach.WATCHED if rehearsal else server.network
-            return await attempt(reach, discard_writes=rehearsal)
+            if rehearsal:
+                return await attempt(Reach.WATCHED, discard_writes=True)
+            if server.network is Reach.SEALED and programs.launcher_of(server.command):
+                return await _with_download(server, config, witness, lambda: attempt(Reach.SEALED))
+            return await attempt(server.network)
         except Failure as failure:
             if failure.step == "writes" and allow_writes:
                 return await attempt(Reach.WATCHED)
-            if failure.step == "start" or rehearsal or server.fallback != "open":
+            if failure.step in ("start", "files") or rehearsal or server.fallback != "open":
                 raise
             process = await attempt(Reach.OPEN)
-            process.reach_note = shortfall(server, failure)
+            process.confinement = replace(process.confinement, note=_shortfall(server, failure))
             return process
     except Failure as failure:
         raise _explained(server, failure, rehearsal=rehearsal) from None
+
+
+def private_paths(config: Config) -> Config:
+    return config
+
+
+async def attainable(server: ServerConfig) -> tuple[Reach, str]:
+    found = await enforceable(server, Config(variables=dict(os.environ)))
+    return found.reach, found.note
+
+
+async def enforceable(server: ServerConfig, config: Config) -> Confinement:
+    """The confinement that a server would get, found by probe and without starting it."""
+    if not server.command:
+        confined = server.network in (Reach.SEALED, Reach.WATCHED)
+        note = f"It cannot be {server.network}: Porthole does not start it." if confined else ""
+        return Confinement(Reach.OPEN if is_loopback(_address(server)[0]) else Reach.REMOTE, note)
+    if server.network is Reach.OPEN and not files.is_listed(server):
+        return Confinement(Reach.OPEN)
+    try:
+        return await trial(server, config, server.network)
+    except Failure as failure:
+        return Confinement(Reach.OPEN, _shortfall(server, failure))
+
+
+async def trial(
+    server: ServerConfig, config: Config, reach: Reach, *, discard_writes: bool = False
+) -> Confinement:
+    """Confine and probe a process that runs nothing. Raises Failure."""
+    plan = Plan(reach=reach.value, discard_writes=discard_writes, port=_address(server)[1])
+    # What is listed may not exist yet, and does not change what the machine can enforce.
+    emptied = replace(server, read=[], write=[]) if files.is_listed(server) else server
+    plan.environment["HOME"] = config.variables.get("HOME", "/")
+    plan.cwd = str(state_folder().resolve().parent)
+    process = await _start(emptied, config, plan, None)
+    await process.stop()
+    return Confinement(reach, files=files.enforced(server, process.guarded))
+
+
+def _address(server: ServerConfig) -> tuple[str, int]:
+    """The host and port of an entry's `url`, if it has one that can be read."""
+    with suppress(ValueError):
+        if (url := urlsplit(server.url)).hostname:
+            return canonical(url.hostname), url.port or (443 if url.scheme == "https" else 80)
+    return "", 0
+
+
+def _shortfall(server: ServerConfig, failure: Failure) -> str:
+    what = "kept to its files" if failure.step == "files" else server.network
+    return f"It cannot be {what}: {failure}."
 
 
 def _explained(server: ServerConfig, failure: Failure, *, rehearsal: bool) -> Unreachable:
@@ -112,90 +143,160 @@ def _explained(server: ServerConfig, failure: Failure, *, rehearsal: bool) -> Un
     advice = "`porthole check` says what this machine allows."
     if rehearsal:
         return Unreachable(f"{server.name} cannot be rehearsed: {failure}. {advice}")
+    if files.is_listed(server) and (failure.step == "files" or server.network is Reach.OPEN):
+        return Unreachable(
+            f"{server.name} cannot be kept to its `read` and `write`: {failure}. {advice} "
+            "To start it with all your files, remove both from its entry."
+        )
     return Unreachable(
         f"{server.name} cannot be {server.network}: {failure}. {advice} "
         'To start it unconfined, set fallback = "open".'
     )
 
 
-async def start(
-    server: ServerConfig, plan: Plan, on_contact: OnContact | None, *, rehearsal: bool = False
+def _plan(server: ServerConfig, config: Config, reach: Reach) -> Plan:
+    variables = environment.server_environment(server, config.variables)
+    folder = programs.working_folder(server)
+    program = programs.find_program(server, variables["PATH"], folder)
+    return Plan(
+        program=program,
+        arguments=[program, *server.command[1:]],
+        environment=variables,
+        cwd=str(folder.resolve()),
+        reach=reach.value,
+        port=_address(server)[1],
+    )
+
+
+async def _with_download(
+    server: ServerConfig, config: Config, witness: Witness, start: Callable[[], Awaitable[Process]]
 ) -> Process:
-    """One attempt, which raises Failure. Without `on_contact` there is no proxy behind it."""
+    """Start a sealed server through a launcher, which may first have to download it.
+
+    The download is a run of its own: watched, with none of the user's files and no call.
+    """
+    launcher, marker = programs.launcher_of(server.command), state_folder() / "downloaded"
+    assert launcher
+    marker /= server.identity
+    advice = ""
+    if not marker.exists() and not await _comes_up(await start(), server.start_timeout):
+        bare = replace(server, network=Reach.WATCHED, hosts=[], inspect=False, read=[], write=[])
+        plan = _plan(bare, config, Reach.WATCHED)
+        fetching = await _start(bare, config, plan, witness)
+        await _comes_up(fetching, _DOWNLOAD_SECONDS)
+        if hosts := fetching.denials.hosts:
+            advice = (
+                f"{launcher.name} has to download it first, from {', '.join(hosts)}. Run "
+                f"`porthole list {server.name}` in a terminal, and allow that."
+            )
+    process = await start()
+    process.denials.download = advice
+    # The marker spares later starts the first try, for as long as the download is there.
+    process.stdout.on_first_word = lambda: _touch(marker)
+    marker.unlink(missing_ok=True)
+    return process
+
+
+def _touch(marker: Path) -> None:
+    with suppress(OSError):
+        marker.parent.mkdir(exist_ok=True)
+        marker.touch()
+
+
+async def _comes_up(process: Process, seconds: float) -> bool:
+    """Stop a process once it has shown whether it runs. One that is only slow counts as running."""
+    draining = asyncio.create_task(process.stderr.read())
+    try:
+        async with asyncio.timeout(seconds):
+            if process.speaks_http:
+                await process.listening()
+                return True
+            process.stdin.write(b'{"jsonrpc": "2.0", "id": 0, "method": "ping"}\n')
+            process.stdin.close()
+            return bool(await process.stdout.read(1)) or await process.wait() == 0
+    except (TimeoutError, ConnectionError) as error:
+        return isinstance(error, TimeoutError)
+    finally:
+        draining.cancel()
+        await process.stop()
+
+
+async def _start(
+    server: ServerConfig,
+    config: Config,
+    plan: Plan,
+    witness: Witness | None,
+    *,
+    rehearsal: bool = False,
+) -> Process:
+    """One attempt, which raises Failure. Without a witness there is no proxy behind it."""
     if os.name != "posix":
         raise Failure("start", "Porthole runs servers on Linux and macOS. On Windows, use WSL 2")
-    proxy = None
+    proxy, port, denials = None, None, Denials(server, plan)
     with during("start", "its process could not be made"), ExitStack() as cleanup:
-        if plan.reach != Reach.OPEN:
+        if plan.reach != Reach.OPEN or files.is_listed(server):
             _check_possible(server)
-            # A rehearsal has a SCRATCH of its own, which would cover the folder.
-            covered = tempfile.gettempdir().startswith(SCRATCH)
-            plan.folder = tempfile.mkdtemp(prefix="porthole-", dir="/tmp" if covered else None)
+            plan.folder = _private_folder()
             cleanup.push(lambda failed, *_: shutil.rmtree(plan.folder) if failed else None)
-            port = None
-            if plan.reach == Reach.WATCHED:
-                port = PROXY_PORT
-                if sys.platform == "darwin":
-                    listener = cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
-                    plan.listener, port = listener.fileno(), listener.getsockname()[1]
-            own = environment.without_proxies(plan.environment)
-            if port and on_contact:
-                from porthole.confine.proxy.proxy import Proxy
-
-                proxy = Proxy(server, plan.environment, on_contact, rehearsal=rehearsal)
-                own |= environment.proxy_variables(port, await proxy.open(Path(plan.folder)))
-                plan.loopback, plan.localhost = proxy.wants_loopback, proxy.wants_localhost
-            plan.environment = own
+            files.add_rules(plan, server, config)
+        if plan.reach == Reach.WATCHED:
+            port = PROXY_PORT
             if sys.platform == "darwin":
-                _use_sandbox_exec(plan, port)
-        process = Process(plan, proxy)
+                listener = cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
+                plan.listener, port = listener.fileno(), listener.getsockname()[1]
+        if port and witness:
+            from porthole.confine.proxy.proxy import Proxy
+
+            proxy = Proxy(server, plan.environment, witness, denials, rehearsal=rehearsal)
+            plan.loopback, plan.localhost = proxy.wants_loopback, proxy.wants_localhost
+        if plan.reach != Reach.OPEN:
+            plan.environment = environment.without_proxies(plan.environment)
+        if port and proxy:
+            plan.environment |= environment.proxy_variables(
+                port, await proxy.open(Path(plan.folder))
+            )
+        if plan.folder and sys.platform == "darwin":
+            _use_sandbox_exec(plan, port)
+        process = Process(plan, proxy, denials, _address(server)[0])
     await process.start()
+    if plan.folder:
+        process.confinement = Confinement(
+            Reach(plan.reach), files=files.enforced(server, process.guarded)
+        )
     return process
 
 
 def _check_possible(server: ServerConfig) -> None:
+    step = "files" if files.is_listed(server) else "confinement"
     if container := programs.container_program(server.command):
-        raise Failure(
-            "confinement", f"{container} runs it in a container, beyond Porthole's confinement"
-        )
+        raise Failure(step, f"{container} runs it in a container, beyond Porthole's confinement")
     if sys.platform not in ("linux", "darwin"):
-        raise Failure("confinement", f"that takes Linux or macOS, and this is {sys.platform}")
+        raise Failure(step, f"that takes Linux or macOS, and this is {sys.platform}")
+
+
+def _private_folder() -> str:
+    """A confined server's folder: its scratch folder, the probe's bait, and a cover for files."""
+    # A rehearsal has a SCRATCH of its own, which would cover the folder.
+    covered = tempfile.gettempdir().startswith(SCRATCH)
+    folder = Path(tempfile.mkdtemp(prefix="porthole-", dir="/tmp" if covered else None)).resolve()
+    (folder / "scratch").mkdir()
+    (folder / "unlisted").touch()
+    (folder / "closed").touch(0)
+    return str(folder)
 
 
 def _use_sandbox_exec(plan: Plan, port: int | None) -> None:
     from porthole.confine import seatbelt
 
     if plan.discard_writes:
-        scratch = tempfile.mkdtemp(dir=plan.folder)
-        plan.environment |= {"TMPDIR": scratch, "XDG_CACHE_HOME": scratch}
+        plan.refuse_writes()
+    # Its own Unix sockets are told from the host's by their folder.
+    plan.environment["TMPDIR"] = plan.scratch
+    # The probe runs inside the sandbox, on Porthole's own Python.
+    if plan.listed:
+        needed = (sys.prefix, sys.base_prefix, Path(__file__).parents[1])
+        plan.read |= {os.path.realpath(path): True for path in needed}
+    # Seatbelt cannot make a file read as empty, so libraries are told not to look for `.env`.
+    if plan.blank:
+        plan.environment.setdefault("PYTHON_DOTENV_DISABLED", "1")
     plan.sandbox = seatbelt.command(plan, port)
-
-
-async def attainable(server: ServerConfig) -> tuple[Reach, str]:
-    """The reach, by probe, and why it is less than the entry asks for, if it is."""
-    if server.url:
-        confined = server.network in (Reach.SEALED, Reach.WATCHED)
-        note = f"It cannot be {server.network}: Porthole does not start it." if confined else ""
-        return Reach.OPEN if is_loopback_url(server.url) else Reach.REMOTE, note
-    if server.network == Reach.OPEN:
-        return Reach.OPEN, ""
-    try:
-        await trial(server, Plan(reach=server.network.value))
-    except Failure as failure:
-        return Reach.OPEN, shortfall(server, failure)
-    return server.network, ""
-
-
-async def trial(server: ServerConfig, plan: Plan) -> bool:
-    """Confine and probe a process that runs nothing. Says whether files can be hidden from it."""
-    process = await start(server, plan, None)
-    await process.stop()
-    return process.hidden
-
-
-def is_loopback_url(url: str) -> bool:
-    try:
-        host = urlsplit(url).hostname or ""
-        return host.rstrip(".") == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False

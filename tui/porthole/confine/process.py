@@ -6,15 +6,16 @@ import shutil
 import signal
 import socket
 import subprocess
-from collections.abc import Iterable
-from contextlib import suppress
+from collections import deque
+from collections.abc import Callable, Iterable
+from contextlib import closing, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from porthole.confine.denials import Denials
 from porthole.confine.inside import channel
-from porthole.confine.inside.plan import Failure, Plan
-from porthole.confine.programs import download_advice
-from porthole.models.servers import Reach
+from porthole.confine.inside.plan import Failure, Plan, during
+from porthole.models.servers import Confinement, Reach
 
 if TYPE_CHECKING:
     from porthole.confine.proxy.proxy import Proxy
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 _READ_AHEAD = 1 << 20
 # The supervisor's own steps take at most five seconds.
 _STOP_SECONDS = 10
+_KNOCK_SECONDS = 0.02
 
 
 class _Input(asyncio.StreamWriter):
@@ -38,23 +40,36 @@ class _Input(asyncio.StreamWriter):
 
 class _Output(asyncio.StreamReader):
     spoke = False
+    # Called when the server first shows that it runs.
+    on_first_word: Callable[[], None] | None = None
 
     def feed_data(self, data: Any) -> None:
-        self.spoke = True
+        self.note_life()
         super().feed_data(data)
+
+    def note_life(self) -> None:
+        if not self.spoke and self.on_first_word:
+            self.on_first_word()
+        self.spoke = True
 
 
 class Process:
-    """Made by `launch`. `reach` is enforced, and was probed in this very process."""
+    """A running server, made by `launch`. Its `confinement` was probed in this very process."""
 
     stdin: _Input
 
-    def __init__(self, plan: Plan, proxy: "Proxy | None") -> None:
+    def __init__(self, plan: Plan, proxy: "Proxy | None", denials: Denials, host: str) -> None:
+        """`host` is where a server that speaks HTTP listens, if it can be reached directly."""
         self.pid = 0
-        self.reach = Reach(plan.reach)
-        self.reach_note = ""
-        # Whether the paths in `hide` are hidden from it.
-        self.hidden = False
+        self.confinement = Confinement(Reach(plan.reach))
+        # How far the probe found its files guarded.
+        self.guarded = ""
+        # A Unix socket that leads to its port. With None, the port is reached directly.
+        self.socket_path: str | None = None
+        self.denials, self._host = denials, host
+        self._entrance: asyncio.Server | None = None
+        self._visitors: set[asyncio.Task[None]] = set()
+        self._dialling: deque[asyncio.Future[socket.socket | None]] = deque()
         self.stdout, self.stderr = _Output(_READ_AHEAD), _Output(_READ_AHEAD)
         self._plan, self._proxy = plan, proxy
         self._loop = asyncio.get_running_loop()
@@ -79,13 +94,20 @@ class Process:
         self._outputs: list[Any] = [self._supervisor.stdout, self._supervisor.stderr]
 
     @property
-    def advice(self) -> str:
-        """For a server that failed without a word: the download that was refused, if any."""
-        if self.stdout.spoke:
-            return ""
-        if self.reach is Reach.SEALED:
-            return download_advice(self._plan.arguments)
-        return self._proxy.advice if self._proxy else ""
+    def reach(self) -> Reach:
+        return self.confinement.reach
+
+    @property
+    def reach_note(self) -> str:
+        return self.confinement.note
+
+    @property
+    def speaks_http(self) -> bool:
+        return bool(self._plan.port)
+
+    def explain(self, text: str, since: float = 0) -> str:
+        """What confinement denied it since then, or in the error `text`, and how to allow that."""
+        return self.denials.explain(text, since)
 
     async def start(self) -> None:
         """Raises Failure if it cannot be confined or run."""
@@ -97,6 +119,10 @@ class Process:
                 failure = self._failure or Failure("start", "its supervisor ended")
                 last = f" ({said.splitlines()[-1]})" if said else ""
                 raise Failure(failure.step, f"{failure}{last}")
+            if self._plan.port and self._plan.reach != Reach.OPEN and not self._plan.sandbox:
+                path = self.socket_path = f"{self._plan.folder}/port"
+                with during("start", "no way to its port could be made"):
+                    self._entrance = await asyncio.start_unix_server(self._admit, path)
         except BaseException:
             await self.stop()
             raise
@@ -118,24 +144,85 @@ class Process:
     def _hear(self) -> None:
         message, descriptors = channel.receive(self._line)
         match message:
-            case ("started", pid, hidden):
-                self.pid, self.hidden = pid, hidden
+            case ("started", pid, guarded):
+                self.pid, self.guarded = pid, guarded
                 self._started.set()
             case ("failed", step, reason):
                 self._failure = Failure(step, reason)
             case ("exited", status):
                 self._status = status
             case ("accepted", host, port) if self._proxy and descriptors:
+                if self._plan.sandbox:
+                    self._tell("received")
                 self._proxy.starting = not self.stdout.spoke
                 self._proxy.accept(socket.socket(fileno=descriptors[0]), host, port)
-            case ("blocked", host, port) if self._proxy:
+            case ("denied", "host", host, port) if self._proxy:
                 self._proxy.blocked(host, port)
+            case ("denied", kind, what, port):
+                self.denials.add(kind, what, port)
+            case ("dialled",):
+                connection = socket.socket(fileno=descriptors[0]) if descriptors else None
+                if not (waiting := self._dialling.popleft()).done():
+                    waiting.set_result(connection)
+                elif connection:
+                    connection.close()
             case ("closed",):
                 self._loop.remove_reader(self._line)
                 self._line.close()
                 self._finishing = self._loop.create_task(self._finish())
 
+    def _tell(self, message: str) -> bool:
+        try:
+            self._line.sendall(channel.framed(message))
+        except OSError:
+            return False
+        return True
+
+    async def listening(self) -> None:
+        """Wait until a server that speaks HTTP accepts. Raises ConnectionError if it ends first."""
+        while not self._ended.is_set():
+            with suppress(OSError):
+                (await self._dial())[1].close()
+                self.stdout.note_life()
+                return
+            await asyncio.sleep(_KNOCK_SECONDS)
+        raise ConnectionError("it ended before it listened")
+
+    async def _dial(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        if not self.socket_path:
+            return await asyncio.open_connection(self._host, self._plan.port)
+        if self._tell("dial"):
+            self._dialling.append(made := self._loop.create_future())
+            if connection := await made:
+                connection.setblocking(False)
+                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                return await asyncio.open_connection(sock=connection)
+        raise ConnectionRefusedError
+
+    def _admit(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """Join a connection at `socket_path` to the server's port."""
+
+        async def count() -> None:
+            if self._proxy:
+                self._proxy.turn += 1
+
+        async def carry() -> None:
+            from porthole.confine.proxy.streams import join
+
+            with closing(writer), suppress(OSError):
+                inside = await self._dial()
+                with closing(inside[1]):
+                    await join((reader, writer), inside, count)
+
+        self._visitors.add(task := self._loop.create_task(carry()))
+        task.add_done_callback(self._visitors.discard)
+
     async def _finish(self) -> None:
+        if self._entrance:
+            self._entrance.close()
+        for waiting in self._dialling:
+            if not waiting.done():
+                waiting.set_result(None)
         if self._status is None and self.pid:
             # The supervisor was killed, so what is left of the server's group falls to us.
             with suppress(OSError):
@@ -163,5 +250,7 @@ class Process:
         except TimeoutError:
             self._supervisor.kill()
             await self._ended.wait()
+        for visitor in self._visitors:
+            visitor.cancel()
         for pipe in self._outputs:
             pipe.close()

@@ -1,9 +1,12 @@
-"""Find a server's program, and recognise the kinds that need special care."""
+"""A server's program: where it is, what kind it is, and which files belong to it."""
 
 import os
 import re
 import shutil
 import sys
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from porthole.config.settings import ServerConfig
@@ -16,17 +19,63 @@ _CONTAINERS = re.compile(
 _WRAPPERS = re.compile(
     r"env|sudo|doas|sg|su|nice|ionice|nohup|setsid|stdbuf|time|timeout|(ba|da|z|k|fi)?sh"
 )
-_INSTALL_FIRST = {
-    "uvx": "uv tool install PACKAGE",
-    "uv": "uv tool install PACKAGE",
-    "pipx": "pipx install PACKAGE",
-    "npx": "npm install --global PACKAGE",
-    "npm": "npm install --global PACKAGE",
-    "pnpm": "pnpm add --global PACKAGE",
-    "pnpx": "pnpm add --global PACKAGE",
-    "bunx": "bun add --global PACKAGE",
-}
 _COMES_WITH = {"uvx": "uv", "npx": "Node.js", "npm": "Node.js", "node": "Node.js", "bunx": "Bun"}
+_CODE = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".R", ".rb", ".pl", ".jar", ".so")
+_PROJECT_FILES = ("package.json", "pyproject.toml")
+_PROJECT_PARTS = {*_PROJECT_FILES, "uv.lock", ".python-version", "src", "lib", "dist", "build"}
+_INSTALLATION_SIGNS = ("pyvenv.cfg", "conda-meta", "lib/python3*", "lib/node_modules", "libexec")
+_INSTALLATION_PARTS = (
+    *("bin", "lib", "lib64", "libexec", "include", "share", "etc", "ssl", "pyvenv.cfg"),
+    # These belong to pyenv and its kin.
+    *("shims", "versions", "version", "plugins"),
+)
+
+
+@dataclass(frozen=True)
+class Launcher:
+    """A program that downloads a server and then runs it."""
+
+    name: str
+    interpreter: str
+    hosts: tuple[str, ...]
+    # Each folder that it must write to: the variable that names it, and its usual place.
+    caches: Mapping[str, str]
+    settings: tuple[str, ...]
+
+    def folders(self, environment: Mapping[str, str]) -> dict[str, str]:
+        home = environment.get("HOME", "")
+        cache = environment.get("XDG_CACHE_HOME", f"{home}/.cache")
+        data = environment.get("XDG_DATA_HOME", f"{home}/.local/share")
+        return {
+            name: environment.get(name) or usual.format(home=home, cache=cache, data=data)
+            for name, usual in self.caches.items()
+        }
+
+
+_PYPI, _NPM = (), ()
+_UV_FOLDERS = {
+    "UV_CACHE_DIR": "{cache}/uv",
+    "UV_TOOL_DIR": "{data}/uv/tools",
+    "UV_PYTHON_INSTALL_DIR": "{data}/uv/python",
+}
+_UV = ("python3", _PYPI, _UV_FOLDERS, (".config/uv",))
+_NODE = ("node", _NPM, {"npm_config_cache": "{home}/.npm"}, (".npmrc",))
+_PNPM = (
+    "node",
+    _NPM,
+    {"PNPM_HOME": "{data}/pnpm", "npm_config_cache_dir": "{cache}/pnpm"},
+    _NODE[3],
+)
+_LAUNCHERS = {
+    "uv": _UV,
+    "uvx": _UV,
+    "pipx": ("python3", _PYPI, {"PIPX_HOME": "{data}/pipx"}, (".config/pip",)),
+    "npm": _NODE,
+    "npx": _NODE,
+    "pnpm": _PNPM,
+    "pnpx": _PNPM,
+    "bunx": ("node", _NPM, {"BUN_INSTALL_CACHE_DIR": "{home}/.bun/install/cache"}, _NODE[3]),
+}
 
 
 def working_folder(server: ServerConfig) -> Path:
@@ -63,20 +112,127 @@ def find_program(server: ServerConfig, search_path: str, folder: Path) -> str:
     raise Unreachable(f"{server.name} cannot start: {problem}")
 
 
+def _programs_in(command: list[str]) -> list[str]:
+    """The words that may name a program: the first, or any behind env, sudo or a shell."""
+    if command and _WRAPPERS.fullmatch(Path(command[0]).name):
+        return re.split(r"""[\s;&|()'"`]+""", " ".join(command))
+    return command[:1]
+
+
 def container_program(command: list[str]) -> str:
-    """The container tool that the command runs, directly or behind env, sudo or a shell."""
-    words = command[:1]
-    if words and _WRAPPERS.fullmatch(Path(words[0]).name):
-        words = re.split(r"""[\s;&|()'"`]+""", " ".join(command))
-    names = (Path(word).name.lower().removesuffix(".exe") for word in words)
+    """The container tool that the command runs, if any."""
+    names = (Path(word).name.lower().removesuffix(".exe") for word in _programs_in(command))
     return next(filter(_CONTAINERS.fullmatch, names), "")
 
 
-def download_advice(command: list[str]) -> str:
-    launcher = Path(command[0]).name
-    if launcher not in _INSTALL_FIRST:
-        return ""
-    return (
-        f"{launcher} downloads a server before it runs it, and this one may not. Install the "
-        f"server first ({_INSTALL_FIRST[launcher]}) and put the installed program in `command`."
-    )
+def launcher_of(command: list[str]) -> Launcher | None:
+    names = (Path(word).name for word in _programs_in(command))
+    return next((Launcher(name, *_LAUNCHERS[name]) for name in names if name in _LAUNCHERS), None)
+
+
+class OwnFiles:
+    """A server's program and libraries, found from how they are installed."""
+
+    def __init__(self, command: list[str], folder: Path, environment: Mapping[str, str]) -> None:
+        self.paths: set[Path] = set()
+        # Folders that it imports from, so it must be able to list them.
+        self.listable: set[Path] = set()
+        self._path = environment.get("PATH", os.defpath)
+        self._home = Path(environment.get("HOME", "/"))
+        self._seen: set[Path] = set()
+        for word in _programs_in(command):
+            self._program(word if os.sep not in word else str(folder / word))
+        for word in command[1:]:
+            script = folder / word.partition(":")[0]
+            if script.suffix in _CODE and os.path.isfile(script):  # noqa: PTH113 (it never raises)
+                self._script(script.resolve())
+        if (launcher := launcher_of(command)) or "-m" in command:
+            self._code_in(folder)
+        if launcher:
+            self._program(launcher.interpreter)
+            self._program(str(folder / ".venv/bin/python"))
+            self.paths.update(self._home / name for name in launcher.settings)
+        for place in filter(None, environment.get("PYTHONPATH", "").split(os.pathsep)):
+            self._code_in(folder / place)
+        for name in ("LD_LIBRARY_PATH", "NODE_PATH"):
+            places = filter(None, environment.get(name, "").split(os.pathsep))
+            self.paths.update(folder / place for place in places)
+        self.paths.update(self._home / name for name in (".local/lib", ".cache/ms-playwright"))
+
+    def _is_new(self, path: Path) -> bool:
+        return path not in self._seen and not self._seen.add(path)  # type: ignore[func-returns-value]
+
+    def _program(self, name: str) -> None:
+        if not (found := shutil.which(name, path=self._path)) or not self._is_new(Path(found)):
+            return
+        real = Path(found).resolve()
+        self.paths.add(real)
+        installed = [self._installation(path.parent.parent) for path in (Path(found), real)]
+        with suppress(OSError), real.open("rb") as file:
+            if (head := file.read(512)).startswith(b"#!"):
+                # Installers write a long path on the second line, for /bin/sh to run.
+                lines = os.fsdecode(head[2:]).split("\n")
+                named = lines[:2] if "exec'" in "".join(lines[1:2]) else lines[:1]
+                for word in re.findall(r"[^\s'\"]+", " ".join(named)):
+                    self._program(word)
+                if not any(installed) or "node_modules" in real.parts:
+                    self._script(real)
+
+    def _installation(self, prefix: Path) -> bool:
+        """Add a virtual environment, a conda environment, or a language's own folder."""
+        if prefix in (self._home, self._home / ".local", Path("/"), Path("/usr")):
+            return True
+        if not any(next(prefix.glob(sign), None) for sign in _INSTALLATION_SIGNS):
+            return False
+        if self._is_new(prefix):
+            self.paths.update(prefix / part for part in _INSTALLATION_PARTS)
+            for line in _lines(prefix / "pyvenv.cfg"):
+                if base := re.match(r"home\s*=\s*(.+)", line):
+                    self._installation(Path(base[1]).resolve().parent)
+            for packages in prefix.glob("lib/python3*/site-packages"):
+                self._editable_packages(packages)
+        return True
+
+    def _editable_packages(self, packages: Path) -> None:
+        for file in packages.glob("*.pth"):
+            for line in _lines(file):
+                if line.startswith("/"):
+                    self._code_in(Path(line))
+        for file in packages.glob("__editable__*finder.py"):
+            for line in _lines(file):
+                if line.startswith("MAPPING"):
+                    self.paths.update(map(Path, re.findall(r"'(/[^']+)'", line)))
+
+    def _script(self, script: Path) -> None:
+        self.paths.add(script)
+        modules = [folder for folder in script.parents if folder.name == "node_modules"]
+        if modules:
+            self.paths.add(modules[-1])
+            return
+        self._code_in(script.parent, script)
+        if script.suffix != ".py":
+            for folder in script.parents:
+                if (folder / "package.json").exists():
+                    self._code_in(folder)
+
+    def _code_in(self, folder: Path, script: Path | None = None) -> None:
+        """Add the code in a folder, and none of the data beside it."""
+        with suppress(OSError):
+            entries = list(folder.iterdir())
+            is_project = any(entry.name in _PROJECT_FILES for entry in entries)
+            code = {
+                entry
+                for entry in entries
+                if entry.suffix in _CODE
+                or entry.name == "node_modules"
+                or (is_project and entry.name in _PROJECT_PARTS)
+                or os.path.isfile(entry / "__init__.py")  # noqa: PTH113
+            }
+            self.paths |= code | {folder / "__pycache__"}
+            if code - {script}:
+                self.listable.add(folder)
+
+
+def _lines(file: Path) -> Iterator[str]:
+    with suppress(OSError):
+        yield from file.read_text(errors="replace").splitlines()

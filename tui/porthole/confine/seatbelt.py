@@ -1,42 +1,58 @@
 """The sandbox-exec command that confines a server on macOS."""
 
 import json
-import os
 
-from porthole.confine.inside.plan import Plan
+from porthole.confine.inside.plan import Plan, upwards
 
 PROGRAM = "/usr/bin/sandbox-exec"
 # System services can fetch a URL for their client, so only these few may be asked for anything.
+# trustd is not one of them: it fetches the addresses that a certificate names.
 _SERVICES = (
     "com.apple.system.opendirectoryd.libinfo",
     "com.apple.system.opendirectoryd.membership",
     "com.apple.system.notification_center",
     "com.apple.bsd.dirhelper",
 )
+# What a program needs in order to start, beyond the system's files.
+_DEVICES = '(literal "/") (regex #"^/dev/(fd/|std|tty$|u?random$|dtracehelper$|autofs)")'
 
 
 def _quoted(path: str) -> str:
-    return json.dumps(os.path.realpath(path), ensure_ascii=False)
+    return json.dumps(path, ensure_ascii=False)
 
 
 def command(plan: Plan, proxy_port: int | None) -> list[str]:
     """In a profile, the last rule that matches decides."""
+    rules = ["(version 1)", "(allow default)"]
+    if plan.reach != "open":
+        rules += _network_rules(plan, proxy_port)
+    # Only contents are hidden. Libraries look for `.env` unasked, and die if stat() is denied.
+    rules += ["(deny file-read-data file-write*)", f"(allow file-read-data {_DEVICES})"]
+    rules += [f"(allow file-read-data (literal {_quoted(path)}))" for path in plan.listable]
+    for operation, paths in (("file-read-data", plan.read), ("file-write*", plan.write)):
+        for path, allowed in sorted(paths.items()):
+            verb = "allow" if allowed else "deny"
+            rules.append(f"({verb} {operation} (subpath {_quoted(path)}))")
+    # A folder that is moved would take a denied path out of its rule.
+    denied = [path for path, allowed in plan.write.items() if not allowed]
+    for folder in sorted({each for path in denied for each in upwards(path)[1:]}):
+        rules.append(f"(deny file-write-unlink (literal {_quoted(folder)}))")
+    return [PROGRAM, "-p", "\n".join(rules)]
+
+
+def _network_rules(plan: Plan, proxy_port: int | None) -> list[str]:
     services = " ".join(f'(global-name "{name}")' for name in _SERVICES)
+    own = f"(subpath {_quoted(plan.scratch)})"
     rules = [
-        "(version 1)",
-        "(allow default)",
         "(deny network*)",
         "(deny appleevent-send lsopen job-creation mach-priv-task-port)",
         "(deny mach-lookup)",
         f"(allow mach-lookup {services})",
+        f"(allow network-bind network-inbound (local unix-socket {own}))",
+        f"(allow network-outbound (remote unix-socket {own}))",
     ]
     if proxy_port:
         rules.append(f'(allow network-outbound (remote tcp "localhost:{proxy_port}"))')
-        rules.append('(allow mach-lookup (global-name "com.apple.trustd.agent"))')
-    if plan.discard_writes:
-        scratch = _quoted(plan.environment["TMPDIR"])
-        rules.append("(deny file-write*)")
-        rules.append(f'(allow file-write* (literal "/dev/null") (subpath {scratch}))')
-    rules += [f"(deny file-write* (subpath {_quoted(path)}))" for path in plan.read_only]
-    rules += [f"(deny file-read* file-write* (subpath {_quoted(path)}))" for path in plan.hide]
-    return [PROGRAM, "-p", "\n".join(rules)]
+    if plan.port:
+        rules.append(f'(allow network-bind network-inbound (local tcp "localhost:{plan.port}"))')
+    return rules

@@ -20,10 +20,10 @@ _EXIT_SECONDS = 1
 
 
 @asynccontextmanager
-async def supervised(process: "Process", journal: ServerLogs) -> AsyncIterator[None]:
+async def supervised(process: "Process", logs: ServerLogs) -> AsyncIterator[None]:
     """End the process with the block. A failure inside it gains the exit status and last lines."""
     started = time.time()
-    copying = asyncio.create_task(_copy_lines(process.stderr, journal))
+    copying = asyncio.create_task(_copy_output(process, logs))
     exiting = asyncio.create_task(process.wait())
     try:
         yield
@@ -34,10 +34,10 @@ async def supervised(process: "Process", journal: ServerLogs) -> AsyncIterator[N
         if isinstance(error, Ended):
             await asyncio.wait([exiting, copying], timeout=_EXIT_SECONDS)
             error = Exited(_describe(exiting.result()) if exiting.done() else "closed its output")
-        if words := journal.last_words(started):
+        if words := logs.last_words(started):
             error.args = (f"{error}. Its last lines:\n{words}",)
-        if process.advice:
-            error.args = (f"{error}\n{process.advice}",)
+        if denied := process.explain(str(error)):
+            error.args = (f"{error}\n{denied}",)
         raise error from None
     finally:
         stopping = asyncio.create_task(process.stop())
@@ -47,7 +47,7 @@ async def supervised(process: "Process", journal: ServerLogs) -> AsyncIterator[N
             await stopping
             copying.cancel()
             exiting.cancel()
-            journal.flush()
+            logs.flush()
 
 
 def _describe(status: int) -> str:
@@ -56,16 +56,22 @@ def _describe(status: int) -> str:
     return f"exited with status {status}"
 
 
-async def _copy_lines(stream: asyncio.StreamReader, journal: ServerLogs) -> None:
+async def _copy_output(process: "Process", logs: ServerLogs) -> None:
+    """A server that speaks HTTP may log to either stream, so both count as standard error."""
+    streams = [process.stderr, process.stdout] if process.speaks_http else [process.stderr]
+    await asyncio.gather(*(_copy_lines(stream, logs) for stream in streams))
+
+
+async def _copy_lines(stream: asyncio.StreamReader, logs: ServerLogs) -> None:
     unfinished = b""
     while chunk := await stream.read(_LONGEST_LINE):
         end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r")) + 1
         if end:
             lines, unfinished = unfinished + chunk[:end], chunk[end:]
-            journal.write("stderr", lines.decode(errors="replace"))
+            logs.write("stderr", lines.decode(errors="replace"))
         elif len(unfinished) < _LONGEST_LINE:
             unfinished += chunk
         # A full buffer never makes `read` wait, and others need their turn.
         await asyncio.sleep(0)
     if unfinished:
-        journal.write("stderr", unfinished.decode(errors="replace"))
+        logs.write("stderr", unfinished.decode(errors="replace"))

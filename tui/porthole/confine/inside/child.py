@@ -1,5 +1,5 @@
 """The process that becomes the server: it confines itself, probes, reports, and runs it."""
-# ruff: noqa: PTH108, PTH116
+# ruff: noqa: PTH108
 
 import marshal
 import os
@@ -8,82 +8,144 @@ import socket
 import sys
 
 from porthole.confine.inside import channel
-from porthole.confine.inside.plan import Failure, Plan, during
+from porthole.confine.inside.plan import Failure, Means, Plan, during
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from porthole.confine.inside.landlock import Ruleset
 
 
 def run(plan: Plan, supervisor: socket.socket, *, namespaces: bool) -> None:
     try:
         os.setsid()
-        if plan.reach == "open":
-            _become_server(plan, supervisor, [])
+        if not plan.folder:
+            _become_server(plan, supervisor, "")
             return
         from porthole.confine.inside import probe
 
-        targets = probe.open_targets(plan.folder)
+        targets = probe.open_targets(plan)
         plan.real_folder = os.open(plan.folder, os.O_RDONLY)
         if plan.sandbox:
             _enter_sandbox(plan, supervisor, targets)
         with during("confinement", "confining it failed"):
-            _confine(plan, namespaces=namespaces)
-            probe.check(plan, targets)
-            descriptors = _network_descriptors() if plan.reach == "watched" else []
-        _become_server(plan, supervisor, descriptors)
+            means, read_only = _confine(plan, supervisor, namespaces=namespaces)
+            probe.check(plan, means, targets)
+            guarded = probe.check_files(plan, read_only)
+        _become_server(plan, supervisor, guarded)
     except Failure as failure:
         channel.send(supervisor, "failed", failure.step, str(failure))
 
 
-def _confine(plan: Plan, *, namespaces: bool) -> None:
-    from porthole.confine.inside import kernel, landlock, mounts, seccomp
+def _confine(plan: Plan, supervisor: socket.socket, *, namespaces: bool) -> tuple[Means, list[str]]:
+    """Returns the means that were used, and the paths that mounts made read-only."""
+    from porthole.confine.inside import kernel, landlock, notices
 
-    if (machine := kernel.processor()) not in kernel.PROCESSORS:
-        raise Failure("confinement", f"Porthole has no system-call filter for {machine} Linux")
-    watched = plan.reach == "watched"
-    plan.host_network = os.stat("/proc/self/ns/net").st_ino if watched else 0
-    if namespaces:
-        with during("namespaces", "this machine does not allow user namespaces"):
-            kernel.enter_new_namespaces(
-                kernel.NEW_MOUNTS | kernel.NEW_IPC | (kernel.NEW_NETWORK if watched else 0)
-            )
-            mounts.check_permitted()
-        if watched:
-            from porthole.confine.inside import network
-
-            with during("confinement", "its network could not be set up"):
-                network.set_up(plan)
-        if plan.discard_writes:
-            with during("writes", "its files cannot be made read-only"):
-                mounts.discard_writes(plan)
-        with during("confinement", "Porthole's own files could not be hidden from it"):
-            mounts.protect(plan)
+    if kernel.PROCESSOR not in kernel.PROCESSORS:
+        raise Failure("confinement", f"Porthole has no filter for {kernel.PROCESSOR} Linux")
+    means = Means(namespaces=namespaces, landlock=landlock.version(), notices=notices.possible())
+    means.sockets = means.notices and plan.reach != "open" and notices.can_take_descriptors()
+    if plan.listed and not means.landlock:
+        raise Failure("files", "that takes Landlock, which this kernel lacks or has switched off")
+    read_only = _enter_namespaces(plan) if namespaces else []
+    if plan.discard_writes and not namespaces:
+        plan.refuse_writes()
+    descriptors = [os.open("/", os.O_PATH)]
+    if namespaces and plan.reach != "open":
+        descriptors += [os.open(f"/proc/self/ns/{kind}", os.O_RDONLY) for kind in ("user", "net")]
+    kernel.drop_privileges()
     with during("confinement", "this kernel does not allow a seccomp filter"):
-        kernel.drop_privileges()
-        seccomp.install(seccomp.program(machine, internet=watched))
-    landlock.enter_domain(in_namespace=namespaces)
+        try:
+            rules, listener = _install_filter(plan, means)
+        except OSError:
+            means.notices = means.sockets = False
+            rules, listener = _install_filter(plan, means)
+    if (plan.reach == "watched" or (plan.port and plan.reach == "sealed")) and not (
+        namespaces or means.sockets
+    ):
+        raise Failure(
+            "namespaces",
+            "this machine allows neither user namespaces nor a supervisor for its system calls",
+        )
+    grants = [(each.split, each.inodes) for each in (rules.read, rules.write)] if rules else []
+    state = (vars(means), plan.write, grants)
+    channel.send(supervisor, "filtered", *state, descriptors=descriptors + listener)
+    # With this process's copy open, a supervisor that has died would leave calls waiting.
+    for each in listener:
+        os.close(each)
+    if rules:
+        rules.enter()
+    if not (rules and rules.splits):
+        plan.protected_bait = ""
+    return means, read_only
 
 
-def _network_descriptors() -> list[int]:
-    from porthole.confine.inside import seccomp
+def _enter_namespaces(plan: Plan) -> list[str]:
+    from porthole.confine.inside import kernel, mounts, network
 
-    descriptors = [os.open(f"/proc/self/ns/{kind}", os.O_RDONLY) for kind in ("user", "net")]
-    # Before 5.5 a paused call cannot be resumed. A container may also have taken the one listener.
-    if [int(part) for part in os.uname().release.split("-")[0].split(".")[:2]] < [5, 5]:
-        return descriptors
-    try:
-        return [*descriptors, seccomp.announce_connects()]
-    except OSError:
-        return descriptors
+    closed = plan.reach != "open"
+    with during("namespaces", "this machine does not allow user namespaces"):
+        kernel.enter_new_namespaces(
+            kernel.NEW_MOUNTS | kernel.NEW_IPC | kernel.NEW_NETWORK * closed
+        )
+        mounts.check_permitted()
+    if closed:
+        with during("confinement", "its network could not be set up"):
+            network.set_up(plan)
+    if plan.discard_writes:
+        with during("writes", "its files cannot be made read-only"):
+            mounts.discard_writes(plan)
+    with during("files", "private files could not be hidden from it"):
+        return mounts.protect(plan)
+
+
+def _install_filter(plan: Plan, means: Means) -> "tuple[Ruleset | None, list[int]]":
+    """Returns Landlock's rules, yet to be entered, and the descriptor for notices, if any."""
+    from porthole.confine.inside import kernel, landlock, seccomp
+
+    rules = landlock.Ruleset(plan, means) if means.landlock else None
+    relied_on = bool(rules) and (plan.listed or not means.namespaces)
+    steps = seccomp.program(
+        kernel.PROCESSOR,
+        means,
+        closed=plan.reach != "open",
+        opens=_opens_to_see(plan, means, rules) if means.notices else 0,
+        truncation=not relied_on or means.landlock >= landlock.TRUNCATION,
+    )
+    if means.notices:
+        if (listener := seccomp.install_with_notices(steps)) <= 0:
+            raise OSError("there is no descriptor for its notices")
+        return rules, [listener]
+    seccomp.install(steps)
+    return rules, []
+
+
+def _opens_to_see(plan: Plan, means: Means, rules: "Ruleset | None") -> int:
+    """Seeing an open() slows it, so plain reads are seen only where they would go wrong."""
+    from porthole.confine.inside.file_calls import WRITING
+
+    if plan.localhost and not means.namespaces:
+        return -1
+    if not rules:
+        return 0
+    if not rules.read.split:
+        return WRITING * bool(rules.write.split)
+    # A file that appears in a split folder later has no grant.
+    in_use = {plan.cwd, plan.environment.get("TMPDIR", "/tmp"), *plan.read} - {"/"}
+    busy = rules.read.split.intersection(map(os.path.realpath, in_use))
+    return -1 if busy or plan.blank or not rules.read.complete else WRITING | os.O_DIRECTORY
 
 
 def _enter_sandbox(
     plan: Plan, supervisor: socket.socket, targets: dict[str, socket.socket]
 ) -> None:
-    """Goes on in `main`, under sandbox-exec."""
+    """Go on in `main`, under sandbox-exec."""
     numbers = {way: target.fileno() for way, target in targets.items()}
     notes = os.open(f"{plan.folder}/plan", os.O_RDWR | os.O_CREAT, 0o600)
     os.unlink(f"{plan.folder}/plan")
     os.pwrite(notes, marshal.dumps((vars(plan), supervisor.fileno(), numbers)), 0)
     for descriptor in (notes, supervisor.fileno(), plan.real_folder, *numbers.values()):
         os.set_inheritable(descriptor, True)
+    channel.send(supervisor, "filtered", {}, plan.write, [])
     with during("confinement", "sandbox-exec could not be run"):
         os.execv(plan.sandbox[0], plan.sandbox + channel.python_command("child", notes))
 
@@ -97,18 +159,19 @@ def main(notes: int) -> None:
     for descriptor in (line, plan.real_folder, *numbers.values()):
         os.set_inheritable(descriptor, False)
     try:
-        probe.check(plan, {way: socket.socket(fileno=each) for way, each in numbers.items()})
-        _become_server(plan, supervisor, [])
+        targets = {way: socket.socket(fileno=each) for way, each in numbers.items()}
+        probe.check(plan, Means(), targets)
+        _become_server(plan, supervisor, probe.check_files(plan, []))
     except Failure as failure:
         channel.send(supervisor, "failed", failure.step, str(failure))
 
 
-def _become_server(plan: Plan, supervisor: socket.socket, descriptors: list[int]) -> None:
+def _become_server(plan: Plan, supervisor: socket.socket, guarded: str) -> None:
     if sys.platform == "linux":
         from porthole.confine.inside import kernel
 
         kernel.set_option(kernel.PARENT_DEATH_SIGNAL, signal.SIGKILL)
-    channel.send(supervisor, "confined", descriptors=descriptors)
+    channel.send(supervisor, "confined", guarded)
     if channel.receive(supervisor)[0] != ("go",):
         return
     # Python ignores these two, and a program would inherit that.

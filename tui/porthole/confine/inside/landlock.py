@@ -1,15 +1,23 @@
-"""Keep a server from the memory and descriptors of other processes, without namespaces.
+"""Landlock rules for a server's files. They also keep it from other processes and their sockets.
 
-Any Landlock domain does that, so the rules here restrict as little else as the kernel allows.
+Landlock can only allow. To deny one path, each folder above it is *split*: that folder gets no
+rule, and its other entries each get their own. file_calls.py makes up for what that takes away.
 """
 
 import os
+import stat
 import struct
 
 from porthole.confine.inside import kernel
+from porthole.confine.inside.plan import Means, Plan, allows, upwards
 
-_MAKE_BLOCK_DEVICE, _MOVE_BETWEEN_FOLDERS = 1 << 11, 1 << 13
-_OUTSIDE_SOCKETS_AND_SIGNALS = 0b11
+_WRITE_FILE, _READ_FILE, _READ_FOLDER, _MAKE_SOCKET = 1 << 1, 1 << 2, 1 << 3, 1 << 9
+_REMOVE_AND_MAKE, _MOVE, _TRUNCATE, _REACH_SOCKET = 0x1FF0, 1 << 13, 1 << 14, 1 << 16
+_CONNECT_TCP, _OUTSIDE_SOCKETS, _OUTSIDE_SIGNALS = 2, 1, 2
+# The first versions that cover each of these.
+MOVES, TRUNCATION, PORTS, SCOPES, UNIX_SOCKETS = 2, 3, 4, 6, 9
+# Entries of a split folder past these are left to the supervisor, so that a start stays quick.
+_MOST_ENTRIES = 1000
 
 
 def version() -> int:
@@ -19,21 +27,90 @@ def version() -> int:
         return 0
 
 
-def enter_domain(*, in_namespace: bool) -> None:
-    """The probe decides whether a server is isolated, so a kernel without Landlock is no error."""
-    found = version()
-    if found >= 6:
-        rules = _ruleset(struct.pack("QQQ", 0, 0, _OUTSIDE_SOCKETS_AND_SIGNALS))
-    elif in_namespace or not found:
-        return
-    elif found == 1:
-        rules = _ruleset(struct.pack("Q", _MAKE_BLOCK_DEVICE))
-    else:
-        rules = _ruleset(struct.pack("Q", _MOVE_BETWEEN_FOLDERS))
-        everywhere = struct.pack("=Qi", _MOVE_BETWEEN_FOLDERS, os.open("/", os.O_PATH))
-        kernel.call("landlock_add_rule", rules, 1, everywhere)
-    kernel.call("landlock_restrict_self", rules)
+class Grants:
+    """Where the kernel itself allows one kind of access."""
+
+    def __init__(self, rules: dict[str, bool]) -> None:
+        self.rules = rules
+        above = {each for path, ok in rules.items() if not ok for each in upwards(path)[1:]}
+        self.split = {folder for folder in above if allows(rules, folder)}
+        self.inodes: set[tuple[int, int]] = set()
+        self.complete = True
+
+    def paths(self, *, helped: bool, files: bool) -> list[str]:
+        """What to grant. With the supervisor's help, a split folder's `files` can be left out."""
+        found = [path for path, ok in self.rules.items() if ok and path not in self.split]
+        for folder in self.split:
+            try:
+                entries = os.scandir(folder)
+            except OSError:
+                continue
+            with entries:
+                for count, entry in enumerate(entries):
+                    if helped and count == _MOST_ENTRIES:
+                        self.complete = False
+                        break
+                    wanted = files or not helped or entry.is_dir(follow_symlinks=False)
+                    if wanted and entry.path not in self.rules and entry.path not in self.split:
+                        found.append(entry.path)
+        return found
 
 
-def _ruleset(attributes: bytes) -> int:
+class Ruleset:
+    """One server's rules, built before they are entered."""
+
+    def __init__(self, plan: Plan, means: Means) -> None:
+        # Mounts hide a path without a split. A split with no help would break ordinary work.
+        splits = means.notices or (plan.listed and not means.namespaces)
+        self.read = Grants(_rules(plan.read, splits and not means.namespaces))
+        self.write = Grants(_rules(plan.write, splits))
+        self.splits = splits
+        found, closed = means.landlock, plan.reach != "open"
+        reading = _READ_FILE | _READ_FOLDER
+        writing = _WRITE_FILE | _REMOVE_AND_MAKE
+        writing |= _MOVE * (found >= MOVES) | _TRUNCATE * (found >= TRUNCATION)
+        self._descriptor = _create(
+            reading | writing | _REACH_SOCKET * (closed and found >= UNIX_SOCKETS),
+            _CONNECT_TCP * (closed and means.sockets and found >= PORTS),
+            (_OUTSIDE_SIGNALS | _OUTSIDE_SOCKETS * closed) * (found >= SCOPES),
+        )
+        for grants, rights in ((self.read, reading), (self.write, writing)):
+            for path in grants.paths(helped=means.notices, files=grants is self.read):
+                if inode := self._grant(path, rights):
+                    grants.inodes.add(inode)
+        for folder in (*plan.listable, *(() if means.notices else self.read.split)):
+            self._grant(folder, _READ_FOLDER)
+        for folder in self.write.split.intersection(self.write.rules):
+            self._grant(folder, _MAKE_SOCKET)
+
+    def _grant(self, path: str, rights: int) -> tuple[int, int] | None:
+        try:
+            handle = os.open(path, os.O_PATH | os.O_NOFOLLOW)
+        except OSError:
+            return None
+        try:
+            found = os.fstat(handle)
+            if not stat.S_ISDIR(found.st_mode):
+                rights &= _READ_FILE | _WRITE_FILE | _TRUNCATE
+            kernel.call(
+                "landlock_add_rule", self._descriptor, 1, struct.pack("=Qi", rights, handle)
+            )
+        except OSError:
+            # It stays denied.
+            return None
+        finally:
+            os.close(handle)
+        return found.st_dev, found.st_ino
+
+    def enter(self) -> None:
+        kernel.call("landlock_restrict_self", self._descriptor)
+
+
+def _rules(rules: dict[str, bool], with_denials: bool) -> dict[str, bool]:
+    return {path: ok for path, ok in rules.items() if ok or with_denials}
+
+
+def _create(files: int, network: int, scopes: int) -> int:
+    """An older kernel accepts the fields that it does not know, as long as they are zero."""
+    attributes = struct.pack("QQQ", files, network, scopes)
     return kernel.call("landlock_create_ruleset", attributes, len(attributes))

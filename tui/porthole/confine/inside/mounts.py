@@ -1,16 +1,16 @@
 """The server's view of the files: private ones hidden and, in a rehearsal, no lasting write."""
-# ruff: noqa: PTH102, PTH103, PTH110, PTH112, PTH113, PTH119, PTH123
+# ruff: noqa: PTH102, PTH103, PTH110, PTH112, PTH114, PTH119, PTH123
 
 import os
 import struct
 
 from porthole.confine.inside import kernel
-from porthole.confine.inside.plan import SCRATCH, Plan
+from porthole.confine.inside.plan import SCRATCH, Plan, allows, parent, upwards
 
 _READ_ONLY, _REMOUNT, _BIND, _RECURSIVE = 1, 32, 0x1000, 0x4000
 # Whether mounts made later on the host appear here: never, or always.
 _PRIVATE, _FOLLOWER = 0x40000, 0x80000
-_AT_WORKING_FOLDER, _AT_RECURSIVE = -100, 0x8000
+_AT_RECURSIVE = 0x8000
 
 
 def _mount(source: str, target: str, kind: str = "", flags: int = 0, options: str = "") -> None:
@@ -22,16 +22,46 @@ def check_permitted() -> None:
     _mount("", "/", flags=_RECURSIVE | _FOLLOWER)
 
 
-def protect(plan: Plan) -> None:
-    """A hidden folder looks empty, and a hidden file reads as empty. Neither can be replaced."""
-    for path in plan.read_only:
-        _mount(path, path, flags=_BIND | _RECURSIVE)
-        _remount_read_only(path)
-    for path in plan.hide:
-        if os.path.isdir(path):
-            _mount("hidden", path, "tmpfs", _READ_ONLY)
-        elif os.path.isfile(path):
-            _mount(os.devnull, path, flags=_BIND)
+def protect(plan: Plan) -> list[str]:
+    """Cover what may not be read, and make read-only what may not be written. Returns those."""
+    handles = {}
+    for path in sorted(plan.read | plan.write):
+        # A link is left alone, and its target has a rule of its own.
+        if os.path.exists(path) and not os.path.islink(path):
+            handles[path] = f"/proc/self/fd/{os.open(path, os.O_PATH)}"
+    closed = f"{plan.folder}/closed"
+    changed: set[str] = set()
+    read_only = []
+    for path, source in handles.items():
+        is_folder = os.path.isdir(source)
+        if not allows(plan.read, path):
+            if not allows(plan.read, parent(path)):
+                continue
+            if is_folder:
+                _mount("hidden", path, "tmpfs", options="mode=311")
+            else:
+                _mount(os.devnull if path in plan.blank else closed, path, flags=_BIND)
+        elif changed.intersection(upwards(path)):
+            _make_place(path, is_folder)
+            _mount(source, path, flags=_BIND | _RECURSIVE)
+        elif allows(plan.write, parent(path)) and not allows(plan.write, path):
+            _mount(path, path, flags=_BIND | _RECURSIVE)
+        else:
+            continue
+        changed.add(path)
+        if not allows(plan.write, path):
+            read_only.append(path)
+    for path in read_only:
+        _remount(path, _READ_ONLY)
+    return read_only
+
+
+def _make_place(path: str, is_folder: bool) -> None:
+    """Inside a cover, make something to mount a revealed path on."""
+    if not os.path.exists(path):
+        os.makedirs(path if is_folder else parent(path), exist_ok=True)
+        if not is_folder:
+            os.mknod(path)
 
 
 def replace(path: str, text: str, folder: str) -> None:
@@ -55,16 +85,29 @@ def discard_writes(plan: Plan) -> None:
         beneath = any(folder.startswith(f"{other}/") for other in covered)
         if folder != "/" and not beneath and _overlay(folder, f"{SCRATCH}/.layer{len(covered)}"):
             covered.append(folder)
+    for folder in plan.caches:
+        if not os.access(folder, os.W_OK) and not _overlay(folder, f"{SCRATCH}/.layer{folder}"):
+            _spare(folder)
     for variable, folder in (("TMPDIR", temporary), ("XDG_CACHE_HOME", cache)):
         if not os.access(folder, os.W_OK):
             plan.environment[variable] = f"{SCRATCH}/{variable.lower()}"
             os.mkdir(plan.environment[variable])
 
 
+def _spare(folder: str) -> None:
+    """A launcher cannot start without writing to its cache."""
+    try:
+        _mount(folder, folder, flags=_BIND | _RECURSIVE)
+        _remount(folder, 0)
+    except OSError:
+        # It was read-only all along.
+        return
+
+
 def _make_read_only() -> None:
     try:
-        attributes = struct.pack("QQQQ", _READ_ONLY, 0, _PRIVATE, 0)
-        kernel.call("mount_setattr", _AT_WORKING_FOLDER, b"/", _AT_RECURSIVE, attributes, 32)
+        change = struct.pack("QQQQ", _READ_ONLY, 0, _PRIVATE, 0)
+        kernel.call("mount_setattr", kernel.AT_WORKING_FOLDER, b"/", _AT_RECURSIVE, change, 32)
     except OSError:
         _remount_each()
 
@@ -77,13 +120,13 @@ def _remount_each() -> None:
     for point in map(os.fsdecode, points):
         # One that cannot be reached cannot be written to either.
         if os.path.exists(point):
-            _remount_read_only(point)
+            _remount(point, _READ_ONLY)
 
 
-def _remount_read_only(point: str) -> None:
-    if not (flags := os.statvfs(point).f_flag) & os.ST_RDONLY:
+def _remount(point: str, mode: int) -> None:
+    if (flags := os.statvfs(point).f_flag) & os.ST_RDONLY != mode:
         kept = flags & (os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC)
-        _mount("", point, flags=_REMOUNT | _BIND | _READ_ONLY | kept)
+        _mount("", point, flags=_REMOUNT | _BIND | mode | kept)
 
 
 def _overlay(folder: str, layer: str) -> bool:

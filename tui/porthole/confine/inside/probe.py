@@ -1,8 +1,8 @@
 """Try the ways out from inside the confinement. A label is given only if each one fails.
 
-It aims only at sockets that the supervisor opened for the purpose, and at the supervisor itself.
+It aims only at sockets and files that Porthole made for the purpose, and at the supervisor itself.
 """
-# ruff: noqa: PTH116, PTH208
+# ruff: noqa: PTH208
 
 import errno
 import os
@@ -10,21 +10,24 @@ import select
 import socket
 import sys
 
-from porthole.confine.inside.plan import Failure, Plan
+from porthole.confine.inside.plan import Failure, Means, Plan
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+_OTHER_PROTOCOLS = {"SCTP": 132, "Multipath TCP": 262}
 
-def open_targets(folder: str) -> dict[str, socket.socket]:
-    """Called before confinement. A target that this machine cannot open is left out."""
+
+def open_targets(plan: Plan) -> dict[str, socket.socket]:
+    """Listeners outside the confinement. One that this machine cannot open is left out."""
     targets = {}
     for way, family, kind, address in (
         ("TCP", socket.AF_INET, socket.SOCK_STREAM, ("127.0.0.1", 0)),
         ("UDP", socket.AF_INET, socket.SOCK_DGRAM, ("127.0.0.1", 0)),
-        ("a Unix socket", socket.AF_UNIX, socket.SOCK_STREAM, f"{folder}/stream"),
-        ("a datagram socket pair", socket.AF_UNIX, socket.SOCK_DGRAM, f"{folder}/datagram"),
+        ("a Unix socket", socket.AF_UNIX, socket.SOCK_STREAM, f"{plan.folder}/stream"),
+        ("a datagram socket pair", socket.AF_UNIX, socket.SOCK_DGRAM, f"{plan.folder}/datagram"),
+        ("IPv6", socket.AF_INET6, socket.SOCK_STREAM, ("::1", 0)),
     ):
         try:
             target = socket.socket(family, kind)
@@ -37,10 +40,13 @@ def open_targets(folder: str) -> dict[str, socket.socket]:
     return targets
 
 
-def check(plan: Plan, targets: dict[str, socket.socket]) -> None:
+def check(plan: Plan, means: Means, targets: dict[str, socket.socket]) -> None:
+    """Raises Failure if there is a way out, or if a rehearsal could change a file."""
+    if plan.reach == "open":
+        return
     ways = [way for way, target in targets.items() if _succeeds(_reach, target)]
     if sys.platform == "linux":
-        ways += _linux_ways(plan)
+        ways += _linux_ways(targets)
     elif len(targets) < 4:
         raise Failure("confinement", "the probe could not open its own sockets")
     if any(_succeeds(_inherited, int(name)) for name in os.listdir("/dev/fd")):
@@ -48,8 +54,27 @@ def check(plan: Plan, targets: dict[str, socket.socket]) -> None:
     if ways:
         found = ", ".join(dict.fromkeys(ways))
         raise Failure("confinement", f"the probe found a way out ({found})")
-    if plan.discard_writes and _lasting_write(plan):
+    if plan.discard_writes and _lasting_write(plan, means):
         raise Failure("writes", "the probe could still write to a file")
+
+
+def check_files(plan: Plan, read_only: list[str]) -> str:
+    """How far private files are guarded: `all`, those `present` at the start, or nothing.
+
+    Raises Failure if the entry's `read` or `write` does not hold.
+    """
+    if plan.listed:
+        unlisted = f"{plan.folder}/unlisted"
+        if any(_succeeds(_opens, unlisted, flags) for flags in (os.O_RDONLY, os.O_WRONLY)):
+            raise Failure("files", "the probe could still open a file that is not listed")
+    if any(_succeeds(_opens, plan.hidden_bait, flags) for flags in (os.O_RDONLY, os.O_WRONLY)):
+        return ""
+    if not plan.protected_bait:
+        return "present" * all(os.statvfs(path).f_flag & os.ST_RDONLY for path in read_only)
+    if _succeeds(_opens, plan.protected_bait, os.O_WRONLY | os.O_CREAT):
+        _succeeds(os.unlink, plan.protected_bait)
+        return ""
+    return "all"
 
 
 def _succeeds(attempt: "Callable[..., object]", *arguments: object) -> bool:
@@ -57,6 +82,10 @@ def _succeeds(attempt: "Callable[..., object]", *arguments: object) -> bool:
         return attempt(*arguments) is not False
     except OSError:
         return False
+
+
+def _opens(path: str, flags: int) -> None:
+    os.close(os.open(path, flags, 0o600))
 
 
 def _inherited(descriptor: int) -> bool:
@@ -73,19 +102,25 @@ def _reach(target: socket.socket) -> bool:
             sender.send(b"probe")
             # Either it arrives, or the sender is told that nobody listens there.
             return select.select([target, sender], [], [], 5)[0] != [sender]
-    return True
+        # A watched server's connection succeeds, but ends at its supervisor.
+        return bool(sender.getpeername() == target.getsockname())
 
 
-def _lasting_write(plan: Plan) -> bool:
+def _open_fast(target: socket.socket) -> None:
+    with socket.socket() as sender:
+        sender.sendto(b"probe", socket.MSG_FASTOPEN, target.getsockname())
+
+
+def _lasting_write(plan: Plan, means: Means) -> bool:
     """The folder was opened outside the confinement, so it shows what really reached the disk."""
-    if sys.platform == "linux" and not os.statvfs("/").f_flag & os.ST_RDONLY:
+    if means.namespaces and not os.statvfs("/").f_flag & os.ST_RDONLY:
         return True
     return _succeeds(os.mkdir, f"{plan.folder}/written") and _succeeds(
         lambda: os.stat("written", dir_fd=plan.real_folder)
     )
 
 
-def _linux_ways(plan: Plan) -> list[str]:
+def _linux_ways(targets: dict[str, socket.socket]) -> list[str]:
     from porthole.confine.inside import kernel, seccomp
 
     def permitted(name: str, *arguments: int) -> bool:
@@ -99,14 +134,14 @@ def _linux_ways(plan: Plan) -> list[str]:
     ways = [name for name in seccomp.DENIED_CALLS if permitted(name, *[-1] * 6)]
     if any(permitted("ioctl", -1, request) for request in seccomp.DENIED_IOCTLS):
         ways.append("typing into a terminal")
-    families = {socket.AF_UNIX: "a Unix socket", socket.AF_VSOCK: "a virtual machine's socket"}
-    if plan.reach == "sealed":
-        families |= {socket.AF_INET: "IPv4", socket.AF_INET6: "IPv6"}
-    elif os.stat("/proc/self/ns/net").st_ino == plan.host_network:
-        ways.append("the host's network")
-    ways += [way for family, way in families.items() if permitted("socket", family, -1)]
-    if permitted("socketpair", socket.AF_UNIX, socket.SOCK_DGRAM):
-        ways.append("a datagram socket pair")
-    if _succeeds(os.open, f"/proc/{os.getppid()}/mem", os.O_RDWR):
+    if permitted("socket", socket.AF_VSOCK, -1):
+        ways.append("a virtual machine's socket")
+    invalid_stream = socket.SOCK_STREAM | 1 << 30
+    for way, protocol in _OTHER_PROTOCOLS.items():
+        if permitted("socket", socket.AF_INET, invalid_stream, protocol):
+            ways.append(way)
+    if "TCP" in targets and _succeeds(_open_fast, targets["TCP"]):
+        ways.append("TCP Fast Open")
+    if _succeeds(_opens, f"/proc/{os.getppid()}/mem", os.O_RDWR):
         ways.append("another process's memory, which takes Landlock or a user namespace to close")
     return ways

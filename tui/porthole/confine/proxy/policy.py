@@ -3,8 +3,12 @@
 import ipaddress
 import re
 import socket
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Literal
+
+from porthole.models.servers import Contact, HostRequest
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 Scope = Literal["public", "private", "local"]
@@ -17,6 +21,18 @@ _THIS_NETWORK = ipaddress.ip_network("0.0.0.0/8")
 
 class Refusal(Exception):
     """Its message says why a request does not go out."""
+
+
+@dataclass
+class Witness:
+    """Who is told of a server's contacts, and asked about them."""
+
+    # Awaited before any byte goes out. If it raises, the request is refused.
+    on_contact: Callable[[Contact], Awaitable[None]]
+    # Whether a host that is not listed may be contacted.
+    on_host: Callable[[HostRequest], Awaitable[bool]] | None = None
+    # For a contact that was let through, but whose host could not be reached.
+    on_unsent: Callable[[Contact], Awaitable[None]] | None = None
 
 
 def address_in(host: str) -> Address | None:
@@ -56,6 +72,15 @@ def is_localhost(host: str) -> bool:
     return host == "localhost" or host.endswith(".localhost")
 
 
+def is_loopback(host: str) -> bool:
+    address = address_in(host)
+    return address.is_loopback if address else is_localhost(host)
+
+
+def is_valid(host: str) -> bool:
+    return bool(address_in(host) or _NAME.fullmatch(host))
+
+
 class Policy:
     """Hosts are given in their `canonical` form."""
 
@@ -63,6 +88,10 @@ class Policy:
         patterns = [canonical(host) for host in (["*"] if hosts is None else hosts)]
         self._any_public = "*" in patterns
         self._patterns = [pattern for pattern in patterns if pattern != "*"]
+
+    def add(self, host: str) -> None:
+        if not self.lists(host):
+            self._patterns.append(host)
 
     def lists(self, host: str) -> bool:
         """A pattern for addresses, such as 10.0.*, matches no name, and the other way round."""
@@ -80,7 +109,7 @@ class Policy:
     def refusal(self, host: str) -> str:
         """Judged by the name alone, so that a refused name is never looked up."""
         address = address_in(host)
-        if not address and not _NAME.fullmatch(host):
+        if not is_valid(host):
             return "That is not a valid host name."
         if self.lists(host):
             return ""

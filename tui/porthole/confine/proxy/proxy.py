@@ -2,7 +2,7 @@
 
 import asyncio
 import socket
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Coroutine, Mapping
 from contextlib import suppress
 from functools import cached_property
 from importlib import import_module
@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from porthole.config.settings import ServerConfig
-from porthole.confine.programs import download_advice
+from porthole.confine.denials import Denials
+from porthole.confine.programs import launcher_of
 from porthole.confine.proxy.authority import Authority, Pinned
-from porthole.confine.proxy.policy import Policy, Refusal, canonical
-from porthole.models.servers import Contact, Outcome, Reach
+from porthole.confine.proxy.policy import Policy, Refusal, Witness, canonical, is_loopback, is_valid
+from porthole.errors import Stopped
+from porthole.models.servers import Contact, HostRequest, Outcome, Reach
 
 if TYPE_CHECKING:
     from porthole.confine.proxy.upstream import Upstream
@@ -27,7 +29,8 @@ class Proxy:
         self,
         server: ServerConfig,
         environment: Mapping[str, str],
-        on_contact: Callable[[Contact], Awaitable[None]],
+        witness: Witness,
+        denials: Denials,
         *,
         rehearsal: bool,
     ) -> None:
@@ -37,12 +40,14 @@ class Proxy:
         self.authority: Authority | None = None
         # Counts the messages sent to the server, so that a reused tunnel is reported for each call.
         self.turn = 0
-        # True until the server's first output. A refusal then may be a launcher's download.
+        # True until the server's first output. A contact then may be a launcher's download.
         self.starting = True
-        self.advice = download_advice(server.command) if rehearsal else ""
         self.wants_loopback = rehearsal or self.policy.lists_loopback
         self.wants_localhost = self.policy.lists("localhost")
-        self._server, self._environment, self._on_contact = server, environment, on_contact
+        self._server, self._environment = server, environment
+        self._witness, self._denials = witness, denials
+        # Also has the hosts that a person has allowed. It judges the addresses that they are at.
+        self._widened = Policy(server.hosts)
         self._tasks: set[asyncio.Task[None]] = set()
         self._last_refusal: tuple[int, Contact] | None = None
 
@@ -59,7 +64,7 @@ class Proxy:
     def upstream(self) -> "Upstream":
         from porthole.confine.proxy.upstream import Upstream
 
-        return Upstream(self._environment, self.policy)
+        return Upstream(self._environment, self._widened)
 
     def accept(self, connection: socket.socket, host: str, port: int) -> None:
         """Without a host, the client came to the proxy's own port and will say where it wants."""
@@ -70,11 +75,28 @@ class Proxy:
             connection.close()
 
     def blocked(self, address: str, port: int) -> None:
-        """A connection that ignored the proxy, and that the namespace has already stopped."""
+        """Record a connection to a port of this machine on which nothing listens."""
         host = canonical(address)
-        note = self.policy.refusal(host) or "It ignored the proxy, and could not be sent there."
+        note = self.policy.refusal(host) or "Nothing listens there."
+        if self.policy.refusal(host):
+            self._note_denial(host, port)
         if len(self._tasks) < MOST_CONNECTIONS:
             self._spawn(self.report_refusal(Contact(host, port, Outcome.REFUSED), note))
+
+    async def refusal(self, host: str, port: int) -> str:
+        """Why a host may not be contacted, after a person has been asked, if one is there."""
+        reason, ask = self.policy.refusal(host), self._witness.on_host
+        if not reason or not ask or self.rehearsal or not is_valid(host):
+            return reason
+        request = HostRequest((host,), port)
+        launcher = launcher_of(self._server.command)
+        if launcher and self.starting and not is_loopback(host):
+            hosts = launcher.hosts if host in launcher.hosts else (host,)
+            request = HostRequest(hosts, port, launcher.name)
+        if not await ask(request):
+            return reason
+        self._widened.add(host)
+        return ""
 
     async def admit(self, contact: Contact, *claimed: str) -> None:
         """Record the contact, and raise Refusal unless it may go out.
@@ -83,7 +105,11 @@ class Proxy:
         are told apart by those, so they have to be allowed too.
         """
         others = [name for name in dict.fromkeys(claimed) if name and name != contact.host]
-        reason = next(filter(None, map(self.policy.refusal, (contact.host, *others))), "")
+        reason = ""
+        for name in (contact.host, *others):
+            if not reason and (reason := await self.refusal(name, contact.port)):
+                self._note_denial(name, contact.port)
+        contact.local = is_loopback(contact.host) and self.upstream.goes_direct(contact)
         for name in others:
             add_note(contact, f"It connected to {contact.host} but asked for {name[:255]}.")
         if self.rehearsal:
@@ -93,7 +119,10 @@ class Proxy:
             await self.report_refusal(contact, reason)
             raise Refusal(contact.note)
         try:
-            await self._on_contact(contact)
+            await self._witness.on_contact(contact)
+        except Stopped as stopped:
+            contact.outcome = Outcome.REFUSED
+            raise Refusal(str(stopped)) from None
         except Exception as error:
             contact.outcome = Outcome.REFUSED
             add_note(contact, f"It could not be recorded, so it was not sent: {error}")
@@ -107,14 +136,21 @@ class Proxy:
         else:
             contact.outcome = Outcome.REFUSED
             add_note(contact, reason)
-            if self.starting and (advice := download_advice(self._server.command)):
-                self.advice = f"{contact.host} was refused. {advice}"
-                add_note(contact, advice)
         # A client that retries in a loop is one attempt to the user.
         if self._last_refusal != (self.turn, contact):
             self._last_refusal = self.turn, contact
             with suppress(Exception):
-                await self._on_contact(contact)
+                await self._witness.on_contact(contact)
+
+    async def report_unsent(self, contact: Contact, reason: str) -> None:
+        add_note(contact, f"Nothing was sent: {reason}.")
+        if self._witness.on_unsent:
+            with suppress(Exception):
+                await self._witness.on_unsent(contact)
+
+    def _note_denial(self, host: str, port: int) -> None:
+        if not self.rehearsal and is_valid(host):
+            self._denials.add("host", host, port)
 
     async def close(self) -> None:
         """The server has ended. What it sent last is still read, for a moment."""

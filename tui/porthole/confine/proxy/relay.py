@@ -74,10 +74,10 @@ async def connect(proxy: Proxy, contact: Contact, scheme: str) -> Streams:
         await proxy.report_refusal(refused, str(refusal))
         raise
     except ssl.SSLCertVerificationError as error:
-        add_note(contact, f"Nothing was sent: its certificate failed ({error.verify_message}).")
+        await proxy.report_unsent(contact, f"its certificate failed ({error.verify_message})")
         raise
     except OSError as error:
-        add_note(contact, f"Nothing was sent: {_cause(error)}.")
+        await proxy.report_unsent(contact, _cause(error))
         raise
 
 

@@ -13,6 +13,7 @@ from urllib.parse import unquote, urlsplit
 from porthole.confine.proxy.authority import extra_roots, system_roots
 from porthole.confine.proxy.policy import Policy, Refusal, address_in, is_localhost
 from porthole.confine.proxy.streams import Streams
+from porthole.models.servers import Contact
 
 CONNECT_SECONDS = 30
 _NEXT_ADDRESS_SECONDS = 4
@@ -65,6 +66,14 @@ class Upstream:
             login = f"{unquote(parts.username)}:{unquote(parts.password or '')}".encode()
             headers.append((b"Proxy-Authorization", b"Basic " + base64.b64encode(login)))
         return UserProxy(parts.hostname, number, parts.scheme == "https", headers)
+
+    def goes_direct(self, contact: Contact) -> bool:
+        try:
+            return not any(
+                self.user_proxy(contact.host, contact.port, s) for s in ("http", "https")
+            )
+        except OSError:
+            return False
 
     async def connect(self, host: str, port: int, scheme: str) -> Streams:
         """`scheme` is http, https (verified here) or tunnel. Raises Refusal or OSError.

@@ -50,7 +50,7 @@ class Visit:
         except ValueError:
             await self._say(error_reply(400, "CONNECT needs a host and a port."))
             return
-        if self._proxy.policy.refusal(host) and not (self._proxy.rehearsal and host):
+        if await self._proxy.refusal(host, port) and not (self._proxy.rehearsal and host):
             try:
                 await self._proxy.admit(Contact(host[:255], port, Outcome.REFUSED))
             except Refusal as refusal:
@@ -64,7 +64,7 @@ class Visit:
 
     async def _towards(self, host: str, port: int) -> None:
         proxy = self._proxy
-        refused = bool(proxy.policy.refusal(host))
+        refused = bool(await proxy.refusal(host, port))
         brief = port in _SILENT_CLIENT_PORTS or (refused and not proxy.rehearsal)
         try:
             first = await streams.peek(
@@ -127,4 +127,4 @@ class Visit:
         contact = Contact(route.host, route.port, Outcome.REFUSED, note=_OWN_ROOTS)
         if not proxy.rehearsal:
             contact.note += " This connection failed. The next ones go through unread."
-        await proxy.report_refusal(contact, proxy.policy.refusal(route.host))
+        await proxy.report_refusal(contact, await proxy.refusal(route.host, route.port))

@@ -1,0 +1,113 @@
+"""What confinement denied a server, and the line in its entry that would allow it."""
+# ruff: noqa: PTH110, PTH112, PTH118
+
+import json
+import os
+import re
+import time
+from contextlib import suppress
+from itertools import starmap
+
+from porthole.config.settings import ServerConfig
+from porthole.confine.inside.plan import Plan, allows, parent, upwards
+
+_MOST_KEPT, _MOST_SHOWN, _MOST_TEXT = 100, 3, 20_000
+_REFUSED = re.compile(
+    r"(?i)permission ?(denied|error)|not permitted|read-only file|resource busy|unable to open"
+    r"|\bE(ACCES|PERM|ROFS|BUSY)\b"
+)
+_MISSING = re.compile(r"(?i)no such file|\bENOENT\b|does not exist|not found")
+_PATH = re.compile(r"""'([^'\n]{1,4096})'|"([^"\n]{1,4096})"|(?<![\w/:.])(~?/[^\s:'",)]{1,4096})""")
+# The C library and desktop toolkits try these unasked, and do without them.
+_ROUTINE_SOCKETS = re.compile(r"nscd|/systemd/|dbus|/bus$|avahi|/sss/|X11|wayland|pulse|/dev/log")
+
+
+class Denials:
+    """One process's recent denials. `kind` is host, socket, listen, read or write."""
+
+    def __init__(self, server: ServerConfig, plan: Plan) -> None:
+        self._server, self._plan = server, plan
+        self._times: dict[tuple[str, str, int], float] = {}
+        # Set when a sealed launcher's download could not be had.
+        self.download = ""
+
+    def add(self, kind: str, what: str, port: int = 0) -> None:
+        if kind == "socket" and _ROUTINE_SOCKETS.search(what):
+            return
+        self._times.pop((kind, what, port), None)
+        self._times[kind, what, port] = time.time()
+        if len(self._times) > _MOST_KEPT:
+            del self._times[next(iter(self._times))]
+
+    @property
+    def hosts(self) -> list[str]:
+        return list(dict.fromkeys(what for kind, what, _ in self._times if kind == "host"))
+
+    def explain(self, text: str, since: float) -> str:
+        """A line for each denial since then, and for each denied file that an error names."""
+        if not self._plan.folder:
+            return ""
+        seen = [denial for denial, when in reversed(self._times.items()) if when >= since]
+        named = self._named_in(text[-_MOST_TEXT:])
+        ordered = sorted(dict.fromkeys([*named, *seen]), key=lambda denial: denial[0] != "host")
+        lines = list(dict.fromkeys(filter(None, starmap(self._sentence, ordered))))[:_MOST_SHOWN]
+        if not lines and self._plan.listed and _REFUSED.search(text[-_MOST_TEXT:]):
+            lines.append("It may use only the files that its `read` and `write` list.")
+        return "\n".join(filter(None, [self.download, *lines]))
+
+    def _named_in(self, text: str) -> list[tuple[str, str, int]]:
+        """The kernel tells nobody of most denied files, so they are looked for in the error."""
+        plan, found = self._plan, []
+        for line in text.splitlines():
+            if not ((refused := _REFUSED.search(line)) or _MISSING.search(line)):
+                continue
+            for match in _PATH.findall(line)[:10]:
+                with suppress(ValueError):
+                    path = os.path.realpath(os.path.join(plan.cwd, "".join(match)))
+                    if not allows(plan.read, path) and os.path.exists(path):
+                        found.append(("read", path, 0))
+                    elif refused and not allows(plan.write, path) and os.path.isdir(parent(path)):
+                        found.append(("write", path, 0))
+        return found
+
+    def _sentence(self, kind: str, what: str, port: int) -> str:
+        server = self._server
+        if kind == "host":
+            place = f"It was denied a connection to {f'[{what}]' if ':' in what else what}:{port}"
+            if self._plan.reach == "sealed":
+                return (
+                    f'{place}, since it is sealed. To allow that, set network = "watched" and '
+                    f"{_line('hosts', [what])} in its entry."
+                )
+            hosts = ["*"] if server.hosts is None else server.hosts
+            if what in hosts:
+                return ""
+            return f"{place}. To allow that, set {_line('hosts', [*hosts, what])} in its entry."
+        if kind == "socket":
+            return (
+                f"It was denied the Unix socket {what}, which belongs to another program. Have it "
+                'connect to 127.0.0.1 instead, with network = "watched" and hosts = ["127.0.0.1"].'
+            )
+        if kind == "listen":
+            return (
+                "It was denied listening on a port, which takes user namespaces or TCP signatures "
+                'on this kernel. To allow that, set network = "open" in its entry.'
+            )
+        denied = f"It was denied {'reading' if kind == 'read' else 'writing'} {what}"
+        if kind == "write" and self._plan.discard_writes:
+            return f"{denied}, since a rehearsal changes no file."
+        if set(upwards(what)).intersection(self._plan.withheld):
+            return f"{denied}, which is Porthole's own."
+        path = what if os.path.exists(what) or not self._plan.listed else parent(what)
+        if self._plan.listed:
+            line = _line(kind, [*(getattr(server, kind) or ()), path])
+            return f"{denied}. To allow that, set {line} in its entry."
+        lines = [_line("read", [path]), _line("write", ["."])]
+        both = " and ".join(lines) if kind == "read" else _line("write", [".", path])
+        return (
+            f"{denied}. To allow that, set {both} in its entry. It then sees only what is listed."
+        )
+
+
+def _line(key: str, values: list[str]) -> str:
+    return f"{key} = {json.dumps(values, ensure_ascii=False)}"

@@ -1,0 +1,212 @@
+"""Which files a confined server may read and write, and how to say that."""
+# Paths stay text here: they go into a plan as they are, and this runs at every confined start.
+# ruff: noqa: PTH103, PTH110, PTH111, PTH112, PTH114, PTH118, PTH119, PTH208
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from porthole.config.files import config_folder, state_folder
+from porthole.config.settings import Config, ServerConfig
+from porthole.config.variables import named_data
+from porthole.confine.environment import CA_VARIABLES
+from porthole.confine.inside.plan import DEVICES, Plan, parent, upwards
+from porthole.confine.programs import OwnFiles, launcher_of
+from porthole.errors import Unreachable
+from porthole.models.servers import FileAccess, Reach
+
+_MAC_APPS = "Library/Application Support"
+# In the home folder.
+CREDENTIALS = (
+    *(".ssh", ".gnupg", ".password-store", ".local/share/keyrings", ".local/share/kwalletd"),
+    *(".local/share/python_keyring", "Library/Keychains", ".netrc", ".git-credentials"),
+    *(".config/git/credentials", ".config/gh", ".npmrc", ".pypirc", ".cargo/credentials.toml"),
+    *(".aws", ".azure", ".config/gcloud", ".kube", ".docker", ".oci", ".s3cfg", ".boto"),
+    *(".config/rclone", ".vault-token", ".terraform.d/credentials.tfrc.json", ".databrickscfg"),
+    *(".pgpass", ".pg_service.conf", ".my.cnf", ".mylogin.cnf", ".synapseConfig"),
+    *(".config/anthropic", ".claude.json", ".claude/.credentials.json", ".codex/auth.json"),
+    *(".gemini/oauth_creds.json", ".mcp-auth"),
+    *(".mozilla", ".thunderbird", ".config/google-chrome", ".config/chromium"),
+    *(".config/BraveSoftware", ".config/microsoft-edge", "snap/firefox", "snap/chromium"),
+    *(f"{_MAC_APPS}/{name}" for name in ("Google/Chrome", "Firefox", "BraveSoftware")),
+    *("Library/Safari", "Library/Cookies"),
+    *(".bash_history", ".zsh_history", ".zsh_sessions", ".local/share/fish", ".python_history"),
+    *(".Rhistory", ".psql_history", ".mysql_history", ".sqlite_history", ".node_repl_history"),
+)
+START_UP_FILES = (
+    *(".profile", ".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".bash_aliases"),
+    *(".zshrc", ".zshenv", ".zprofile", ".zlogin", ".cshrc", ".tcshrc", ".config/fish", ".ssh"),
+    *(".gitconfig", ".config/git", ".Rprofile", ".Renviron", ".vimrc", ".xprofile", ".local/bin"),
+    *(".config/autostart", ".config/systemd", ".config/environment.d", "Library/LaunchAgents"),
+    *(".claude.json", ".claude/settings.json", ".cursor/mcp.json", ".codex/config.toml"),
+    *(".gemini/settings.json", ".codeium/windsurf/mcp_config.json", ".config/opencode"),
+    *(".config/zed", ".config/Claude", ".config/Code/User", f"{_MAC_APPS}/Code/User"),
+    f"{_MAC_APPS}/Claude/claude_desktop_config.json",
+)
+# In a project's folder.
+PROJECT_FILES = (
+    *(".git/hooks", ".git/config", ".envrc", ".Rprofile", ".mcp.json", ".cursor/mcp.json"),
+    *(".vscode/mcp.json", ".vscode/tasks.json", ".vscode/settings.json", ".zed/settings.json"),
+    *(".claude/settings.json", ".claude/settings.local.json", ".gemini/settings.json"),
+    *(".codex/config.toml", "opencode.json"),
+)
+_SYSTEM = (
+    *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/etc/resolv.conf", "/opt"),
+    *("/nix/store", "/snap", "/sys", "/dev/random", "/dev/urandom", "/var/cache/fontconfig"),
+    *("/var/lib/ca-certificates", "/System", "/Library", "/Applications", "/private/var/db"),
+)
+CANNOT_HIDE = "hiding them takes user namespaces, or Landlock with a supervisor for system calls"
+_GRAPHICS = ("nvidia", "dri", "kfd", "dxg")
+
+
+def is_listed(server: ServerConfig) -> bool:
+    return server.read is not None or server.write is not None
+
+
+def add_rules(plan: Plan, server: ServerConfig, config: Config) -> None:
+    """Fill in what the plan's server may read and write. Its folder must exist."""
+    read, write = _listed(server, "read", plan.cwd), _listed(server, "write", plan.cwd)
+    launcher = launcher_of(server.command)
+    caches = launcher.folders(plan.environment) if launcher else {}
+    plan.environment |= caches
+    plan.caches = [_made(folder) for folder in caches.values()]
+    homes = {config.variables.get("HOME"), plan.environment.get("HOME")}
+    in_homes = [os.path.realpath(home) for home in homes if home]
+    settings = launcher.settings if launcher else ()
+    credentials = _present(_under(in_homes, (n for n in CREDENTIALS if n not in settings)))
+    private = _private_data(server, config, in_homes)
+    plan.listed = is_listed(server)
+    own = _own_files(plan) if plan.listed or private else []
+    if plan.listed:
+        plan.environment |= {"TMPDIR": plan.scratch, "XDG_CACHE_HOME": plan.scratch}
+        graphics = [f"/dev/{name}" for name in os.listdir("/dev") if name.startswith(_GRAPHICS)]
+        plan.write = dict.fromkeys(_present([*DEVICES, *graphics, plan.scratch]), True)
+        plan.read = plan.write | dict.fromkeys([*_present(_SYSTEM), *own], True)
+        plan.read[f"{plan.folder}/trusted.pem"] = True
+    secrets = _present(filter(os.path.isfile, [".env", *map(str, config.hidden_files)]))
+    projects = _projects(plan, config, write)
+    protected = [*_under(in_homes, START_UP_FILES), *_under(projects, PROJECT_FILES)]
+    hidden = [*credentials, *private, *secrets]
+    plan.read |= dict.fromkeys(hidden, False)
+    plan.write |= dict.fromkeys(_with_targets([*protected, *hidden]), False)
+    needed = [path for path in own if set(private).intersection(upwards(path)[1:])]
+    plan.read |= dict.fromkeys([*needed, *read, *write, *plan.caches], True)
+    plan.write |= dict.fromkeys([*write, *plan.caches], True)
+    plan.blank = [path for path in secrets if not plan.read[path]]
+    _guard_porthole(plan, config)
+
+
+def _guard_porthole(plan: Plan, config: Config) -> None:
+    """Hide the state, and the files that say how servers are confined. No entry reveals these."""
+    state = os.path.realpath(state_folder())
+    plan.hidden_bait, plan.protected_bait = f"{state}/probe", f"{plan.cwd}/.porthole-probe"
+    Path(plan.hidden_bait).touch()
+    files = [str(path) for path in (config_folder() / "config.toml", config.path) if path]
+    hidden = [state, *_present(filter(os.path.isfile, files))]
+    # PORTHOLE_HOME may hold other work.
+    folder = [] if os.environ.get("PORTHOLE_HOME") else [_made(str(config_folder()))]
+    for rules in (plan.read, plan.write):
+        for path in [path for path in rules if path.startswith(f"{state}/")]:
+            del rules[path]
+    plan.read |= dict.fromkeys(hidden, False)
+    plan.withheld = list(_with_targets([*hidden, *files, *folder, plan.protected_bait]))
+    plan.write |= dict.fromkeys(plan.withheld, False)
+
+
+def _listed(server: ServerConfig, key: str, folder: str) -> list[str]:
+    paths = [os.path.join(folder, os.path.expanduser(path)) for path in getattr(server, key) or ()]
+    for path in paths:
+        if not os.path.exists(path):
+            raise Unreachable(
+                f"{server.name} cannot start: its `{key}` lists {os.path.normpath(path)}, which "
+                "does not exist. Make it, or correct the entry."
+            )
+    return _present(paths)
+
+
+def _private_data(server: ServerConfig, config: Config, homes: list[str]) -> list[str]:
+    """What a watched server may not read. The system's own folders are nobody's data."""
+    if server.network is not Reach.WATCHED:
+        return []
+    shared = {"/tmp", *DEVICES, *_SYSTEM, *(each for home in homes for each in upwards(home)[1:])}
+    values = {Path(rule.values) for rule in config.rules if rule.values}
+    its_own = set(named_data(server, config) if server.private else ()) - values
+    paths = _present(str(path) for path in config.private_paths() if path not in its_own)
+    return [path for path in paths if path not in shared]
+
+
+def _own_files(plan: Plan) -> list[str]:
+    if not plan.arguments:
+        return []
+    own = OwnFiles(plan.arguments, Path(plan.cwd), plan.environment)
+    if plan.listed:
+        plan.listable = _present(map(str, own.listable))
+    if os.path.basename(plan.program).startswith("porthole-"):
+        # In a checkout, the bundled servers' public data lies beside them.
+        checkout = Path(__file__).parents[3]
+        own.paths.update([checkout / "data"] if (checkout / "servers").is_dir() else [])
+    roots = [plan.environment.get(name, "") for name in (*CA_VARIABLES, "SSL_CERT_DIR")]
+    return _present([*map(str, own.paths), *roots])
+
+
+def _projects(plan: Plan, config: Config, write: list[str]) -> set[str]:
+    """The folders whose hooks and settings are protected."""
+    named = (os.path.join(plan.cwd, word) for word in plan.arguments[1:])
+    folders = {plan.cwd, *write, *filter(_is_repository, named)}
+    folders.add(str(config.path.parent) if config.path else plan.cwd)
+    folders.update(filter(_is_repository, upwards(plan.cwd)))
+    return set(_present(filter(os.path.isdir, folders)))
+
+
+def _is_repository(folder: str) -> bool:
+    return os.path.isdir(f"{folder}/.git")
+
+
+def _under(folders: Iterable[str], names: Iterable[str]) -> list[str]:
+    return [os.path.join(folder, name) for name in list(names) for folder in folders]
+
+
+def _present(paths: Iterable[str]) -> list[str]:
+    return [os.path.realpath(path) for path in paths if os.path.exists(path)]
+
+
+def _with_targets(paths: list[str]) -> Iterator[str]:
+    """Each path, and where it leads if it is a link or lies behind one."""
+    folders = {folder: os.path.realpath(folder) for folder in set(map(parent, paths))}
+    for path in paths:
+        yield from {path, os.path.join(folders[parent(path)], os.path.basename(path))}
+        if os.path.islink(path):
+            yield os.path.realpath(path)
+
+
+def _made(folder: str) -> str:
+    """A rule can only be given to a folder that exists."""
+    with suppress(OSError):
+        os.makedirs(folder, exist_ok=True)
+    return os.path.realpath(folder)
+
+
+def enforced(server: ServerConfig, guarded: str) -> FileAccess:
+    """What the probe found: `guarded` is `all`, `present`, or empty."""
+    read = write = None
+    sentences = []
+    if is_listed(server):
+        read, write = tuple(server.read or ()), tuple(server.write or ())
+        readable = ", ".join(dict.fromkeys([*read, *write, "its own program"]))
+        writable = " and ".join(filter(None, [", ".join(write), "a scratch folder"]))
+        sentences.append(f"It reads only {readable} and the system's files.")
+        sentences.append(f"It writes only to {writable}.")
+    if guarded:
+        data = ", private servers' data" if server.network is Reach.WATCHED else ""
+        sentences.append(f"Credentials{data} and Porthole's own files are hidden from it.")
+        sentences.append(
+            "It cannot change start-up files."
+            if guarded == "all"
+            else "It cannot change start-up files, but this machine cannot stop it making new ones."
+        )
+        if read is None:
+            sentences.append("It can read and change your other files.")
+    elif read is None:
+        sentences.append(f"It can read and change all your files: {CANNOT_HIDE}.")
+    return FileAccess(bool(guarded), bool(guarded), read, write, " ".join(sentences))

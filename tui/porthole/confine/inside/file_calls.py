@@ -1,0 +1,230 @@
+"""Do for a server what its plan allows, but Landlock cannot: work in a split folder.
+
+Landlock stays the limit. Whatever is not done here is left to the kernel, which refuses it.
+"""
+# ruff: noqa: PTH115
+
+import os
+import stat
+
+from porthole.confine.inside import kernel
+from porthole.confine.inside.notices import Notice
+from porthole.confine.inside.plan import allows, parent, upwards
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+# Each call's general form, and its arguments: `p` a path, `P` a folder and a path, `i` a number,
+# `s` a text, and `R` the flag that removes a folder.
+CHANGES = {
+    "link": ("linkat", "pp"),
+    "linkat": ("linkat", "PP"),
+    "mkdir": ("mkdirat", "pi"),
+    "mkdirat": ("mkdirat", "Pi"),
+    "mknod": ("mknodat", "pi"),
+    "mknodat": ("mknodat", "Pi"),
+    "rename": ("renameat2", "pp"),
+    "renameat": ("renameat2", "PP"),
+    "renameat2": ("renameat2", "PPi"),
+    "rmdir": ("unlinkat", "pR"),
+    "symlink": ("symlinkat", "sp"),
+    "symlinkat": ("symlinkat", "sP"),
+    "unlink": ("unlinkat", "p"),
+    "unlinkat": ("unlinkat", "Pi"),
+}
+_REMOVE_FOLDER = 0x200
+
+
+class _LeftToKernel(Exception):
+    pass
+
+
+class Access:
+    """Reading or writing: the plan's rules, and how far Landlock's grants follow them."""
+
+    def __init__(
+        self, rules: dict[str, bool], split: set[str], inodes: set[tuple[int, int]]
+    ) -> None:
+        self._rules, self.split, self._inodes = rules, split, inodes
+        # Some file systems ignore letter case.
+        self._any_case = {path.lower(): ok for path, ok in rules.items()}
+        self._guarded = {each.lower() for each in split}
+
+    def allows(self, path: str) -> bool:
+        return allows(self._rules, path) and allows(self._any_case, path.lower())
+
+    def leads_to_a_denial(self, path: str) -> bool:
+        return path.lower() in self._guarded
+
+    def needs_help(self, path: str, root: int, *, entry: bool = False) -> bool:
+        """Whether no grant covers a path. A folder's grant does not cover its own `entry`."""
+        below = ""
+        for each in upwards(path):
+            if each in self.split:
+                if not below or (entry and below == path):
+                    return True
+                try:
+                    found = os.lstat(below[1:], dir_fd=root)
+                except OSError:
+                    return True
+                return (found.st_dev, found.st_ino) not in self._inodes
+            below = each
+        return False
+
+
+class FileCalls:
+    """Answers the paused calls that name files."""
+
+    def __init__(
+        self,
+        root: int,
+        read: Access,
+        write: Access,
+        substitutes: dict[str, str],
+        report: "Callable[[str, str], None]",
+    ) -> None:
+        """`root` is the server's own. `substitutes` are texts that it gets in place of files."""
+        self._root, self._read, self._write = root, read, write
+        self._substitutes, self._report = substitutes, report
+        self._handles: list[int] = []
+
+    def attend(self, notice: Notice) -> None:
+        try:
+            work = self._change(notice) if notice.name in CHANGES else self._open(notice)
+            notice.confirm()
+        except (_LeftToKernel, OSError, OverflowError, ValueError):
+            notice.go_on()
+        else:
+            try:
+                work()
+            except OSError as error:
+                notice.answer(error=error.errno or 1)
+        finally:
+            while self._handles:
+                os.close(self._handles.pop())
+
+    def _open(self, notice: Notice) -> "Callable[[], None]":
+        at = int(notice.name == "openat")
+        folder = notice.integer(0) if at else kernel.AT_WORKING_FOLDER
+        path = _named(notice, at, folder)
+        flags, mode = notice.integer(at + 1), notice.integer(at + 2) & 0o7777
+        if notice.name == "creat":
+            flags, mode = os.O_WRONLY | os.O_CREAT | os.O_TRUNC, flags & 0o7777
+        elif notice.name == "truncate":
+            flags, mode = os.O_WRONLY, 0
+        spelled = os.path.normpath(path)
+        if spelled in self._substitutes and not flags & WRITING:
+            return lambda: notice.give(_holding(self._substitutes[spelled]), flags)
+        needed = {"write": self._write} if flags & WRITING else {}
+        if not flags & os.O_WRONLY:
+            needed["read"] = self._read
+        self._check(spelled, needed)
+        try:
+            handle, real = self._find(path, flags & os.O_NOFOLLOW)
+        except FileNotFoundError:
+            if not flags & os.O_CREAT or path.endswith("/"):
+                raise
+            handle, name, real = self._find_entry(path)
+            wanted = flags | os.O_NOFOLLOW
+        else:
+            found = os.fstat(handle)
+            if (
+                not (stat.S_ISREG(found.st_mode) or stat.S_ISDIR(found.st_mode))
+                or not found.st_nlink
+            ):
+                raise _LeftToKernel
+            name, wanted = f"/proc/self/fd/{handle}", flags & ~os.O_NOFOLLOW
+        self._check(real, needed)
+
+        def work() -> None:
+            if flags & (os.O_CREAT | os.O_TMPFILE & ~os.O_DIRECTORY):
+                os.umask(notice.status(b"Umask", 8))
+            # A pipe that took the name just now must not hold the supervisor up.
+            opened = os.open(name, wanted | os.O_NONBLOCK, mode, dir_fd=handle)
+            if notice.name == "truncate":
+                self._handles.append(opened)
+                os.ftruncate(opened, notice.length(1) & (1 << 63) - 1)
+                notice.answer()
+            else:
+                os.set_blocking(opened, not flags & os.O_NONBLOCK)
+                notice.give(opened, flags)
+
+        return work
+
+    def _check(self, path: str, needed: dict[str, Access]) -> None:
+        """Returns only for a path that is allowed, and that the kernel would refuse."""
+        if not any(access.needs_help(path, self._root) for access in needed.values()):
+            raise _LeftToKernel
+        for kind, access in needed.items():
+            self._require(kind, access, path)
+
+    def _require(self, kind: str, access: Access, path: str) -> None:
+        if not access.allows(path):
+            self._report(kind, path)
+            raise _LeftToKernel
+        # There, the supervisor could open what the server may not: the supervisor's own memory.
+        if path.startswith("/proc/"):
+            raise _LeftToKernel
+
+    def _change(self, notice: Notice) -> "Callable[[], None]":
+        general, layout = CHANGES[notice.name]
+        given: list[object] = []
+        index = 0
+        for kind in layout:
+            if kind in "pP":
+                folder = notice.integer(index) if kind == "P" else kernel.AT_WORKING_FOLDER
+                index += kind == "P"
+                given.append(_named(notice, index, folder))
+            elif kind == "s":
+                given.append(os.fsencode(notice.text(index)))
+            else:
+                given.append(_REMOVE_FOLDER if kind == "R" else notice.integer(index))
+            index += 1
+        paths = [os.path.normpath(each) for each in given if isinstance(each, str)]
+        if not any(self._write.needs_help(path, self._root, entry=True) for path in paths):
+            raise _LeftToKernel
+        arguments: list[object] = []
+        for each in given:
+            if not isinstance(each, str):
+                arguments.append(each)
+                continue
+            handle, name, real = self._find_entry(each.rstrip("/"))
+            self._require("write", self._write, real)
+            # To move or replace such a folder would carry a path out of its rule, or into it.
+            if general != "mkdirat" and self._write.leads_to_a_denial(real):
+                self._report("write", real)
+                raise _LeftToKernel
+            arguments += [handle, os.fsencode(name)]
+
+        def work() -> None:
+            os.umask(notice.status(b"Umask", 8))
+            notice.answer(kernel.call(general, *arguments))
+
+        return work
+
+    def _find(self, path: str, flags: int) -> tuple[int, str]:
+        """A handle and its real path. Only the handle is used, so a new link changes nothing."""
+        self._handles.append(handle := kernel.open_within(self._root, path, flags))
+        return handle, os.readlink(f"/proc/self/fd/{handle}")
+
+    def _find_entry(self, path: str) -> tuple[int, str, str]:
+        """A handle on a path's folder, its name there, and its real path."""
+        name = path.rpartition("/")[2]
+        if name in ("", ".", ".."):
+            raise _LeftToKernel
+        handle, folder = self._find(parent(path), os.O_DIRECTORY)
+        return handle, name, f"{folder.rstrip('/')}/{name}"
+
+
+def _named(notice: Notice, index: int, folder: int) -> str:
+    if not (text := notice.text(index)) or not (path := notice.absolute(text, folder))[0] == "/":
+        raise _LeftToKernel
+    return "/" + path.lstrip("/")
+
+
+def _holding(text: str) -> int:
+    descriptor = kernel.call("memfd_create", b"substitute")
+    os.pwrite(descriptor, text.encode(), 0)
+    return descriptor

@@ -151,7 +151,7 @@ async def test_a_server_cannot_write_the_users_first_configuration(namespaces, m
     monkeypatch.setenv("XDG_STATE_HOME", str(home / "state"))
     script(Path(".env/python"))
     async with running(entry("sealed")) as driver:
-        with pytest.raises(ToolFailed, match="Read-only|Permission"):
+        with pytest.raises(ToolFailed, match=r"Read-only|Permission"):
             await driver.call("write", path=str(home / "config/porthole/config.toml"), text="x")
         assert await driver.call("read", path=".env") == ["python"]
 

@@ -135,14 +135,14 @@ def test_files_that_cannot_be_hidden_are_not_called_hidden(table, landlock):
 
 
 def test_the_probe_notices_a_filter_that_does_nothing(table):
-    found = table("idle-seccomp", "no-namespaces", "landlock-4")
-    for way in ("TCP", "UDP", "a Unix socket", "Fast Open", "Multipath", "ptrace", "io_uring"):
+    found = table("no-namespaces", "landlock-4", "idle-seccomp")
+    for way in ("(TCP", "UDP", "a Unix socket", "Fast Open", "Multipath", "ptrace", "io_uring"):
         assert way in found["sealed"].partition("the probe found a way out")[2]
     assert [each["reach"] for each in found["watched label"]] == ["open", "open"]
 
 
 def test_the_probe_notices_file_rules_that_do_nothing(table, namespaces, landlock):
-    found = table("idle-landlock")
+    found = table("idle-landlock", "landlock-4")
     assert "could still open a file that is not listed" in found["listed"]
     assert not found["sealed"]["label"]["files"]["protected"]
 

@@ -52,6 +52,9 @@ class Watched(Connection):
     def sent(self):
         return [m.method for m in self.wire if m.outgoing and m.kind in ("request", "notification")]
 
+    def heads(self, kind):
+        return [(m.method, json.loads(m.text)) for m in self.wire if m.kind == kind]
+
     def tool_names(self):
         return [tool["name"] for tool in self.state.catalog.tools]
 

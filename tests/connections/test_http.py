@@ -7,6 +7,8 @@ import threading
 import pytest
 
 from porthole.config.settings import ServerConfig
+from porthole.connections import http
+from porthole.connections.errors import NotSent
 from porthole.errors import Unreachable, UsageError
 from porthole.events import Noticed
 from porthole.models.calls import Kind
@@ -209,3 +211,61 @@ async def test_an_sse_endpoint_at_another_origin_is_named_at_once(connect, web):
 async def test_any_odd_answer_to_the_probe_leads_to_initialize(connect, web, status, body):
     web.special["server/discover"] = lambda handler: handler.reply(status, body)
     assert (await connect(web.entry())).state.catalog.protocol == "2025-11-25"
+
+
+CANCELLED = "notifications/cancelled"
+
+
+def until_hung_up(held):
+    def hold(handler):
+        held.append(handler)
+        try:
+            handler.rfile.read(1)
+        finally:
+            held.remove(handler)
+
+    return hold
+
+
+async def test_calls_that_time_out_close_their_sockets(connect, web):
+    held = []
+    lab = await connect(web.entry())
+    web.special["tools/call"] = until_hung_up(held)
+    calls = [lab.send(Kind.TOOL, "echo", {}, timeout=0.5) for _ in range(30)]
+    failures = await asyncio.gather(*calls, return_exceptions=True)
+    assert all("sent nothing for 0.5 s" in str(failure) for failure in failures)
+    await until(lambda: [each.method for each in web.requests].count(CANCELLED) == 30 and not held)
+
+
+async def test_a_cancellation_that_is_never_accepted_holds_up_nothing(connect, web, monkeypatch):
+    held = []
+    lab = await connect(web.entry())
+    web.special |= dict.fromkeys(["tools/call", CANCELLED], until_hung_up(held))
+    monkeypatch.setattr(http, "NOTIFICATION_SECONDS", 600)
+    with pytest.raises(Unreachable, match="sent nothing"):
+        await lab.send(Kind.TOOL, "echo", {}, timeout=0.2)
+    del web.special["tools/call"]
+    assert await lab.text("echo", text="next") == "next"
+    await until(lambda: [each.message["method"] for each in held] == [CANCELLED])
+    await lab.stop()
+    await until(lambda: not held)
+
+
+async def test_the_wire_log_has_each_status_line_and_no_header_of_the_entry(connect, web):
+    lab = await connect(web.entry(headers={"X-Lab": "ab", "Authorization": "Basic YQ=="}))
+    (asked, request), (answered, response) = lab.heads("http")[:2]
+    assert (asked, answered) == ("POST /mcp", "400 Bad Request · POST /mcp")
+    assert response["line"] == "HTTP/1.0 400 Bad Request"
+    shown = [request["headers"][name] for name in ("x-lab", "authorization", "mcp-method")]
+    assert shown == ["[secret]", "Basic [secret]", "server/discover"]
+
+
+async def test_only_a_refused_connection_says_that_nothing_was_sent(connect, web):
+    lab = await connect(web.entry())
+    web.special["tools/call"] = lambda handler: None
+    with pytest.raises(Unreachable, match="may have run") as dropped:
+        await lab.call("echo")
+    assert not isinstance(dropped.value, NotSent)
+    web.close()
+    with pytest.raises(NotSent, match="Nothing was sent"):
+        await lab.call("echo")

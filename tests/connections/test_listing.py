@@ -1,5 +1,9 @@
 """Paging, malformed definitions, list changes, and the `tools` and `rename` settings."""
 
+import asyncio
+import time
+from types import SimpleNamespace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -106,6 +110,48 @@ async def test_tools_picks_and_rename_renames(connect):
     for hidden in "acd":
         with pytest.raises(UsageError, match="hides the tool"):
             await odd.call(hidden)
+
+
+async def test_hide_tools_leaves_tools_out(connect):
+    answers = {"tools/list": {"tools": [tool(name) for name in "ab"]}}
+    odd = await connect(unruly(answers=answers, hide_tools=["a", "gone"]))
+    assert (odd.tool_names(), odd.state.catalog.problems) == (["b"], {})
+    with pytest.raises(UsageError, match="hides the tool"):
+        await odd.call("a")
+
+
+@pytest.mark.parametrize(
+    ("hint", "announces", "fetches"),
+    [
+        ({"ttlMs": 1}, True, 2),
+        ({"ttlMs": 0}, False, 2),
+        ({"ttlMs": 0}, True, 1),
+        ({"ttlMs": 600_000}, False, 1),
+        ({}, False, 1),
+    ],
+)
+async def test_a_list_is_fetched_again_on_use_once_it_has_expired(
+    connect, monkeypatch, hint, announces, fetches
+):
+    setting = f"capabilities['tools'] = {{'listChanged': {announces}}}"
+    answers = {"tools/list": {"tools": [tool("run")], **hint}}
+    odd = await connect(unruly("--era", "new", "--before", setting, answers=answers))
+    await odd.run("result = options.answers['tools/list']['tools'].append({'name': 'new'})")
+    now = time.monotonic()
+    monkeypatch.setattr(listing, "time", SimpleNamespace(monotonic=lambda: now + 500))
+    monkeypatch.setattr(listing, "EXPIRED_SECONDS", 60)
+    assert odd.sent().count("tools/list") == 1
+    await asyncio.gather(odd.ready(), odd.ready())
+    assert (odd.sent().count("tools/list"), len(odd.tool_names())) == (fetches, fetches)
+
+
+async def test_an_expired_list_serves_while_the_new_one_stalls(connect, monkeypatch):
+    odd = await connect(unruly(answers={"tools/list": {"tools": [tool("run")], "ttlMs": 1}}))
+    await odd.run("result = options.answers['tools/list'] = None")
+    monkeypatch.setattr(listing, "time", SimpleNamespace(monotonic=lambda: 1e12))
+    monkeypatch.setattr(listing, "EXPIRED_SECONDS", 0.01)
+    await odd.ready()
+    assert await odd.run("result = 1") == 1
 
 
 MEMBERS = "name uri uriTemplate description inputSchema outputSchema arguments"

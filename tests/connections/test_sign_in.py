@@ -8,6 +8,8 @@ import time
 import httpx2
 import keyring
 import pytest
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from keyring.backend import KeyringBackend
 
 from porthole.config.settings import OAuthSettings
@@ -221,3 +223,75 @@ async def test_a_sign_in_needs_a_url_without_credentials(start, web):
         await start(unruly()).login(browse)
     with pytest.raises(UsageError, match="has credentials"):
         await start(web.entry(headers={"authorization": "Bearer x"})).login(browse)
+
+
+async def test_a_client_registered_for_localhost_gets_that_redirect(signed_in, web):
+    port = free_port()
+    web.clients["fixed"] = (f"http://localhost:{port}/callback", None)
+    lab = await signed_in(oauth=OAuthSettings("fixed", port=port, redirect_host="localhost"))
+    assert await lab.text("echo", text="in") == "in"
+
+
+async def test_each_step_of_a_sign_in_is_in_the_wire_log_without_its_secrets(signed_in, web):
+    lab = await signed_in()
+    titles = [title.partition(":")[0] for title, _ in lab.heads("sign-in")]
+    assert [title for title in titles if "·" not in title] == [
+        *("challenge", "resource", "discovery", "registration", "login page", "redirect", "token")
+    ]
+    *_, (_, redirect), (_, asked), (title, issued) = lab.heads("sign-in")
+    assert title == f"200 OK · token: POST {web.origin}/issue"
+    hidden = redirect["query"]["code"], asked["body"]["code_verifier"], asked["body"]["code"]
+    assert {*hidden, issued["body"]["access_token"]} == {"[secret]"}
+    refusal = next(head for title, head in lab.heads("http") if title.startswith("401"))
+    assert refusal["line"] == "HTTP/1.0 401 Unauthorized"
+    assert refusal["headers"]["www-authenticate"] == "Bearer"
+    everything = "".join(message.text + message.method for message in lab.wire)
+    assert "Bearer [secret]" in everything
+    assert not any(token in everything for token in (*web.access, *web.refresh, "code-"))
+
+
+def credentials(**settings):
+    return OAuthSettings("ci", grant="client_credentials", **settings)
+
+
+async def test_client_credentials_sign_in_with_nobody_there(connect, web):
+    web.clients["ci"] = (None, "made-up-secret-of-ci")
+    lab = await connect(web.entry(oauth=credentials(client_secret="made-up-secret-of-ci")))
+    web.access.clear()
+    assert await lab.text("echo", text="in") == "in"
+    assert web.grants == ["client_credentials"] * 2
+    assert "made-up" not in "".join(message.text for message in lab.wire)
+    web.needed_scope = "write"
+    with pytest.raises(Unreachable, match="Add the scope"):
+        await lab.call("echo")
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: ec.generate_private_key(ec.SECP256R1()),
+        lambda: rsa.generate_private_key(65537, 2048),
+    ],
+)
+async def test_client_credentials_can_be_a_private_key(connect, web, tmp_path, make):
+    key, file = make(), tmp_path / "ci.pem"
+    form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
+    file.write_bytes(key.private_bytes(*form, serialization.NoEncryption()))
+    web.clients["ci"] = (None, key.public_key())
+    lab = await connect(web.entry(oauth=credentials(private_key=str(file), issuer=web.origin)))
+    assert await lab.text("echo", text="in") == "in"
+
+
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ({}, "need `oauth.client_id`, and"),
+        ({"client_secret": "wrong-secret"}, "invalid_client"),
+        ({"private_key": "absent.pem"}, "No such file"),
+        ({"private_key": __file__}, "not an unencrypted PEM key"),
+    ],
+)
+async def test_wrong_client_credentials_are_named(connect, web, settings, said):
+    web.clients["ci"] = (None, "made-up-secret-of-ci")
+    with pytest.raises(PortholeError, match=said):
+        await connect(web.entry(oauth=credentials(**settings)))

@@ -9,6 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
+import jwt
+
 from porthole.config.settings import ServerConfig
 
 
@@ -17,6 +19,8 @@ def token(kind):
 
 
 class Web(ThreadingHTTPServer):
+    request_queue_size = 128
+
     def __init__(self, port=0):
         super().__init__(("127.0.0.1", port), Handler)
         self.origin = f"http://127.0.0.1:{self.server_port}"
@@ -132,12 +136,19 @@ class Handler(BaseHTTPRequestHandler):
         id, secret = asked.get("client_id"), asked.get("client_secret")
         if basic := self.headers.get("authorization"):
             id, secret = base64.b64decode(basic.removeprefix("Basic ")).decode().split(":")
+        if assertion := asked.get("client_assertion"):
+            id = jwt.decode(assertion, options={"verify_signature": False})["sub"]
+            secret = web.clients[id][1]
+            jwt.decode(assertion, secret, ["ES256", "RS256"], audience=web.origin, issuer=id)
         if secret != web.clients[id][1]:
             return self.reply(401, {"error": "invalid_client"})
         web.grants.append(asked["grant_type"])
         # Codes and refresh tokens work once.
         source = web.codes if "code" in asked else web.refresh
-        scope = source.pop(asked.get("code") or asked["refresh_token"], None)
+        if asked["grant_type"] == "client_credentials":
+            scope = asked.get("scope", "")
+        else:
+            scope = source.pop(asked.get("code") or asked["refresh_token"], None)
         if scope is None:
             return self.reply(400, {"error": "invalid_grant"})
         issued = {"access_token": token("access"), "refresh_token": token("refresh")}

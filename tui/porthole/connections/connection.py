@@ -80,7 +80,7 @@ async def open_remote(
 
     check_url(server)
     try:
-        auth = None if has_own_credentials(server) else SignIn(server, secrets)
+        auth = None if has_own_credentials(server) else SignIn(server, secrets, logs)
         async with (
             _starting(server) as deadline,
             open_channel(server, transport, auth, logs, local=reach is Reach.OPEN) as channel,
@@ -236,7 +236,7 @@ class Connection:
         self.start()
         await self._settled.wait()
         try:
-            await log_in(server, self._secrets, open_url, paste)
+            await log_in(server, self._secrets, self._logs, open_url, paste)
         except Exception as error:
             raise self._explain(error) from None
         await self.restart()

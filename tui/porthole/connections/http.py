@@ -1,10 +1,4 @@
-"""The two HTTP transports, on a client that keeps to the limits and explains its failures.
-
-Read HTTP bodies ahead of the SDK, which sets no limit on JSON and parses on the event loop.
-
-Its parser also refuses half a surrogate pair, which JavaScript makes when it cuts a string. So a
-large or suspect result is parsed here. The SDK gets a small stand-in, which is swapped back.
-"""
+"""The two HTTP transports, on a client that keeps to the limits and explains its failures."""
 
 import asyncio
 import json
@@ -15,24 +9,191 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
+import anyio
 import httpx2
+from mcp.client._message_kind import MESSAGE_KIND_EXTENSION, SSE_TRANSPORT_EXTENSION
+from mcp.client._transport import TransportStreams
 from mcp.client.sse import sse_client
-from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
+from mcp.client.streamable_http import MCP_SESSION_ID, StreamableHTTPTransport
+from mcp.shared._context_streams import create_context_streams
 from mcp.shared.message import SessionMessage
-from mcp_types import JSONRPCResponse
+from mcp_types.jsonrpc import JSONRPCNotification, JSONRPCResponse
 
 from porthole.config.settings import ServerConfig
 from porthole.connections import limits
 from porthole.connections.channel import LARGE, Channel, Measured, RequestFailed, parse_politely
 from porthole.connections.errors import Broken, HttpRefusal, SessionLost
+from porthole.connections.http_log import HttpLog
 from porthole.connections.logs import ServerLogs
 from porthole.errors import UsageError
 from porthole.text import one_line
 
 Chunks = AsyncIterator[bytes]
 
+_CONNECT_SECONDS = 15
+_GOODBYE_SECONDS = 1
+# An SSE server names its endpoint at once. A Streamable HTTP one may open a stream and never do.
+_ENDPOINT_SECONDS = 10
+# How long a message waits for the one before it to be accepted.
+_TURN_SECONDS = 0.2
+# How long a notification that nothing depends on keeps its socket.
+NOTIFICATION_SECONDS = 5
+_ERROR_BYTES = 1 << 20
+_DIRECT = dict.fromkeys(["all://localhost", "all://*.localhost", "all://127.0.0.1", "all://[::1]"])
+
+
+@asynccontextmanager
+async def open_channel(
+    server: ServerConfig,
+    transport: str,
+    auth: httpx2.Auth | None,
+    logs: ServerLogs,
+    *,
+    local: bool,
+    socket_path: str | None = None,
+) -> AsyncIterator[Channel]:
+    """`socket_path` is a Unix socket that leads to the port of a confined server."""
+    bodies = Bodies()
+    client = await asyncio.to_thread(_Client, server, auth, bodies, logs, local, socket_path)
+    async with AsyncExitStack() as stack:
+        if transport == "sse":
+            opening = sse_client(
+                server.url,
+                httpx_client_factory=lambda headers=None, timeout=None, auth=None: client,
+                max_sse_event_size=limits.MESSAGE_BYTES,
+            )
+        else:
+            opening = _streamable(server.url, await stack.enter_async_context(client))
+        async with _awaiting_endpoint(server, bodies):
+            incoming, outgoing = await stack.enter_async_context(opening)
+        stack.push_async_callback(client.finish)
+
+        async def send(item: SessionMessage, text: str) -> None:
+            await outgoing.send(item)
+
+        yield Channel(transport, incoming, send, logs, bodies.swap_back)
+
+
+def sign_in_client(log: HttpLog) -> httpx2.AsyncClient:
+    """A client that uses the user's proxy for everything but loopback."""
+
+    async def limited(response: httpx2.Response) -> None:
+        _limit(response, _ERROR_BYTES)
+
+    hooks: dict[str, list[Any]] = {"request": [log.request], "response": [limited, log.response]}
+    return httpx2.AsyncClient(mounts=_DIRECT, event_hooks=hooks)
+
+
+class _Client(httpx2.AsyncClient):
+    def __init__(
+        self,
+        server: ServerConfig,
+        auth: httpx2.Auth | None,
+        bodies: "Bodies",
+        logs: ServerLogs,
+        local: bool,
+        socket_path: str | None,
+    ) -> None:
+        self._server, self._logs = server, logs
+        self._aside: set[asyncio.Task[httpx2.Response]] = set()
+        log = HttpLog(logs, "http", server.headers)
+        # Idle connections are closed before the five seconds after which many servers close them.
+        pool = httpx2.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=4)
+        super().__init__(
+            auth=auth,
+            headers=_checked_headers(server),
+            # Each call times silence, since it knows of progress and of waiting for a person.
+            timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
+            limits=pool,
+            # A client with a transport of its own reads no proxy variable.
+            transport=httpx2.AsyncHTTPTransport(limits=pool, uds=socket_path) if local else None,
+            event_hooks={
+                "request": [_prepare, log.request],
+                "response": [log.response, _checker(bodies, signs_in=bool(auth))],
+            },
+        )
+
+    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        """The SDK sends nothing more until a POST is accepted, so a slow one is set aside."""
+        kind = request.extensions.get(MESSAGE_KIND_EXTENSION)
+        has_own_task = kind == "request" and not request.extensions.get(SSE_TRANSPORT_EXTENSION)
+        if request.method != "POST" or kind == "initialized" or has_own_task:
+            return await self._send(request, options)
+        seconds = NOTIFICATION_SECONDS if kind == "background" else self._server.timeout
+        post = asyncio.create_task(self._post(request, options, seconds))
+        self._aside.add(post)
+        post.add_done_callback(self._posted)
+        if kind != "background":
+            await asyncio.wait([post], timeout=_TURN_SECONDS)
+        return post.result() if post.done() else httpx2.Response(202, request=request)
+
+    async def finish(self) -> None:
+        """Give the last messages, such as a cancellation, a moment to arrive."""
+        try:
+            if self._aside:
+                await asyncio.wait(self._aside, timeout=_GOODBYE_SECONDS)
+        finally:
+            for post in self._aside:
+                post.cancel()
+
+    async def _send(self, request: httpx2.Request, options: dict[str, Any]) -> httpx2.Response:
+        """After any other error, the SSE transport would stop sending and tell nobody."""
+        try:
+            return await super().send(request, **options)
+        except httpx2.RequestError as error:
+            raise RequestFailed(error) from None
+
+    async def _post(
+        self, request: httpx2.Request, options: dict[str, Any], seconds: float
+    ) -> httpx2.Response:
+        async with asyncio.timeout(seconds):
+            return await self._send(request, options | {"stream": False})
+
+    def _posted(self, post: asyncio.Task[httpx2.Response]) -> None:
+        self._aside.discard(post)
+        if not post.cancelled() and (error := post.exception()):
+            cause = error.error if isinstance(error, RequestFailed) else "it took too long"
+            self._logs.stray(f"no acceptance of a message: {cause}")
+
+
+class _Transport(StreamableHTTPTransport):
+    def _consume_modern_cancellation(self, session_message: SessionMessage) -> bool:
+        """Close a cancelled request's socket in either era. The SDK does so only in the newer."""
+        match session_message.message:
+            case JSONRPCNotification(method="notifications/cancelled", params={"requestId": id}):
+                if post := self._in_flight_posts.get(id):
+                    post.scope.cancel()
+        return super()._consume_modern_cancellation(session_message)
+
+
+@asynccontextmanager
+async def _streamable(url: str, client: httpx2.AsyncClient) -> AsyncIterator[TransportStreams]:
+    """Run the Streamable HTTP transport. The SDK's own function for this takes no subclass."""
+    transport = _Transport(
+        url, max_sse_event_size=limits.MESSAGE_BYTES, keep_open_on_network_error=True
+    )
+    received, incoming = create_context_streams[SessionMessage | Exception](0)
+    outgoing, unsent = create_context_streams[SessionMessage](0)
+    async with received, incoming, outgoing, unsent, anyio.create_task_group() as tasks:
+
+        def listen() -> None:
+            tasks.start_soon(transport.handle_get_stream, client, received)
+
+        tasks.start_soon(transport.post_writer, client, unsent, received, outgoing, listen, tasks)
+        try:
+            yield incoming, outgoing
+        finally:
+            await transport.terminate_session(client)
+            tasks.cancel_scope.cancel()
+
 
 class Bodies:
+    """Reads bodies ahead of the SDK, which sets no limit on JSON and parses on the event loop.
+
+    Its parser also refuses half a surrogate pair, which JavaScript makes when it cuts a string. So
+    a large or suspect result is parsed here. The SDK gets a small stand-in, which is swapped back.
+    """
+
     def __init__(self) -> None:
         # Hears where an SSE server wants its messages posted.
         self.on_endpoint: Callable[[str], None] = lambda address: None
@@ -43,7 +204,7 @@ class Bodies:
         if kind.startswith("text/event-stream"):
             _wrap(response, lambda chunks: self._events(response, chunks))
         else:
-            limit(response, limits.MESSAGE_BYTES)
+            _limit(response, limits.MESSAGE_BYTES)
             _wrap(response, self._whole)
 
     def swap_back(self, item: SessionMessage) -> SessionMessage:
@@ -75,7 +236,7 @@ class Bodies:
         return text
 
 
-def limit(response: httpx2.Response, most: int) -> None:
+def _limit(response: httpx2.Response, most: int) -> None:
     """Count the body as it is read, after any decompression."""
 
     async def counted(chunks: Chunks) -> Chunks:
@@ -93,62 +254,6 @@ def _wrap(response: httpx2.Response, wrapper: Callable[[Chunks], Chunks]) -> Non
     """Every way of reading a response goes through its `aiter_bytes`."""
     chunks = response.aiter_bytes
     vars(response)["aiter_bytes"] = lambda: wrapper(chunks())
-
-
-_CONNECT_SECONDS = 15
-_GOODBYE_SECONDS = 1
-# An SSE server names its endpoint at once. A Streamable HTTP one may open a stream and never do.
-_ENDPOINT_SECONDS = 10
-_ERROR_BYTES = 1 << 20
-_DIRECT = dict.fromkeys(["all://localhost", "all://*.localhost", "all://127.0.0.1", "all://[::1]"])
-
-
-def plain_client() -> httpx2.AsyncClient:
-    """A client that uses the user's proxy for everything but loopback."""
-    return httpx2.AsyncClient(mounts=_DIRECT)
-
-
-class _Client(httpx2.AsyncClient):
-    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
-        """After any other error, the SSE transport would stop sending and tell nobody."""
-        try:
-            return await super().send(request, **options)
-        except httpx2.RequestError as error:
-            raise RequestFailed(error) from None
-
-
-@asynccontextmanager
-async def open_channel(
-    server: ServerConfig,
-    transport: str,
-    auth: httpx2.Auth | None,
-    logs: ServerLogs,
-    *,
-    local: bool,
-) -> AsyncIterator[Channel]:
-    bodies = Bodies()
-    client = await asyncio.to_thread(_client, server, auth, bodies, local)
-    async with AsyncExitStack() as stack:
-        if transport == "sse":
-            opening = sse_client(
-                server.url,
-                httpx_client_factory=lambda headers=None, timeout=None, auth=None: client,
-                max_sse_event_size=limits.MESSAGE_BYTES,
-            )
-        else:
-            opening = streamable_http_client(
-                server.url,
-                http_client=await stack.enter_async_context(client),
-                max_sse_event_size=limits.MESSAGE_BYTES,
-                keep_open_on_network_error=True,
-            )
-        async with _awaiting_endpoint(server, bodies):
-            incoming, outgoing = await stack.enter_async_context(opening)
-
-        async def send(item: SessionMessage, text: str) -> None:
-            await outgoing.send(item)
-
-        yield Channel(transport, incoming, send, logs, bodies.swap_back)
 
 
 @asynccontextmanager
@@ -185,27 +290,15 @@ def check_url(server: ServerConfig) -> None:
     raise UsageError(f"The `url` of {server.name} is not a valid http or https address.")
 
 
-def _client(
-    server: ServerConfig, auth: httpx2.Auth | None, bodies: Bodies, local: bool
-) -> httpx2.AsyncClient:
-    for name, value in server.headers.items():
-        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+:[\t -~]*", f"{name}:{value.strip()}", re.ASCII):
+def _checked_headers(server: ServerConfig) -> dict[str, str]:
+    headers = {name: value.strip() for name, value in server.headers.items()}
+    for name, value in headers.items():
+        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+:[\t -~]*", f"{name}:{value}", re.ASCII):
             raise UsageError(
                 f'The header "{name}" of {server.name} holds a character that HTTP does not allow, '
                 "such as a line break or a letter outside ASCII."
             )
-    # Idle connections are closed before the five seconds after which many servers close them.
-    pool = httpx2.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=4)
-    return _Client(
-        auth=auth,
-        headers={name: value.strip() for name, value in server.headers.items()},
-        # Silence is timed by each call, which knows about progress and about waiting for a person.
-        timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
-        limits=pool,
-        # A client with a transport of its own reads no proxy variable.
-        transport=httpx2.AsyncHTTPTransport(limits=pool) if local else None,
-        event_hooks={"request": [_prepare], "response": [_checker(bodies, signs_in=bool(auth))]},
-    )
+    return headers
 
 
 async def _prepare(request: httpx2.Request) -> None:
@@ -223,7 +316,7 @@ def _checker(bodies: Bodies, *, signs_in: bool) -> Callable[[httpx2.Response], A
         if response.is_success:
             bodies.take_over(response)
             return
-        limit(response, _ERROR_BYTES)
+        _limit(response, _ERROR_BYTES)
         challenge = response.headers.get("www-authenticate", "")
         if signs_in and (status == 401 or (status == 403 and "insufficient_scope" in challenge)):
             return

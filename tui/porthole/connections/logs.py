@@ -151,9 +151,30 @@ class ServerLogs:
             self._flush_soon()
             return
         text = self._wire_text(message, size)
-        seen = WireMessage(now, self._server, outgoing, kind, method[:200], id, text, size, seconds)
+        self._add(
+            WireMessage(now, self._server, outgoing, kind, method[:200], id, text, size, seconds)
+        )
+
+    def record_http(
+        self,
+        kind: Literal["http", "sign-in"],
+        id: str,
+        title: str,
+        head: JsonObject,
+        *,
+        outgoing: bool,
+        seconds: float | None = None,
+    ) -> None:
+        """Add the head of an HTTP request or response to the wire log."""
+        size, title = len(json.dumps(head)), self._shown(title)[:200]
+        text = self._wire_text(head, size)
+        self._add(
+            WireMessage(time.time(), self._server, outgoing, kind, title, id, text, size, seconds)
+        )
+
+    def _add(self, seen: WireMessage) -> None:
         self.wire.append(seen)
-        self._wire_length += len(text)
+        self._wire_length += len(seen.text)
         while len(self.wire) > WIRE_MESSAGES or self._wire_length > _WIRE_TOTAL:
             self._wire_length -= len(self.wire.popleft().text)
         self._events.emit(WireSeen(seen))

@@ -84,7 +84,7 @@ def _over_http(server: ServerConfig, error: BaseException) -> BaseException | No
     from porthole.connections.sign_in import explain
 
     if isinstance(error, OAuthError):
-        return explain(server.name, error)
+        return explain(server, error)
     if isinstance(error, ConnectionClosedError) and error.__cause__:
         error = error.__cause__
     text = str(error)

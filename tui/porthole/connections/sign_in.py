@@ -1,15 +1,13 @@
-"""The sign-in itself: show the login page, and take the redirect from a browser or by pasting.
-
-Where sign-ins are kept: in the system keyring, or else in an owner-only file.
-
-Send a server its access token and refresh it silently. This never starts a sign-in.
-"""
+"""Sign in to a server with OAuth, keep its tokens, and send and refresh them."""
 
 import asyncio
 import json
 import os
+import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
+from functools import partial
+from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import h11
@@ -20,7 +18,9 @@ from mcp.client.oauth import FileOAuthStore, OAuthError, StoreKey
 from porthole.config.files import state_folder
 from porthole.config.settings import OAuthSettings, ServerConfig
 from porthole.connections.errors import NeedsLogin
-from porthole.connections.http import plain_client
+from porthole.connections.http import sign_in_client
+from porthole.connections.http_log import HttpLog
+from porthole.connections.logs import ServerLogs
 from porthole.errors import PortholeError, Unreachable, UsageError
 from porthole.models.plain import leaves
 from porthole.secrets import Secrets
@@ -28,10 +28,14 @@ from porthole.secrets import Secrets
 _SERVICE = "porthole"
 _IN_KEYRING = "keyring:"
 _SECRET_MEMBERS = ("access_token", "refresh_token", "id_token", "client_secret")
+_KEY_HINT = "If the server takes an API key instead, put that in `headers`."
+WAIT_SECONDS = 600
+_PAGE = b"Porthole has the answer. You can close this tab."
+_ASSERTION_SECONDS = 300
 
 
 class TokenStore:
-    """The SDK's `OAuthStore`.
+    """Keeps sign-ins in the system keyring, or else in an owner-only file.
 
     A keyring has no atomic update, which two processes need in order to share a refresh token that
     works once. So the file decides: it holds either a value or the name of a keyring entry, and an
@@ -112,17 +116,28 @@ def _discard(name: str) -> None:
         keyring.delete_password(_SERVICE, name)
 
 
-_KEY_HINT = "If the server takes an API key instead, put that in `headers`."
-
-
 def has_own_credentials(server: ServerConfig) -> bool:
     return "authorization" in map(str.lower, server.headers) or "@" in urlsplit(server.url).netloc
 
 
 class SignIn(httpx2.Auth):
-    def __init__(self, server: ServerConfig, secrets: Secrets) -> None:
-        self.settings = server.oauth or OAuthSettings()
-        self._url = server.url
+    """Sends a server its access token and refreshes it. It never opens a login page."""
+
+    def __init__(self, server: ServerConfig, secrets: Secrets, logs: ServerLogs) -> None:
+        self.settings = settings = server.oauth or OAuthSettings()
+        self.log = HttpLog(logs, "sign-in")
+        self.needs_person = settings.grant == "authorization_code"
+        self._url, self._new_client = server.url, partial(sign_in_client, self.log)
+        self._sign = _signer(server.name, settings) if settings.private_key else None
+        # What client credentials are used to ask for. None until the server has wanted a token.
+        self._scopes: list[str] | None = None
+        if not self.needs_person and not (
+            settings.client_id and (settings.client_secret or self._sign)
+        ):
+            raise UsageError(
+                f"The client credentials of {server.name} need `oauth.client_id`, and "
+                "`oauth.client_secret` or `oauth.private_key`."
+            )
         self._store = TokenStore(server.name, secrets)
         try:
             app = oauth.OAuthApp(
@@ -130,7 +145,7 @@ class SignIn(httpx2.Auth):
                 store=self._store,
                 client_metadata_url=self.settings.client_metadata_url or None,
                 server_settings=self._server_settings,
-                http_client_factory=plain_client,
+                http_client_factory=self._new_client,
             )
         except ValueError as error:
             raise UsageError(f"The `oauth` settings of {server.name} are wrong: {error}.") from None
@@ -139,6 +154,11 @@ class SignIn(httpx2.Auth):
     async def async_auth_flow(
         self, request: httpx2.Request
     ) -> AsyncGenerator[httpx2.Request, httpx2.Response]:
+        if not self.needs_person and self._scopes is None:
+            challenge = oauth.Challenge.from_response((yield request), self._url)
+            if not challenge:
+                return
+            self._scopes = await self.bind_client(challenge)
         try:
             async with aclosing(self.user.async_auth_flow(request)) as flow:
                 response = yield await anext(flow)
@@ -157,20 +177,38 @@ class SignIn(httpx2.Auth):
         noted = await self._store.file.get(self._key("challenge"))
         return oauth.Challenge.model_validate_json(noted) if noted else None
 
-    async def bind_client(self, issuer: str) -> None:
-        """Tie a pre-registered client to its first issuer, so its secret never goes to another."""
+    async def bind_client(self, challenge: oauth.Challenge | None) -> list[str]:
+        """Tie a pre-registered client to its first issuer, so its secret never goes to another.
+
+        Returns the scopes that the server suggests.
+        """
+        context = oauth.StepContext(
+            server_url=self._url,
+            settings=oauth.ServerSettings(issuer=self.settings.issuer or None),
+            http_client_factory=self._new_client,
+            challenge=challenge,
+        )
+        found = await oauth.OAuthSteps().discover(context)
+        issuer = found.authorization_server.issuer
         await self._store.file.compare_and_set(self._key("issuer"), None, issuer, None)
+        return list((challenge and challenge.scopes) or found.scopes)
 
     async def _server_settings(self, context: oauth.AuthContext) -> oauth.ServerSettings:
         settings, client = self.settings, None
-        if settings.client_id and (issuer := await self._store.file.get(self._key("issuer"))):
-            secret = settings.client_secret or None
+        if settings.client_id and (
+            issuer := settings.issuer or await self._store.file.get(self._key("issuer"))
+        ):
             client = oauth.RegisteredClient(
-                issuer=issuer, client_id=settings.client_id, client_secret=secret
+                issuer=issuer,
+                client_id=settings.client_id,
+                client_secret=None if self._sign else settings.client_secret or None,
+                assertion_provider=self._sign,
             )
         return oauth.ServerSettings(
             client=client,
-            scopes=settings.scope.split() or None,
+            issuer=settings.issuer or None,
+            grant=None if self.needs_person else oauth.client_credentials,
+            scopes=settings.scope.split() or self._scopes,
             allow_fixed_redirect_uri=bool(settings.client_id),
         )
 
@@ -182,17 +220,50 @@ class SignIn(httpx2.Auth):
         return oauth.StoreKey(kind=kind, id=f"{self._url} {self.settings.client_id}")
 
 
-def explain(server: str, error: oauth.OAuthError) -> PortholeError:
+def _signer(server: str, settings: OAuthSettings) -> oauth.AssertionProvider:
+    """What proves the client's identity with its private key, as RFC 7523 says."""
+    import jwt
+    from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
+    from cryptography.hazmat.primitives.serialization import load_pem_private_key
+
+    try:
+        key = load_pem_private_key(Path(settings.private_key).read_bytes(), password=None)
+    except (OSError, ValueError, TypeError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "It is not an unencrypted PEM key"
+        raise UsageError(f"The `oauth.private_key` of {server} cannot be used: {cause}.") from None
+    if isinstance(key, ec.EllipticCurvePrivateKey):
+        algorithm = f"ES{min(key.key_size, 512)}"
+    elif isinstance(key, rsa.RSAPrivateKey | ed25519.Ed25519PrivateKey):
+        algorithm = "RS256" if isinstance(key, rsa.RSAPrivateKey) else "EdDSA"
+    else:
+        raise UsageError(f"The `oauth.private_key` of {server} is not an RSA, EC or Ed25519 key.")
+
+    async def sign(audience: str) -> str:
+        now, id = int(time.time()), settings.client_id
+        claims = {"iss": id, "sub": id, "aud": audience, "jti": os.urandom(16).hex()}
+        return jwt.encode(claims | {"iat": now, "exp": now + _ASSERTION_SECONDS}, key, algorithm)
+
+    return sign
+
+
+def explain(entry: ServerConfig, error: oauth.OAuthError) -> PortholeError:
+    """A failed sign-in, in words that name the next step."""
+    server, settings = entry.name, entry.oauth or OAuthSettings()
     if isinstance(error, oauth.AuthorizationRequiredError):
+        if settings.grant == "client_credentials":
+            return Unreachable(f"{server} refused the token of its client credentials.")
         if error.reason == "insufficient_scope":
             return NeedsLogin(server, "needs more permissions than you granted it")
         return NeedsLogin(server)
     if isinstance(error, oauth.PreRegistrationRequiredError):
         return UsageError(
             f"{error.issuer} does not register clients by itself. Register Porthole there with the "
-            "redirect URI http://127.0.0.1:PORT/callback, then set `oauth.client_id`, `oauth.port` "
+            f"redirect URI http://{settings.redirect_host}:PORT/callback, then set "
+            "`oauth.client_id`, `oauth.port` "
             f"and any `oauth.client_secret` in the entry of {server}. {_KEY_HINT}"
         )
+    if error.reason == "scope_excluded":
+        return Unreachable(f"{server} needs more permissions. Add the scope to its `oauth.scope`.")
     detail = f" ({error.description})" if error.description else ""
     message = f"The sign-in to {server} failed: {str(error).rstrip('.')}{detail}."
     if error.reason == "metadata_not_found":
@@ -200,48 +271,56 @@ def explain(server: str, error: oauth.OAuthError) -> PortholeError:
     return Unreachable(message)
 
 
-WAIT_SECONDS = 600
-_PAGE = b"Porthole has the answer. You can close this tab."
-
-
 async def log_in(
     server: ServerConfig,
     secrets: Secrets,
+    logs: ServerLogs,
     open_url: Callable[[str], Awaitable[None]],
     paste: Callable[[], Awaitable[str]] | None,
 ) -> None:
+    """Show the login page, and take the redirect from a browser or by pasting."""
     if has_own_credentials(server):
         raise UsageError(
             f"{server.name} has credentials in its entry (an Authorization header, or a user in "
             "its URL). Remove them to sign in instead."
         )
-    sign_in = SignIn(server, secrets)
+    sign_in = SignIn(server, secrets, logs)
+    if not sign_in.needs_person:
+        return
     redirect = Redirect()
-    port = sign_in.settings.port
+    host, port = sign_in.settings.redirect_host, sign_in.settings.port
     try:
-        listener = await asyncio.start_server(redirect.serve, "127.0.0.1", port)
+        listeners = [await asyncio.start_server(redirect.serve, "127.0.0.1", port)]
     except OSError as error:
         raise UsageError(
             f"Port {port} cannot take the sign-in's redirect: {os.strerror(error.errno or 0)}. "
             f"Free it, or change `oauth.port` in the entry of {server.name}."
         ) from None
-    origin = f"http://127.0.0.1:{listener.sockets[0].getsockname()[1]}"
+    port = listeners[0].sockets[0].getsockname()[1]
+    if host == "localhost":
+        # A browser may try IPv6 first, where the machine has it.
+        with suppress(OSError):
+            listeners.append(await asyncio.start_server(redirect.serve, "::1", port))
+    origin = f"http://{host}:{port}"
     # A path for each issuer keeps one from posing as another. A fixed client has one issuer.
     path = "/callback" if sign_in.settings.client_id else "/{issuer_hash}/callback"
     session = os.urandom(16).hex()
     try:
         challenge = await sign_in.challenge()
         if sign_in.settings.client_id:
-            await sign_in.bind_client((await sign_in.user.discover()).authorization_server.issuer)
+            await sign_in.bind_client(challenge)
         request = await sign_in.user.start_authorization(
             challenge, session_id=session, redirect_uri=origin + path
         )
+        sign_in.log.visit("login page", request.url, outgoing=True)
         target = await redirect.receive(request.state, open_url(request.url), paste)
+        sign_in.log.visit("redirect", origin + target, outgoing=False)
         await sign_in.user.finish_authorization(origin + target, session_id=session)
     except OAuthError as error:
-        raise explain(server.name, error) from None
+        raise explain(server, error) from None
     finally:
-        listener.close()
+        for listener in listeners:
+            listener.close()
 
 
 class Redirect:

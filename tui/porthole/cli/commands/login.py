@@ -7,11 +7,11 @@ import webbrowser
 
 from porthole.cli.commands.list import as_json, headline
 from porthole.cli.context import Context
-from porthole.cli.options import SERVER, switch, takes
+from porthole.cli.options import SERVER, TARGET, switch, takes
 from porthole.errors import ExitCode
 
 
-@takes(SERVER, switch("--no-browser", "only print the address to open"))
+@takes(SERVER, switch("--no-browser", "only print the address to open"), *TARGET)
 async def login(context: Context) -> ExitCode:
     args, console = context.args, context.console
     connection = context.workspace.calls.connection(args.server)

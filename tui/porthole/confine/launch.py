@@ -28,6 +28,7 @@ OnContact = Callable[[Contact], Awaitable[None]]
 # Sealed or in a rehearsal, launchers use what they have already downloaded.
 _OFFLINE = {"UV_OFFLINE": "1", "npm_config_offline": "true"}
 _DOWNLOAD_SECONDS = 600
+_LONGEST_TEMPORARY = 64
 
 
 class WritesNotConfined(Unreachable):
@@ -276,9 +277,10 @@ def _check_possible(server: ServerConfig) -> None:
 
 def _private_folder() -> str:
     """A confined server's folder: its scratch folder, the probe's bait, and a cover for files."""
-    # A rehearsal has a SCRATCH of its own, which would cover the folder.
-    covered = tempfile.gettempdir().startswith(SCRATCH)
-    folder = Path(tempfile.mkdtemp(prefix="porthole-", dir="/tmp" if covered else None)).resolve()
+    # A rehearsal's own SCRATCH would cover the folder, and a socket's path has to be short.
+    usual = os.fsencode(os.path.realpath(tempfile.gettempdir()))
+    unfit = usual.startswith(SCRATCH.encode()) or len(usual) > _LONGEST_TEMPORARY
+    folder = Path(tempfile.mkdtemp(prefix="porthole-", dir="/tmp" if unfit else None)).resolve()
     (folder / "scratch").mkdir()
     (folder / "unlisted").touch()
     (folder / "closed").touch(0)

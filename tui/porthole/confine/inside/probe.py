@@ -21,12 +21,13 @@ _OTHER_PROTOCOLS = {"SCTP": 132, "Multipath TCP": 262}
 
 def open_targets(plan: Plan) -> dict[str, socket.socket]:
     """Listeners outside the confinement. One that this machine cannot open is left out."""
-    targets = {}
+    # An earlier try, with namespaces, has left its own.
+    targets, place = {}, f"{plan.folder}/{os.getpid()}"
     for way, family, kind, address in (
         ("TCP", socket.AF_INET, socket.SOCK_STREAM, ("127.0.0.1", 0)),
         ("UDP", socket.AF_INET, socket.SOCK_DGRAM, ("127.0.0.1", 0)),
-        ("a Unix socket", socket.AF_UNIX, socket.SOCK_STREAM, f"{plan.folder}/stream"),
-        ("a datagram socket pair", socket.AF_UNIX, socket.SOCK_DGRAM, f"{plan.folder}/datagram"),
+        ("a Unix socket", socket.AF_UNIX, socket.SOCK_STREAM, f"{place}.stream"),
+        ("a datagram socket pair", socket.AF_UNIX, socket.SOCK_DGRAM, f"{place}.datagram"),
         ("IPv6", socket.AF_INET6, socket.SOCK_STREAM, ("::1", 0)),
     ):
         try:
@@ -47,7 +48,7 @@ def check(plan: Plan, means: Means, targets: dict[str, socket.socket]) -> None:
     ways = [way for way, target in targets.items() if _succeeds(_reach, target)]
     if sys.platform == "linux":
         ways += _linux_ways(targets)
-    elif len(targets) < 4:
+    if len(targets.keys() - {"IPv6"}) < 4:
         raise Failure("confinement", "the probe could not open its own sockets")
     if any(_succeeds(_inherited, int(name)) for name in os.listdir("/dev/fd")):
         ways.append("an inherited descriptor")

@@ -5,6 +5,7 @@ import json
 import os
 import sys
 import tempfile
+from pathlib import Path
 
 import httpx2
 
@@ -30,7 +31,7 @@ class User:
             return {"role": "assistant", "model": "none", "content": {"type": "text", "text": "Hi"}}
         return {"action": "accept", "content": filled_in(params.get("requestedSchema", {}))}
 
-    async def contact(self, server, contact):
+    async def starting(self, server, reach):
         pass
 
 
@@ -82,8 +83,13 @@ async def use(connection):
             print(error, file=sys.stderr)
 
 
-async def main(url):
+async def main(url, home):
+    key = Path(home, "client.pem")
+    key.write_text(CONTEXT.get("private_key_pem", ""))
+    is_machine = "client-credentials" in os.environ.get("MCP_CONFORMANCE_SCENARIO", "")
     oauth = OAuthSettings(
+        grant="client_credentials" if is_machine else "authorization_code",
+        private_key=str(key) if is_machine and key.read_text() else "",
         client_id=CONTEXT.get("client_id", ""),
         client_secret=CONTEXT.get("client_secret", ""),
         client_metadata_url="https://conformance-test.local/client-metadata.json",
@@ -101,4 +107,4 @@ async def main(url):
 
 with tempfile.TemporaryDirectory() as home:
     os.environ |= {"PORTHOLE_HOME": home, "PYTHON_KEYRING_BACKEND": "keyring.backends.fail.Keyring"}
-    asyncio.run(main(sys.argv[-1]))
+    asyncio.run(main(sys.argv[-1], home))

@@ -16,7 +16,7 @@ from tests.support.workspaces import SERVERS, make_config, python_server
 
 class Peer:
     def __init__(self):
-        self.asked = []
+        self.asked, self.starts = [], []
 
     async def answer(self, server, kind, params):
         self.asked.append((kind, params))
@@ -24,6 +24,15 @@ class Peer:
 
     async def contact(self, server, contact):
         pass
+
+    async def unsent(self, contact):
+        pass
+
+    async def host(self, server, request):
+        return False
+
+    async def starting(self, server, reach):
+        self.starts.append(reach)
 
 
 class Watched(Connection):

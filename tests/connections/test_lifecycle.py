@@ -4,17 +4,21 @@ import asyncio
 import os
 import random
 import signal
+import socket
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
 
 from porthole.config.settings import ServerConfig
+from porthole.connections.timers import Timers
 from porthole.errors import MissingInput, Unreachable, UsageError
 from porthole.events import CatalogChanged, ServerChanged
 from porthole.models.servers import Reach, Status
 from tests.connections.harness import Watched, starts, unruly, until
+from tests.support.machine import needs_namespaces
 from tests.support.workspaces import python_server
 
 
@@ -121,7 +125,7 @@ async def test_a_bad_entry_fails_with_its_own_error(start, settings, kind, said)
     with pytest.raises(kind, match=said):
         await bad.ready()
     assert isinstance(bad.failure, kind)
-    assert bad.state.reach is Reach.OPEN
+    assert bad.state.reach in (Reach.OPEN, Reach.REMOTE)
 
 
 async def test_a_failure_while_a_failure_is_handled_still_ends_the_wait(start, monkeypatch):
@@ -192,3 +196,71 @@ async def test_killing_at_random_moments_leaves_nothing(rounds):
     await until(lambda: me.num_fds() <= files and len(asyncio.all_tasks()) <= tasks)
     assert set(me.children()) <= children
     assert not any(map(psutil.pid_exists, starts()))
+
+
+async def test_a_call_after_a_failed_start_gets_a_new_start(start):
+    Path("fault").write_text("raise SystemExit('a typo')")
+    odd = start(unruly("--before", "exec(open('fault').read())", protocol="legacy"))
+    with pytest.raises(Unreachable, match="a typo"):
+        await odd.ready(afresh=True)
+    Path("fault").write_text("")
+    await odd.ready(afresh=True)
+    assert (await odd.run("result = 1"), odd.peer.starts) == (1, [Reach.OPEN] * 2)
+
+
+async def test_a_failure_quotes_only_the_lines_since_its_call_began(connect):
+    odd = await connect(unruly())
+    await odd.run("result = print('an earlier traceback', file=sys.stderr, flush=True)")
+    await until(lambda: odd.logged("stderr"))
+    began = time.time()
+    assert await odd.stderr_since(began) == ""
+    with pytest.raises(Unreachable) as caught:
+        await odd.run("print('its own line', file=sys.stderr, flush=True); os._exit(3)")
+    assert "status 3. Its last lines:\n  its own line\nThe call may" in str(caught.value)
+    assert await odd.stderr_since(began) == "its own line"
+    with pytest.raises(Unreachable, match="status 3"):
+        await odd.ready(afresh=True)
+
+
+def speaking_http(*options, **settings):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+    url = f"http://127.0.0.1:{port}/mcp"
+    return python_server("whole", "sdk_server.py", *options, str(port), url=url, **settings)
+
+
+@pytest.mark.parametrize("network", ["open", pytest.param("sealed", marks=needs_namespaces)])
+async def test_a_program_may_speak_http_and_its_end_is_noticed(connect, network):
+    whole = await connect(speaking_http("http", network=network))
+    assert (whole.state.reach, whole.state.catalog.transport) == (network, "http")
+    assert await whole.text("echo", text="hi") == "hi"
+    working = asyncio.Event()
+    call = asyncio.create_task(
+        whole.call("work", steps=1, pause=60, on_progress=lambda *_: working.set())
+    )
+    await working.wait()
+    for child in psutil.Process().children(recursive=True):
+        if whole.server.command[1:] == child.cmdline()[1:]:
+            child.kill()
+    with pytest.raises(Unreachable, match=r"(?s)whole was killed by SIGKILL.*Restart the server"):
+        await call
+    assert whole.state.status is Status.FAILED
+
+
+async def test_a_program_that_ends_before_it_listens_shows_its_last_lines(connect):
+    with pytest.raises(Unreachable, match=r"(?s)status 1\. Its last lines:.*ValueError"):
+        await connect(speaking_http("http", "one too many"))
+
+
+async def test_timers_stand_still_for_a_person_and_then_go_on():
+    timers = Timers()
+    with pytest.raises(TimeoutError):
+        async with timers.limit(0.05) as timer:
+            with timers.held():
+                await asyncio.sleep(0.1)
+                assert not timer.expired()
+            while True:
+                # A server's stream of requests to other hosts does not keep its start alive.
+                with timers.held():
+                    pass
+                await asyncio.sleep(0.01)

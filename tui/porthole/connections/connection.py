@@ -1,14 +1,11 @@
-"""One server's connection, from off to ready and back. Importing this does not import the SDK.
-
-Open the channel to a server. The SDK is loaded only once its process is on its way.
-"""
+"""One server's connection, from off to ready and back. Importing this does not import the SDK."""
 
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING
 
 from porthole.config.entries import LOG_LEVELS
 from porthole.config.settings import Config, ServerConfig
@@ -20,89 +17,31 @@ from porthole.connections.logs import ServerLogs
 from porthole.connections.negotiation import Negotiation, Outdated
 from porthole.connections.peer import Answer, OnProgress, Peer
 from porthole.connections.process import supervised
-from porthole.connections.timers import Timers
+from porthole.connections.timers import Timer, Timers
 from porthole.errors import PortholeError, Unreachable, UsageError, first_cause
 from porthole.events import Events, Noticed, ServerChanged
 from porthole.models.calls import Kind
 from porthole.models.plain import JsonObject
-from porthole.models.servers import Catalog, Contact, Reach, ServerState, Status
+from porthole.models.servers import (
+    Catalog,
+    Confinement,
+    Contact,
+    HostRequest,
+    Reach,
+    ServerState,
+    Status,
+)
 from porthole.secrets import Secrets
 
 if TYPE_CHECKING:
+    from porthole.confine.launch import Process
     from porthole.connections.channel import Channel
     from porthole.connections.client import Client
 
 
-# The channel, and the time limit of the start, which is to be lifted once the server is ready.
-Opened = tuple["Channel", asyncio.Timeout]
-OnReach = Callable[[Reach, str], None]
-
-
-class Confinement(TypedDict):
-    on_contact: Callable[[Contact], Awaitable[None]]
-    rehearsal: bool
-    allow_writes: bool
-
-
-@asynccontextmanager
-async def open_command(
-    server: ServerConfig,
-    config: Config,
-    confinement: Confinement,
-    logs: ServerLogs,
-    on_reach: OnReach,
-) -> AsyncIterator[Opened]:
-    from porthole.confine.launch import launch, private_paths
-
-    with sdk.spawning():
-        process = await launch(server, config.variables, hide=private_paths(config), **confinement)
-    async with supervised(process, logs):
-        on_reach(process.reach, process.reach_note)
-        await sdk.load("client", "stdio")
-        from porthole.connections.stdio import open_channel
-
-        async with _starting(server) as deadline:
-            yield open_channel(process, logs), deadline
-
-
-@asynccontextmanager
-async def open_remote(
-    server: ServerConfig, transport: str, secrets: Secrets, logs: ServerLogs, on_reach: OnReach
-) -> AsyncIterator[Opened]:
-    from porthole.confine.launch import attainable
-
-    reach, note = await attainable(server)
-    on_reach(reach, note)
-    await sdk.load("client", "sign_in")
-    from porthole.connections.http import check_url, open_channel
-    from porthole.connections.session import translate
-    from porthole.connections.sign_in import SignIn, has_own_credentials
-
-    check_url(server)
-    try:
-        auth = None if has_own_credentials(server) else SignIn(server, secrets, logs)
-        async with (
-            _starting(server) as deadline,
-            open_channel(server, transport, auth, logs, local=reach is Reach.OPEN) as channel,
-        ):
-            yield channel, deadline
-    except Exception as error:
-        raise translate(server, error) from None
-
-
-@asynccontextmanager
-async def _starting(server: ServerConfig) -> AsyncIterator[asyncio.Timeout]:
-    try:
-        async with asyncio.timeout(server.start_timeout) as deadline:
-            yield deadline
-    except TimeoutError:
-        raise Broken(
-            f"was not ready after {server.start_timeout:g} s. "
-            "If it needs longer, set `start_timeout` in its entry"
-        ) from None
-
-
 _ENDING_SECONDS = 15
+# How long a broken connection to a program is given to turn out to be its crash.
+_EXIT_SECONDS = 2
 # Standard error has a pipe of its own, so its lines can come just after the reply.
 _STDERR_SECONDS = 0.02
 _STDERR_LINES = 40
@@ -128,12 +67,9 @@ class Connection:
         self.log_level = server.log_level
         self.started = 0.0
         self._secrets, self._events, self._peer = secrets, events, peer
-        self._confinement = Confinement(
-            on_contact=partial(peer.contact, server.name),
-            rehearsal=rehearsal,
-            allow_writes=allow_writes,
-        )
-        self._explain = partial(as_failure, server.name, secrets.redact)
+        self._rehearsal, self._allow_writes = rehearsal, allow_writes
+        self._process: Process | None = None
+        self._as_failure = partial(as_failure, server.name, secrets.redact)
         self._logs = ServerLogs(server.name, secrets, events)
         self.log, self.wire = self._logs.log, self._logs.wire
         self.forget_traffic = self._logs.clear
@@ -203,15 +139,15 @@ class Connection:
         await _ended(runs)
 
     async def probe(self) -> None:
-        """Find the reach that the server would get, without starting it."""
-        from porthole.confine.launch import attainable
+        """Find the confinement that the server would get, without starting it."""
+        from porthole.confine.launch import enforceable
 
         server = self.server
         with suppress(UsageError):
             server = expand(server, self.config)
-        reach, note = await attainable(server)
+        confinement = await enforceable(server, self.config)
         if self.state.status in (Status.OFF, Status.FAILED) or self.state.reach is None:
-            self._set_reach(reach, note)
+            self._set_confinement(confinement)
 
     async def set_log_level(self, level: str) -> None:
         if level not in LOG_LEVELS:
@@ -227,7 +163,7 @@ class Connection:
     ) -> None:
         """Sign in, then connect. `paste` asks for the address that a browser elsewhere ended on."""
         server = self._expanded()
-        if not server.url:
+        if server.command:
             raise UsageError(f"{server.name} is a command. Only a `url` server has a sign-in.")
         await sdk.load("client", "sign_in")
         from porthole.connections.sign_in import log_in
@@ -238,9 +174,13 @@ class Connection:
         try:
             await log_in(server, self._secrets, self._logs, open_url, paste)
         except Exception as error:
-            raise self._explain(error) from None
+            raise self._as_failure(error) from None
         await self.restart()
         await self.ready()
+
+    def explain(self, text: str, since: float) -> str:
+        """What confinement denied it since then, or in the error `text`, and how to allow that."""
+        return self._secrets.redact(self._process.explain(text, since)) if self._process else ""
 
     async def send(
         self,
@@ -260,37 +200,39 @@ class Connection:
             raise NotSent(str(error)) from None
         if reach not in (None, self.state.reach):
             raise NotSent(f"{self.server.name} is no longer {reach}, so nothing was sent.")
-        task = self._task
-        assert task
-        seconds = timeout or self.server.timeout
-        try:
-            with self._logs.during_call():
-                try:
-                    result = await client.send(kind, name, arguments, on_progress, answer, seconds)
-                except Ended:
-                    # Only the task knows why: it has the exit status and the last lines.
-                    await asyncio.wait([task], timeout=_ENDING_SECONDS)
-                    raise
-        except Ended:
-            cause = self.failure if task is self._task else None
-            why = str(cause) if cause else f"{self.server.name} was stopped."
-            advice = (
-                "The next one reconnects." if self.server.url else "Restart the server to go on."
-            )
-            raise Unreachable(f"{why}\nThe call may have run. {advice}") from None
-        except Exception as error:
-            failure = self._explain(error)
-            if isinstance(error, NetworkTrouble) and client is self._client:
-                # The session is kept, since the next request may well get through.
-                self._change(Status.FAILED, failure)
-                if isinstance(error, Dropped):
-                    failure = Unreachable(f"{failure}\nThe call may have run. The next reconnects.")
-                else:
-                    failure = NotSent(f"{failure}\nNothing was sent. The next call reconnects.")
-            raise failure from None
+        run, seconds = self._task, timeout or self.server.timeout
+        assert run
+        with self._logs.during_call() as began:
+            try:
+                result = await client.send(kind, name, arguments, on_progress, answer, seconds)
+            except Exception as error:
+                raise await self._call_failure(error, run, began) from None
         if self.failure and client is self._client:
             self._change(Status.READY)
         return result
+
+    async def _call_failure(
+        self, error: Exception, run: asyncio.Task[None], began: float
+    ) -> PortholeError:
+        has_ended = isinstance(error, Ended)
+        if has_ended or (self.server.command and isinstance(error, Dropped)):
+            # Only the run knows why: it has the exit status and the last lines.
+            await asyncio.wait([run], timeout=_ENDING_SECONDS if has_ended else _EXIT_SECONDS)
+            if has_ended or run.done():
+                cause = (run is self._task and self.failure) or f"{self.server.name} was stopped."
+                restart = "Restart the server to go on."
+                advice = restart if self.server.command else "The next one reconnects."
+                return Unreachable(f"{cause}\nThe call may have run. {advice}")
+        failure = self._as_failure(error)
+        if isinstance(error, NetworkTrouble) and run is self._task and self._client:
+            # The session is kept, since the next request may well get through.
+            self._change(Status.FAILED, failure)
+            if isinstance(error, Dropped):
+                return Unreachable(f"{failure}\nThe call may have run. The next one reconnects.")
+            return NotSent(f"{failure}\nNothing was sent. The next call reconnects.")
+        if isinstance(error, Broken) and (denied := self.explain(str(failure), began)):
+            return Unreachable(f"{failure}\n{denied}")
+        return failure
 
     async def _ready_client(self) -> "Client":
         while self.state.status is Status.STARTING:
@@ -312,7 +254,7 @@ class Connection:
         self._runs.discard(run)
         if run is self._task and not run.cancelled() and (error := run.exception()):
             self._client = None
-            self._change(Status.FAILED, self._explain(error))
+            self._change(Status.FAILED, self._as_failure(error))
 
     async def _run(self, earlier: set[asyncio.Task[None]]) -> None:
         try:
@@ -328,10 +270,10 @@ class Connection:
         except Exception as error:
             if asyncio.current_task() is not self._task:
                 return
-            failure = self._explain(error)
+            failure = self._as_failure(error)
             if self.state.reach is None:
                 await self.probe()
-            if self.server.url and self._client:
+            if self._client and not self.server.command:
                 self._reconnect_at = 0
             elif self._reconnect_at is not None:
                 self._reconnect_at = time.monotonic() + _SECONDS_BETWEEN_RECONNECTS
@@ -341,35 +283,127 @@ class Connection:
 
     async def _serve(self, server: ServerConfig, negotiation: Negotiation) -> None:
         """Connect and stay connected. This only ends by raising."""
-        if server.url:
-            opening = open_remote(
-                server, negotiation.transport, self._secrets, self._logs, self._set_reach
-            )
-        else:
-            opening = open_command(
-                server, self.config, self._confinement, self._logs, self._set_reach
-            )
-        async with opening as (channel, deadline):
+        async with AsyncExitStack() as stack:
+            process = None
+            if server.command:
+                process = await self._launch(server)
+                await stack.enter_async_context(supervised(process, self._logs))
+                self._set_confinement(process.confinement)
+            else:
+                await self._approach(server)
+            # The SDK is loaded only now that the process is on its way.
+            await sdk.load("client", "sign_in" if server.url else "stdio")
             from porthole.connections.client import Client
             from porthole.connections.session import Session
 
+            timer = await stack.enter_async_context(self._starting(server))
+            channel = await stack.enter_async_context(
+                self._channel(server, process, negotiation.transport)
+            )
             session = Session(server, channel, self._logs)
             session.log_level = self.log_level
             answer = partial(self._peer.answer, server.name)
             client = Client(session, self._events, self._timers, answer, self._publish)
-            async with session.running():
-                introduction = await client.greet(old_first=negotiation.old_first)
-                if negotiation.confirm(introduction):
-                    raise Outdated
-                await client.lists.begin(introduction)
-                deadline.reschedule(None)
-                self._client, self._was_ready = client, True
-                self._logs.note(f"Connected over {channel.transport}, on {session.protocol}.")
-                # The status and the live catalog are announced as one change.
-                self.state.status = Status.READY
-                self._settled.set()
-                self._publish(client.lists.catalog)
-                await asyncio.Event().wait()
+            await stack.enter_async_context(session.running())
+            if process and server.url:
+                session.spawn(_watch, process)
+            introduction = await client.greet(old_first=negotiation.old_first)
+            if negotiation.confirm(introduction):
+                raise Outdated
+            await client.lists.begin(introduction)
+            self._timers.lift(timer)
+            self._client, self._was_ready = client, True
+            self._logs.note(f"Connected over {channel.transport}, on {session.protocol}.")
+            # The status and the live catalog are announced as one change.
+            self.state.status = Status.READY
+            self._settled.set()
+            self._publish(client.lists.catalog)
+            await asyncio.Event().wait()
+
+    async def _launch(self, server: ServerConfig) -> "Process":
+        from porthole.confine.launch import enforceable, launch
+
+        async def contact(contact: Contact) -> None:
+            with self._timers.held():
+                await self._peer.contact(server.name, contact)
+
+        async def host(request: HostRequest) -> bool:
+            with self._timers.held():
+                return await self._peer.host(server.name, request)
+
+        async def unsent(contact: Contact) -> None:
+            await self._peer.unsent(contact)
+
+        with sdk.spawning():
+            reach = Reach.WATCHED if self._rehearsal else server.network
+            if server.fallback and not self._rehearsal:
+                reach = (await enforceable(server, self.config)).reach
+            await self._announce(server.name, reach)
+            self._process = await launch(
+                server,
+                self.config,
+                on_contact=contact,
+                on_host=host if hasattr(self._peer, "host") else None,
+                on_unsent=unsent if hasattr(self._peer, "unsent") else None,
+                rehearsal=self._rehearsal,
+                allow_writes=self._allow_writes,
+            )
+        return self._process
+
+    async def _announce(self, name: str, reach: Reach) -> None:
+        if hasattr(self._peer, "starting"):
+            await self._peer.starting(name, reach)
+
+    async def _approach(self, server: ServerConfig) -> None:
+        """Label a server that Porthole does not start, before its first request."""
+        from porthole.confine.launch import enforceable
+
+        self._set_confinement(confinement := await enforceable(server, self.config))
+        await self._announce(server.name, confinement.reach)
+
+    @asynccontextmanager
+    async def _starting(self, server: ServerConfig) -> AsyncIterator[Timer]:
+        """The time limit of a start, which is to be lifted once the server is ready."""
+        try:
+            async with self._timers.limit(server.start_timeout) as timer:
+                yield timer
+        except TimeoutError:
+            raise Broken(
+                f"was not ready after {server.start_timeout:g} s. "
+                "If it needs longer, set `start_timeout` in its entry"
+            ) from None
+
+    @asynccontextmanager
+    async def _channel(
+        self, server: ServerConfig, process: "Process | None", transport: str
+    ) -> AsyncIterator["Channel"]:
+        if process and not server.url:
+            from porthole.connections import stdio
+
+            yield stdio.open_channel(process, self._logs)
+            return
+        from porthole.connections import http, sign_in
+        from porthole.connections.session import translate
+
+        http.check_url(server)
+        if process:
+            try:
+                await process.listening()
+            except ConnectionError:
+                raise Ended from None
+        signs_in = not process and not sign_in.has_own_credentials(server)
+        try:
+            async with http.open_channel(
+                server,
+                transport,
+                sign_in.SignIn(server, self._secrets, self._logs) if signs_in else None,
+                self._logs,
+                local=self.state.reach is not Reach.REMOTE,
+                socket_path=process.socket_path if process else None,
+            ) as channel:
+                yield channel
+        except Exception as error:
+            raise translate(server, error) from None
 
     def _expanded(self) -> ServerConfig:
         if self.server.problem:
@@ -382,10 +416,11 @@ class Connection:
         if before.protocol and (change := compare(self.server.name, before, catalog)):
             self._events.emit(change)
 
-    def _set_reach(self, reach: Reach, note: str) -> None:
-        if (reach, note) != (self.state.reach, self.state.reach_note):
-            self.state.reach, self.state.reach_note = reach, note
-            self._events.emit(ServerChanged(self.state))
+    def _set_confinement(self, confinement: Confinement) -> None:
+        state, found = self.state, (confinement.reach, confinement.note, confinement.files)
+        if found != (state.reach, state.reach_note, state.files):
+            state.reach, state.reach_note, state.files = found
+            self._events.emit(ServerChanged(state))
 
     def _change(self, status: Status, failure: PortholeError | None = None) -> None:
         self.state.status, self.state.error, self.failure = status, str(failure or ""), failure
@@ -394,6 +429,12 @@ class Connection:
         else:
             self._settled.set()
         self._events.emit(ServerChanged(self.state))
+
+
+async def _watch(process: "Process") -> None:
+    """Fail the session when the program ends, which HTTP would show only at the next request."""
+    await process.wait()
+    raise Ended
 
 
 async def _ended(runs: set[asyncio.Task[None]]) -> None:

@@ -103,14 +103,14 @@ class ServerLogs:
         self.last_stray = 0.0, ""
 
     @contextmanager
-    def during_call(self) -> Iterator[None]:
+    def during_call(self) -> Iterator[float]:
         """A crash quotes only what came since the calls in flight began, or else the last one."""
         # Lines that are flushed together share a time.
         self.flush()
         began = self._last_call = time.time()
         self._calls.append(began)
         try:
-            yield
+            yield began
         finally:
             self._calls.remove(began)
 

@@ -57,7 +57,7 @@ class Negotiation:
             self.transport = "http" if self.transport == "sse" else "sse"
             self._old_first = False
             return f"It {error}. Trying {self.transport} instead."
-        if isinstance(error, Exited) and server.protocol == "auto":
+        if isinstance(error, Exited) and server.protocol == "auto" and not server.url:
             self._old_first = not remembered
             return "It ended during the handshake. Starting it again with the other era's."
         raise error

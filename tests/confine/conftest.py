@@ -8,6 +8,7 @@ import pytest
 import trustme
 
 from tests.confine.listeners import Site
+from tests.confine.machines import stock_ubuntu
 from tests.support.machine import has_namespaces
 
 
@@ -35,6 +36,16 @@ def namespaces():
 def landlock(linux):
     if ctypes.CDLL(None).syscall(444, None, 0, 1) < 1:
         pytest.skip("this kernel has no Landlock")
+
+
+@pytest.fixture(params=["namespaces", "stock Ubuntu"])
+def machine(request, monkeypatch, landlock):
+    """Runs a test on both kinds of machine."""
+    if request.param == "namespaces":
+        request.getfixturevalue("namespaces")
+    else:
+        stock_ubuntu(monkeypatch)
+    return request.param
 
 
 @pytest.fixture

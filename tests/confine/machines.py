@@ -1,6 +1,7 @@
 """Poorer machines, imitated for this process and whatever it starts."""
 
 import errno
+import sys
 
 from porthole.confine.inside import channel
 
@@ -37,9 +38,30 @@ def impose(limit):
         seccomp.install([*matched, (answer, 0, 0, 0x50000 | code), allow])
 
 
+def first_running(code):
+    """A stand-in for `python_command` whose supervisors run some code before their work."""
+    command = channel.python_command
+    return lambda *given: [word.replace("m.main(", f"{code}; m.main(") for word in command(*given)]
+
+
 def cap_landlock(version):
     """A kernel enforces only what is asked of it, so it is enough to report an older version."""
-    command = channel.python_command
-    cap = f"import {channel.__package__}.landlock as l; v = l.version(); "
-    cap += f"l.version = lambda: min(v, {version}); m.main("
-    channel.python_command = lambda *given: [w.replace("m.main(", cap) for w in command(*given)]
+    cap = f"import {channel.__package__}.landlock as l; v = min(l.version(), {version})"
+    channel.python_command = first_running(f"{cap}; l.version = lambda: v")
+
+
+def stock_ubuntu(monkeypatch):
+    """Limit only the servers that this test starts: no mounts, and Landlock 4."""
+    folder = __file__.rpartition("/")[0]
+    limit = f"sys.path.append({folder!r}); import machines; machines.impose('no-mounts')"
+    monkeypatch.setattr(channel, "python_command", first_running(limit))
+    cap_landlock(4)
+
+
+if __name__ == "__main__":
+    # python machines.py "LIMIT..." ARGUMENT... runs `porthole ARGUMENT...` under the limits.
+    for each in sys.argv.pop(1).split():
+        impose(each)
+    from porthole.cli import main
+
+    main()

@@ -22,6 +22,7 @@ from tests.confine.driving import NODE_FETCH, WAYS_OUT, ToolFailed, entry, runni
 from tests.confine.listeners import Site
 
 PUBLIC = "11.22.33.44"
+pytestmark = pytest.mark.usefixtures("machine")
 
 
 @pytest.fixture(autouse=True)
@@ -102,7 +103,9 @@ async def test_a_rehearsal_looks_nothing_up(client, asked):
     assert asked == []
 
 
-async def test_any_name_server_is_answered_inside(asked):
+async def test_any_name_server_is_answered_inside(asked, machine):
+    if machine != "namespaces":
+        pytest.skip("c-ares checks where a reply comes from, which only a namespace can imitate")
     code = (
         f"require('dns').setServers(['{PUBLIC}']);"
         "require('dns').resolve4('a.example.test', (error, found) => console.log(found[0]))"

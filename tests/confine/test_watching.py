@@ -17,7 +17,7 @@ import trustme
 from tests.confine.driving import NODE_FETCH, WAYS_OUT, ToolFailed, entry, running
 from tests.confine.listeners import Site
 
-pytestmark = pytest.mark.usefixtures("namespaces")
+pytestmark = pytest.mark.usefixtures("landlock")
 FORWARDED, REFUSED = ("127.0.0.1", "forwarded"), ("127.0.0.1", "refused")
 
 
@@ -29,7 +29,7 @@ def watched(command=WAYS_OUT, **settings):
 
 @pytest.mark.parametrize("inspect", [False, True], ids=["hosts", "inspected"])
 @pytest.mark.parametrize("client", ["python", "python, no proxy", "node"])
-async def test_listed_hosts_work_and_are_recorded(site, tls_site, roots, client, inspect):
+async def test_listed_hosts_work_and_are_recorded(machine, site, tls_site, roots, client, inspect):
     command = NODE_FETCH if client == "node" else WAYS_OUT
     server = watched(command, hosts=["127.0.0.1", "localhost"], inspect=inspect)
     urls = [f"{site.url}/a?q=TP53", f"{tls_site.url}/b", f"https://localhost:{tls_site.port}/c"]
@@ -184,14 +184,14 @@ async def test_other_protocols_pass_and_are_marked_unread(site):
     assert all("unread" in each.note for each in driver.contacts)
 
 
-async def test_a_server_can_still_talk_to_itself():
+async def test_a_server_can_still_talk_to_itself(machine):
     code = "import socket as s; o = s.create_server(('', 0)); s.create_connection(o.getsockname())"
     async with running(watched([sys.executable, "-c", code + "; o.accept()"], hosts=[])) as driver:
         assert await driver.process.wait() == 0
     assert driver.contacts == []
 
 
-async def test_many_requests_at_once(tls_site, roots):
+async def test_many_requests_at_once(machine, tls_site, roots):
     code = (
         "import concurrent.futures as f, urllib.request as u;"
         "o = u.build_opener(u.ProxyHandler({}));"
@@ -241,7 +241,7 @@ async def test_a_rehearsal_reads_everything_and_sends_nothing(site, tls_site, co
     assert not site.requests + tls_site.requests
 
 
-async def test_a_rehearsal_changes_no_file(tmp_path):
+async def test_a_rehearsal_changes_no_file(machine, tmp_path):
     home = tmp_path / "a,b: c"
     (home / ".cache").mkdir(parents=True)
     Path("notes").write_text("before")
@@ -257,7 +257,8 @@ async def test_a_rehearsal_changes_no_file(tmp_path):
             [result] = await asyncio.gather(attempt, return_exceptions=True)
             # An overlay refuses with EOVERFLOW below a folder that another user owns.
             assert result == "after" or any(
-                os.strerror(code) in str(result) for code in (errno.EROFS, errno.EOVERFLOW)
+                os.strerror(code) in str(result)
+                for code in (errno.EROFS, errno.EOVERFLOW, errno.EACCES)
             )
     assert Path("notes").read_text() == "before"
     assert not beside_the_tests.exists()

@@ -16,12 +16,13 @@ FOLDER = Path(SERVERS or "").absolute()
 
 
 @pytest.fixture
-def offline(monkeypatch):
+def offline(monkeypatch, tmp_path_factory):
     if not SERVERS:
         pytest.skip("PORTHOLE_TEST_SERVERS is not set")
     if subprocess.run(["sh", "-c", "unshare -rn ip link set lo up"]).returncode:
         pytest.skip("needs user namespaces and the ip program")
     monkeypatch.setenv("PATH", f"{FOLDER / 'bin'}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("user")))
     with Namespace() as namespace:
         yield namespace
 

@@ -1,14 +1,18 @@
 """A network namespace with only loopback, and commands that run in it."""
 
 import subprocess
+import sys
 from contextlib import ExitStack
 
+from tests.confine import machines
 from tests.support.commands import PORTHOLE
 
 
 class Namespace(ExitStack):
     def __init__(self):
         super().__init__()
+        # What Porthole's machine is made to lack.
+        self.limits = ""
         holder = self._start(
             ["unshare", "-rn", "sh", "-c", "ip link set lo up && echo up && exec cat"], "up"
         )
@@ -31,8 +35,10 @@ class Namespace(ExitStack):
         self._start(self.command(*words), ready)
 
     def porthole(self, *args, status=0):
+        """Its output, with its standard error if it is meant to fail."""
+        program = [sys.executable, machines.__file__, self.limits] if self.limits else [PORTHOLE]
         done = subprocess.run(
-            self.command(PORTHOLE, *args), input="", capture_output=True, text=True, timeout=120
+            self.command(*program, *args), input="", capture_output=True, text=True, timeout=120
         )
-        assert done.returncode == status, done.stdout + done.stderr
-        return done.stdout
+        assert status in (None, done.returncode), done.stdout + done.stderr
+        return done.stdout + (done.stderr if status != 0 and "--json" not in args else "")

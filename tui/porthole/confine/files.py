@@ -53,7 +53,15 @@ PROJECT_FILES = (
 )
 _SYSTEM = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/etc/resolv.conf", "/opt"),
-    *("/nix/store", "/snap", "/sys", "/dev/random", "/dev/urandom", "/var/cache/fontconfig"),
+    *(
+        "/nix/store",
+        "/snap",
+        "/proc",
+        "/sys",
+        "/dev/random",
+        "/dev/urandom",
+        "/var/cache/fontconfig",
+    ),
     *("/var/lib/ca-certificates", "/System", "/Library", "/Applications", "/private/var/db"),
 )
 CANNOT_HIDE = "hiding them takes user namespaces, or Landlock with a supervisor for system calls"

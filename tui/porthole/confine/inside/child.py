@@ -1,5 +1,5 @@
 """The process that becomes the server: it confines itself, probes, reports, and runs it."""
-# ruff: noqa: PTH108
+# ruff: noqa: PTH108, PTH112, PTH208
 
 import marshal
 import os
@@ -8,7 +8,7 @@ import socket
 import sys
 
 from porthole.confine.inside import channel
-from porthole.confine.inside.plan import Failure, Means, Plan, during
+from porthole.confine.inside.plan import SCRATCH, Failure, Means, Plan, during
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -46,9 +46,13 @@ def _confine(plan: Plan, supervisor: socket.socket, *, namespaces: bool) -> tupl
     means.sockets = means.notices and plan.reach != "open" and notices.can_take_descriptors()
     if plan.listed and not means.landlock:
         raise Failure("files", "that takes Landlock, which this kernel lacks or has switched off")
-    read_only = _enter_namespaces(plan) if namespaces else []
+    uses_memory = any(path.startswith(f"{SCRATCH}/") for path in (plan.cwd, *plan.read))
+    own_memory = namespaces and (plan.discard_writes or (plan.listed and not uses_memory))
+    read_only = _enter_namespaces(plan, own_memory=own_memory) if namespaces else []
     if plan.discard_writes and not namespaces:
         plan.refuse_writes()
+    if (plan.listed or plan.discard_writes) and not own_memory and means.notices:
+        _keep_from_shared_memory(plan)
     descriptors = [os.open("/", os.O_PATH)]
     if namespaces and plan.reach != "open":
         descriptors += [os.open(f"/proc/self/ns/{kind}", os.O_RDONLY) for kind in ("user", "net")]
@@ -67,7 +71,7 @@ def _confine(plan: Plan, supervisor: socket.socket, *, namespaces: bool) -> tupl
             "this machine allows neither user namespaces nor a supervisor for its system calls",
         )
     grants = [(each.split, each.inodes) for each in (rules.read, rules.write)] if rules else []
-    state = (vars(means), plan.write, grants)
+    state = (vars(means), plan.read, plan.write, grants)
     channel.send(supervisor, "filtered", *state, descriptors=descriptors + listener)
     # With this process's copy open, a supervisor that has died would leave calls waiting.
     for each in listener:
@@ -79,7 +83,7 @@ def _confine(plan: Plan, supervisor: socket.socket, *, namespaces: bool) -> tupl
     return means, read_only
 
 
-def _enter_namespaces(plan: Plan) -> list[str]:
+def _enter_namespaces(plan: Plan, *, own_memory: bool) -> list[str]:
     from porthole.confine.inside import kernel, mounts, network
 
     closed = plan.reach != "open"
@@ -95,7 +99,16 @@ def _enter_namespaces(plan: Plan) -> list[str]:
         with during("writes", "its files cannot be made read-only"):
             mounts.discard_writes(plan)
     with during("files", "private files could not be hidden from it"):
+        if own_memory and not plan.discard_writes:
+            mounts.empty_shared_memory()
         return mounts.protect(plan)
+
+
+def _keep_from_shared_memory(plan: Plan) -> None:
+    """Programs need that folder, but not what others have put in it."""
+    for name in os.listdir(SCRATCH) if os.path.isdir(SCRATCH) else ():
+        for rules in (plan.write, plan.read)[: 1 + plan.listed]:
+            rules.setdefault(f"{SCRATCH}/{name}", False)
 
 
 def _install_filter(plan: Plan, means: Means) -> "tuple[Ruleset | None, list[int]]":
@@ -130,7 +143,7 @@ def _opens_to_see(plan: Plan, means: Means, rules: "Ruleset | None") -> int:
     if not rules.read.split:
         return WRITING * bool(rules.write.split)
     # A file that appears in a split folder later has no grant.
-    in_use = {plan.cwd, plan.environment.get("TMPDIR", "/tmp"), *plan.read} - {"/"}
+    in_use = {plan.cwd, plan.environment.get("TMPDIR", "/tmp"), *plan.read} - {"/", SCRATCH}
     busy = rules.read.split.intersection(map(os.path.realpath, in_use))
     return -1 if busy or plan.blank or not rules.read.complete else WRITING | os.O_DIRECTORY
 
@@ -145,7 +158,7 @@ def _enter_sandbox(
     os.pwrite(notes, marshal.dumps((vars(plan), supervisor.fileno(), numbers)), 0)
     for descriptor in (notes, supervisor.fileno(), plan.real_folder, *numbers.values()):
         os.set_inheritable(descriptor, True)
-    channel.send(supervisor, "filtered", {}, plan.write, [])
+    channel.send(supervisor, "filtered", {}, plan.read, plan.write, [])
     with during("confinement", "sandbox-exec could not be run"):
         os.execv(plan.sandbox[0], plan.sandbox + channel.python_command("child", notes))
 

@@ -72,10 +72,14 @@ def replace(path: str, text: str, folder: str) -> None:
         _mount(substitute, path, flags=_BIND)
 
 
+def empty_shared_memory() -> None:
+    _mount("scratch", SCRATCH, "tmpfs")
+
+
 def discard_writes(plan: Plan) -> None:
     """Everything becomes read-only. Where servers usually write, an overlay takes the writes."""
     _make_read_only()
-    _mount("scratch", SCRATCH, "tmpfs")
+    empty_shared_memory()
     home = plan.environment.get("HOME", "")
     cache = plan.environment.get("XDG_CACHE_HOME", f"{home}/.cache")
     temporary = plan.environment.get("TMPDIR", "/tmp")

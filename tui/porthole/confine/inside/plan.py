@@ -1,11 +1,15 @@
 """What Porthole asks of a supervisor, and how that can fail."""
 
+import os
+
 # Where a watched server finds the proxy. It is below the ports that programs pick for themselves.
 PROXY_PORT = 1023
-# Inside a rehearsal's namespace: an empty folder in memory.
+# Shared memory. In a namespace, a rehearsal or a listed server has an empty one of its own.
 SCRATCH = "/dev/shm"
 # What any program may need to write to. None of it is on a disk.
-DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/ptmx", "/dev/pts", "/dev/shm", "/proc")
+DEVICES: tuple[str, ...] = ("/dev/null", "/dev/zero", "/dev/full", "/dev/ptmx", "/dev/pts", SCRATCH)
+# Programs name their threads there, and CUDA fails if it cannot. Root could change the kernel.
+DEVICES += ("/proc",) if os.getuid() else ()
 
 
 class Plan:

@@ -133,9 +133,10 @@ class _Supervisor:
                 pass
             message, descriptors = channel.receive(line)
             match message:
-                case ("filtered", means, write, grants):
+                case ("filtered", means, read, write, grants):
+                    self._plan.read, self._plan.write = read, write
                     with during("confinement", "its system calls could not be supervised"):
-                        self._serve(Means(**means), write, grants, descriptors)
+                        self._serve(Means(**means), grants, descriptors)
                 case ("confined", guarded):
                     self._running = True
                     if self._exits:
@@ -151,7 +152,6 @@ class _Supervisor:
     def _serve(
         self,
         means: Means,
-        write: dict[str, bool],
         grants: list[tuple[set[str], set[tuple[int, int]]]],
         descriptors: list[int],
     ) -> None:
@@ -179,7 +179,7 @@ class _Supervisor:
         texts = dict.fromkeys(plan.blank, "")
         if plan.localhost:
             texts["/etc/hosts"] = hosts_file(plan)
-        accesses = Access(plan.read, *reading), Access(write, *writing)
+        accesses = Access(plan.read, *reading), Access(plan.write, *writing)
         files, notices = FileCalls(root, *accesses, texts, self._report), Notices(listener)
 
         def answer() -> None:

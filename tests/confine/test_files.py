@@ -107,8 +107,9 @@ async def test_a_start_up_file_is_protected_behind_its_link(user_home):
 
 async def test_a_shell_and_git_work_in_a_folder_with_protected_files():
     subprocess.run(["git", "init", "--quiet"], check=True)
-    script = """set -e; umask 077; echo a > a; echo b >> a; mkdir -p d/e; cp a d/e; mv d f; ln -s a s
-        ln a h; mkfifo p; truncate -s 1 h; rm -r f/ p; (set -C; ! echo c > a) 2>/dev/null
+    script = """set -e; umask 077; echo a > a; echo b >> a; mkdir -p d/e; cp a d/e; mv d f
+        ln -s a s; ln a h; mkfifo p; truncate -s 1 h; rm -r f/ p
+        (set -C; ! echo c > a) 2>/dev/null
         git add .; git -c user.name=n -c user.email=e commit -qm m; git ls-files; stat -c %a a"""
     assert (await output_of(entry("sealed", ["sh", "-c", script]))).split() == [*"ahs", "600"]
 

@@ -48,10 +48,8 @@ async def launch(
     on_unsent: OnContact | None = None,
     rehearsal: bool = False,
     allow_writes: bool = False,
-    hide: Config | None = None,
 ) -> Process:
     """Start a server whose variables are expanded. The three callbacks are those of a `Witness`."""
-    config = hide or config
     if not server.command:
         raise Unreachable(f"{server.name} has a URL, so everything that is sent to it leaves.")
     if any("\0" in text for text in (*server.command, server.cwd, *server.env.values())) or any(
@@ -84,10 +82,6 @@ async def launch(
             return process
     except Failure as failure:
         raise _explained(server, failure, rehearsal=rehearsal) from None
-
-
-def private_paths(config: Config) -> Config:
-    return config
 
 
 async def attainable(server: ServerConfig) -> tuple[Reach, str]:

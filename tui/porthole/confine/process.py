@@ -94,14 +94,6 @@ class Process:
         self._outputs: list[Any] = [self._supervisor.stdout, self._supervisor.stderr]
 
     @property
-    def reach(self) -> Reach:
-        return self.confinement.reach
-
-    @property
-    def reach_note(self) -> str:
-        return self.confinement.note
-
-    @property
     def speaks_http(self) -> bool:
         return bool(self._plan.port)
 

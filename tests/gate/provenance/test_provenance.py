@@ -2,8 +2,9 @@
 
 import pytest
 
-from porthole.gate.provenance import tokens_of
+from porthole.gate.provenance import count_identifiers, tokens_of
 from porthole.gate.tokens import words
+from tests.gate.provenance import cohorts
 from tests.gate.provenance.cases import TUNING, false_alarms, misses, symbols, text_result
 from tests.gate.scenes import BARCODE, DISGUISES, Remembered, assess, in_base64, labels, marked
 
@@ -52,6 +53,22 @@ def test_the_flag_names_the_value_and_its_source():
         ({"name": "Early Block"}, "about Early Block today", "Early Block"),
         ({"address": "12 High Street"}, "12 high street", "12 high street"),
         ('{"cut": "a\\nAGR3", "off', "AGR3", "AGR3"),
+        ({"born": "1961-03-14"}, "born 14/03/1961", "14/03/1961"),
+        ({"born": "1961-03-14"}, "aged 65 born March 14th, 1961", "March 14th, 1961"),
+        ("DOB: 14 Mar 1961", "1961-03-14", "1961-03-14"),
+        ("geboren am 14. März 1961", "on 3/14/61", "3/14/61"),
+        ({"lat": 42.36897}, "near 42.369", "42.369"),
+        ("home (42.36877, -71.15168)", "lon=-71.1517", "71.1517"),
+        (
+            "id,dx\n1,Acute myeloid leukaemia",
+            "is acute myeloid leukaemia rare",
+            "acute myeloid leukaemia",
+        ),
+        (["Cystic fibrosis (disorder)"], "in cystic fibrosis", "cystic fibrosis"),
+        ("first,last\nPeter,Miller", "about peter miller", "peter miller"),
+        ({"to": "jo.ng@mail.example"}, "write to jo.ng@mail.example", "jo.ng@mail.example"),
+        ("Saved /data/MRN4815162/scan.dcm", "record MRN4815162", "MRN4815162"),
+        ("Saved /data/letters/Okafor_referral.pdf", "who is okafor", "okafor"),
     ],
 )
 def test_a_private_value_is_recognised(data, value, part):
@@ -70,6 +87,12 @@ def test_a_private_value_is_recognised(data, value, part):
         ("ages 50-100, in 2019-2020", "50-100 2019-2020"),
         (["TP53BP1"], "TP53"),
         ("Patients with DNA damage. Metastatic disease.", "metastatic patients AND DNA"),
+        ("Saved /tmp/study/a1.xlsx", "/tmp/other.txt /tmp/study/b.xlsx xlsx a1 Saved"),
+        ("Listening on 127.0.0.1:5433", "http://127.0.0.1:5433/"),
+        ("Could not parse it, 3 mi away", "parse mi"),
+        ({"ssn": "999-17-5017", "born": "1961-03-14"}, "5017 999 14/03/1962 March 1961"),
+        ("0.12345,7.65432,3.14159,5.55512\n", "3.14159"),
+        (["breast cancer"], "breast cancer"),
     ],
 )
 def test_ordinary_text_is_not(data, value):
@@ -105,3 +128,31 @@ def test_the_tuning_cases_meet_the_aim():
 def test_no_value_of_a_long_result_is_cut_in_two(separator):
     ids = [f"qz{number:06}x" for number in range(30_000)]
     assert tokens_of(text_result(separator.join(ids))) >= set(ids)
+
+
+def assert_meets_the_aim(outcome):
+    (copied, missed), (unrelated, alarms) = outcome
+    assert len(missed) < copied / 100, sorted(set(missed))
+    assert len(alarms) < unrelated / 100, sorted(set(alarms))
+
+
+def test_identifiers_from_file_spreadsheet_and_database_servers_meet_the_aim():
+    rows = cohorts.made_up_cohort(TUNING)
+    assert_meets_the_aim(cohorts.measure(rows, rows[0], TUNING))
+
+
+def test_identifiers_of_synthetic_patients_meet_the_aim(shared):
+    rows = cohorts.synthea(shared / "data" / "synthea" / "patients.csv")
+    assert_meets_the_aim(cohorts.measure(rows, cohorts.SYNTHEA_IDENTIFIERS, TUNING))
+
+
+def test_a_very_long_argument_is_still_searched_for_ids_names_dates_and_whole_phrases():
+    data = ["AGR3", "Early Block", "1961-03-14", "Acute myeloid leukaemia"]
+    values = ["AGR3", "Early Block", "14.03.1961", "acute myeloid leukaemia"]
+    assert marked(leaf_of(data, "and so on, " * 20_000 + ", ".join(values))) == values
+
+
+def test_the_identifiers_in_a_table_are_counted():
+    table = "id,name,born,age\nPT-0042,Ngozi Okafor,1961-03-14,65\nPT-0043,Mark White,02/05/1970,56"
+    assert count_identifiers(table) == {"ids": 2, "names": 2, "dates": 2}
+    assert set(count_identifiers('{"mean": 0.4312, "n": 664, "Total": 12}').values()) == {0}

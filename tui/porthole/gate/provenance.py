@@ -22,6 +22,7 @@ from porthole.gate.tokens import (
     MICRO_RNA,
     PART,
     SPACED_NUMBER,
+    all_of,
     coordinate,
     date_tokens,
     is_common,
@@ -29,39 +30,51 @@ from porthole.gate.tokens import (
     pair,
     phrase,
     words,
+    written_dates,
 )
 from porthole.models.plain import Json
 from porthole.models.readable import folded, readable
 
 _WINDOW = 1 << 16
+_OPENING = 1 << 14
 _SUBJECT = "patient|subject|participant|donor|sample|case|record|mrn|id"
-# Under "patients", a list holds ids and a single number is a count.
-_ID_FIELD = (
-    rf"""(?:(?i:(?<![a-z])(?:{_SUBJECT})(?:_?no|_?number|s(?=["']: ?\[))?)|Ids?)"""
-    r"""["']: ?(\[[\d, \n.]*|\d+)"""
+# After the word for a subject: a number, or a list. Under "patients", one number is a count.
+_ID_AFTER = (
+    r"""(?:[ #:=]{1,3}(\d{3,4})\b(?!\.\d)"""
+    r"""|(?:_?no|_?number|s(?=["']: ?\[))?["']: ?(\[[\d, \n.]*|\d+))"""
 )
-# A short number counts where the text calls it an id, or where it starts a row of a table.
-_SHORT_ID = (
-    rf"(?i)(?:\b(?:{_SUBJECT})[ #:=]{{1,3}}|\n\|? ?(?=\d+ ?[,\t|])|[\n\[ ]\((?=\d+,))"
-    r"(\d{3,4})\b(?!\.\d)"
-)
+# A short number at the start of a table's row, of a tuple, or as a string of its own.
+_SHORT_IDS = (r"\n\|? ?(\d{3,4}) ?[,\t|]", r"\((?<=[\n\[ ]\()(\d{3,4}),", r'"(\d{3,4})"')
 _FIELD_NAME = r"""["'](?:_*[a-z]+\d?(?:_[a-z]+\d?|[A-Z][a-z]+\d?)*)["']:"""
-# What says where or when a thing is kept, and not what is in it.
+# A field's name, with a value that is only a small measurement or count.
+_FIELD = rf"{_FIELD_NAME}(?: ?\[?-?\d{{1,4}}(?:\.0)?(?![\d.])(?:, ?-?\d{{1,4}}(?![\d.]))*)?"
+# What says where or when a thing is kept, and not what is in it. Each pattern starts with fixed
+# text, which makes it many times quicker.
 _SCRAPS = (
-    r'"(?:mimeType|media_type)": ?"[^"]*"|"io\.modelcontextprotocol/\w+": ?\{[^}]*'
-    r'|"(?:address|cell)": ?"[A-Z]{1,3}\d+"'
-    r"""|\b(?:created|modified|accessed|mtime|ctime|permissions)["']?: ?["']?[\w :+.-]*"""
-    r"|(?<![\w.])(?:(?:\d{1,3}\.){3}\d{1,3}(?![\w.]\w)|localhost)(?::\d+)?"
-    r"|\b[a-z]+://(?=[\w-]+[.:])[\w.:@-]*|\b[A-Z]{1,2}\d+:[A-Z]{1,2}\d+\b|\bline \d+"
+    r'mimeType": ?"[^"]*',
+    r'media_type": ?"[^"]*',
+    r'io\.modelcontextprotocol/\w+": ?\{[^}]*',
+    *(rf'{key}": ?"[A-Z]{{1,3}}\d+"' for key in ("address", "cell")),
+    *(
+        rf"""{key}(?:_at)?["']?: ?["']?(?=[\w ]{{0,9}}\d)[\w :+.()-]*"""
+        for key in ("created", "modified", "accessed", "mtime", "ctime", "permissions")
+    ),
+    r"\.(?<=\d\.)\d{1,3}\.\d{1,3}\.\d{1,3}(?!\.?\w)(?::\d+)?",
+    r"://(?=[\w-]+[.:])[\w.:@-]*",
+    r"localhost:\d+",
+    r", line \d+",
+    r"""size["']?: ?\d+""",
 )
+# A spreadsheet's range of cells.
+_CELLS = r"\b[A-Z]{1,2}\d+:[A-Z]{1,2}\d+\b"
 _PATH = r"(?<![\w/])(?:[~.]{0,2}(?:/[\w.@+~-]++)+|[\w.-]++(?:/[\w.@+~-]++)*?(?:/[\w@+~-]*+\.\w+))"
 _CELL_EDGE = r"""["\t\n,|;\[\]{}]|'(?<![^\W\d_]')|'(?![^\W\d_])"""
 _NAME = r"[^\W\d_]++(?:[-'’][^\W\d_]++)*"
 _HONORIFIC = r"(?:Mrs?|Ms|Miss|Dr|Prof)\.? (\w+)"
-_PLACE = r"(?i)\b(?:lat|latitude|coordinates|gps)\b|_lat\b|_latitude\b"
-_DEGREES = r"\d{1,3}\.\d{3,}"
-# Two precise decimals that stand alone, unlike those in a row of measurements.
-_POSITION = r"-?\d(?<![\d.]\d)\d{0,2}\.\d{3,}(?:[°NSEW ]*[,\t|; ] ?-?\d{1,3}\.\d{3,})+"
+_PLACE = r"lat(?<![a-z]lat)(?:itude)?(?![a-z])"
+_DEGREES = r"\d(?<![\d.]\d)\d{0,2}\.\d{3,}"
+# Precise decimals side by side. More than three are a row of measurements.
+_POSITION = rf"{_DEGREES}(?:[°NSEW '\"]*[,\t|; ][ '\"]{{0,2}}-?{_DEGREES})+"
 _RANGE = r"[1-9]?0+-[1-9]\d?00+|(?:19|20)\d\d-(?:19|20)\d\d"
 _MEASURE = r"\d{1,4}(?:[a-z]|st|nd|rd|th|[mnuk][glmbs]|gy|cm|yo|[KMG]i?B)|\d\dT\d\d|\d+Z|v\d+"
 # Sizes and ports, which turn up in any call.
@@ -85,30 +98,24 @@ def tokens_of(value: Json) -> set[str]:
 
 def count_identifiers(text: str) -> dict[str, int]:
     """How many different ids, names and dates a text seems to hold."""
-    counts = {"ids": 0, "names": 0, "dates": 0}
     reading = Reading(text)
-    window = _without_scraps("\n".join(map(reading.window, range(len(reading)))))
-    dates = re.findall(
-        r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}|\d\d? [A-Z][a-z]{2,8} \d{4}", window
+    text = _without_scraps("\n".join(map(reading.window, range(len(reading)))))
+    text = re.sub(_FIELD, '"', text)
+    dates = written_dates(text)
+    numbered = (
+        each for each in all_of(COMPOUND, text) if re.search(r"\d{3}|\d.*-.*-|-.*\d.*-", each)
     )
-    counts["dates"] = sum(bool(date_tokens(each)) for each in set(dates))
-    window = re.sub(_FIELD_NAME, '"', window)
-    for compound in set(re.findall(COMPOUND, window)):
-        if not compound.istitle() or sum(map(str.isdigit, compound)) > 3:
-            many_digits = len(re.findall(r"\d", compound)) >= 3 or compound.count("-") > 1
-            counts["ids"] += (
-                many_digits and not date_tokens(compound) and any(_tokens(compound, True))
-            )
-        elif not re.fullmatch(_NAME, compound):
-            counts["ids"] += any(_tokens(compound, True))
-    named = re.findall(r"\b[A-Z][^\W\d_]+(?:,? [A-Z][^\W\d_]+)*\b", window)
-    counts["names"] = sum(any(map(_may_be_name, re.findall(PART, each))) for each in set(named))
-    return counts
+    capitalised = set(re.findall(r"\b[A-Z][^\W\d_]+(?: [A-Z][^\W\d_]+)*", text))
+    return {
+        "ids": sum(each not in dates and any(_tokens(each, True)) for each in numbered),
+        "names": sum(any(map(_may_be_name, each.split())) for each in capitalised),
+        "dates": len(dates),
+    }
 
 
 def _may_be_name(word: str) -> bool:
     token = folded(word)
-    return word.istitle() and (token in words("names") or not _is_word(token))
+    return word.istitle() and word.isalpha() and (token in words("names") or not _is_word(token))
 
 
 class Reading:
@@ -147,10 +154,6 @@ class Reading:
                 break
             window = self.window(number)
             likely = set(wanted) if many else _not_ruled_out(window, wanted)
-            if likely and all(map(_is_date, likely)):
-                # Nearly any window could hold a date, so that alone does not have it read whole.
-                dates = date_tokens(window)
-                likely = {each for each in likely if each in dates or each in window}
             for token in likely & self._read(window) if likely else ():
                 found.add(token)
                 del wanted[token]
@@ -158,7 +161,7 @@ class Reading:
 
     def _read(self, window: str) -> set[str]:
         # A table's header, which says that it has coordinates, is only in its first window.
-        return _window_tokens(window, self._text[:4000])
+        return _window_tokens(window, self._text[:_OPENING])
 
 
 def _is_date(token: str) -> bool:
@@ -168,7 +171,7 @@ def _is_date(token: str) -> bool:
 def _could_be_remembered(token: str) -> bool:
     if token.isdigit():
         return _is_id(token, 3) or len(token) >= 5
-    return not (token.isalpha() and token.islower() and is_common(token))
+    return not (token.isalpha() and token.islower() and is_common(token) and token in _english())
 
 
 def _clues(token: str) -> list[bytes]:
@@ -178,7 +181,7 @@ def _clues(token: str) -> list[bytes]:
     if micro := re.fullmatch(r"(mir|let)(\d+[a-z]?)", token):
         return [b"let" if micro[1] == "let" else b"mi", micro[2].encode()]
     parts = sorted(token.lower().replace(".", "").split(), key=len, reverse=True)
-    if len(parts) == 1 and len(token) <= (3 if token.isalpha() else 4 * token.isdigit()):
+    if (token.isalpha() and len(token) <= 3) or (token.isdigit() and len(token) <= 4):
         return [f" {parts[0]} ".encode()]
     whole = [token.replace(" ", "")] * (len(parts) > 2)
     return [each.encode() for each in (*parts[:2], *whole)]
@@ -190,46 +193,46 @@ def _not_ruled_out(window: str, wanted: dict[str, list[bytes]]) -> set[str]:
         spaced = re.sub(r"\W", " ", spaced.decode()).encode()
     joined = spaced.translate(None, b" ")
     holds = cache(lambda clue: clue in (spaced if clue.startswith(b" ") else joined))
-    return {
-        token
-        for token, clues in wanted.items()
-        if all(map(holds, clues)) and _has_capital(window, token)
-    }
+    return {each for each in wanted if all(map(holds, wanted[each])) and _may_give(window, each)}
 
 
-def _has_capital(window: str, token: str) -> bool:
-    """A token that keeps its spelling comes only from a word with a capital."""
-    if not token.istitle() or " " in token or not window.isascii():
-        return True
-    return token in window or token.upper() in window
+def _may_give(window: str, token: str) -> bool:
+    """A closer look for the tokens whose clues are in nearly any window of a large table."""
+    if _is_date(token):
+        year = rf"{token[2:4]}(?:(?<={token[:4]})|(?<!\d\d\d)(?!\d))"
+        places = (match.start() for match in re.finditer(year, window))
+        near = " | ".join(window[max(at - 28, 0) : at + 20] for at in places)
+        return token in date_tokens(near) or token in re.sub(r"[-_./]", "", near)
+    if token.isdigit() and len(token) <= 4:
+        alone = rf"""{token}(?<![\d.]{token})(?<!["']: {token})(?<!["']:{token})(?!\d|\.\d)"""
+        return bool(len(token) == 4 and re.search(alone, window)) or token in _short_ids(window)
+    if token.isdecimal():
+        plain = rf"{token}(?<!\d{token})(?!\d)"
+        grouped = rf"{token[0]}(?<!\d\d)(?<!\d[-_./]\d)" + r"".join(
+            rf"\)?[-_./@ ]?{digit}" for digit in token[1:]
+        )
+        return bool(re.search(plain, window) or re.search(rf"{grouped}(?![-_./]?\d)", window))
+    if token.istitle() and token.isalpha() and window.isascii():
+        return token in window or token.upper() in window
+    return True
 
 
 def _window_tokens(window: str, opening: str) -> set[str]:
     text = _without_scraps(window)
     tokens = date_tokens(text)
     tokens.update(_coordinates(text, opening))
-    tokens.update(re.sub(r"\D", "", each) for each in re.findall(SPACED_NUMBER, text))
-    short = [
-        *re.findall(_SHORT_ID, text),
-        *re.findall(r"\d+", " ".join(re.findall(_ID_FIELD, text))),
-    ]
-    tokens.update(each for each in short if _is_id(each, 3))
-    tokens.update(_lower_case_symbols(text))
-    # What is left of a field is its value. A small number there is a measurement or a count.
-    text = re.sub(
-        rf"{_FIELD_NAME}(?: ?\[?-?\d{{1,4}}(?:\.0)?(?![\d.])(?:, ?-?\d{{1,4}}(?![\d.]))*)?",
-        '"',
-        text,
-    )
-    quoted = set(re.findall(r'"(\d{3})"', text))
-    cells = {cell.strip() for cell in re.split(_CELL_EDGE, text)}
-    rest = "\n".join(cell for cell in cells if not cell.isalnum())
-    for compound in cells.difference(rest.split("\n")).union(re.findall(COMPOUND, rest)):
-        if compound:
-            whole = compound in cells and (not compound.isdigit() or compound in quoted)
-            tokens.update(_tokens(compound, whole))
-    tokens.update(folded(name).title() for name in re.findall(_HONORIFIC, rest) if name.istitle())
-    for clause in set(re.findall(CLAUSE, rest)):
+    tokens.update(re.sub(r"\D", "", each) for each in all_of(SPACED_NUMBER, text))
+    tokens.update(_short_ids(text), _lower_case_symbols(text))
+    in_order = list(map(str.strip, re.split(_CELL_EDGE, re.sub(_FIELD, '"', text))))
+    cells = set(in_order)
+    tokens.update(_full_names(in_order, cells))
+    # Most of a table of measurements ends here.
+    cells -= set(re.findall(r"(?m)^-?\d+\.\d\d+$", "\n".join(cells)))
+    for compound in all_of(COMPOUND, " ".join(cells)):
+        tokens.update(_tokens(compound, compound in cells))
+    prose = "\n".join(cell for cell in cells if " " in cell)
+    tokens.update(folded(name).title() for name in re.findall(_HONORIFIC, prose) if name.istitle())
+    for clause in all_of(CLAUSE, prose):
         if " " in clause:
             tokens.update(_clause_tokens(clause, clause in cells))
     for cell in cells:
@@ -239,7 +242,9 @@ def _window_tokens(window: str, opening: str) -> set[str]:
 
 
 def _without_scraps(window: str) -> str:
-    text = re.sub(_SCRAPS, '"', window)
+    text = re.sub(_CELLS, '"', window) if re.search(r":[A-Z]{1,2}\d", window) else window
+    for scrap in _SCRAPS:
+        text = re.sub(scrap, '"', text)
     return re.sub(_PATH, _path_parts, text) if "/" in text else text
 
 
@@ -252,7 +257,7 @@ def _path_parts(match: re.Match[str]) -> str:
     stem = _stem(file)
     if re.search(r"\d{3}|[A-Z]", stem):
         kept.append(f"{stem}.txt")
-    return f" {' : '.join(kept)} "
+    return f" … {' … '.join(kept)} "
 
 
 def _stem(name: str) -> str:
@@ -262,33 +267,58 @@ def _stem(name: str) -> str:
     return name
 
 
+def _short_ids(text: str) -> set[str]:
+    """A number of three or four digits counts where the text shows it to be an id."""
+    lower = text.lower()
+    found = re.findall(rf"Id{_ID_AFTER}", text)
+    for subject in _SUBJECT.split("|"):
+        found += re.findall(rf"{subject}(?<![a-z]{subject}){_ID_AFTER}", lower)
+    numbers = set(re.findall(r"\d+", " ".join(map("".join, found))))
+    numbers.update(*(re.findall(pattern, text) for pattern in _SHORT_IDS))
+    return {number for number in numbers if _is_id(number, 3)}
+
+
 def _coordinates(text: str, opening: str) -> Iterator[str]:
-    if re.search(_PLACE, opening) or re.search(_PLACE, text):
-        numbers = re.findall(rf"(?<![\d.]){_DEGREES}", text)
+    if not re.search(r"\.\d{3}", text):
+        return iter(())
+    lower = f"{opening} {text}".lower()
+    if re.search(_PLACE, lower) or "coordinates" in lower or "gps" in lower:
+        numbers = re.findall(_DEGREES, text)
     else:
-        runs = (re.findall(_DEGREES, each) for each in re.findall(_POSITION, text))
-        numbers = [n for run in runs if len(run) == 2 and max(map(float, run)) > 3 for n in run]
+        pairs = (each for each in re.findall(_POSITION, text) if each.count(".") <= 3)
+        runs = (re.findall(_DEGREES, each) for each in pairs)
+        numbers = [number for run in runs if max(map(float, run)) > 3 for number in run]
     return filter(None, map(coordinate, numbers))
 
 
 def _lower_case_symbols(text: str) -> Iterator[str]:
     """Short words that may be genes: in a text about genes, or as keys in a map of weights."""
     found = set(re.findall(r'"([a-z]{3,5})": ?-?\d+\.\d', text))
-    for line in re.findall(r'(?<![a-z])[gG]enes?\b[^\n"]*', text) if "ene" in text else ():
+    for line in re.findall(r'ene(?<=\b[gG]ene)s?\b([^\n"]*)', text):
         found.update(re.findall(r"\b[a-z]{3,5}\b", line))
     return (word.upper() for word in found if not _is_word(word))
+
+
+def _full_names(in_order: list[str], cells: set[str]) -> Iterator[str]:
+    """A given name and a family name in columns of their own, if both are words too."""
+    capitalised = (cell for cell in cells if cell.istitle() and cell.isalpha())
+    names = {
+        cell: folded(cell) for cell in capitalised if _may_be_name(cell) or _is_rare(folded(cell))
+    }
+    for first, second in set(pairwise(map(names.get, filter(names.__contains__, in_order)))):
+        if first and second and all(len(name) < 3 or _is_word(name) for name in (first, second)):
+            yield pair(first, second)
 
 
 def _clause_tokens(clause: str, whole: bool) -> Iterator[str]:
     """A clause is specific as a phrase of three words or more, and by the names in it."""
     token = phrase(clause)
     parts = token.split()
-    if (
-        len(parts) > 2
-        and sum(len(part) > 1 and part not in words("function words") for part in parts) > 2
-    ):
+    telling = set(parts) - words("function words") - words("general terms") - words("extensions")
+    if len(parts) > 2 and len(telling) > 1 and not all(map(str.isdigit, telling)):
         yield token
-    if clause.islower():
+    # The words of an address are specific only together.
+    if clause.islower() or clause[0].isdigit():
         return
     written = re.findall(PART, clause)
     is_name = whole and len(written) <= 4 and all(word[0].isupper() for word in written)
@@ -297,7 +327,7 @@ def _clause_tokens(clause: str, whole: bool) -> Iterator[str]:
         if word.istitle() and (index or is_name) and word.isalpha() and _is_rare(folded(word)):
             yield folded(word).title()
     for first, second in pairwise(written):
-        if first.istitle() and second.istitle() and _may_be_name(first) and _may_be_name(second):
+        if _may_be_name(first) and _may_be_name(second):
             yield pair(folded(first), folded(second))
 
 
@@ -339,7 +369,7 @@ def _tokens(compound: str, whole: bool) -> Iterable[str]:
     """The tokens of a word or an id. It is `whole` if it is a value or a cell by itself."""
     if compound[0].isdigit():
         if compound.isdigit():
-            return [compound] * _is_id(compound, 3 if whole else 4)
+            return [compound] * _is_id(compound, 4)
         if re.fullmatch(DECIMAL, compound):
             return [compound[:-2]] * (compound.endswith(".0") and _is_id(compound[:-2], 5))
         if re.fullmatch(r"\d{4}-\d\d-\d\d(?:T\d\d)?|\d\d?[./]\d\d?[./]\d{4}|\d\d\.\d+Z", compound):
@@ -349,7 +379,7 @@ def _tokens(compound: str, whole: bool) -> Iterable[str]:
         return [address[:MAX_LENGTH], *_tokens(compound.partition("@")[0], False)]
     tokens: list[str] = []
     if "r" in compound or "R" in compound or "let" in compound:
-        tokens += map(micro_rna, re.finditer(MICRO_RNA, compound))
+        tokens += map(micro_rna, re.findall(MICRO_RNA, compound))
     if (stem := _stem(compound)) != compound:
         compound, whole = stem, False
     return [*tokens, *(_word(compound, whole) if compound.isalnum() else _parts(compound))]
@@ -359,9 +389,11 @@ def _parts(compound: str) -> Iterator[str]:
     parts = re.findall(PART, compound)
     plain = [folded(part) for part in parts]
     everyday = [part.islower() and _is_word(part) for part in parts]
+    # A short part of an id means nothing (the AR of TCGA-AR-A0TP, a group of a UUID or of a
+    # telephone number), unlike that of AR-positive.
+    is_number = all(re.fullmatch(r"[\da-f]+", part) for part in parts)
     for part in parts:
-        # A short part of an id (the AR of TCGA-AR-A0TP) means nothing, unlike that of AR-positive.
-        if len(part) > 2 or sum(everyday) == len(parts) - 1:
+        if len(part) > (4 if is_number else 2) or sum(everyday) == len(parts) - 1:
             yield from _word(
                 part, len(part) > 2 and part.istitle() and all(map(str.istitle, parts))
             )
@@ -406,9 +438,12 @@ def _word(word: str, whole: bool) -> Iterator[str]:
         if token in words("symbols") and (word.isupper() or (whole and word.istitle())):
             yield token.upper()
         # Harding only looks like a form of "hard", so as a value of its own it is a name.
-        is_name = token in words("names") or (whole and token not in words("common"))
+        only_looks = whole and token not in words("common")
+        is_name = token in words("names") or (only_looks and token.endswith("ing"))
         if is_name and (word.istitle() or (whole and word.isupper())):
             yield token.title()
+        elif only_looks and not word.islower() and token not in _english():
+            yield token
     elif len(token) == 2:
         if word.isupper() or (whole and word.istitle()):
             yield token.upper() if word.isupper() else token.title()

@@ -9,7 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from functools import cache
-from itertools import pairwise
+from itertools import dropwhile, islice, pairwise
 from pathlib import Path
 
 from porthole.gate.decodings import Span
@@ -21,7 +21,7 @@ Candidate = tuple[str, int, int]
 PART = r"[^\W_]+"
 COMPOUND = rf"{PART}(?:(?:[-_.@]|/(?<=\d/)(?=\d)){PART})*"
 DECIMAL = r"\d+\.\d+(?:[eE]-?\d*)?|\d+[eE]-\d+"
-MICRO_RNA = r"(?i)(?:mir|mirna|microrna|(let))[-_ .]?(\d+)([a-z]?)(?![a-z\d])"
+MICRO_RNA = r"(?i)(?:mir|mirna|microrna|let)[-_ .]?\d+[a-z]?(?![a-z\d])"
 # Digits in groups, as in a telephone or health-service number.
 SPACED_NUMBER = r"\d(?<![\d.]\d)\d{2}(?:\)? \d{3}[ -]| \d\d )\d{4}(?![\d.]\d)"
 # Two or more words with nothing but spaces, hyphens and apostrophes between them.
@@ -31,7 +31,8 @@ MAX_PARTS = 8
 PHRASE_WORDS = 6
 MAX_LENGTH = 80
 # In a longer text, a phrase is looked for only where a clause starts.
-_SHORT_TEXT = 20_000
+_SHORT_TEXT = 200_000
+_LINE = r"[^\n\0]+"
 _MONTH_NAMES = (
     "january|januar|janvier|enero february|februar|fevrier|febrero march|marz|mars|marzo"
     " april|avril|abril may|mai|mayo june|juni|juin|junio july|juli|juillet|julio"
@@ -44,17 +45,24 @@ _MONTHS = {
     for name in names.split("|")
     for length in (3, 4, len(name))
 }
-_DAY, _MONTH, _YEAR = r"\d\d?(?:st|nd|rd|th|er)?", r"[^\W\d_]{3,10}", r"(?:19|20|')?\d\d"
+_DAY, _YEAR = r"(?:st|nd|rd|th|er)?", r"(?:19|20|')?\d\d(?!\d)"
+_MONTH = r"(?i:jan|ene|f[eé][bv]|m[aä][riy]|a[pvb]r|ju[nli]|a[ugo][goû]|sep|o[ck]t|nov|d[eéi][cz])"
+_MONTH += r"[^\W\d_]{0,7}"
 _GAP = r"[-/_., ]{0,2}(?:(?:of|de) )?"
-# Each alternative starts with a digit. A month's name before it is left to `_dates`.
+# Every spelling starts with a digit, which lets the pattern skip quickly over other text.
 _DATE = (
-    r"\d(?<!\d\d)(?:\d{3}[-/._ 年] ?\d\d?[-/._ 月] ?\d\d?"
-    rf"|\d?[-/._ ] ?\d\d?[-/._ ] ?(?:19|20)\d\d|\d?[-/.]\d\d?[-/.]\d\d|\d{{7}}"
-    rf"|\d?(?:st|nd|rd|th|er)?{_GAP}{_MONTH}{_GAP}{_YEAR}|\d{{3}}[-/ ]{_MONTH}[-/ ]\d\d?)(?!\d)"
+    r"\d(?<!\d\d)(?:[90]\d\d(?:[-/._ 年] ?\d\d?[-/._ 月] ?\d\d?|[-/ ]"
+    + _MONTH
+    + r"[-/ ]\d\d?)(?!\d)"
+    r"|\d?(?:[-/._ ] ?\d\d?[-/._ ] ?(?:19|20)\d\d(?!\d)|[-/.]\d\d?[-/.]\d\d(?!\d)"
+    rf"|(?=\D\D){_DAY}{_GAP}{_MONTH}{_GAP}{_YEAR}))"
 )
-_MONTH_FIRST = (
-    rf"(?i)\b[jfmasond][a-z]{{2,8}}[-/. ]{{1,2}}(?:the )?{_DAY}[-/, ]{{1,2}}{_YEAR}(?!\d)"
-)
+_MONTH_FIRST = rf"\b{_MONTH}[-/. ]{{1,2}}(?:the )?\d\d?{_DAY}[-/, ]{{1,2}}{_YEAR}"
+# What a text must hold for the pattern of that name to be worth running. These are much quicker.
+_PROBES = {
+    _MONTH_FIRST: r"[-/. ](?<=[^\W\d_][-/. ])(?: |the )?\d\d?(?:st|nd|rd|th|er)?[-/, ]{1,2}'?\d\d",
+    SPACED_NUMBER: r" (?<=[\d)] )\d\d\d?[ -]\d{4}",
+}
 # An ending, and what the stem has in its place.
 _ENDINGS = (
     *((ending, "") for ending in ("s", "es", "ed", "ing", "ly", "al", "ally")),
@@ -100,9 +108,10 @@ def is_common(word: str) -> bool:
     return re.fullmatch(_TERM, word) is not None
 
 
-def micro_rna(match: re.Match[str]) -> str:
+def micro_rna(written: str) -> str:
     """One token for hsa-mir-205, miR-205-5p and microRNA 205."""
-    return f"{match[1] or 'mir'}{match[2]}{match[3]}".lower()
+    name = written.lower()
+    return ("let" if name.startswith("let") else "mir") + re.sub(r"^\D+", "", name)
 
 
 def pair(first: str, second: str) -> str:
@@ -111,25 +120,39 @@ def pair(first: str, second: str) -> str:
 
 
 def phrase(clause: str) -> str:
-    return " ".join(re.findall(PART, folded(clause[:400]))[:PHRASE_WORDS])
+    """A clause's first words, from the first that says something."""
+    parts = dropwhile(words("function words").__contains__, re.findall(PART, folded(clause[:400])))
+    return " ".join(islice(parts, PHRASE_WORDS))
+
+
+def all_of(pattern: str, text: str) -> set[str]:
+    """The different matches of one of this module's patterns."""
+    if pattern in _PROBES and not re.search(_PROBES[pattern], text):
+        return set()
+    if pattern == COMPOUND:
+        text = " ".join(set(text.split()))
+    return set(re.findall(pattern, text))
+
+
+def written_dates(text: str) -> set[str]:
+    return {each for each in all_of(_DATE, text) | all_of(_MONTH_FIRST, text) if any(_dates(each))}
 
 
 def date_tokens(text: str) -> set[str]:
-    written = {*re.findall(_DATE, text), *re.findall(_MONTH_FIRST, text)}
+    written = all_of(_DATE, text) | all_of(_MONTH_FIRST, text)
     return {token for each in written for token, _, _ in _dates(each)}
 
 
 def _dates(written: str) -> Iterator[Candidate]:
     """Each date that it can be read as: 03/04/61 has four."""
     numbers = re.findall(r"\d+", written)
-    named = [_MONTHS[word] for word in re.findall("[a-z]{3,}", folded(written)) if word in _MONTHS]
     if len(numbers) == 1:
-        digits = numbers[0]
-        readings = [(digits[:4], digits[4:6], digits[6:])] * (len(digits) == 8)
-        readings += [(digits[4:], digits[2:4], digits[:2]), (digits[4:], digits[:2], digits[2:4])]
+        day_or_month, month_or_day, year = written[:2], written[2:4], written[4:]
+        readings = [(year, month_or_day, day_or_month), (year, day_or_month, month_or_day)]
     elif len(numbers) == 2:
         day, year = sorted(numbers, key=len)
-        readings = [(year, str(month), day) for month in named[:1]]
+        names = re.findall("[a-z]{3,}", folded(written))
+        readings = [(year, str(_MONTHS[name]), day) for name in names if name in _MONTHS]
     elif len(numbers[0]) == 4:
         readings = [(numbers[0], numbers[1], numbers[2])]
     else:
@@ -160,10 +183,11 @@ def sought(text: str) -> set[str]:
     tokens = {
         token
         for pattern, candidates in _kinds(text)
-        for written in set(re.findall(pattern, text))
+        for written in all_of(pattern, text)
         for token, _, _ in candidates(written)
     }
-    return tokens.union(token for token, _, _ in _word_runs(text))
+    lines = set(re.findall(_LINE, text)) if len(text) <= _SHORT_TEXT else ()
+    return tokens.union(token for line in lines for token, _, _ in _word_runs(line))
 
 
 def located(text: str, tokens: Collection[str]) -> dict[str, list[Span]]:
@@ -172,7 +196,7 @@ def located(text: str, tokens: Collection[str]) -> dict[str, list[Span]]:
     for pattern, candidates in _kinds(text) if tokens else ():
         held = {
             written: hits
-            for written in set(re.findall(pattern, text))
+            for written in all_of(pattern, text)
             if (hits := [each for each in candidates(written) if each[0] in tokens])
         }
         for match in re.finditer(pattern, text) if held else ():
@@ -180,9 +204,12 @@ def located(text: str, tokens: Collection[str]) -> dict[str, list[Span]]:
                 start, end = match.start() + first, match.start() + last
                 if token == token.lower() or _is_meant(token, text, start, end):
                     found[token].append((start, end))
-    for token, start, end in _word_runs(text) if tokens else ():
-        if token in tokens:
-            found[token].append((start, end))
+    has_runs = len(text) <= _SHORT_TEXT and any(" " in each or each.istitle() for each in tokens)
+    for line in re.finditer(_LINE, text) if has_runs else ():
+        if runs := [run for run in _word_runs(line[0]) if run[0] in tokens]:
+            parts = list(re.compile(PART).finditer(text, *line.span()))
+            for token, first, last in runs:
+                found[token].append((parts[first].start(), parts[last].end()))
     return found
 
 
@@ -192,17 +219,16 @@ def _kinds(text: str) -> Iterator[tuple[str, Callable[[str], Iterator[Candidate]
     if len(text) > _SHORT_TEXT:
         yield CLAUSE, _clause
     lower = text.lower()
-    if "mir" in lower or "microrna" in lower or "let" in lower:
-        yield MICRO_RNA.replace("(let)", "let").replace(r"(\d+)([a-z]?)", r"\d+[a-z]?"), _micro_rna
+    if "mir" in lower or "microrna" in lower or re.search(r"let[-_ .]?\d", lower):
+        yield MICRO_RNA, _micro_rna
     if re.search(r"\d\d", text):
         yield _DATE, _dates
         yield SPACED_NUMBER, _spaced_number
-        if any(name[:3] in lower for name in _MONTH_NAMES.split()):
-            yield _MONTH_FIRST, _dates
+        yield _MONTH_FIRST, _dates
 
 
 def _micro_rna(written: str) -> Iterator[Candidate]:
-    return ((micro_rna(match), *match.span()) for match in re.finditer(MICRO_RNA, written))
+    yield micro_rna(written), 0, len(written)
 
 
 def _spaced_number(written: str) -> Iterator[Candidate]:
@@ -212,29 +238,28 @@ def _spaced_number(written: str) -> Iterator[Candidate]:
 def _clause(written: str) -> Iterator[Candidate]:
     yield phrase(written), 0, len(written)
     if not written.islower():
-        for first, second in pairwise(re.finditer(PART, written)):
-            if first[0][0].isupper() and second[0][0].isupper():
-                yield from _pairs(first, second)
+        for match in re.finditer(r"(?=(([A-Z][^\W\d_]*) ([A-Z][^\W\d_]*)))", written):
+            token = pair(folded(match[2]), folded(match[3]))
+            yield from ((each, *match.span(1)) for each in (token, token.title()))
 
 
-def _word_runs(text: str) -> Iterator[Candidate]:
-    """In a short text, every run of neighbouring words that could be a name or a phrase."""
-    if len(text) > _SHORT_TEXT:
-        return
-    for line in re.finditer(r"[^\n\0]+", text):
-        parts = list(re.compile(PART).finditer(text, *line.span()))
-        plain = [folded(part[0]) for part in parts]
-        for index, (first, second) in enumerate(pairwise(parts)):
-            yield from _pairs(first, second)
-            for end in range(index + 3, min(index + PHRASE_WORDS, len(parts)) + 1):
-                yield " ".join(plain[index:end]), first.start(), parts[end - 1].end()
-
-
-def _pairs(first: re.Match[str], second: re.Match[str]) -> Iterator[Candidate]:
-    token = pair(folded(first[0]), folded(second[0]))
-    yield token, first.start(), second.end()
-    if first[0][0].isupper() and second[0][0].isupper():
-        yield token.title(), first.start(), second.end()
+def _word_runs(line: str) -> Iterator[tuple[str, int, int]]:
+    """Each run of neighbouring words that could be a name or a phrase, by its first and last."""
+    written = re.findall(PART, line)
+    plain = [folded(word) for word in written]
+    function_words, names = words("function words"), words("names")
+    for first, (one, two) in enumerate(pairwise(plain)):
+        if one.isalpha() and two.isalpha():
+            yield pair(one, two), first, first + 1
+            if written[first][0].isupper() and written[first + 1][0].isupper():
+                yield pair(one, two).title(), first, first + 1
+            if one in names and two in names:
+                yield from ((name.title(), first, first + 1) for name in (one, two))
+        if one not in function_words:
+            token = f"{one} {two}"
+            for last in range(first + 2, min(first + PHRASE_WORDS, len(plain))):
+                token += f" {plain[last]}"
+                yield token, first, last
 
 
 def _compound(compound: str) -> Iterator[Candidate]:
@@ -245,12 +270,15 @@ def _compound(compound: str) -> Iterator[Candidate]:
     else:
         parts = list(re.finditer(PART, compound))
         plain = [folded(part[0]) for part in parts]
+        # The short groups of a date or a telephone number are no ids of their own.
+        least = 5 if all(map(str.isdigit, plain)) else 0
         for index, part in enumerate(parts):
-            yield from _word(part[0], *part.span())
+            if len(part[0]) >= least:
+                yield from _word(part[0], *part.span())
             token = plain[index]
             for last in range(index + 1, min(index + MAX_PARTS, len(parts))):
                 token += plain[last]
-                if len(token) <= MAX_LENGTH and token not in words("common"):
+                if least <= len(token) <= MAX_LENGTH and token not in words("common"):
                     yield token, part.start(), parts[last].end()
 
 
@@ -260,6 +288,8 @@ def _word(written: str, start: int, end: int) -> Iterator[Candidate]:
         return
     if not token.isalpha():
         yield token, start, end
+        if len(token) == 8 and token.isdecimal():
+            yield from ((date, start, end) for date, _, _ in _dates(token))
         return
     if len(token) > 2 and token not in words("common"):
         yield token, start, end

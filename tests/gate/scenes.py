@@ -4,15 +4,18 @@ import base64
 import json
 from urllib.parse import quote
 
+from porthole.config.restrictions import Restrictions
 from porthole.config.settings import Config, Rule, ServerConfig
+from porthole.gate.decisions import Decisions
 from porthole.gate.gate import Gate
-from porthole.gate.grants import Grants
-from porthole.gate.provenance import remembered_tokens
+from porthole.gate.grants import EntryGrants, Grants
+from porthole.gate.provenance import tokens_of
 from porthole.models.calls import Actor, Call, Kind
 from porthole.models.servers import Catalog, Reach, ServerState
-from porthole.models.verdicts import Origin
+from porthole.models.verdicts import Origin, Reader, Verdict
 from porthole.secrets import Secrets
 
+ANTHROPIC = Reader("Anthropic", Verdict.LEAVES)
 BARCODE = "TCGA-3C-AAAU"
 BARCODES = Rule("patient barcode", "TCGA-[A-Z0-9]{2}-[A-Z0-9]{4}", "mask")
 TOKEN = "q7Lm2Xv9-Rt4/Kp8+Zw"
@@ -64,17 +67,34 @@ class Remembered:
         for result in results:
             self.add("mofa", result)
 
-    def add(self, server, result):
-        for token in remembered_tokens(result, {}):
+    def add(self, server, result, tool="top"):
+        for token in tokens_of(result):
             origins = self.tokens.setdefault(token, [])
-            if Origin(server, "top") not in origins:
-                origins.append(Origin(server, "top"))
+            if Origin(server, tool) not in origins:
+                origins.append(Origin(server, tool))
 
     def origins(self, tokens):
         return {token: self.tokens[token] for token in tokens if token in self.tokens}
 
     def evidence(self, identity, tool):
         return self.seen
+
+
+class Facts(dict):
+    """The store's facts, in a dictionary."""
+
+    def get(self, kind, key):
+        return super().get((kind, key))
+
+    def put(self, kind, key, value):
+        self[kind, key] = value
+
+
+def gate_of(config, states=(), *, grants=None, memory=None, facts=None, secrets=None):
+    by_name = {name: ServerState(name) for name in config.servers} | {it.name: it for it in states}
+    entries = EntryGrants(Facts() if facts is None else facts)
+    decisions = Decisions(config, Restrictions.of(config), grants or Grants(), entries, by_name.get)
+    return Gate(decisions, secrets or known_secrets(), memory or Remembered(), lambda: ANTHROPIC)
 
 
 def known_secrets():
@@ -98,6 +118,8 @@ def assess(
     state=None,
     grants=None,
     memory=None,
+    facts=None,
+    shown=None,
     rules=(),
     rewrites=(),
 ):
@@ -105,9 +127,8 @@ def assess(
     state = state or state_of(server.name, reach, tool, annotations={"readOnlyHint": read_only})
     servers = {server.name: server} | {name: ServerConfig(name) for name in others}
     config = Config(servers, list(rules), list(rewrites))
-    gate = Gate(config, known_secrets(), memory or Remembered())
-    call = Call(server.name, tool, arguments, kind, actor)
-    return gate.assess(call, state, server, grants or Grants())
+    gate = gate_of(config, [state], grants=grants, memory=memory, facts=facts)
+    return gate.call(Call(server.name, tool, arguments, kind, actor), shown=shown)
 
 
 def labels(leaf):

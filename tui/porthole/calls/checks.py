@@ -1,18 +1,21 @@
 """Check a call against the server's catalog, and its result against the tool's promise."""
 
+import re
 from itertools import islice
 
 from porthole.errors import UsageError
 from porthole.models.calls import Call, Kind, Problem
 from porthole.models.plain import JsonObject, leaves
 from porthole.models.servers import Catalog
+from porthole.models.verdicts import Leaf
 from porthole.schema.derived import prompt_schema
 from porthole.schema.keys import did_you_mean
 from porthole.schema.validation import problems
 from porthole.text import one_line
 
-# Checking is slow, and only ever warns, so a larger structured result is passed as it is.
+# Checking is slow, so a larger structured result is passed as it is, with a warning.
 MAX_CHECKED_VALUES = 20_000
+_WRONG_TYPE = r"must be (?:an? )?[a-z]+(?:,? (?:or |not )?(?:an? )?[a-z]+)*"
 
 
 def input_schema(catalog: Catalog, call: Call) -> JsonObject:
@@ -36,16 +39,47 @@ def in_words(found: list[Problem]) -> str:
     return "; ".join(f"{problem.path or 'the arguments'} {problem.message}" for problem in found)
 
 
-def output_warnings(catalog: Catalog, call: Call) -> list[str]:
+def problems_for_reader(call: Call, schema: JsonObject, *, schema_is_held: bool) -> str:
+    """What is wrong with the arguments, without what a reference or a held schema would tell."""
+    from porthole.gate.schema_values import without_values
+
+    assert call.assessment
+    known = call.problems
+    if schema_is_held:
+        bare = without_values({"inputSchema": schema})[0]["inputSchema"]
+        known = problems(bare, call.assessment.arguments) if bare != schema else known
+    brought = [leaf for leaf in call.assessment.leaves if leaf.reference]
+    told = []
+    for problem in call.problems:
+        inside = (it for it in brought if re.match(rf"{re.escape(it.path)}(?![\w-])", problem.path))
+        if leaf := next(inside, None):
+            wanted = problem.path == leaf.path and re.fullmatch(_WRONG_TYPE, problem.message)
+            why = problem.message if wanted and problem in known else "does not fit its schema"
+            told.append(Problem(leaf.path, f"({one_line(leaf.reference, 80)}) {why}"))
+        elif problem not in known:
+            told.append(Problem(problem.path, "is not among its choices, which are held back"))
+        elif brought and problem.message != "is required" and _is_around(problem.path, brought):
+            told.append(Problem(problem.path, "does not fit its schema"))
+        else:
+            told.append(problem)
+    return f"{in_words(list({(it.path, it.message): it for it in told}.values()))}."
+
+
+def _is_around(path: str, brought: list[Leaf]) -> bool:
+    """A complaint about a whole object may quote what a reference put into it."""
+    return any(leaf.path.startswith(path) for leaf in brought)
+
+
+def output_problem(catalog: Catalog, call: Call) -> tuple[str, bool]:
+    """What there is to say of a result and its output schema, and whether it breaks the schema."""
     tool = catalog.tool(call.name) if call.kind is Kind.TOOL else None
     if not tool or not tool.get("outputSchema") or not call.result:
-        return []
+        return "", False
     structured = call.result.get("structuredContent")
     if structured is None:
-        return ["The tool declares an output schema, but its result has no structured content."]
+        return "The tool declares an output schema, but its result has no structured content.", True
     if next(islice(leaves(structured), MAX_CHECKED_VALUES, None), None):
-        return ["The result is too large to check against the tool's output schema."]
-    found = problems(tool["outputSchema"], structured)[:5]
-    return (
-        [f"The result does not match the tool's output schema: {in_words(found)}."] if found else []
-    )
+        return "The result is too large to check against the tool's output schema.", False
+    if found := problems(tool["outputSchema"], structured)[:5]:
+        return f"The result does not match the tool's output schema: {in_words(found)}.", True
+    return "", False

@@ -1,57 +1,85 @@
 """Turn the gate's decision into permission to send, asking the caller where it must."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 
 from porthole.calls.caller import Caller
 from porthole.calls.checks import in_words
 from porthole.errors import Stopped, UsageError
 from porthole.events import CallHeld, Events
-from porthole.models.calls import Call, CallState, Choice
+from porthole.models.calls import Call, CallState
+from porthole.models.questions import Choice, Question
 from porthole.models.verdicts import Assessment, Decision
 
 # Assesses the call as it is now, and fills in its `problems`.
 Examine = Callable[[], Awaitable[Assessment]]
+# Words the question. It runs in a thread.
+Pose = Callable[[Assessment], Question]
+# Keeps what an answer grants.
+Grant = Callable[[Choice], Awaitable[None]]
+
+_ALLOWED_BY = {
+    Choice.ONCE: "you, once",
+    Choice.CONVERSATION: "you, for this conversation",
+    Choice.SERVER: "you, for this conversation",
+    Choice.ALWAYS: "you, always",
+}
 
 
 async def clear(
-    call: Call, caller: Caller, events: Events, examine: Examine, grant: Callable[[], None]
+    call: Call,
+    caller: Caller,
+    examine: Examine,
+    pose: Pose,
+    grant: Grant | None = None,
+    *,
+    events: Events | None = None,
+    step: bool = False,
 ) -> Assessment:
     """Returns what may be sent. Raises Stopped, or UsageError for wrong arguments."""
     assessment = await _checked(call, examine)
-    if _is_allowed(call, caller, assessment):
+    if _is_allowed(call, assessment, step):
         return assessment
     if caller.approve is None:
-        raise Stopped(refusal(assessment))
+        raise Stopped(refusal(assessment.reasons, assessment.options))
     async with caller.turn:
         assessment = await _checked(call, examine)
-        while not _is_allowed(call, caller, assessment):
+        while not _is_allowed(call, assessment, step):
+            question = call.question = await asyncio.to_thread(pose, assessment)
             call.state = CallState.HELD
-            events.emit(CallHeld(call))
-            approval = await caller.approve(call)
-            if approval.choice is Choice.DENY:
+            if events:
+                events.emit(CallHeld(call))
+            try:
+                approval = await caller.approve(call)
+            finally:
+                call.question = None
+            if approval.choice in (Choice.DENY, Choice.REFERENCE):
+                if approval.choice is Choice.REFERENCE and grant:
+                    await grant(Choice.REFERENCE)
+                    raise Stopped("The user chose by reference only.")
                 reason = f": {approval.reason}" if approval.reason.strip() else "."
                 raise Stopped(f"The user denied it{reason}")
-            if approval.arguments is not None and approval.arguments != assessment.arguments:
-                call.arguments, call.edited = approval.arguments, True
+            if question.editable and approval.arguments not in (None, assessment.arguments):
+                call.arguments, call.edited = approval.arguments or {}, True
             # While the question was open, the server or the history may have changed too.
             shown, assessment = assessment, await _checked(call, examine)
-            if not call.problems and _covers(shown, assessment):
-                call.allowed_by = "you, once"
-                if approval.choice is Choice.CONVERSATION:
-                    call.allowed_by = "you, for this conversation"
-                    grant()
+            if not call.problems and shown.covers(assessment):
+                choice = approval.choice if question.option(approval.choice) else Choice.ONCE
+                call.allowed_by = _ALLOWED_BY[choice]
+                if grant:
+                    await grant(choice)
                 break
     return assessment
 
 
-def refusal(assessment: Assessment) -> str:
-    """Why a call that needs approval is denied when nobody can be asked."""
+def refusal(reasons: list[str], options: list[str]) -> str:
+    """Why something that needs approval is denied when nobody can be asked."""
     advice = (
-        f"To allow it, add {' '.join(assessment.options)}"
-        if assessment.options
+        f"To allow it, add {' '.join(options)}"
+        if options
         else "No option allows it: only a person who is asked can."
     )
-    return " ".join(["It needs approval, and there is nobody to ask.", *assessment.reasons, advice])
+    return " ".join(["It needs approval, and there is nobody to ask.", *reasons, advice])
 
 
 async def _checked(call: Call, examine: Examine) -> Assessment:
@@ -65,12 +93,8 @@ async def _checked(call: Call, examine: Examine) -> Assessment:
     return assessment
 
 
-def _is_allowed(call: Call, caller: Caller, assessment: Assessment) -> bool:
-    allowed = assessment.decision is Decision.ALLOW and not caller.step and not call.problems
+def _is_allowed(call: Call, assessment: Assessment, step: bool) -> bool:
+    allowed = assessment.decision is Decision.ALLOW and not step and not call.problems
     if allowed:
         call.allowed_by = assessment.allowed_by
     return allowed
-
-
-def _covers(shown: Assessment, now: Assessment) -> bool:
-    return now.destination == shown.destination and set(now.labels) <= set(shown.labels)

@@ -1,104 +1,79 @@
-"""`Calls`: the road that the form, the command line, the agent and the gateway all take."""
+"""`Calls`: the one path to a server, for the form, the command line, the agent and the gateway."""
 
 import asyncio
 import re
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from porthole.calls import releases
 from porthole.calls.caller import Caller
-from porthole.calls.checks import input_schema, output_warnings
+from porthole.calls.checks import input_schema, output_problem, problems_for_reader
 from porthole.calls.clearance import clear
-from porthole.calls.memory import StoredMemory
-from porthole.calls.recorder import Recorder, redact_remarks
-from porthole.calls.server_requests import ServerRequests
-from porthole.config.settings import Config
-from porthole.connections.connection import Connection
-from porthole.errors import PortholeError, Stopped, StoreError, Unreachable, UsageError
-from porthole.events import CallProgressed, CallSent, Events, LedgerWritten
-from porthole.gate.gate import Gate
+from porthole.calls.core import Core
+from porthole.calls.recorder import redact_remarks
+from porthole.connections.errors import NotSent
+from porthole.errors import PortholeError, ServerError, Stopped, StoreError, Unreachable, UsageError
+from porthole.events import CallProgressed, CallSent
+from porthole.gate.decisions import only_reads
+from porthole.gate.gate import Filled, Gate
 from porthole.gate.grants import Grants
 from porthole.models.calls import Actor, Call, CallState, Kind
-from porthole.models.ledger import LedgerEntry
 from porthole.models.plain import JsonObject
-from porthole.models.servers import ServerState, Status
-from porthole.models.verdicts import Assessment, Decision, Verdict
+from porthole.models.questions import Choice, Question
+from porthole.models.servers import Contact, Status
+from porthole.models.verdicts import Assessment, Decision, Origin, Verdict
 from porthole.schema.validation import problems
-from porthole.secrets import Secrets
 from porthole.secrets.known import PLACEHOLDER
-from porthole.store.store import Store
 
 if TYPE_CHECKING:
     from porthole.gate.masks import Masker
 
 Send = Callable[[JsonObject], Awaitable[JsonObject]]
+_TO_A_READER = (Kind.RESULT, Kind.SAMPLING, Kind.MESSAGE)
+_WITH_RESULTS = (Kind.TOOL, Kind.PROMPT, Kind.RESOURCE)
+# So much of an error is searched for what confinement denied.
+_EXPLAINED = 100_000
 
 
 class Calls:
-    def __init__(self, config: Config, secrets: Secrets, store: Store, events: Events) -> None:
-        self.secrets = secrets
-        self.store = store
-        self.events = events
-        self.connections: dict[str, Connection] = {}
-        self.sampler: Callable[[Call], Awaitable[JsonObject]] | None = None
-        self._memory = StoredMemory(store)
-        self.recorder = Recorder(store, self._memory, events, lambda: self.config)
-        self.peer = ServerRequests(self)
-        self.configure(config)
-
-    def configure(self, config: Config) -> None:
-        self.gate = Gate(config, self.secrets, self._memory)
-        self.config = config
-
-    def connection(self, server: str) -> Connection:
-        return self.connections[self.config.server(server).name]
-
-    def state(self, server: str) -> ServerState:
-        return self.connection(server).state
-
-    def states(self) -> list[ServerState]:
-        return [connection.state for connection in self.connections.values()]
-
-    async def ready(self, server: str) -> ServerState:
-        """Starts an enabled server if it is not running. One that is off stays off."""
-        connection = self.connection(server)
-        if connection.state.status is Status.OFF:
-            if not connection.server.enabled:
-                raise Unreachable(
-                    f"{server} is off. Set enabled = true in its entry, start it on the screen, or"
-                    f" run: porthole up {server}"
-                )
-            connection.start()
-        await connection.ready()
-        return connection.state
-
-    async def settled(self, servers: Iterable[str] | None = None) -> None:
-        """Returns when each enabled server is ready or has failed."""
-        names = self.connections if servers is None else servers
-        await asyncio.gather(*map(self.ready, names), return_exceptions=True)
-
-    def masker(self, table: dict[str, str] | None = None) -> "Masker":
-        from porthole.gate.masks import Masker
-
-        return Masker(self.config.rules, self.secrets, table)
+    def __init__(self, core: Core) -> None:
+        self._core = core
 
     def again(self, call: Call) -> Call:
         """A new call by hand like a stored one, with the secrets that the store left out."""
-        again = Call(call.server, call.name, self.secrets.restore(call.arguments), call.kind)
+        arguments = call.arguments
+        # A reference means nothing outside its conversation.
+        if call.assessment and any(leaf.reference for leaf in call.assessment.leaves):
+            arguments = call.assessment.arguments
+        again = Call(call.server, call.name, self._core.secrets.restore(arguments), call.kind)
         for unknown in sorted(set(re.findall(PLACEHOLDER, str(again.arguments)))):
             again.warnings.append(f"The store does not keep [secret:{unknown}]. Type it in again.")
         return again
 
     async def assess(self, call: Call, caller: Caller | None = None) -> Assessment:
-        """The verdicts and the decision, with nothing started, sent or stored."""
-        return await asyncio.to_thread(self._assess, call, caller or Caller())
+        """The verdicts and the decision, with nothing started or sent."""
+        await self._core.refresh()
+        assess = self._core.releases.assess if call.kind in _TO_A_READER else self._assess
+        return await asyncio.to_thread(assess, call, caller or Caller())
 
-    async def run(self, call: Call, caller: Caller, *, validate: bool = True) -> Call:
-        """Never raises, but for cancellation: the outcome is in the call's state."""
+    async def assess_request(
+        self, server: str, contact: Contact, calls: list[Call], caller: Caller | None = None
+    ) -> Assessment:
+        """The same for a request that a server makes during these calls. It marks the contact."""
+        approved = [call.assessment for call in calls if call.assessment]
+        return await self._core.peer.assess(server, contact, calls, approved, caller or Caller())
+
+    async def run(
+        self, call: Call, caller: Caller, *, validate: bool = True, shown: Assessment | None = None
+    ) -> Call:
+        """Never raises, but for cancellation: the outcome is in the call's state.
+
+        `shown` is what a form had on the screen when the user sent it, which confirms its flags.
+        """
+        clearance = partial(self._clear, call, caller, validate, shown)
         send = partial(self._send, call, caller)
-        return await self.travel(call, partial(self._clear, call, caller, validate), send)
+        return await self.travel(call, clearance, send, validate=validate)
 
     async def answer(self, call: Call, caller: Caller) -> Call:
         """Gate and record an answer to a server's own request. Its result is what may be sent."""
@@ -106,12 +81,8 @@ class Calls:
         async def hand_over(arguments: JsonObject) -> JsonObject:
             return arguments
 
-        clearance = partial(self._clear, call, caller, validate=False, wait=False)
+        clearance = partial(self._clear, call, caller, validate=False, shown=None, wait=False)
         return await self.travel(call, clearance, hand_over)
-
-    async def release(self, call: Call, caller: Caller) -> JsonObject:
-        """An ended call's result, as the model or the gateway's client may have it."""
-        return await releases.release(self, call, caller)
 
     async def rehearse(
         self, call: Call, allow_writes: bool = False, pairs: list[str] | None = None
@@ -131,7 +102,7 @@ class Calls:
         grants: Grants | None = None,
     ) -> list[str]:
         """Suggestions for a half-typed value. Nobody is asked about one: there are just none."""
-        state = self.state(server)
+        state = self._core.servers.state(server)
         if state.status is not Status.READY or "completions" not in state.catalog.capabilities:
             return []
         params: JsonObject = {"ref": ref, "argument": {"name": argument, "value": value}}
@@ -151,93 +122,206 @@ class Calls:
         values = ((call.result or {}).get("completion") or {}).get("values") or []
         return [str(value) for value in values]
 
-    async def record(self, entry: LedgerEntry) -> None:
-        await self.recorder.record(LedgerWritten(entry))
-
     async def travel(
-        self, call: Call, clearance: Callable[[], Awaitable[Assessment]], send: Send
+        self,
+        call: Call,
+        clearance: Callable[[], Awaitable[Assessment]],
+        send: Send,
+        *,
+        validate: bool = True,
     ) -> Call:
+        """Clear the call, record it, send it, and record how it ended."""
         sent: float | None = None
+        sent_at, arrived = 0.0, True
         try:
             assessment = await clearance()
             call.state = CallState.RUNNING
-            await self.recorder.record(CallSent(call))
-            sent = time.perf_counter()
+            await self._core.recorder.record(CallSent(call))
+            sent, sent_at = time.perf_counter(), time.time()
             call.result = await send(assessment.arguments)
             call.state = CallState.ERROR if call.result.get("isError") else CallState.DONE
         except asyncio.CancelledError:
             call.state = CallState.CANCELLED if sent is None else CallState.INTERRUPTED
             raise
         except Exception as error:
-            call.state, call.error = _outcome(error, was_sent=sent is not None)
+            call.state, call.error = _outcome(call, error, was_sent=sent is not None)
+            arrived = sent is None or not isinstance(error, NotSent)
         finally:
             call.seconds = None if sent is None else time.perf_counter() - sent
             # A stop key pressed now must not keep the call out of the history.
-            await asyncio.shield(self._end(call))
+            await asyncio.shield(self._end(call, sent_at, arrived, validate))
         return call
 
-    async def _end(self, call: Call) -> None:
-        if call.state is CallState.DONE and (connection := self.connections.get(call.server)):
+    async def _end(self, call: Call, sent_at: float, arrived: bool, validate: bool) -> None:
+        connection = self._core.servers.connections.get(call.server)
+        if connection and call.state is CallState.ERROR and call.kind in _WITH_RESULTS:
+            from porthole.results.content import as_text
+
+            call.stderr = await connection.stderr_since(sent_at)
+            said = call.error if call.result is None else as_text(call.result)
+            denied = connection.explain(said[:_EXPLAINED], sent_at)
+            call.warnings += [denied] if denied and denied not in call.error else []
+        if connection and call.state is CallState.DONE:
             catalog = connection.state.catalog
             if "outputSchema" in (catalog.tool(call.name) or ()):
-                call.warnings += await asyncio.to_thread(output_warnings, catalog, call)
-        redact_remarks(call, self.secrets)
-        await self.recorder.end(call)
+                problem, broken = await asyncio.to_thread(output_problem, catalog, call)
+                if broken and validate:
+                    call.state, call.error = CallState.ERROR, problem
+                elif problem:
+                    call.warnings.append(problem)
+        redact_remarks(call, self._core.secrets)
+        await self._core.recorder.end(call, arrived=arrived)
 
     async def _clear(
-        self, call: Call, caller: Caller, validate: bool, wait: bool = True
+        self,
+        call: Call,
+        caller: Caller,
+        validate: bool,
+        shown: Assessment | None,
+        wait: bool = True,
     ) -> Assessment:
+        core = self._core
+        schema: JsonObject = {}
+
         def inspect() -> Assessment:
-            server, catalog = self.config.server(call.server), self.state(call.server).catalog
+            nonlocal schema
+            server, catalog = (
+                core.config.server(call.server),
+                core.servers.state(call.server).catalog,
+            )
             # Even without validation, a tool that `tools` leaves out stays out of reach.
             schema = input_schema(catalog, call) if validate or server.tools is not None else {}
-            assessment = self._assess(call, caller)
+            assessment = self._assess(call, caller, shown)
             call.problems = problems(schema, assessment.arguments) if validate and schema else []
             return assessment
 
         async def examine() -> Assessment:
             if wait:
-                await self.ready(call.server)
+                await core.servers.ready(call.server, afresh=True)
+            await core.refresh()
             return await asyncio.to_thread(inspect)
 
-        def grant() -> None:
-            caller.grants.grant(call, self.state(call.server), self.config.server(call.server))
+        def pose(assessment: Assessment) -> Question:
+            from porthole.calls.questions import about_call
 
+            return about_call(call, assessment)
+
+        async def grant(choice: Choice) -> None:
+            state, server = core.servers.state(call.server), core.config.server(call.server)
+            if choice is Choice.CONVERSATION:
+                caller.grants.grant(call, state, server)
+            if server.allow and call.actor is not Actor.HAND:
+                accept = core.gate().decisions.entries.accept
+                await asyncio.to_thread(accept, "allow", state, server, call.name)
+
+        written = call.arguments
         try:
-            return await clear(call, caller, self.events, examine, grant)
+            assessment = await clear(
+                call, caller, examine, pose, grant, events=core.events, step=caller.step
+            )
+        except UsageError:
+            if not (call.problems and call.assessment and caller.reader):
+                raise
+            held = not core.releases.shares(Call(call.server, call.name), caller)
+            words = await asyncio.to_thread(problems_for_reader, call, schema, schema_is_held=held)
+            raise UsageError(words) from None
         finally:
             # A placeholder means nothing outside its conversation, so the history gets the value.
             if caller.masker and call.assessment and call.assessment.verdict is Verdict.STAYS:
                 call.arguments = caller.masker.restore(call.arguments)
-
-    def _assess(self, call: Call, caller: Caller) -> Assessment:
-        state, server = self.state(call.server), self.config.server(call.server)
-        assess = partial(self.gate.assess, call, state, server, caller.grants)
-        assessment = assess()
-        if caller.masker and assessment.verdict is Verdict.STAYS:
-            restored = caller.masker.restore(call.arguments)
-            # The server may have restarted unsealed between the two assessments.
-            if (
-                restored != call.arguments
-                and (whole := assess(arguments=restored)).verdict is Verdict.STAYS
-            ):
-                return whole
+        if call.taken and caller.references:
+            reads = only_reads(call, core.servers.state(call.server))
+            lent = await asyncio.to_thread(self._held_references, written, caller)
+            caller.references.lend(call, lent, only_reads=reads)
         return assessment
 
-    async def _send(self, call: Call, caller: Caller, arguments: JsonObject) -> JsonObject:
-        def report(progress: float, total: float | None, message: str) -> None:
-            self.events.emit(CallProgressed(call.id, progress, total, message))
+    def _assess(self, call: Call, caller: Caller, shown: Assessment | None = None) -> Assessment:
+        gate = self._core.gate(caller)
+        assessment = None
+        if caller.masker and gate.stays(call.server):
+            assessment = self._assess_as(
+                caller.masker.restore(call.arguments), call, caller, gate, shown
+            )
+        # The server may have restarted unsealed since it was looked at.
+        if assessment is None or assessment.verdict is not Verdict.STAYS:
+            assessment = self._assess_as(call.arguments, call, caller, gate, shown)
+        if caller.reader and call.kind in _WITH_RESULTS:
+            assessment.fate = gate.decisions.fate([call.origin, *call.taken], caller.reader).words
+        return assessment
 
-        connection = self.connection(call.server)
-        with self.peer.in_flight(call):
-            answer = partial(self.peer.answer_during, call, caller)
-            return await connection.send(
-                call.kind, call.target(arguments), arguments, on_progress=report, answer=answer
+    def _assess_as(
+        self,
+        arguments: JsonObject,
+        call: Call,
+        caller: Caller,
+        gate: Gate,
+        shown: Assessment | None,
+    ) -> Assessment:
+        """With the values of its references put in, noting which held results they are from."""
+        filled = Filled(arguments)
+        if caller.references and call.kind in _WITH_RESULTS:
+            # What a person wrote or edited is taken as it is.
+            if call.actor is not Actor.HAND and not call.edited:
+                filled = caller.references.put_in(arguments)
+            held = self._held_references(arguments, caller) if filled.brought else {}
+            taken = [*call.taken, *caller.references.stored_by(call.server)]
+            call.taken = list(dict.fromkeys(taken + [it for each in held.values() for it in each]))
+        return gate.call(call, filled, shown)
+
+    def _held_references(self, arguments: JsonObject, caller: Caller) -> dict[str, list[Origin]]:
+        """Those in the arguments whose results the reader may not see, with their origins."""
+        assert caller.references and caller.reader
+        fate = partial(self._core.gate(caller).decisions.fate, reader=caller.reader)
+        held = {
+            reference: [
+                it for it in (call.origin, *call.taken) if fate([it]).decision is not Decision.ALLOW
+            ]
+            for reference, call in caller.references.named_in(arguments).items()
+            if call.id not in caller.grants.released
+        }
+        return {reference: origins for reference, origins in held.items() if origins}
+
+    async def _send(self, call: Call, caller: Caller, arguments: JsonObject) -> JsonObject:
+        core = self._core
+
+        def report(progress: float, total: float | None, message: str) -> None:
+            core.events.emit(CallProgressed(call.id, progress, total, message))
+
+        with core.peer.in_flight(call, caller):
+            return await core.servers.connection(call.server).send(
+                call.kind,
+                call.target(arguments),
+                arguments,
+                on_progress=report,
+                answer=partial(core.peer.answer_during, call, caller),
+                timeout=call.timeout,
             )
 
+    # MOVING: these go once every user has moved to the Core.
+    def __getattr__(self, name: str) -> Any:
+        core = self.__dict__["_core"]
+        if name in ("connections", "connection", "state", "states", "ready", "settled"):
+            return getattr(core.servers, name)
+        if name == "record":
+            return core.recorder.add
+        if name == "calls":
+            return self
+        return getattr(core, name)
 
-def _outcome(error: Exception, *, was_sent: bool) -> tuple[CallState, str]:
-    if isinstance(error, Unreachable):
+    def masker(self, table: dict[str, str] | None = None) -> "Masker":
+        return self._core.releases.masker(table)
+
+    async def release(self, call: Call, caller: Caller) -> JsonObject:
+        release = await self._core.releases.result(call, caller)
+        if release.content is None:
+            raise Stopped(release.note)
+        content: JsonObject = release.content
+        return content | {"_meta": {"porthole/edited": True}} if release.edited else content
+
+
+def _outcome(call: Call, error: Exception, *, was_sent: bool) -> tuple[CallState, str]:
+    """A call that was denied or is invalid has an error that its reader may be told."""
+    if isinstance(error, Unreachable) or (isinstance(error, ServerError) and not was_sent):
         return CallState.UNREACHABLE, str(error)
     if was_sent:
         known = isinstance(error, PortholeError)
@@ -248,7 +332,8 @@ def _outcome(error: Exception, *, was_sent: bool) -> tuple[CallState, str]:
         return CallState.DENIED, f"It was not sent, since it could not be recorded. {error}"
     if isinstance(error, Stopped):
         return CallState.DENIED, str(error)
+    detail = f": {error}" if call.actor is Actor.HAND else "."
     return (
         CallState.DENIED,
-        f"It was not sent, since the gate failed: {type(error).__name__}: {error}",
+        f"It was not sent, since the gate failed: {type(error).__name__}{detail}",
     )

@@ -1,12 +1,15 @@
-"""Put approvals and servers' questions to the person at the terminal."""
+"""Put the gate's questions, and the servers' own, to the person at the terminal."""
 
-from porthole.agent.disclosure import RESULT_FATES
+from functools import partial
+from typing import Any
+
+from porthole.calls.caller import Caller
 from porthole.calls.checks import in_words
 from porthole.cli.console import Console
-from porthole.config.settings import Config
 from porthole.errors import UsageError
-from porthole.models.calls import Actor, Approval, Call, Choice, Kind
+from porthole.models.calls import Approval, Call
 from porthole.models.plain import JsonObject
+from porthole.models.questions import Choice, Question
 from porthole.schema.pairs import parse_pairs
 from porthole.schema.phrases import choice_titles, type_name
 from porthole.schema.shapes import Shape, Type
@@ -14,47 +17,78 @@ from porthole.schema.validation import answer_problems, defaults, problems
 from porthole.schema.values import as_text, read_json
 from porthole.text import one_line
 
+_WORDS = {"yes": "y", "no": "n"}
 
-async def approve(console: Console, config: Config, call: Call) -> Approval:
+
+def attend(console: Console, caller: Caller) -> None:
+    """Have this terminal answer all of the caller's questions."""
+    caller.approve = partial(approve, console)
+    caller.elicit = partial(elicit, console)
+    caller.choose = partial(choose, console)
+
+
+async def approve(console: Console, *moving: Any) -> Approval:
+    call: Call = moving[-1]  # MOVING: until Context.caller() uses `attend`.
+    assert call.question
     async with console.turn:
-        console.show_call(call, whole=True)
-        if call.actor is Actor.CLAUDE and call.kind in (Kind.TOOL, Kind.RESOURCE, Kind.PROMPT):
-            console.note(f"  Afterwards, {RESULT_FATES[config.server(call.server).to_model]}.")
-        return await _approval(console, call)
+        if not call.question.text:
+            console.show_call(call, whole=True)
+        return await _ask(console, call.question)
 
 
-async def _approval(console: Console, call: Call) -> Approval:
-    assessment = call.assessment
-    for reason in assessment.reasons if assessment else ():
-        console.note(f"  {reason}")
-    can_grant = bool(assessment and assessment.options) and call.actor is not Actor.HAND
-    choices = (
-        "[y] once, " + ("[c] for this conversation, " if can_grant else "") + "[e] edit, [n] no"
-    )
+async def choose(console: Console, question: Question) -> Choice:
+    async with console.turn:
+        return (await _ask(console, question)).choice
+
+
+async def _ask(console: Console, question: Question) -> Approval:
+    extras = {"v": "view all of it"} if question.text else {}
+    extras |= {"e": "edit it"} if question.editable else {}
+    choices = {option.key: option.choice for option in question.options}
+    # Enter must never let something go, since it may have been typed ahead.
+    default = " (Enter: no)" if question.default is Choice.DENY else ""
+    prompt = f"{'Release' if question.text else 'Send' if question.for_reader else 'Allow'} it?"
+    prompt += f" [{'/'.join([*choices, *extras])}]{default}: "
+    _show(console, question, extras)
     while True:
-        answer = await console.read_line(f"Send it? {choices}: ")
-        letter = "n" if answer is None else answer.strip().lower()
-        if letter in ("y", "yes"):
-            return Approval(Choice.ONCE)
-        if letter == "c" and can_grant:
-            return Approval(Choice.CONVERSATION)
-        if letter in ("n", "no"):
-            told = answer is not None and call.actor is Actor.CLAUDE
-            why = await console.read_line("A reason for Claude (optional): ") if told else ""
+        answer = await console.read_line(prompt)
+        if answer is None or (default and not answer.strip()):
+            return Approval(Choice.DENY)
+        letter = answer.strip().lower()
+        letter = _WORDS.get(letter, letter)
+        if choices.get(letter) is Choice.DENY and question.takes_reason:
+            why = await console.read_line("A reason for the model (optional): ")
             return Approval(Choice.DENY, reason=why or "")
-        if letter == "e" and (arguments := await _edited(console)) is not None:
-            return Approval(Choice.ONCE, arguments)
+        if letter in choices:
+            return Approval(choices[letter])
+        if letter == "v" and question.text:
+            # A bar starts each line, so that none can pose as our own.
+            console.note("\n".join(f"  │ {line}" for line in question.text.split("\n")))
+            _show(console, question, extras)
+        elif letter == "e" and question.editable and (edit := await _edited(console)) is not None:
+            return Approval(Choice.ONCE, edit)
+
+
+def _show(console: Console, question: Question, extras: dict[str, str]) -> None:
+    lines = [f"{'! ' if question.flagged else ''}{one_line(question.title, 400)}"]
+    lines += [f"  {one_line(line, 2000)}" for line in question.summary]
+    for option in question.options:
+        covers = f": {one_line(option.covers, 400)}" if option.covers else ""
+        lines.append(f"  [{option.key}] {option.label}{covers}")
+    if extras:
+        lines.append("  " + "   ".join(f"[{key}] {label}" for key, label in extras.items()))
+    console.note("\n".join(lines))
 
 
 async def _edited(console: Console) -> JsonObject | None:
     try:
-        arguments = read_json(await console.read_line("The arguments to send, as JSON: ") or "")
+        arguments = read_json(await console.read_line("What to send in its place, as JSON: ") or "")
     except ValueError as error:
         console.note(f"That is not JSON: {error}")
         return None
     if isinstance(arguments, dict):
         return arguments
-    console.note("The arguments must be a JSON object.")
+    console.note("It must be a JSON object.")
     return None
 
 

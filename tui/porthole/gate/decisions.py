@@ -1,16 +1,26 @@
-"""The decision table: allow, ask or deny, and why."""
+"""The table of decisions for every destination: allow, ask or deny, and why."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from porthole.config.settings import ServerConfig
-from porthole.gate.grants import Grants, allow_from_option, allow_option
+from porthole.config.restrictions import Restrictions
+from porthole.config.settings import Config
+from porthole.gate.grants import (
+    FOR_THE_CONVERSATION,
+    EntryGrants,
+    Grants,
+    Source,
+    allow_option,
+    origin_names,
+    origin_option,
+)
 from porthole.models.calls import Actor, Call, Kind
-from porthole.models.servers import Reach, ServerState
-from porthole.models.verdicts import Assessment, Decision, Verdict
+from porthole.models.servers import Reach, ServerState, is_read_only
+from porthole.models.verdicts import Assessment, Decision, Fate, Origin, Reader, Verdict
 
 _READS = (Kind.RESOURCE, Kind.SUBSCRIBE, Kind.UNSUBSCRIBE, Kind.PROMPT, Kind.COMPLETION)
 _ACTORS = {Actor.CLAUDE: "Claude", Actor.GATEWAY: "the gateway's client", Actor.REPLAY: "a replay"}
+_CHANGED = "Its definition or destination has changed since you allowed it."
 
 
 @dataclass
@@ -19,69 +29,197 @@ class Concerns:
 
     denials: dict[str, str] = field(default_factory=dict)
     questions: dict[str, str] = field(default_factory=dict)
-    # By private server, leaving out values that only return to where they came from.
-    origins: dict[str, str] = field(default_factory=dict)
+    # Each private value's source, to the place that holds it and the value's spellings there.
+    sources: dict[Source, str] = field(default_factory=dict)
+    values: dict[Source, set[str]] = field(default_factory=dict)
 
 
-def decide(
-    assessment: Assessment,
-    concerns: Concerns,
-    call: Call,
-    state: ServerState,
-    server: ServerConfig,
-    grants: Grants,
-    servers: Collection[str],
-) -> None:
-    """Fill in the assessment's decision, reasons, options and `allowed_by`."""
+@dataclass
+class Decisions:
+    """The table as it stands for one caller, at this moment."""
+
+    config: Config
+    # The configuration's, and all that the caller has had before.
+    restrictions: Restrictions
+    grants: Grants
+    entries: EntryGrants
+    state: Callable[[str], ServerState]
+
+    def call(
+        self, assessment: Assessment, concerns: Concerns, call: Call, shown: Assessment | None
+    ) -> None:
+        """To a server. `shown` is what a form had on the screen when the user sent it."""
+        state, server = self.state(call.server), self.config.server(call.server)
+        granted = self.grants.granted(call, state, server)
+        by = self._by_default(call, state) or (FOR_THE_CONVERSATION if granted is not None else "")
+        by = by or self.grants.allowing_call(call, self.config.servers)
+        changed = self.grants.was_granted(call)
+        if not by and (setting := self.entries.allowing("allow", server, call.name)):
+            changed = self.entries.has_changed("allow", state, server, call.name)
+            by = "" if changed else setting
+        if not by:
+            assessment.reasons.append(_CHANGED if changed else _not_granted(call, assessment))
+            assessment.options.append(allow_option(call, self.config.servers))
+        confirmed = shown is not None and call.actor is Actor.HAND and shown.covers(assessment)
+        if call.kind is not Kind.ROOTS and not confirmed:
+            by += self._values(assessment, concerns, granted or ())
+        _conclude(assessment, concerns, by)
+
+    def request(self, assessment: Assessment, concerns: Concerns, calls: list[Call]) -> None:
+        """From a watched server to a host, during these calls."""
+        granted: set[Source] = set()
+        for call in calls:
+            server = self.config.server(call.server)
+            granted |= self.grants.granted(call, self.state(call.server), server) or set()
+        _conclude(assessment, concerns, self._values(assessment, concerns, granted))
+
+    def fate(self, origins: Iterable[Origin], reader: Reader) -> Fate:
+        """For a result, to its reader. The origins are its tool and those it took values from."""
+        if reader.verdict is Verdict.STAYS:
+            words = f"its result goes to {reader.name}, and stays on this machine"
+            return Fate(Decision.ALLOW, words, "default: the model has no way out")
+        rows = [self._row(origin) for origin in dict.fromkeys(origins)]
+        found = {decision for decision, _, _ in rows}
+        decision = next(it for it in reversed(Decision) if it in found)
+        rows = [row for row in rows if row[0] is decision]
+        words = {
+            Decision.ALLOW: f"its result goes to {reader.name}",
+            Decision.ASK: f"its result goes to {reader.name} if you release it",
+            Decision.DENY: f"its result is held back from {reader.title}",
+        }[decision]
+        joint = " and " if decision is Decision.ALLOW else " "
+        by = joint.join(dict.fromkeys(by for _, by, _ in rows))
+        return Fate(decision, words, by, " ".join(dict.fromkeys(it for _, _, it in rows if it)))
+
+    def result(self, assessment: Assessment, concerns: Concerns, fate: Fate) -> None:
+        """For a result that is not shared by default, once it is masked."""
+        if fate.decision is Decision.DENY:
+            concerns.denials["fate"] = fate.by
+        elif fate.decision is Decision.ASK:
+            assessment.reasons, assessment.options = [fate.by], [fate.option]
+        _conclude(assessment, concerns, fate.by)
+
+    def sampling(self, assessment: Assessment, concerns: Concerns, server: str) -> None:
+        """From a server to the model. No grant covers it."""
+        if not self.config.server(server).sampling or self.to_model(server) == "never":
+            concerns.denials["off"] = f"Sampling is off for {server}."
+        assessment.reasons = [f"{server} asks to send this to {assessment.destination}."]
+        _conclude(assessment, concerns, "")
+
+    def message(
+        self, assessment: Assessment, concerns: Concerns, reader: Reader, has: Callable[[str], bool]
+    ) -> None:
+        """What the user typed, to the model. `has` says if a value was released to it before."""
+        grantable = True
+        for source in concerns.sources:
+            fates = [self.fate([origin], reader) for origin in sorted(source)]
+            if any(fate.decision is Decision.ALLOW for fate in fates):
+                continue
+            if all(map(has, concerns.values[source])):
+                continue
+            named = self._current(source)
+            assessment.sources.add(named)
+            _add(
+                assessment.reasons,
+                f"Your message holds a value from {' and '.join(origin_names(named))}, which is not"
+                f" released to {reader.title}.",
+            )
+            open_to_it = [it for it in sorted(named) if self.to_model(it.server) != "never"]
+            grantable = grantable and bool(open_to_it)
+            for origin in open_to_it[:1]:
+                _add(assessment.options, origin_option("--allow-from", origin, self.config.servers))
+        assessment.options = assessment.options if grantable else []
+        _conclude(assessment, Concerns(), "you")
+
+    def to_model(self, server: str) -> str:
+        """A server that has left the configuration may have been private."""
+        return self.restrictions.to_model.get(
+            server, "allow" if server in self.config.servers else "ask"
+        )
+
+    def _row(self, origin: Origin) -> tuple[Decision, str, str]:
+        """The decision on one tool's results, who made it or why, and the option that lifts it."""
+        name, setting = origin.server, self.to_model(origin.server)
+        if setting == "never":
+            return Decision.DENY, f'{name} has to_model = "never".', ""
+        if setting == "allow":
+            return Decision.ALLOW, f'to_model = "allow" for {name}', ""
+        if by := self.grants.allowing_result(origin, self.config.servers):
+            return Decision.ALLOW, by, ""
+        why = f"The results of {name} are held until you release them."
+        if server := self.config.servers.get(name):
+            state = self.state(name)
+            if self.grants.is_released(origin, state, server):
+                return Decision.ALLOW, FOR_THE_CONVERSATION, ""
+            if by := self.entries.allowing("to_model_allow", server, origin.tool):
+                if not self.entries.has_changed("to_model_allow", state, server, origin.tool):
+                    return Decision.ALLOW, by, ""
+                why = f"{origin_names([origin])[0]} has changed since you allowed its results."
+        if name in self.grants.by_reference:
+            return Decision.DENY, f"The results of {name} go by reference only.", ""
+        return Decision.ASK, why, origin_option("--to-model", origin, self.config.servers)
+
+    def _values(self, assessment: Assessment, concerns: Concerns, granted: Iterable[Source]) -> str:
+        """Note each private value that no grant covers. Returns the options that cover the rest."""
+        used: list[str] = []
+        for source, place in concerns.sources.items():
+            if any(each <= source for each in granted):
+                continue
+            options = (
+                self.grants.allowing_values(it, self.config.servers) for it in sorted(source)
+            )
+            if option := next(filter(None, options), ""):
+                _add(used, f" with {option}")
+                continue
+            named = self._current(source)
+            assessment.sources.add(named)
+            _add(
+                assessment.reasons,
+                f"{place} holds a value from {' and '.join(origin_names(named))}.",
+            )
+            _add(assessment.options, origin_option("--allow-from", min(named), self.config.servers))
+        return "".join(used)
+
+    def _current(self, source: Source) -> Source:
+        """Without the names that the same data was served under before, if it has one now."""
+        return frozenset(it for it in source if it.server in self.config.servers) or source
+
+    @staticmethod
+    def _by_default(call: Call, state: ServerState) -> str:
+        if call.kind is Kind.ROOTS:
+            return "roots in the configuration"
+        if call.actor is Actor.HAND:
+            return "you, by hand"
+        if state.reach is Reach.SEALED and only_reads(call, state):
+            return "default: read-only on a sealed server"
+        return ""
+
+
+def only_reads(call: Call, state: ServerState) -> bool:
+    if call.kind is Kind.TOOL:
+        return is_read_only(state.catalog.tool(call.name) or {})
+    return call.kind in _READS
+
+
+def _conclude(assessment: Assessment, concerns: Concerns, by: str) -> None:
+    """Rules and secrets come before any grant, wherever something may leave."""
     may_leave = assessment.verdict is not Verdict.STAYS
     if may_leave and concerns.denials:
-        assessment.decision, assessment.reasons = Decision.DENY, list(concerns.denials.values())
+        assessment.decision, assessment.options = Decision.DENY, []
+        assessment.reasons = list(concerns.denials.values())
         return
-    reasons, options = [], []
-    allowed_by = _by_default(call, state)
-    if not allowed_by:
-        granted = grants.granted(call, state, server)
-        allowed_by = grants.ahead(call, server, servers)
-        if granted is not None:
-            allowed_by = "you, for this conversation"
-        if not allowed_by:
-            reasons.append(_not_granted(call, assessment, grants))
-            options.append(allow_option(call, servers))
-        for origin, sentence in sorted(concerns.origins.items()):
-            if origin in (granted or ()):
-                continue
-            if grants.allows_from(origin):
-                allowed_by += f" with {allow_from_option(origin)}"
-            else:
-                reasons.append(sentence)
-                options.append(allow_from_option(origin))
     if may_leave and concerns.questions:
-        reasons, options = [*concerns.questions.values(), *reasons], []
-    assessment.decision = Decision.ASK if reasons else Decision.ALLOW
-    assessment.reasons, assessment.options = reasons, options
-    assessment.allowed_by = "" if reasons else allowed_by
+        assessment.reasons[:0], assessment.options = concerns.questions.values(), []
+    assessment.decision = Decision.ASK if assessment.reasons else Decision.ALLOW
+    assessment.allowed_by = "" if assessment.reasons else by
 
 
-def _by_default(call: Call, state: ServerState) -> str:
-    if call.kind is Kind.ROOTS:
-        return "roots in the configuration"
-    if call.actor is Actor.HAND:
-        return "you, by hand"
-    if state.reach is Reach.SEALED and _is_read_only(call, state):
-        return "default: read-only on a sealed server"
-    return ""
+def _add(items: list[str], item: str) -> None:
+    if item not in items:
+        items.append(item)
 
 
-def _is_read_only(call: Call, state: ServerState) -> bool:
-    if call.kind is not Kind.TOOL:
-        return call.kind in _READS
-    annotations = (state.catalog.tool(call.name) or {}).get("annotations")
-    return isinstance(annotations, dict) and annotations.get("readOnlyHint") is True
-
-
-def _not_granted(call: Call, assessment: Assessment, grants: Grants) -> str:
-    if grants.was_granted(call):
-        return "Its definition or destination has changed since you allowed it."
+def _not_granted(call: Call, assessment: Assessment) -> str:
     if assessment.verdict is Verdict.STAYS:
         return f"It comes from {_ACTORS[call.actor]} and is not marked read-only."
     leaves = "leave" if assessment.verdict is Verdict.LEAVES else "may leave"

@@ -1,5 +1,6 @@
 """Turn a server's enforced reach and the stored evidence into verdicts."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from urllib.parse import urlsplit
 from porthole.config.settings import Config, ServerConfig
 from porthole.errors import UsageError
 from porthole.models.servers import Reach
-from porthole.models.verdicts import Verdict
+from porthole.models.verdicts import Reader, Verdict
 
 
 class Route(NamedTuple):
@@ -19,7 +20,9 @@ class Route(NamedTuple):
     destination: str
 
 
-def route(reach: Reach | None, server: ServerConfig, config: Config) -> Route:
+def route(
+    reach: Reach | None, server: ServerConfig, config: Config, model: Callable[[], Reader]
+) -> Route:
     verdict, to, words = Verdict.MAY_LEAVE, [], str(reach or "not probed yet")
     if reach is Reach.REMOTE:
         verdict, to = Verdict.LEAVES, [_host(server, config)]
@@ -28,10 +31,10 @@ def route(reach: Reach | None, server: ServerConfig, config: Config) -> Route:
         to = list(server.hosts or [])
         words += ": " + ("any public host" if server.hosts is None else ", ".join(to) or "no host")
     if server.sampling:
-        words += ", may ask Anthropic"
-        # Naming Anthropic alone would read as a promise where any host can be reached.
+        words += f", may ask {model().name}"
+        # Naming the model alone would read as a promise where any host can be reached.
         if reach is Reach.SEALED or (reach is Reach.WATCHED and server.hosts is not None):
-            to.append("Anthropic")
+            to.append(model().name)
     elif reach is Reach.SEALED:
         verdict = Verdict.STAYS
     return Route(verdict, to, f"{server.name} ({words})")

@@ -7,12 +7,11 @@ from collections.abc import Iterator
 from urllib.parse import parse_qsl, unquote
 
 from porthole.gate.decodings import decodings
+from porthole.gate.gate import ROUTINE_HEADER
 from porthole.models.plain import Json, JsonObject, Parts, leaves, spell
 from porthole.models.servers import Contact, Outcome
 
 _WORD = r"[^\W_]+"
-# An HTTP library writes these whatever the arguments are.
-_ROUTINE_HEADER = r"(?i)host|user-agent|accept.*|content-.*|(proxy-)?connection|transfer-encoding"
 # Servers rename a setting on its way out: `max_results` becomes `retmax` or `pageSize`.
 _SYNONYMS = (r"max|limit|size|count|rows|num|top|per_?page|^[nk]$", r"page$|offset|start|skip|from")
 
@@ -102,7 +101,7 @@ def _fields(contact: Contact) -> Iterator[tuple[str, str]]:
     content_type = ""
     for name, value in contact.headers:
         content_type = value if name.lower() == "content-type" else content_type
-        if not re.fullmatch(_ROUTINE_HEADER, name):
+        if not re.fullmatch(ROUTINE_HEADER, name):
             yield name.lower(), value
     if boundary := re.search(r'(?i)multipart/.*boundary="?([^";]+)', content_type):
         for part in contact.body.split(f"--{boundary[1]}"):

@@ -1,67 +1,124 @@
-"""Flag the leaves of a call: secrets, rules and values from private results."""
+"""Flag the leaves of what is about to go: secrets, rules and values from private results."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
 
 from porthole.config.settings import Rule
 from porthole.gate.decisions import Concerns
-from porthole.gate.decodings import Span
+from porthole.gate.decodings import Span, decodings
 from porthole.gate.matcher import RuleMatch, Strings, scan
-from porthole.gate.tokens import mentions, whole_value_tokens
+from porthole.gate.tokens import located, sought, whole_value_tokens
 from porthole.models.plain import Parts
 from porthole.models.verdicts import Flag, Leaf, Origin
 from porthole.secrets import Secrets
 from porthole.text import one_line
 
 LookUp = Callable[[Collection[str]], dict[str, list[Origin]]]
-Traces = dict[str, dict[Span, list[Origin]]]
+Trace = dict[Span, list[Origin]]
 
 # How many of a leaf's private values its flag names.
 _NAMED = 3
 
 
+@dataclass
+class Subject:
+    """A leaf, with everything else that goes when it goes."""
+
+    parts: Parts
+    leaf: Leaf
+    # Each text to check, and in words where it is. The leaf's own text is at "".
+    places: list[tuple[str, str]]
+    # The results that a reference in it drew on. Their values are flagged whatever they are.
+    brought: list[Origin] = field(default_factory=list)
+    # Whether to look its values up. A whole value that a reference brought in needs no search.
+    traced: bool = True
+
+    @property
+    def keys(self) -> list[str]:
+        return [part for part in self.parts if isinstance(part, str)]
+
+
+class Approved:
+    """What has been allowed to go already. A request that carries it is not asked about."""
+
+    def __init__(self, texts: list[str], credentials: str, secrets: Secrets) -> None:
+        strings = Strings(texts)
+        readings = [reading.text for reading in strings.views]
+        self._text = "\n".join(readings).casefold()
+        self._secrets = {
+            name for text in [*readings, credentials] for *_, name in secrets.find(text)
+        }
+        self.tokens = {token for text in readings for token in sought(text)}
+        self.tokens.update(token for text in texts for token in whole_value_tokens(text))
+
+    def holds(self, text: str, match: RuleMatch) -> bool:
+        if match.kind == "secret":
+            return match.name in self._secrets
+        written = text[match.start : match.end]
+        spellings = (
+            each.text for it in (written, written.replace("+", " ")) for each in decodings(it)
+        )
+        return any(len(each) > 1 and each.casefold() in self._text for each in spellings)
+
+
 def flag_leaves(
-    leaves: list[tuple[Parts, Leaf]],
+    subjects: list[Subject],
     rules: Sequence[Rule],
     secrets: Secrets,
     look_up: LookUp | None,
-    target: str,
+    target: str = "",
+    approved: Approved | None = None,
 ) -> Concerns:
-    """Set each leaf's flags, from its text, its text before rewrites and the keys above it."""
-    values = {leaf.text: None for _, leaf in leaves}
-    values.update({leaf.original: None for _, leaf in leaves if leaf.original is not None})
-    keys = {part: None for parts, _ in leaves for part in parts if isinstance(part, str)}
+    """Set each leaf's flags. A value that only returns to the `target` server is no concern."""
+    values = {text: None for each in subjects for text, _ in each.places}
+    keys = {key: None for each in subjects for key in each.keys}
     strings = Strings(values | keys)
     matches = scan(strings, rules, secrets)
-    traces = _trace(strings, values, look_up) if look_up else {}
+    traces: dict[str, Trace] = {}
+    if look_up:
+        wanted = {text: None for each in subjects if each.traced for text, _ in each.places}
+        searched = strings if len(wanted) == len(values) else Strings(wanted | keys)
+        traces = _trace(searched, wanted, look_up, approved.tokens if approved else ())
     concerns = Concerns()
-    for parts, leaf in leaves if matches or traces else ():
-        own_keys = [part for part in parts if isinstance(part, str)]
-        places = [(leaf.text, "")]
-        places += [] if leaf.original is None else [(leaf.original, " before a rewrite")]
-        places += [(key, " in a key") for key in own_keys]
+    for subject in subjects:
+        if not (matches or traces or subject.brought):
+            continue
+        leaf = subject.leaf
         # Reasons go to the model, and a path would show what a flagged key holds.
-        risky = any(key in matches or key in traces for key in own_keys)
-        subject = "An argument" if risky else one_line(leaf.path, 80)
+        risky = any(key in matches or key in traces for key in subject.keys)
+        name = "An argument" if risky else one_line(leaf.path, 80)
         flags: dict[str, Flag] = {}
-        for text, where in places:
+        _flag_reference(flags, subject, name, concerns if look_up else Concerns(), target)
+        for text, where in [*subject.places, *((key, " in a key") for key in subject.keys)]:
             for match in matches.get(text, ()):
-                _flag_match(flags, match, where, subject, concerns)
+                if not (approved and approved.holds(text, match)):
+                    _flag_match(flags, match, where, name, concerns)
             if text in traces:
                 _flag_origins(flags, text, traces[text], where)
-                for origins in traces[text].values():
+                for (start, end), origins in traces[text].items():
                     if all(origin.server != target for origin in origins):
-                        for origin in origins:
-                            sentence = f"{subject} holds a value from {origin.server}."
-                            concerns.origins.setdefault(origin.server, sentence)
+                        concerns.sources.setdefault(source := frozenset(origins), name + where)
+                        concerns.values.setdefault(source, set()).add(text[start:end])
         leaf.flags = list(flags.values())
         for flag in leaf.flags:
             flag.spans = _merged(flag.spans)
     return concerns
 
 
+def _flag_reference(
+    flags: dict[str, Flag], subject: Subject, name: str, concerns: Concerns, target: str
+) -> None:
+    for origin in subject.brought:
+        detail = f"{one_line(subject.leaf.reference, 60)} came from {origin.server} › {origin.tool}"
+        label = f"from:{origin.server}"
+        flags.setdefault(label, Flag(label, detail)).origins.append(origin)
+        if origin.server != target:
+            concerns.sources.setdefault(frozenset([origin]), name)
+
+
 def _flag_match(
-    flags: dict[str, Flag], match: RuleMatch, where: str, subject: str, concerns: Concerns
+    flags: dict[str, Flag], match: RuleMatch, where: str, name: str, concerns: Concerns
 ) -> None:
     secret = match.kind == "secret"
     label = "secret" if secret else f"rule:{match.name}"
@@ -70,43 +127,49 @@ def _flag_match(
         what += where + (f", through {match.how}" if match.how else "")
         flags.setdefault(label, Flag(label, what))
         if match.kind == "deny":
-            concerns.denials.setdefault(label, f"{subject} {what}, which denies it.")
+            concerns.denials.setdefault(label, f"{name} {what}, which denies it.")
         else:
-            concerns.questions.setdefault(label, f"{subject} {what}. No grant covers that.")
+            concerns.questions.setdefault(label, f"{name} {what}. No grant covers that.")
     if not where:
         flags[label].spans.append((match.start, match.end))
 
 
-def _flag_origins(
-    flags: dict[str, Flag], text: str, trace: dict[Span, list[Origin]], where: str
-) -> None:
-    by_server: dict[str, dict[Span, str]] = defaultdict(dict)
+def _flag_origins(flags: dict[str, Flag], text: str, trace: Trace, where: str) -> None:
+    by_server: dict[str, tuple[list[Span], dict[Origin, None]]] = defaultdict(lambda: ([], {}))
     for span, origins in trace.items():
         for origin in origins:
-            by_server[origin.server].setdefault(span, origin.tool)
-    for server, tools in by_server.items():
-        if f"from:{server}" not in flags:
-            spans = _merged(list(tools))
+            by_server[origin.server][0].append(span)
+            by_server[origin.server][1][origin] = None
+    for server, (found, tools) in by_server.items():
+        label, spans = f"from:{server}", _merged(found)
+        if label not in flags:
             values = list(dict.fromkeys(text[start:end] for start, end in spans))
             named = ", ".join(f'"{one_line(value, 40)}"' for value in values[:_NAMED])
             more = f" and {len(values) - _NAMED:,} more" if len(values) > _NAMED else ""
-            source = ", ".join(list(dict.fromkeys(tools.values()))[:_NAMED])
-            detail = f"{named}{more}{where} came from {server} › {source}"
-            flags[f"from:{server}"] = Flag(f"from:{server}", detail, [] if where else spans)
+            source = ", ".join(origin.tool for origin in list(tools)[:_NAMED])
+            flags[label] = Flag(label, f"{named}{more}{where} came from {server} › {source}")
+        flags[label].spans += [] if where else spans
+        flags[label].origins = sorted({*flags[label].origins, *tools})
 
 
-def _trace(strings: Strings, values: Collection[str], look_up: LookUp) -> Traces:
+def _trace(
+    strings: Strings, values: Collection[str], look_up: LookUp, ignored: Collection[str]
+) -> dict[str, Trace]:
     """For each string, the spans that came from private results."""
-    seen = [(view, mentions(view.text)) for view in strings.views]
+    seen = [(reading, sought(reading.text)) for reading in strings.views]
     whole = {text: whole_value_tokens(text) for text in values}
-    tokens = {token for _, each in seen for token in each}.union(*whole.values())
+    tokens = {token for _, each in seen for token in each}
+    tokens.update(token for each in whole.values() for token in each)
+    tokens.difference_update(ignored)
     known = look_up(tokens) if tokens else {}
-    traces: Traces = defaultdict(lambda: defaultdict(list))
-    for view, each in seen:
-        for token in sorted(known.keys() & each.keys()):
-            # Ordinary words decode to short scraps that could be mistaken for a symbol.
-            for span in each[token] if len(token) > 3 or view.how not in ("base64", "hex") else ():
-                touched, start, end = strings.place(view, *span)
+    traces: dict[str, Trace] = defaultdict(lambda: defaultdict(list))
+    for reading, each in seen:
+        # Ordinary words decode to short scraps that could be mistaken for a symbol.
+        shortest = 4 if reading.how in ("base64", "hex") else 0
+        present = {token for token in known.keys() & each if len(token) >= shortest}
+        for token, spans in sorted(located(reading.text, present).items()) if present else ():
+            for span in spans:
+                touched, start, end = strings.place(reading, *span)
                 traces[touched[0]][start, min(end, len(touched[0]))] += known[token]
     for text, own in whole.items():
         for token in own:

@@ -1,80 +1,151 @@
-"""Everything that a front end works with: the servers, the store, the events and the road."""
+"""Everything that a front end works with: the servers, the store, the events and the calls."""
 
 import asyncio
-from collections.abc import Coroutine
-from contextlib import suppress
+from collections.abc import Collection, Coroutine, Sequence
+from contextlib import AsyncExitStack, suppress
+from dataclasses import replace
 from typing import Any, Self
 
-from porthole.calls.caller import Caller
+from porthole.calls.caller import Caller, Choose
+from porthole.calls.checks import input_schema
+from porthole.calls.memory import StoredMemory
 from porthole.calls.pipeline import Calls
+from porthole.calls.recorder import Recorder
+from porthole.calls.releases import Releases
+from porthole.calls.server_requests import ServerRequests
+from porthole.calls.servers import Servers
 from porthole.config.files import state_folder
+from porthole.config.layers import take_up_restrictions
+from porthole.config.restrictions import Restrictions
 from porthole.config.settings import Config, ServerConfig
 from porthole.config.variables import expand, input_variable
 from porthole.connections.connection import Connection
 from porthole.errors import StoreError, UsageError
-from porthole.events import Event, Events, Noticed, ServerChanged, ServerRemoved
+from porthole.events import (
+    Event,
+    Events,
+    Noticed,
+    RestrictionsChanged,
+    ServerChanged,
+    ServerRemoved,
+)
+from porthole.gate.decisions import Decisions
+from porthole.gate.gate import Gate
+from porthole.gate.grants import EntryGrants, Grants
+from porthole.gate.rules import check_rules
 from porthole.models.calls import Call
 from porthole.models.plain import JsonObject
-from porthole.models.servers import Catalog, Status
+from porthole.models.questions import Choice, Option, Question
+from porthole.models.servers import Contact, ServerState, Status
+from porthole.models.verdicts import Reader, Verdict
 from porthole.secrets import Secrets
 from porthole.store.store import FILE_NAME, Store
+from porthole.workspace.records import Records
 
 
 class Workspace:
     """Making one starts nothing. Each server shows its stored catalog until it is started."""
 
     def __init__(self, config: Config) -> None:
+        self.config = config
         self.events = Events()
         self.secrets = Secrets.of(config)
         self.store = Store(state_folder() / FILE_NAME, self.secrets)
-        self.calls = Calls(config, self.secrets, self.store, self.events)
-        self.calls.sampler = self._sample
-        self.connections = self.calls.connections
+        self.records = Records(self.store)
+        self.memory = StoredMemory(self.store)
+        self.servers = Servers(self)
+        self.calls = Calls(self)
+        self.recorder = Recorder(self)
+        self.peer = ServerRequests(self)
+        self.releases = Releases(self)
+        self.closers = AsyncExitStack()
+        self.connections = self.servers.connections
         # Why the store cannot be read. Servers can still be explored, but no call is sent.
         self.store_problem = ""
         self._inputs: dict[str, str] = {}
         self._chores: set[asyncio.Task[None]] = set()
+        self._refreshing = asyncio.Lock()
+        self._loop: asyncio.AbstractEventLoop | None = None
         for server in config.servers.values():
             self.connections[server.name] = self._connect(server)
         self.events.subscribe(self._keep_catalog)
+        self.store.database.on_wait = self._tell_of_wait
 
     @property
-    def config(self) -> Config:
-        return self.calls.config
+    def model(self) -> Reader:
+        """Where the configured model is."""
+        # MOVING: until the agent's own has landed.
+        from porthole.agent import endpoint
+
+        known = getattr(endpoint, "model_reader", None)
+        return known(self.config) if known else Reader("Anthropic", Verdict.LEAVES)
 
     @property
     def attendant(self) -> Caller:
         """Is asked about the servers' requests that belong to no call."""
-        return self.calls.peer.attendant
+        return self.peer.attendant
 
     @attendant.setter
     def attendant(self, caller: Caller) -> None:
-        self.calls.peer.attendant = caller
+        self.peer.attendant = caller
 
     def start(self) -> None:
         """Start every enabled server at once, and find out what reach the others would get."""
+        self._loop = asyncio.get_running_loop()
         if self.store_problem:
             self.events.emit(Noticed(self.store_problem))
         for connection in self.connections.values():
             self._wake(connection)
 
-    async def reload(self, config: Config, *, start: bool = True) -> list[str]:
-        """Take a re-read configuration. Returns the running servers that it had to stop."""
+    def gate(self, caller: Caller | None = None) -> Gate:
+        """The gate with this caller's grants, and the restrictions that hold for it now."""
+        restrictions = Restrictions.of(self.config) | (caller.kept if caller else Restrictions())
+        grants, entries = caller.grants if caller else Grants(), EntryGrants(self.store.facts)
+        decisions = Decisions(self.config, restrictions, grants, entries, self.servers.state)
+        return Gate(decisions, self.secrets, self.memory, lambda: self.model)
+
+    def check_rules(self) -> None:
+        """Raises UsageError, naming every rule that cannot be used."""
+        check_rules(self.config)
+
+    async def refresh(self) -> None:
+        """Take up restrictions that have been saved since. Raises Stopped for a broken file."""
+        self._loop = asyncio.get_running_loop()
+        if self.config.search:
+            async with self._refreshing:
+                if await asyncio.to_thread(take_up_restrictions, self.config, check_rules):
+                    self.events.emit(RestrictionsChanged())
+
+    def is_stale(self, name: str, config: Config) -> bool:
+        """Whether this server would have to start again to run as that configuration says."""
+        connection = self.connections[name]
+        running = _as_run(connection.server, connection.config)
+        return running != _as_run(config.servers.get(name), config)
+
+    async def reload(
+        self, config: Config, *, start: bool = True, only: Collection[str] | None = None
+    ) -> list[str]:
+        """Take a re-read configuration. Returns the running servers that it had to stop.
+
+        With `only`, any other configured server goes on running as it is, even if it is stale.
+        """
         before = self.config
         config.variables |= self._inputs
         self.secrets.update(config)
-        self.calls.configure(config)
+        self.config = config
+        spared = {name for name in config.servers if only is not None and name not in only}
         stale = [
             connection
             for name, connection in self.connections.items()
-            if _as_run(connection.server, before) != _as_run(config.servers.get(name), config)
+            if name not in spared and self.is_stale(name, config)
         ]
         stopped = [each.server.name for each in stale if each.state.status is Status.READY]
         kept = {name: each for name, each in self.connections.items() if each not in stale}
         self.connections.clear()
         for name, server in config.servers.items():
             connection = self.connections[name] = kept.get(name) or self._connect(server)
-            connection.config = config
+            if name not in spared:
+                connection.server, connection.config = server, config
         await asyncio.gather(*(connection.stop() for connection in stale))
         for name in before.servers.keys() - config.servers.keys():
             self.events.emit(ServerRemoved(name))
@@ -83,6 +154,8 @@ class Workspace:
                 self.events.emit(ServerChanged(connection.state))
                 if start:
                     self._wake(connection)
+        if Restrictions.of(before) != Restrictions.of(config):
+            self.events.emit(RestrictionsChanged())
         return stopped
 
     def supply_input(self, key: str, value: str) -> None:
@@ -91,11 +164,59 @@ class Workspace:
         self.config.variables |= self._inputs
         self.secrets.add(key, value)
 
+    async def rehearse(
+        self,
+        call: Call,
+        confirm: Choose | None,
+        pairs: Sequence[str] = (),
+        *,
+        allow_writes: bool = False,
+    ) -> Call:
+        """Rehearse a call. If the copy's file writes cannot be discarded, ask first.
+
+        Raises WritesNotConfined if nobody agrees to that.
+        """
+        from porthole.confine.launch import WritesNotConfined
+
+        try:
+            return await self.calls.rehearse(call, allow_writes, list(pairs))
+        except WritesNotConfined as error:
+            options = [
+                Option(Choice.ONCE, "y", "rehearse", "Files that the copy writes will be real."),
+                Option(Choice.DENY, "n", "no", "Nothing is run."),
+            ]
+            question = Question("Rehearse with real file writes?", [str(error)], options)
+            if confirm is None or await confirm(question) is not Choice.ONCE:
+                raise
+        return await self.calls.rehearse(call, True, list(pairs))
+
+    def carried(self, call: Call, contact: Contact | None = None) -> dict[str, list[str]]:
+        """For each argument that is recognised in the call's requests, or in one, the hosts."""
+        from porthole.gate.evidence import carried
+
+        arguments = call.assessment.arguments if call.assessment else call.arguments
+        return carried(self.secrets.redact_json(arguments), [contact] if contact else call.contacts)
+
+    def shell_command(self, call: Call) -> str:
+        """The command that makes this call."""
+        from porthole.calls.shell_command import as_command
+
+        try:
+            return as_command(call, input_schema(self.servers.state(call.server).catalog, call))
+        except UsageError:
+            return as_command(call)
+
+    async def sample(self, call: Call) -> JsonObject:
+        """The model's answer to a server's sampling request, which has passed the gate."""
+        from porthole.agent.sampling import sample
+
+        return await sample(self.calls, call)
+
     async def close(self) -> None:
-        self.calls.recorder.close()
-        await asyncio.gather(
-            *(connection.stop() for connection in self.connections.values()), *self._chores
-        )
+        self.store.database.stop_waiting()
+        self.recorder.close()
+        stops = (connection.stop() for connection in self.connections.values())
+        await asyncio.gather(self.closers.aclose(), *stops, *self._chores)
         self.store.close()
 
     async def __aenter__(self) -> Self:
@@ -109,8 +230,7 @@ class Workspace:
             known = self.store.servers.catalog(server)
         except StoreError as error:
             known, self.store_problem = None, str(error)
-        peer = self.calls.peer
-        return Connection(server, self.config, self.secrets, self.events, peer, known=known)
+        return Connection(server, self.config, self.secrets, self.events, self.peer, known=known)
 
     def _wake(self, connection: Connection) -> None:
         if connection.server.enabled:
@@ -123,26 +243,37 @@ class Workspace:
         self._chores.add(task)
         task.add_done_callback(self._chores.discard)
 
+    def _tell_of_wait(self, text: str) -> None:
+        """The store calls this from the thread that waits."""
+        if self._loop and not self._loop.is_closed():
+            self._loop.call_soon_threadsafe(self.events.emit, Noticed(text))
+
     def _keep_catalog(self, event: Event) -> None:
+        self._loop = self._loop or asyncio.get_running_loop()
         if not isinstance(event, ServerChanged) or event.state.status is not Status.READY:
             return
         if server := self.config.servers.get(event.state.name):
-            self._in_background(self._save_catalog(server, event.state.catalog))
+            self._in_background(self._save_catalog(server, replace(event.state)))
 
-    async def _save_catalog(self, server: ServerConfig, catalog: Catalog) -> None:
-        # It only makes the next start quicker. The next call reports a store that fails.
+    async def _save_catalog(self, server: ServerConfig, state: ServerState) -> None:
+        def save() -> None:
+            self.store.servers.save_catalog(server, state.catalog)
+            EntryGrants(self.store.facts).note_catalog(state, server)
+
+        # The next call reports a store that fails.
         with suppress(StoreError):
-            await asyncio.to_thread(self.store.servers.save_catalog, server, catalog)
-
-    async def _sample(self, call: Call) -> JsonObject:
-        from porthole.agent.sampling import sample
-
-        return await sample(self.calls, call)
+            await asyncio.to_thread(save)
+            if server.to_model != "allow":
+                await self.releases.remember_schemas(server.name, state.catalog)
 
 
 def _as_run(server: ServerConfig | None, config: Config) -> object:
-    """An entry with its variables filled in, since a changed variable is a changed server too."""
+    """What of an entry decides how it runs, with its variables filled in."""
+    if server is None:
+        return None
+    # The gate reads these for each call, so they need no restart.
+    server = replace(server, private=False, to_model="allow", allow=[], to_model_allow=[])
     try:
-        return server and (server, expand(server, config))
+        return server, expand(server, config)
     except UsageError as error:
         return server, str(error)

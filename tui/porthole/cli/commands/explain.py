@@ -1,9 +1,11 @@
 """`explain`: what a call would do, with nothing sent."""
 
+import asyncio
+
 from porthole.calls.checks import in_words
 from porthole.cli.arguments import given_arguments, type_pairs
 from porthole.cli.context import Context
-from porthole.cli.options import ARGUMENTS, SERVER, TOOL, takes
+from porthole.cli.options import ALLOW_FROM, ARGUMENTS, SERVER, TARGET, TOOL, takes
 from porthole.errors import ExitCode, UsageError
 from porthole.models.calls import Call
 from porthole.models.servers import Status
@@ -12,28 +14,33 @@ from porthole.schema.pairs import signature
 from porthole.schema.validation import problems
 
 
-@takes(SERVER, TOOL, *ARGUMENTS)
+@takes(SERVER, TOOL, *ARGUMENTS, ALLOW_FROM, *TARGET)
 async def explain(context: Context) -> ExitCode:
-    args, calls = context.args, context.workspace.calls
+    args, workspace, caller = context.args, context.workspace, context.caller()
     call = Call(args.server, args.tool, given_arguments(context))
     await context.start([call.server])
-    connection = calls.connection(call.server)
+    connection = workspace.servers.connection(call.server)
     if connection.state.status is Status.OFF and connection.state.catalog.tools:
         # Its stored catalog is enough to type the arguments.
         await connection.probe()
     else:
-        await calls.ready(call.server)
+        await workspace.servers.ready(call.server)
     schema = type_pairs(context, call)
-    call.assessment = await calls.assess(call)
-    if found := problems(schema, call.assessment.arguments):
+    assessment = call.assessment = await workspace.calls.assess(call, caller)
+    if found := problems(schema, assessment.arguments):
         raise UsageError(f"{in_words(found)}.\nIt takes: {signature(call.name, schema)}")
+    fate = await asyncio.to_thread(workspace.releases.fate, call.server, call.name, caller)
+    assessment.fate = fate.words
     if args.json:
-        context.console.json(call.assessment.to_json())
+        context.console.json(assessment.to_json())
     else:
-        show_verdicts(context, call, call.assessment)
+        show_verdicts(context, call, assessment)
     return ExitCode.DONE
 
 
 def show_verdicts(context: Context, call: Call, assessment: Assessment) -> None:
+    """Print each argument's verdict and flags, and the decision."""
     context.console.show_call(call, whole=True, descriptor=1)
     context.console.out(" ".join([f"Decision: {assessment.decision}.", *assessment.reasons]))
+    if assessment.fate:
+        context.console.out(f"When the model calls it, {assessment.fate}.")

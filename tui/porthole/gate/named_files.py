@@ -1,0 +1,111 @@
+"""Read the local file that an argument names, so that the gate can check what it stands for."""
+
+import os
+import re
+import stat
+from collections.abc import Iterable
+from functools import lru_cache
+from pathlib import Path
+from typing import IO, NamedTuple
+from urllib.parse import unquote, urlsplit
+
+from porthole.config.settings import ServerConfig
+
+# How much of the files that one call names is checked.
+MAX_BYTES = 4_000_000
+_LONGEST_PATH = 4096
+# In a binary file, shorter runs of letters turn up by chance.
+_READABLE = rb"[\t\n\r\x20-\x7e]{12,}"
+
+
+class NamedFile(NamedTuple):
+    path: str
+    # What could be read of it.
+    text: str
+    # For people: that the argument stands for it, and what of it is unchecked.
+    note: str
+
+
+def folders_of(server: ServerConfig) -> list[Path]:
+    """Where a server may look for a relative path: its own folder, and those that it is given."""
+    own = Path(server.cwd).absolute()
+    given = (own / _local(word) for word in [*server.command[1:], *server.roots])
+    return list(dict.fromkeys([own, *filter(os.path.isdir, given)]))
+
+
+def named_files(texts: Iterable[str], folders: list[Path]) -> dict[str, list[NamedFile]]:
+    """What each text names, for those that name anything."""
+    found: dict[str, list[NamedFile]] = {}
+    room = MAX_BYTES
+    for text in texts:
+        if not text.strip() or len(text) > _LONGEST_PATH or "\n" in text:
+            continue
+        for path in dict.fromkeys(each / _local(text.strip()) for each in folders):
+            try:
+                status = path.stat()
+            except (OSError, ValueError):
+                continue
+            if stat.S_ISREG(status.st_mode):
+                file = _read(
+                    str(path), room, status.st_mtime_ns, status.st_ctime_ns, status.st_size
+                )
+                room = max(room - len(file.text), 0)
+            else:
+                what = "folder" if stat.S_ISDIR(status.st_mode) else "device or pipe"
+                file = NamedFile(str(path), "", f"names a {what}, whose contents are unchecked")
+            found.setdefault(text, []).append(file)
+    return found
+
+
+def _local(text: str) -> Path:
+    try:
+        path = Path(unquote(urlsplit(text).path) if text[:5].lower() == "file:" else text)
+        return path.expanduser()
+    except (ValueError, RuntimeError):
+        return Path(text)
+
+
+@lru_cache(maxsize=8)
+def _read(path: str, room: int, *_version: int) -> NamedFile:
+    """A form asks at every key, so the last few files are kept until they change."""
+    stands = "stands for the contents of this file too"
+    try:
+        # It may have become a pipe since it was looked at, and opening that would wait.
+        with os.fdopen(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+            regular = stat.S_ISREG(os.fstat(file.fileno()).st_mode)
+            data = _unpacked(file, room + 1) if regular else b""
+    except Exception as error:
+        # Each kind of archive has errors of its own.
+        cause = getattr(error, "strerror", None) or "it is damaged or encrypted"
+        return NamedFile(path, "", f"{stands}, which are unchecked: {cause}")
+    whole, data = len(data) <= room, data[:room]
+    unchecked = [] if whole else [f"it is too large, so all past {room:,} bytes is unchecked"]
+    if data[:2] in (b"\xff\xfe", b"\xfe\xff"):
+        text = data.decode("utf-16", errors="replace")
+    elif b"\0" in data or data.startswith(b"%PDF"):
+        text = b"\n".join(re.findall(_READABLE, data)).decode()
+        unchecked.append("it is not text, so all but its plain words are unchecked")
+    else:
+        text = data.decode(errors="replace")
+    return NamedFile(path, text, f"{stands}: {'; '.join(unchecked) or 'they were checked'}")
+
+
+def _unpacked(file: IO[bytes], most: int) -> bytes:
+    """At most so many bytes, from inside the file if it is gzip or zip, as a workbook is."""
+    magic = file.read(4)
+    file.seek(0)
+    if magic.startswith(b"\x1f\x8b"):
+        import gzip
+
+        return gzip.GzipFile(fileobj=file).read(most)
+    if magic != b"PK\x03\x04":
+        return file.read(most)
+    import zipfile
+
+    data = bytearray()
+    with zipfile.ZipFile(file) as archive:
+        for member in archive.infolist():
+            if len(data) < most:
+                with archive.open(member) as inner:
+                    data += inner.read(most - len(data)) + b"\n"
+    return bytes(data)

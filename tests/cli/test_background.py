@@ -15,6 +15,7 @@ import pytest
 
 from tests.connections.web import Web
 from tests.support.commands import PORTHOLE, porthole, server_entry, write_config
+from tests.support.machine import needs_namespaces
 from tests.support.messages_api import MessagesApi, Reply, use
 from tests.support.workspaces import SERVERS
 
@@ -56,13 +57,14 @@ def test_commands_share_one_server_and_load_no_core(up, home):
     background = up()
     first, imports = server_id(env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert server_id()[0] == first
-    assert not {"mcp", "asyncio", "sqlite3"} & {line.split()[-1] for line in imports.splitlines()}
+    assert not {"mcp", "asyncio", "apsw"} & {line.split()[-1] for line in imports.splitlines()}
     assert (home / "state").stat().st_mode & 0o077 == 0
     assert up().pid == background.pid
     family = [background, *background.children(recursive=True)]
     assert porthole("down").stdout == "Stopped fx.\n"
     assert_ended(family)
-    assert len(json.loads(porthole("ledger", "--json").stdout)) == 2
+    kinds = [entry["kind"] for entry in json.loads(porthole("ledger", "--json").stdout)]
+    assert kinds == ["tool", "tool", "start"]
 
 
 def test_the_gate_uses_the_callers_rules_secrets_and_grants(up):
@@ -110,7 +112,7 @@ def test_a_dead_server_or_background_process_is_noticed(up):
 def test_an_idle_one_ends_by_itself(up, home):
     background = up("--idle", "1")
     assert_ended([background])
-    assert not (home / "state" / "up.sock").exists()
+    assert not list((home / "state").glob("*.sock"))
 
 
 def test_ctrl_c_stops_the_call_and_not_the_servers(up):
@@ -184,7 +186,7 @@ def test_it_outlives_its_working_folder_but_not_its_state_folder(up, home, monke
 def test_a_failed_up_leaves_nothing_running(up, home):
     write_config("[broken")
     assert porthole("up").returncode == 2
-    assert not (home / "state" / "up.sock").exists()
+    assert not list((home / "state").glob("*.sock"))
 
 
 def test_a_configuration_in_a_pipe_runs_on_its_own(up):
@@ -199,11 +201,83 @@ def test_an_edited_script_is_noticed_and_restarted_on_request(up):
     first, said = server_id()
     assert "mine.py" not in said
     script.touch()
-    assert "mine.py has changed. To load it, run: porthole up --restart fx" in server_id()[1]
+    assert "still runs its old code. To load it, run: porthole up --restart fx" in server_id()[1]
     up("--restart", "fx")
     second, said = server_id()
     assert second != first
     assert "mine.py" not in said
+
+
+class Batch(subprocess.Popen):
+    """A command that goes on running between its calls."""
+
+    def __init__(self, server):
+        command = [PORTHOLE, "call", server, "wait", "--batch"]
+        super().__init__(command, text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+    def server_id(self):
+        print('{"arguments": {"seconds": 0}}', file=self.stdin, flush=True)
+        return int(json.loads(self.stdout.readline())["result"]["content"][0]["text"])
+
+
+def test_one_shells_variables_never_stop_anothers_server(up, monkeypatch):
+    write_config(FX + server_entry("lab", "instant.py", more='env.V = "${V:-x}"'))
+    monkeypatch.setenv("V", "mine")
+    up()
+    lab = ("call", "lab", "wait", "seconds=0")
+    with Batch("lab") as client:
+        first, shared = client.server_id(), server_id()[0]
+        monkeypatch.delenv("V")
+        assert server_id()[0] == shared
+        other = porthole(*lab)
+        assert "runs on its own" in other.stderr
+        assert int(other.stdout) != first == client.server_id()
+    assert server_id()[0] == shared
+    assert int(porthole(*lab, env={"V": "mine"}).stdout) == first
+
+
+def test_a_rule_that_is_saved_while_another_command_runs_applies(up):
+    up()
+    with Batch("fx") as client:
+        first = client.server_id()
+        write_config(FX + DENY)
+        assert porthole("call", "fx", "echo", "text=forbidden").returncode == 4
+        assert client.server_id() == first
+
+
+def test_status_shows_what_runs_and_down_stops_one_server(up):
+    assert json.loads(porthole("status", "--json").stdout)["pid"] is None
+    write_config(FX + server_entry("lab", "instant.py"))
+    background, first = up(), server_id()[0]
+    assert porthole("down", "lab").stdout == "Stopped lab.\n"
+    status = json.loads(porthole("status", "--json").stdout)
+    assert status["pid"] == background.pid
+    assert [(each["name"], each["status"]) for each in status["servers"]] == [
+        ("fx", "ready"),
+        ("lab", "off"),
+    ]
+    assert server_id()[0] == first
+    assert porthole("down", "nowhere").returncode == 2
+
+
+def test_down_ends_a_process_that_does_not_answer(up):
+    background = up()
+    family = [background, *background.children(recursive=True)]
+    background.suspend()
+    done = porthole("down")
+    assert (done.returncode, "was killed" in done.stderr) == (0, True)
+    assert_ended(family)
+    assert "has died" not in server_id()[1]
+
+
+@needs_namespaces
+def test_a_command_on_another_machine_with_the_same_home_leaves_it_running(up):
+    up()
+    first = server_id()[0]
+    elsewhere = ["unshare", "-ru", "sh", "-c", 'hostname elsewhere && "$@"', "sh", PORTHOLE]
+    done = subprocess.run([*elsewhere, "down"], capture_output=True, text=True)
+    assert done.stdout == "No server was up.\n"
+    assert server_id()[0] == first
 
 
 @pytest.fixture

@@ -170,7 +170,7 @@ def test_history_runs_compares_saves_and_forgets():
 def test_csv_is_safe_in_a_spreadsheet():
     write_config(server_entry("=cmd", "instant.py"))
     porthole("call", "=cmd", "echo", "text=x")
-    header, row = csv.reader(io.StringIO(porthole("ledger", "--csv").stdout))
+    header, row, _ = csv.reader(io.StringIO(porthole("ledger", "--csv").stdout))
     assert dict(zip(header, row, strict=True))["what"] == "'=cmd › echo"
 
 
@@ -313,7 +313,7 @@ def test_a_command_loads_no_screen_model_or_science_library():
     write_config(FX)
     done = porthole("call", "fx", "echo", "text=hi", env={"PYTHONPROFILEIMPORTTIME": "1"})
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "sqlite3" in loaded
+    assert "apsw" in loaded
     assert not loaded & {"textual", "rich", "anthropic", "pandas", "numpy"}
 
 

@@ -98,7 +98,15 @@ def _open_screen(args: "Namespace | None") -> int:
             return layers.load()
         from porthole.cli.parser import config_for
 
-        return config_for(args)
+        config = config_for(args)
+        if args.watch or (args.watch is None and args.target):
+            from porthole.workspace.sources import watch
+
+            watch(config, config.servers if args.watch and args.target else None)
+        elif args.watch is False:
+            for server in config.servers.values():
+                server.watch = False
+        return config
 
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         load()

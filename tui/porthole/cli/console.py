@@ -20,6 +20,7 @@ _STYLES = {
 }
 # Beyond these, only flagged leaves are shown with a call. An approval shows them all.
 _SHOWN_LEAVES = 20
+_SHOWN_CHARACTERS = 2_000
 
 
 class Console:
@@ -40,6 +41,8 @@ class Console:
         self._read = read
         self._fetch = fetch
         self._status_shown = False
+        # Whether any input has been taken, so that the command cannot be started over.
+        self.has_read = False
 
     def out(self, text: str, end: str = "\n") -> None:
         self._put(1, visible(text) + end)
@@ -48,11 +51,17 @@ class Console:
         """A document, exactly as it is, unless a terminal would act on its control codes."""
         self._put(1, visible(text) if self.traits.output_is_terminal else text)
 
-    def json(self, data: Json) -> None:
-        self._put(1, as_json(data) + "\n")
+    def json(self, data: Json, encoded: str | None = None) -> None:
+        """`encoded` is the same data as ASCII JSON, if that is at hand."""
+        self._put(1, encoded or as_json(data))
+        self._put(1, "\n")
 
     def note(self, text: str, end: str = "\n") -> None:
         self._put(2, visible(self.redact(text)) + end)
+
+    def quote(self, text: str) -> None:
+        """Another program's lines. A bar starts each, so that none can pose as our own."""
+        self.note("\n".join(f"  │ {line}" for line in text.splitlines()))
 
     def status(self, text: str) -> None:
         """On a terminal, each status replaces the one before."""
@@ -85,6 +94,7 @@ class Console:
 
     async def read_line(self, prompt: str = "", *, hidden: bool = False) -> str | None:
         """None at the end of input."""
+        self.has_read = True
         self._clear_status()
         try:
             line = await self._read(visible(self.redact(prompt)).encode(), hidden)
@@ -95,6 +105,7 @@ class Console:
 
     async def read_file(self, path: str) -> str:
         """The text of one of the user's files, or all of standard input for "-"."""
+        self.has_read = True
         return _decoded(await self._fetch(path), "The input" if path == "-" else path)
 
     async def confirm(self, question: str) -> bool:
@@ -110,9 +121,15 @@ class Console:
         ]
         lines = []
         for leaf in shown:
-            value = self._marked(leaf, descriptor) if whole else self._short(leaf.text)
+            # What a reference brought in may be a whole table.
+            is_whole = whole and not (leaf.reference and len(leaf.text) > _SHOWN_CHARACTERS)
+            value = self._marked(leaf, descriptor) if is_whole else self._short(leaf.text)
             phrase = self._paint(one_line(leaf.phrase), leaf.verdict, descriptor)
             lines.append(f"  {visible(leaf.path)} = {value}  {phrase}")
+            if leaf.reference:
+                lines.append(f"    {len(leaf.text):,} characters, from {one_line(leaf.reference)}")
+            if leaf.note:
+                lines.append(f"    {one_line(leaf.note, 400)}")
             if leaf.original is not None:
                 lines.append(f"    rewritten from {self._short(leaf.original)}")
             lines += [f"    ! {one_line(f'{flag.label}: {flag.detail}')}" for flag in leaf.flags]

@@ -1,25 +1,21 @@
-"""What a command has to work with. It may be running in the background process."""
+"""What a command has to work with."""
 
+import asyncio
 from argparse import Namespace
-from collections.abc import Callable, Iterable
+from collections.abc import AsyncGenerator, Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from porthole.calls.caller import Caller
 from porthole.cli.console import Console
 from porthole.config.settings import Config
 from porthole.config.variables import expand
 from porthole.errors import MissingInput, UsageError
-from porthole.gate.grants import Grants
+from porthole.events import Event
 from porthole.workspace.workspace import Workspace
 
-if TYPE_CHECKING:
-    from porthole.cli.background.process import Host
 
-
-@dataclass
+@dataclass(eq=False)
 class Context:
     args: Namespace
     console: Console
@@ -27,21 +23,21 @@ class Context:
     config: Config
     # Called only by commands that need it, so that a bad rule cannot stop `remove` or `trust`.
     open_workspace: Callable[[], Workspace]
-    background: "Host | None" = None
 
     @property
     def workspace(self) -> Workspace:
         return self.open_workspace()
 
     def caller(self) -> Caller:
-        """Asks on the terminal, if there is one."""
+        """Has the grants of the command line, and asks on the terminal, if there is one."""
         options = vars(self.args)
-        caller = Caller(grants=Grants(options.get("allow", ()), options.get("allow_from", ())))
+        caller = Caller.granted(
+            *(options.get(key, ()) for key in ("allow", "allow_from", "to_model"))
+        )
         if self.console.interactive:
             from porthole.cli import questions
 
-            caller.approve = partial(questions.approve, self.console, self.config)
-            caller.elicit = partial(questions.elicit, self.console)
+            questions.attend(self.console, caller)
         return caller
 
     async def start(self, servers: Iterable[str]) -> None:
@@ -50,9 +46,8 @@ class Context:
         for name in names:
             if self.config.servers[name].enabled:
                 await self.ask_for_inputs(name)
-        if self.background:
-            await self.background.revive(self, names)
-        await self.workspace.calls.settled(names)
+        await self._prepare(names)
+        await self.workspace.servers.settled(names)
 
     async def ask_for_inputs(self, name: str) -> None:
         server = self.config.server(name)
@@ -68,3 +63,33 @@ class Context:
             except UsageError:
                 # Starting the server reports it.
                 return
+
+    async def reloads(self, servers: Iterable[str]) -> AsyncGenerator[None, None]:
+        """For --watch: yields at once, and each time that a save has restarted one of these."""
+        from porthole.workspace.sources import watch
+        from porthole.workspace.watch import ServerReloaded, SourceChanged, Watcher
+
+        reloaded, note = asyncio.Event(), self.console.note
+
+        def follow(event: Event) -> None:
+            if isinstance(event, SourceChanged | ServerReloaded):
+                note(("\n" if isinstance(event, SourceChanged) else "") + event.text)
+            if isinstance(event, ServerReloaded) and not event.error:
+                reloaded.set()
+
+        watch(self.config, servers)
+        self.workspace.events.subscribe(follow)
+        watcher = Watcher(self.workspace)
+        try:
+            while True:
+                reloaded.clear()
+                yield
+                note("Waiting for a save. Ctrl+C ends it.")
+                await reloaded.wait()
+        finally:
+            await watcher.close()
+
+    async def _prepare(self, names: list[str]) -> None:
+        """A server may have a question for the person at the terminal as it starts."""
+        if self.console.interactive:
+            self.workspace.attendant = self.caller()

@@ -3,7 +3,6 @@
 from argparse import ArgumentTypeError, Namespace
 from collections.abc import Callable
 from importlib import import_module
-from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from porthole.errors import UsageError
@@ -108,11 +107,6 @@ TRACE = [
     switch("--logs", "show the server's log on standard error"),
     switch("--wire", "show every JSON-RPC message on standard error"),
 ]
-OUTPUT = [
-    switch("--csv", "print a table result as CSV"),
-    value("--media", "DIR", "save images and other files of the result here", type=Path),
-    *TRACE,
-]
 LIMIT = value("--limit", "N", "show at most N (default 200)", type=positive, default=200)
 SEARCH = value("--search", "WORDS", "only entries with all these words", default="")
 
@@ -134,6 +128,7 @@ COMMANDS = {
     ),
     "forget": Command("forget:forget", "erase stored calls and conversations"),
     "check": Command("check:check", "diagnose the configuration, confinement and servers"),
+    "test": Command("test:test", "run a file of calls, and compare them with their record", True),
     "add": Command(
         "add:add", "add a server: porthole add NAME URL, or porthole add NAME -- CMD..."
     ),
@@ -145,6 +140,7 @@ COMMANDS = {
     "trust": Command("trust:trust", "trust this folder's config.toml and .env, as they are now"),
     "login": Command("login:login", "sign in to a server"),
     "up": Command("up:up", "keep servers running in the background", True),
+    "status": Command("up:status", "show what runs in the background", True),
     "down": Command("up:down", "stop the background servers", True),
     "serve": Command("serve:serve", "offer all servers as one stdio MCP server, behind the gate"),
     "completion": Command(

@@ -119,10 +119,10 @@ def _command(name: str, words: list[str], config: Path | None) -> Namespace:
         words, args.program = before, program
         if command.takes_target and (("server",) in [names for names, _ in command.options]):
             words = ["", *words]
-    if name == "call" and (rest := [word for word in words if word not in _HELP]) != words:
+    rest = [word for word in words if word not in _HELP]
+    if name == "call" and rest != words and parser.parse_known_intermixed_args(rest)[0].tool:
         # With a tool, the help is that tool's.
-        args.help = bool(parser.parse_known_intermixed_args(rest)[0].tool)
-        words = rest if args.help else words
+        words, args.help = rest, True
     # Options may stand between key=value pairs, unless "--" has said where they end.
     (parser.parse_args if "--" in words else parser.parse_intermixed_args)(words, args)
     if command.takes_target:

@@ -13,32 +13,34 @@ from porthole.results.content import as_text, media
 _NOT_SENT = {CallState.INVALID: "Not sent", CallState.DENIED: "Stopped by the gate"}
 
 
-def show_outcome(console: Console, call: Call) -> None:
-    for line in contacts.summary(call.contacts):
+def show_outcome(console: Console, call: Call, *, quiet: bool = False) -> None:
+    for line in () if quiet and call.state is CallState.DONE else contacts.summary(call.contacts):
         console.note(line)
     for warning in call.warnings:
         console.note(f"Warning: {warning}")
     if call.error:
         console.note(f"{_NOT_SENT.get(call.state, 'Error')}: {call.error}")
+    if call.stderr:
+        console.note("Its standard error during this call:")
+        console.quote(call.stderr)
 
 
 def show_result(context: Context, call: Call) -> None:
     args, console, result = context.args, context.console, call.result
     if result is not None:
         if args.json:
-            console.json(result)
-        elif args.csv and call.state is CallState.DONE:
-            console.raw(_as_csv(call, result))
-        elif call.state is CallState.DONE:
-            if text := as_text(result):
-                console.out(text, end="" if text.endswith("\n") else "\n")
-            else:
-                console.note("The result is empty.")
-        else:
+            console.json(result, context.workspace.records.result_json(call))
+        elif result.get("isError"):
             console.note(f"The tool reported an error: {as_text(result) or 'it gave no reason.'}")
+        elif args.csv:
+            console.raw(_as_csv(call, result))
+        elif text := as_text(result):
+            console.out(text, end="" if text.endswith("\n") else "\n")
+        elif not args.quiet:
+            console.note("The result is empty.")
         if args.media:
             _save_media(console, call, result, context.cwd / args.media)
-    show_outcome(console, call)
+    show_outcome(console, call, quiet=args.quiet)
 
 
 def _as_csv(call: Call, result: JsonObject) -> str:

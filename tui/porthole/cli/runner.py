@@ -76,6 +76,7 @@ async def _run(args: Namespace) -> int:
         workspace = Workspace(config)
         attach(console, workspace)
         stack.push_async_exit(workspace)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTSTP, _suspend, workspace)
         return workspace
 
     try:
@@ -84,6 +85,12 @@ async def _run(args: Namespace) -> int:
     except asyncio.CancelledError:
         console.note("Stopped.")
         return ExitCode.INTERRUPTED
+
+
+def _suspend(workspace: Workspace) -> None:
+    """Ctrl+Z waits for the end of a write, so that no other command waits for this one."""
+    with workspace.records.idle():
+        os.kill(os.getpid(), signal.SIGSTOP)
 
 
 async def _read_line(prompt: bytes, hidden: bool) -> bytes:

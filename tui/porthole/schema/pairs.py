@@ -4,16 +4,19 @@ import copy
 import json
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 
 from porthole.errors import UsageError
 from porthole.models.plain import Json, JsonObject, Parts, spell
 from porthole.schema.keys import PATH, did_you_mean, split_path
-from porthole.schema.phrases import type_name
+from porthole.schema.phrases import limit, listed, type_name
 from porthole.schema.shapes import Branch, Shape, Type
 from porthole.schema.values import as_text, fits, read_json, read_text, same
 from porthole.text import has_hidden, one_line
 
 MAX_DEPTH = 64
+# The lines of a tool's help.
+_MOST_DESCRIBED = 1_000
 
 
 def parse_pairs(
@@ -184,6 +187,41 @@ def _word(branches: list[Branch], key: str, value: Json) -> str:
 def signature(name: str, schema: JsonObject) -> str:
     """Such as `search(query: text, limit: integer = 10, sort?: "date" | "rank")`."""
     return f"{name}({', '.join(_parameters(Shape(schema)))})"
+
+
+def usage(tool: JsonObject) -> str:
+    """A tool's description, and each argument as it is typed, with its limits and its meaning."""
+    schema = tool.get("inputSchema") or {}
+    parts = [one_line(signature(tool["name"], schema), 10_000), tool.get("description", "").strip()]
+    arguments = "\n".join(islice(_described(Shape(schema), ()), _MOST_DESCRIBED))
+    parts.append(f"arguments:\n{arguments}" if arguments else "It takes no arguments.")
+    if returned := _parameters(Shape(tool.get("outputSchema"))):
+        parts.append(f"returns: {one_line(', '.join(returned), 2000)}")
+    return "\n\n".join(filter(None, parts))
+
+
+def _described(shape: Shape, parts: Parts) -> Iterator[str]:
+    seen = set()
+    for branch in shape.branches:
+        for key, part in branch.properties.items():
+            if key in seen:
+                continue
+            seen.add(key)
+            choices = [each for one in part.of_type(Type.CHOICE) for each in one.choices]
+            facts = ["required"] * (key in branch.required)
+            facts += [limit(*item) for one in part.branches for item in one.schema.items()]
+            facts += [f"one of {', '.join(listed(choices, 100))}"] * (len(choices) > 5)
+            if part.schema.get("default") is not None:
+                facts.append(f"default {one_line(json.dumps(part.schema['default']), 80)}")
+            about = "; ".join(dict.fromkeys(filter(None, facts)))
+            line = f"  {one_line(spell((*parts, key)))}={type_name(part.branches)}"
+            yield line + (f"  ({about})" if about else "")
+            if part.description:
+                yield f"      {one_line(part.description, 2000)}"
+            if len(parts) < 4 and not part.opaque:
+                yield from _described(part, (*parts, key))
+                for items in part.of_type(Type.ARRAY):
+                    yield from _described(items.items, (*parts, key, 0))
 
 
 def _parameters(shape: Shape, *, nested: bool = False) -> list[str]:

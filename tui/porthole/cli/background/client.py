@@ -1,6 +1,6 @@
-"""The thin client. It imports neither the SDK nor the core, and only relays the terminal.
+"""The thin client: it finds or starts the background process, and relays the terminal.
 
-Connect to the background process, starting it if asked to.
+It imports neither the SDK nor the core.
 """
 
 import json
@@ -14,8 +14,12 @@ from pathlib import Path
 
 from porthole.cli import terminal
 from porthole.cli.background.frames import HEADER, Frame, framed, installation, socket_path
+from porthole.cli.options import command_position
 from porthole.config.files import config_folder
 from porthole.errors import Unreachable
+
+# How long `down` and `status` wait for an answer.
+_PATIENCE_SECONDS = 8
 
 
 def connect(*, start: bool) -> socket.socket | None:
@@ -91,15 +95,37 @@ def hand_over(command: str, argv: list[str]) -> int | None:
         "traits": terminal.traits(),
         "installation": installation(),
     }
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    connection.settimeout(_PATIENCE_SECONDS if command in ("down", "status") else None)
     with connection:
-        _send(connection, Frame.COMMAND, json.dumps(request).encode())
         try:
+            _send(connection, Frame.COMMAND, json.dumps(request).encode())
             return _relay(connection)
+        except TimeoutError:
+            if command != "down" or not {*argv[command_position(argv) + 1 :]} <= {"--json"}:
+                message = "The background process does not answer. To end it, run: porthole down"
+                raise Unreachable(message) from None
+            _kill(connection)
+            terminal.tell("The background process did not end when asked, so it was killed.")
+            terminal.write(1, b'{"stopped": []}\n' * ("--json" in argv))
+            return 0
         except KeyboardInterrupt:
             # A terminal may be in the middle of a prompt or a progress report.
             terminal.tell("\nStopped." if os.isatty(2) else "Stopped.")
             raise
+
+
+def _kill(connection: socket.socket) -> None:
+    """Kill the process at the other end. Its servers end with it."""
+    # On macOS these are SOL_LOCAL and LOCAL_PEERPID, for which Python has no names.
+    option = (0, 2) if sys.platform == "darwin" else (socket.SOL_SOCKET, socket.SO_PEERCRED)
+    pid = int.from_bytes(connection.getsockopt(*option, 4), sys.byteorder)
+    if not pid:
+        raise Unreachable("The background process does not answer, and is in another container.")
+    with suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGKILL)
+    socket_path().unlink(missing_ok=True)
 
 
 def _relay(connection: socket.socket) -> int | None:

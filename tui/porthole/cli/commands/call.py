@@ -1,59 +1,85 @@
-"""`call`, `read`, `prompt` and `run`: one call by hand.
-
-`call --batch`: calls as JSON Lines in, one line out for each, over one connection a server.
-"""
+"""`call`, `read`, `prompt` and `run`: calls by hand, one at a time or as a batch of JSON Lines."""
 
 import asyncio
 import time
+from contextlib import aclosing, suppress
 from itertools import count
+from pathlib import Path
 
+from porthole.calls.checks import input_schema
 from porthole.cli.arguments import given_arguments, json_object, type_pairs
 from porthole.cli.context import Context
-from porthole.cli.options import ARGUMENTS, OUTPUT, SERVER, TARGET, switch, takes, value, word
+from porthole.cli.options import (
+    ALLOW_FROM,
+    ARGUMENTS,
+    SERVER,
+    TARGET,
+    TRACE,
+    Option,
+    seconds,
+    switch,
+    takes,
+    value,
+    word,
+)
 from porthole.cli.results import show_outcome, show_result
-from porthole.errors import ExitCode, UsageError
+from porthole.errors import ExitCode, PortholeError, UsageError
 from porthole.events import CallProgressed, CallSent, Event
 from porthole.models.calls import Call, CallState, Kind
 from porthole.models.plain import JsonObject
 from porthole.schema.derived import expand_template, template_schema
-from porthole.schema.pairs import parse_pairs, signature
+from porthole.schema.pairs import parse_pairs, signature, usage
 from porthole.schema.validation import problems
 
 # A log or a pipe keeps every line, so it hears of progress less often than a terminal does.
 _SECONDS_BETWEEN_REPORTS = {True: 0.05, False: 0.5}
+_SHAPE = '{"server": ..., "tool": ..., "arguments": {...}}'
+_BY_HAND: list[Option] = [
+    *ARGUMENTS,
+    ALLOW_FROM,
+    switch("--no-validate", "check neither the arguments nor the result against their schemas"),
+    value("--timeout", "SECONDS", "cancel the call after this long", type=seconds),
+    (("-q", "--quiet"), {"help": "print only the result and errors", "action": "store_true"}),
+    switch("--csv", "print a table result as CSV"),
+    value("--media", "DIR", "save images and other files of the result here", type=Path),
+    *TRACE,
+]
 
 
 @takes(
-    word("server", "a configured server", nargs="?"),
-    word("tool", "one of its tools", nargs="?"),
-    *ARGUMENTS,
-    switch("--no-validate", "send the arguments even if they are wrong"),
+    (SERVER[0], SERVER[1] | {"nargs": "?"}),
+    word("tool", "one of its tools; with --help, its arguments are shown", nargs="?"),
+    *_BY_HAND,
     switch("--batch", "read calls as JSON Lines from standard input"),
     value("--save", "NAME", "also save the call under a name, for `porthole run`"),
-    *OUTPUT,
+    switch("--watch", "call again whenever the server's source is saved"),
     *TARGET,
 )
 async def call(context: Context) -> ExitCode:
     args = context.args
     if args.batch:
-        return await run_batch(context)
+        return await _batch(context)
     if not args.tool:
         raise UsageError("Name a server and a tool: porthole call SERVER TOOL [key=value...]")
     request = Call(args.server, args.tool, given_arguments(context))
-    status = await _make(context, request, validate=not args.no_validate)
+    if "help" in args:
+        return await _describe(context, request)
+    if args.watch:
+        return await _make_on_each_save(context, request)
+    status = await _make(context, request)
     if args.save and request.state is not CallState.INVALID:
-        await asyncio.to_thread(context.workspace.store.history.name_call, args.save, request)
+        await asyncio.to_thread(context.workspace.records.save, args.save, request)
         context.console.note(f"Saved. To run it again: porthole run {args.save}")
     return status
 
 
-@takes(SERVER, word("name", "one of its prompts"), *ARGUMENTS, *OUTPUT, *TARGET)
+@takes(SERVER, word("name", "one of its prompts"), *_BY_HAND, *TARGET)
 async def prompt(context: Context) -> ExitCode:
     args = context.args
     return await _make(context, Call(args.server, args.name, given_arguments(context), Kind.PROMPT))
 
 
-@takes(SERVER, word("uri", "its URI, or a template to fill in"), *ARGUMENTS, *OUTPUT, *TARGET)
+@takes(SERVER, word("uri", "its URI, or a template to fill in"), *_BY_HAND, *TARGET)
 async def read(context: Context) -> ExitCode:
     args = context.args
     uri = args.uri
@@ -66,12 +92,12 @@ async def read(context: Context) -> ExitCode:
     return await _make(context, Call(args.server, uri, {"uri": uri}, Kind.RESOURCE))
 
 
-@takes(word("name", "a saved call's name, or a call's id"), *ARGUMENTS, *OUTPUT)
+@takes(word("name", "a saved call's name, or a call's id"), *_BY_HAND)
 async def run(context: Context) -> ExitCode:
-    name, history = context.args.name, context.workspace.store.history
-    saved = await asyncio.to_thread(history.named)
+    name, records = context.args.name, context.workspace.records
+    saved = await asyncio.to_thread(records.saved)
     try:
-        earlier = saved.get(name) or await asyncio.to_thread(history.get, name)
+        earlier = saved.get(name) or await asyncio.to_thread(records.call, name, with_result=False)
     except UsageError:
         known = ", ".join(saved) or "none"
         raise UsageError(f'No call is saved as "{name}" or has that id. Saved: {known}.') from None
@@ -82,29 +108,65 @@ async def run(context: Context) -> ExitCode:
     return await _make(context, request)
 
 
-async def _make(context: Context, request: Call, *, validate: bool = True) -> ExitCode:
-    if context.args.media:
-        # Before the call, which should not run if its files have nowhere to go.
-        (context.cwd / context.args.media).mkdir(parents=True, exist_ok=True)
+async def _describe(context: Context, request: Call) -> ExitCode:
     await context.start([request.server])
-    await context.workspace.calls.ready(request.server)
-    schema = type_pairs(context, request, strict=validate)
-    await run_by_hand(context, request, validate=validate)
+    catalog = (await context.workspace.servers.ready(request.server)).catalog
+    input_schema(catalog, request)
+    tool = catalog.tool(request.name) or {}
+    context.console.json(tool) if context.args.json else context.console.out(usage(tool))
+    return ExitCode.DONE
+
+
+async def _make(context: Context, request: Call) -> ExitCode:
+    args = context.args
+    if args.media:
+        # Before the call, which should not run if its files have nowhere to go.
+        (context.cwd / args.media).mkdir(parents=True, exist_ok=True)
+    await context.start([request.server])
+    await context.workspace.servers.ready(request.server)
+    schema = type_pairs(context, request, strict=not args.no_validate)
+    await _send(context, request)
     show_result(context, request)
-    if request.problems:
+    if request.problems and request.state is CallState.INVALID:
         context.console.note(f"It takes: {signature(request.name, schema)}")
     return request.state.exit_code
 
 
-async def run_by_hand(context: Context, request: Call, *, validate: bool = True) -> None:
+async def _make_on_each_save(context: Context, template: Call) -> ExitCode:
+    from porthole.workspace.watch import is_safe_to_repeat, repetition
+
+    console, last = context.console, None
+    async with aclosing(context.reloads([template.server])) as reloads:
+        async for _ in reloads:
+            if last and not is_safe_to_repeat(context.workspace, last):
+                console.note("Only a read-only call to a sealed server is repeated unasked.")
+                if await console.read_line("To call again, press Enter. ") is None:
+                    continue
+            request = Call(template.server, template.name, template.arguments)
+            try:
+                await _make(context, request)
+            except PortholeError as error:
+                console.note(str(error))
+            if request.seconds is not None:
+                if last:
+                    console.note((await asyncio.to_thread(repetition, last, request)).text)
+                last = request
+    return ExitCode.DONE
+
+
+async def _send(context: Context, request: Call) -> None:
     """Shows the verdicts before the call goes out, and its progress while it runs."""
-    console, reported = context.console, 0.0
+    args, console, reported = context.args, context.console, 0.0
+    request.timeout, deadline = args.timeout, asyncio.timeout(None)
 
     def follow(event: Event) -> None:
         nonlocal reported
         if isinstance(event, CallSent) and event.call is request:
-            console.show_call(request)
-        elif isinstance(event, CallProgressed) and event.call_id == request.id:
+            if args.timeout:
+                deadline.reschedule(asyncio.get_running_loop().time() + args.timeout)
+            if not args.quiet:
+                console.show_call(request)
+        elif isinstance(event, CallProgressed) and event.call_id == request.id and not args.quiet:
             pause = _SECONDS_BETWEEN_REPORTS[console.traits.errors_are_terminal]
             if time.monotonic() - reported >= pause or event.progress == event.total:
                 reported = time.monotonic()
@@ -114,20 +176,23 @@ async def run_by_hand(context: Context, request: Call, *, validate: bool = True)
 
     unsubscribe = context.workspace.events.subscribe(follow)
     try:
-        await context.workspace.calls.run(request, context.caller(), validate=validate)
+        with suppress(TimeoutError):
+            async with deadline:
+                calls = context.workspace.calls
+                await calls.run(request, context.caller(), validate=not args.no_validate)
     finally:
         unsubscribe()
-    if request.state is CallState.DENIED and not console.interactive:
+    if deadline.expired() and request.state is CallState.INTERRUPTED:
+        request.state = CallState.UNREACHABLE
+        request.error = f"It was cancelled after {args.timeout:g} s, and may have run."
+    if request.state is CallState.DENIED and not (console.interactive or args.quiet):
         console.show_call(request)
 
 
-_SHAPE = '{"server": ..., "tool": ..., "arguments": {...}}'
-
-
-async def run_batch(context: Context) -> ExitCode:
+async def _batch(context: Context) -> ExitCode:
     """A bad line does not stop the rest. The exit status is the highest of them all."""
     args, console = context.args, context.console
-    if args.pairs or args.args or args.save or args.csv or args.media:
+    if args.pairs or args.args or args.save or args.csv or args.media or args.watch:
         raise UsageError("--batch takes its arguments from standard input, and prints JSON Lines.")
     started: set[str] = set()
     worst = ExitCode.DONE
@@ -145,10 +210,10 @@ async def run_batch(context: Context) -> ExitCode:
             if call.server not in started:
                 await context.start([call.server])
                 started.add(call.server)
-            await run_by_hand(context, call, validate=not args.no_validate)
+            await _send(context, call)
         except UsageError as error:
             call = Call("", "", id="", state=CallState.INVALID, error=str(error))
-        show_outcome(console, call)
+        show_outcome(console, call, quiet=args.quiet)
         report: JsonObject = {"line": number, "id": call.id or None, "state": call.state}
         console.json(report | {"result": call.result, "error": call.error or None})
         worst = max(worst, call.state.exit_code)

@@ -1,4 +1,4 @@
-"""`check`: what is wrong with the configuration, the confinement or a server."""
+"""`check`: what is wrong with the configuration, the store, the confinement or a server."""
 
 import asyncio
 from collections.abc import Iterator
@@ -6,16 +6,14 @@ from typing import NamedTuple
 
 from porthole.cli.commands.list import survey
 from porthole.cli.context import Context
-from porthole.cli.options import ANY_SERVER, TARGET, takes
+from porthole.cli.options import ANY_SERVER, TARGET, TRACE, switch, takes
 from porthole.config.entries import idle_settings
-from porthole.config.settings import Config
 from porthole.confine.diagnosis import diagnose
 from porthole.connections.connection import Connection
-from porthole.connections.lint import lint
-from porthole.errors import ExitCode, StoreError, UsageError
-from porthole.gate.rules import check_patterns
-from porthole.models.servers import Status
+from porthole.errors import ExitCode, PortholeError
+from porthole.models.servers import Flaw, Status
 from porthole.text import counted, one_line
+from porthole.workspace.lint import flaws
 
 
 class Check(NamedTuple):
@@ -26,18 +24,26 @@ class Check(NamedTuple):
     status: ExitCode = ExitCode.DONE
 
 
-@takes(ANY_SERVER, *TARGET)
+@takes(
+    ANY_SERVER,
+    switch("--strict", "exit 1 for advice about a catalog too"),
+    *TARGET,
+    *TRACE,
+)
 async def check(context: Context) -> ExitCode:
     args, console = context.args, context.console
     names = [args.server] if args.server else list(context.config.servers)
     findings, connections = await asyncio.gather(diagnose(), survey(context, names))
-    checks = [*_configuration(context.config), await asyncio.to_thread(_store, context)]
+    checks = [*_configuration(context), await _model(context), await _store(context)]
     checks += [
         Check(each.name, "ok" if each.ok else "warning", f"{each.detail} {each.advice}".strip())
         for each in findings
     ]
     for connection in connections:
-        checks += await asyncio.to_thread(list, _server(connection, linted=bool(args.server)))
+        checks += _server(connection)
+        if connection.state.status is Status.READY:
+            name = connection.server.name
+            checks += _catalog(context, name, await flaws(context.workspace, name))
     if args.json:
         keys = ("subject", "level", "detail")
         console.json({"checks": [dict(zip(keys, each, strict=False)) for each in checks]})
@@ -48,49 +54,60 @@ async def check(context: Context) -> ExitCode:
     return max(each.status for each in checks)
 
 
-def _configuration(config: Config) -> Iterator[Check]:
+def _failed(subject: str, error: PortholeError) -> Check:
+    return Check(subject, "error", str(error), error.exit_code)
+
+
+def _configuration(context: Context) -> Iterator[Check]:
+    config = context.config
     try:
-        check_patterns(config)
+        context.workspace.check_rules()
         counts = f"{counted(len(config.servers), 'server')}, {counted(len(config.rules), 'rule')}"
-        yield Check("configuration", "ok", f"{config.path or 'the packed default'} ({counts})")
-    except UsageError as error:
-        yield Check("configuration", "error", str(error), error.exit_code)
+        place = "the command line" if config.one_server else config.path or "the packed default"
+        yield Check("configuration", "ok", f"{place} ({counts})")
+    except PortholeError as error:
+        yield _failed("configuration", error)
     for path in config.untrusted:
         yield Check("trust", "warning", f"{path} is not trusted. Read it, then run: porthole trust")
-    if config.api_key:
-        yield Check("Claude", "ok", f"A key is set. The model is {config.agent.model}.")
-    else:
-        advice = "To let Claude drive, set ANTHROPIC_API_KEY in the environment or in .env."
-        yield Check("Claude", "warning", f"No key is set. {advice}")
 
 
-def _store(context: Context) -> Check:
-    store = context.workspace.store
+async def _model(context: Context) -> Check:
+    if context.config.api_key:
+        return Check("model", "ok", f"A key is set. The model is {context.config.agent.model}.")
+    advice = "To let Claude drive, set ANTHROPIC_API_KEY in the environment or in .env."
+    return Check("model", "warning", f"No key is set. {advice}")
+
+
+async def _store(context: Context) -> Check:
     try:
-        store.database.verify()
-    except StoreError as error:
-        return Check("store", "error", str(error), error.exit_code)
-    size = f"{store.path.stat().st_size / 1e6:.1f} of {context.config.store.max_megabytes} MB"
-    return Check("store", "ok", f"{store.path} ({size})")
+        return Check("store", "ok", await asyncio.to_thread(context.workspace.records.check))
+    except PortholeError as error:
+        return _failed("store", error)
 
 
-def _server(connection: Connection, *, linted: bool) -> Iterator[Check]:
+def _server(connection: Connection) -> Iterator[Check]:
     server, state = connection.server, connection.state
     if connection.failure:
-        yield Check(server.name, "error", state.error, connection.failure.exit_code)
+        yield _failed(server.name, connection.failure)
         return
     offers = f", {counted(len(state.catalog.tools), 'tool')}, protocol {state.catalog.protocol}"
     is_ready = state.status is Status.READY
-    yield Check(server.name, "ok", f"{state.status}, {state.reach}{offers * is_ready}")
+    files = f"\n{state.files.summary}" if state.files and server.command else ""
+    yield Check(server.name, "ok", f"{state.status}, {state.reach}{offers * is_ready}.{files}")
     if state.reach_note:
         yield Check(server.name, "warning", state.reach_note)
     for setting in idle_settings(server):
         yield Check(server.name, "warning", setting)
-    found = lint(state.catalog) if is_ready else []
-    if found and not linted:
-        advice = f"To see them, run: porthole check {server.name}"
-        yield Check(
-            server.name, "warning", f"Its catalog has {counted(len(found), 'flaw')}. {advice}"
-        )
-    for problem in found if linted else ():
-        yield Check(f"{server.name} › {problem.path}", "warning", problem.message, ExitCode.FAILED)
+
+
+def _catalog(context: Context, server: str, found: list[Flaw]) -> Iterator[Check]:
+    """Each flaw of the server that was named. Of any other, only how many there are."""
+    args, errors = context.args, sum(flaw.level == "error" for flaw in found)
+    if found and not args.server:
+        tally = f"{counted(errors, 'error')} and {counted(len(found) - errors, 'warning')}"
+        detail = f"Its catalog has {tally}. To see them, run: porthole check {server}"
+        yield Check(server, "warning", detail, ExitCode.FAILED if args.strict else ExitCode.DONE)
+    for flaw in found if args.server else ():
+        level = "error" if flaw.level == "error" else "warning"
+        status = ExitCode.FAILED if level == "error" or args.strict else ExitCode.DONE
+        yield Check(f"{server} › {flaw.path}", level, flaw.message, status)

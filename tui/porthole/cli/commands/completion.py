@@ -11,13 +11,11 @@ from argcomplete.shell_integration import shellcode
 from porthole.cli.context import Context
 from porthole.cli.options import takes, word
 from porthole.cli.parser import whole_parser
-from porthole.config.files import state_folder
 from porthole.config.layers import load
 from porthole.errors import ExitCode, PortholeError
 from porthole.models.servers import Catalog
-from porthole.secrets import Secrets
-from porthole.store.store import FILE_NAME, Store
 from porthole.text import has_hidden
+from porthole.workspace.records import saved_names, stored_catalog
 
 
 @takes(word("shell", "bash, zsh or fish", choices=("bash", "zsh", "fish")))
@@ -44,11 +42,10 @@ def _names(wanted: str, args: Namespace) -> Iterable[str]:
     config = load(args.config)
     if wanted in ("server", "servers", "allow_from", "to_model"):
         return config.servers
-    store = Store(state_folder() / FILE_NAME, Secrets())
     server = config.servers.get(getattr(args, "server", None) or "")
     if server is None:
-        return store.history.named() if wanted in ("name", "saved") else ()
-    catalog = store.servers.catalog(server) or Catalog()
+        return saved_names() if wanted in ("name", "saved") else ()
+    catalog = stored_catalog(server) or Catalog()
     if wanted == "pairs":
         tool = catalog.tool(getattr(args, "tool", "")) or {}
         return [f"{key}=" for key in tool.get("inputSchema", {}).get("properties", ())]

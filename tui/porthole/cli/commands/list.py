@@ -8,8 +8,8 @@ from porthole.cli.context import Context
 from porthole.cli.options import ANY_SERVER, TARGET, TRACE, takes
 from porthole.connections.connection import Connection
 from porthole.errors import ExitCode
-from porthole.models.plain import JsonObject
-from porthole.models.servers import Catalog, ServerState, Status
+from porthole.models.plain import JsonObject, plain
+from porthole.models.servers import Catalog, ServerState, Status, app_uri
 from porthole.schema.derived import prompt_schema
 from porthole.schema.pairs import signature
 from porthole.text import counted, one_line
@@ -35,8 +35,8 @@ async def list_servers(context: Context) -> ExitCode:
 
 async def survey(context: Context, names: Iterable[str]) -> list[Connection]:
     """Start the enabled servers, and find the reach of the others."""
-    connections = [context.workspace.calls.connection(name) for name in names]
     await context.start(names)
+    connections = [context.workspace.servers.connection(name) for name in names]
     await asyncio.gather(*(each.probe() for each in connections if each.state.reach is None))
     return connections
 
@@ -48,7 +48,7 @@ def report_failures(console: Console, connections: list[Connection]) -> ExitCode
     return max((failure.exit_code for failure in failures), default=ExitCode.DONE)
 
 
-def headline(connection: Connection) -> str:
+def headline(connection: Connection, *facts: str) -> str:
     state = connection.state
     words = [f"{_SIGNS.get(state.status, '○')} {one_line(state.name)}", state.status]
     # An entry that is broken or not trusted will not run as it stands, so it has no reach to show.
@@ -62,7 +62,7 @@ def headline(connection: Connection) -> str:
         ]
     # A failure says the same itself.
     note = "" if connection.failure else state.reach_note
-    return "  ".join(words) + (f"\n  {note}" if note else "")
+    return "  ".join([*words, *facts]) + (f"\n  {note}" if note else "")
 
 
 def as_json(state: ServerState) -> JsonObject:
@@ -73,6 +73,7 @@ def as_json(state: ServerState) -> JsonObject:
         "error": state.error or None,
         "reach": state.reach,
         "reach_note": state.reach_note or None,
+        "files": plain(state.files),
         "protocol": catalog.protocol or None,
         "transport": catalog.transport or None,
         "capabilities": catalog.capabilities,
@@ -99,6 +100,8 @@ def _show_offers(console: Console, state: ServerState, *, detailed: bool) -> Non
         summary = str(item.get("description") or "").strip().partition("\n")[0]
         if kind == "tool" and name in catalog.problems:
             summary = f"(malformed: {catalog.problems[name]}) {summary}"
+        if kind == "tool" and (app := app_uri(item)):
+            summary = f"(has an app: {app}) {summary}"
         if detailed and kind in ("tool", "prompt"):
             schema = item.get("inputSchema") or {} if kind == "tool" else prompt_schema(item)
             name = signature(name, schema)
@@ -106,6 +109,8 @@ def _show_offers(console: Console, state: ServerState, *, detailed: bool) -> Non
     if not detailed:
         console.table(rows, indent="  ")
         return
+    if state.files:
+        console.out(f"  {state.files.summary}")
     for kind, name, summary in rows:
         about = f"\n{'':14}{one_line(summary, 400)}" if summary else ""
         console.out(f"  {kind:8}  {one_line(name, 10_000)}{about}")

@@ -1,28 +1,37 @@
-"""`up` and `down`. They run inside the background process, if there is one."""
+"""`up`, `status` and `down`. They run inside the background process, if there is one."""
 
 import asyncio
 import os
 
+from porthole.cli.background.host import Guest
 from porthole.cli.commands.list import headline, report_failures, survey
 from porthole.cli.context import Context
 from porthole.cli.options import positive, switch, takes, value, word
-from porthole.errors import ExitCode, Unreachable
+from porthole.errors import ExitCode, Unreachable, UsageError
+from porthole.models.plain import JsonObject
 from porthole.models.servers import Status
 from porthole.schema.validation import problems
+from porthole.text import when
+from porthole.workspace.sources import watch
 
 
 @takes(
     word("servers", "only these, even if off", nargs="*", default=[], metavar="SERVER"),
     value("--idle", "SECONDS", "end after this long unused (default 3600)", type=positive),
     switch("--restart", "start them afresh, if they are running"),
+    switch("--watch", "restart a server when its source is saved"),
 )
 async def up(context: Context) -> ExitCode:
-    args, console, background = context.args, context.console, context.background
-    if background is None:
+    args, console = context.args, context.console
+    if not (isinstance(context, Guest) and context.project):
         raise Unreachable("The background process ended as soon as it had started. Try again.")
-    background.idle_seconds = args.idle or background.idle_seconds
-    names = args.servers or list(context.config.servers)
-    for connection in map(context.workspace.calls.connection, names):
+    host, project = context.host, context.project
+    host.idle_seconds = args.idle or host.idle_seconds
+    names = [context.config.server(name).name for name in args.servers or context.config.servers]
+    if args.watch:
+        project.watched.update(watch(context.config, args.servers or None))
+    await project.claim(context, names)
+    for connection in map(context.workspace.servers.connection, names):
         is_running = connection.state.status is not Status.OFF
         if args.restart and is_running:
             await connection.restart()
@@ -41,22 +50,61 @@ async def up(context: Context) -> ExitCode:
     else:
         for connection in connections:
             console.out(headline(connection))
-        console.note(
-            f"Up until `porthole down`, or until unused for {background.idle_seconds:,} s."
-        )
+        console.note(f"Up until `porthole down`, or until unused for {host.idle_seconds:,} s.")
     return report_failures(console, connections)
 
 
-async def down(context: Context) -> ExitCode:
-    background = context.background
-    stopped = [
-        state.name
-        for workspace in (background.workspaces.values() if background else ())
-        for state in workspace.calls.states()
-        if state.status is Status.READY
+async def status(context: Context) -> ExitCode:
+    console = context.console
+    if not isinstance(context, Guest):
+        nothing: JsonObject = {"pid": None, "started": None, "idle_seconds": None, "servers": []}
+        console.json(nothing) if context.args.json else console.out("Nothing is up.")
+        return ExitCode.DONE
+    host, servers = context.host, []
+    lines = [
+        f"Process {os.getpid()}, up since {when(host.started)}, and until unused for"
+        f" {host.idle_seconds:,} s."
     ]
-    if background:
-        await background.end()
+    for path, project in host.projects.items():
+        lines.append(f"\n{path or 'The default configuration'}")
+        for name, connection in project.workspace.servers.connections.items():
+            state, is_watched = connection.state, bool(connection.server.watch)
+            users = sum(name in used for used in project.users.values())
+            servers.append(
+                {"name": name, "status": state.status, "reach": state.reach}
+                | {"config": path and str(path), "watch": is_watched, "commands": users}
+            )
+            facts = ["restarts on a save"] * is_watched + ["in use"] * bool(users)
+            lines.append(headline(connection, *facts))
+    if context.args.json:
+        times = {"started": host.started, "idle_seconds": host.idle_seconds}
+        console.json({"pid": os.getpid(), **times, "servers": servers})
+    else:
+        console.out("\n".join(lines))
+    return ExitCode.DONE
+
+
+@takes(
+    word("servers", "only these, until their next call", nargs="*", default=[], metavar="SERVER")
+)
+async def down(context: Context) -> ExitCode:
+    names = [context.config.server(name).name for name in context.args.servers]
+    projects = list(context.host.projects.values()) if isinstance(context, Guest) else []
+    if names and projects and isinstance(context, Guest):
+        if (project := context.host.project_of(context.config)) is None:
+            raise UsageError("No server of this configuration is up. See: porthole status")
+        projects = [project]
+    running = [
+        connection
+        for project in projects
+        for name, connection in project.workspace.servers.connections.items()
+        if connection.state.status is not Status.OFF and (name in names or not names)
+    ]
+    stopped = [each.server.name for each in running if each.state.status is not Status.FAILED]
+    if names:
+        await asyncio.gather(*(connection.stop() for connection in running))
+    elif isinstance(context, Guest):
+        await context.host.end()
     if context.args.json:
         context.console.json({"stopped": stopped})
     else:

@@ -1,0 +1,55 @@
+"""What a call came to, in the form in which two runs of it are compared."""
+
+import json
+from base64 import b64decode
+from collections.abc import Callable
+from contextlib import suppress
+from hashlib import sha256
+
+from porthole.models.calls import Call
+from porthole.models.plain import Json, JsonObject
+from porthole.results.content import blocks, encoded, looks_like_json
+from porthole.text import as_json
+
+# The other members describe the exchange.
+_ANSWER = (
+    "content",
+    "contents",
+    "messages",
+    "description",
+    "structuredContent",
+    "isError",
+    "error",
+)
+
+
+def comparable(call: Call, mask: Callable[[Json], Json] | None = None) -> JsonObject:
+    """The result or the error. Text that holds JSON is that JSON, and media is a digest.
+
+    Servers repeat their structured content as text. That copy is left out, so that one change is
+    one difference.
+    """
+    given = {"error": call.error} if call.result is None else call.result
+    whole = {key: value for key, value in given.items() if key in _ANSWER and value is not None}
+    result: JsonObject = json.loads(as_json(mask(whole) if mask else whole))
+    structured = result.get("structuredContent")
+    for _, block in blocks(result):
+        if (data := encoded(block)) is not None:
+            key = "blob" if "blob" in block else "data"
+            with suppress(ValueError):
+                block["sha256"] = sha256(b64decode(data + "==")).hexdigest()
+                del block[key]
+        elif isinstance(text := block.get("text"), str):
+            if looks_like_json(text):
+                with suppress(ValueError, RecursionError):
+                    block["text"] = json.loads(as_json(json.loads(text)))
+            if structured is not None and _repeats(block["text"], structured):
+                block["text"] = "(the structured content)"
+    return result
+
+
+def _repeats(text: Json, structured: Json) -> bool:
+    """The Python SDK wraps a value that is not an object as {"result": VALUE}."""
+    if isinstance(structured, dict) and list(structured) == ["result"]:
+        return text in (structured, structured["result"], json.dumps(structured["result"]))
+    return bool(text == structured)

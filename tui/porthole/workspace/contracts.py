@@ -1,0 +1,429 @@
+"""Contract tests: a file of calls, and a record of what they came to, to compare each run with."""
+
+import asyncio
+import json
+import re
+import shlex
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass, field, replace
+from hashlib import sha256
+from pathlib import Path
+
+from porthole.calls.caller import Caller
+from porthole.config import values
+from porthole.config.config_file import ConfigFile
+from porthole.config.files import read_text, write_text
+from porthole.config.values import BadValue
+from porthole.errors import ExitCode, PortholeError, Stopped, UsageError
+from porthole.gate.grants import EVERY_TOOL
+from porthole.gate.schema_values import without_values
+from porthole.models.calls import Call, CallState, Kind
+from porthole.models.plain import Json, JsonObject
+from porthole.models.servers import Catalog, Reach, Status
+from porthole.models.verdicts import Decision
+from porthole.results.comparable import comparable
+from porthole.results.differences import differences
+from porthole.schema.compatibility import PRIVATE_VALUES, catalog_changes
+from porthole.schema.validation import problems
+from porthole.schema.values import read_json
+from porthole.text import as_json, one_line
+from porthole.workspace.workspace import Workspace
+
+DEFAULT_FILE = Path("porthole-tests.toml")
+FORMAT = "porthole-tests/1"
+# What the record calls the server of tests that name none.
+_UNNAMED = "default"
+_KINDS = (Kind.TOOL, Kind.PROMPT, Kind.RESOURCE)
+_LISTS = {"tools": "name", "prompts": "name", "resources": "uri", "templates": "uriTemplate"}
+# From the least that is seen of a server's traffic to the most.
+_SIGHT = ("not watched", "watched", "inspected", "sealed")
+
+
+def _each_is(schema: JsonObject) -> JsonObject:
+    return {"type": "object", "additionalProperties": schema}
+
+
+def _has(**members: JsonObject) -> JsonObject:
+    return {"type": "object", "properties": members, "required": list(members)}
+
+
+_TEXT = {"type": "string"}
+_RECORD = _has(
+    format={"const": FORMAT},
+    servers=_each_is(
+        _has(
+            network={"enum": list(_SIGHT)},
+            private={"type": "boolean"},
+            instructions=_TEXT,
+            **{
+                name: {"type": "array", "items": _has(**{key: _TEXT})}
+                for name, key in _LISTS.items()
+            },
+        )
+    ),
+    tests=_each_is(
+        _has(
+            result={"type": ["object", "string"]},
+            sent=_each_is({"type": "array", "items": _TEXT}),
+        )
+    ),
+)
+
+
+@dataclass
+class Contract:
+    """One `[[tests]]` table."""
+
+    name: str
+    server: str
+    kind: Kind
+    # The tool's or prompt's name, or the resource's URI.
+    target: str
+    arguments: JsonObject
+    ignore: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Finding:
+    """How one test, or one server's catalog, fared."""
+
+    name: str
+    server: str
+    # `passed`, `failed`, `recorded` or `not-run`.
+    outcome: str
+    # Why it failed, and what changed harmlessly. Neither holds anything that the record may not.
+    reasons: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    # A private server's own words, for the terminal only.
+    aside: str = ""
+    seconds: float = 0
+    exit_code: ExitCode = ExitCode.DONE
+
+
+def record_path(path: Path) -> Path:
+    return path.with_suffix(".record.json")
+
+
+def read_contracts(path: Path, text: str, servers: list[str] | None) -> list[Contract]:
+    """`servers` are the names that a test may use, or None if any will do."""
+    names: set[str] = set()
+
+    def read(table: Json) -> Contract:
+        readers = dict.fromkeys(("name", "server", *_KINDS), values.text)
+        given = values.read_table(table, readers | {"arguments": _arguments, "ignore": _pointers})
+        kinds = [kind for kind in _KINDS if kind in given]
+        if len(kinds) != 1:
+            raise BadValue('it needs one of "tool", "prompt" and "resource".')
+        [kind], name, server = kinds, given.get("name", ""), given.get("server", "")
+        if not name or name in names:
+            raise BadValue('it needs a "name" that no other test has.', "name" if name else "")
+        names.add(name)
+        if servers is not None and server not in servers and (server or len(servers) != 1):
+            known = ", ".join(servers) or "none"
+            raise BadValue(f'"server" must be a configured one: {known}.', "server" * bool(server))
+        if kind is Kind.RESOURCE and "arguments" in given:
+            raise BadValue("a resource takes no arguments. Put them in its URI.", "arguments")
+        arguments = {"uri": given[kind]} if kind is Kind.RESOURCE else given.get("arguments", {})
+        return Contract(name, server, kind, given[kind], arguments, given.get("ignore", []))
+
+    return ConfigFile(path, text, ["tests"]).each("tests", read)
+
+
+def _arguments(value: Json) -> JsonObject:
+    """A table, or JSON in quotes, since TOML has no null."""
+    try:
+        arguments = read_json(value if isinstance(value, str) else json.dumps(value))
+    except TypeError:
+        raise BadValue("a table whose dates and times are in quotes") from None
+    except ValueError as error:
+        raise BadValue(f"a table, or a JSON object in quotes, but {error}") from None
+    if not isinstance(arguments, dict):
+        raise BadValue("a table, such as { a = 1 }")
+    return arguments
+
+
+def _pointers(value: Json) -> list[str]:
+    pointers = values.texts(value)
+    if not all(pointer.startswith("/") for pointer in pointers):
+        raise BadValue('a list of JSON pointers, such as ["/structuredContent/time"]')
+    return pointers
+
+
+class Suite:
+    """A test file and its record."""
+
+    def __init__(self, workspace: Workspace, path: Path, *, reveal: bool = False) -> None:
+        self.path, self.record_path = path, record_path(path)
+        self._workspace, self._reveal = workspace, reveal
+        self._record: JsonObject = {"format": FORMAT, "servers": {}, "tests": {}}
+        self.contracts: list[Contract] = []
+
+    def read(self, text: str, *, damaged_is_empty: bool = False) -> None:
+        config = self._workspace.config
+        servers = None if config.one_server else list(config.servers)
+        self.contracts = read_contracts(self.path, text, servers)
+        if config.one_server and len(named := {each.server for each in self.contracts}) > 1:
+            raise UsageError(f"{self.path} tests {len(named)} servers, and one was given.")
+        if not self.record_path.exists():
+            return
+        try:
+            record = json.loads(self.record_path.read_bytes())
+            found = [f"{each.path} {each.message}" for each in problems(_RECORD, record)]
+        except (ValueError, RecursionError) as error:
+            found = [str(error)]
+        if not found:
+            self._record = record
+        elif not damaged_is_empty:
+            raise UsageError(f"{self.record_path} is damaged: {found[0]}. {self._how_to_record}")
+
+    @property
+    def servers(self) -> dict[str, str]:
+        """The record's name for each server that is tested, to its name in this workspace."""
+        config = self._workspace.config
+        first = next(iter(config.servers), "")
+        return {
+            each.server or _UNNAMED: each.server if each.server and not config.one_server else first
+            for each in self.contracts
+        }
+
+    @property
+    def private_servers(self) -> list[str]:
+        """Those of which the record holds only digests."""
+        return [name for name, entry in self._record["servers"].items() if entry["private"]]
+
+    async def run(self, caller: Caller, *, update: bool = False) -> AsyncIterator[Finding]:
+        """Each catalog, then each test in order. With `update`, the record is written last."""
+        servers, record = self.servers, self._record
+        for key, server in servers.items():
+            yield await self._catalog(key, server, update)
+        for contract in self.contracts:
+            yield await self._test(contract, servers[contract.server or _UNNAMED], caller, update)
+        if update:
+            names = {each.name for each in self.contracts}
+            record["tests"] = {key: each for key, each in record["tests"].items() if key in names}
+            record["servers"] = {k: each for k, each in record["servers"].items() if k in servers}
+            await asyncio.to_thread(self._save)
+
+    async def adopt(self, contract: Contract, call: Call) -> None:
+        """Record a call that has been made as this test's, and leave the rest as it is."""
+        result = self._result(call, contract.ignore)
+        is_held = self._is_held(call.server, call.name)
+        self._record["tests"][contract.name] = self._entry(call, result, is_held)
+        if (key := contract.server or _UNNAMED) not in self._record["servers"]:
+            await self._catalog(key, call.server, update=True)
+        await asyncio.to_thread(self._save)
+
+    @property
+    def _how_to_record(self) -> str:
+        return "To record it, run this again with --update."
+
+    def _save(self) -> None:
+        text = as_json(self._record, indent=2, sort_keys=True, ensure_ascii=False) + "\n"
+        write_text(self.record_path, text.encode(errors="backslashreplace").decode())
+
+    def _is_held(self, server: str, tool: str = EVERY_TOOL) -> bool:
+        """Whether this is private data, which an export would leave out too."""
+        decision = self._workspace.releases.fate(server, tool).decision
+        return decision is Decision.DENY or (decision is Decision.ASK and not self._reveal)
+
+    async def _catalog(self, key: str, server: str, update: bool) -> Finding:
+        finding = Finding(f"the catalog of {server}", server, "passed")
+        try:
+            state = await self._workspace.servers.ready(server)
+        except PortholeError as error:
+            return self._not_run(finding, str(error), error.exit_code)
+        old = self._record["servers"].get(key)
+        is_held = self._is_held(server) if update or not old else old["private"]
+        inspects = self._workspace.config.server(server).inspect
+        sight = {Reach.SEALED: 3, Reach.WATCHED: 1 + inspects}.get(state.reach or Reach.OPEN, 0)
+        offers = await asyncio.to_thread(self._offers, state.catalog, is_held)
+        new = offers | {"network": _SIGHT[sight], "private": is_held}
+        if old and old["private"] == is_held:
+            for change in catalog_changes(_catalog_of(old), _catalog_of(new)):
+                (finding.reasons if change.breaking else finding.notes).append(str(change))
+        if old and sight < _SIGHT.index(old["network"]):
+            finding.reasons.append(
+                f"It was {old['network']} when recorded, and is {new['network']} now, so where its"
+                f" arguments go cannot be compared. {state.reach_note}".strip()
+            )
+        if update:
+            self._record["servers"][key] = new
+        return self._judged(finding, is_new=not old, is_same=old == new, update=update)
+
+    def _offers(self, catalog: Catalog, is_held: bool) -> JsonObject:
+        offers = {
+            name: sorted(getattr(catalog, name), key=lambda item, key=key: item[key])  # type: ignore[misc]
+            for name, key in _LISTS.items()
+        }
+        if is_held:
+            offers |= {
+                "tools": list(map(_without_private_values, offers["tools"])),
+                "resources": [],
+            }
+        masked = self._workspace.releases.masker().mask(
+            offers | {"instructions": catalog.instructions}
+        )
+        return dict(masked)
+
+    async def _test(self, contract: Contract, server: str, caller: Caller, update: bool) -> Finding:
+        finding = Finding(contract.name, server, "passed")
+        connection = self._workspace.servers.connection(server)
+        if connection.state.status is Status.FAILED and connection.state.live:
+            # An earlier test has crashed it, which is no fault of this one.
+            connection.start()
+        elif connection.failure:
+            return self._not_run(finding, f"{server} did not start.", connection.failure.exit_code)
+        call = Call(server, contract.target, contract.arguments, contract.kind)
+        await self._workspace.calls.run(call, caller)
+        finding.seconds = call.seconds or 0
+        if call.state is CallState.DENIED:
+            return self._not_run(finding, call.error, ExitCode.STOPPED)
+        if not _is_answered(call):
+            return self._not_run(finding, call.error, ExitCode.FAILED, "failed")
+        old = self._record["tests"].get(contract.name)
+        result = await asyncio.to_thread(self._result, call, contract.ignore)
+        was_held = bool(old) and isinstance(old["result"], str)
+        if old:
+            new = self._entry(call, result, was_held)
+            if was_held and old["result"] != new["result"]:
+                finding.reasons.append(
+                    f"Its result is not the recorded one. {server} is private, so the record has"
+                    f" only a digest. To see the result, run: porthole history {call.id}"
+                )
+            elif not was_held:
+                finding.reasons += differences(_blanked(old["result"], contract.ignore), result)
+            finding.reasons += _sent_anew(old["sent"], new["sent"], "now sends")
+            finding.notes += _sent_anew(new["sent"], old["sent"], "no longer sends")
+            if finding.reasons and call.stderr:
+                finding.aside = call.stderr
+        new = self._entry(call, result, self._is_held(server, call.name))
+        if update:
+            self._record["tests"][contract.name] = new
+            finding.notes += ["Its result is an error."] * (call.state is CallState.ERROR)
+        return self._judged(finding, is_new=not old, is_same=old == new, update=update)
+
+    def _result(self, call: Call, ignore: list[str]) -> JsonObject:
+        # A masker of its own, so that placeholders do not depend on the other tests.
+        return _blanked(comparable(call, self._workspace.releases.masker().mask), ignore)
+
+    def _entry(self, call: Call, result: JsonObject, is_held: bool) -> JsonObject:
+        sent: dict[str, list[str]] = {contact.host: [] for contact in call.contacts}
+        for path, hosts in sorted(self._workspace.carried(call).items()):
+            for host in hosts:
+                sent[host].append(path)
+        masked = self._workspace.releases.masker().mask(sent) if sent else sent
+        return {"result": _digest(result) if is_held else result, "sent": masked}
+
+    def _judged(self, finding: Finding, *, is_new: bool, is_same: bool, update: bool) -> Finding:
+        if update:
+            outcome = "passed" if is_same else "recorded"
+            return replace(
+                finding, outcome=outcome, reasons=[], notes=finding.reasons + finding.notes
+            )
+        if is_new:
+            finding.reasons.append(f"It has no record. {self._how_to_record}")
+        if finding.reasons:
+            finding.outcome, finding.exit_code = "failed", ExitCode.FAILED
+        return finding
+
+    def _not_run(
+        self, finding: Finding, error: str, exit_code: ExitCode, outcome: str = "not-run"
+    ) -> Finding:
+        if self._is_held(finding.server):
+            finding.aside, error = error, "It gave no result that could be compared."
+        reason = self._workspace.releases.masker().mask(error)
+        return replace(finding, outcome=outcome, reasons=[reason], exit_code=exit_code)
+
+
+async def add_test(workspace: Workspace, call: Call, path: Path = DEFAULT_FILE) -> str:
+    """Append a call that was answered to a test file, record it, and say what was done."""
+    import tomlkit
+
+    if call.kind not in _KINDS or not _is_answered(call):
+        raise UsageError("Only a call that a server has answered can become a test.")
+    masked = workspace.releases.masker().mask(call.arguments)
+    if masked != call.arguments or re.search(r"\[(secret|result):", json.dumps(masked)):
+        raise Stopped("Its arguments hold a secret or a masked value, which a test file must not.")
+    text = read_text(path) if path.exists() else ""
+    taken = {each.name for each in read_contracts(path, text, None)}
+    names = (f"{call.name} {number}" for number in range(2, len(taken) + 3))
+    name = next(each for each in (call.name, *names) if each not in taken)
+    table: JsonObject = {"name": name, "server": call.server, str(call.kind): call.name}
+    if call.arguments and call.kind is not Kind.RESOURCE:
+        table["arguments"] = _as_toml(call.arguments)
+    text += "\n" * (bool(text) + (text[-1:] not in "\n")) + "[[tests]]\n" + tomlkit.dumps(table)
+    suite = Suite(workspace, path)
+    suite.read(text)
+    await suite.adopt(suite.contracts[-1], call)
+    await asyncio.to_thread(write_text, path, text)
+    server = workspace.config.server(call.server)
+    target = ["--", *server.command] if server.command else ["--server", server.url]
+    words = [str(path)] * (path != DEFAULT_FILE) + target * workspace.config.one_server
+    flags = call.assessment.labels if call.assessment else []
+    care = f" Its arguments are flagged {', '.join(flags)}: read it before you commit it."
+    command = workspace.secrets.redact(shlex.join(["porthole", "test", *words]))
+    return f'Added the test "{name}" to {path}.{care * bool(flags)} To run it: {command}'
+
+
+def _as_toml(arguments: JsonObject) -> Json:
+    """An inline table, or JSON text for what one cannot hold."""
+    import tomlkit
+
+    def is_plain(value: Json) -> bool:
+        return isinstance(value, str | float) or (isinstance(value, int) and abs(value) < 2**63)
+
+    if all(
+        all(map(is_plain, v)) if isinstance(v, list) else is_plain(v) for v in arguments.values()
+    ):
+        table = tomlkit.inline_table()
+        table.update(arguments)
+        return table
+    return tomlkit.string(as_json(arguments).replace("'", "\\u0027"), literal=True)
+
+
+def _is_answered(call: Call) -> bool:
+    """With a result or the server's own error, but not with a result that breaks its schema."""
+    is_broken = call.result is not None and call.error and not call.result.get("isError")
+    return call.state in (CallState.DONE, CallState.ERROR) and not is_broken
+
+
+def _blanked(result: JsonObject, pointers: list[str]) -> JsonObject:
+    """Without what the JSON pointers name. In them, `*` stands for any one step."""
+
+    def without(value: Json, step: str, rest: list[str]) -> Json:
+        def kept(key: object, item: Json) -> Json:
+            if step not in ("*", str(key)):
+                return item
+            return without(item, rest[0], rest[1:]) if rest else None
+
+        if isinstance(value, list):
+            return [kept(index, item) for index, item in enumerate(value)]
+        if isinstance(value, dict):
+            keys = [key for key in value if rest or step not in ("*", key)]
+            return {key: kept(key, value[key]) for key in keys}
+        return value
+
+    for pointer in pointers:
+        steps = [step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:]]
+        result = without(result, steps[0], steps[1:])
+    return result
+
+
+def _sent_anew(old: JsonObject, new: JsonObject, verb: str) -> Iterator[str]:
+    for host, paths in new.items():
+        fresh = [path for path in paths if path not in old.get(host, ())]
+        if fresh or host not in old:
+            yield one_line(f"It {verb} {', '.join(fresh) or 'a request'} to {host}.", 400)
+
+
+def _catalog_of(entry: JsonObject) -> Catalog:
+    return Catalog(**{name: entry[name] for name in (*_LISTS, "instructions")})
+
+
+def _without_private_values(tool: JsonObject) -> JsonObject:
+    bare, hidden = without_values(tool)
+    return bare | {PRIVATE_VALUES: _digest(hidden)} if hidden else bare
+
+
+def _digest(value: Json) -> str:
+    return "sha256:" + sha256(as_json(value, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,126 @@
+"""The files on this machine that a server's code comes from, and which of them have changed."""
+
+import os
+import re
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from itertools import islice
+from pathlib import Path
+from typing import Self
+
+from porthole.config.programs import imports_from, scripts
+from porthole.config.settings import Config, ServerConfig
+from porthole.config.variables import expand
+from porthole.errors import UsageError
+
+# How many files and folders are looked at, nearest first. A script may lie in a home folder.
+MAX_ENTRIES = 20_000
+_JAVASCRIPT = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx")
+_ANY_CODE = (*_JAVASCRIPT, ".py", ".sh", ".rb", ".R", ".jar", ".go", ".rs", ".java", ".kt", ".cs")
+_INSTALLED = {"node_modules", "site-packages", "dist-packages", "__pycache__"}
+# A folder that holds one of these is an environment or a build's cache.
+_NOT_SOURCE = {"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"}
+_PROJECT_RUNNERS = ("uv", "poetry", "pixi", "npm", "pnpm", "yarn", "bun", "deno", "go", "cargo")
+
+
+@dataclass(frozen=True)
+class Source:
+    """Absolute globs, in which `*` also crosses folders. Without any, the code is not local."""
+
+    globs: tuple[str, ...]
+
+    @classmethod
+    def of(cls, server: ServerConfig, config: Config) -> Self:
+        try:
+            server = expand(server, config)
+        except UsageError:
+            return cls(())
+        folder, command = Path(server.cwd).absolute(), server.command
+        if isinstance(server.watch, list):
+            named = [os.path.normpath(folder / Path(glob).expanduser()) for glob in server.watch]
+            return cls(tuple(f"{each}/*" if Path(each).is_dir() else each for each in named))
+        globs = []
+        for script in (Path(os.path.realpath(folder / word)) for word in scripts(command)):
+            if script.parent.is_dir() and _INSTALLED.isdisjoint(script.parts):
+                suffixes = _JAVASCRIPT if script.suffix in _JAVASCRIPT else (script.suffix,)
+                globs += [f"{_literal(script.parent)}/*{suffix}" for suffix in suffixes]
+        if imports_from(folder, command):
+            globs.append(f"{_literal(folder)}/*.py")
+        elif not globs and command and (server.watch or _runs_a_project(command)):
+            globs += [f"{_literal(folder)}/*{suffix}" for suffix in _ANY_CODE]
+            if "/" in command[0]:
+                globs.append(_literal(Path(os.path.normpath(folder / command[0]))))
+        return cls(tuple(dict.fromkeys(globs)))
+
+    def holds(self, path: str) -> bool:
+        # Editors keep their drafts and locks beside the file.
+        is_draft = re.search(r"/[.#][^/]*$|~$", path)
+        return any(
+            fnmatchcase(path, glob.replace("**/", "*")) and not (is_draft and glob.endswith("*"))
+            for glob in self.globs
+        ) and not path.rpartition("/")[2].startswith(".#")
+
+    def folders(self) -> list[str]:
+        return [path for path, is_folder in islice(self._walk(), MAX_ENTRIES) if is_folder]
+
+    def changed_since(self, moment: float, most: int = MAX_ENTRIES) -> list[str]:
+        files = (path for path, is_folder in islice(self._walk(), most) if not is_folder)
+        return [path for path in files if self.holds(path) and has_changed(path, moment)]
+
+    def _walk(self) -> Iterator[tuple[str, bool]]:
+        """Each path and whether it is a folder, leaving out what was installed or is hidden."""
+        roots: dict[str, bool] = {}
+        for glob in self.globs:
+            start, *rest = re.split(r"[*?]|\[(?![*?[]\])", glob, maxsplit=1)
+            root = re.sub(r"\[([*?[])\]", r"\1", start.rpartition("/")[0]) or "/"
+            roots[root] = roots.get(root, False) or bool(rest)
+        waiting = deque(roots.items())
+        while waiting:
+            folder, is_deep = waiting.popleft()
+            with suppress(OSError), os.scandir(folder) as listing:
+                entries = list(islice(listing, MAX_ENTRIES))
+                if folder not in roots and any(each.name in _NOT_SOURCE for each in entries):
+                    continue
+                yield folder, True
+                for entry in entries:
+                    if not entry.is_dir(follow_symlinks=False):
+                        yield entry.path, False
+                    elif is_deep and may_hold_source(entry.name) and entry.path not in roots:
+                        waiting.append((entry.path, True))
+
+
+def watch(config: Config, servers: Iterable[str] | None = None) -> list[str]:
+    """Turn `watch` on for these servers, or else for all whose source is at hand. Names them."""
+    if servers is None:
+        servers = [name for name, each in config.servers.items() if Source.of(each, config).globs]
+    chosen = [config.server(name) for name in servers]
+    for server in chosen:
+        if not server.command and not server.problem:
+            raise UsageError(f"{server.name} is not a program that Porthole starts, or watches.")
+        server.watch = server.watch or True
+    return [server.name for server in chosen]
+
+
+def may_hold_source(folder_name: str) -> bool:
+    return not folder_name.startswith(".") and folder_name not in _INSTALLED
+
+
+def has_changed(path: str, moment: float) -> bool:
+    """A file that is gone has changed. One from the future has a wrong clock, and has not."""
+    try:
+        facts = os.stat(path)  # noqa: PTH116 (on every call's path)
+    except OSError:
+        return not os.path.lexists(path)
+    return moment < facts.st_ctime <= time.time()
+
+
+def _runs_a_project(command: list[str]) -> bool:
+    return Path(command[0]).name in _PROJECT_RUNNERS and not {"run", "start"}.isdisjoint(command)
+
+
+def _literal(path: Path) -> str:
+    return re.sub(r"[*?[]", r"[\g<0>]", str(path).removesuffix("/"))

@@ -11,7 +11,6 @@ from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
 from io import BytesIO
-from itertools import islice
 from pathlib import PurePath
 from typing import Any
 from uuid import UUID
@@ -23,6 +22,8 @@ MOST_ITEMS = 1_000_000
 LARGEST_RESULT_MB = 50
 # The SDK's JSON parser gives up at about 200 levels.
 DEEPEST = 100
+# What each item counts for against the size, beside its text. It takes more than that in memory.
+_ITEM_SIZE = 10
 
 
 class ResultError(Exception):
@@ -75,70 +76,102 @@ def _as_png(value: Any) -> bytes | None:
     return buffer.getvalue()
 
 
-def to_json(value: Any, depth: int = 0) -> Any:
-    """Plain JSON data for any value. What has no better form becomes its repr."""
-    if depth > DEEPEST:
-        raise ResultError(f"contains itself, or is nested more than {DEEPEST} deep")
-    match value:
-        case None | bool():
-            return value
-        case Enum():
-            return to_json(value.value, depth)
-        case int():
-            return int(value)
-        case float():
-            if math.isnan(value):
+def to_json(value: object) -> Any:
+    return _Converter().plain(value)
+
+
+class _Converter:
+    """Turns one value into JSON data, and stops at the limit: a generator may never end."""
+
+    def __init__(self) -> None:
+        self._room = LARGEST_RESULT_MB * 2**20
+
+    def plain(self, value: Any, depth: int = 0) -> Any:
+        """Plain JSON data for any value. What has no better form becomes its repr."""
+        if depth > DEEPEST:
+            raise ResultError(f"contains itself, or is nested more than {DEEPEST} deep")
+        self._room -= _ITEM_SIZE + (len(value) if isinstance(value, str | bytes | bytearray) else 0)
+        if self._room < 0:
+            raise ResultError(f"is larger than {LARGEST_RESULT_MB} MB")
+        match value:
+            case None | bool():
+                return value
+            case Enum():
+                return self.plain(value.value, depth)
+            case int():
+                return int(value)
+            case float():
+                if math.isnan(value):
+                    return None
+                return float(value) if math.isfinite(value) else json.dumps(value)
+            case str() | PurePath() | Decimal() | Fraction() | UUID() | timedelta():
+                return encodable(str(value))
+            case bytes() | bytearray() | memoryview():
+                return {"base64": b64encode(value).decode()}
+            case _ if _is(value, "pandas.api.typing", "NAType", "NaTType"):
                 return None
-            return float(value) if math.isfinite(value) else json.dumps(value)
-        case str() | PurePath() | Decimal() | Fraction() | UUID() | timedelta():
-            return encodable(str(value))
-        case bytes() | bytearray() | memoryview():
-            return {"base64": b64encode(value).decode()}
-        case _ if _is(value, "pandas.api.typing", "NAType", "NaTType"):
-            return None
-        case date() | time():
-            return value.isoformat()
-        case Mapping():
-            return _object(value.items(), depth)
-        case BaseModel():
-            return to_json(value.model_dump(), depth)
-        case tuple() if hasattr(value, "_asdict"):
-            return to_json(value._asdict(), depth)
-        case Set() if not isinstance(value, MappingView):
-            return _array(_sorted(value), depth)
-        case Sequence() | Iterator() | MappingView():
-            return _array(value, depth)
-    return _library_value(value, depth)
+            case date() | time():
+                return value.isoformat()
+            case Mapping():
+                return self._object(value.items(), depth)
+            case BaseModel():
+                return self.plain(value.model_dump(), depth)
+            case tuple() if hasattr(value, "_asdict"):
+                return self.plain(value._asdict(), depth)
+            case Set() if not isinstance(value, MappingView):
+                return self._array(_sorted(value), depth)
+            case Sequence() | Iterator() | MappingView():
+                return self._array(value, depth)
+        return self._library_value(value, depth)
 
+    def _library_value(self, value: Any, depth: int) -> Any:
+        if dataclasses.is_dataclass(value) and not isinstance(value, type):
+            return self._object(
+                ((f.name, getattr(value, f.name)) for f in dataclasses.fields(value)), depth
+            )
+        if _is(value, "pandas", "DataFrame"):
+            return self._table(value, depth)
+        if _is(value, "pandas", "Series"):
+            return (
+                self._array(value, depth)
+                if _only_counts(value.index)
+                else self._object(value.items(), depth)
+            )
+        if _is(value, "pandas", "Index") or _is(value, "pandas.api.extensions", "ExtensionArray"):
+            return self._array(value, depth)
+        if _is(value, "numpy", "ndarray", "generic"):
+            _check_count(value.size)
+            # tolist() gives bare integers for fine times, and leaves long doubles as they are.
+            if value.dtype.kind in "Mm" or value.dtype.char == "G":
+                value = value.astype(str)
+            elif value.dtype.char == "g":
+                value = value.astype(float)
+            return self.plain(value.tolist(), depth)
+        return self.plain(repr(value), depth)
 
-def _library_value(value: Any, depth: int) -> Any:
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return _object(((f.name, getattr(value, f.name)) for f in dataclasses.fields(value)), depth)
-    if _is(value, "pandas", "DataFrame"):
-        return _table(value, depth)
-    if _is(value, "pandas", "Series"):
-        return _array(value, depth) if _only_counts(value.index) else _object(value.items(), depth)
-    if _is(value, "pandas", "Index") or _is(value, "pandas.api.extensions", "ExtensionArray"):
-        return _array(value, depth)
-    if _is(value, "numpy", "ndarray", "generic"):
-        _check_count(value.size)
-        # tolist() gives bare integers for fine-grained times, and leaves long doubles as they are.
-        if value.dtype.kind in "Mm" or value.dtype.char == "G":
-            value = value.astype(str)
-        elif value.dtype.char == "g":
-            value = value.astype(float)
-        return to_json(value.tolist(), depth)
-    return encodable(repr(value))
+    def _table(self, frame: Any, depth: int) -> list[Any]:
+        """One object a row. The index is kept, since it often holds the gene or the sample."""
+        _check_count(frame.size)
+        if not _only_counts(frame.index):
+            frame = frame.reset_index(allow_duplicates=True)
+        columns = list(frame.columns)
+        rows = frame.itertuples(index=False, name=None)
+        return [self._object(zip(columns, row, strict=True), depth + 1) for row in rows]
 
+    def _array(self, items: Any, depth: int) -> list[Any]:
+        array = []
+        for item in items:
+            array.append(self.plain(item, depth + 1))
+            _check_count(len(array))
+        return array
 
-def _table(frame: Any, depth: int) -> list[Any]:
-    """One object a row. The index is kept, since it often holds the gene or the sample."""
-    _check_count(frame.size)
-    if not _only_counts(frame.index):
-        frame = frame.reset_index(allow_duplicates=True)
-    columns = list(frame.columns)
-    rows = frame.itertuples(index=False, name=None)
-    return [_object(zip(columns, row, strict=True), depth + 1) for row in rows]
+    def _object(
+        self, items: Iterable[tuple[Any, Any]], depth: int
+    ) -> dict[str, Any] | list[list[Any]]:
+        """An object, or [key, value] pairs where two keys would be the same text."""
+        pairs = [[self.plain(key, depth + 1), self.plain(item, depth + 1)] for key, item in items]
+        data = {key if isinstance(key, str) else json.dumps(key): item for key, item in pairs}
+        return data if len(data) == len(pairs) else pairs
 
 
 def _only_counts(index: Any) -> bool:
@@ -155,16 +188,3 @@ def _sorted(items: Set[Any]) -> list[Any]:
 def _check_count(count: int) -> None:
     if count > MOST_ITEMS:
         raise ResultError(f"has more than {MOST_ITEMS:,} items")
-
-
-def _array(items: Any, depth: int) -> list[Any]:
-    taken = list(islice(items, MOST_ITEMS + 1))
-    _check_count(len(taken))
-    return [to_json(item, depth + 1) for item in taken]
-
-
-def _object(items: Iterable[tuple[Any, Any]], depth: int) -> dict[str, Any] | list[list[Any]]:
-    """An object, or [key, value] pairs where two keys would be the same text."""
-    pairs = [[to_json(key, depth + 1), to_json(item, depth + 1)] for key, item in items]
-    data = {key if isinstance(key, str) else json.dumps(key): item for key, item in pairs}
-    return data if len(data) == len(pairs) else pairs

@@ -86,3 +86,17 @@ def test_any_result_survives_the_wire(value):
 )
 def test_docstring_types(text, expected):
     assert documented_type(text) == expected
+
+
+@pytest.mark.parametrize("item", [lambda: "x" * 100_000, lambda: {"row": ["x" * 1000] * 100}])
+def test_an_endless_generator_is_refused_at_the_limit(item):
+    made = []
+
+    def endless():
+        while True:
+            made.append(None)
+            yield item()
+
+    with pytest.raises(ResultError, match="larger than 50 MB"):
+        success(endless())
+    assert len(made) < 600

@@ -184,6 +184,8 @@ def _line_wraps(text: str) -> Iterator[Edit]:
 
 
 def _spaced_hex(text: str) -> Iterator[tuple[int, int, str]]:
+    if b"xx " * 7 not in text.encode("ascii", "replace").translate(_HEX_PAIRS):
+        return
     for match in re.finditer(r"[2-7][0-9a-fA-F](?:[ :][2-7][0-9a-fA-F]){7,}", text):
         decoded = a2b_hex(re.sub("[ :]", "", match[0])).decode()
         yield match.start() * 8, match.end() * 8, decoded + "\n"
@@ -198,6 +200,7 @@ def _byte_class(byte: int) -> int:
 
 
 _BYTE_CLASSES = bytes(map(_byte_class, range(256)))
+_HEX_PAIRS = bytes(120 if c in _HEX else 32 if c in b" :" else 0 for c in range(256))
 _SATURATE = b"\0" + b"\xff" * 255
 # For each alphabet: tables to a decodable text, and to one with bits set at foreign characters.
 _TABLES = {
@@ -232,7 +235,11 @@ def _decoded(
             classes = data.translate(_BYTE_CLASSES).replace(b"2c", b"xx").replace(b"3cc", b"xxx")
             # Ordinary words decode to short scraps of text, so a short one must be a whole run.
             spans = [match.span() for match in re.finditer(b"xxxxxxxxx*", classes)]
-            spans += [match.span(1) for match in re.finditer(rb"\|(xxxx{,4})(?=\|)", classes)]
+            spans += [
+                match.span(1)
+                for match in re.finditer(rb"\|(xxxx{,4})(?=\|)", classes)
+                if padded[match.start(1) * 8 // bits - 1] not in alphabet
+            ]
             for start, end in spans:
                 first = (offset - lead) * bits + start * 8
                 last = first + (end - start) * 8

@@ -154,16 +154,14 @@ class Masker:
         if match.kind == "secret":
             self._table[f"[secret:{match.name}]"] = ""
             return f"[secret:{match.name}]"
-        if value not in self._placeholders:
-            stem, count = (
-                f"[masked:{self._label(match.name)}{self._series}",
-                len(self._placeholders) + 1,
-            )
-            while f"{stem}:{count}]" in self._table or f"{stem}#{count}]" in self._table:
-                count += 1
-            self._placeholders[value] = f"{stem}:{count}]"
-            self._table[f"{stem}:{count}]"] = value
-        return self._placeholders[value]
+        if placeholder := self._placeholders.get(value):
+            return placeholder
+        stem, table = f"[masked:{self._label(match.name)}{self._series}", self._table
+        count = len(self._placeholders) + 1
+        while (placeholder := f"{stem}:{count}]") in table or f"{stem}#{count}]" in table:
+            count += 1
+        self._placeholders[value], table[placeholder] = placeholder, value
+        return placeholder
 
     def _label(self, name: str) -> str:
         """The rule's name for a placeholder, unless it is named after what it hides."""

@@ -1,15 +1,16 @@
 """Find secrets and rule matches in many strings at once, through their encodings."""
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
+from operator import itemgetter
 from typing import NamedTuple
 
 from porthole.config.settings import Rule
 from porthole.gate import rules
-from porthole.gate.decodings import Decoding, decodings
+from porthole.gate.decodings import Decoding, Span, decodings
 from porthole.secrets import Secrets
 
 _GAP = "\n\n"
@@ -40,6 +41,24 @@ class Strings:
         last = bisect_right(self._starts, end - 1) - 1
         return self.texts[first : last + 1], start - self._starts[first], end - self._starts[first]
 
+    def by_string(
+        self, view: Decoding, spans: list[Span], crossed: dict[str, None]
+    ) -> Iterator[tuple[str, list[Span]]]:
+        """The spans of a view, in each string's own terms. Strings that one crosses are noted."""
+        if view.parent:
+            spans = [view.source(*span) for span in spans]
+        spans.sort()
+        done = 0
+        while done < len(spans):
+            index = bisect_right(self._starts, spans[done][0]) - 1
+            base, text = self._starts[index], self.texts[index]
+            stop = bisect_left(spans, (self._starts[index + 1],), done)
+            own, done = spans[done:stop], stop
+            if (last := max(map(itemgetter(1), own))) > base + len(text):
+                touched = self.texts[index : bisect_right(self._starts, last - 1)]
+                crossed.update(dict.fromkeys(touched))
+            yield text, [(start - base, end - base) for start, end in own] if base else own
+
 
 def scan(
     strings: Strings, user_rules: Sequence[Rule], secrets: Secrets
@@ -57,31 +76,33 @@ def scan(
                 for start, end, name in secrets.find(text, any_case=True):
                     found[text].setdefault((start, end, "secret", name), "")
     for rule in user_rules:
-        for text, start, end, how in _rule_matches(strings, rule):
-            found[text].setdefault((start, end, rule.action, rule.name), how)
+        owner = rule.action, rule.name
+        for text, spans, how in _rule_matches(strings, rule):
+            # The first reading that found a span says how it was hidden.
+            known = found[text]
+            known |= {key: how for span in spans if (key := span + owner) not in known}
     return {
-        text: sorted(RuleMatch(*key, how) for key, how in each.items())
+        text: sorted([RuleMatch._make((*key, how)) for key, how in each.items()])
         for text, each in found.items()
+        if each
     }
 
 
-def _rule_matches(strings: Strings, rule: Rule) -> Iterator[tuple[str, int, int, str]]:
+def _rule_matches(strings: Strings, rule: Rule) -> Iterator[tuple[str, list[Span], str]]:
+    """Each string with the spans that match in one of its decodings, and that encoding."""
     size = sum(len(view.text) for view in strings.views) + 200 * len(strings.texts)
     budget = rules.Budget(rules.title(rule), size)
     # Strings are searched one by one where their neighbours could change the answer.
     alone: dict[str, None] = {}
+    placed: list[tuple[str, list[Span], str]] = []
     if len(strings.texts) > 1 and re.search(r"\\[AZzG]|\(\?<?[=!]|\(\?\w*-\w*m", rule.pattern):
         alone = dict.fromkeys(strings.texts)
     else:
-        spans = [(view, list(rules.matches(rule, view.text, budget))) for view in strings.views]
-        placed = [(*strings.place(view, *span), view.how) for view, each in spans for span in each]
-        for touched, _, end, _ in placed:
-            if end > len(touched[0]):
-                alone.update(dict.fromkeys(touched))
-        for touched, start, end, how in placed:
-            if touched[0] not in alone:
-                yield touched[0], start, end, how
+        for view in strings.views:
+            spans = list(rules.matches(rule, view.text, budget))
+            placed += [(*each, view.how) for each in strings.by_string(view, spans, alone)]
+    yield from (each for each in placed if each[0] not in alone)
     for text in alone:
         for view in decodings(text):
-            for span in rules.matches(rule, view.text, budget):
-                yield text, *view.source(*span), view.how
+            spans = [view.source(*span) for span in rules.matches(rule, view.text, budget)]
+            yield text, spans, view.how

@@ -1,11 +1,13 @@
 """Compile the user's rules and rewrites, and run them under a time limit."""
 
+import re
 import time
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from porthole.config.restrictions import BARCODE_RULE
 from porthole.config.settings import Config, Rewrite, Rule
 from porthole.errors import Stopped, UsageError
 from porthole.models.plain import Json
@@ -46,7 +48,10 @@ def check_rules(config: Config) -> None:
     owners: list[Rule | Rewrite] = [*config.rules, *config.rewrites]
     for each in owners:
         try:
-            _listed(each) if isinstance(each, Rule) and each.values else compiled(each)
+            if isinstance(each, Rule) and each.values:
+                _listed(each)
+            elif each != BARCODE_RULE:
+                compiled(each)
         except (UsageError, Stopped) as error:
             source = each.source if isinstance(each, Rule) else config.path
             problems.append(f"{source}: {error}" if source else str(error))
@@ -98,6 +103,10 @@ def matches(rule: Rule, text: str, budget: Budget) -> Iterator[tuple[int, int]]:
     """The span of each match that is not empty."""
     if rule.values:
         yield from _listed(rule).spans(text)
+        return
+    if rule == BARCODE_RULE:
+        # Ours needs no time limit, which spares every command the import of `regex`.
+        yield from map(re.Match.span, re.finditer(rule.pattern, text, re.IGNORECASE))
         return
     pattern, position = compiled(rule), 0
     while position <= len(text):

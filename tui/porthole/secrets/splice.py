@@ -16,7 +16,8 @@ def splice(text: str, edits: list[tuple[int, int, str]], on_json: Callable[[Json
     changed = "".join([*pieces, text[done:]])
     if (
         text[:100].lstrip()[:1] in ("{", "[", '"')
-        and any(_could_break_json(text, start, end) for start, end, _ in edits)
+        # With this many edits, parsing the text is quicker than looking at each.
+        and (len(edits) * 200 > len(text) or any(_could_break_json(text, *e[:2]) for e in edits))
         and not _is_json(changed)
         and _is_json(text)
     ):

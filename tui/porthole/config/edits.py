@@ -17,12 +17,15 @@ from porthole.config.config_file import ConfigFile
 from porthole.config.entries import read_server
 from porthole.config.files import read_text, state_folder, write_text
 from porthole.config.layers import default_file, user_file
+from porthole.config.new_entry import command_of
 from porthole.config.settings import Config
 from porthole.config.trust import is_trusted, trust_text
 from porthole.config.values import BadValue, normal_key
 from porthole.errors import UsageError
 from porthole.models.plain import JsonObject
 from porthole.text import has_hidden
+
+_SECRET_SIGNS = r"(?i)key|token|secret|pass|auth|://\S*[@?]|\w{20}"
 
 
 def file_to_edit(config: Config) -> Path:
@@ -43,6 +46,11 @@ def check_entry(name: str, entry: JsonObject) -> None:
         raise UsageError(f'Server "{name}": {error}') from None
 
 
+def check_name_is_free(config: Config, name: str, taken: Collection[str] = ()) -> None:
+    if name in taken or name in config.servers:
+        raise UsageError(f'{file_to_edit(config)} already has a server "{name}". Remove it first.')
+
+
 def add_server(config: Config, name: str, entry: JsonObject) -> Path:
     return add_servers(config, {name: entry})
 
@@ -54,9 +62,7 @@ def add_servers(config: Config, entries: dict[str, JsonObject]) -> Path:
         servers = document.get(key, {})
         for name, entry in entries.items():
             check_entry(name, entry)
-            if name in servers:
-                path = file_to_edit(config)
-                raise UsageError(f'{path} already has a server "{name}". Remove it first.')
+            check_name_is_free(config, name, servers)
         if isinstance(servers, InlineTable):
             servers.update({name: _inline(entry) for name, entry in entries.items()})
             return str(document.as_string())
@@ -67,8 +73,14 @@ def add_servers(config: Config, entries: dict[str, JsonObject]) -> Path:
         added = "\n" * (bool(text) + (text[-1:] not in "\n")) + tomlkit.dumps({key: tables})
         return text + added.replace("\n", "\r\n" if "\r\n" in text else "\n")
 
-    # Any variable, header, argument or address may be a credential, written out.
-    return _edit(config, add, entries, owner_only=True)
+    return _edit(config, add, entries, owner_only=any(map(_may_hold_secret, entries.values())))
+
+
+def _may_hold_secret(entry: JsonObject) -> bool:
+    """Whether a value is written out where credentials go, and not taken from a variable."""
+    values = [value for key in ("env", "headers", "oauth") for value in entry.get(key, {}).values()]
+    words = " ".join([*command_of(entry)[1:], entry.get("url", "")])
+    return any("${" not in str(value) for value in values) or bool(re.search(_SECRET_SIGNS, words))
 
 
 def add_to_entry(config: Config, name: str, key: str, value: str) -> Path:

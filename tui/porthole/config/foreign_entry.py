@@ -1,52 +1,75 @@
 """Say in Porthole's keys what another client's entry says in its own."""
 
 import re
-from pathlib import Path
 from typing import Any
 
 from porthole.config.files import read_text
+from porthole.config.new_entry import command_of
+from porthole.config.other_clients import Listed
 from porthole.config.programs import is_relative, needs_its_folder
+from porthole.config.values import plain_key
 from porthole.config.variables import dotenv_values
 from porthole.errors import UsageError
 from porthole.models.plain import JsonObject
 
-_TRANSPORTS = {"sse": "sse", "http": None, "streamablehttp": None, "stdio": None}
+_UNSAID_TRANSPORTS = ("stdio", "local", "http", "streamablehttp", "remote")
 _OAUTH = {"clientid": "client_id", "clientsecret": "client_secret", "callbackport": "port"}
+_FOLDER_VARIABLES = (
+    "workspaceFolder workspaceRoot workspacePath extensionPath "
+    "CLAUDE_PLUGIN_ROOT CLAUDE_PROJECT_DIR"
+)
 
 
 class ForeignEntry:
-    def __init__(self, foreign: Any, folder: Path) -> None:
-        if not isinstance(foreign, dict):
+    """`entry` is the table for config.toml, and `notes` say what it does not carry over."""
+
+    def __init__(self, listed: Listed) -> None:
+        if not isinstance(listed.entry, dict):
             raise UsageError("it is not an object.")
-        self.notes: list[str] = []
-        self._folder = folder
-        self._left = {
-            plain_key(key): (key, value) for key, value in foreign.items() if value is not None
-        }
+        self.notes = list(listed.notes)
+        self._listed, self._folder = listed, listed.folder
+        self._left: dict[str, tuple[Any, Any]] = {}
+        self._offer(listed.entry)
+        # Zed used to keep these in a table under "command".
+        if isinstance(self._left.get("command", (0, 0))[1], dict):
+            self._offer(self._take("command"))
+        if self._take("source") == "extension" or self._take("settings"):
+            if not {"command", "path", "url"} & self._left.keys():
+                raise UsageError("it is an editor's extension, and only that editor can start it.")
+            self.notes.append("left out settings.")
         entry = {
             "description": self._take("description"),
-            "command": self._filled(self._take("command")),
+            "command": self._filled(self._take("command", "path")),
             "args": self._filled(self._take("args")),
-            "url": self._filled(self._take("url") or self._take("serverurl")),
+            "url": self._filled(self._take("httpurl", "url", "serverurl")),
             "transport": self._transport(),
-            "headers": self._filled(self._take("headers")),
+            "headers": self._headers(),
             "env": self._environment(),
             "cwd": self._filled(self._take("cwd")),
             "oauth": self._oauth(),
+            "timeout": self._seconds("tooltimeoutsec", "timeout"),
+            "start_timeout": self._seconds("startuptimeoutsec", "startuptimeoutms"),
+            "hide_tools": self._take("disabledtools", "excludetools"),
         }
         self.entry: JsonObject = {key: value for key, value in entry.items() if value}
-        if cwd := self.entry.get("cwd") or (self._has_relative_path() and str(folder)):
-            self.entry["cwd"] = (
-                str(folder / cwd) if isinstance(cwd, str) and is_relative(cwd) else cwd
-            )
+        self._place()
         self._pick_tools()
         if not all([self._switch("enabled", True), not self._switch("disabled", False)]):
             self.entry["enabled"] = False
-        if self._left:
-            self.notes.append(f"left out {', '.join(str(key) for key, _ in self._left.values())}.")
+        elif listed.off:
+            self.entry["enabled"] = False
+            self.notes.append("it is off, as that client's settings say.")
+        if left := [str(key) for key, value in self._left.values() if value not in ([], False)]:
+            self.notes.append(f"left out {', '.join(left)}.")
 
-    def _take(self, key: str) -> Any:
-        return self._left.pop(key, (key, None))[1]
+    def _offer(self, table: dict[Any, Any]) -> None:
+        self._left |= {
+            plain_key(key): (key, value) for key, value in table.items() if value is not None
+        }
+
+    def _take(self, *keys: str) -> Any:
+        """The value of the first of these keys that the entry has."""
+        return next((self._left.pop(key)[1] for key in keys if key in self._left), None)
 
     def _switch(self, key: str, default: bool) -> bool:
         value = self._take(key)
@@ -55,61 +78,108 @@ class ForeignEntry:
             raise UsageError(f'"{key}" must be true or false.')
         return word in ("true", "yes", "on")
 
+    def _seconds(self, *keys: str) -> float | None:
+        for key in keys:
+            value = self._left.get(key, (key, None))[1]
+            if type(value) in (int, float) and value > 0:
+                del self._left[key]
+                # Clients differ on the unit of a bare "timeout". Nobody means 1,000 seconds.
+                in_milliseconds = key.endswith("ms") or (key == "timeout" and value >= 1000)
+                return value / 1000 if in_milliseconds else float(value)
+        return None
+
     def _filled(self, value: Any, depth: int = 0) -> Any:
-        """An editor's own variables mean nothing outside it, so they are filled in now."""
+        """A client's own variables mean nothing outside it, so they are filled in now."""
         if isinstance(value, list) and not depth:
             return [self._filled(item, 1) for item in value]
         if isinstance(value, dict) and not depth:
             return {key: self._filled(item, 1) for key, item in value.items() if item is not None}
-        known = {
-            "workspaceFolder": str(self._folder),
+        if not isinstance(value, str):
+            return value
+        if file := re.search(r"\{file:[^}]*\}", value):
+            raise UsageError(f"it reads {file[0]}. Put that value in a variable, and import again.")
+        known = dict.fromkeys(_FOLDER_VARIABLES.split(), str(self._folder)) | {
             "workspaceFolderBasename": self._folder.name,
             "userHome": "${HOME}",
             "pathSeparator": "/",
             "/": "/",
         }
-        if isinstance(value, str):
-            return re.sub(r"\$\{([\w/]+)\}", lambda match: known.get(match[1], match[0]), value)
-        return value
+        # opencode's spelling, for which an unset variable is empty.
+        value = re.sub(r"(?<!\$)\{env:(\w+)\}", r"${\1:-}", value)
+        if self._listed.bare_variables:
+            value = re.sub(r"\$([A-Za-z_]\w*)", r"${\1}", value)
+        return re.sub(r"\$\{([\w/]+)\}", lambda match: known.get(match[1], match[0]), value)
 
     def _transport(self) -> str | None:
-        kind = plain_key(self._take("type") or self._take("transport") or "stdio")
-        if kind not in _TRANSPORTS:
+        kind = plain_key(self._take("type", "transport") or "stdio")
+        if kind not in ("sse", *_UNSAID_TRANSPORTS):
             raise UsageError(f'its type "{kind}" is not stdio, http or sse.')
-        return _TRANSPORTS[kind]
+        return "sse" if kind == "sse" else None
+
+    def _headers(self) -> Any:
+        headers = self._filled(self._take("headers", "httpheaders")) or {}
+        if isinstance(headers, dict):
+            if isinstance(names := self._take("envhttpheaders"), dict):
+                headers |= {header: f"${{{name}}}" for header, name in names.items()}
+            if name := self._take("bearertokenenvvar"):
+                headers["Authorization"] = f"Bearer ${{{name}}}"
+        return headers
 
     def _environment(self) -> Any:
-        env = self._filled(self._take("env")) or {}
-        if (name := self._filled(self._take("envfile"))) and isinstance(env, dict):
+        env = self._filled(self._take("env", "environment")) or {}
+        if not isinstance(env, dict):
+            return env
+        if isinstance(passed := self._take("envvars"), list):
+            names = [each.get("name") if isinstance(each, dict) else each for each in passed]
+            env = {str(name): f"${{{name}:-}}" for name in names} | env
+        if name := self._filled(self._take("envfile")):
             path = self._folder / str(name)
             # Only the names are carried over, so that no secret is copied.
-            names = dotenv_values(read_text(path), interpolate=False) if path.is_file() else {}
-            env = {key: f"${{{key}}}" for key in names} | env
+            keys = dotenv_values(read_text(path), interpolate=False) if path.is_file() else {}
+            env = {key: f"${{{key}}}" for key in keys} | env
             self.notes.append(f"put the variables of {path} in the environment or in .env.")
         return env
 
     def _oauth(self) -> JsonObject:
-        given = self._take("oauth") or self._take("auth")
-        settings = (
-            {plain_key(key): value for key, value in given.items()}
-            if isinstance(given, dict)
-            else {}
-        )
-        oauth = {ours: settings[theirs] for theirs, ours in _OAUTH.items() if theirs in settings}
-        if scopes := settings.get("scopes") or settings.get("scope"):
+        given = self._take("oauth", "auth")
+        items = given.items() if isinstance(given, dict) else ()
+        settings = {plain_key(key): self._filled(value) for key, value in items}
+        oauth = {ours: settings.pop(key) for key, ours in _OAUTH.items() if key in settings}
+        scopes = settings.pop("scopes", None) or settings.pop("scope", None) or self._take("scopes")
+        if scopes:
             oauth["scope"] = " ".join(map(str, scopes)) if isinstance(scopes, list) else scopes
+        if (
+            "port" in oauth
+            and "callbackPort" in given
+            and self._listed.entry.get("type") != "remote"
+        ):
+            # Claude Code's clients are registered for this name.
+            oauth["redirect_host"] = "localhost"
+        address = str(settings.get("redirecturi", ""))
+        if here := re.fullmatch(r"http://(localhost|127\.0\.0\.1):(\d+)(.*)", address):
+            oauth |= {"redirect_host": here[1], "port": int(here[2])}
+            if here[3] == "/callback":
+                del settings["redirecturi"]
+        settings.pop("enabled", None)
+        if left := [key for key, _ in items if plain_key(key) in settings]:
+            self.notes.append(f"left out oauth's {', '.join(left)}.")
         return oauth
 
-    def _has_relative_path(self) -> bool:
-        """Whether the command names a file of its project, where the other client starts it."""
-        parts = [self.entry.get("command", []), self.entry.get("args", [])]
-        words = [word for part in parts for word in (part if isinstance(part, list) else [part])]
-        return needs_its_folder([word for word in words if isinstance(word, str)])
+    def _place(self) -> None:
+        """Start it where the other client does."""
+        cwd, command = self.entry.get("cwd"), command_of(self.entry)
+        there = self._listed.starts_there
+        if isinstance(cwd, str) and is_relative(cwd):
+            self.entry["cwd"] = str(self._folder / cwd)
+        elif command and not cwd and (there or needs_its_folder(command, self._folder)):
+            self.entry["cwd"] = str(self._folder)
 
     def _pick_tools(self) -> None:
         """Biomni calls a tool by its `biomni_name`. With a `name` beside it, that is a rename."""
-        tools = self._take("tools")
-        if not tools or tools == ["*"]:
+        # Codex's "tools" is a table of approvals, which picks nothing.
+        own = () if isinstance(self._listed.entry.get("tools"), dict) else ("tools",)
+        tools = self._take("enabledtools", "includetools", *own)
+        if tools is None or tools == ["*"] or (not tools and "tools" in self._listed.entry):
             return
         picked, renamed = [], {}
         for tool in tools if isinstance(tools, list) else [tools]:
@@ -125,8 +195,3 @@ class ForeignEntry:
             if keys.get("biomniname", name) != name:
                 renamed[name] = keys["biomniname"]
         self.entry |= {"tools": picked} | ({"rename": renamed} if renamed else {})
-
-
-def plain_key(key: Any) -> str:
-    """The same for mcpServers, mcp_servers and MCP-Servers."""
-    return re.sub(r"[\s_-]", "", str(key).lower())

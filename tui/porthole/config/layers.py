@@ -13,7 +13,7 @@ from porthole.config.restrictions import BARCODE_RULE, Restrictions
 from porthole.config.settings import Config, Search, ServerConfig, StoreSettings
 from porthole.config.trust import has_been, is_trusted, remember
 from porthole.config.values import BadValue
-from porthole.config.variables import read_environment
+from porthole.config.variables import dotenv_values, read_environment
 from porthole.errors import Stopped, UsageError
 from porthole.models.plain import JsonObject
 
@@ -150,6 +150,29 @@ def take_up_restrictions(config: Config, check: Callable[[Config], None] | None 
     changed = saved.apply(config) or any(narrowed)
     config.search = search
     return changed
+
+
+def effects(path: Path, text: str) -> list[str]:
+    """What trusting a file with this text would let it do."""
+    import shlex
+
+    if path.name == ".env":
+        return [f"It sets {', '.join(dotenv_values(text, interpolate=False)) or 'nothing'}."]
+    layer = _Layer.read(path, text)
+    agent = layer.config.agent
+    model = ServerConfig("The model", agent.command, url=agent.base_url)
+    lines = []
+    for server in (*layer.config.servers.values(), model):
+        name = server.name + " (off)" * (not server.enabled)
+        if server.command:
+            lines.append(f"{name} runs {shlex.join(server.command)}")
+        elif server.url:
+            lines.append(f"{name} connects to {server.url}")
+    if agent.provider != "anthropic":
+        lines.append(f"Conversations go to {agent.provider}.")
+    if layer.replaces_barcode_rule:
+        lines.append(f'It replaces the built-in rule "{BARCODE_RULE.name}".')
+    return lines
 
 
 def _narrow(running: ServerConfig, saved: ServerConfig) -> bool:

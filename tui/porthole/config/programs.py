@@ -1,5 +1,6 @@
 """What the words of a server's command say: which files it runs, and what to call it."""
 
+import os
 import re
 from collections.abc import Iterable
 from itertools import pairwise
@@ -15,6 +16,7 @@ _VALUED = (
     r"-[cenpvwW]|--(from|with|python|directory|project|package|spec|env|env-file|volume|mount"
     r"|name|prefix|network|user|workdir|platform|index-url)"
 )
+_PROJECT_RUNNER = r"^(uv|npm|pnpm|yarn|bun|poetry|pixi|pdm|hatch|cargo|go|deno) (run|start|task)\b"
 _NAMELESS = r"index|main|__main__|server|app|cli|run|dist|build|src|bin|lib|out|\.*"
 
 
@@ -39,10 +41,19 @@ def runs_container(command: list[str]) -> bool:
     return bool(command) and PurePath(command[0]).name in ("docker", "podman")
 
 
-def needs_its_folder(command: list[str]) -> bool:
-    """Whether it names a file by a relative path, and so runs another one from another folder."""
+def needs_its_folder(command: list[str], folder: Path) -> bool:
+    """Whether it names something by a relative path, and so runs another thing from elsewhere."""
     files = [*scripts(command), *(word for word in command[:1] if "/" in word)]
-    return any(re.match(r"\.\.?(/|$)", word) for word in command) or any(map(is_relative, files))
+    words = [word.partition("=")[2] if word.startswith("-") else word for word in command[1:]]
+    # These look for their project from the working folder.
+    runs_project = re.search(_PROJECT_RUNNER, " ".join([PurePath(*command[:1]).name, *command[1:]]))
+    return (
+        any(re.match(r"\.\.?(/|$)", word) for word in command)
+        or any(map(is_relative, files))
+        or any(word and is_relative(word) and os.path.isfile(folder / word) for word in words)  # noqa: PTH113 (never raises)
+        or (bool(runs_project) and not {"--directory", "--project", "--prefix"} & set(command))
+        or imports_from(folder, command)
+    )
 
 
 def imports_from(folder: Path, command: list[str]) -> bool:

@@ -134,7 +134,7 @@ class AgentSettings:
 class StoreSettings:
     """The `[store]` table."""
 
-    max_megabytes: int | None = 10**9
+    max_megabytes: int | None = None
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """Read the values of one TOML table, and name the key of any that is wrong."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -14,6 +15,18 @@ class BadValue(Exception):
 
 def normal_key(key: str) -> str:
     return key.strip().lower().replace("-", "_")
+
+
+def plain_key(key: Any) -> str:
+    """The same for mcpServers, mcp_servers and MCP-Servers, as other programs' files have them."""
+    return re.sub(r"[\s_-]", "", str(key).lower())
+
+
+def section(table: Any, key: str) -> dict[Any, Any]:
+    """The table under a plain key, or an empty one."""
+    items = table.items() if isinstance(table, dict) else ()
+    found = (value for name, value in items if plain_key(name) == key)
+    return next((value for value in found if isinstance(value, dict)), {})
 
 
 def read_table(table: Any, readers: Mapping[str, Reader]) -> dict[str, Any]:

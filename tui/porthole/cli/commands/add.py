@@ -1,31 +1,37 @@
-"""`add`, `remove`, `import`, `trust` and `completion`."""
+"""`add` and `remove`."""
+
+from argparse import Namespace
 
 from porthole.cli.context import Context
-from porthole.cli.options import SERVER, switch, takes, value, values, word
-from porthole.config import edits
+from porthole.cli.options import SERVER, TARGET, entry_of, switch, takes, value, values, word
+from porthole.config import edits, new_entry
 from porthole.config.entries import idle_settings, read_server
-from porthole.config.programs import imports_from, needs_its_folder
 from porthole.errors import ExitCode, UsageError
 from porthole.models.plain import JsonObject
+
+PRIVACY = (
+    switch("--private", "it holds private data: hold its results back, and flag their values"),
+    switch("--public", "it holds no private data"),
+)
 
 
 @takes(
     word("name", "what to call it"),
     word("address", "its URL", nargs="?", metavar="URL"),
     value("--url", "URL", "the same"),
-    value("--network", "MODE", "sealed, watched or open", dest="reach"),
-    values("--host", "HOST", "a host that a watched server may contact"),
+    *TARGET,
+    *PRIVACY,
     switch("--inspect", "read a watched server's requests"),
-    switch("--private", "flag values that came from it"),
-    values("--env", "NAME=VALUE", "a variable for the program"),
-    values("--header", "NAME:VALUE", "a header for the URL"),
+    values("--read", "PATH", "let it read this, and no other files of yours"),
+    values("--write", "PATH", "let it write this, and no other files of yours"),
+    switch("--watch", "restart it when its source changes"),
     value("--description", "TEXT", "what it is for"),
     switch("--off", "list it, but do not start it"),
 )
 async def add(context: Context) -> ExitCode:
-    args = context.args
+    args, file = context.args, edits.file_to_edit(context.config)
     url = args.url or args.address
-    if bool(url) == bool(args.program):
+    if not (url or args.program):
         raise UsageError(
             "Give a URL or a program: porthole add NAME URL, or porthole add NAME -- CMD"
         )
@@ -33,46 +39,72 @@ async def add(context: Context) -> ExitCode:
         "description": args.description,
         "command": args.program,
         "url": url,
-        "env": _table(args.env, "=", "--env"),
-        "headers": _table(args.header, ":", "--header"),
-        "network": args.reach or ("watched" if args.host or args.inspect else None),
-        "hosts": args.host,
+        "network": args.inspect and "watched",
+        **entry_of(args),
         "inspect": args.inspect,
-        "private": args.private,
+        "read": [_from_here(context, path) for path in args.read],
+        "write": [_from_here(context, path) for path in args.write],
+        "watch": args.watch,
     }
     entry = {key: value for key, value in entry.items() if value}
     if args.off:
         entry["enabled"] = False
     edits.check_entry(args.name, entry)
+    edits.check_name_is_free(context.config, args.name)
     if idle := idle_settings(read_server(args.name, entry, context.cwd)):
         raise UsageError(idle[0])
-    if needs_its_folder(args.program) or imports_from(context.cwd, args.program):
-        beside = edits.file_to_edit(context.config).parent.resolve() == context.cwd.resolve()
-        entry["cwd"] = "." if beside else str(context.cwd)
-        context.console.note(f"It will start in {context.cwd}, since it names a file there.")
+    entry = new_entry.in_its_folder(await with_confinement(context, entry), context.cwd, file)
     path = edits.add_server(context.config, args.name, entry)
-    return _done(context, f"Added {args.name} to {path}", {"added": [args.name], "file": str(path)})
+    if "cwd" in entry:
+        context.console.note(f"It will start in {context.cwd}, since it names a file there.")
+    context.console.note(new_entry.consequences(entry))
+    return done(context, f"Added {args.name} to {path}", {"added": [args.name], "file": str(path)})
 
 
-def _table(pairs: list[str], separator: str, option: str) -> dict[str, str]:
-    if any(separator not in pair[1:] for pair in pairs):
-        raise UsageError(f"{option} takes NAME{separator}VALUE.")
-    halves = (pair.partition(separator) for pair in pairs)
-    return {name.strip(): value.lstrip() for name, _, value in halves}
+def _from_here(context: Context, path: str) -> str:
+    return path if path.startswith(("~", "$")) else str(context.cwd / path)
+
+
+async def with_confinement(context: Context, entry: JsonObject) -> JsonObject:
+    """The entry as the options confine it. On a terminal, what they leave open is asked."""
+    private = _privacy(context.args)
+    if "network" in entry or not context.console.interactive:
+        entry = entry if private is None else entry | {"private": private}
+        return entry if "network" in entry else new_entry.confined_unasked(entry)
+    if private is None:
+        private = await ask(context, new_entry.PRIVATE_QUESTION, default=True)
+    network = new_entry.can_be_confined(entry) and await ask(
+        context, new_entry.NETWORK_QUESTION, default=not private
+    )
+    return new_entry.confined(entry, private=private, network=network)
+
+
+def _privacy(args: Namespace) -> bool | None:
+    if args.private and args.public:
+        raise UsageError("Give --private or --public, not both.")
+    return bool(args.private) if args.private or args.public else None
+
+
+async def ask(context: Context, question: str, *, default: bool) -> bool:
+    while True:
+        answer = await context.console.read_line(f"{question} [{'Y/n' if default else 'y/N'}] ")
+        if answer is None:
+            raise UsageError("There was no answer, so nothing was added.")
+        choices = {"": default, "y": True, "yes": True, "n": False, "no": False}
+        if (choice := choices.get(answer.strip().lower())) is not None:
+            return choice
 
 
 @takes(SERVER)
 async def remove(context: Context) -> ExitCode:
     name = context.args.server
     path = edits.remove_server(context.config, name)
-    return _done(context, f"Removed {name} from {path}", {"removed": [name], "file": str(path)})
+    return done(context, f"Removed {name} from {path}", {"removed": [name], "file": str(path)})
 
 
-def _done(context: Context, message: str, data: JsonObject, *, raw: bool = False) -> ExitCode:
+def done(context: Context, message: str, data: JsonObject) -> ExitCode:
     if context.args.json:
         context.console.json(data)
-    elif raw:
-        context.console.raw(message)
     else:
         context.console.out(message)
     return ExitCode.DONE

@@ -1,9 +1,9 @@
-"""`add`, `remove`, `import`, `trust` and `completion`."""
+"""`trust`: let the project's files start programs and change settings."""
 
-import shlex
-
-from porthole.cli.commands.add import _done
+from porthole.cli.commands.add import done
 from porthole.cli.context import Context
+from porthole.config.files import read_text
+from porthole.config.layers import effects
 from porthole.config.trust import trust as trust_files
 from porthole.errors import ExitCode
 from porthole.secrets import Secrets
@@ -16,12 +16,6 @@ async def trust(context: Context) -> ExitCode:
     lines = []
     for path in config.untrusted:
         lines.append(f"Trusted {path}, until it changes.")
-        if path != config.path:
-            lines.append(f"  It sets {', '.join(config.untrusted_variables) or 'nothing'}.")
-            continue
-        for server in config.servers.values():
-            if target := server.url or shlex.join(server.command):
-                action = f"connects to {target}" if server.url else f"runs {target}"
-                lines.append("  " + one_line(redact(f"{server.name} {action}"), 1000))
+        lines += ["  " + one_line(redact(line), 1000) for line in effects(path, read_text(path))]
     trusted = {"trusted": [str(path) for path in config.untrusted]}
-    return _done(context, "\n".join(lines) or "Nothing in this folder needs trust.", trusted)
+    return done(context, "\n".join(lines) or "Nothing in this folder needs trust.", trusted)

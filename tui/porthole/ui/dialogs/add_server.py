@@ -2,22 +2,20 @@
 
 import asyncio
 import shlex
+from pathlib import Path
 
 from textual.app import ComposeResult
 from textual.containers import HorizontalGroup
 from textual.widget import Widget
 from textual.widgets import Input, Label, RadioButton, RadioSet
 
+from porthole.config import new_entry
 from porthole.config.edits import add_server, file_to_edit
 from porthole.config.settings import Config
 from porthole.errors import UsageError
 from porthole.models.plain import JsonObject
-from porthole.models.servers import Reach
-from porthole.ui.detail.server_page import MEANINGS
 from porthole.ui.dialogs.dialog import Dialog, paragraph
 from porthole.ui.verdicts import FAINT
-
-NETWORKS = (Reach.OPEN, Reach.WATCHED, Reach.SEALED)
 
 
 class AddServerScreen(Dialog[str]):
@@ -27,11 +25,11 @@ class AddServerScreen(Dialog[str]):
     )
     DEFAULT_CSS = """
     AddServerScreen {
-        Label { width: 16; }
+        Label { width: 28; }
         Input { width: 1fr; }
         RadioSet { layout: horizontal; width: 1fr; background: transparent; }
         RadioSet > RadioButton { width: auto; margin-right: 2; }
-        #meaning { margin: 0 0 1 16; }
+        #meaning { margin: 1 0; }
     }
     """
 
@@ -41,9 +39,8 @@ class AddServerScreen(Dialog[str]):
         self._server_name = Input(placeholder="lab", compact=True)
         self._target = Input(placeholder="uvx mcp-server-time, or https://…/mcp", compact=True)
         self._pairs = Input(placeholder="TOKEN=${LAB_TOKEN} MODE=x", compact=True)
-        self._hosts = Input(placeholder="any public host, or: a.org *.b.org", compact=True)
-        buttons = (RadioButton(name, name is Reach.OPEN, compact=True) for name in NETWORKS)
-        self._networks = RadioSet(*buttons, compact=True)
+        self._private = _choices("yes", "no")
+        self._network = _choices("no", "yes", "yes, unconfined")
         self._meaning = paragraph("")
         self._meaning.id = "meaning"
 
@@ -51,40 +48,41 @@ class AddServerScreen(Dialog[str]):
         yield _row("Name", self._server_name)
         yield _row("Command or URL", self._target)
         yield _row("Environment", self._pairs)
-        yield _row("Network", self._networks)
+        yield _row(new_entry.PRIVATE_QUESTION, self._private)
+        yield _row(new_entry.NETWORK_QUESTION, self._network)
         yield self._meaning
-        yield _row("Hosts", self._hosts)
         yield paragraph(f"It goes into {file_to_edit(self._config)}", FAINT)
 
     @property
     def _is_url(self) -> bool:
         return self._target.value.strip().lower().startswith(("http://", "https://"))
 
-    @property
-    def _network(self) -> Reach:
-        return NETWORKS[max(self._networks.pressed_index, 0)]
-
     def _fit_to_choices(self) -> None:
+        target = self._target.value.split() or ["program"]
+        draft = {"url": target[0]} if self._is_url else {"command": target}
         rows = self.query(HorizontalGroup)
         rows[2].query_one(Label).update("Headers" if self._is_url else "Environment")
-        rows[3].display = self._meaning.display = not self._is_url
-        rows[4].display = not self._is_url and self._network is Reach.WATCHED
-        self._meaning.update(f"{self._network}: {MEANINGS[self._network]}")
+        rows[4].display = new_entry.can_be_confined(draft)
+        self._meaning.update(new_entry.consequences(self._confined(draft)))
         self.complain("")
 
     on_mount = on_input_changed = on_radio_set_changed = _fit_to_choices
 
+    def _confined(self, entry: JsonObject) -> JsonObject:
+        private, network = self._private.pressed_index < 1, self._network.pressed_index
+        if network == 2:
+            return entry | {"private": private}
+        return new_entry.confined(entry, private=private, network=network == 1)
+
     def _entry(self) -> JsonObject:
-        target = self._target.value.strip()
-        pairs = _pairs(self._pairs.value)
+        target, pairs = self._target.value.strip(), _pairs(self._pairs.value)
         entry: JsonObject
         if self._is_url:
             entry = {"url": target, "headers": pairs}
         else:
-            entry = {"command": _words(target), "env": pairs, "network": str(self._network)}
-            if self._network is Reach.WATCHED:
-                entry["hosts"] = self._hosts.value.replace(",", " ").split()
-        return {key: value for key, value in entry.items() if value}
+            entry = {"command": _words(target), "env": pairs}
+        entry = self._confined({key: value for key, value in entry.items() if value})
+        return new_entry.in_its_folder(entry, Path.cwd(), file_to_edit(self._config))
 
     async def accept(self) -> None:
         name = self._server_name.value.strip()
@@ -94,6 +92,11 @@ class AddServerScreen(Dialog[str]):
             self.complain(str(error))
         else:
             self.dismiss(name)
+
+
+def _choices(*answers: str) -> RadioSet:
+    buttons = (RadioButton(answer, answer == answers[0], compact=True) for answer in answers)
+    return RadioSet(*buttons, compact=True)
 
 
 def _row(label: str, field: Widget) -> HorizontalGroup:

@@ -1,15 +1,11 @@
 """Show what the working folder's files would run, and trust exactly the text that was shown."""
 
-import shlex
-from collections.abc import Iterator
-from pathlib import Path
-
 from textual import on
 from textual.app import ComposeResult
 from textual.widgets import Button
 
-from porthole.config.config_file import ConfigFile
 from porthole.config.files import read_text
+from porthole.config.layers import effects
 from porthole.config.trust import trust_text
 from porthole.ui.dialogs.dialog import Dialog, paragraph
 from porthole.ui.viewer.text_view import TextView
@@ -44,8 +40,9 @@ class TrustScreen(Dialog[bool]):
         self.query_one("#reveal", Button).label = "Hide secrets" if reveal else "Show secrets"
         parts = []
         for path, text in self._texts.items():
-            if path == self._workspace.config.path:
-                parts.append("\n".join(["It would run:", *_targets(path, text)]))
+            # Never redacted: a stranger could hide a command by calling it a secret.
+            heading = "It would run:" if path == self._workspace.config.path else "If trusted:"
+            parts.append("\n  ".join([heading, *effects(path, text)]))
             parts.append(f"── {path}\n{text if reveal else self._workspace.secrets.redact(text)}")
         self.query_one(TextView).show("\n\n".join(parts))
 
@@ -53,10 +50,3 @@ class TrustScreen(Dialog[bool]):
         for path, text in self._texts.items():
             trust_text(path, text)
         self.dismiss(True)
-
-
-def _targets(path: Path, text: str) -> Iterator[str]:
-    """Never redacted: a stranger could hide a command by calling it a secret."""
-    for server in ConfigFile(path, text).config().servers.values():
-        off = "" if server.enabled else " (off)"
-        yield f"  {server.name}{off}: {server.url or shlex.join(server.command)}"

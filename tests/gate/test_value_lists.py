@@ -1,0 +1,100 @@
+"""A rule that takes its values from a file."""
+
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from porthole.config.settings import Rule
+from porthole.errors import Stopped
+from porthole.gate.masks import Masker
+from porthole.gate.value_lists import ValueList
+from porthole.secrets import Secrets
+
+CLEAN = "sample,age,mrn\nS-001,61,0047190\nS-002,NA,NA\n"
+
+
+def masker(content, *columns):
+    path = Path("ids.csv").absolute()
+    if content is not None:
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return Masker([Rule("id", action="mask", values=str(path), columns=columns)], Secrets())
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        "Study export, with sample and mrn\n\n" + CLEAN.replace(",", "\t").upper() + "\t\t\n",
+        '"sample","age","mrn"\n"1","S-001",61,"0047190"\n"2","S-002",NA,NA\n',
+        CLEAN.replace(",", " , "),
+    ],
+)
+def test_a_table_as_people_save_it(saved):
+    text = masker(saved, "sample", "MRN").mask("S-002 is 61, NA, and S-001 has 0047190")
+    assert text == "[masked:id:1] is 61, NA, and [masked:id:2] has [masked:id:3]"
+
+
+@pytest.mark.parametrize(
+    "written",
+    ["s.001", "S_001", "S001", "S%2D001", "Uy0wMDEgaXMgaGVyZQ==", "47190", "47190.0", "MRN0047190"],
+)
+def test_a_value_is_found_as_programs_respell_it(written):
+    assert "[masked:" in masker(CLEAN, "sample", "mrn").mask(f"see {written}.")
+
+
+@pytest.mark.parametrize("written", ["S-0012", "GAS-001", "0.47190", "47190.5", "100471905"])
+def test_a_longer_word_or_number_is_not_the_value(written):
+    assert masker(CLEAN, "sample", "mrn").mask(written) == written
+
+
+def test_one_value_a_line_with_names_in_any_order_and_script():
+    text = masker("Zoë Quarrington\n\n王小明\n").mask("QUARRINGTON, ZOE met 患者王小明今天")
+    assert text == "[masked:id:1] met 患者[masked:id:2]今天"
+
+
+def test_a_saved_list_is_read_again():
+    masks = masker("A-100\n")
+    assert masks.mask("B-200") == "B-200"
+    Path("ids.csv").write_text("A-100\nB-200\n")
+    assert masks.mask("B-200") == "[masked:id:1]"
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        (None, "No such file"),
+        ("sample,mrn\n", "holds no value"),
+        ("id,age\n1,2\n", 'no header line with "sample"'),
+        ("sample,age\nS-1,4\nQuarrington, Zoe,5\n", "line 3"),
+        ('sample,age\n"S-1,4\nS-2,5\n', "cannot be read as a table"),
+        (CLEAN.encode("utf-16"), "UTF-8"),
+        (CLEAN.encode("utf-16-le"), "UTF-8"),
+    ],
+)
+def test_a_list_that_cannot_be_used_stops_the_sending_and_is_named(content, said):
+    with pytest.raises(Stopped, match=f"ids.csv.*{said}"):
+        masker(content, "sample").mask("anything")
+
+
+def test_a_pipe_is_never_opened():
+    os.mkfifo("ids.csv")
+    with pytest.raises(Stopped, match="not a regular file"):
+        masker(None).mask("anything")
+
+
+@given(
+    st.sets(st.from_regex(r"[a-z0-9]{1,9}( [a-z0-9]{1,4})?", fullmatch=True), min_size=1),
+    st.text(),
+    st.text(),
+)
+def test_every_listed_value_is_covered_in_any_text(values, before, after):
+    listed = ValueList(values)
+    for value in values:
+        start = len(before) + 1
+        assert (start, start + len(value)) in listed.spans(f"{before} {value.upper()} {after}")

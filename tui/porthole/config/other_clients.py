@@ -1,0 +1,178 @@
+"""Where other MCP clients keep their servers, and how each of their files lists them."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pyjson5
+import tomli
+import yaml
+
+from porthole.config.files import read_text
+from porthole.config.registry import registry_entry
+from porthole.config.values import plain_key, section
+from porthole.errors import UsageError
+
+# Each client, and globs below the home folder (~), the user's settings (+) or the project.
+_PLACES = {
+    "Claude Desktop": ["+/Claude/claude_desktop_config.json"],
+    "Claude Code": ["~/.claude.json", ".mcp.json", "~/.claude/plugins/cache/*/*/*/.mcp.json"],
+    "Codex": ["~/.codex/config.toml", ".codex/config.toml"],
+    "Cursor": ["~/.cursor/mcp.json", ".cursor/mcp.json"],
+    "Gemini": [
+        "~/.gemini/settings.json",
+        ".gemini/settings.json",
+        "~/.gemini/extensions/*/gemini-extension.json",
+    ],
+    "opencode": ["+/opencode/opencode.json*", "opencode.json*", ".opencode/opencode.json*"],
+    "VS Code": ["+/Code/User/mcp.json", "+/Code/User/settings.json", ".vscode/mcp.json"],
+    "Windsurf": ["~/.codeium/windsurf/mcp_config.json"],
+    "Zed": ["+/zed/settings.json", ".zed/settings.json"],
+    "Biomni": ["mcp_config.yaml"],
+    "the MCP registry": ["server.json"],
+}
+_PROJECT_FOLDERS = (".vscode", ".cursor", ".gemini", ".codex", ".zed", ".opencode")
+_PROJECT_FILES = (".mcp.json", "opencode.json", "opencode.jsonc")
+_TARGET_KEYS = {"command", "url", "httpurl", "serverurl"}
+
+
+@dataclass(frozen=True)
+class Listed:
+    """One server as another client's file lists it."""
+
+    name: str
+    entry: Any
+    # Its project or plugin, and whether that client starts it there.
+    folder: Path
+    starts_there: bool = False
+    # The file switches it off somewhere outside its entry.
+    off: bool = False
+    # Gemini also reads $NAME as a variable.
+    bare_variables: bool = False
+    notes: tuple[str, ...] = ()
+
+
+class _TextLoader(yaml.SafeLoader):
+    yaml_implicit_resolvers = {  # noqa: RUF012 (the library's own attribute)
+        first: [each for each in resolvers if each[0].endswith((":null", ":merge"))]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+
+def find_files(environ: Mapping[str, str], cwd: Path) -> dict[Path, str]:
+    """Each file of another client that exists for this user or project, with that client's name."""
+    home = Path(environ.get("HOME") or Path.home())
+    settings = Path(environ.get("XDG_CONFIG_HOME") or home / ".config")
+    roots = {"~": [home], "+": [settings, home / "Library" / "Application Support"]}
+    found: dict[Path, str] = {}
+    for client, places in _PLACES.items():
+        for place in places:
+            for root in roots.get(place[0], [cwd]):
+                for path in sorted(root.glob(place.removeprefix("~/").removeprefix("+/"))):
+                    found.setdefault(path, client)
+    if environ.get("CODEX_HOME") and (path := Path(environ["CODEX_HOME"], "config.toml")).exists():
+        found[path] = "Codex"
+    return found
+
+
+def listed_in(path: Path, home: Path) -> list[Listed]:
+    document, folder = _parse(path), path.absolute().parent
+    if not isinstance(document, dict):
+        return []
+    if isinstance(document.get("name"), str) and {"packages", "remotes"} & document.keys():
+        name, entry, notes = registry_entry(document, path)
+        return [Listed(name, entry, folder, notes=tuple(notes))]
+    of_project = folder.name in _PROJECT_FOLDERS or path.name in _PROJECT_FILES
+    if folder.name in (*_PROJECT_FOLDERS, ".claude-plugin"):
+        folder = folder.parent
+    is_plugin = (folder / ".claude-plugin").is_dir()
+    starts_there = of_project and not is_plugin and folder != home and folder.name != "opencode"
+    if isinstance(other := document.get("mcpServers"), str) and is_plugin:
+        document = _parse(folder / other.replace("${CLAUDE_PLUGIN_ROOT}", "."))
+    servers = [Listed(*each, folder, starts_there) for each in _servers(document)]
+    # Claude Code keeps each project's own servers in the user's one file.
+    for place, table in section(document, "projects").items():
+        servers += [Listed(*each, Path(place), True) for each in _servers(table)]
+    is_gemini = "gemini" in f"{path.parent.name}/{path.name}" or any(
+        isinstance(each.entry, dict) and "httpUrl" in each.entry for each in servers
+    )
+    switches = (
+        [document, *_claude_settings(folder, home)] if path.name == ".mcp.json" else [document]
+    )
+    return [
+        replace(each, off=_is_off(each, switches), bare_variables=is_gemini) for each in servers
+    ]
+
+
+def _servers(table: Any) -> Iterator[tuple[str, Any]]:
+    mcp = section(table, "mcp")
+    keys = ("mcpservers", "servers", "contextservers")
+    lists = [section(each, key) for each in (table, mcp) for key in keys]
+    if not any(lists) and isinstance(table, dict):
+        # opencode lists them right under "mcp", and a plugin's file at its top.
+        lists = [{name: each for name, each in (mcp or table).items() if _is_entry(each)}]
+    for servers in lists:
+        yield from ((str(name), entry) for name, entry in servers.items())
+
+
+def _is_entry(value: Any) -> bool:
+    return isinstance(value, dict) and bool(_TARGET_KEYS & set(map(plain_key, value)))
+
+
+def _claude_settings(folder: Path, home: Path) -> list[Any]:
+    """The tables in which Claude Code switches off servers of a project's .mcp.json."""
+    files = [folder / ".claude" / name for name in ("settings.json", "settings.local.json")]
+    tables = [_parse(file) for file in files if file.is_file()]
+    if (file := home / ".claude.json").is_file():
+        tables.append(section(_parse(file), "projects").get(str(folder)))
+    return tables
+
+
+def _is_off(server: Listed, tables: list[Any]) -> bool:
+    """One of the user's own servers counts as off if any project has switched it off."""
+    projects = section(tables[0], "projects")
+    own = [projects.get(str(server.folder))] if server.starts_there else list(projects.values())
+    for table in (*tables, *own, section(tables[0], "mcp")):
+        lists = table.items() if isinstance(table, dict) else ()
+        for key, names in ((plain_key(key), each) for key, each in lists if isinstance(each, list)):
+            if re.fullmatch(r"(disabled|exclude)mcp(json)?servers|excluded", key):
+                if server.name in names:
+                    return True
+            elif key in ("allowed", "allowmcpservers") and names and server.name not in names:
+                return True
+    return False
+
+
+def _parse(path: Path) -> Any:
+    text = read_text(path)
+    if path.suffix.lower() == ".toml" or re.search(r"(?m)^\s*\[mcp_servers[.\]]", text):
+        try:
+            return tomli.loads(text)
+        except tomli.TOMLDecodeError as error:
+            place = f"line {error.lineno}, column {error.colno}"
+            raise UsageError(f"{path}, {place}: {error.msg}.") from None
+        except RecursionError:
+            raise UsageError(f"{path} is nested too deeply.") from None
+    if path.suffix.lower() in (".yaml", ".yml") or re.search(r"(?im)^mcp_servers\s*:", text):
+        try:
+            # Every scalar stays text, so 1.10, 0042 and no reach the server as they are written.
+            return yaml.load(text, _TextLoader)
+        except yaml.MarkedYAMLError as error:
+            mark = error.problem_mark
+            place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+            raise UsageError(f"{path}{place}: {error.problem}.") from None
+        except (yaml.YAMLError, ValueError, RecursionError) as error:
+            raise UsageError(f"{path} is not valid YAML: {error}") from None
+    try:
+        return pyjson5.decode(text, maxdepth=64)
+    except pyjson5.Json5DecoderException as error:
+        message = str(error.message)
+        near = re.search(r" near (\d+)", message)
+        at = len(text) if isinstance(error, pyjson5.Json5EOF) or not near else int(near[1]) - 1
+        line, column = text.count("\n", 0, at) + 1, at - text.rfind("\n", 0, at)
+        cause = re.sub(r"( starting)? near \d+", "", message)
+        cause = re.sub(r"\bb'(JSON5)?(\w+)'", lambda word: word[2].lower(), cause)
+        cause = re.sub(r"U\+([0-9a-fA-F]{4,6})", lambda code: repr(chr(int(code[1], 16))), cause)
+        raise UsageError(f"{path}, line {line}, column {column}: {cause}.") from None

@@ -8,10 +8,9 @@ from textual.events import Key
 from textual.widgets import Input
 
 from porthole.schema.validation import problems
-from porthole.ui.dialogs.approval import ApprovalScreen
 from porthole.ui.form.form import SchemaForm
 from tests.benchmarks.rows import Row, median_seconds
-from tests.form.harness import assess, held, opened
+from tests.form.harness import assess, dialog_for, held, opened
 from tests.schema.builders import NULL, NUMBER, STRING, array, obj, union
 
 RUNS = 7
@@ -55,7 +54,7 @@ async def typing(pilot, holder, widget, *keys):
 
 
 async def approving(pilot, size):
-    question = ApprovalScreen(held({"text": ("word " * 19 + "word\n") * (size // 100)}), None)
+    question = dialog_for(held({"text": ("word " * 19 + "word\n") * (size // 100)}))
 
     async def show():
         await pilot.app.push_screen(question)

@@ -8,9 +8,11 @@ from textual.containers import VerticalScroll
 from textual.events import Key
 from textual.widgets import Button
 
+from porthole.calls.questions import about_call
 from porthole.models.calls import Actor, Call
 from porthole.models.plain import leaves, spell
 from porthole.models.verdicts import Assessment, Decision, Flag, Leaf, Verdict
+from porthole.ui.dialogs.approval import ApprovalScreen, Editor
 from porthole.ui.form.form import SchemaForm
 from porthole.ui.key_order import OrderedKeysApp
 
@@ -122,6 +124,11 @@ class QuestionApp(OrderedKeysApp):
 
 def held(arguments, name="search", actor=Actor.CLAUDE, **fields):
     return Call("pubmed", name, arguments, actor=actor, assessment=judge(arguments), **fields)
+
+
+def dialog_for(call, assess=assess, schema=None):
+    editor = Editor(call.arguments, schema or {}, assess)
+    return ApprovalScreen(about_call(call, call.assessment), call.assessment, editor)
 
 
 @asynccontextmanager

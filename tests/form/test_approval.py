@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from porthole.models.calls import Actor, Approval, Choice, Kind
-from porthole.models.verdicts import Decision, Verdict
+from porthole.models.calls import Approval, Choice
+from porthole.models.verdicts import Decision, Flag, Leaf, Verdict
 from porthole.ui.dialogs.approval import ApprovalScreen
 from porthole.ui.dialogs.approval_text import wrap
 from porthole.ui.verdicts import marked
@@ -16,6 +16,7 @@ from tests.form.harness import (
     QuestionApp,
     asked,
     assess,
+    dialog_for,
     held,
     judge,
     keys,
@@ -32,7 +33,7 @@ pytestmark = pytest.mark.usefixtures("short_quiet")
 @asynccontextmanager
 async def approving(arguments, assess=assess, **fields):
     schema = obj(query=STRING, n=INTEGER)
-    async with asked(ApprovalScreen(held(arguments, **fields), assess, schema)) as pilot:
+    async with asked(dialog_for(held(arguments, **fields), assess, schema)) as pilot:
         yield pilot, pilot.app.answers
 
 
@@ -45,7 +46,7 @@ async def test_the_last_character_can_be_seen_first(filler, key):
         await keys(pilot, key)
         await sees(pilot, "sample TCGA-A1-A0SB")
         assert underlined(pilot.app) == "TCGA-A1-A0SB"
-        for text in ("pubmed (watched: eutils.example.org)", "rule:barcode", "Approve"):
+        for text in ("pubmed (watched: eutils.example.org)", "rule:barcode", "Once"):
             assert text in screen_text(pilot.app)
         assert not answers
 
@@ -87,19 +88,21 @@ async def test_answers(presses, approval):
         assert answers == [approval]
 
 
-async def test_a_flagged_value_gets_no_grant_until_it_is_edited_out():
+async def test_a_flagged_value_can_be_edited_out_and_the_edit_is_allowed_only_once():
     async with approving({"query": "TCGA-A1-A0SB"}) as (pilot, answers):
         await keys(pilot, "ctrl+k")
-        assert not answers and "For this conversation" not in screen_text(pilot.app)
-        await pilot.click("#edit")
+        assert not answers and "This tool" not in screen_text(pilot.app)
+        await keys(pilot, "e")
         await sees(pilot, "Review")
         await keys(pilot, "ctrl+u", *"ENSG01.5", "down", "x", "ctrl+j")
         await sees(pilot, "must be an integer")
-        await sees(pilot, "barcode", present=False)
+        await sees(pilot, "patient barcode", present=False)
         await keys(pilot, "ctrl+y", "backspace", "ctrl+j")
         await sees(pilot, "rewritten from: ENSG01.5")
-        await pilot.click("#conversation")
-        assert answers == [Approval(Choice.CONVERSATION, {"query": "ENSG01.5"})]
+        assert "Flagged" not in screen_text(pilot.app)
+        await keys(pilot, "ctrl+k")
+        await pilot.click("#once")
+        assert answers == [Approval(Choice.ONCE, {"query": "ENSG01.5"})]
 
 
 async def test_an_edit_that_would_be_denied_cannot_be_approved():
@@ -112,14 +115,14 @@ async def test_an_edit_that_would_be_denied_cannot_be_approved():
         await keys(pilot, "e", "b", "enter")
         await sees(pilot, "edited")
         await keys(pilot, "ctrl+y", "ctrl+k")
-        assert not answers and "Approve" not in screen_text(pilot.app)
+        assert not answers and "Once" not in screen_text(pilot.app)
 
 
 async def test_a_key_typed_for_something_else_approves_nothing(monkeypatch):
     monkeypatch.setattr(ApprovalScreen, "QUIET_SECONDS", 3600)
-    app = QuestionApp(ApprovalScreen(held({"query": "a"}), assess))
+    app = QuestionApp(dialog_for(held({"query": "a"}), assess))
     async with app.run_test() as pilot:
-        await sees(pilot, "Approve")
+        await sees(pilot, "Once")
         await keys(pilot, "ctrl+y", "ctrl+k", "tab", "enter", "escape")
         await pilot.click("#once")
         assert not app.answers
@@ -128,9 +131,9 @@ async def test_a_key_typed_for_something_else_approves_nothing(monkeypatch):
 async def test_it_waits_for_as_long_as_the_typing_goes_on(monkeypatch):
     clock = SimpleNamespace(monotonic=lambda: clock.now, now=0)
     monkeypatch.setattr("porthole.ui.dialogs.question.time", clock)
-    app = QuestionApp(ApprovalScreen(held({"query": "a"}), assess))
+    app = QuestionApp(dialog_for(held({"query": "a"}), assess))
     async with app.run_test() as pilot:
-        await sees(pilot, "Approve")
+        await sees(pilot, "Once")
         for key in ["a", "e", "d", "ctrl+y", "ctrl+y"]:
             clock.now += ApprovalScreen.QUIET_SECONDS * 0.6
             await pilot.pause(0.03)
@@ -152,26 +155,29 @@ async def test_no_ordinary_typing_approves_even_later():
         assert not answers
 
 
-@pytest.mark.parametrize(("actor", "warned"), [(Actor.CLAUDE, True), (Actor.REPLAY, False)])
-async def test_a_sealed_call_by_claude_says_where_its_result_goes(actor, warned):
-    call = held({}, actor=actor)
-    call.assessment.verdict = Verdict.STAYS
-    async with asked(ApprovalScreen(call, None)) as pilot:
-        await sees(pilot, "■ stays")
-        assert ("stays; its result goes to Anthropic" in screen_text(pilot.app)) == warned
-        assert "Edit" not in screen_text(pilot.app)
+async def test_a_flagged_question_looks_different_and_enter_says_no():
+    async with approving({"query": "a"}) as (pilot, _):
+        assert "╭─ Approval" in screen_text(pilot.app) and "⏎" not in screen_text(pilot.app)
+    async with approving({"query": "TCGA-A1-A0SB"}) as (pilot, answers):
+        await sees(pilot, "┏━ ⚑ Flagged rule:barcode")
+        await sees(pilot, "d ⏎    No")
+        await keys(pilot, "enter")
+        assert answers == [Approval(Choice.DENY)]
 
 
-@pytest.mark.parametrize(
-    ("kind", "title"),
-    [(Kind.RESULT, "result of"), (Kind.SAMPLING, "ask the model"), (Kind.ELICITATION, "answer")],
-)
-async def test_other_kinds_show_all_that_goes(kind, title):
-    arguments = {"content": [{"text": "row\n" * 50_000 + "the end"}]}
-    async with approving(arguments, kind=kind) as (pilot, answers):
-        await sees(pilot, "content[0].text")
-        assert title in screen_text(pilot.app)
-        await keys(pilot, "end")
-        await sees(pilot, "the end")
-        await keys(pilot, "ctrl+y")
-        assert answers == [Approval(Choice.ONCE)]
+async def test_what_happens_to_the_result_is_in_the_gates_words():
+    call = held({})
+    call.assessment.fate = "its result is held back from the made-up reader"
+    async with asked(dialog_for(call)) as pilot:
+        await sees(pilot, call.assessment.fate)
+        assert "Anthropic" not in screen_text(pilot.app)
+
+
+async def test_a_value_from_a_reference_is_shown_with_its_source():
+    call = held({"rows": [{"name": "Ada"}]})
+    flag = Flag("from:cohort", "It came from cohort › rows")
+    leaf = Leaf("rows", '[{"name": "Ada"}]', Verdict.LEAVES, flags=[flag], reference="[result:1]")
+    call.assessment.leaves = [leaf]
+    async with asked(dialog_for(call)) as pilot:
+        for text in ("◂ from [result:1]", "⚑ from:cohort", "rows[0].name", "│ Ada"):
+            await sees(pilot, text)

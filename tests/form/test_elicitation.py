@@ -40,7 +40,7 @@ async def test_the_answer_has_defaults_verdicts_and_valid_values():
         assert pilot.app.answers == [{"action": "accept", "content": content}]
 
 
-@pytest.mark.parametrize(("key", "action"), [("ctrl+n", "decline"), ("escape", "cancel")])
+@pytest.mark.parametrize(("key", "action"), [("alt+d", "decline"), ("escape", "cancel")])
 async def test_a_refusal_carries_nothing_that_was_typed(key, action):
     async with asked(question(requestedSchema=FORM)) as pilot:
         await keys(pilot, "a", key)

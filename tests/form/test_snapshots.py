@@ -2,8 +2,7 @@
 
 import pytest
 
-from porthole.ui.dialogs.approval import ApprovalScreen
-from tests.form.harness import FormApp, QuestionApp, assess, held, sees, until
+from tests.form.harness import FormApp, QuestionApp, assess, dialog_for, held, sees, until
 from tests.schema.builders import BOOLEAN, INTEGER, NULL, NUMBER, STRING, array, obj, pair_of, union
 
 SCHEMA = obj(
@@ -38,5 +37,5 @@ def test_approval(snap_compare, short_quiet):
         await until(pilot, lambda: pilot.app.question.armed)
         await sees(pilot, "rewritten")
 
-    app = QuestionApp(ApprovalScreen(held(VALUES), assess, SCHEMA))
+    app = QuestionApp(dialog_for(held(VALUES), assess, SCHEMA))
     assert snap_compare(app, terminal_size=(80, 24), run_before=prepare)

@@ -63,7 +63,7 @@ async def test_sampling_is_approved_and_counted_once(offline):
         async with everything(offline, **api.settings) as user:
             await choose(user, "trigger-sampling-request")
             await user.press(*"Porthole?", "ctrl+j")
-            await asked(user, "wants to ask the model")
+            await asked(user, "send this to")
             assert not api.requests
             await user.press("ctrl+y")
             await user.sees("A round window.", "1 model request")

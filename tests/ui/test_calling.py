@@ -43,7 +43,7 @@ async def test_a_rule_holds_a_call_by_hand_until_it_is_answered(lab, monkeypatch
     async with screen(lab, (120, 32)) as user:
         await user.open("echo")
         await user.press(*"S-1234", "ctrl+j")
-        await user.sees("Approve", "rule:sample id")
+        await user.sees("Flagged", "rule:sample id")
         await user.until(lambda: user.app.screen.armed)
         await user.press("escape")
         await user.sees("denied", "stopped: 1")

@@ -17,7 +17,7 @@ async def test_each_server_shows_its_own_standing():
     async with screen(config, (120, 32), settle=False) as user:
         await user.sees("● vault sealed", "◌ slow starting", "○ spare off", "✕ ghost failed")
         await user.click("ghost failed")
-        await user.sees("no-such-program", "Press s to try again")
+        await user.sees("no-such-program", "Press R to try again")
         await user.click("spare off")
         await user.sees("sealed once it runs")
         await user.press("R")
@@ -131,6 +131,13 @@ def test_a_call_counts_once_however_many_requests_it_causes():
 async def test_a_search_points_to_matches_in_another_list(lab):
     async with screen(lab, (160, 45)) as user:
         await user.press("left", "/", *"echo")
-        await user.sees("No prompts match. Press enter")
+        await user.sees("No prompts match.", "enter for those in Tools")
         await user.press("enter")
         await user.sees("lab › echo")
+
+
+async def test_the_catalog_is_only_as_wide_as_its_rows_need():
+    for name, width in (("lab", 29), ("a-server-of-some-name", 43)):
+        async with screen(make_config(python_server(name, "instant.py")), (200, 30)) as user:
+            await user.sees(f"{name} (5)")
+            assert user.main.catalog.outer_size.width == width

@@ -1,6 +1,7 @@
 """Help, the palette, jumping, rebinding, themes and the layout."""
 
 import re
+from fnmatch import fnmatch
 from pathlib import Path
 
 from porthole.ui.dialogs.palette import declared_bindings
@@ -101,3 +102,59 @@ def test_the_docs_name_real_actions_with_their_keys():
 def test_no_action_relies_on_the_key_that_tmux_takes():
     first_keys = [same[0].key for same in by_action(declared_bindings()).values()]
     assert "f10" in first_keys and "ctrl+b" not in first_keys
+
+
+# For each key that several actions share: its one meaning, and those actions. The keys that move a
+# cursor, go back or open the thing under the cursor are the same everywhere by their nature.
+MOVEMENT = {*"hjklgG", "up", "down", "left", "right", "pageup", "pagedown", "home", "end"}
+MOVEMENT |= {"enter", "space", "escape"}
+MEANINGS = {
+    "send": ("ctrl+j f5", "call.send approval.review question.accept agent.go-on agent.send"),
+    "yes": ("ctrl+y", "approval.once question.accept"),
+    "no": ("d alt+d", "approval.deny question.decline"),
+    "stop": ("S", "server.stop approval.stop"),
+    "start afresh": ("R", "server.start server.restart"),
+    "new": ("ctrl+n", "server.add agent.new"),
+    "to Claude": ("ctrl+t", "call.to-claude agent.bring"),
+    "to Result": ("ctrl+g", "tab.result card.result ledger.call"),
+    "the whole text": ("f3", "entry.define approval.whole agent.request ledger.request"),
+    "as JSON": ("f4", "form.raw-view approval.json question.json request.raw wire.json"),
+    "several lines": ("f12", "field.expand agent.new-line"),
+    "copy": ("y alt+y", "*.copy"),
+    "save": ("s alt+s ctrl+s", "*.save *.export history.name text.keep"),
+    "find": ("slash", "*.find catalog.search panel.filter"),
+    "next match": ("n", "view.next-match approval.next-flag"),
+    "edit": ("e", "*.edit card.form"),
+    "run": ("r alt+r", "history.run result.read-link call.repeat"),
+    "write a test": ("w alt+w", "*.test"),
+    "remove": ("x delete", "*.remove history.forget"),
+    "read at full size": ("p", "view.page transcript.read"),
+    "open outside": ("O alt+o", "*.open"),
+    "next list": ("t", "history.turn image.next table.next journal.next-server"),
+    "next": ("right_square_bracket", "result.next-view request.later"),
+    "previous": ("left_square_bracket", "result.last-view request.earlier"),
+    "more": ("plus equals_sign", "image.zoom-in tree.open-all logs.lower-level"),
+    "less": ("minus", "image.zoom-out tree.close-all logs.level"),
+}
+
+
+def test_one_key_has_one_meaning_everywhere():
+    meant = {key: actions.split() for keys, actions in MEANINGS.values() for key in keys.split()}
+    bound = {}
+    for binding in declared_bindings():
+        if binding.id and binding.key not in MOVEMENT:
+            bound.setdefault(binding.key, set()).add(binding.id)
+    strays = [
+        (key, action)
+        for key, actions in bound.items()
+        for action in actions
+        if len(actions) > 1 and not any(fnmatch(action, each) for each in meant.get(key, []))
+    ]
+    assert not strays
+
+
+async def test_a_newcomer_is_told_what_to_try_and_a_click_does_it(lab):
+    async with screen(lab, (80, 24)) as user:
+        await user.sees("Find a tool", "Ask Claude", "what has left", "Add a server")
+        await user.click("Find a tool")
+        await user.sees("Name or description")

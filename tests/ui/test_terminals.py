@@ -2,6 +2,7 @@
 
 import re
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -42,16 +43,24 @@ def test_a_terminal_without_true_colour_gets_the_nearest_of_256(name):
     assert not re.search(rb"[34]8;2;", terminal.output)
 
 
+def answered(terminal, key, question):
+    """A question takes a key only once the keyboard has been still."""
+    quiet = time.monotonic() + 1
+    terminal.until(lambda: time.monotonic() > quiet)
+    if is_open := question in terminal.text:
+        terminal.send(key)
+    return not is_open
+
+
 def test_a_rehearsal_that_could_write_asks_first(namespaces):
     config = write_config(server_entry("lab", "instant.py"))
     with Terminal([sys.executable, "-c", LIMITED, PORTHOLE, "--config", config]) as terminal:
         terminal.sees("echo")
         terminal.send("/echo\rhello\x12")
         terminal.sees("Rehearse with real file writes?")
-        terminal.send("\r")
-        terminal.until(lambda: "real file writes" not in terminal.text)
+        terminal.until(lambda: answered(terminal, "\r", "real file writes"))
         assert "rehearsed" not in terminal.text
         terminal.send("\x12")
         terminal.sees("Rehearse with real file writes?")
-        terminal.send("\t\r")
+        terminal.until(lambda: answered(terminal, "\x19", "real file writes"))
         terminal.sees("◇ rehearsed")

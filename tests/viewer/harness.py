@@ -12,6 +12,7 @@ from porthole.models.calls import Call, CallState
 from porthole.ui import themes
 from porthole.ui.key_order import OrderedKeysApp
 from porthole.ui.viewer.result_panel import ResultPanel
+from porthole.workspace.workspace import Workspace
 from tests.support.screens import User
 from tests.support.workspaces import make_config, python_server
 
@@ -61,7 +62,7 @@ class ResultApp(OrderedKeysApp):
 
     def __init__(self, call=None, theme=themes.DARK):
         super().__init__()
-        self.panel, self.picked, self._call = ResultPanel(), [], call
+        self.panel, self.picked, self._call = ResultPanel(Workspace(make_config())), [], call
         self.register_theme(theme)
         self.set_reactive(App.theme, theme.name)
         self.stylesheet.set_variables(self.get_css_variables())

@@ -5,6 +5,8 @@ import shlex
 import sys
 from pathlib import Path
 
+import pytest
+
 from porthole.config.settings import ServerConfig
 from porthole.models.calls import Call
 from tests.confine.listeners import Site
@@ -12,8 +14,8 @@ from tests.support.commands import PORTHOLE, server_entry, write_config
 from tests.support.machine import needs_namespaces
 from tests.support.screens import screen
 from tests.support.terminal_screen import Terminal
-from tests.support.workspaces import make_config
-from tests.viewer.harness import call, samples
+from tests.support.workspaces import make_config, python_server
+from tests.viewer.harness import call, data, samples
 
 
 async def test_progress_shows_until_the_result_comes(tmp_path):
@@ -108,3 +110,27 @@ async def test_a_missing_pager_is_named(monkeypatch):
         await user.sees("FIRST")
         await user.press("ctrl+g", "p")
         await user.is_told('"no-such-pager" is not installed')
+
+
+@pytest.mark.parametrize(
+    "keys", [["3"], ["4"], ["2"], ["f9"], ["ctrl+l"], ["f7"], ["f1"]], ids="".join
+)
+async def test_the_screen_recovers_from_being_narrowed_step_by_step(keys):
+    rows = [{"gene": f"GENE{n}", "weight": n / 7, "p": n / 900} for n in range(40)]
+    async with screen(samples(), (80, 40)) as user:
+        await call(user, "give", result=data({"note": "word " * 40, "rows": rows}))
+        await user.press("ctrl+g", *keys)
+        for size in [*((width, 40) for width in (61, 59, 34, 30, 20, 8, 4)), (20, 4), (100, 30)]:
+            await user.pilot.resize_terminal(*size)
+            await user.laid_out()
+        await user.press("escape")
+        await user.sees("Tools", "lab")
+
+
+async def test_at_20_columns_each_pane_can_still_be_used():
+    async with screen(make_config(python_server("lab", "instant.py")), (20, 24)) as user:
+        await user.open("echo")
+        await user.press(*"hello", "enter")
+        await user.until(lambda: user.text.count("hello") == 2)
+        await user.press("escape")
+        await user.sees("(1)")

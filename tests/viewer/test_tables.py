@@ -115,3 +115,9 @@ def test_a_bar_fits_and_only_zero_is_blank(values, width):
     for value in values:
         drawn = bar(value, min(0, *values), max(0, *values), width).plain
         assert len(drawn) == width and drawn.isspace() == (value == 0)
+
+
+def test_a_small_matrix_comes_before_a_larger_table_beside_it():
+    scores = [{"class": name, "precision": 1, "recall": 1, "f1": 1} for name in "abc"]
+    value = {"scores": scores, "confusion": {"a": {"a": 9, "b": 1}, "b": {"a": 2, "b": 8}}}
+    assert table_of({"structuredContent": value}).rows == [["a", 9, 1], ["b", 2, 8]]

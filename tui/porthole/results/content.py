@@ -4,12 +4,13 @@ import base64
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from math import isfinite
 
 from porthole.models.plain import Json, JsonObject
 from porthole.results.amounts import size
+from porthole.results.outline import Unparsed
 
 _SUFFIXES = {"image/jpeg": ".jpg", "image/webp": ".webp", "audio/wav": ".wav", "audio/ogg": ".ogg"}
 
@@ -109,7 +110,12 @@ def looks_like_json(text: str) -> bool:
     return re.match(r'\s*(\{\s*["}]|\[\s*([-\d"{\[\]]|true|false|null))', text) is not None
 
 
-def data_of(result: JsonObject | None) -> Json | None:
+def _parsed(text: str) -> Json:
+    # The hook changes nothing, but it lets other threads run during a long parse.
+    return json.loads(text, object_hook=lambda value: value)
+
+
+def data_of(result: JsonObject | None, parse: Callable[[str], Json] = _parsed) -> Json | None:
     """The structured content, or else the text if all of it is JSON objects or arrays."""
     if (structured := (result or {}).get("structuredContent")) is not None:
         return structured
@@ -117,8 +123,7 @@ def data_of(result: JsonObject | None) -> Json | None:
     if not found or not all(map(looks_like_json, found)):
         return None
     try:
-        # The hook changes nothing, but it lets other threads run during a long parse.
-        values = [json.loads(text, object_hook=lambda value: value) for text in found]
+        values = list(map(parse, found))
     except (ValueError, RecursionError):
         return None
     return values[0] if len(values) == 1 else values
@@ -127,7 +132,7 @@ def data_of(result: JsonObject | None) -> Json | None:
 def pretty(value: Json) -> str:
     text = io.StringIO()
     try:
-        json.dump(value, text, indent=2, ensure_ascii=False)
+        json.dump(value, text, indent=2, ensure_ascii=False, default=Unparsed.parse)
     except RecursionError:
         text.write("… (nested too deeply to write out)")
     return text.getvalue()

@@ -5,6 +5,7 @@ from typing import Generic, TypeVar
 
 from porthole.models.plain import Json, JsonObject
 from porthole.results import content
+from porthole.results.outline import outline
 from porthole.results.tables import SEPARATORS, Chart, Table, charts_of, tables_of
 
 # Up to this many characters, every form can be worked out between two frames.
@@ -64,6 +65,11 @@ class ParsedResult:
     @Kept
     def data(self) -> Json:
         return content.data_of(self.result)
+
+    @Kept
+    def outline(self) -> Json:
+        """The data for a tree. The objects of a large text are parsed only as they are opened."""
+        return self.data if self.is_light else content.data_of(self.result, outline)
 
     @Kept
     def tables(self) -> list[Table]:

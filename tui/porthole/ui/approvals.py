@@ -9,12 +9,15 @@ from weakref import WeakKeyDictionary
 from textual.app import App
 
 from porthole.calls.caller import Caller
-from porthole.models.calls import Approval, Call, Choice, Kind
+from porthole.models.calls import Approval, Call, Kind
 from porthole.models.plain import JsonObject
+from porthole.models.questions import Choice, Question
 from porthole.models.verdicts import Assessment
+from porthole.ui.catalog import Entry
 from porthole.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
+    from porthole.ui.dialogs.approval import Editor
     from porthole.ui.dialogs.question import QuestionDialog
     from porthole.ui.form.form import Assess
 
@@ -24,7 +27,7 @@ Answer = TypeVar("Answer")
 _queues: WeakKeyDictionary[App[Any], asyncio.Lock] = WeakKeyDictionary()
 
 
-async def _ask(app: App[Any], question: "QuestionDialog[Answer]") -> Answer | None:
+async def _ask(app: App[Any], dialog: "QuestionDialog[Answer]") -> Answer | None:
     async with _queues.setdefault(app, asyncio.Lock()):
         answered: asyncio.Future[Answer | None] = asyncio.get_running_loop().create_future()
 
@@ -34,52 +37,64 @@ async def _ask(app: App[Any], question: "QuestionDialog[Answer]") -> Answer | No
 
         def show() -> None:
             if not answered.done():
-                app.push_screen(question, settle)
+                app.push_screen(dialog, settle)
 
         # The asking task may have begun outside the app, as a server's reader does.
         app.call_later(show)
         try:
             return await answered
         except asyncio.CancelledError:
-            app.call_later(question.withdraw)
+            app.call_later(dialog.withdraw)
             raise
 
 
-def _schema(workspace: Workspace, call: Call) -> JsonObject | None:
-    from porthole.schema.derived import prompt_schema
+def _assessor(workspace: Workspace, call: Call, caller: Caller) -> "Assess":
+    """Assesses the call with arguments that the user has typed."""
 
-    if call.kind not in (Kind.TOOL, Kind.PROMPT):
-        return None
-    catalog = workspace.calls.state(call.server).catalog
-    if call.kind is Kind.PROMPT:
-        return prompt_schema(catalog.prompt(call.name) or {})
-    return (catalog.tool(call.name) or {}).get("inputSchema")
+    async def assess(arguments: JsonObject) -> Assessment:
+        draft = dataclasses.replace(call, arguments=arguments, assessment=None, edited=True)
+        return await workspace.calls.assess(draft, caller)
+
+    return assess
+
+
+def _editor(workspace: Workspace, call: Call, caller: Caller) -> "Editor":
+    from porthole.ui.detail.entry_form import schema_of
+    from porthole.ui.dialogs.approval import Editor
+
+    # An edit is sent as it stands, so it starts from the values that references brought in.
+    referred = call.assessment and any(leaf.reference for leaf in call.assessment.leaves)
+    arguments = call.assessment.arguments if call.assessment and referred else call.arguments
+    entry = Entry.of_call(call) if call.kind is not Kind.RESOURCE else None
+    connection = workspace.connections.get(call.server)
+    found = entry.found_in(connection.state.catalog) if entry and connection else None
+    return Editor(arguments, schema_of(found) if found else {}, _assessor(workspace, call, caller))
 
 
 def screen_caller(
     app: App[Any], workspace: Workspace, stop: Callable[[], None] | None = None
 ) -> Caller:
-    def assessor(call: Call) -> "Assess":
-        async def assess(arguments: JsonObject) -> Assessment:
-            draft = dataclasses.replace(call, arguments=arguments, assessment=None)
-            if call.assessment and call.kind in (Kind.RESULT, Kind.SAMPLING):
-                # These go to a model, whatever the reach of their server.
-                outbound = workspace.calls.gate.assess_outbound
-                return await asyncio.to_thread(outbound, draft, call.assessment.destination)
-            return await workspace.calls.assess(draft, caller)
-
-        return assess
+    """A caller whose questions open as dialogs. `stop` ends the turn that asks them."""
 
     async def approve(call: Call) -> Approval:
         from porthole.ui.dialogs.approval import ApprovalScreen
 
-        question = ApprovalScreen(call, assessor(call), _schema(workspace, call), stop)
-        return await _ask(app, question) or Approval(Choice.DENY)
+        assert call.question
+        editor = _editor(workspace, call, caller)
+        dialog = ApprovalScreen(call.question, call.assessment, editor, stop)
+        return await _ask(app, dialog) or Approval(Choice.DENY)
+
+    async def choose(question: Question) -> Choice:
+        from porthole.ui.dialogs.approval import ApprovalScreen
+
+        approval = await _ask(app, ApprovalScreen(question, stop=stop))
+        return approval.choice if approval else Choice.DENY
 
     async def elicit(call: Call) -> JsonObject:
         from porthole.ui.dialogs.elicitation import ElicitationScreen
 
-        return await _ask(app, ElicitationScreen(call, assessor(call))) or {"action": "cancel"}
+        dialog = ElicitationScreen(call, _assessor(workspace, call, caller))
+        return await _ask(app, dialog) or {"action": "cancel"}
 
-    caller = Caller(approve=approve, elicit=elicit)
+    caller = Caller(approve=approve, elicit=elicit, choose=choose)
     return caller

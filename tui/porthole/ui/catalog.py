@@ -212,7 +212,7 @@ class CatalogPane(Pane):
         return self._search.value.casefold().split() if self._search else []
 
     def update(self, to_best_match: bool = False) -> None:
-        self._states = {state.name: state for state in self._workspace.calls.states()}
+        self._states = {state.name: state for state in self._workspace.servers.states()}
         rows: list[Entry] = []
         # The rank and the row of each server's best match.
         best: list[tuple[int, int]] = []

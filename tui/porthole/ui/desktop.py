@@ -2,10 +2,14 @@
 
 import asyncio
 import os
+import re
 import shlex
 import shutil
+import subprocess
 import sys
+import tempfile
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from textual.app import App, SuspendNotSupported
@@ -22,6 +26,18 @@ PROGRAMS = [
     ("DISPLAY", ["xclip", "-selection", "clipboard"]),
     ("DISPLAY", ["xsel", "--clipboard", "--input"]),
 ]
+# The system's viewer is given only these kinds of file, since a server chooses the kind.
+PASSIVE = {".txt", ".log", ".json", ".csv", ".png", ".jpg", ".gif", ".webp", ".bmp", ".tiff"}
+PASSIVE |= {".wav", ".mp3", ".ogg", ".oga", ".flac", ".mp4", ".webm"}
+# A viewer of these may run their scripts, or fetch what they name.
+ACTIVE = {".html", ".svg", ".pdf"}
+# Some systems choose the viewer by a file's content, whatever its name.
+ACTIVE_CONTENT = re.compile(
+    rb"<(!doctype|html|head|body|title|script|style|table|a |svg|\?xml)"
+    rb"|%PDF-|\[Desktop Entry\]|\A#!",
+    re.IGNORECASE,
+)
+SNIFFED_BYTES = 8192
 
 
 def copy(app: App[Any], text: str) -> None:
@@ -36,12 +52,51 @@ def save(app: App[Any], data: bytes | str, suggested_name: str, reason: str = ""
     app.push_screen(SaveScreen(_encoded(data), suggested_name, reason))
 
 
+def view(app: App[Any], data: bytes | str, name: str) -> None:
+    """Open the data in the system's viewer, from a private file that goes when Porthole ends."""
+    app.run_worker(_view(app, _encoded(data), name))
+
+
+async def _view(app: App[Any], data: bytes, name: str) -> None:
+    from porthole.ui.dialogs.dialog import ConfirmScreen
+    from porthole.ui.dialogs.save import plain_name
+
+    opener, name = "open" if sys.platform == "darwin" else "xdg-open", plain_name(name)
+    suffix = Path(name).suffix
+    if not (_has_display() and shutil.which(opener)):
+        save(app, data, name, f"Not opened: that needs a desktop and {opener}.")
+        return
+    if suffix not in PASSIVE | ACTIVE:
+        save(app, data, name, f"Not opened: a {suffix} file could run a program.")
+        return
+    if suffix in ACTIVE or ACTIVE_CONTENT.search(data, 0, SNIFFED_BYTES):
+        risk = "Its viewer may run its scripts and reach the network, which Porthole cannot see."
+        if not await app.push_screen_wait(ConfirmScreen(f"Open {name}?", risk, "Open")):
+            return
+    with tempfile.TemporaryDirectory(prefix="porthole-") as folder:
+        await asyncio.to_thread((path := Path(folder, name)).write_bytes, data)
+        nowhere = subprocess.DEVNULL
+        # In a session of its own, and not as asyncio's child, so that it outlives Porthole.
+        process = subprocess.Popen(
+            [opener, path], stdin=nowhere, stdout=nowhere, stderr=nowhere, start_new_session=True
+        )
+        while process.poll() is None:
+            await asyncio.sleep(0.2)
+        if process.returncode:
+            raise UsageError(f"{opener} found no viewer for {name}. Save it instead.")
+        # The viewer may read it at any time. The screen's end cancels this wait.
+        await asyncio.Event().wait()
+
+
+def _has_display() -> bool:
+    return sys.platform == "darwin" or bool({"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys())
+
+
 async def open_in_browser(url: str) -> bool:
-    """Whether a browser took it. Without a display, a text browser would cover the screen."""
+    """Returns whether a browser took it. Without a display, one would cover the screen."""
     import webbrowser
 
-    display = sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()
-    if not display or not url.lower().startswith(("https://", "http://")):
+    if not _has_display() or not url.lower().startswith(("https://", "http://")):
         return False
     return await asyncio.to_thread(webbrowser.open, url)
 
@@ -104,6 +159,7 @@ def pager_command() -> list[str]:
 
 
 async def page(app: App[Any], text: str) -> None:
+    """Hand the terminal to $PAGER. The text goes through a pipe, and never to the disk."""
     command = pager_command()
     try:
         # Calls and servers go on meanwhile, so drawing has to be held back.
@@ -117,7 +173,7 @@ async def page(app: App[Any], text: str) -> None:
 
 
 async def feed(command: list[str], text: str) -> str:
-    """Returns what went wrong, since an exception would leave the screen suspended."""
+    """Pipe text to a pager. Returns any error, which if raised would leave the app suspended."""
     try:
         process = await asyncio.create_subprocess_exec(*command, stdin=asyncio.subprocess.PIPE)
     except OSError as error:

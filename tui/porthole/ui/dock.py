@@ -67,7 +67,7 @@ class Dock(Pane):
             if name not in self.panels:
                 module, class_name = PANELS[name]
                 kind = getattr(await asyncio.to_thread(import_module, module), class_name)
-                panel: Widget = kind() if name == "Result" else kind(self._workspace)
+                panel: Widget = kind(self._workspace)
                 panel.display = False
                 await self.mount(panel)
                 self.panels[name] = panel

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from functools import cached_property
+from functools import cached_property, partial
 from importlib import import_module
 from typing import TYPE_CHECKING, ClassVar
 
@@ -17,11 +17,12 @@ from textual.worker import Worker
 
 from porthole import events, garbage
 from porthole.config.settings import Config
-from porthole.errors import MissingInput
+from porthole.errors import MissingInput, PortholeError
 from porthole.events import CallEvent, CallProgressed, ResourceUpdated
 from porthole.models.calls import Call, CallState, Kind
 from porthole.models.plain import Json
-from porthole.models.servers import Status
+from porthole.models.servers import Status, app_uri
+from porthole.models.verdicts import Assessment
 from porthole.text import one_line
 from porthole.ui.catalog import CatalogPane, Entry
 from porthole.ui.detail.pane import DetailPane
@@ -48,6 +49,7 @@ LEADING_KEYS: dict[type[Pane], tuple[str, ...]] = {
     DetailPane: ("call.cancel", "call.send", "call.rehearse"),
     Dock: ("call.cancel",),
 }
+RESTRICTIONS_SECONDS = 1.0
 SERVER_ACTIONS = ("start", "stop", "restart", "sign_in", "remove")
 
 
@@ -60,6 +62,9 @@ class MainScreen(LateToastsScreen[None]):
         action("call.copy", "y,alt+y", "copy_command", "Copy as command", "For a shell or script"),
         action("call.to-claude", "ctrl+t", "to_claude", "To Claude", "Run a prompt, or attach"),
         action("form.raw-view", "f4", "raw", "Raw JSON", "Edit the arguments as JSON, or go back"),
+        action(
+            "entry.app", "u,alt+u", "app_source", "App", "Read the source of the tool's MCP App"
+        ),
         action("entry.define", "f3", "define", "Definition", "The whole description and schema"),
         action(
             "resource.subscribe",
@@ -130,14 +135,15 @@ class MainScreen(LateToastsScreen[None]):
         """Start the servers, and do all else that can wait for the first frame."""
         self.add_toast_rack()
         self.workspace.events.subscribe(self._hear)
+        self.workspace.attendant = self.caller
         self.workspace.start()
         self.run_worker(self._get_ready())
+        self.run_worker(self._follow_restrictions())
         if self.workspace.config.path in self.workspace.config.untrusted:
             self.action_trust()
 
     async def _get_ready(self) -> None:
-        self.workspace.attendant = self.caller
-        await asyncio.wait([asyncio.ensure_future(self.workspace.calls.settled())], timeout=2)
+        await asyncio.wait([asyncio.ensure_future(self.workspace.servers.settled())], timeout=2)
         # What the first call needs, now that the servers have had the processor.
         await asyncio.to_thread(import_module, "porthole.ui.detail.entry_form")
         await self.dock.results()
@@ -148,6 +154,21 @@ class MainScreen(LateToastsScreen[None]):
 
             if unknown := await asyncio.to_thread(unknown_actions, keys):
                 self.notify(f"[keys] names no action: {', '.join(unknown)}", severity="warning")
+
+    async def _follow_restrictions(self) -> None:
+        """Keep the top row true to the saved files. Each send looks at them again by itself."""
+        while True:
+            await asyncio.sleep(RESTRICTIONS_SECONDS)
+            try:
+                await self.workspace.refresh()
+                problem = ""
+            except PortholeError as error:
+                problem = str(error)
+            if problem != self.server_bar.problem:
+                self.server_bar.problem = problem
+                self.server_bar.refresh()
+                if problem:
+                    self.notify(problem, severity="error")
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action in SERVER_ACTIONS:
@@ -168,6 +189,8 @@ class MainScreen(LateToastsScreen[None]):
                 return kind not in ("server", "resource")
             case "rehearse":
                 return kind == "tool" and connection is not None and bool(connection.server.command)
+            case "app_source":
+                return entry is not None and bool(app_uri(entry.definition))
             case "to_claude":
                 return kind not in ("server", "tool")
             case "toggle_subscription":
@@ -208,6 +231,10 @@ class MainScreen(LateToastsScreen[None]):
             case events.CatalogChanged():
                 self.detail.notes[event.server].change = event
                 self._note_change(event.server)
+            case events.RestrictionsChanged():
+                for server in self.workspace.connections:
+                    self._note_change(server)
+                self.call_later(self.server_bar.refresh)
             case events.LedgerWritten(entry):
                 self.server_bar.departures.count(entry)
                 self.call_later(self.server_bar.refresh)
@@ -235,7 +262,7 @@ class MainScreen(LateToastsScreen[None]):
         if self.detail.entry and self.detail.entry.server in changed:
             self.detail.server_changed()
         self.refresh_bindings()
-        for state in self.workspace.calls.states():
+        for state in self.workspace.servers.states():
             if state.status in (Status.OFF, Status.STARTING):
                 self._subscriptions.end_all(state.name)
             if (self._statuses.get(state.name), state.status) == (Status.READY, Status.FAILED):
@@ -373,7 +400,7 @@ class MainScreen(LateToastsScreen[None]):
 
     async def action_send(self) -> None:
         if call := await self._filled_call():
-            self.start(call, self.send)
+            self.start(call, partial(self.send, shown=self.detail.shown_assessment))
 
     async def on_schema_form_submitted(self, message: "SchemaForm.Submitted") -> None:
         if message.form.parent is self.detail:
@@ -411,9 +438,10 @@ class MainScreen(LateToastsScreen[None]):
         await self.show_tab("Result")
         (await self.dock.results()).show(call)
 
-    async def send(self, call: Call) -> None:
+    async def send(self, call: Call, shown: Assessment | None = None) -> None:
+        """Make a call by hand. The flags in `shown` count as confirmed."""
         self.run_worker(self.show_call(call))
-        await self.workspace.calls.run(call, self.caller)
+        await self.workspace.calls.run(call, self.caller, shown=shown)
         if call is not self.shown_call:
             self.notify(f"{call.title}: {call.state}. It is in the history.")
         entry, target = self.detail.entry, Entry.of_call(call)
@@ -427,16 +455,13 @@ class MainScreen(LateToastsScreen[None]):
 
     async def _rehearse(self, call: Call) -> None:
         from porthole.confine.launch import WritesNotConfined
-        from porthole.ui.dialogs.dialog import ConfirmScreen
 
         self.notify(f"Rehearsing on a fresh copy of {call.server}…", timeout=3)
         try:
-            rehearsal = await self.workspace.calls.rehearse(call)
-        except WritesNotConfined as error:
-            question = ConfirmScreen("Rehearse with real file writes?", str(error), "Rehearse")
-            if not await self.app.push_screen_wait(question):
-                return
-            rehearsal = await self.workspace.calls.rehearse(call, allow_writes=True)
+            rehearsal = await self.workspace.rehearse(call, self.caller.choose)
+        except WritesNotConfined:
+            # The user has been asked, and said no.
+            return
         self.shown_call = None
         await self.show_tab("Result")
         (await self.dock.results()).show_rehearsal(rehearsal)
@@ -474,11 +499,13 @@ class MainScreen(LateToastsScreen[None]):
                 agent.attach(call.server, call.name)
 
     async def action_copy_command(self) -> None:
-        from porthole.calls.shell_command import as_command
-        from porthole.ui.detail.entry_form import schema_of
+        if call := await self._filled_call():
+            self.app.copy_to_clipboard(self.workspace.shell_command(call))
 
-        if (call := await self._filled_call()) and (entry := self.detail.entry):
-            self.app.copy_to_clipboard(as_command(call, schema_of(entry)))
+    def action_app_source(self) -> None:
+        if entry := self.detail.entry:
+            uri = app_uri(entry.definition)
+            self.start(Call(entry.server, uri, {"uri": uri}, Kind.RESOURCE), self.send)
 
     async def action_raw(self) -> None:
         if form := await self.detail.form():
@@ -497,7 +524,7 @@ class MainScreen(LateToastsScreen[None]):
         from porthole.ui.detail.entry_form import origin_of, without_placeholders
 
         call = self.workspace.calls.again(message.call)
-        found = origin_of(call, self.workspace.calls.state(call.server).catalog)
+        found = origin_of(call, self.workspace.servers.state(call.server).catalog)
         if found is None:
             self.notify(
                 f"{call.title} is not in the catalog, so it has no form.", severity="warning"
@@ -526,6 +553,8 @@ class MainScreen(LateToastsScreen[None]):
         gone, shown = message.call, self.shown_call
         for connection in self.workspace.connections.values():
             connection.forget_traffic()
+        if logs := self.dock.panels.get("Logs"):
+            await logs.run_action("turn(0)")
         if shown and (shown.id == gone.id or (gone.conversation or "") == shown.conversation):
             self.shown_call = None
             (await self.dock.results()).clear()

@@ -25,6 +25,14 @@ def spread(left: Content, right: Content, width: int) -> Content:
     return Content.assemble(left.truncate(room, ellipsis=True, pad=True), " " * bool(right), right)
 
 
+def wrapped(text: Content, width: int, most: int) -> list[Content]:
+    """The text's lines. If there are too many, the last one that is kept ends in an ellipsis."""
+    lines = text.wrap(width := max(width, 2))
+    if len(lines) > most:
+        lines[most - 1 :] = [Content(" ").join(lines[most - 1 :]).truncate(width, ellipsis=True)]
+    return lines
+
+
 class RowList(ScrollView, Generic[Row], inherit_bindings=False):
     """Rows of any type, with a cursor.
 

@@ -1,7 +1,4 @@
-"""The top row: each server's standing, and what has left since the screen opened.
-
-A server's status and enforced reach, as a sign, a word and a colour.
-"""
+"""The top row: each server's status and reach, the rules that apply, and what has left."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -20,6 +17,8 @@ from porthole.ui.rows import spread
 from porthole.ui.verdicts import FAINT
 from porthole.workspace.workspace import Workspace
 
+# These reach the model inside a request, which has an entry of its own.
+CARRIED_BY_A_REQUEST = (Kind.RESULT, Kind.MESSAGE)
 REACH_COLOURS = {
     Reach.SEALED: "$text-success",
     Reach.WATCHED: "$text-warning",
@@ -35,7 +34,7 @@ class Standing(NamedTuple):
 
 
 def standing(state: ServerState, config: Config) -> Standing:
-    """Only a running server has its reach named."""
+    """A server's status as a sign, a word and a colour. For a running one, that is its reach."""
     if state.status is not Status.READY and config.path in config.untrusted:
         return Standing("○", "untrusted", "$text-warning")
     if state.status is Status.READY and state.reach:
@@ -46,40 +45,46 @@ def standing(state: ServerState, config: Config) -> Standing:
 
 
 class Departures:
-    """Counts calls, not ledger entries: one call can have an entry for each request it causes."""
+    """What has left since the screen opened.
+
+    It counts calls, not ledger entries: a call can have an entry for each request that it causes.
+    """
 
     def __init__(self) -> None:
-        self._calls: dict[str, set[str]] = {"left": set(), "may-leave": set(), "stopped": set()}
-        self._model_requests = 0
+        # By entry: whether it is a request to the model, its outcome, and what it counts towards.
+        self._entries: dict[str, tuple[bool, str, str]] = {}
 
     def count(self, entry: LedgerEntry) -> None:
-        if entry.kind in ("model", Kind.SAMPLING) and entry.outcome != "stopped":
-            self._model_requests += 1
-        elif entry.kind != Kind.RESULT or entry.outcome == "stopped":
-            self._calls[entry.outcome].add(entry.call or entry.id)
+        """Count a new entry, or a corrected one in place of what it was."""
+        to_model = entry.kind in ("model", Kind.SAMPLING) and entry.outcome != "stopped"
+        if entry.kind in CARRIED_BY_A_REQUEST and entry.outcome != "stopped":
+            return
+        subject = entry.id if to_model else entry.call or entry.id
+        self._entries[entry.id] = to_model, entry.outcome, subject
 
-    def wordings(self) -> list[str]:
+    def _subjects(self, to_model: bool, outcome: str) -> set[str]:
+        return {key[2] for key in self._entries.values() if key[:2] == (to_model, outcome)}
+
+    def _numbers(self) -> tuple[int, int, int, int]:
+        """Calls that left, model requests that left, what may have, and what was stopped."""
+        left = self._subjects(False, "left")
+        maybe = (self._subjects(False, "may-leave") | self._subjects(True, "may-leave")) - left
+        stopped = self._subjects(False, "stopped")
+        return len(left), len(self._subjects(True, "left")), len(maybe), len(stopped)
+
+    def wordings(self) -> list[Content]:
         """The same count, from the longest wording to the shortest."""
-        left, model = len(self._calls["left"]), self._model_requests
-        maybe = len(self._calls["may-leave"] - self._calls["left"])
-        stopped = len(self._calls["stopped"])
-        calls = counted(left, "call")
-        full = f"left: {calls}, {counted(model, 'model request')}"
-        full += f" · may have left: {maybe:,}" * bool(maybe)
-        full += f" · stopped: {stopped:,}" * bool(stopped)
-        parts = [(left, calls), (model, f"{model:,} to Claude"), (maybe, f"{maybe:,} maybe")]
+        left, model, maybe, stopped = self._numbers()
+        calls, requests = counted(left, "call"), counted(model, "model request")
+        full = [f"left: {calls}, {requests}"] * bool(left or model)
+        full += [f"may have left: {maybe:,}"] * bool(maybe)
+        texts = full or ["nothing has left"]
+        parts = [(left, calls), (model, f"{model:,} to model"), (maybe, f"{maybe:,} maybe")]
         brief = ", ".join(text for number, text in parts if number) or "nothing"
-        if not (left or model or maybe or stopped):
-            return ["nothing has left", "left: nothing"]
-        if maybe and not left and not model:
-            return [full, f"may have left: {maybe:,}"]
-        return [full, f"left: {brief}"]
-
-    @property
-    def colour(self) -> str:
-        if self._calls["left"] or self._model_requests:
-            return "$text-error"
-        return "$text-warning" if self._calls["may-leave"] else FAINT
+        shortest = f"left: {brief}" if left or model or not maybe else texts[0]
+        longest = " · ".join(texts + [f"stopped: {stopped:,}"] * bool(stopped))
+        colour = "$text-error" if left or model else "$text-warning" if maybe else FAINT
+        return [Content.styled(text, colour) for text in (longest, shortest)]
 
 
 class ServerBar(Widget):
@@ -90,25 +95,30 @@ class ServerBar(Widget):
         super().__init__()
         self.set_reactive(Widget.auto_links, False)
         self.departures = Departures()
+        # Why the saved restrictions cannot be taken up. Nothing is sent meanwhile.
+        self.problem = ""
         self._workspace = workspace
 
     def render(self) -> Content:
-        width = self.size.width
+        width, rules = self.size.width, self._rules()
+        counts = [clickable(each, "screen.tab('Ledger')") for each in self.departures.wordings()]
         for servers in self._server_wordings(width):
-            for count in self.departures.wordings():
-                if servers.cell_length + len(count) + 2 <= width:
-                    return self._line(servers, count)
-        return self._line(servers, count)
+            for count in counts:
+                right = Content.assemble(rules, (" · ", FAINT), count)
+                if servers.cell_length + right.cell_length + 2 <= width:
+                    return spread(servers, right, width)
+        return spread(servers, right if width >= 2 * right.cell_length else count, width)
 
-    def _line(self, servers: Content, count: str) -> Content:
-        ledger = clickable(Content.styled(count, self.departures.colour), "screen.tab('Ledger')")
-        return spread(servers, ledger, self.size.width)
+    def _rules(self) -> Content:
+        if self.problem:
+            return Content.styled("configuration broken", "bold $text-error")
+        return Content.styled(counted(len(self._workspace.config.rules), "rule"), FAINT)
 
     def _server_wordings(self, width: int) -> Iterator[Content]:
         """Every server by name if they fit, or else how many there are of each standing."""
         brand, gap = Content.styled("Porthole", "bold $accent"), Content("  ")
         config = self._workspace.config
-        states = {state.name: standing(state, config) for state in self._workspace.calls.states()}
+        states = {state.name: standing(state, config) for state in self._workspace.servers.states()}
         if len(states) < width / 8:
             chips = [_chip(name, shown) for name, shown in states.items()]
             yield gap.join([brand, *chips])

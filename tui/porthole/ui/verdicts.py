@@ -95,10 +95,18 @@ def flag_notes(leaves: Iterable[Leaf]) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
+def source_notes(leaf: Leaf) -> list[str]:
+    """The reference that brought a value in, and what else the value stands for."""
+    return [
+        f"◂ {note}" for note in (leaf.reference and f"from {leaf.reference}", leaf.note) if note
+    ]
+
+
 def leaf_line(leaf: Leaf) -> Content:
     """What the gate says of a leaf: its verdict and hosts, then a line for each flag."""
     lines = [verdict_phrase(leaf)]
     lines += [Content.styled(one_line(note), FLAG_STYLE) for note in flag_notes([leaf])]
+    lines += [Content.styled(one_line(note), MUTED) for note in source_notes(leaf)]
     if leaf.original is not None:
         lines.append(Content.styled(f"↻ rewritten from {one_line(leaf.original)}", MUTED))
     return Content("\n").join(lines)

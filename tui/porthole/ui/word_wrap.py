@@ -1,7 +1,10 @@
-"""Wrap text into rows on demand. A place is an offset, so the text is never read as a whole."""
+"""Break raw text of any length into rows, on demand. Short styled text uses `Content.wrap`.
+
+A place is an offset, so the text is never read as a whole.
+"""
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 
 from rich.cells import cell_len
@@ -16,6 +19,8 @@ ROWS_IN_BLOCK = 100
 EMOJI_STYLE = "\ufe0f"
 
 Row = tuple[int, int]
+# From a character and its column to what is drawn for it, and how many cells that takes.
+Glyph = Callable[[str, int], tuple[str, int]]
 
 
 @lru_cache(maxsize=8192)
@@ -25,7 +30,6 @@ def _glyph(character: str) -> tuple[str, int]:
 
 
 def glyph(character: str, column: int) -> tuple[str, int]:
-    """What is drawn for a character, and how many cells that takes."""
     if character == "\t":
         return " " * (TAB - column % TAB), TAB - column % TAB
     return _glyph(character)
@@ -43,7 +47,36 @@ def is_plain(text: str) -> bool:
     return text.isascii() and text.isprintable()
 
 
+def rows_of_line(
+    text: str, start: int, stop: int, width: int, draw: Glyph = glyph
+) -> Iterator[Row]:
+    """Break a line between words. A space that would not fit is left hanging over the edge."""
+    while (end := _fitting(text, start, stop, width, draw)) < stop:
+        end = text.rfind(" ", (start + end) // 2, end + 1) + 1 or end
+        if end == stop:
+            break
+        yield start, end
+        start = end
+    yield start, stop
+
+
+def _fitting(text: str, start: int, stop: int, width: int, draw: Glyph) -> int:
+    """Where a row that starts here has to end."""
+    if is_plain(text[start : min(stop, start + width + 1)]):
+        return min(stop, start + width)
+    column = 0
+    # Combining marks take no room, so a row also ends after a number of characters.
+    last = min(stop, start + 4 * width)
+    for offset in range(start, last):
+        column += draw(text[offset], column)[1]
+        if column > width:
+            return max(offset, start + 1)
+    return last
+
+
 class Wrapped:
+    """A text at one width. Its rows are worked out a block at a time."""
+
     def __init__(self, text: str, width: int) -> None:
         self.text = text
         self.width = max(width, 1)
@@ -93,29 +126,6 @@ class Wrapped:
                 stop = self.text.find("\n", start, end)
                 stop = end if stop < 0 else stop
                 crlf = stop > start and self.text.startswith("\r\n", stop - 1)
-                rows += self._wrap(start, stop - crlf)
+                rows += rows_of_line(self.text, start, stop - crlf, self.width)
                 start = stop + 1
         return rows
-
-    def _wrap(self, start: int, stop: int) -> Iterator[Row]:
-        while (end := self._fitting(start, stop)) < stop:
-            # A space that would not fit is left hanging over the edge.
-            end = self.text.rfind(" ", (start + end) // 2, end + 1) + 1 or end
-            if end == stop:
-                break
-            yield start, end
-            start = end
-        yield start, stop
-
-    def _fitting(self, start: int, stop: int) -> int:
-        """Where a row that starts here has to end."""
-        if is_plain(self.text[start : min(stop, start + self.width + 1)]):
-            return min(stop, start + self.width)
-        column = 0
-        # Combining marks take no room, so a row also ends after a number of characters.
-        last = min(stop, start + 4 * self.width)
-        for offset in range(start, last):
-            column += glyph(self.text[offset], column)[1]
-            if column > self.width:
-                return max(offset, start + 1)
-        return last

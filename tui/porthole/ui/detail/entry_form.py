@@ -7,7 +7,7 @@ from functools import partial
 from urllib.parse import parse_qsl, unquote
 
 from porthole.errors import UsageError
-from porthole.models.calls import Actor, Call, Kind
+from porthole.models.calls import Call, Kind
 from porthole.models.plain import JsonObject
 from porthole.models.servers import Catalog
 from porthole.models.verdicts import Assessment
@@ -17,11 +17,6 @@ from porthole.ui.form.form import SchemaForm
 from porthole.workspace.workspace import Workspace
 
 _EXPRESSION = re.compile(r"\{([+#./;?&]?)([^{}]*)\}")
-
-
-def opening(template: str) -> str:
-    """What every URI of the template starts with."""
-    return template.partition("{")[0]
 
 
 def values_in(template: str, uri: str) -> JsonObject | None:
@@ -78,19 +73,17 @@ def origin_of(call: Call, catalog: Catalog) -> tuple[Entry, JsonObject] | None:
 
 
 def without_placeholders(arguments: JsonObject) -> JsonObject:
-    """The history holds `[secret:NAME]` where a secret was. That text must not be sent for it."""
+    """Drop each argument that holds `[secret:NAME]`, which the history keeps for a secret."""
     return {key: value for key, value in arguments.items() if "[secret:" not in json.dumps(value)}
 
 
 async def last_values(workspace: Workspace, entry: Entry) -> JsonObject:
-    history = workspace.store.history
+    records = workspace.records
     if entry.kind == "template":
-        reads = await asyncio.to_thread(history.search, opening(entry.name))
-        ours = (entry.server, Kind.RESOURCE, Actor.HAND)
-        uris = (read.name for read in reads if (read.server, read.kind, read.actor) == ours)
+        uris = await asyncio.to_thread(records.recent_resources, entry.server)
         found = (values_in(entry.name, uri) for uri in uris)
         return without_placeholders(next(filter(None, found), {}))
-    stored = await asyncio.to_thread(history.last_arguments, entry.server, entry.name)
+    stored = await asyncio.to_thread(records.last_arguments, entry.server, entry.name)
     return without_placeholders(stored or {})
 
 

@@ -3,8 +3,8 @@
 import asyncio
 import inspect
 import json
-import textwrap
 from collections import defaultdict
+from contextlib import suppress
 from typing import TYPE_CHECKING, ClassVar
 
 from textual.app import ComposeResult
@@ -15,9 +15,10 @@ from textual.widgets import Static
 
 from porthole.connections.connection import Connection
 from porthole.connections.errors import NeedsLogin
-from porthole.models.calls import Problem
+from porthole.errors import PortholeError
 from porthole.models.plain import JsonObject
-from porthole.models.servers import Catalog, ServerState
+from porthole.models.servers import Catalog, Flaw, ServerState, app_uri, needs_task
+from porthole.models.verdicts import Assessment
 from porthole.text import one_line
 from porthole.ui.catalog import Entry
 from porthole.ui.detail.server_page import Notes, server_page
@@ -53,7 +54,7 @@ BUTTONS = {
         "sign_in": "Sign in",
         "remove": "Remove",
     },
-    "tool": {"start": "Start server", "send": "Call", "rehearse": "Rehearse"},
+    "tool": {"start": "Start server", "send": "Call", "rehearse": "Rehearse", "app_source": "App"},
     "resource": _RESOURCE,
     "template": _RESOURCE,
     "prompt": {"start": "Start server", "send": "Get", "to_claude": "Run with Claude"},
@@ -89,6 +90,8 @@ class DetailPane(Pane, can_focus=True):
         self._about = Static()
         self._buttons = Content()
         self._verdict = Content()
+        # The gate's answer on a resource's URI, which has no form.
+        self._judged: Assessment | None = None
         self._form: SchemaForm | None = None
         self._drafts: dict[tuple[str, str, str], JsonObject] = {}
         self._building = asyncio.Lock()
@@ -101,10 +104,10 @@ class DetailPane(Pane, can_focus=True):
         self.screen.bindings_updated_signal.subscribe(self, lambda _: self._draw_buttons())
 
     def show(self, entry: Entry | None, values: JsonObject | None = None) -> None:
-        """Showing the same entry again leaves its form alone, unless `values` are given."""
+        """Show an entry. If it is there already, its form stays, unless `values` are given."""
         if entry != self.entry or values is not None:
             self._put_form_away()
-            self.entry, self._verdict = entry, Content()
+            self.entry, self._verdict, self._judged = entry, Content(), None
             self.scroll_home(animate=False, immediate=True)
         if entry and values is not None:
             self._drafts[entry.key] = values
@@ -121,21 +124,28 @@ class DetailPane(Pane, can_focus=True):
         self._resting = self.set_timer(REST, self._rested)
 
     def server_changed(self) -> None:
-        """Its definition or reach may be different. What was typed stays."""
+        """Take up the entry's new definition and verdicts, and keep what was typed."""
         if (entry := self.entry) and (state := self._state):
             self.show(entry.found_in(state.catalog) or entry)
             if self._form:
                 self._form.reassess()
 
     def on_resize(self) -> None:
-        """It grows with its form, but keeps its height while the cursor runs down the catalog."""
+        """Keep the height that a form has reached, while the cursor runs down the catalog."""
         if self.styles.is_auto_height and self.outer_size.height <= self.room[1] + 2:
             self.styles.min_height = self.outer_size.height
 
     def shrink_to_fit(self) -> None:
-        """A server's page keeps its whole share: it grows by itself, as findings come."""
+        """Give up spare rows, unless this is a server's page, which grows as findings come."""
         is_page = self.entry is None or self.entry.kind == "server"
         self.styles.min_height = self.room[1] + 2 if is_page else None
+
+    @property
+    def shown_assessment(self) -> Assessment | None:
+        """The verdicts that the user has before their eyes, with every flag."""
+        if not self.display:
+            return None
+        return self._form.shown_assessment if self._form else self._judged
 
     @property
     def verb(self) -> str:
@@ -155,11 +165,11 @@ class DetailPane(Pane, can_focus=True):
             add = key_for(self, "server.add")
             return Content(
                 f"There are no servers yet. Press {add} to add one by its command or URL, or run "
-                "'porthole import FILE' to take them from another client."
+                "'porthole import' to take them from your other clients."
             )
         if entry.kind == "server":
             connection, notes = self._workspace.connections[entry.server], self.notes[entry.server]
-            return server_page(connection, notes, self._workspace.secrets, self, width)
+            return server_page(self._workspace, connection, notes, self, width)
 
         problem = state.catalog.problems.get(entry.name, "") if entry.kind == "tool" else ""
         more = key_for(self, "entry.define")
@@ -183,8 +193,10 @@ class DetailPane(Pane, can_focus=True):
                 self.run_worker(self._judge(entry), group="judge", exclusive=True)
             elif entry.kind != "server":
                 self.run_worker(self.form())
-            elif state.live and (self.has_focus or len(state.catalog.tools) <= LINTED_UNASKED):
-                self.run_worker(self._lint(state))
+            else:
+                self.run_worker(self._look_up_fate(state.name), group="fate", exclusive=True)
+                if state.live and (self.has_focus or len(state.catalog.tools) <= LINTED_UNASKED):
+                    self.run_worker(self._lint(state))
 
     def on_focus(self) -> None:
         self._rested()
@@ -195,7 +207,15 @@ class DetailPane(Pane, can_focus=True):
 
         assessment = await self._workspace.calls.assess(call_of(entry, {}))
         if entry == self.entry:
+            self._judged = assessment
             self._verdict = Content.assemble("The URI: ", *map(leaf_line, assessment.leaves))
+            self._about.update(self._text())
+
+    async def _look_up_fate(self, server: str) -> None:
+        """Add what happens to the server's results. The first frame does not wait for that."""
+        with suppress(PortholeError):
+            fate = await asyncio.to_thread(self._workspace.releases.fate, server)
+            self.notes[server].fate = fate.words
             self._about.update(self._text())
 
     async def _lint(self, state: ServerState) -> None:
@@ -238,7 +258,7 @@ class DetailPane(Pane, can_focus=True):
         return self._form
 
 
-def _lint(catalog: Catalog) -> list[Problem]:
+def _lint(catalog: Catalog) -> list[Flaw]:
     from porthole.connections.lint import lint
 
     return lint(catalog)
@@ -254,11 +274,11 @@ HINTS = {
 
 
 def summary(entry: Entry, problem: str, more_key: str, width: int, most_lines: int) -> Content:
-    """The description is cut to `most_lines`, so that a long one cannot push the form away."""
+    """The lines above a form: the start of the description, the server's claims, any fault."""
     description = inspect.cleandoc(entry.description[:4000])
     first, _, rest = description.partition("\n\n")
-    wrapped = textwrap.wrap(one_line(first, 2000), max(width, 10), break_on_hyphens=False)
-    lines = [Content(line) for line in wrapped[:most_lines]]
+    wrapped = Content(one_line(first, 2000)).wrap(max(width, 10)) if first else []
+    lines = wrapped[:most_lines]
     notes = [Content.styled(note, FAINT) for note in _notes(entry)]
     if rest or len(wrapped) > most_lines:
         notes.append(clickable(Content.styled(f"{more_key} more…", "$accent"), "screen.define"))
@@ -283,6 +303,7 @@ def _notes(entry: Entry) -> list[str]:
     # These are the server's own claims. They never decide a verdict.
     claims = [word for (key, value), word in HINTS.items() if given.get(key) is value]
     notes = [f"says: {', '.join(claims)}"] if claims else []
+    notes += ["runs as a task"] * needs_task(fields) + ["has an app"] * bool(app_uri(fields))
     if "mimeType" in fields:
         notes.append(one_line(str(fields["mimeType"]), 60))
     return notes

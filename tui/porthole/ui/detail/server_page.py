@@ -1,7 +1,6 @@
 """The text of a server's page."""
 
 import shlex
-import textwrap
 from collections.abc import Iterator
 
 from textual.content import Content
@@ -11,26 +10,20 @@ from porthole.config.settings import ServerConfig
 from porthole.connections.connection import Connection
 from porthole.connections.errors import NeedsLogin
 from porthole.events import CatalogChanged
-from porthole.models.calls import Problem
-from porthole.models.servers import Catalog, Reach, ServerState, Status
-from porthole.secrets import Secrets
+from porthole.models.servers import Catalog, Flaw, Reach, ServerState, Status
 from porthole.text import counted, one_line, visible
 from porthole.ui.keys import key_for
 from porthole.ui.server_bar import REACH_COLOURS, standing
 from porthole.ui.verdicts import FAINT
+from porthole.workspace.workspace import Workspace
 
 LABEL_WIDTH = 9
 MOST_LINES = 200
 MEANINGS = {
-    Reach.SEALED: "the operating system denies it every socket.",
+    Reach.SEALED: "the operating system denies it the network.",
     Reach.WATCHED: "its only way out is Porthole's proxy.",
     Reach.OPEN: "nothing confines it, so its arguments may leave.",
     Reach.REMOTE: "it is on another machine, so its arguments leave.",
-}
-TO_MODEL = {
-    "allow": "In a conversation, its results go to Anthropic.",
-    "ask": "You are asked before a result goes to Anthropic.",
-    "never": "Its results never go to Anthropic.",
 }
 
 # A label, a text and the text's style.
@@ -38,24 +31,26 @@ Fact = tuple[str, str, str]
 
 
 class Notes:
-    """What the screen has learned about a server's catalog."""
+    """What the screen has learned about a server."""
 
+    # What happens to its results in a conversation, in the gate's words.
+    fate = ""
     change: CatalogChanged | None = None
     linted: Catalog | None = None
-    findings: list[Problem] | None = None
+    findings: list[Flaw] | None = None
 
 
 def server_page(
-    connection: Connection, notes: Notes, secrets: Secrets, keys: DOMNode, width: int
+    workspace: Workspace, connection: Connection, notes: Notes, keys: DOMNode, width: int
 ) -> Content:
-    server, state, advice = connection.server, connection.state, _next_step(connection, keys)
-    word, colour = standing(state, connection.config)[1:]
-    status = (state.status, "") if state.status is Status.READY else (word, colour)
+    server = connection.server
     lines = []
     if server.description:
         lines.append(Content(one_line(server.description, 500)))
-    for label, text, style in _facts(server, state, notes, advice, status):
-        for number, line in enumerate(_wrapped(secrets.redact(text), width - LABEL_WIDTH)):
+    for label, text, style in _facts(workspace, connection, notes, keys):
+        for number, line in enumerate(
+            _wrapped(workspace.secrets.redact(text), width - LABEL_WIDTH)
+        ):
             head = (label if number == 0 else "").ljust(LABEL_WIDTH)
             lines.append(Content.assemble((head, FAINT), (line, style)))
     return Content("\n").join(lines)
@@ -77,25 +72,31 @@ def _next_step(connection: Connection, keys: DOMNode) -> str:
 
 def _wrapped(text: str, width: int) -> list[str]:
     lines = [
-        piece
+        piece.plain
         for line in visible(text[: MOST_LINES * 100]).split("\n")
-        for piece in textwrap.wrap(line, max(width, 10), break_on_hyphens=False) or [""]
+        for piece in Content(line.expandtabs(4)).wrap(max(width, 10))
     ]
     return lines if len(lines) <= MOST_LINES else [*lines[:MOST_LINES], "…"]
 
 
 def _facts(
-    server: ServerConfig, state: ServerState, notes: Notes, advice: str, status: tuple[str, str]
+    workspace: Workspace, connection: Connection, notes: Notes, keys: DOMNode
 ) -> Iterator[Fact]:
-    word, colour = status
+    server, state = connection.server, connection.state
+    shown = standing(state, connection.config)
+    word, colour = (state.status, "") if state.status is Status.READY else shown[1:]
     yield "Status", word, f"bold {colour}"
     if state.error:
         yield "", state.error.strip(), colour or "$text-error"
-    if advice:
+    if advice := _next_step(connection, keys):
         yield "", advice, "$text-accent"
     yield from _reach(server, state)
-    yield ("URL", server.url, "") if server.url else ("Command", shlex.join(server.command), "")
-    yield "Claude", TO_MODEL[server.to_model], ""
+    if server.command:
+        yield "Command", shlex.join(server.command), ""
+    if server.url:
+        yield "URL", server.url, ""
+    if notes.fate:
+        yield "Model", f"In a conversation, {notes.fate}.", ""
     if server.private:
         yield "Private", "Values from its results are flagged on their way elsewhere.", ""
     if state.catalog.protocol:
@@ -111,11 +112,14 @@ def _reach(server: ServerConfig, state: ServerState) -> Iterator[Fact]:
     if state.reach_note:
         yield "", state.reach_note, "bold $text-warning"
     if server.sampling:
-        yield "", "It may ask to use the model, which is a way out to Anthropic.", "$text-warning"
+        yield "", "It may ask to use the model, which is a way out.", "$text-warning"
     if state.reach is Reach.WATCHED:
-        hosts = "any public host" if server.hosts is None else ", ".join(server.hosts) or "none"
+        hosts = "any public host" if server.hosts is None else ", ".join(server.hosts) or "none yet"
         seen = "requests are read" if server.inspect else "only host names are seen"
         yield "Hosts", f"{hosts} ({seen})", ""
+    if state.files and server.command:
+        enforced = state.files.hidden or state.files.read is not None
+        yield "Files", state.files.summary, "" if enforced else "$text-warning"
 
 
 def _catalog(state: ServerState, notes: Notes) -> Iterator[Fact]:
@@ -139,8 +143,15 @@ def _catalog(state: ServerState, notes: Notes) -> Iterator[Fact]:
     if catalog.instructions:
         yield "Says", catalog.instructions.strip(), "italic"
     if notes.linted is catalog and notes.findings is not None:
-        lines = [f"{problem.path}: {problem.message}" for problem in notes.findings]
-        yield "Lint", "\n".join(lines) or "no findings", "$text-warning" if lines else ""
+        yield from _findings(notes.findings)
+
+
+def _findings(flaws: list[Flaw]) -> Iterator[Fact]:
+    if not flaws:
+        yield "Lint", "no findings", ""
+    for level, label, style in (("error", "Errors", "$text-error"), ("advice", "Advice", "")):
+        if lines := [f"{flaw.path}: {flaw.message}" for flaw in flaws if flaw.level == level]:
+            yield label, "\n".join(lines), style
 
 
 def _capabilities(catalog: Catalog) -> Iterator[str]:

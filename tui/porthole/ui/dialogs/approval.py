@@ -1,147 +1,174 @@
-"""Ask whether a held call may go, showing where to and exactly what."""
+"""Put one of the gate's questions to the user, with exactly what would go and each answer."""
 
 from collections.abc import Callable
 from functools import partial
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple
 
 from textual.app import ComposeResult
-from textual.binding import BindingType
+from textual.binding import Binding, BindingType
 from textual.containers import HorizontalGroup, VerticalGroup, VerticalScroll
 from textual.content import Content
-from textual.widgets import Button, Input, Static
+from textual.widgets import Input, Static
 
 from porthole.errors import PortholeError
-from porthole.models.calls import Actor, Approval, Call, Choice, Kind
+from porthole.models.calls import Approval
 from porthole.models.plain import JsonObject
-from porthole.models.verdicts import Decision, Verdict
+from porthole.models.questions import Choice, Option, Question
+from porthole.models.verdicts import Assessment, Decision
 from porthole.schema.values import same
 from porthole.text import one_line, visible
-from porthole.ui.dialogs.approval_text import ExactView, json_passages, passages
+from porthole.ui.dialogs import approval_text
+from porthole.ui.dialogs.approval_text import ExactView
 from porthole.ui.dialogs.question import QuestionDialog
 from porthole.ui.form.form import Assess, SchemaForm
-from porthole.ui.keys import action, key_for
-from porthole.ui.verdicts import FLAG_STYLE, MUTED, verdict_badge
+from porthole.ui.keys import action, key_for, short_key
+from porthole.ui.verdicts import MUTED
 
-WHO = {Actor.CLAUDE: "Claude", Actor.GATEWAY: "The gateway's client", Actor.REPLAY: "A replay"}
-VERBS = {Kind.TOOL: "call", Kind.RESOURCE: "read", Kind.PROMPT: "get the prompt"}
-TITLES = {
-    Kind.RESULT: "Pass on the result of {call.title}?",
-    Kind.SAMPLING: "{call.server} wants to ask the model",
-    Kind.ELICITATION: "Send this answer to {call.server}?",
-    Kind.ROOTS: "Tell {call.server} about these folders?",
-}
+Mode = Literal["read", "edit", "deny"]
 
 
-def _title(call: Call) -> str:
-    if call.kind in TITLES:
-        return TITLES[call.kind].format(call=call)
-    if call.actor in WHO and call.kind in VERBS:
-        return f"{WHO[call.actor]} wants to {VERBS[call.kind]} {call.title}"
-    return f"Send {call.title}?"
+class Editor(NamedTuple):
+    """What it takes to change the arguments before they go."""
+
+    arguments: JsonObject
+    schema: JsonObject
+    assess: Assess
+
+
+def _answer_key(choice: Choice, keys: str, name: str) -> Binding:
+    return action(f"approval.{choice}", keys, f"choose('{choice}')", name, "Give this answer")
+
+
+class OptionRow(HorizontalGroup, can_focus=True):
+    """One answer: its key, its label, and what it will cover."""
+
+    DEFAULT_CSS = """
+    OptionRow {
+        Static { width: 1fr; }
+        .key { width: 7; color: $accent; text-style: bold; }
+        &:focus { background: $primary 40%; }
+    }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "choose", show=False),
+        Binding("down", "app.focus_next", show=False),
+        Binding("up", "app.focus_previous", show=False),
+    ]
+
+    def __init__(self, option: Option) -> None:
+        super().__init__(id=option.choice)
+        self.option = option
+        self.key = Static(classes="key")
+
+    def compose(self) -> ComposeResult:
+        label, covers = one_line(self.option.label), one_line(self.option.covers, 400)
+        yield self.key
+        yield Static(
+            Content.assemble((label[:1].upper() + label[1:], "bold"), "  ", (covers, MUTED))
+        )
+
+    async def action_choose(self) -> None:
+        await self.run_action(f"screen.choose('{self.option.choice}')")
+
+    async def on_click(self) -> None:
+        await self.action_choose()
 
 
 class ApprovalScreen(QuestionDialog[Approval]):
-    """Without `assess`, the arguments cannot be edited. `stop` ends the turn that asks."""
+    """`assessment` is what would go, if the question is about that. `stop` ends the asking turn."""
 
     HELP = (
         "Nothing has been sent. The text beside each bar is exactly what will go, with flagged "
-        "parts highlighted and hidden characters spelled out. After an edit you see it again "
-        "before you approve."
+        "parts highlighted and hidden characters spelled out. Tab goes to the answers. After an "
+        "edit you see it again, and can allow it only once."
     )
     AUTO_FOCUS = "ExactView"
     DEFAULT_CSS = """
     ApprovalScreen {
-        #top { padding-bottom: 1; }
+        #box { max-width: 100%; }
+        #top { max-height: 4; text-style: bold; }
         ExactView, #editor { height: auto; max-height: 100%; }
         #editor { min-height: 8; scrollbar-size-vertical: 1; }
-        #reason { background: $primary 25%; margin-bottom: 1; }
+        #reason { background: $primary 25%; }
+        &.-flagged { background: $error 15%; }
+        &.-flagged #box { border: heavy $error; border-title-color: $text-error; }
     }
     """
-    # The keys that approve are not letters, so no text that is being typed can press them.
+    # The keys that allow something are not letters, so no text that is being typed presses them.
     BINDINGS: ClassVar[list[BindingType]] = [
-        action("approval.once", "ctrl+y", "once", "Approve", "Let this one go"),
-        action(
-            "approval.conversation",
-            "ctrl+k",
-            "conversation",
-            "For this conversation",
-            "Keep allowing calls like it",
-        ),
-        action("approval.edit", "e", "edit", "Edit", "Change the arguments first"),
-        action("approval.deny", "d", "deny", "Deny", "Refuse, and say why"),
-        action("approval.stop", "s", "stop", "Stop", "Send nothing, and end Claude's turn"),
-        action(
-            "approval.review",
-            "ctrl+j,f5",
-            "review",
-            "Review",
-            "Finish the edit, and see what will go",
-        ),
-        action("approval.json", "f4", "json", "JSON", "Switch to JSON and back"),
-        action(
-            "approval.back", "escape", "back", "Back", "Leave the edit, or deny without a reason"
-        ),
+        _answer_key(Choice.ONCE, "ctrl+y", "Allow once"),
+        _answer_key(Choice.CONVERSATION, "ctrl+k", "Allow this tool"),
+        _answer_key(Choice.SERVER, "alt+k", "Allow this server"),
+        _answer_key(Choice.ALWAYS, "alt+a", "Allow always"),
+        _answer_key(Choice.REFERENCE, "alt+n", "By reference only"),
+        _answer_key(Choice.DENY, "d", "No"),
+        Binding("enter", "default", show=False),
+        action("approval.whole", "f3", "whole", "Whole text", "Read all of it, or go back", True),
+        action("approval.edit", "e", "edit", "Edit", "Change it first", True),
+        action("approval.review", "ctrl+j,f5", "review", "Review", "Finish the edit", True),
+        action("approval.json", "f4", "json", "JSON", "Switch to JSON and back", True),
+        action("approval.stop", "S", "stop", "Stop", "Send nothing, and end Claude's turn", True),
+        action("approval.back", "escape", "back", "Back", "Leave the edit, or say no", True),
     ]
 
     def __init__(
         self,
-        call: Call,
-        assess: Assess | None,
-        schema: JsonObject | None = None,
+        question: Question,
+        assessment: Assessment | None = None,
+        editor: Editor | None = None,
         stop: Callable[[], None] | None = None,
     ) -> None:
-        super().__init__(_title(call))
+        super().__init__("")
+        self.question = question
+        self._asked_about = self._assessment = assessment
+        self._editor = editor if question.editable else None
         self._stop = stop
-        assert call.assessment is not None
-        self.call = call
-        self._assess = assess
-        self._schema = schema or {}
-        self._assessment = call.assessment
-        self._arguments = call.arguments
-        self._mode: Literal["read", "edit", "deny"] = "read"
-        self._as_json = False
+        # The arguments after an edit that changed them.
+        self._edited: JsonObject | None = None
+        self._mode: Mode = "read"
+        self._shows: Literal["summary", "whole", "json"] = "summary"
         self._view = ExactView()
+        self._options = [OptionRow(option) for option in question.options]
         self._form: SchemaForm | None = None
 
     def inside(self) -> ComposeResult:
-        yield Static(id="top")
+        yield Static(Content(one_line(self.question.title, 400)), id="top")
         yield self._view
         yield VerticalScroll(id="editor", can_focus=False)
         with VerticalGroup(id="bottom"):
-            yield Input(placeholder="Why not? (optional)", id="reason", compact=True)
-            with HorizontalGroup(id="buttons"):
-                yield Button(id="once", variant="primary", compact=True)
-                yield Button(id="review", variant="primary", compact=True)
-                for name in ("conversation", "edit", "deny", "stop", "back"):
-                    yield Button(id=name, classes="quiet", compact=True)
+            yield from self._options
+            yield Input(placeholder="Why not? (optional) Enter says no.", id="reason", compact=True)
 
     def on_mount(self) -> None:
         self._show()
         self._enter("read")
 
     @property
-    def _edited(self) -> bool:
-        return self._arguments is not self.call.arguments
-
-    def _summary(self) -> Content:
-        assessment = self._assessment
-        if self._mode == "edit":
-            return Content.styled("You will see it again before you approve.", MUTED)
-        line = verdict_badge(assessment.verdict)
-        if assessment.verdict is Verdict.STAYS and self.call.actor is Actor.CLAUDE:
-            line += Content.styled("; its result goes to Anthropic", "$text-warning")
-        flags = f"  ⚑ {one_line(', '.join(assessment.labels))}" if assessment.labels else ""
-        edited = "  edited" if self._edited else ""
-        return Content.assemble(line.stylize("bold"), (flags, FLAG_STYLE), (edited, "italic"))
+    def _is_flagged(self) -> bool:
+        if self._edited is not None and self._assessment:
+            return bool(self._assessment.labels)
+        return self.question.flagged
 
     def _show(self) -> None:
-        self._view.show(partial(json_passages if self._as_json else passages, self._assessment))
+        question, assessment = self.question, self._assessment
+        if assessment and self._shows == "json":
+            self._view.show(partial(approval_text.json_passages, assessment))
+        elif assessment and self._edited is not None:
+            # The question's own summary and text are of what it was before.
+            summary = ["You have edited it.", *assessment.reasons]
+            self._view.show(partial(approval_text.passages, summary, assessment))
+        elif self._shows == "whole":
+            self._view.show(partial(approval_text.text_passages, question.text))
+        else:
+            arguments = None if question.text else assessment
+            self._view.show(partial(approval_text.passages, question.summary, arguments))
+        labels = ", ".join(assessment.labels if assessment else ())
+        heading = f"⚑ Flagged {labels}".strip() if self._is_flagged else "Approval"
+        self.query_one("#box").border_title = Content(one_line(heading))
+        self.set_class(self._is_flagged, "-flagged")
 
-    def _enter(self, mode: Literal["read", "edit", "deny"]) -> None:
+    def _enter(self, mode: Mode) -> None:
         self._mode = mode
-        destination = one_line(self._assessment.destination, 300)
-        top = Content.assemble(("To  ", MUTED), (destination, "bold"), "\n    ", self._summary())
-        self.query_one("#top", Static).update(top)
         self._view.display = mode != "edit"
         self.query_one("#editor").display = mode == "edit"
         self.query_one("#reason").display = mode == "deny"
@@ -149,66 +176,69 @@ class ApprovalScreen(QuestionDialog[Approval]):
         (target or self._view).focus()
         self.update_buttons()
 
+    def _offers(self, choice: Choice) -> bool:
+        if self._mode != "read" or not self.question.option(choice):
+            return False
+        if self._edited is None or choice in (Choice.DENY, Choice.REFERENCE):
+            return True
+        # What a wider answer covers was worded for the arguments as they were.
+        denied = self._assessment and self._assessment.decision is Decision.DENY
+        return choice is Choice.ONCE and not denied
+
+    @property
+    def _defaults_to_no(self) -> bool:
+        """Enter never allows anything: it may have been meant for the question box."""
+        return self._is_flagged or self.question.default is Choice.DENY
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "choose":
+            return self._offers(Choice(str(parameters[0])))
         reading = self._mode == "read"
-        allowed = reading and self._assessment.decision is not Decision.DENY
         return {
-            "once": allowed,
-            "conversation": allowed and bool(self._assessment.options),
-            "edit": reading and self._assess is not None,
-            "deny": self._mode != "edit",
+            "default": reading and self._defaults_to_no,
+            "whole": reading and bool(self.question.text) and self._edited is None,
+            "edit": reading and self._editor is not None,
+            "json": self._mode != "deny" and self._assessment is not None,
             "stop": reading and self._stop is not None,
             "review": self._mode == "edit",
         }.get(action, True)
 
     def update_buttons(self) -> None:
-        for name, label in (
-            ("once", "Approve"),
-            ("conversation", "For this conversation"),
-            ("edit", "Edit"),
-            ("review", "Review"),
-            ("deny", "Deny"),
-            ("stop", "Stop"),
-            ("back", "Back"),
-        ):
-            shown = self._mode != "read" if name == "back" else self.check_action(name, ())
-            # In the reason's box, Enter denies and the letter is just a letter.
-            binding = "" if (name, self._mode) == ("deny", "deny") else f"approval.{name}"
-            usable = self._view.is_laid_out or name not in ("once", "conversation")
-            self.offer(name, label, binding, shown=shown, usable=usable)
+        for row in self._options:
+            choice = row.option.choice
+            is_default = choice is Choice.DENY and self._defaults_to_no
+            row.key.update(Content(short_key(self, f"approval.{choice}") + " ⏎" * is_default))
+            row.display, row.disabled = self._offers(choice), not self.armed
+        self.refresh_bindings()
         self.on_exact_view_moved()
 
     def on_exact_view_moved(self) -> None:
         position = self._view.position if self._mode != "edit" else ""
         key = key_for(self._view, "approval.next-flag")
-        flags = f" · {key} next flag" if position and self._assessment.labels else ""
-        self.query_one("#box").border_subtitle = Content(position + flags)
-        if self._view.is_laid_out and self.armed and self.query_one("#once").disabled:
-            self.update_buttons()
+        flagged = position and self._assessment and self._assessment.labels
+        self.query_one("#box").border_subtitle = Content(
+            position + f" · {key} next flag" * bool(flagged)
+        )
 
-    def _approve(self, choice: Choice) -> None:
-        if self._view.is_laid_out:
-            self.answer(Approval(choice, self._arguments if self._edited else None))
-
-    def action_once(self) -> None:
-        self._approve(Choice.ONCE)
-
-    def action_conversation(self) -> None:
-        self._approve(Choice.CONVERSATION)
-
-    def action_deny(self) -> None:
-        if self._mode == "deny":
-            self.answer(Approval(Choice.DENY, reason=self.query_one("#reason", Input).value))
-        else:
+    def action_choose(self, name: str) -> None:
+        choice = Choice(name)
+        if choice is Choice.DENY and self.question.takes_reason:
             self._enter("deny")
+        elif choice in (Choice.DENY, Choice.REFERENCE):
+            self.answer(Approval(choice))
+        elif self._view.is_laid_out:
+            self.answer(Approval(choice, self._edited))
+
+    def action_default(self) -> None:
+        self.answer(Approval(Choice.DENY))
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        self.answer(Approval(Choice.DENY, reason=event.value))
 
     def action_stop(self) -> None:
-        """The call is cancelled with the turn, which withdraws this question."""
+        """End the turn. That cancels the call, which withdraws this question."""
         if self.armed and self._stop:
             self._stop()
-
-    def on_input_submitted(self) -> None:
-        self.action_deny()
 
     def action_back(self) -> None:
         if self._mode == "read":
@@ -216,34 +246,42 @@ class ApprovalScreen(QuestionDialog[Approval]):
         else:
             self._enter("read")
 
-    async def action_edit(self) -> None:
-        editor = self.query_one("#editor")
-        await editor.remove_children()
-        self._form = SchemaForm(self._schema, self._arguments, assess=self._assess)
-        await editor.mount(self._form)
-        self._enter("edit")
+    def action_whole(self) -> None:
+        self._shows = "summary" if self._shows == "whole" else "whole"
+        self._show()
 
     def action_json(self) -> None:
         if self._form and self._mode == "edit":
             self._form.toggle_raw()
         else:
-            self._as_json = not self._as_json
+            self._shows = "summary" if self._shows == "json" else "json"
             self._show()
+
+    async def action_edit(self) -> None:
+        assert self._editor
+        arguments, schema, assess = self._editor
+        self._form = SchemaForm(
+            schema, arguments if self._edited is None else self._edited, assess=assess
+        )
+        holder = self.query_one("#editor")
+        await holder.remove_children()
+        await holder.mount(self._form)
+        self._enter("edit")
 
     async def action_review(self) -> None:
         arguments = self._form.submit() if self._form else None
-        if arguments is None or self._assess is None:
+        if arguments is None or self._editor is None:
             return
-        try:
-            assessment = await self._assess(arguments)
-        except PortholeError as error:
-            self.notify(visible(str(error)), severity="error", markup=False)
-            return
-        unchanged = same(arguments, self.call.arguments)
-        self._assessment, self._arguments = (
-            assessment,
-            self.call.arguments if unchanged else arguments,
-        )
+        if same(arguments, self._editor.arguments):
+            self._assessment, self._edited = self._asked_about, None
+        else:
+            try:
+                self._assessment = await self._editor.assess(arguments)
+            except PortholeError as error:
+                self.notify(visible(str(error)), severity="error", markup=False)
+                return
+            self._edited = arguments
+        self._shows = "summary"
         self._show()
         self._enter("read")
 

@@ -1,12 +1,10 @@
-"""Exactly what will go, to the last character. Only the lines in view are drawn.
-
-An assessed call as text to read before approving it.
-"""
+"""Exactly what will go, to the last character, as text to read before approving it."""
 
 import asyncio
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
-from itertools import accumulate, islice
+from functools import lru_cache
+from itertools import islice
 from typing import ClassVar, NamedTuple
 
 from rich.cells import cell_len
@@ -17,7 +15,7 @@ from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from porthole.models.plain import Json, leaves, spell
+from porthole.models.plain import leaves, spell
 from porthole.models.verdicts import Assessment, Leaf
 from porthole.schema.values import as_text, editable_json
 from porthole.text import visible
@@ -30,7 +28,10 @@ from porthole.ui.verdicts import (
     flag_notes,
     flagged_spans,
     marked,
+    shared_leaf,
+    source_notes,
 )
+from porthole.ui.word_wrap import Row, rows_of_line
 
 # More lines than this are laid out in a thread.
 AT_ONCE = 500
@@ -61,30 +62,22 @@ class Piece(NamedTuple):
     end: int
 
 
-def _fitting(chunk: str, width: int) -> int:
-    """How many of its characters fit on a line, once the hidden ones are spelled out."""
-    if chunk.isascii() and chunk.isprintable():
-        return len(chunk)
-    if cell_len(visible(chunk.replace("\r", "\0").replace("\t", " ").replace("\n", " "))) <= width:
-        return len(chunk)
+@lru_cache(maxsize=8192)
+def _spelled_out(character: str) -> tuple[str, int]:
     # No character counts as less than a cell, so that no terminal can cut the line short.
-    widths = accumulate(max(cell_len(visible(char)), 1) for char in chunk)
-    return max(sum(total <= width for total in widths), 1)
+    shown = visible(character)
+    return shown, max(cell_len(shown), 1)
 
 
-def wrap(text: str, width: int) -> Iterator[tuple[int, int]]:
-    """The start and end of each line. Every character is on exactly one, spaces included."""
+def wrap(text: str, width: int) -> Iterator[Row]:
+    """The start and end of each row. Every character is on exactly one, line breaks included."""
     start = 0
     while True:
-        chunk = text[start : start + width]
-        length = chunk.find("\n") + 1
-        size = _fitting(chunk[: length - 1] if length else chunk, width - bool(length))
-        if not length or size < length - 1:
-            more = start + size < len(text)
-            length = (chunk.rfind(" ", size // 2, size) + 1 if more else 0) or size
-        yield start, start + length
-        start += length
-        if start >= len(text):
+        stop = at if (at := text.find("\n", start)) >= 0 else len(text)
+        # Two cells are kept for a hanging space and the sign of a line break.
+        rows = rows_of_line(text, start, stop, width - 2, lambda each, _: _spelled_out(each))
+        yield from ((first, min(end + (end == stop), len(text))) for first, end in rows)
+        if (start := stop + 1) >= len(text):
             return
 
 
@@ -146,7 +139,7 @@ class ExactView(ScrollView):
 
     @property
     def position(self) -> str:
-        """Says that there is more, while there is."""
+        """Which lines are in view, unless all are."""
         last = min(self.scroll_offset.y + self.size.height, len(self.pieces))
         if len(self.pieces) <= self.size.height:
             return ""
@@ -179,39 +172,54 @@ class ExactView(ScrollView):
 
 
 MARGIN = "  │ "
+EMPTY_TEXT = ExactPassage("empty text", MUTED, "    ")
 
 
-def _argument(
-    path: str, value: Json, leaf: Leaf | None, overall: Assessment
-) -> Iterator[ExactPassage]:
-    text = as_text(value)
-    verdict = leaf.verdict if leaf else overall.verdict
-    phrase = leaf.phrase if leaf else f"{verdict.sign} {verdict}"
-    yield ExactPassage(path, "bold", tail=(f"  {phrase}", COLOURS[verdict]))
-    spans = flagged_spans(leaf) if leaf and leaf.text == text else ()
-    yield (
-        ExactPassage(text, "", MARGIN, spans) if text else ExactPassage("empty text", MUTED, "    ")
-    )
-    for note in flag_notes([leaf] if leaf else []):
-        yield ExactPassage(note, FLAG_STYLE, "  ", is_flag=not spans)
-    if leaf and leaf.original is not None:
+def _notes(leaf: Leaf, is_highlighted: bool) -> Iterator[ExactPassage]:
+    for note in flag_notes([leaf]):
+        yield ExactPassage(note, FLAG_STYLE, "  ", is_flag=not is_highlighted)
+    yield from (ExactPassage(note, "$text-warning", "  ") for note in source_notes(leaf))
+    if leaf.original is not None:
         yield ExactPassage(f"↻ rewritten from: {leaf.original}", MUTED, "  ")
 
 
-def passages(assessment: Assessment) -> Iterator[ExactPassage]:
-    """The values come from the arguments themselves, so none can be missing."""
-    yield from (ExactPassage(f"• {reason}") for reason in assessment.reasons)
-    if assessment.reasons:
-        yield ExactPassage("")
+def _name(path: str, leaf: Leaf | None, shared: str) -> ExactPassage:
+    """An argument's name, with its verdict if that is flagged or is not the shared one."""
+    if leaf and (leaf.flags or leaf.phrase != shared):
+        return ExactPassage(path, "bold", tail=(f"  {leaf.phrase}", COLOURS[leaf.verdict]))
+    return ExactPassage(path, "bold")
+
+
+def _arguments(assessment: Assessment) -> Iterator[ExactPassage]:
+    """Each value with its notes. They come from the arguments, so none can be missing."""
+    shared = shared_leaf(assessment.leaves) or Leaf("", "", assessment.verdict)
+    mixed = any(leaf.phrase != shared.phrase for leaf in assessment.leaves)
+    scope = "Unless marked" if mixed else "Every value" if assessment.arguments else "No arguments."
+    yield ExactPassage(f"{scope}  ", MUTED, tail=(shared.phrase, COLOURS[shared.verdict]))
+    values = [(spell(parts), value) for parts, value in leaves(assessment.arguments)]
+    paths = {path for path, _ in values}
+    # Such as a whole table that a reference brought in. Its values follow.
+    for whole in (leaf for leaf in assessment.leaves if leaf.path not in paths):
+        yield _name(whole.path, whole, shared.phrase)
+        yield from _notes(whole, False)
     judged = {leaf.path: leaf for leaf in assessment.leaves}
-    for parts, value in leaves(assessment.arguments):
-        path = spell(parts)
-        yield from _argument(path, value, judged.pop(path, None), assessment)
-    yield from (
-        ExactPassage(note, FLAG_STYLE, is_flag=True) for note in flag_notes(judged.values())
-    )
-    if not assessment.arguments:
-        yield ExactPassage("No arguments.", MUTED)
+    for path, value in values:
+        text, leaf = as_text(value), judged.get(path)
+        spans = flagged_spans(leaf) if leaf and leaf.text == text else ()
+        yield _name(path, leaf, shared.phrase)
+        yield ExactPassage(text, "", MARGIN, spans) if text else EMPTY_TEXT
+        yield from _notes(leaf, bool(spans)) if leaf else ()
+
+
+def passages(summary: list[str], assessment: Assessment | None) -> Iterator[ExactPassage]:
+    yield from map(ExactPassage, summary)
+    if assessment:
+        yield ExactPassage("")
+        yield from _arguments(assessment)
+
+
+def text_passages(text: str) -> Iterator[ExactPassage]:
+    yield ExactPassage(text, "", MARGIN)
 
 
 def json_passages(assessment: Assessment) -> Iterator[ExactPassage]:

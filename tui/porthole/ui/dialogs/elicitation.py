@@ -62,8 +62,8 @@ class ElicitationScreen(QuestionDialog[JsonObject]):
     """
     BINDINGS: ClassVar[list[BindingType]] = [
         action("question.accept", "ctrl+y,ctrl+j,f5", "accept", "Accept", "Send this answer"),
-        action("question.open", "f10,ctrl+b", "open", "Open", "Open the address in your browser"),
-        action("question.decline", "ctrl+n", "decline", "Decline", "Tell the server no"),
+        action("question.open", "alt+o", "open", "Open", "Open the address in your browser"),
+        action("question.decline", "alt+d", "decline", "Decline", "Tell the server no"),
         action("question.json", "f4", "json", "JSON", "Switch to JSON and back"),
         action(
             "question.cancel", "escape", "cancel", "Cancel", "Close the question without an answer"

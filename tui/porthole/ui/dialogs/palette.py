@@ -132,7 +132,7 @@ def entry_commands(main: "MainScreen", words: list[str], most: int) -> Iterator[
     """The tools, resources and prompts that the words name, shortest name first."""
     found = [
         entry
-        for state in main.workspace.calls.states()
+        for state in main.workspace.servers.states()
         for section in SECTIONS
         for entry in main.catalog.shelf(state, section).entries
         if has_all(f"open: {entry.title} {entry.label}", words)

@@ -12,9 +12,14 @@ from porthole.ui.dialogs.dialog import Dialog, paragraph
 from porthole.ui.verdicts import FAINT
 
 
+def plain_name(suggested: str) -> str:
+    """A file name with no folder or odd character in it. A server may have chosen `suggested`."""
+    return re.sub(r"[^\w.-]+", "_", suggested).lstrip(".-_")[-100:] or "saved"
+
+
 def free_name(suggested: str) -> str:
-    """A plain name that no file in the working folder has. A server may have chosen `suggested`."""
-    name = Path(re.sub(r"[^\w.-]+", "_", suggested).lstrip(".-_")[-100:] or "saved")
+    """A plain name that no file in the working folder has."""
+    name = Path(plain_name(suggested))
     candidate, number = name, 1
     while candidate.exists():
         number += 1

@@ -10,6 +10,7 @@ from porthole.text import counted, one_line
 from porthole.ui.form import field_row
 from porthole.ui.form.field_row import Columns, FormRow, Marks
 from porthole.ui.form.fields import Field
+from porthole.ui.rows import wrapped
 from porthole.ui.verdicts import (
     COLOURS,
     FAINT,
@@ -17,6 +18,7 @@ from porthole.ui.verdicts import (
     MUTED,
     flag_notes,
     highlighted,
+    source_notes,
     verdict_badge,
     verdict_phrase,
     worst,
@@ -117,6 +119,8 @@ def _gate_notes(leaves: list[Leaf], width: int) -> Iterator[Note]:
     yield from ((note, FLAG_STYLE) for note in flags[:MAX_NOTES])
     if len(flags) > MAX_NOTES:
         yield f"⚑ and {len(flags) - MAX_NOTES:,} more", FLAG_STYLE
+    sources = dict.fromkeys(note for leaf in leaves for note in source_notes(leaf))
+    yield from ((note, "$text-warning") for note in list(sources)[:MAX_NOTES])
     for leaf in [leaf for leaf in leaves if leaf.original is not None][:MAX_NOTES]:
         yield Content.assemble(("↻ sent as ", MUTED), highlighted(leaf, max(width - 10, 10)))
 
@@ -134,7 +138,7 @@ def _notes(
         leaf = worst(leaves)
         if leaf.to and len(leaf.phrase) > columns.verdict:
             yield leaf.phrase, COLOURS[leaf.verdict]
-    if noted := [leaf for leaf in leaves if leaf.flags or leaf.original is not None]:
+    if noted := [leaf for leaf in leaves if leaf.flags or leaf.note or leaf.original is not None]:
         yield from _gate_notes(noted, width)
     about = field_row.about(row, current)
     if current and field_row.label_width(row) > columns.label:
@@ -156,10 +160,8 @@ def _lines_of(
             if row != current:
                 yield Line(row, note, indent)
                 continue
-            wrapped = as_content(note).wrap(max(width - indent, 8))
-            if len(wrapped) > MAX_WRAPPED:
-                wrapped[MAX_WRAPPED - 1 :] = [Content(" ").join(wrapped[MAX_WRAPPED - 1 :])]
-            yield from (Line(row, piece, indent) for piece in wrapped)
+            pieces = wrapped(as_content(note), max(width - indent, 8), MAX_WRAPPED)
+            yield from (Line(row, piece, indent) for piece in pieces)
 
 
 def _head(marks: Marks, width: int) -> Iterator[Line]:

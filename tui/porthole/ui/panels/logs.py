@@ -1,99 +1,182 @@
-"""The Logs tab: what each server wrote or logged, and what Porthole noted about it."""
+"""The Logs tab: a wrapped tail of what each server wrote or logged, and what Porthole noted."""
 
-from collections.abc import Callable, Hashable, Sequence
+import asyncio
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from operator import attrgetter
 from typing import ClassVar
 
+from textual.app import ComposeResult
 from textual.binding import BindingType
-from textual.content import Content
+from textual.content import Content, Span
+from textual.widget import Widget
 
 from porthole.config.entries import LOG_LEVELS
 from porthole.events import Event, Logged, ServerChanged, ServerRemoved
 from porthole.models.servers import LogLine
-from porthole.results.content import laid_out
 from porthole.text import when
-from porthole.ui.keys import action
+from porthole.ui.keys import action, key_for
 from porthole.ui.pane import clickable
-from porthole.ui.panels.list_panel import Column, cell, clock
-from porthole.ui.panels.wire import JournalPanel
-from porthole.ui.verdicts import FAINT, spelled
-from porthole.ui.viewer import syntax
-from porthole.ui.viewer.reports import BAD, UNSURE, page, said
+from porthole.ui.panels.list_panel import PACE
+from porthole.ui.panels.server_tabs import ServerTabs
+from porthole.ui.rows import Lines, spread
+from porthole.ui.verdicts import FAINT
+from porthole.ui.viewer.reports import BAD, UNSURE
+from porthole.ui.viewer.text_view import TextView
+from porthole.ui.workers import restart
+from porthole.workspace.workspace import Workspace
+
+MOST_LINES = 10_000
+# After a silence of this many seconds, a new heading gives the time.
+PAUSE = 1.0
+COLOURS = {"debug": FAINT, "warning": UNSURE} | dict.fromkeys(LOG_LEVELS[4:], BAD)
+EMPTY = "Nothing logged yet. Call a tool, or set the level to debug to hear more."
 
 # A server's name, and one of its lines.
-Line = tuple[str, LogLine]
-COLOURS = {"debug": FAINT, "warning": UNSURE} | dict.fromkeys(LOG_LEVELS[4:], BAD)
+ServerLine = tuple[str, LogLine]
 
 
-class LogsPanel(JournalPanel[Line]):
+def _pieces(lines: list[ServerLine]) -> Iterator[tuple[str, str]]:
+    """The tail's text and styles. A heading stands wherever the source changes, or time passes."""
+    heading, last = ("", ""), 0.0
+    for server, line in lines:
+        if (server, line.source) != heading or line.time - last > PAUSE:
+            heading = server, line.source
+            yield f"── {when(line.time)[-8:]} {server} {line.source}\n", FAINT
+        last = line.time
+        if line.level in COLOURS:
+            yield f"{line.level}: ", COLOURS[line.level]
+        yield f"{line.text}\n", ""
+
+
+def _tail(logs: dict[str, list[LogLine]]) -> tuple[list[ServerLine], str, list[Span]]:
+    lines = [(server, line) for server, log in logs.items() for line in log]
+    lines = sorted(lines, key=lambda each: each[1].time)[-MOST_LINES:]
+    texts, spans, at = [], [], 0
+    for text, style in _pieces(lines):
+        texts.append(text)
+        if style:
+            spans.append(Span(at, at + len(text), style))
+        at += len(text)
+    return lines, "".join(texts), spans
+
+
+class Tail(TextView):
+    FOLLOWS = True
+    following = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stem, self.suffix = "servers", ".log"
+        self._lines: list[ServerLine] = []
+        self._colours: list[Span] = []
+
+    def show_lines(self, lines: list[ServerLine], text: str, colours: list[Span]) -> None:
+        self._lines, self.text, self._colours, self.selected = lines, text, colours, (0, 0)
+        self.follow()
+        self.refresh_bindings()
+
+    def colours(self, start: int, end: int) -> Iterable[Span]:
+        first = bisect_right(self._colours, start, key=attrgetter("end"))
+        return self._colours[first : first + 1]
+
+    def as_text(self) -> str:
+        """Each line with its time, server and source, so that a file can be searched by line."""
+        return "".join(
+            f"{when(line.time)} {server} {line.level or line.source}: {line.text}\n"
+            for server, line in self._lines
+        )
+
+
+class LogsPanel(Widget):
     HELP = """Standard error, stray standard output and MCP log messages, without secrets.
     The level is the least that the server is asked to send. It does not govern standard error."""
-    FILE_NAME = "servers.log"
+    DEFAULT_CSS = "LogsPanel { height: 1fr; }"
     BINDINGS: ClassVar[list[BindingType]] = [
-        action("logs.level", "v", "level(1)", "Level", "Ask for fewer log messages", True),
-        action("logs.lower-level", "V", "level(-1)", "Lower level", "Ask for more log messages"),
+        action("journal.next-server", "t", "turn(1)", "Server", "The next server", True),
+        action(
+            "logs.lower-level", "plus,equals_sign", "level(-1)", "More", "Lower the level", True
+        ),
+        action("logs.level", "minus", "level(1)", "Fewer", "Raise the level of log messages"),
     ]
 
-    @property
-    def columns(self) -> Sequence[Column]:
-        time, source = Column("time", 8, needs=60), Column("from", 8, needs=70)
-        return [time, self.server_column, source, Column("text", share=1)]
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self.tail = Tail()
+        self._events = workspace.events
+        self._servers = ServerTabs(workspace)
+        self._toolbar = Lines(self._toolbar_lines)
+        # How many lines have come while the user was reading further up.
+        self._waiting = 0
+        self._stale = asyncio.Event()
 
-    def key(self, row: Line) -> Hashable:
-        return id(row[1])
+    def compose(self) -> ComposeResult:
+        yield from (self._toolbar, self.tail)
 
-    def concerns(self, event: Event) -> bool:
-        if isinstance(event, Logged):
-            return self.server in (None, event.server)
-        return isinstance(event, ServerChanged | ServerRemoved)
+    def on_mount(self) -> None:
+        self._unsubscribe = self._events.subscribe(self._hear)
+        restart(self, "tail", self._keep_up)
 
-    def when_empty(self) -> str:
-        return "Nothing logged yet. Call a tool, or lower the level to debug to hear more."
+    def on_unmount(self) -> None:
+        self._unsubscribe()
+
+    def on_show(self) -> None:
+        self.start_again()
+
+    def start_again(self) -> None:
+        """Go to the end of the logs as they are now."""
+        self.tail.following = True
+        self._stale.set()
+
+    def _hear(self, event: Event) -> None:
+        if self.display and isinstance(event, Logged | ServerChanged | ServerRemoved):
+            shown = (connection.server.name for connection in self._servers.connections)
+            if isinstance(event, Logged) and event.server in shown:
+                self._waiting += len(event.lines)
+            self._stale.set()
+
+    def on_scroller_moved(self) -> None:
+        self._stale.set()
+
+    async def _keep_up(self) -> None:
+        """Read the logs again after each change, unless the user is away from their end."""
+        while await self._stale.wait():
+            self._stale.clear()
+            if self.tail.following:
+                logs = {each.server.name: list(each.log) for each in self._servers.connections}
+                tail = await asyncio.to_thread(_tail, logs)
+                if self.tail.following:
+                    self._waiting = 0
+                    if tail[1] != self.tail.text:
+                        self.tail.show_lines(*tail)
+            self._toolbar.update()
+            await asyncio.sleep(PACE)
 
     @property
     def _level(self) -> str:
         """The lowest among the servers shown."""
-        levels = (connection.log_level for connection in self.connections)
+        levels = (connection.log_level for connection in self._servers.connections)
         return min(levels, key=LOG_LEVELS.index, default="info")
 
-    def tools(self, width: int) -> tuple[Content, Content]:
+    def _toolbar_lines(self, width: int) -> list[Content]:
         level = Content.assemble(("level ", FAINT), (self._level, "$text-accent"))
-        return self.server_tabs(width - level.cell_length), clickable(level, "owner('level', 1)")
+        right = clickable(level, "owner('level', 1)")
+        if self._waiting and not self.tail.following:
+            key = key_for(self.tail, "row.last")
+            right = Content.styled(f" ↓ {self._waiting:,} new: {key} ", "reverse")
+        line = spread(self._servers.line(width - right.cell_length), right, width)
+        return [line] if self.tail.text else [line, *Content.styled(EMPTY, FAINT).wrap(width or 80)]
 
-    def snapshot(self) -> Callable[[], list[Line]]:
-        logs = [(connection.server.name, list(connection.log)) for connection in self.connections]
+    def action_view(self, number: int) -> None:
+        self._servers.choose(number)
+        self.start_again()
 
-        def merged() -> list[Line]:
-            lines = [(server, line) for server, log in logs for line in log]
-            return sorted(lines, key=lambda row: row[1].time) if len(logs) > 1 else lines
-
-        return merged
-
-    def searched(self, row: Line) -> str:
-        server, line = row
-        return f"{server} {line.source} {line.level} {line.text}"
-
-    def written(self, row: Line) -> str:
-        server, line = row
-        return f"{when(line.time)} {server} {line.level or line.source}: {line.text}\n"
-
-    def cells(self, row: Line, width: int) -> Sequence[Content]:
-        server, line = row
-        text = spelled(line.text[:width].expandtabs(4))
-        if line.level in COLOURS:
-            text = Content.assemble((f"{line.level}: ", COLOURS[line.level]), text)
-        return [clock(line.time), cell(server, "$text-primary"), cell(line.source, FAINT), text]
-
-    def describe(self, row: Line) -> Content:
-        server, line = row
-        about = ", ".join(filter(None, [server, line.source, line.level, when(line.time)]))
-        return page([said(about, FAINT), syntax.coloured(laid_out(line.text))])
-
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return action == "level" or super().check_action(action, parameters)
+    def action_turn(self, step: int) -> None:
+        self.action_view(self._servers.number + step)
 
     def action_level(self, step: int) -> None:
         level = LOG_LEVELS[(LOG_LEVELS.index(self._level) + step) % len(LOG_LEVELS)]
-        for connection in self.connections:
+        for connection in self._servers.connections:
             connection.log_level = level
             self.run_worker(connection.set_log_level(level))
-        self.toolbar.update()
+        self._toolbar.update()

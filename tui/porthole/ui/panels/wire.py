@@ -1,15 +1,10 @@
-"""The Wire tab: every JSON-RPC message, each request on a row with its reply.
-
-Pair each JSON-RPC request with its reply.
-
-A list of what the connections keep in memory, for one server or all, newest last.
-"""
+"""The Wire tab: every JSON-RPC message and HTTP request, each on a row with its reply."""
 
 import asyncio
 import json
 import re
 import sys
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import ClassVar
@@ -17,23 +12,32 @@ from typing import ClassVar
 from textual.binding import BindingType
 from textual.content import Content
 
-from porthole.connections.connection import Connection
 from porthole.events import Event, ServerChanged, ServerRemoved, WireSeen
-from porthole.models.plain import plain
+from porthole.models.plain import Json, JsonObject, plain
 from porthole.models.servers import WireMessage
 from porthole.results.amounts import duration, size
-from porthole.results.content import laid_out
+from porthole.results.content import laid_out, pretty
 from porthole.text import counted, when
 from porthole.ui import desktop
 from porthole.ui.keys import action
-from porthole.ui.pane import clickable
-from porthole.ui.panels.list_panel import Column, ListPanel, Row, cell, clock
+from porthole.ui.panels.list_panel import Column, ListPanel, cell, clock
+from porthole.ui.panels.server_tabs import ServerTabs
 from porthole.ui.rows import RowList
 from porthole.ui.verdicts import FAINT
 from porthole.ui.viewer import syntax
 from porthole.ui.viewer.reports import BAD, GOOD, UNSURE, page, said
 from porthole.ui.viewer.search import folded
+from porthole.workspace.workspace import Workspace
 
+MOST_ROWS = 10_000
+NARROW = 70
+HTTP_KINDS = ("http", "sign-in")
+# What the protocol itself adds to the `_meta` of every message.
+ROUTINE_META = re.compile(
+    r"progressToken|io\.modelcontextprotocol/"
+    r"(protocolVersion|clientInfo|clientCapabilities|serverInfo|logLevel)"
+)
+_BASE64 = re.compile(r'(?<=")([A-Za-z0-9+/]{24})[A-Za-z0-9+/=]{1000,}')
 _SUBJECT = re.compile(r'"params": \{(?:"_meta": \{.*?\}, )?"(?:name|uri)": "((?:[^"\\]|\\.)*)"')
 
 
@@ -56,84 +60,154 @@ class WireRow:
     @property
     def status(self) -> str:
         last = self.messages[-1]
+        if last.kind in HTTP_KINDS:
+            return "no reply" if last.outgoing else last.method.partition(" · ")[0]
         if last.kind == "result":
             return "tool error" if '"isError": true' in last.text else "ok"
         return {"request": "no reply", "error": "error", "notification": ""}[last.kind]
 
+    @property
+    def sign(self) -> tuple[str, str]:
+        """The status as one character, and its colour."""
+        status = self.status
+        if status == "ok" or status.startswith(("2", "3")):
+            return "✓", GOOD
+        return {"no reply": ("…", UNSURE), "": ("", "")}.get(status, ("✗", BAD))
+
 
 def paired(messages: Iterable[WireMessage]) -> list[WireRow]:
-    """Ids start again when a server does, so a reply belongs to the latest request with its id."""
-    exchanges = []
-    unanswered: dict[tuple[str, bool, str], WireRow] = {}
+    """Put each reply with the latest request of its id, since ids start again with a server."""
+    rows = []
+    unanswered: dict[tuple[str, bool, bool, str], WireRow] = {}
     for message in messages:
-        is_reply = message.kind in ("result", "error")
-        key = (message.server, message.outgoing != is_reply, str(message.id))
+        is_http = message.kind in HTTP_KINDS
+        is_reply = not message.outgoing if is_http else message.kind in ("result", "error")
+        key = (message.server, is_http, message.outgoing != is_reply, str(message.id))
         if is_reply and key in unanswered:
             unanswered.pop(key).reply = message
         else:
-            exchanges.append(WireRow(message))
-            if message.kind == "request":
-                unanswered[key] = exchanges[-1]
-    return exchanges
+            rows.append(WireRow(message))
+            if not is_reply and message.kind != "notification":
+                unanswered[key] = rows[-1]
+    return rows
 
 
-MOST_ROWS = 10_000
+def arrow(message: WireMessage) -> Content:
+    return cell("→", "$text-primary") if message.outgoing else cell("←", "$text-accent")
 
 
-class JournalPanel(ListPanel[Row]):
+def _essentials(message: WireMessage) -> Content:
+    """A message without its envelope or long base64. One that was cut keeps its envelope."""
+    text = _BASE64.sub(lambda run: f"{run[1]}… ({size(len(run[0]))} folded)", message.text)
+    try:
+        whole = json.loads(text)
+    except (ValueError, RecursionError):
+        whole = None
+    if isinstance(whole, dict) and message.kind in HTTP_KINDS:
+        return _http_head(whole)
+    if isinstance(whole, dict):
+        inside = {k: v for k, v in whole.items() if k not in ("jsonrpc", "id", "method")}
+        if len(inside) <= 1:
+            return syntax.coloured(pretty(_without_routine_meta(next(iter(inside.values()), {}))))
+    return syntax.coloured(laid_out(text))
+
+
+def _without_routine_meta(value: Json) -> Json:
+    if isinstance(value, dict) and isinstance(meta := value.get("_meta"), dict):
+        value["_meta"] = {
+            key: item for key, item in meta.items() if not ROUTINE_META.fullmatch(key)
+        }
+        if not value["_meta"]:
+            del value["_meta"]
+    return value
+
+
+def _http_head(head: JsonObject) -> Content:
+    lines = [said(str(head.get("line", "")), "bold")]
+    lines += [
+        said(f"{name}: ", "$text-primary") + said(str(value))
+        for name, value in head.get("headers", {}).items()
+    ]
+    return page([*lines, syntax.coloured(pretty(head["body"]))] if "body" in head else lines)
+
+
+class WirePanel(ListPanel[WireRow]):
+    HELP = """→ is from Porthole to a server, and ← from a server. Secrets are replaced.
+    The details give the reply first, without the fields that every message has.
+    The filter reads whole messages. The log outlives a crash or a restart of its server."""
     BINDINGS: ClassVar[list[BindingType]] = [
-        action("journal.next-server", "right,t", "turn(1)", "Server", "The next server", True),
+        action("journal.next-server", "t,right", "turn(1)", "Server", "The next server", True),
         action("journal.last-server", "left", "turn(-1)", "Previous server", "The one before"),
         action("journal.copy", "y", "copy", "Copy", "Copy this row"),
         action("journal.save", "s", "save", "Save", "Write every matching row to a file", True),
+        action("wire.json", "f4", "whole", "Whole JSON", "Show every field, or fold them", True),
     ]
     FOLLOWS = True
-    FILE_NAME: ClassVar[str]
 
-    # None stands for all of them.
-    server: str | None = None
-    _is_fresh = True
-    _is_behind = False
-    _newest: object = None
-
-    def snapshot(self) -> Callable[[], list[Row]]:
-        """Copy what the connections hold now, for a thread to turn into rows."""
-        raise NotImplementedError
-
-    def searched(self, row: Row) -> str:
-        raise NotImplementedError
-
-    def written(self, row: Row) -> str:
-        """The row in a file, with its last line break."""
-        raise NotImplementedError
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self._servers = ServerTabs(workspace)
+        self._shows_whole = False
+        self._is_fresh = True
+        self._is_behind = False
+        self._newest: object = None
 
     @property
-    def connections(self) -> list[Connection]:
-        known = self.workspace.connections
-        return [known[self.server]] if self.server in known else list(known.values())
-
-    @property
-    def server_column(self) -> Column:
-        """It is left out where it would always say the same."""
-        names = [len(connection.server.name) for connection in self.connections]
-        most = self.size.width // 6
-        return Column("server", min(max([6, *names]), most), needs=0 if names[1:] else sys.maxsize)
-
-    def server_tabs(self, width: int) -> Content:
-        """As many as fit, ending with the chosen one if need be."""
-        names = [None, *self.workspace.connections]
-        chosen = names.index(self.server) if self.server in names else 0
-        labels = [
-            clickable(
-                cell(name or "All", "bold underline $accent" if at == chosen else FAINT),
-                f"owner('view', {at})",
-            )
-            for at, name in enumerate(names)
+    def columns(self) -> Sequence[Column]:
+        names = [len(connection.server.name) for connection in self._servers.connections]
+        longest = min(max([6, *names]), self.size.width // 6)
+        return [
+            Column("time", 8, needs=60),
+            # It is left out where it would always say the same.
+            Column("server", longest, needs=0 if names[1:] else sys.maxsize),
+            Column("", 1),
+            Column("method", share=1),
+            Column("status", 10 if self.size.width > NARROW else 3),
+            Column("took", 7, right=True),
+            Column("size", 8, needs=NARROW, right=True),
         ]
-        first = 0
-        while first < chosen and sum(t.cell_length + 2 for t in labels[first : chosen + 1]) > width:
-            first += 1
-        return Content("  ").join(labels[first:])
+
+    def key(self, row: WireRow) -> Hashable:
+        return id(row.first)
+
+    def concerns(self, event: Event) -> bool:
+        return isinstance(event, WireSeen | ServerChanged | ServerRemoved)
+
+    def when_empty(self) -> str:
+        return "No messages yet. Start a server from the catalog, and its traffic shows here."
+
+    def tools(self, width: int) -> tuple[Content, Content]:
+        count = cell(counted(len(self.row_list.rows), "row"), FAINT)
+        return self._servers.line(width - count.cell_length), count
+
+    def cells(self, row: WireRow, width: int) -> Sequence[Content]:
+        first, last, status, (sign, colour) = row.first, row.messages[-1], row.status, row.sign
+        method = first.method.removeprefix("notifications/" if width < NARROW else "")
+        if first.kind == "sign-in":
+            method = f"sign-in {method}"
+        brief = status[:3] if status[:3].isdigit() else sign
+        style = FAINT if first.kind == "http" and colour == GOOD else ""
+        return [
+            clock(first.time),
+            cell(first.server, FAINT),
+            arrow(first),
+            Content.assemble(cell(method, style), " ", cell(row.subject, "$text-primary")),
+            cell(brief if width < NARROW else status, colour),
+            cell(duration(last.seconds), FAINT),
+            cell(size(last.size), FAINT),
+        ]
+
+    def describe(self, row: WireRow) -> Content:
+        lines = []
+        for message in reversed(row.messages):
+            way = f" {message.kind} {'to' if message.outgoing else 'from'} {message.server}  "
+            took = f"after {duration(message.seconds)}" if message.seconds else when(message.time)
+            cut = ", cut here" * message.text.endswith("…")
+            figures = said(f"{took}, {size(message.size)}{cut}", FAINT)
+            whole = self._shows_whole
+            text = syntax.coloured(laid_out(message.text)) if whole else _essentials(message)
+            lines += [arrow(message) + said(way, "bold") + figures, text, Content()]
+        return page(lines[:-1])
 
     def start_again(self) -> None:
         self._is_fresh = True
@@ -141,15 +215,8 @@ class JournalPanel(ListPanel[Row]):
 
     async def read(self) -> None:
         fresh, self._is_fresh = self._is_fresh, False
-        collect, words, listed = self.snapshot(), self.words, self.row_list
-
-        def kept() -> list[Row]:
-            rows = collect()
-            for word in words:
-                rows = [row for row in rows if word in folded(self.searched(row))]
-            return rows[-MOST_ROWS:]
-
-        rows = await asyncio.to_thread(kept)
+        messages = [message for each in self._servers.connections for message in each.wire]
+        rows, listed = await asyncio.to_thread(_matching, messages, self.words), self.row_list
         keys, before = [self.key(row) for row in rows], listed.current
         stays = not fresh and (not listed.following or self.detail.has_focus_within)
         came = len(keys) - 1 - keys.index(self._newest) if self._newest in keys else len(keys)
@@ -171,93 +238,38 @@ class JournalPanel(ListPanel[Row]):
             self.start_again()
 
     def action_view(self, number: int) -> None:
-        names = [None, *self.workspace.connections]
-        self.server = names[number % len(names)]
+        self._servers.choose(number)
         self.toolbar.update()
         self.start_again()
 
     def action_turn(self, step: int) -> None:
-        names = [None, *self.workspace.connections]
-        self.action_view((names.index(self.server) if self.server in names else 0) + step)
+        self.action_view(self._servers.number + step)
+
+    async def action_whole(self) -> None:
+        self._shows_whole = not self._shows_whole
+        if self.detail.display:
+            self.update_details()
+        else:
+            await self.action_details()
 
     def action_copy(self) -> None:
-        desktop.copy(self.app, self.written(self.row_list.rows[self.row_list.cursor]))
+        desktop.copy(self.app, _json_lines([self.row_list.rows[self.row_list.cursor]]))
 
     async def action_save(self) -> None:
-        rows: Sequence[Row] = list(self.row_list.rows)
-        text = await asyncio.to_thread(lambda: "".join([self.written(row) for row in rows]))
-        desktop.save(self.app, text, self.FILE_NAME)
+        text = await asyncio.to_thread(_json_lines, list(self.row_list.rows))
+        desktop.save(self.app, text, "wire.jsonl")
 
 
-NARROW = 70
-SIGNS = {"ok": ("✓", GOOD), "no reply": ("…", UNSURE), "": ("", "")}
+def _matching(messages: list[WireMessage], words: list[str]) -> list[WireRow]:
+    def searched(row: WireRow) -> str:
+        texts = (f"{each.kind} {each.method} {each.text}" for each in row.messages)
+        return folded(" ".join([row.first.server, row.status, *texts]))
+
+    rows = paired(sorted(messages, key=attrgetter("time")))
+    for word in words:
+        rows = [row for row in rows if word in searched(row)]
+    return rows[-MOST_ROWS:]
 
 
-def arrow(message: WireMessage) -> Content:
-    return cell("→", "$text-primary") if message.outgoing else cell("←", "$text-accent")
-
-
-class WirePanel(JournalPanel[WireRow]):
-    HELP = """→ is from Porthole to a server, and ← from a server. Secrets are replaced.
-    The filter reads whole messages. The log outlives a crash or a restart of its server."""
-    FILE_NAME = "wire.jsonl"
-
-    @property
-    def columns(self) -> Sequence[Column]:
-        return [
-            Column("time", 8, needs=60),
-            self.server_column,
-            Column("", 1),
-            Column("method", share=1),
-            Column("status", 10 if self.size.width > NARROW else 1),
-            Column("took", 7, right=True),
-            Column("size", 8, needs=NARROW, right=True),
-        ]
-
-    def key(self, row: WireRow) -> Hashable:
-        return id(row.first)
-
-    def concerns(self, event: Event) -> bool:
-        return isinstance(event, WireSeen | ServerChanged | ServerRemoved)
-
-    def when_empty(self) -> str:
-        return "No messages yet. Start a server from the catalog, and its traffic shows here."
-
-    def tools(self, width: int) -> tuple[Content, Content]:
-        count = cell(counted(len(self.row_list.rows), "row"), FAINT)
-        return self.server_tabs(width - count.cell_length), count
-
-    def snapshot(self) -> Callable[[], list[WireRow]]:
-        messages = [message for connection in self.connections for message in connection.wire]
-        return lambda: paired(sorted(messages, key=attrgetter("time")))
-
-    def searched(self, row: WireRow) -> str:
-        return " ".join([row.first.server, row.status, *(each.text for each in row.messages)])
-
-    def written(self, row: WireRow) -> str:
-        return "".join(json.dumps(plain(message)) + "\n" for message in row.messages)
-
-    def cells(self, row: WireRow, width: int) -> Sequence[Content]:
-        last, status = row.messages[-1], row.status
-        sign, colour = SIGNS.get(status, ("✗", BAD))
-        method = row.first.method.removeprefix("notifications/" if width < NARROW else "")
-        return [
-            clock(row.first.time),
-            cell(row.first.server, FAINT),
-            arrow(row.first),
-            Content.assemble(cell(method), " ", cell(row.subject, "$text-primary")),
-            cell(sign if width < NARROW else status, colour),
-            cell(duration(last.seconds), FAINT),
-            cell(size(last.size), FAINT),
-        ]
-
-    def describe(self, row: WireRow) -> Content:
-        lines = []
-        for message in row.messages:
-            way = f" {message.kind} {'to' if message.outgoing else 'from'} {message.server}  "
-            took = f"after {duration(message.seconds)}" if message.seconds else when(message.time)
-            cut = ", cut here" * message.text.endswith("…")
-            figures = said(f"{took}, {size(message.size)}{cut}", FAINT)
-            heading = arrow(message) + said(way, "bold") + figures
-            lines += [Content(), heading, syntax.coloured(laid_out(message.text))]
-        return page(lines[1:])
+def _json_lines(rows: list[WireRow]) -> str:
+    return "".join(json.dumps(plain(message)) + "\n" for row in rows for message in row.messages)

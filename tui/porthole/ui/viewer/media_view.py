@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, ClassVar
 from textual import events
 from textual.binding import BindingType
 from textual.content import Content
+from textual.geometry import Region
 from textual.strip import Strip
 from textual.visual import Visual
 
@@ -15,15 +16,19 @@ from porthole.results.amounts import size
 from porthole.results.content import Media
 from porthole.text import one_line
 from porthole.ui.keys import action, key_for
+from porthole.ui.textual_internals import GuardedApp
 from porthole.ui.viewer.view import View
 from porthole.ui.workers import restart
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-    from porthole.ui.viewer.picture import Label
+    from porthole.ui.viewer.graphics import Pixels
+    from porthole.ui.viewer.picture import Box, Label
 
 MOST_ZOOM = 32
+# In pixels, a plot's own words can be read down to this share of its size.
+LEGIBLE = 0.6
 
 
 def _decode(data: bytes) -> "tuple[Image, tuple[int, int], list[Label]]":
@@ -34,9 +39,9 @@ def _decode(data: bytes) -> "tuple[Image, tuple[int, int], list[Label]]":
 
 
 class MediaView(View, can_focus=True):
-    HELP = """An image is drawn with block characters: maximise the pane, or zoom, to read its text.
-    A drag moves it. A plot that lists its words is drawn with them, and scrolls.
-    Save writes the server's own bytes."""
+    HELP = """An image is drawn in pixels where the terminal can, and otherwise in block characters.
+    Maximise the pane, or zoom, to read its text. A drag moves it. A plot that lists its words is
+    drawn with them where its own would be too small. Save writes the server's own bytes."""
     DEFAULT_CSS = "MediaView { height: 1fr; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         action("image.zoom-in", "plus,equals_sign", "zoom(1.5)", "Zoom", "Look closer", True),
@@ -61,11 +66,18 @@ class MediaView(View, can_focus=True):
         self._labels: list[Label] = []
         # The first row in view of a plot that is drawn with its words.
         self._top = 0
+        self._pixels: Pixels | None = None
+
+    def on_unmount(self) -> None:
+        if self._pixels:
+            self._pixels.close()
 
     def show(self, media: Sequence[Media], number: int = 0) -> None:
         self._media, self._number, self._zoom = media, number, 1.0
         self._image, self._strips, self._facts, self._trouble = None, [], "", ""
         self._labels, self._top = [], 0
+        if self._pixels:
+            self._pixels.show("")
         self.workers.cancel_node(self)
         self.refresh()
         if media:
@@ -83,10 +95,18 @@ class MediaView(View, can_focus=True):
                 f"{what}{why} Press {key_for(self, 'view.save')} to save it.", 400
             )
         else:
+            await self._find_graphics()
             self._facts = "{}×{}".format(*size_in_pixels)
             self._centre = (self._image.width / 2, self._image.height / 2)
         self.refresh_bindings()
         self._redraw()
+
+    async def _find_graphics(self) -> None:
+        terminal = self.app.terminal if isinstance(self.app, GuardedApp) else None
+        if terminal and not self._pixels and (graphics := await terminal.graphics()):
+            from porthole.ui.viewer.graphics import Pixels
+
+            self._pixels = Pixels(self, terminal, graphics)
 
     @property
     def hint(self) -> str:
@@ -97,7 +117,18 @@ class MediaView(View, can_focus=True):
 
     @property
     def _is_lettered(self) -> bool:
-        return bool(self._labels) and self._zoom == 1
+        if not (self._image and self._labels and self._zoom == 1):
+            return False
+        return not self._pixels or self._cell[0] / self._pixels_per_column(self._image) < LEGIBLE
+
+    @property
+    def _cell(self) -> tuple[int, int]:
+        """The width and height of a character cell. Without a figure, it is twice as high."""
+        return self._pixels.graphics.cell if self._pixels else (1, 2)
+
+    @property
+    def _aspect(self) -> float:
+        return self._cell[1] / self._cell[0]
 
     def as_file(self) -> bytes:
         return self._media[self._number].data
@@ -106,7 +137,7 @@ class MediaView(View, can_focus=True):
         match action:
             case "next_media":
                 return len(self._media) > 1
-            case "save":
+            case "save" | "open_outside":
                 return bool(self._media)
         return action in ("zoom", "pan") and self._image is not None
 
@@ -122,7 +153,8 @@ class MediaView(View, can_focus=True):
             self._show_from(self._top + rows)
         elif self._image:
             step = self._pixels_per_column(self._image)
-            self._centre = (self._centre[0] + columns * step, self._centre[1] + 2 * rows * step)
+            x, y = self._centre
+            self._centre = (x + columns * step, y + rows * step * self._aspect)
             self._redraw()
 
     def _show_from(self, top: int) -> None:
@@ -147,12 +179,17 @@ class MediaView(View, can_focus=True):
             self.action_zoom(0.8**step)
 
     def on_resize(self) -> None:
+        if self._pixels:
+            # It was made for the old size, and could cover other panes.
+            self._pixels.show("")
         self._redraw()
 
     def _pixels_per_column(self, image: "Image") -> float:
-        """A cell is about twice as high as it is wide."""
+        """How many of the image's pixels lie across one cell."""
         columns, rows = max(self.size.width, 1), max(self.size.height, 1)
-        return max(image.width / columns, image.height / rows / 2) / self._zoom
+        fitted = max(image.width / columns, image.height / rows / self._aspect)
+        # Real pixels are enlarged only by zooming.
+        return (max(fitted, self._cell[0]) if self._pixels else fitted) / self._zoom
 
     def _redraw(self) -> None:
         self.post_message(self.Changed())
@@ -161,28 +198,40 @@ class MediaView(View, can_focus=True):
             restart(self, "draw", self._draw)
 
     async def _draw(self) -> None:
-        from porthole.ui.viewer.picture import lettered
+        from porthole.ui.viewer.picture import lettered, strips
 
         if not (image := self._image):
             return
+        box, (columns, rows) = self._part_in_view(image)
+        drawn, margin = "", 0
         if self._is_lettered:
             self._strips = await asyncio.to_thread(lettered, image, self._labels, *self.size)
+        elif self._pixels:
+            drawn = await asyncio.to_thread(self._pixels.encode, image, box, columns, rows)
+            self._strips, margin = [], int(self.size.width - columns) // 2
         else:
-            self._strips = await self._part_in_view(image)
+            cells = max(round(columns), 1), max(round(rows), 1)
+            self._strips = await asyncio.to_thread(strips, image, box, *cells)
+        if self._pixels:
+            self._pixels.show(drawn, margin)
         self._show_from(self._top)
 
-    async def _part_in_view(self, image: "Image") -> list[Strip]:
-        from porthole.ui.viewer.picture import strips
-
-        step = self._pixels_per_column(image)
-        width = min(self.size.width * step, image.width)
-        height = min(self.size.height * step * 2, image.height)
+    def _part_in_view(self, image: "Image") -> tuple["Box", tuple[float, float]]:
+        """The part of the image that the view holds, and the columns and rows that it fills."""
+        across = self._pixels_per_column(image)
+        down = across * self._aspect
+        width = min(self.size.width * across, image.width)
+        height = min(self.size.height * down, image.height)
         left = min(max(self._centre[0] - width / 2, 0), image.width - width)
         top = min(max(self._centre[1] - height / 2, 0), image.height - height)
         self._centre = (left + width / 2, top + height / 2)
         box = (left, top, min(left + width, image.width), min(top + height, image.height))
-        cells = max(round(width / step), 1), max(round(height / step / 2), 1)
-        return await asyncio.to_thread(strips, image, box, *cells)
+        return box, (width / across, height / down)
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        if self._pixels:
+            self._pixels.overwritten = True
+        return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
         width, style, lines = self.size.width, self.visual_style, self._strips[self._top :]

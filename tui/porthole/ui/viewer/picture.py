@@ -2,7 +2,6 @@
 
 import io
 import json
-import textwrap
 import warnings
 import zlib
 from collections import Counter, defaultdict
@@ -17,6 +16,7 @@ from rich.cells import cell_len, set_cell_size
 from rich.color import Color
 from rich.segment import Segment
 from rich.style import Style
+from textual.content import Content
 from textual.strip import Strip
 
 from porthole.errors import PortholeError
@@ -30,6 +30,8 @@ FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF")
 QUARTERS = " ▘▝▀▖▌▞▛▗▚▐▜▄▙▟█"
 
 Pixel = tuple[int, ...]
+# Left, top, right and bottom.
+Box = tuple[float, float, float, float]
 
 
 class Picture(NamedTuple):
@@ -76,10 +78,8 @@ def _mended(data: bytes) -> bytes:
     return b"".join(kept)
 
 
-def strips(
-    image: Image.Image, box: tuple[float, float, float, float], columns: int, rows: int
-) -> list[Strip]:
-    """Each cell shows four pixels in two colours."""
+def strips(image: Image.Image, box: Box, columns: int, rows: int) -> list[Strip]:
+    """Part of an image as rows of block characters. Each shows four pixels in two colours."""
     width = 2 * columns
     data = image.resize((width, 2 * rows), Image.Resampling.BOX, box).tobytes()
     pixels = list(zip(data[::3], data[1::3], data[2::3], strict=True))
@@ -121,14 +121,14 @@ ALIGNMENTS = {"left": 0.0, "centre": 0.5, "right": 1.0}
 
 class Label(NamedTuple):
     text: str
-    box: tuple[float, float, float, float]
+    box: Box
     y: float
     # The share of its width that lies left of the point that it is fixed at.
     align: float
 
 
 def labels_of(picture: Picture) -> list[Label]:
-    """None at all if any is malformed: a plot with some of its words would mislead."""
+    """The words that a plot lists. None if any is malformed, since only some would mislead."""
     (width, height), found = picture.image.size, []
     scale = width / picture.size[0]
     try:
@@ -164,8 +164,8 @@ def lettered(image: Image.Image, labels: list[Label], width: int, height: int) -
         if max(lines) == rows - 1:
             drawn.pop()
         del lines[max(lines)]
-        for text in textwrap.wrap(caption.text, columns):
-            text = set_cell_size(text, columns)
+        for part in Content(caption.text).wrap(max(columns, 2)):
+            text = set_cell_size(part.plain, columns)
             drawn.append(Strip(list(_inked(text, WHITE * columns))))
     for row, line in lines.items():
         for start, text in _placed(line, across, columns):
@@ -194,7 +194,7 @@ def _row_pitch(labels: list[Label], tall: int, rows: int, natural: float) -> tup
 
 
 def _without_words(image: Image.Image, labels: list[Label]) -> Image.Image:
-    """The row of pixels above each box is drawn down over it, so a bar still ends where it did."""
+    """Paint each word over with the pixels above it, so that a bar still ends where it did."""
     clean = image.copy()
     for left, top, right, bottom in (label.box for label in labels):
         left, top = max(int(left) - 1, 0), max(int(top) - 1, 0)
@@ -204,7 +204,7 @@ def _without_words(image: Image.Image, labels: list[Label]) -> Image.Image:
 
 
 def _placed(line: list[Label], across: float, columns: int) -> Iterator[tuple[int, str]]:
-    """A label may grow halfway to its neighbours. Beyond that it is cut, and never moved away."""
+    """Each label's column and text. It may grow halfway to its neighbours, and is then cut."""
     halfway = [round((a.box[2] + b.box[0]) / 2 / across) for a, b in pairwise(line)]
     for label, (first, last) in zip(line, pairwise([0, *halfway, columns + 1]), strict=True):
         first, text = max(first, 0), label.text

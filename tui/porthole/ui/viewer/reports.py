@@ -1,15 +1,24 @@
 """Pages about a call: how it ended, what it carried, and what a rehearsal would have sent."""
 
+from collections.abc import Callable, Iterable, Sequence
+
 from textual.content import Content
 
-from porthole.models.calls import Actor, Call, CallState
+from porthole.models.calls import Call, CallState
 from porthole.models.servers import Contact, Outcome
 from porthole.models.verdicts import Verdict
 from porthole.results import contacts
 from porthole.results.amounts import duration
 from porthole.results.content import as_text, pretty
 from porthole.text import counted, one_line, visible, when
-from porthole.ui.verdicts import FAINT, highlighted, leaf_line, verdict_badge
+from porthole.ui.verdicts import (
+    FAINT,
+    highlighted,
+    leaf_line,
+    shared_leaf,
+    verdict_badge,
+    verdict_phrase,
+)
 
 GOOD, BAD, UNSURE = "$text-success", "$text-error", "$text-warning"
 # A sign, a colour, and what the state means where its name does not say.
@@ -28,6 +37,9 @@ STATES = {
 UNSENT = (CallState.INVALID, CallState.DENIED, CallState.CANCELLED)
 MOST_LEAVES = 200
 MOST_REQUESTS = 100
+
+# `Workspace.carried`: the arguments of a call that are recognised in one of its requests.
+Carried = Callable[[Call, Contact], Iterable[str]]
 
 
 def said(text: str, style: str = "") -> Content:
@@ -65,7 +77,23 @@ def notices(call: Call) -> list[Content]:
         said(f"⊘ {line}", BAD) if outcome is Outcome.REFUSED else said(f"↗ {line}", UNSURE)
         for outcome, line in contacts.by_outcome(call.contacts)
     ]
-    return hosts + [said(f"! {warning}", UNSURE) for warning in call.warnings]
+    # A result that breaks its own schema is kept, beside the error.
+    faulty = call.error and call.result is not None and not call.result.get("isError")
+    errors = [said(f"✗ {call.error}", BAD)] if faulty else []
+    return errors + hosts + [said(f"! {warning}", UNSURE) for warning in call.warnings]
+
+
+def changes(differences: list[str]) -> list[Content]:
+    """How a repeated call's result differs from its last."""
+    lines = [said(f"± {line}", "$text-accent") for line in differences]
+    return lines or [said("= The same result as before the save.", FAINT)]
+
+
+def standard_error(call: Call) -> list[Content]:
+    """What a failed call's server wrote meanwhile, unless its error quotes that already."""
+    text = call.stderr.rstrip()
+    unsaid = any(line.strip() not in call.error for line in text.split("\n"))
+    return section("Standard error during this call", [said(text)] if unsaid else [])
 
 
 def ending(call: Call) -> list[Content]:
@@ -78,52 +106,54 @@ def ending(call: Call) -> list[Content]:
     reasons = [reason for reason in reasons if reason not in call.error]
     lines = [said(meaning, colour)] if meaning else []
     lines += [said(call.error)] if call.error and not problems else []
-    return lines + [said(f"• {text}") for text in problems + reasons]
+    return lines + [said(f"• {text}") for text in problems + reasons] + standard_error(call)
 
 
 def arguments(call: Call) -> list[Content]:
     if call.assessment is None:
         return [said(pretty(call.arguments))] if call.arguments else []
     leaves = call.assessment.leaves
-    lines = []
+    shared = shared_leaf(leaves)
+    lines = [verdict_phrase(shared)] if shared else []
     for leaf in leaves[:MOST_LEAVES]:
         lines.append(
             Content.assemble((one_line(leaf.path), "$text-primary"), ": ", highlighted(leaf))
         )
-        lines += ["  " + line for line in leaf_line(leaf).split()]
+        lines += ["  " + line for line in leaf_line(leaf).split()[bool(shared) :]]
     if len(leaves) > MOST_LEAVES:
         lines.append(said(f"and {len(leaves) - MOST_LEAVES:,} more", FAINT))
     return lines
 
 
 def sent_verdict(call: Call) -> Content:
-    """Nothing, for a call that was never sent."""
+    """The worst verdict among its arguments. Empty for a call that was never sent."""
     if call.assessment is None or call.state in UNSENT:
         return Content()
     verdicts = {call.assessment.verdict, *(leaf.verdict for leaf in call.assessment.leaves)}
     return verdict_badge(max(verdicts, key=list(Verdict).index))
 
 
-def details(call: Call) -> Content:
+def details(call: Call, carried: Carried | None = None, changed: Sequence[Content] = ()) -> Content:
+    """The Call view: how it ended, its arguments, and what it did on the network."""
     outcome = [state_badge(call.state), said(duration(call.seconds), FAINT), sent_verdict(call)]
     lines = [said(call.title, "bold"), Content("  ").join(filter(None, outcome)), *ending(call)]
+    lines += section("Changes", list(changed))
     lines += section("Arguments", arguments(call)) + section("Hosts and warnings", notices(call))
-    lines += _requests(call, [contact for contact in call.contacts if contact.method])
+    lines += _requests(call, [contact for contact in call.contacts if contact.method], carried)
     record = facts(
         started=when(call.started),
         made_by=call.actor + ", and edited before it was sent" * call.edited,
         meant_for=call.assessment.destination if call.assessment else "",
-        result="may have gone to Anthropic: see the Ledger"
-        * (call.actor is Actor.CLAUDE and call.result is not None),
+        afterwards=call.assessment.fate if call.assessment else "",
         allowed_by=call.allowed_by,
         id=call.id,
     )
     return page([*lines, Content(), *record])
 
 
-def rehearsal(call: Call) -> Content:
+def rehearsal(call: Call, carried: Carried) -> Content:
     if call.contacts:
-        lines = _requests(call, call.contacts)[1:]
+        lines = _requests(call, call.contacts, carried)[1:]
         limit = "No reply came back, so a real call may go on to send more."
     else:
         lines = [said("It tried to reach no host.", GOOD)]
@@ -135,25 +165,24 @@ def rehearsal(call: Call) -> Content:
     return page(lines)
 
 
-def _requests(call: Call, found: list[Contact]) -> list[Content]:
+def _requests(call: Call, found: list[Contact], carried: Carried | None) -> list[Content]:
     lines = []
     for number, contact in enumerate(found[:MOST_REQUESTS], 1):
         heading = f"{number}. {contact.method or 'Connection'} to {contacts.place(contact)}"
         refused = " (refused)" * (contact.outcome is Outcome.REFUSED)
-        lines += section(heading + refused, _request(call, contact))
+        lines += section(
+            heading + refused, _request(contact, list(carried(call, contact)) if carried else [])
+        )
     if len(found) > MOST_REQUESTS:
         lines.append(said(f"and {counted(len(found) - MOST_REQUESTS, 'more request')}", FAINT))
     return lines
 
 
-def _request(call: Call, contact: Contact) -> list[Content]:
-    from porthole.gate.evidence import carried
-
+def _request(contact: Contact, paths: list[str]) -> list[Content]:
+    """A request, after the arguments that it carries and what the gate made of it."""
     note = [said(contact.note, FAINT)] if contact.note else []
     if not contact.method:
         return [said(f"? {contacts.UNREAD}: any argument may be in it", UNSURE), *note]
-    sent = call.assessment.arguments if call.assessment else call.arguments
-    paths = list(carried(sent, [contact]))
     unseen = said("? no argument was recognised in it", UNSURE)
     body = [said(contact.body)] if contact.body else []
     headers = "; ".join(f"{name}: {value}" for name, value in contact.headers)
@@ -161,5 +190,13 @@ def _request(call: Call, contact: Contact) -> list[Content]:
     if any("[secret:" in part for part in (contact.url, contact.body, headers)):
         paths.append("a secret")
     carries = said(f"↗ carries {', '.join(paths)}", BAD)
-    rest = [said(contact.url, "$text-primary"), *note, *body, said(headers, FAINT)]
+    flags = f"⚑ {', '.join(contact.flags)}" * bool(contact.flags)
+    judged = [flags, f"decision: {contact.decision}" * (contact.decision not in ("", "allow"))]
+    rest = [
+        said("  ".join(filter(None, judged)), BAD),
+        said(contact.url, "$text-primary"),
+        *note,
+        *body,
+        said(headers, FAINT),
+    ]
     return [carries if paths else unseen, *filter(None, rest)]

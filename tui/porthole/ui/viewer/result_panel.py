@@ -1,9 +1,4 @@
-"""The Result tab: one call in any state, in whichever view the user chooses.
-
-Which views a result has, and which of them suits it best.
-
-Fill one of the views from a result, in a thread if that takes time, and bring it forward.
-"""
+"""The Result tab: one call in any state, in whichever of its views the user chooses."""
 
 import asyncio
 from collections.abc import Callable
@@ -25,7 +20,7 @@ from porthole.results.content import pretty
 from porthole.results.result import LIGHT, ParsedResult, weight
 from porthole.text import one_line
 from porthole.ui.keys import action, key_for
-from porthole.ui.messages import RunAgain, ValuePicked
+from porthole.ui.messages import RunAgain, ValuePicked, WriteTest
 from porthole.ui.pane import clickable, tabs
 from porthole.ui.rows import Lines, spread
 from porthole.ui.verdicts import FAINT
@@ -37,43 +32,44 @@ from porthole.ui.viewer.text_view import TextView
 from porthole.ui.viewer.tree_view import TreeView, is_container, preview
 from porthole.ui.viewer.view import View
 from porthole.ui.workers import restart
+from porthole.workspace.workspace import Workspace
 
 TEXT, TREE, TABLE, CHART, IMAGE, FILE = "Text", "Tree", "Table", "Chart", "Image", "File"
 RAW, CALL = "Raw", "Call"
 
 
-def offered_views(reading: ParsedResult) -> list[str]:
-    """A heavy result is not parsed to find out, so one of its views may turn out empty."""
-    if reading.is_light:
-        data, tables, charts = reading.data is not None, bool(reading.tables), bool(reading.charts)
+def offered_views(parsed: ParsedResult) -> list[str]:
+    """The views that fit. A heavy result is not parsed to find out, so one may be empty."""
+    if parsed.is_light:
+        data, tables, charts = parsed.data is not None, bool(parsed.tables), bool(parsed.charts)
     else:
-        data, tables, charts = reading.may_have_data, *[reading.may_have_tables] * 2
-    image = any(mime.startswith("image/") for mime in reading.mimes)
+        data, tables, charts = parsed.may_have_data, *[parsed.may_have_tables] * 2
+    image = any(mime.startswith("image/") for mime in parsed.mimes)
     views = {TEXT: True, TREE: data, TABLE: tables, CHART: charts}
-    views |= {IMAGE if image else FILE: bool(reading.mimes), RAW: True, CALL: True}
+    views |= {IMAGE if image else FILE: bool(parsed.mimes), RAW: True, CALL: True}
     return [name for name, fits in views.items() if fits]
 
 
-def first_view(reading: ParsedResult, preferred: str | None) -> str:
-    if reading.result.get("isError"):
+def first_view(parsed: ParsedResult, preferred: str | None) -> str:
+    if parsed.result.get("isError"):
         return TEXT
-    if preferred and reading.is_light and preferred in offered_views(reading):
+    if preferred and parsed.is_light and preferred in offered_views(parsed):
         return preferred
-    if any(mime.startswith("image/") and "svg" not in mime for mime in reading.mimes):
+    if any(mime.startswith("image/") and "svg" not in mime for mime in parsed.mimes):
         return IMAGE
-    if not reading.is_light:
-        return TREE if reading.may_have_data and not reading.texts else TEXT
+    if not parsed.is_light:
+        return TREE if parsed.may_have_data and not parsed.texts else TEXT
     # Prose was written for people, whatever data comes with it.
-    if reading.data is None or (reading.texts and not reading.text_is_json):
+    if parsed.data is None or (parsed.texts and not parsed.text_is_json):
         return TEXT
-    if reading.tables and len((table := reading.tables[0]).rows) > 1 and len(table.columns) > 1:
+    if parsed.tables and len((table := parsed.tables[0]).rows) > 1 and len(table.columns) > 1:
         cells = (
             sum(weight(row, LIGHT) for row in table.rows)
             + weight(table.columns, LIGHT) * len(table.rows) // 2
         )
-        if cells > 0.6 * weight(reading.data, LIGHT):
+        if cells > 0.6 * weight(parsed.data, LIGHT):
             return TABLE
-    return TREE if is_container(reading.data) and len(reading.text) > 60 else TEXT
+    return TREE if is_container(parsed.data) and len(parsed.text) > 60 else TEXT
 
 
 def beside_tables(data: Json) -> str:
@@ -93,9 +89,27 @@ def _is_words(value: Json) -> bool:
     return isinstance(value, list) and len(value) < 5 and all(isinstance(v, str) for v in value)
 
 
-class Switcher(Widget):
-    def __init__(self) -> None:
+class ResultPanel(Widget):
+    HELP = """A result has a view for each shape that it fits. Raw is the MCP result as received.
+    Call has the arguments with their verdicts, each host that was reached, and every warning."""
+    DEFAULT_CSS = "ResultPanel { height: 1fr; }"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        action("result.next-view", "v,right_square_bracket", "turn(1)", "View", "Next view", True),
+        action("result.last-view", "V,left_square_bracket", "turn(-1)", "Previous view", "Go back"),
+        action("result.read-link", "r", "link", "Read link", "Read the selected resource", True),
+        action("result.test", "w", "write_test", "Write a test", "Add this call to the tests"),
+        action("result.as-text", "1", f"view('{TEXT}')", "Text", "The result as text"),
+        action("result.as-tree", "2", f"view('{TREE}')", "Tree", "Its JSON, as a tree"),
+        action("result.as-table", "3", f"view('{TABLE}')", "Table", "Its rows, to sort or save"),
+        action("result.as-chart", "4", f"view('{CHART}')", "Chart", "A bar chart or heat map"),
+        action("result.as-image", "5", f"view('{IMAGE}')", "Image", "Its pictures"),
+        action("result.as-raw", "6", f"view('{RAW}')", "Raw", "The MCP result as received"),
+        action("result.as-call", "7", f"view('{CALL}')", "Call details", "Arguments and hosts"),
+    ]
+
+    def __init__(self, workspace: Workspace) -> None:
         super().__init__()
+        self._carried = workspace.carried
         self.call: Call | None = None
         self.view_name = TEXT
         self.text_view = TextView()
@@ -104,10 +118,17 @@ class Switcher(Widget):
         self.chart_view, self.media_view = ChartView(), MediaView()
         self.view: View = self.text_view
         self._header = Lines(self._header_lines)
-        self._reading: ParsedResult | None = None
-
-    def _header_lines(self, width: int) -> list[Content]:
-        raise NotImplementedError
+        self._result: ParsedResult | None = None
+        self.view_names: list[str] = []
+        self._length: int | None = None
+        self._notices: list[Content] = []
+        # How the result differs from the one before its server was reloaded.
+        self._changes: list[Content] = []
+        self._progress: CallProgressed | None = None
+        self._is_rehearsal = False
+        self._clock: Timer | None = None
+        # The view that the user last chose for each tool.
+        self._preferred: dict[str, str] = {}
 
     def compose(self) -> ComposeResult:
         yield from (self._header, self.text_view)
@@ -115,8 +136,86 @@ class Switcher(Widget):
             view.display = False
             yield view
 
+    def on_mount(self) -> None:
+        if self.call is None:
+            self.clear()
+
+    def clear(self) -> None:
+        self._begin(None)
+        self._say(f"Choose a tool, and call it with {key_for(self, 'call.send')}.")
+
+    def show(self, call: Call) -> None:
+        """Show a call. This is called again whenever it changes, and last when it is stored."""
+        if call is not self.call or self._is_rehearsal:
+            self._begin(call)
+        self._stop_clock()
+        self._notices = reports.notices(call) + self._changes
+        if not call.state.ended:
+            self._clock = self.set_timer(status.next_tick(call), self._tick)
+        if call.result is None:
+            self.view_names = [TEXT, CALL] if call.state.ended else []
+            self._open(TEXT)
+        elif self._result is None:
+            self._read(call, call.result)
+        elif call.stderr and self.view_name == TEXT:
+            self._open(TEXT)
+        self._header.update()
+
+    def show_repeat(self, call: Call, differences: list[str]) -> None:
+        """Show a call that was made again after a save, and how its result has changed."""
+        self._begin(call)
+        self._changes = reports.changes(differences)
+        self.show(call)
+
+    def _read(self, call: Call, result: JsonObject) -> None:
+        parsed = self._result = ParsedResult(result)
+        self.view_names = offered_views(parsed)
+        self._open(first_view(parsed, self._preferred.get(call.title)))
+        self._work_out(parsed.size, self._set_length, parsed.is_light, "size")
+
+    def _tick(self) -> None:
+        """Move the spinner, and show a result that has come but is still being stored."""
+        # A tick may have been queued just before the clock was stopped.
+        if self._clock and (call := self.call):
+            self._stop_clock()
+            self._clock = self.set_timer(status.next_tick(call), self._tick)
+            if call.result is not None and self._result is None:
+                self._read(call, call.result)
+            self._header.refresh()
+
+    def _stop_clock(self) -> None:
+        if self._clock:
+            self._clock.stop()
+        self._clock = None
+
+    def on_value_picked(self, message: ValuePicked) -> None:
+        if self._clock:
+            # Only what is in the history gets its `from:` flag.
+            message.stop()
+            self.notify("The result is still being stored. Try again in a moment.")
+
+    def progress(self, event: CallProgressed) -> None:
+        if self.call and self.call.id == event.call_id and not self.call.state.ended:
+            self._progress = event
+            self._header.update()
+
+    def show_rehearsal(self, call: Call) -> None:
+        self._begin(call)
+        self._is_rehearsal = True
+        self._show_text("")
+        self._work_out(partial(reports.rehearsal, call, self._carried), self._show_text, False)
+
+    def _begin(self, call: Call | None) -> None:
+        """Let go of the last result, which may be large."""
+        self.workers.cancel_node(self)
+        self._stop_clock()
+        self._empty_views()
+        self.call, self._progress, self._is_rehearsal = call, None, False
+        self._result = self._length = None
+        self.view_names, self._notices, self._changes = [], [], []
+
     def _empty_views(self) -> None:
-        if self._reading:
+        if self._result:
             self.text_view.show("")
             self.tree_view.show(None)
             self.table_view.show([])
@@ -136,25 +235,27 @@ class Switcher(Widget):
             restart(self, group, in_thread)
 
     def _open(self, name: str) -> None:
-        call, reading, self.view_name = self.call, self._reading, name
+        call, parsed, self.view_name = self.call, self._result, name
         assert call
         if name == CALL:
-            self._work_out(partial(reports.details, call), self._show_text, False)
+            self._work_out(
+                partial(reports.details, call, self._carried, self._changes), self._show_text, False
+            )
             return
-        if reading is None:
+        if parsed is None:
             self._show_text(reports.page(reports.ending(call)))
             return
         forms: dict[str, tuple[Callable[[], Any], Callable[[Any], None]]] = {
-            TEXT: (lambda: reading.text, self._show_result_text),
-            RAW: (lambda: pretty(reading.result), self._show_text),
-            TREE: (lambda: reading.data, self._show_tree),
-            TABLE: (lambda: reading.tables, self._show_tables),
-            CHART: (lambda: reading.charts, self._show_charts),
+            TEXT: (lambda: parsed.text, self._show_result_text),
+            RAW: (lambda: pretty(parsed.result), self._show_text),
+            TREE: (lambda: parsed.outline, self._show_tree),
+            TABLE: (lambda: parsed.tables, self._show_tables),
+            CHART: (lambda: parsed.charts, self._show_charts),
         }
-        work, use = forms.get(name, (lambda: reading.media, self._show_media))
-        quick = reading.is_light and (name not in (IMAGE, FILE, RAW) or not reading.mimes)
+        work, use = forms.get(name, (lambda: parsed.media, self._show_media))
+        quick = parsed.is_light and (name not in (IMAGE, FILE, RAW) or not parsed.mimes)
         # One piece of text needs no work, however long it is.
-        quick |= name == TEXT and len(reading.texts) == 1
+        quick |= name == TEXT and len(parsed.texts) == 1
         if not quick:
             self._say("Reading…")
         self._work_out(work, use, quick)
@@ -167,7 +268,10 @@ class Switcher(Widget):
         self._switch(self.text_view)
 
     def _show_result_text(self, text: str) -> None:
-        self._show_text(text or reports.said("The result is empty.", FAINT))
+        if self.call and (errors := reports.standard_error(self.call)):
+            self._show_text(reports.page([reports.said(text), *errors]))
+        else:
+            self._show_text(text or reports.said("The result is empty.", FAINT))
 
     def _show_tree(self, data: Any) -> None:
         self.tree_view.show(data)
@@ -176,7 +280,7 @@ class Switcher(Widget):
         )
 
     def _show_tables(self, tables: Any) -> None:
-        data = self._reading.data if self._reading and tables and tables[0].title else None
+        data = self._result.data if self._result and tables and tables[0].title else None
         self.table_view.show(tables, beside_tables(data))
         self._switch_or_say(self.table_view, tables, "No part of it has the shape of a table.")
 
@@ -206,122 +310,25 @@ class Switcher(Widget):
         if self.is_mounted:
             self.refresh_bindings()
 
-
-class ResultPanel(Switcher):
-    HELP = """A result has a view for each shape that it fits. Raw is the MCP result as received.
-    Call has the arguments with their verdicts, each host that was reached, and every warning."""
-    DEFAULT_CSS = "ResultPanel { height: 1fr; }"
-    BINDINGS: ClassVar[list[BindingType]] = [
-        action("result.next-view", "v,right_square_bracket", "turn(1)", "View", "Next view", True),
-        action("result.last-view", "V,left_square_bracket", "turn(-1)", "Previous view", "Go back"),
-        action("result.read-link", "r", "link", "Read link", "Read the selected resource", True),
-        action("result.as-text", "1", f"view('{TEXT}')", "Text", "The result as text"),
-        action("result.as-tree", "2", f"view('{TREE}')", "Tree", "Its JSON, as a tree"),
-        action("result.as-table", "3", f"view('{TABLE}')", "Table", "Its rows, to sort or save"),
-        action("result.as-chart", "4", f"view('{CHART}')", "Chart", "A bar chart or heat map"),
-        action("result.as-image", "5", f"view('{IMAGE}')", "Image", "Its pictures"),
-        action("result.as-raw", "6", f"view('{RAW}')", "Raw", "The MCP result as received"),
-        action("result.as-call", "7", f"view('{CALL}')", "Call details", "Arguments and hosts"),
-    ]
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.view_names: list[str] = []
-        self._length: int | None = None
-        self._notices: list[Content] = []
-        self._progress: CallProgressed | None = None
-        self._is_rehearsal = False
-        self._clock: Timer | None = None
-        # The view that the user last chose for each tool.
-        self._preferred: dict[str, str] = {}
-
-    def on_mount(self) -> None:
-        if self.call is None:
-            self.clear()
-
-    def clear(self) -> None:
-        self._begin(None)
-        self._say(f"Choose a tool, and call it with {key_for(self, 'call.send')}.")
-
-    def show(self, call: Call) -> None:
-        """Called again whenever the call changes, and last when it is stored."""
-        if call is not self.call or self._is_rehearsal:
-            self._begin(call)
-        self._stop_clock()
-        self._notices = reports.notices(call)
-        if not call.state.ended:
-            self._clock = self.set_timer(status.next_tick(call), self._tick)
-        if call.result is None:
-            self.view_names = [TEXT, CALL] if call.state.ended else []
-            self._open(TEXT)
-        elif self._reading is None:
-            self._read(call, call.result)
-        self._header.update()
-
-    def _read(self, call: Call, result: JsonObject) -> None:
-        reading = self._reading = ParsedResult(result)
-        self.view_names = offered_views(reading)
-        self._open(first_view(reading, self._preferred.get(call.title)))
-        self._work_out(reading.size, self._set_length, reading.is_light, "size")
-
-    def _tick(self) -> None:
-        """A large result takes a while to store. It can be read meanwhile, but is not yet done."""
-        # A tick may have been queued just before the clock was stopped.
-        if self._clock and (call := self.call):
-            self._stop_clock()
-            self._clock = self.set_timer(status.next_tick(call), self._tick)
-            if call.result is not None and self._reading is None:
-                self._read(call, call.result)
-            self._header.refresh()
-
-    def _stop_clock(self) -> None:
-        if self._clock:
-            self._clock.stop()
-        self._clock = None
-
-    def on_value_picked(self, message: ValuePicked) -> None:
-        if self._clock:
-            # Only what is in the history gets its `from:` flag.
-            message.stop()
-            self.notify("The result is still being stored. Try again in a moment.")
-
-    def progress(self, event: CallProgressed) -> None:
-        if self.call and self.call.id == event.call_id and not self.call.state.ended:
-            self._progress = event
-            self._header.update()
-
-    def show_rehearsal(self, call: Call) -> None:
-        self._begin(call)
-        self._is_rehearsal = True
-        self._show_text("")
-        self._work_out(partial(reports.rehearsal, call), self._show_text, False)
-
-    def _begin(self, call: Call | None) -> None:
-        """Let go of the last result, which may be large."""
-        self.workers.cancel_node(self)
-        self._stop_clock()
-        self._empty_views()
-        self.call, self._progress, self._is_rehearsal = call, None, False
-        self._reading = self._length = None
-        self.view_names, self._notices = [], []
-
     def _set_length(self, length: int | None) -> None:
         self._length = length
         self._header.update()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "write_test":
+            return self._result is not None and not self._clock
         if action == "link":
-            return bool(self._reading and self._reading.links)
+            return bool(self._result and self._result.links)
         return parameters[0] in self.view_names if action == "view" else bool(self.view_names)
 
     def action_view(self, name: str) -> None:
         if self.call and name != self.view_name:
-            if self._reading and name != CALL:
+            if self._result and name != CALL:
                 self._preferred[self.call.title] = name
             self._open(name)
 
     def action_link(self) -> None:
-        links = self._reading.links if self._reading else []
+        links = self._result.links if self._result else []
         chosen = self.view.values() or links[:1] * (len(links) == 1)
         found = [uri for uri in links if chosen and uri.rstrip("/") == str(chosen[0]).rstrip("/")]
         if self.call and found:
@@ -329,6 +336,10 @@ class ResultPanel(Switcher):
             self.post_message(RunAgain(Call(self.call.server, uri, {"uri": uri}, Kind.RESOURCE)))
         else:
             self.notify("Select a link's URI first, with Right or a click.")
+
+    def action_write_test(self) -> None:
+        if self.call:
+            self.post_message(WriteTest(self.call))
 
     def action_turn(self, step: int) -> None:
         names = self.view_names
@@ -359,7 +370,7 @@ class ResultPanel(Switcher):
         return status.header(first, reports.sent_verdict(self.call), views, hint, notices, width)
 
     def _notice_lines(self, width: int) -> list[Content]:
-        """As many as leave room for the result. The Call view has them all."""
+        """As many notices as leave room for the result. The Call view has them all."""
         room = max(self.size.height // 4, 1)
         lines = [notice.split()[0] for notice in self._notices[:room]]
         if (hidden := len(self._notices) - room) > 0:

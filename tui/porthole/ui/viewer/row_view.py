@@ -84,5 +84,5 @@ class RowView(View, Generic[Row]):
 
     def on_row_list_chosen(self, message: RowList.Chosen) -> None:
         message.stop()
-        if self.values():
+        if self.has_value:
             self.action_pick()

@@ -1,7 +1,6 @@
 """A table of any length, with a cell cursor and sorting. Numbers keep every digit."""
 
 import asyncio
-import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from typing import ClassVar
 
@@ -17,7 +16,7 @@ from porthole.text import counted, one_line
 from porthole.ui.keys import action, key_for
 from porthole.ui.messages import ValuePicked
 from porthole.ui.pane import clickable
-from porthole.ui.rows import Lines, spread
+from porthole.ui.rows import Lines, spread, wrapped
 from porthole.ui.verdicts import FAINT, spelled
 from porthole.ui.viewer import search
 from porthole.ui.viewer.row_view import Place, RowView
@@ -212,8 +211,7 @@ class TableView(RowView[int]):
             lines = [
                 spread(Content.styled(one_line(self.table.title), "$text-primary"), others, width)
             ]
-            note = textwrap.wrap(self._note, width, max_lines=3, placeholder="…")
-            lines += [Content.styled(line, FAINT) for line in note]
+            lines += wrapped(Content.styled(self._note, FAINT), width, most=3)
         return [*lines, headings.stylize_before("on $foreground 8%")]
 
     def _redraw(self) -> None:

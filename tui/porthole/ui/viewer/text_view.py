@@ -87,7 +87,7 @@ class TextView(View, Scroller[int], can_focus=True):
         match action:
             case "pick" | "copy_value":
                 return self.selected[0] < self.selected[1] and (self.pickable or action != "pick")
-            case "copy" | "save" | "pager" | "find" | "word":
+            case "copy" | "save" | "pager" | "open_outside" | "find" | "word":
                 return bool(self.text)
         return super().check_action(action, parameters)
 

@@ -13,6 +13,7 @@ from textual.content import Content
 
 from porthole.models.plain import Json, Parts, spell
 from porthole.results.content import cell_text, pretty
+from porthole.results.outline import Unparsed, opened, whole
 from porthole.text import counted, one_line
 from porthole.ui.keys import action
 from porthole.ui.verdicts import FAINT, spelled
@@ -25,11 +26,12 @@ MOST_CHILDREN = 1000
 
 
 def _items(value: Json) -> Iterator[tuple[str | int, Json]]:
+    value = opened(value)
     return iter(value.items()) if isinstance(value, dict) else enumerate(value)
 
 
 def is_container(value: Json) -> bool:
-    return isinstance(value, dict | list) and bool(value)
+    return isinstance(value, dict | list | Unparsed) and bool(value)
 
 
 class Node:
@@ -43,12 +45,18 @@ class Node:
         index: int = 0,
         span: range | None = None,
     ) -> None:
-        self.value, self.parent, self.key, self.index, self.span = value, parent, key, index, span
+        self._part, self.parent, self.key, self.index, self.span = value, parent, key, index, span
         self.depth: int = parent.depth + 1 if parent else -1
         self.is_open = False
 
+    @property
+    def value(self) -> Json:
+        """Its value, parsed anew until the node is opened, so that scrolling keeps no memory."""
+        return opened(self._part)
+
     @cached_property
     def children(self) -> "list[Node]":
+        self._part = self.value
         if not is_container(self.value):
             return []
         span, step = self.span or range(len(self.value)), 1
@@ -96,6 +104,8 @@ class Node:
         self.is_open = True
         waiting = list(self.children)
         for node in waiting:
+            if len(waiting) >= rows:
+                return
             if is_container(node.value) and len(waiting) + len(node.span or node.value) <= rows:
                 node.is_open = True
                 waiting += node.children
@@ -139,6 +149,7 @@ def preview(value: Json, room: int) -> str:
         return f'"{one_line(value, max(room, 2))}"'
     if not is_container(value):
         return json.dumps(value)
+    value = opened(value)
     text = "{" if isinstance(value, dict) else "["
     for key, item in _items(value):
         if len(text) > room:
@@ -194,8 +205,12 @@ class TreeView(RowView[Node]):
     def as_text(self) -> str:
         return pretty(self._data)
 
+    @property
+    def has_value(self) -> bool:
+        return True
+
     def values(self) -> list[Json]:
-        return [self._node.own_value]
+        return [whole(self._node.own_value)]
 
     def scan(self, needle: str) -> Iterator[Place | None]:
         return matches(self._root.value, needle)

@@ -1,4 +1,4 @@
-"""What every view can do: find, copy, save, page, and hand a value to a form."""
+"""What every view can do: find, copy, save, page, open outside, and hand a value to a form."""
 
 import asyncio
 from typing import ClassVar
@@ -32,6 +32,7 @@ class View(Widget):
         action("view.save", "s", "save", "Save", "Write this view to a file", True),
         action("view.copy-value", "c", "copy_value", "Copy value", "Copy what the cursor is on"),
         action("view.page", "p", "pager", "Pager", "Open this view in $PAGER"),
+        action("view.open", "O", "open_outside", "Open outside", "In the system's own viewer"),
     ]
 
     class Changed(Message):
@@ -72,6 +73,10 @@ class View(Widget):
         """The value under the cursor, if there is one."""
         return []
 
+    @property
+    def has_value(self) -> bool:
+        return bool(self.values())
+
     async def seek(self, step: int) -> None:
         """Go to the match at the cursor (0), after it (1) or before it (-1), and `report` it."""
         raise NotImplementedError
@@ -87,7 +92,7 @@ class View(Widget):
             case "end_search":
                 return self.searching
             case "copy_value" | "pick":
-                return bool(self.values())
+                return self.has_value
         return True
 
     async def action_find(self) -> None:
@@ -133,6 +138,9 @@ class View(Widget):
 
     async def action_save(self) -> None:
         desktop.save(self.app, await asyncio.to_thread(self.as_file), self.stem + self.suffix)
+
+    async def action_open_outside(self) -> None:
+        desktop.view(self.app, await asyncio.to_thread(self.as_file), self.stem + self.suffix)
 
     async def action_pager(self) -> None:
         from porthole.ui.desktop import page

@@ -1,5 +1,6 @@
-"""Copying and saving."""
+"""Copying, saving, and opening in the system's viewer."""
 
+import asyncio
 import os
 from pathlib import Path
 
@@ -11,15 +12,15 @@ from tests.support.screens import screen
 from tests.support.workspaces import make_config
 
 
-def install_xclip(folder, monkeypatch, script):
-    (folder / "xclip").write_text(f"#!/bin/sh\n{script}\n")
-    (folder / "xclip").chmod(0o755)
+def install(name, folder, monkeypatch, script):
+    (folder / name).write_text(f"#!/bin/sh\n{script}\n")
+    (folder / name).chmod(0o755)
     monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("DISPLAY", "none")
 
 
 async def test_a_clipboard_program_confirms_the_copy(tmp_path, monkeypatch):
-    install_xclip(tmp_path, monkeypatch, f"cat > {tmp_path}/clipboard")
+    install("xclip", tmp_path, monkeypatch, f"cat > {tmp_path}/clipboard")
     async with screen(make_config()) as user:
         desktop.copy(user.app, "AGR3 é")
         await user.is_told("Copied 6 characters")
@@ -27,7 +28,7 @@ async def test_a_clipboard_program_confirms_the_copy(tmp_path, monkeypatch):
 
 
 async def test_an_unconfirmed_copy_is_not_claimed_and_can_be_saved(tmp_path, monkeypatch):
-    install_xclip(tmp_path, monkeypatch, "exit 1")
+    install("xclip", tmp_path, monkeypatch, "exit 1")
     async with screen(make_config()) as user:
         desktop.copy(user.app, "AGR3")
         await user.is_told("ctrl+s saves it")
@@ -64,3 +65,41 @@ async def test_saving_replaces_a_file_only_after_a_second_yes():
 )
 def test_a_suggested_name_stays_in_the_working_folder(suggested, name):
     assert free_name(suggested) == name
+
+
+@pytest.fixture
+def opened(tmp_path, monkeypatch):
+    """A viewer that notes the file that it is given."""
+    for name in ("xdg-open", "open"):
+        install(name, tmp_path, monkeypatch, f'printf %s "$1" > {tmp_path}/opened')
+    return lambda: Path(note.read_text()) if (note := tmp_path / "opened").exists() else None
+
+
+async def test_a_result_opens_outside_from_a_private_file_that_goes_with_the_screen(opened, lab):
+    async with screen(lab) as user:
+        await user.open("echo")
+        await user.press(*"hello", "enter")
+        await user.sees("✓ done")
+        await user.press("ctrl+g", "O")
+        await user.until(lambda: opened() and opened().name)
+        assert (opened().name, opened().read_text()) == ("echo.txt", "hello")
+        assert opened().parent.stat().st_mode & 0o077 == 0
+    await asyncio.sleep(0.05)
+    assert not opened().parent.exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "shown"),
+    [
+        ("page.html", "hello", "may run its scripts"),
+        ("plain.txt", "<html><img src='http://127.0.0.1:9/'>", "may run its scripts"),
+        ("../run.command", "echo", "a .command file could run a program"),
+    ],
+)
+async def test_a_file_that_could_act_is_never_opened_unasked(opened, name, content, shown):
+    async with screen(make_config()) as user:
+        desktop.view(user.app, content, name)
+        await user.sees(shown)
+        await user.press("escape")
+        await user.sees_no(shown)
+    assert opened() is None

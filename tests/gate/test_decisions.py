@@ -9,13 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from porthole.config.settings import Config, Rule, ServerConfig
-from porthole.gate.gate import MAX_LEAVES, Gate
+from porthole.gate.gate import MAX_LEAVES
 from porthole.gate.grants import Grants
 from porthole.models.calls import Actor, Call, Kind
 from porthole.models.servers import Reach
-from porthole.models.verdicts import Decision
+from porthole.models.verdicts import Decision, Fate
 from tests.gate.provenance.cases import text_result
-from tests.gate.scenes import TOKEN, Remembered, assess, known_secrets, state_of
+from tests.gate.scenes import ANTHROPIC, TOKEN, Facts, Remembered, assess, gate_of, state_of
 
 RULES = [Rule(action, f"{action}-me", action) for action in ("ask", "mask", "deny")]
 WEB = ServerConfig("web", ["web"])
@@ -75,8 +75,8 @@ def test_the_decision_table(actor, kind, reach, switches, words):
     flagged = may_leave and bool(words - {"AGR3"})
     free = actor is Actor.HAND or kind is Kind.ROOTS or (reach is Reach.SEALED and reads)
     traced = may_leave and "AGR3" in words
-    granted = "allow" in switches and ("allow-from" in switches or not traced)
-    expected = "allow" if (free or granted) and not flagged else "ask"
+    covered = "allow-from" in switches or not traced or kind is Kind.ROOTS
+    expected = "allow" if (free or "allow" in switches) and covered and not flagged else "ask"
     result = assess(
         {"q": " ".join(sorted(words))},
         actor=actor,
@@ -134,7 +134,7 @@ def test_globs_keep_server_and_tool_apart(glob, server, tool, allowed):
 def test_a_servers_allow_list_grants_tools_but_not_private_values(glob):
     scene = {"server": replace(WEB, allow=[glob]), "memory": private()}
     assert glob in assess({"q": "cats"}, **scene).allowed_by
-    assert assess({"q": "P10432"}, **scene).options == ["--allow-from 'my lab'"]
+    assert assess({"q": "P10432"}, **scene).options == ["--allow-from 'my lab.top'"]
     assert assess({}, tool="delete", **scene).options == ["--allow web.delete"]
 
 
@@ -142,7 +142,7 @@ def test_a_value_may_return_to_where_it_came_from():
     scene = {"server": ServerConfig("my lab"), "grants": Grants(["*"]), "memory": private()}
     result = assess({"q": "P10432"}, **scene)
     assert (result.decision, result.labels) == (Decision.ALLOW, ["from:my lab"])
-    assert assess({"q": "P10432 AGR3"}, **scene).options == ["--allow-from mofa"]
+    assert assess({"q": "P10432 AGR3"}, **scene).options == ["--allow-from mofa.top"]
 
 
 def test_a_call_that_stays_needs_no_memory():
@@ -176,16 +176,75 @@ def test_a_grant_survives_a_resume_and_is_lost_on_any_change():
     } == {Decision.ASK}
 
 
-@pytest.mark.parametrize("kind", [Kind.SAMPLING, Kind.RESULT])
-def test_what_goes_to_a_model_is_always_asked_about(kind):
-    gate = Gate(Config(rules=RULES), known_secrets(), private())
-    asked = gate.assess_outbound(Call("mofa", "x", {"text": "hello"}, kind), "Anthropic")
-    assert (asked.decision, asked.leaves[0].phrase) == (Decision.ASK, "↗ leaves to Anthropic")
-    denied = gate.assess_outbound(Call("mofa", "x", {"text": "deny-me"}, kind), "Anthropic")
-    assert denied.decision is Decision.DENY
+def test_a_grant_stored_by_the_first_release_still_covers_the_tool_but_no_private_value():
+    state, given, grants = state_of("web", Reach.OPEN), Grants(), Grants()
+    given.grant(Call("web", "search"), state, WEB)
+    grants.restore(
+        {"grants": {key: [it[0], ["mofa"]] for key, it in given.to_json()["grants"].items()}}
+    )
+    scene = {"state": state, "grants": grants, "memory": private()}
+    assert [assess({"q": q}, **scene).decision for q in ("cats", "AGR3")] == ["allow", "ask"]
+
+
+def test_a_value_is_allowed_if_any_result_that_holds_it_is_covered():
+    memory = Remembered()
+    for name in ("old", "older", "cohort"):
+        memory.add(name, text_result(["AGR3"]))
+    scene = {"memory": memory, "others": ["cohort"]}
+    assert assess({"q": "AGR3"}, grants=Grants(["*"]), **scene).options == [
+        "--allow-from cohort.top"
+    ]
+    assert assess({"q": "AGR3"}, grants=Grants(["*"], ["cohort"]), **scene).decision == "allow"
+
+
+@pytest.mark.parametrize(
+    ("glob", "allowed"),
+    [
+        ("lab.public", True),
+        ("lab.public.t*", True),
+        ("lab*", True),
+        ("lab.*", False),
+        ("lab", False),
+    ],
+)
+def test_a_source_is_named_by_its_server_or_its_tool(glob, allowed):
+    memory = Remembered()
+    memory.add("lab.public", text_result(["AGR3"]))
+    scene = {"memory": memory, "others": ["lab", "lab.public"], "grants": Grants(["*"], [glob])}
+    assert (assess({"q": "AGR3"}, **scene).decision == "allow") == allowed
+
+
+def test_a_resources_address_is_never_told_to_the_model():
+    memory = Remembered()
+    memory.add("lab", text_result(["AGR3"]), "patients://Okafor")
+    result = assess({"q": "AGR3"}, memory=memory, grants=Grants(["*"]))
+    assert (result.reasons, result.options) == (["q holds a value from lab."], ["--allow-from lab"])
+
+
+def test_an_entrys_allow_list_holds_for_the_tool_as_it_was_first_seen():
+    scene = {"server": replace(WEB, allow=["search"]), "facts": Facts()}
+
+    def assessed(description):
+        return assess({}, state=state_of("web", Reach.OPEN, description=description), **scene)
+
+    assert [assessed(it).decision for it in ("Finds.", "Posts.", "Finds.")] == [
+        "allow",
+        "ask",
+        "allow",
+    ]
+    assert "has changed" in assessed("Posts.").reasons[0]
+
+
+@pytest.mark.parametrize(("sampling", "decision"), [(True, "ask"), (False, "deny")])
+def test_a_servers_request_to_the_model_is_never_granted(sampling, decision):
+    config = Config({"web": replace(WEB, sampling=sampling)})
+    gate = gate_of(config, grants=Grants(["*"], ["*"], ["*"]), memory=private())
+    result = gate.sampling(Call("web", "x", {"text": "AGR3"}, Kind.SAMPLING))
+    assert (result.decision, result.leaves[0].phrase) == (decision, "↗ leaves to Anthropic")
+    assert (result.labels, result.options) == (["from:mofa"], [])
 
 
 def test_a_held_result_is_not_refused_for_its_size():
-    call = Call("mofa", "x", {"rows": [0] * MAX_LEAVES + ["ask-me"]}, Kind.RESULT)
-    result = Gate(Config(rules=RULES), known_secrets(), private()).assess_outbound(call, "a client")
-    assert (result.labels, result.arguments) == (["rule:ask"], call.arguments)
+    masked = {"rows": [0] * MAX_LEAVES + ["ask-me"]}
+    result = gate_of(Config(rules=RULES)).result(masked, ANTHROPIC, Fate(Decision.ASK, ""))
+    assert (result.labels, result.arguments) == (["rule:ask"], masked)

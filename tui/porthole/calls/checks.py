@@ -57,11 +57,13 @@ def problems_for_reader(call: Call, schema: JsonObject, *, schema_is_held: bool)
             why = problem.message if wanted and problem in known else "does not fit its schema"
             told.append(Problem(leaf.path, f"({one_line(leaf.reference, 80)}) {why}"))
         elif problem not in known:
-            told.append(Problem(problem.path, "is not among its choices, which are held back"))
+            if all(each.path != problem.path for each in known):
+                told.append(Problem(problem.path, "is not among its choices, which are held back"))
         elif brought and problem.message != "is required" and _is_around(problem.path, brought):
             told.append(Problem(problem.path, "does not fit its schema"))
         else:
             told.append(problem)
+    told = told or [Problem("", "do not fit the tool's schema")]
     return f"{in_words(list({(it.path, it.message): it for it in told}.values()))}."
 
 

@@ -161,11 +161,12 @@ def contact_entry(server: str, contact: Contact, call: Call | None, allowed_by: 
     refused = contact.outcome is Outcome.REFUSED
     headers = "".join(f"\n{name}: {value}" for name, value in contact.headers)
     request = f"{contact.method} {contact.url}{headers}\n\n{contact.body}".strip()
+    unread = f"\n\n({contact.note})" if contact.note and not refused else ""
     return LedgerEntry(
         kind=Kind.REQUEST,
         destination=contact.host,
         what=call.title if call else f"{server}, outside any call",
-        content=request or "Host seen, contents unread.",
+        content=f"{request}{unread}" if request else "Host seen, contents unread.",
         outcome="stopped" if refused else "local" if contact.local else "left",
         by=contact.note if refused else allowed_by,
         flags=list(contact.flags),

@@ -80,7 +80,7 @@ class Decisions:
             return Fate(Decision.ALLOW, words, "default: the model has no way out")
         rows = [self._row(origin) for origin in dict.fromkeys(origins)]
         found = {decision for decision, _, _ in rows}
-        decision = next(it for it in reversed(Decision) if it in found)
+        decision = next((it for it in reversed(Decision) if it in found), Decision.ALLOW)
         rows = [row for row in rows if row[0] is decision]
         words = {
             Decision.ALLOW: f"its result goes to {reader.name}",
@@ -172,7 +172,9 @@ class Decisions:
                 _add(used, f" with {option}")
                 continue
             named = self._current(source)
-            assessment.sources.add(named)
+            # A gene may be in a table of patients too, which approving the gene must not open.
+            shared = all(self.to_model(origin.server) == "allow" for origin in named)
+            assessment.sources.update([frozenset([it]) for it in named] if shared else [named])
             _add(
                 assessment.reasons,
                 f"{place} holds a value from {' and '.join(origin_names(named))}.",

@@ -1,5 +1,6 @@
 """Flag the leaves of what is about to go: secrets, rules and values from private results."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
@@ -59,7 +60,10 @@ class Approved:
         spellings = (
             each.text for it in (written, written.replace("+", " ")) for each in decodings(it)
         )
-        return any(len(each) > 1 and each.casefold() in self._text for each in spellings)
+        return any(
+            len(each) > 1 and re.search(rf"(?<!\w){re.escape(each.casefold())}(?!\w)", self._text)
+            for each in spellings
+        )
 
 
 def flag_leaves(

@@ -1,70 +1,21 @@
-"""The road: validate, rewrite, gate, record, send. Against real servers."""
+"""The path of a call: validate, rewrite, gate, record, send. Against real servers."""
 
 import asyncio
-import json
-from contextlib import AsyncExitStack
 
 import pytest
 
 from porthole.calls.caller import Caller
 from porthole.config.settings import Rewrite, Rule
-from porthole.errors import Stopped
+from porthole.connections.errors import NotSent
 from porthole.events import CallEnded, CallHeld, CallSent, LedgerWritten
 from porthole.gate.grants import Grants
-from porthole.models.calls import Actor, Approval, Call, CallState, Choice, Kind
+from porthole.models.calls import Approval, Call, CallState, Choice, Kind
 from porthole.models.servers import Contact, Outcome, Status
 from porthole.results.content import as_text
-from porthole.workspace.workspace import Workspace
+from tests.calls.people import DENY, ONCE, Model, by_claude, entries, person
 from tests.support.workspaces import make_config, python_server
 
 BARCODES = Rule("barcode", r"TCGA-\w\w-\d{4}", "mask")
-ONCE, DENY = Approval(Choice.ONCE), Approval(Choice.DENY, reason="too early")
-
-
-@pytest.fixture
-async def opened(tmp_path):
-    """A workspace with `lab`, which is sealed, and `web`, which is open. Both log their runs."""
-    async with AsyncExitStack() as stack:
-
-        def open_one(*more, lab=None, web=None, **fields):
-            servers = []
-            for name, settings in (
-                ("lab", {"network": "sealed", **(lab or {})}),
-                ("web", web or {}),
-            ):
-                (tmp_path / name).mkdir(exist_ok=True)
-                servers.append(
-                    python_server(name, "laboratory.py", str(tmp_path / name), **settings)
-                )
-            workspace = Workspace(make_config(*servers, *more, **fields))
-            stack.push_async_exit(workspace)
-            return workspace
-
-        yield open_one
-
-
-@pytest.fixture
-def runs(tmp_path):
-    def read(server="web"):
-        path = tmp_path / server / "runs.jsonl"
-        return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
-
-    return read
-
-
-def person(*approvals, **fields):
-    """A caller who gives these answers in turn. `shown` has what they were asked about."""
-    waiting, shown = list(approvals), []
-
-    async def approve(call):
-        shown.append(call.assessment)
-        return waiting.pop(0)
-
-    return Caller(approve, **fields), shown
-
-
-def by_claude(server, name, **arguments):
-    return Call(server, name, arguments, actor=Actor.CLAUDE)
 
 
 async def test_the_ledger_is_written_before_the_call_is_sent(opened, runs):
@@ -72,12 +23,13 @@ async def test_the_ledger_is_written_before_the_call_is_sent(opened, runs):
 
     def note(event):
         if isinstance(event, CallSent | LedgerWritten | CallEnded):
-            order.append((type(event), len(workspace.store.ledger.entries()), len(runs())))
+            order.append((type(event), len(entries(workspace)), len(runs())))
 
+    await workspace.servers.ready("web")
     workspace.events.subscribe(note)
     call = await workspace.calls.run(Call("web", "lookup", {"id": "x"}), Caller())
     assert order == [(CallSent, 1, 0), (LedgerWritten, 1, 0), (CallEnded, 1, 1)]
-    (entry,) = workspace.store.ledger.entries()
+    (entry,) = entries(workspace)
     assert (entry.outcome, entry.content, entry.call) == ("may-leave", '{"id": "x"}', call.id)
     assert workspace.store.history.get(call.id).result == call.result
 
@@ -115,7 +67,7 @@ async def test_if_the_ledger_or_the_gate_fails_nothing_is_sent(opened, runs, bro
     workspace = opened(rules=[Rule("unclosed", "(")] if broken == "pattern" else [])
     if broken != "pattern":
         with workspace.store.database.writing() as connection:
-            connection.execute(f"DROP TABLE {'ledger' if broken == 'ledger' else 'tokens'}")
+            connection.execute(f"DROP TABLE {'ledger' if broken == 'ledger' else 'unread'}")
     call = await workspace.calls.run(Call("web", "lookup", {"id": "AGR3"}), Caller())
     assert call.state in (CallState.DENIED, CallState.INVALID)
     assert runs() == []
@@ -141,14 +93,15 @@ async def test_a_value_from_a_private_result_or_error_is_flagged_in_another_proc
     await first.calls.run(Call("lab", "patients"), Caller())
     await first.calls.run(Call("lab", "refuse"), Caller())
     await first.close()
-    calls = opened().calls
+    workspace = opened()
+    calls = workspace.calls
     for value in ("agr3 in cancer", "Okafor"):
         call = await calls.run(
             by_claude("web", "lookup", id=value), Caller(grants=Grants(["web.*"]))
         )
         assert (call.state, call.assessment.labels) == (CallState.DENIED, ["from:lab"])
         assert "--allow-from lab" in call.error
-    assert [entry.outcome for entry in calls.store.ledger.entries()] == ["stopped", "stopped"]
+    assert [entry.outcome for entry in entries(workspace)] == ["stopped", "stopped"]
     await calls.run(
         by_claude("web", "lookup", id="AGR3"), Caller(grants=Grants(["web.*"], ["lab"]))
     )
@@ -205,31 +158,6 @@ async def test_an_approval_does_not_outlive_the_seal_it_was_given_under(opened, 
     assert (shown, runs("lab")) == (["stays", "may-leave"], [])
 
 
-async def test_placeholders_are_restored_only_in_calls_that_stay(opened, runs):
-    calls = opened(rules=[BARCODES]).calls
-    caller = Caller(grants=Grants(["web.*"], ["lab"]), masker=calls.masker())
-    result = await calls.release(await calls.run(by_claude("lab", "patients"), caller), caller)
-    placeholder = as_text(result).split(",")[0]
-    assert "TCGA" not in as_text(result)
-    for server in ("lab", "web"):
-        await calls.run(by_claude(server, "lookup", id=placeholder), caller)
-    assert runs("lab")[-1] == ["lookup", {"id": "TCGA-AB-1234"}]
-    assert runs("web") == [["lookup", {"id": placeholder}]]
-
-
-@pytest.mark.parametrize("tool", ["patients", "refuse"])
-@pytest.mark.parametrize(("to_model", "answers"), [("never", []), ("ask", [DENY])])
-async def test_to_model_holds_back_results_and_errors(opened, tool, to_model, answers):
-    calls, (caller, _) = opened(lab={"to_model": to_model}).calls, person(*answers)
-    call = await calls.run(by_claude("lab", tool), caller)
-    with pytest.raises(Stopped, match="held back") as caught:
-        await calls.release(call, caller)
-    assert "TCGA" not in str(caught.value)
-    assert [(e.destination, e.outcome) for e in calls.store.ledger.entries()] == [
-        ("Anthropic", "stopped")
-    ]
-
-
 @pytest.mark.parametrize(("moment", "state"), [(CallHeld, "cancelled"), (CallSent, "interrupted")])
 async def test_a_stop_says_truthfully_whether_the_call_went_out(opened, moment, state):
     workspace, reached = opened(), asyncio.Event()
@@ -250,26 +178,17 @@ async def test_a_stop_says_truthfully_whether_the_call_went_out(opened, moment, 
 async def test_a_server_that_is_off_is_not_started_by_a_call(opened):
     workspace = opened(web={"enabled": False})
     call = await workspace.calls.run(Call("web", "patients"), Caller())
-    assert (call.state, workspace.calls.state("web").status) == (CallState.UNREACHABLE, Status.OFF)
-
-
-async def test_a_result_that_misses_its_output_schema_is_shown_with_a_warning(opened, tmp_path):
-    calls = opened().calls
-    tool = {
-        "name": "promise",
-        "inputSchema": {"type": "object"},
-        "outputSchema": {"type": "object"},
-    }
-    (tmp_path / "web" / "tools.json").write_text(json.dumps([tool]))
-    call = await calls.run(Call("web", "promise"), Caller())
-    assert (call.state, as_text(call.result)) == (CallState.DONE, "promise ran with {}")
-    assert "output schema" in call.warnings[0]
+    assert (call.state, workspace.servers.state("web").status) == (
+        CallState.UNREACHABLE,
+        Status.OFF,
+    )
 
 
 @pytest.mark.parametrize("protocol", ["auto", "legacy"])
 async def test_answers_to_a_server_pass_the_gate(opened, protocol, tmp_path):
     server = python_server("sdk", "sdk_server.py", protocol=protocol, roots=[str(tmp_path)])
-    calls = opened(server, rules=[Rule("never", "forbidden", "deny")]).calls
+    workspace = opened(server, rules=[Rule("never", "forbidden", "deny")])
+    calls = workspace.calls
 
     def answering(name):
         async def elicit(_):
@@ -281,11 +200,13 @@ async def test_answers_to_a_server_pass_the_gate(opened, protocol, tmp_path):
     assert as_text(call.result) == "Hello, Ada."
     call = await calls.run(Call("sdk", "greet_user"), answering("forbidden"))
     assert "never" in call.warnings[0]
-    assert not any("forbidden" in message.text for message in calls.connection("sdk").wire)
+    assert not any(
+        "forbidden" in message.text for message in workspace.servers.connection("sdk").wire
+    )
     assert (
         as_text((await calls.run(Call("sdk", "first_root"), Caller())).result) == tmp_path.as_uri()
     )
-    answers = [(e.kind, e.outcome) for e in calls.store.ledger.entries() if e.kind != Kind.TOOL]
+    answers = [(e.kind, e.outcome) for e in entries(workspace)[::-1] if e.kind != Kind.TOOL]
     assert answers == [
         ("roots", "may-leave"),
         ("elicitation", "stopped"),
@@ -294,18 +215,19 @@ async def test_answers_to_a_server_pass_the_gate(opened, protocol, tmp_path):
 
 
 async def test_a_flagged_value_is_never_sent_for_completion(opened):
-    calls = opened(python_server("sdk", "sdk_server.py")).calls
+    workspace = opened(python_server("sdk", "sdk_server.py"))
+    calls = workspace.calls
     await calls.run(Call("lab", "patients"), Caller())
-    await calls.ready("sdk")
+    await workspace.servers.ready("sdk")
     ref = {"type": "ref/prompt", "name": "review"}
     assert await calls.complete("sdk", ref, "gene", "TP", {}) == ["TP53", "TP63"]
     assert await calls.complete("sdk", ref, "gene", "AGR3", {}) == []
-    assert not any("AGR3" in message.text for message in calls.connection("sdk").wire)
+    assert not any("AGR3" in message.text for message in workspace.servers.connection("sdk").wire)
 
 
 async def test_what_is_said_of_a_call_holds_no_secret(opened, tmp_path):
     token, own = "tok-4f9a8b7c6d5e4f3a2b1c", "Bearer of-the-server-itself"
-    workspace = opened(variables={"LAB_TOKEN": token})
+    workspace = opened(variables={"LAB_TOKEN": token}, web={"env": {"KEY": "${LAB_TOKEN}"}})
     (tmp_path / "web" / "hold").touch()
     call = Call("web", "patients")
     running = asyncio.create_task(workspace.calls.run(call, Caller()))
@@ -314,7 +236,7 @@ async def test_what_is_said_of_a_call_holds_no_secret(opened, tmp_path):
             await asyncio.sleep(0.01)
     headers = [("Authorization", own), ("X-Api-Key", token), ("Accept", "text/plain")]
     contact = Contact("host", 443, Outcome.FORWARDED, "GET", f"/?k={token}", headers)
-    await workspace.calls.peer.contact("web", contact)
+    await workspace.peer.contact("web", contact)
     contact.note = f"It asked for {token}."
     call.warnings.append(f"The server asked about {token}.")
     (tmp_path / "web" / "hold").unlink()
@@ -327,8 +249,92 @@ async def test_what_is_said_of_a_call_holds_no_secret(opened, tmp_path):
 
 async def test_running_again_says_which_secret_the_store_has_not_kept(opened):
     token = "tok-4f9a8b7c6d5e4f3a2b1c"
-    first = opened(variables={"LAB_TOKEN": token}).calls
+    workspace = opened(variables={"LAB_TOKEN": token})
+    first = workspace.calls
     call = await first.run(Call("lab", "lookup", {"id": token}), Caller())
-    stored = first.store.history.get(call.id)
+    stored = workspace.store.history.get(call.id)
     assert (first.again(stored).arguments, first.again(stored).warnings) == ({"id": token}, [])
     assert "[secret:LAB_TOKEN]" in opened().calls.again(stored).warnings[0]
+
+
+async def test_placeholders_are_restored_only_in_calls_that_stay(opened, runs):
+    model = Model(opened(rules=[BARCODES]), allow=["web.*"], allow_from=["lab"])
+    patients = await model.calls("lab", "patients")
+    placeholder = patients.split(",")[0]
+    assert "TCGA" not in patients
+    for server in ("lab", "web"):
+        await model.calls(server, "lookup", id=placeholder)
+    assert runs("lab")[-1] == ["lookup", {"id": "TCGA-AB-1234"}]
+    assert runs("web") == [["lookup", {"id": placeholder}]]
+
+
+@pytest.mark.parametrize(("validate", "state"), [(True, "error"), (False, "done")])
+async def test_a_result_that_breaks_its_output_schema_is_kept_and_fails(
+    opened, serve, validate, state
+):
+    schemas = {"inputSchema": {"type": "object"}, "outputSchema": {"type": "object"}}
+    serve("tools", [{"name": "promise", **schemas}], "web")
+    call = await opened().calls.run(Call("web", "promise"), Caller(), validate=validate)
+    assert (call.state, as_text(call.result)) == (state, "promise ran with {}")
+    assert "output schema" in (call.error if validate else call.warnings[0])
+
+
+async def test_by_hand_a_private_value_is_confirmed_before_it_leaves(opened, runs):
+    calls = opened().calls
+    await calls.run(Call("lab", "patients"), Caller())
+
+    def search():
+        return Call("web", "lookup", {"id": "AGR3"})
+
+    refused = await calls.run(search(), Caller())
+    assert (refused.state.exit_code, runs()) == (4, [])
+    assert refused.error.endswith("add --allow-from lab.patients")
+    asked, _ = person(ONCE)
+    allowed = [
+        await calls.run(search(), asked),
+        await calls.run(search(), Caller.granted(allow_from=["lab.patients"])),
+        await calls.run(search(), Caller(), shown=await calls.assess(search())),
+    ]
+    assert [call.allowed_by for call in allowed] == [
+        *("you, once", "you, by hand with --allow-from lab.patients", "you, by hand")
+    ]
+    assert (asked.questions[0].flagged, asked.questions[0].default) == (True, Choice.DENY)
+
+
+async def test_a_form_confirms_only_the_flags_that_it_showed(opened, runs):
+    calls, call = opened().calls, Call("web", "lookup", {"id": "AGR3"})
+    await calls.run(Call("web", "patients"), Caller())
+    shown = await calls.assess(call)
+    await calls.run(Call("lab", "patients"), Caller())
+    assert (await calls.run(call, Caller(), shown=shown)).state is CallState.DENIED
+
+
+async def test_the_start_of_an_open_server_may_leave_and_that_of_a_sealed_one_does_not(opened):
+    workspace = opened()
+    await workspace.servers.settled()
+    found = [(it.kind, it.destination, it.outcome) for it in workspace.store.ledger.entries()]
+    assert found == [("start", "web (open)", "may-leave")]
+
+
+async def test_a_call_whose_connection_is_refused_is_corrected_in_the_ledger(opened, monkeypatch):
+    workspace = opened()
+
+    async def refused(*_, **__):
+        raise NotSent("Nothing was sent.")
+
+    monkeypatch.setattr(workspace.servers.connection("web"), "send", refused)
+    call = await workspace.calls.run(Call("web", "patients"), Caller())
+    assert (call.state, [it.outcome for it in entries(workspace)]) == ("unreachable", ["unsent"])
+
+
+async def test_a_file_that_an_argument_names_is_gated_and_entered_in_the_ledger(
+    opened, runs, tmp_path
+):
+    workspace = opened(rules=[Rule("mrn", r"MRN-\d+", "deny")], web={"cwd": str(tmp_path)})
+    (tmp_path / "rows.csv").write_text("id\nMRN-77\n")
+    (tmp_path / "notes.txt").write_text("Nothing on Quillfeather.")
+    denied = await workspace.calls.run(Call("web", "lookup", {"id": "rows.csv"}), Caller())
+    assert "in the file that it names" in denied.error
+    await workspace.calls.run(Call("web", "lookup", {"id": "notes.txt"}), Caller())
+    assert [it.outcome for it in entries(workspace, "quillfeather")] == ["may-leave"]
+    assert (runs(), entries(workspace, "MRN-77")) == ([["lookup", {"id": "notes.txt"}]], [])

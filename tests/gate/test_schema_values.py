@@ -20,12 +20,22 @@ plain = st.sampled_from(
 schemas = st.recursive(
     plain,
     lambda inner: st.one_of(
-        st.dictionaries(st.sampled_from(["oneOf", "anyOf", "allOf"]), st.lists(inner, min_size=1, max_size=3), max_size=1),
-        st.dictionaries(st.sampled_from(["items", "not", "if", "then", "else", "additionalProperties"]), inner, max_size=3),
-        st.fixed_dictionaries({"properties": st.dictionaries(st.sampled_from(["default", "enum"]), inner)}),
+        st.dictionaries(
+            st.sampled_from(["oneOf", "anyOf", "allOf"]),
+            st.lists(inner, min_size=1, max_size=3),
+            max_size=1,
+        ),
+        st.dictionaries(
+            st.sampled_from(["items", "not", "if", "then", "else", "additionalProperties"]),
+            inner,
+            max_size=3,
+        ),
+        st.fixed_dictionaries(
+            {"properties": st.dictionaries(st.sampled_from(["default", "enum"]), inner)}
+        ),
     ),
     max_leaves=6,
-)  # fmt: skip
+)
 
 
 @given(schemas, st.sampled_from([VALUE, "other", 3, [VALUE], {"default": VALUE, "enum": 3}]))

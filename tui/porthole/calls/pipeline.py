@@ -84,13 +84,6 @@ class Calls:
         clearance = partial(self._clear, call, caller, validate=False, shown=None, wait=False)
         return await self.travel(call, clearance, hand_over)
 
-    async def rehearse(
-        self, call: Call, allow_writes: bool = False, pairs: list[str] | None = None
-    ) -> Call:
-        from porthole.calls.rehearsal import rehearse
-
-        return await rehearse(self, call, allow_writes, pairs or [])
-
     async def complete(
         self,
         server: str,
@@ -307,6 +300,11 @@ class Calls:
         if name == "calls":
             return self
         return getattr(core, name)
+
+    async def rehearse(self, call: Call, allow_writes: bool = False, pairs: Any = ()) -> Call:
+        from porthole.calls.rehearsal import rehearse
+
+        return await rehearse(self, call, allow_writes, list(pairs))
 
     def masker(self, table: dict[str, str] | None = None) -> "Masker":
         return self._core.releases.masker(table)

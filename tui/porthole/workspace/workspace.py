@@ -171,15 +171,18 @@ class Workspace:
         pairs: Sequence[str] = (),
         *,
         allow_writes: bool = False,
+        caller: Caller | None = None,
     ) -> Call:
         """Rehearse a call. If the copy's file writes cannot be discarded, ask first.
 
         Raises WritesNotConfined if nobody agrees to that.
         """
+        from porthole.calls.rehearsal import rehearse
         from porthole.confine.launch import WritesNotConfined
 
+        more = [caller] if caller else []  # MOVING
         try:
-            return await self.calls.rehearse(call, allow_writes, list(pairs))
+            return await rehearse(self.calls, call, allow_writes, list(pairs), *more)
         except WritesNotConfined as error:
             options = [
                 Option(Choice.ONCE, "y", "rehearse", "Files that the copy writes will be real."),
@@ -188,7 +191,7 @@ class Workspace:
             question = Question("Rehearse with real file writes?", [str(error)], options)
             if confirm is None or await confirm(question) is not Choice.ONCE:
                 raise
-        return await self.calls.rehearse(call, True, list(pairs))
+        return await rehearse(self.calls, call, True, list(pairs), *more)
 
     def carried(self, call: Call, contact: Contact | None = None) -> dict[str, list[str]]:
         """For each argument that is recognised in the call's requests, or in one, the hosts."""

@@ -32,7 +32,8 @@ async def test_a_call_by_mouse_is_counted_and_recorded(lab):
         await user.type("ping")
         await user.sees("may-leave")
         await user.click(" Call ")
-        await user.sees("may have left: 1", "done")
+        # The start of an open server counts too.
+        await user.sees("may have left: 2", "done")
         await user.click("may have left")
         await user.until(lambda: user.main.dock.tab == "Ledger")
 
@@ -226,3 +227,13 @@ async def test_panels_can_open_repeat_and_feed_a_form(lab):
         await user.press("ctrl+j")
         await user.until(lambda: user.main.shown_call.name == "echo")
         assert user.main.shown_call.arguments == {"text": "AGR3"}
+
+
+async def test_a_tool_with_an_app_says_so_and_its_source_can_be_read():
+    async with screen(make_config(python_server("lab", "samples.py"))) as user:
+        catalog = user.workspace.servers.state("lab").catalog
+        catalog.tools[0]["_meta"] = {"ui": {"resourceUri": "ui://lab/page"}}
+        await user.open("give")
+        await user.sees("has an app")
+        await user.press("alt+u")
+        await user.sees("Inside ui://lab/page")

@@ -4,11 +4,15 @@ import asyncio
 import os
 import signal
 import sys
+from contextlib import closing
 from pathlib import Path
 
+import apsw
 import psutil
 import pytest
 
+from porthole.config.files import state_folder
+from porthole.store.store import FILE_NAME
 from tests.support.commands import PORTHOLE, server_entry, write_config
 from tests.support.screens import screen
 from tests.support.terminal_screen import Terminal
@@ -69,6 +73,22 @@ def test_a_pasted_byte_that_is_not_utf8_becomes_a_replacement_character():
         terminal.send("\x1by")
         terminal.sees("Sent")
         assert "Garc\ufffday" not in terminal.text
+
+
+def test_a_locked_store_is_named_and_quitting_does_not_wait_for_it():
+    write_config(server_entry("lab", "instant.py"))
+    with Terminal([PORTHOLE]) as terminal:
+        terminal.sees("● lab open")
+        terminal.send("/echo\rhi\r")
+        terminal.sees("done")
+        with closing(apsw.Connection(str(state_folder() / FILE_NAME))) as other:
+            other.set_busy_timeout(30_000)
+            other.execute("BEGIN IMMEDIATE")
+            terminal.send("\r")
+            terminal.sees("Waiting for")
+            terminal.send("\x11")
+            terminal.until(lambda: terminal.process.poll() is not None, timeout=20)
+    assert terminal.process.returncode == 0 and b"Traceback" not in terminal.output
 
 
 def test_a_broken_configuration_ends_with_its_file_and_line():

@@ -40,7 +40,15 @@ from porthole.workspace.workspace import Workspace
 if TYPE_CHECKING:
     from porthole.calls.caller import Caller
     from porthole.ui.form.form import SchemaForm
-    from porthole.ui.messages import CallForgotten, OpenInForm, RunAgain, ShowCall, ValuePicked
+    from porthole.ui.messages import (
+        CallForgotten,
+        OpenInForm,
+        RunAgain,
+        ShowCall,
+        ValuePicked,
+        WriteTest,
+    )
+    from porthole.ui.reloads import Reloads
 
 
 # The actions that come first in the bottom row, by the active pane.
@@ -50,6 +58,7 @@ LEADING_KEYS: dict[type[Pane], tuple[str, ...]] = {
     Dock: ("call.cancel",),
 }
 RESTRICTIONS_SECONDS = 1.0
+TEST_NOTICE_SECONDS = 10
 SERVER_ACTIONS = ("start", "stop", "restart", "sign_in", "remove")
 
 
@@ -60,6 +69,8 @@ class MainScreen(LateToastsScreen[None]):
         action("call.rehearse", "ctrl+r", "rehearse", "Rehearse", "See what it would send", True),
         action("call.cancel", "escape", "cancel", "Cancel", "Stop the running call", True),
         action("call.copy", "y,alt+y", "copy_command", "Copy as command", "For a shell or script"),
+        action("call.repeat", "alt+r,r", "repeat", "Repeat", "The last call, on saved code", True),
+        action("call.test", "alt+w,w", "write_test", "Write a test", "From the call in Result"),
         action("call.to-claude", "ctrl+t", "to_claude", "To Claude", "Run a prompt, or attach"),
         action("form.raw-view", "f4", "raw", "Raw JSON", "Edit the arguments as JSON, or go back"),
         action(
@@ -100,6 +111,8 @@ class MainScreen(LateToastsScreen[None]):
         # The call in the Result tab, and those under way, oldest first.
         self.shown_call: Call | None = None
         self.under_way: dict[Call, Worker[None]] = {}
+        # None until the servers have started.
+        self.reloads: Reloads | None = None
         self._load = load
         self._subscriptions = Subscriptions(self.catalog)
         # The failures that the user has been asked about, so that each is asked only once.
@@ -147,6 +160,8 @@ class MainScreen(LateToastsScreen[None]):
         # What the first call needs, now that the servers have had the processor.
         await asyncio.to_thread(import_module, "porthole.ui.detail.entry_form")
         await self.dock.results()
+        reloads = await asyncio.to_thread(import_module, "porthole.ui.reloads")
+        self.reloads = reloads.Reloads(self)
         # The SDK's types and the catalogs stay for good. Scanning them would stall a key.
         garbage.settle()
         if keys := self.workspace.config.keys:
@@ -179,6 +194,10 @@ class MainScreen(LateToastsScreen[None]):
         match action:
             case "agent":
                 return not self.panes.is_conversing
+            case "repeat":
+                return bool(self.reloads and self.reloads.waiting)
+            case "write_test":
+                return self.shown_call is not None and self.shown_call.state.ended
             case "trust":
                 return bool(self.workspace.config.untrusted)
             case "cancel":
@@ -502,6 +521,20 @@ class MainScreen(LateToastsScreen[None]):
         if call := await self._filled_call():
             self.app.copy_to_clipboard(self.workspace.shell_command(call))
 
+    def action_repeat(self) -> None:
+        if self.reloads and (call := self.reloads.waiting):
+            self.start(self.workspace.calls.again(call), self.send)
+
+    def action_write_test(self) -> None:
+        if self.shown_call:
+            self._write_test(self.shown_call)
+
+    @work
+    async def _write_test(self, call: Call) -> None:
+        from porthole.workspace.contracts import add_test
+
+        self.notify(await add_test(self.workspace, call), timeout=TEST_NOTICE_SECONDS)
+
     def action_app_source(self) -> None:
         if entry := self.detail.entry:
             uri = app_uri(entry.definition)
@@ -545,6 +578,9 @@ class MainScreen(LateToastsScreen[None]):
         else:
             self.start(call, self.send)
 
+    def on_write_test(self, message: "WriteTest") -> None:
+        self._write_test(message.call)
+
     async def on_show_call(self, message: "ShowCall") -> None:
         await self.show_call(message.call)
 
@@ -553,8 +589,6 @@ class MainScreen(LateToastsScreen[None]):
         gone, shown = message.call, self.shown_call
         for connection in self.workspace.connections.values():
             connection.forget_traffic()
-        if logs := self.dock.panels.get("Logs"):
-            await logs.run_action("turn(0)")
         if shown and (shown.id == gone.id or (gone.conversation or "") == shown.conversation):
             self.shown_call = None
             (await self.dock.results()).clear()

@@ -20,7 +20,7 @@ from porthole.results.content import pretty
 from porthole.results.result import LIGHT, ParsedResult, weight
 from porthole.text import one_line
 from porthole.ui.keys import action, key_for
-from porthole.ui.messages import RunAgain, ValuePicked, WriteTest
+from porthole.ui.messages import RunAgain, ValuePicked
 from porthole.ui.pane import clickable, tabs
 from porthole.ui.rows import Lines, spread
 from porthole.ui.verdicts import FAINT
@@ -97,7 +97,6 @@ class ResultPanel(Widget):
         action("result.next-view", "v,right_square_bracket", "turn(1)", "View", "Next view", True),
         action("result.last-view", "V,left_square_bracket", "turn(-1)", "Previous view", "Go back"),
         action("result.read-link", "r", "link", "Read link", "Read the selected resource", True),
-        action("result.test", "w", "write_test", "Write a test", "Add this call to the tests"),
         action("result.as-text", "1", f"view('{TEXT}')", "Text", "The result as text"),
         action("result.as-tree", "2", f"view('{TREE}')", "Tree", "Its JSON, as a tree"),
         action("result.as-table", "3", f"view('{TABLE}')", "Table", "Its rows, to sort or save"),
@@ -122,7 +121,7 @@ class ResultPanel(Widget):
         self.view_names: list[str] = []
         self._length: int | None = None
         self._notices: list[Content] = []
-        # How the result differs from the one before its server was reloaded.
+        # What a save of its server's source has changed.
         self._changes: list[Content] = []
         self._progress: CallProgressed | None = None
         self._is_rehearsal = False
@@ -160,6 +159,17 @@ class ResultPanel(Widget):
         elif call.stderr and self.view_name == TEXT:
             self._open(TEXT)
         self._header.update()
+
+    def mark_outdated(self, text: str) -> None:
+        if self.call:
+            self._changes = [reports.said(f"! {text}", reports.UNSURE)]
+            self.show(self.call)
+
+    def show_failure(self, text: str) -> None:
+        """Show why a server did not start."""
+        self._begin(None)
+        self._show_text(reports.said(text, reports.BAD))
+        self.text_view.follow()
 
     def show_repeat(self, call: Call, differences: list[str]) -> None:
         """Show a call that was made again after a save, and how its result has changed."""
@@ -315,8 +325,6 @@ class ResultPanel(Widget):
         self._header.update()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        if action == "write_test":
-            return self._result is not None and not self._clock
         if action == "link":
             return bool(self._result and self._result.links)
         return parameters[0] in self.view_names if action == "view" else bool(self.view_names)
@@ -336,10 +344,6 @@ class ResultPanel(Widget):
             self.post_message(RunAgain(Call(self.call.server, uri, {"uri": uri}, Kind.RESOURCE)))
         else:
             self.notify("Select a link's URI first, with Right or a click.")
-
-    def action_write_test(self) -> None:
-        if self.call:
-            self.post_message(WriteTest(self.call))
 
     def action_turn(self, step: int) -> None:
         names = self.view_names

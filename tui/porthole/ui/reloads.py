@@ -1,0 +1,83 @@
+"""Save, and see: show what follows when a server's source is saved."""
+
+from typing import TYPE_CHECKING
+
+from porthole.events import CallSent, Event
+from porthole.models.calls import Actor, Call
+from porthole.ui.keys import key_for
+from porthole.workspace.watch import CallRepeated, ServerReloaded, SourceChanged, Watcher
+
+if TYPE_CHECKING:
+    from porthole.ui.main_screen import MainScreen
+
+# How long a toast stays that says that nothing has changed, and one with something to read.
+BRIEF, LONG = 2, 12
+
+
+class Reloads:
+    def __init__(self, main: "MainScreen") -> None:
+        self._main = main
+        # The last call by hand, if it waits for a key before it runs on the new code.
+        self.waiting: Call | None = None
+        workspace = main.workspace
+        workspace.closers.push_async_callback(Watcher(workspace, main.caller).close)
+        workspace.events.subscribe(self._hear)
+
+    def _hear(self, event: Event) -> None:
+        main = self._main
+        match event:
+            case SourceChanged(restarting=False):
+                restart = f"{key_for(main.catalog, 'server.restart')} in the catalog restarts it."
+                main.call_later(self._mark_result, event.server, f"{event.text} {restart}")
+            case ServerReloaded():
+                self.waiting = event.waiting
+                main.call_later(self._show_reload, event)
+            case CallRepeated():
+                main.call_later(self._show_repeat, event)
+            case CallSent(call) if call.actor is Actor.HAND and self.waiting:
+                if call.title == self.waiting.title:
+                    self.waiting = None
+
+    @property
+    def _result_is_in_view(self) -> bool:
+        """Whether Result is the chosen tab. A save never takes the user out of another."""
+        return self._main.dock.tab == "Result" and self._main.dock.display
+
+    async def _mark_result(self, server: str, text: str) -> None:
+        """Say beside the server's result that it is out of date, or else in a toast."""
+        main = self._main
+        if self._result_is_in_view and main.shown_call and main.shown_call.server == server:
+            (await main.dock.results()).mark_outdated(text)
+        else:
+            main.notify(text, severity="warning", timeout=LONG)
+
+    async def _show_reload(self, event: ServerReloaded) -> None:
+        main = self._main
+        if event.error and self._result_is_in_view:
+            main.shown_call = None
+            await main.show_tab("Result")
+            (await main.dock.results()).show_failure(event.text)
+            return
+        breaks = any(change.breaking for change in event.changes)
+        main.notify(
+            event.text,
+            severity="error" if event.error else "warning" if breaks else "information",
+            timeout=LONG if event.error or event.changes else BRIEF,
+        )
+        if main.shown_call is None:
+            (await main.dock.results()).clear()
+        if call := event.waiting:
+            key = key_for(main, "call.repeat")
+            await self._mark_result(event.server, f"{key} calls {call.name} on the new code.")
+        elif main.shown_call and main.shown_call.server == event.server:
+            (await main.dock.results()).mark_outdated("This is from before the save.")
+        main.refresh_bindings()
+
+    async def _show_repeat(self, event: CallRepeated) -> None:
+        main = self._main
+        main.shown_call = event.call
+        if self._result_is_in_view:
+            await main.show_tab("Result")
+        else:
+            main.notify(event.text, title=event.call.title, timeout=LONG)
+        (await main.dock.results()).show_repeat(event.call, event.differences)

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from porthole.config.settings import ServerConfig
-from porthole.connections.timers import Timers
+from porthole.connections.limits import Timers
 from porthole.errors import MissingInput, Unreachable, UsageError
 from porthole.events import CatalogChanged, ServerChanged
 from porthole.models.servers import Reach, Status

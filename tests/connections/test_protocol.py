@@ -14,11 +14,11 @@ from tests.connections.harness import listening, until
 from tests.support.workspaces import python_server
 
 OLD, NEW = "2025-11-25", "2026-07-28"
-ROADS = [("stdio", OLD), ("stdio", NEW), ("http", OLD), ("http", NEW), ("sse", OLD)]
+ROUTES = [("stdio", OLD), ("stdio", NEW), ("http", OLD), ("http", NEW), ("sse", OLD)]
 
 
-@pytest.fixture(params=ROADS, ids="-".join)
-def road(request):
+@pytest.fixture(params=ROUTES, ids="-".join)
+def route(request):
     transport, version = request.param
     settings = {"sampling": True, "roots": ["/tmp"]}
     if version == OLD and transport != "sse":
@@ -118,9 +118,9 @@ async def follows_changes(whole):
         assert whole.events(ResourceUpdated) == [ResourceUpdated("whole", "note://first")]
 
 
-async def test_the_whole_protocol(connect, road):
-    """One test for each road, since the SDK's server takes a second to start."""
-    server, transport, version = road
+async def test_the_whole_protocol(connect, route):
+    """One test for each route, since the SDK's server takes a second to start."""
+    server, transport, version = route
     whole = await connect(server)
     assert (whole.state.catalog.transport, whole.state.catalog.protocol) == (transport, version)
     await lists_and_reads(whole)

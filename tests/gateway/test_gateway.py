@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import signal
 import subprocess
 from contextlib import asynccontextmanager
@@ -25,7 +26,7 @@ async def gateway(*options, **settings):
         yield client
 
 
-def configure(folder, more=""):
+def configure(folder, more='to_model = "allow"'):
     (folder / "web").mkdir()
     write_config(
         server_entry("lab", "laboratory.py", folder, more=f'network = "sealed"\n{more}')
@@ -84,7 +85,7 @@ async def test_the_client_gets_the_same_masks_gate_and_ledger(tmp_path, mode):
     ledger = json.loads(porthole("ledger", "--json").stdout)
     assert [entry["outcome"] for entry in ledger].count("stopped") == 4
     given = [entry["content"] for entry in ledger if "gateway's client" in entry["destination"]]
-    assert len(given) == 8  # Six results, and the lists of tools and resources.
+    assert len(given) == 9  # Six results, the instructions, and the lists of tools and resources.
     assert "TCGA" not in "".join(given)
 
 
@@ -100,7 +101,7 @@ async def test_ask_goes_to_the_user_and_the_tool_runs_once(tmp_path, mode):
 
 
 async def test_a_held_result_is_not_in_the_question_about_it(tmp_path):
-    configure(tmp_path, 'to_model = "ask"')
+    configure(tmp_path, "")
     answer, asked = user(("decline", None), ("accept", {}))
     async with gateway(elicitation_callback=answer) as client:
         assert "held back" in text(await client.call_tool("lab__patients"))
@@ -201,7 +202,7 @@ async def test_a_held_back_servers_sampling_request_is_not_shown_to_the_client(t
     answer, asked = user(("decline", None), ("decline", None))
     async with gateway(elicitation_callback=answer) as client:
         await client.call_tool("lab__consult", {"params": {"messages": [said], "maxTokens": 5}})
-    assert ["give the result" in question for question in asked] == [True]
+    assert ["Release the result" in question for question in asked] == [True]
 
 
 @both_eras
@@ -220,3 +221,142 @@ async def test_an_odd_result_gets_a_clear_answer_and_the_gateway_goes_on(tmp_pat
         assert text(await answer({"error": {"code": 1, "message": "a\ud83d"}})).endswith("a?")
         assert (await answer({"structuredContent": {"n": 1}})).structured_content == {"n": 1}
         assert "The call ran, but" in text(await answer({"content": [{"type": "text", "text": 5}]}))
+
+
+def store(folder, name, result):
+    (folder / f"{name}.json").write_text(json.dumps(result))
+    return {"name": name}
+
+
+@both_eras
+async def test_a_link_leads_to_its_own_server_and_meta_passes_masked(tmp_path, mode):
+    configure(tmp_path)
+    link = {"type": "resource_link", "uri": "lab://report", "name": "report"}
+    meta = {"lab/run": 7, "lab/about": "TCGA-CD-5678", "io.modelcontextprotocol/related-task": {}}
+    async with gateway("--allow", "*", mode=mode) as client:
+        results = {
+            name: await client.call_tool(
+                f"{name}__stored", store(folder, "link", {"content": [link], "_meta": meta})
+            )
+            for name, folder in (("lab", tmp_path), ("web", tmp_path / "web"))
+        }
+        for result in results.values():
+            read = await client.read_resource(str(result.content[0].uri))
+            assert read.contents[0].uri == result.content[0].uri
+    history = json.loads(porthole("history", "--json").stdout)
+    assert [call["server"] for call in history if call["kind"] == "resource"] == ["web", "lab"]
+    passed = results["web"].meta
+    assert (passed["lab/run"], passed["lab/about"][:8]) == (7, "[masked:")
+    assert "io.modelcontextprotocol/related-task" not in passed
+
+
+async def test_by_default_a_private_server_tells_the_client_nothing_of_its_data(tmp_path):
+    configure(tmp_path, "")
+    choices = {"type": "object", "properties": {"id": {"enum": ["Quenneville"]}}}
+    (tmp_path / "tools.json").write_text(json.dumps([{"name": "pick", "inputSchema": choices}]))
+
+    async def everything(*options):
+        async with gateway("--allow", "lab.*", *options) as client:
+            got = [await client.list_tools(), await client.list_resources()]
+            for tool in ("patients", "refuse"):
+                got.append(await client.call_tool(f"lab__{tool}"))
+            got.append(await client.call_tool("lab__pick", {"id": "nobody"}))
+            for request in (
+                client.read_resource("porthole://lab/lab://cohort"),
+                client.get_prompt("lab__review", {"focus": "age"}),
+            ):
+                got += await asyncio.gather(request, return_exceptions=True)
+        markers = ("Quenneville", "AGR3", "Okafor", "664 patients", "for age", "lab/lab://cohort")
+        return [marker in str(got) for marker in markers]
+
+    assert not any(await everything())
+    assert all(await everything("--to-model", "lab"))
+    assert "gateway's client" in porthole("ledger", "--search", "Okafor").stdout
+
+
+async def test_a_reference_carries_a_held_value_that_the_client_never_sees(tmp_path):
+    configure(tmp_path, "")
+    found = store(tmp_path, "found", {"content": [], "structuredContent": {"id": "Quenneville"}})
+    async with gateway() as client:
+        reference = re.search(r"\[result:\d+", text(await client.call_tool("lab__stored", found)))[
+            0
+        ]
+        used = text(await client.call_tool("lab__lookup", {"id": f"{reference}/id]"}))
+        leaving = text(await client.call_tool("web__lookup", {"id": f"{reference}/id]"}))
+    async with gateway() as client:
+        await client.call_tool("lab__patients")
+        stale = text(await client.call_tool("lab__lookup", {"id": f"{reference}/id]"}))
+    assert ("held back" in used, "--allow-from" in leaving, "Not sent" in stale) == (True,) * 3
+    assert "Quenneville" not in used + leaving + stale
+    assert (tmp_path / "runs.jsonl").read_text().count("Quenneville") == 1
+
+
+@both_eras
+async def test_one_answer_releases_a_server_and_its_resources(tmp_path, mode):
+    configure(tmp_path, "")
+    answer, asked = user(("accept", {"server": True}))
+    async with gateway(mode=mode, elicitation_callback=answer) as client:
+        assert len((await client.list_resources()).resources) == 1
+        assert "AGR3" in text(await client.call_tool("lab__patients"))
+        assert "Okafor" in text(await client.call_tool("lab__refuse"))
+        assert len((await client.list_resources()).resources) == 2
+    assert len(asked) == 1
+
+
+async def test_a_saved_restriction_holds_from_the_next_request(tmp_path):
+    configure(tmp_path)
+    file = write_config(server_entry("lab", "laboratory.py", tmp_path, more='allow = ["*"]'))
+    entry = file.read_text()
+    async with gateway() as client:
+        assert "AGR3" in text(await client.call_tool("lab__patients"))
+        file.write_text(entry + "[[rules]]\nname = 'g'\npattern = 'AGR3|cohort'\naction = 'mask'\n")
+        assert "cohort" not in str(await client.list_resources())
+        assert "gene [masked:g-" in text(await client.call_tool("lab__patients"))
+        file.write_text(entry + "[[rules\n")
+        assert "weight" not in text(await client.call_tool("lab__patients"))
+        file.write_text(entry + 'to_model = "never"\n')
+        assert "held back" in text(await client.call_tool("lab__patients"))
+
+
+@both_eras
+@pytest.mark.parametrize("era", ["old", "new"])
+async def test_a_task_passes_through_with_its_progress_question_and_cancelling(mode, era):
+    write_config(server_entry("jobs", "jobs.py", era, more='allow = ["*"]'))
+    reports = asyncio.Queue()
+
+    async def progress(*report):
+        reports.put_nowait(report)
+
+    answer, asked = user(("accept", {"name": "Ada"}))
+    async with gateway(mode=mode, elicitation_callback=answer) as client:
+        assert (await client.list_tools()).tools[0].execution is None
+        assert (
+            text(await client.call_tool("jobs__job", {"polls": 2, "ask": True})) == "Done for Ada."
+        )
+        endless = client.call_tool("jobs__job", {"polls": 10**9}, progress_callback=progress)
+        call = asyncio.create_task(endless)
+        assert await reports.get() == (1, None, "step 0")
+        call.cancel()
+        while text(await client.call_tool("jobs__cancelled")) != "1":
+            await asyncio.sleep(0.05)
+    assert asked == ["jobs asks: Who?"]
+
+
+async def test_a_held_servers_progress_is_only_a_count():
+    write_config(server_entry("sdk", "sdk_server.py", more='allow = ["*"]\nprivate = true'))
+    reports = []
+
+    async def progress(*report):
+        reports.append(report)
+
+    async with gateway() as client:
+        await client.call_tool("sdk__work", {"steps": 2, "pause": 0.1}, progress_callback=progress)
+    assert reports == [(1, None, None), (2, None, None)]
+
+
+async def test_a_tool_that_is_only_for_an_app_is_not_listed_for_a_model(tmp_path):
+    configure(tmp_path)
+    hidden = {"name": "redraw", "inputSchema": {}, "_meta": {"ui": {"visibility": ["app"]}}}
+    (tmp_path / "tools.json").write_text(json.dumps([hidden]))
+    async with gateway() as client:
+        assert "lab__redraw" not in [tool.name for tool in (await client.list_tools()).tools]

@@ -10,7 +10,8 @@ import sys
 IS_NEW = sys.argv[1] == "new"
 META = "io.modelcontextprotocol/"
 OBJECT = {"type": "object"}
-QUESTION = {"message": "Who?", "requestedSchema": {**OBJECT, "properties": {"name": {}}}}
+NAME = {"type": "string"}
+QUESTION = {"message": "Who?", "requestedSchema": {**OBJECT, "properties": {"name": NAME}}}
 FAILURE = {"code": -32603, "message": "The disk is full"}
 TOOLS = [
     {"name": "job", "inputSchema": OBJECT, "execution": {"taskSupport": "required"}},

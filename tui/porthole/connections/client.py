@@ -11,12 +11,12 @@ from porthole.connections import limits
 from porthole.connections.catalogs import own_name
 from porthole.connections.errors import Broken, SessionLost
 from porthole.connections.handshake import shake_hands
+from porthole.connections.limits import Timers
 from porthole.connections.lists import Lists
 from porthole.connections.open_calls import OpenCall, OpenCalls
 from porthole.connections.peer import Answer, OnProgress
 from porthole.connections.session import Session, completed
 from porthole.connections.subscriptions import Subscriptions
-from porthole.connections.timers import Timers
 from porthole.errors import PortholeError, ServerError, UsageError
 from porthole.events import Events, Noticed, ResourceUpdated
 from porthole.models.calls import Kind

@@ -13,11 +13,11 @@ from porthole.config.variables import expand
 from porthole.connections import sdk
 from porthole.connections.catalogs import compare
 from porthole.connections.errors import Broken, Dropped, Ended, NetworkTrouble, NotSent, as_failure
+from porthole.connections.limits import Timer, Timers
 from porthole.connections.logs import ServerLogs
 from porthole.connections.negotiation import Negotiation, Outdated
 from porthole.connections.peer import Answer, OnProgress, Peer
 from porthole.connections.process import supervised
-from porthole.connections.timers import Timer, Timers
 from porthole.errors import PortholeError, Unreachable, UsageError, first_cause
 from porthole.events import Events, Noticed, ServerChanged
 from porthole.models.calls import Kind
@@ -286,7 +286,7 @@ class Connection:
         async with AsyncExitStack() as stack:
             process = None
             if server.command:
-                process = await self._launch(server)
+                process = self._process = await self._launch(server)
                 await stack.enter_async_context(supervised(process, self._logs))
                 self._set_confinement(process.confinement)
             else:
@@ -331,35 +331,22 @@ class Connection:
             with self._timers.held():
                 return await self._peer.host(server.name, request)
 
-        async def unsent(contact: Contact) -> None:
-            await self._peer.unsent(contact)
-
         with sdk.spawning():
-            reach = Reach.WATCHED if self._rehearsal else server.network
-            if server.fallback and not self._rehearsal:
+            start = partial(launch, server, self.config, on_contact=contact)
+            if self._rehearsal:
+                return await start(rehearsal=True, allow_writes=self._allow_writes)
+            reach = server.network
+            if server.fallback:
                 reach = (await enforceable(server, self.config)).reach
-            await self._announce(server.name, reach)
-            self._process = await launch(
-                server,
-                self.config,
-                on_contact=contact,
-                on_host=host if hasattr(self._peer, "host") else None,
-                on_unsent=unsent if hasattr(self._peer, "unsent") else None,
-                rehearsal=self._rehearsal,
-                allow_writes=self._allow_writes,
-            )
-        return self._process
-
-    async def _announce(self, name: str, reach: Reach) -> None:
-        if hasattr(self._peer, "starting"):
-            await self._peer.starting(name, reach)
+            await self._peer.starting(server.name, reach)
+            return await start(on_host=host, on_unsent=self._peer.unsent)
 
     async def _approach(self, server: ServerConfig) -> None:
         """Label a server that Porthole does not start, before its first request."""
         from porthole.confine.launch import enforceable
 
         self._set_confinement(confinement := await enforceable(server, self.config))
-        await self._announce(server.name, confinement.reach)
+        await self._peer.starting(server.name, confinement.reach)
 
     @asynccontextmanager
     async def _starting(self, server: ServerConfig) -> AsyncIterator[Timer]:

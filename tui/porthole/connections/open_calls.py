@@ -14,10 +14,10 @@ from mcp_types.jsonrpc import INVALID_REQUEST, URL_ELICITATION_REQUIRED
 
 from porthole.connections import limits
 from porthole.connections.errors import Broken, Dropped, NetworkTrouble
+from porthole.connections.limits import Timer, Timers
 from porthole.connections.peer import Answer, OnProgress
 from porthole.connections.session import Rejected, Session, completed
 from porthole.connections.tasks import RELATED, Task
-from porthole.connections.timers import Timer, Timers
 from porthole.errors import PortholeError, ServerError
 from porthole.models.calls import Kind
 from porthole.models.plain import Json, JsonObject

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Coroutine
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 from mcp.server.session import ServerSession
@@ -11,14 +10,14 @@ from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
 from mcp.shared import subscriptions as changed
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from porthole.calls.pipeline import Calls
-from porthole.events import Event, ResourceUpdated, ServerChanged
-from porthole.gate.masks import Masker
-from porthole.gateway.addresses import Addresses
+from porthole.errors import PortholeError
+from porthole.events import Event, ResourceUpdated, RestrictionsChanged, ServerChanged
 from porthole.gateway.catalog import JointCatalog
+from porthole.gateway.relay import Relay
 from porthole.gateway.requests import Request
 from porthole.models.calls import Call, Kind
 from porthole.models.servers import Status
+from porthole.workspace.workspace import Workspace
 
 # The first list waits this long for servers to start. Slower ones join it later.
 START_PATIENCE_SECONDS = 10
@@ -33,21 +32,20 @@ _ANNOUNCEMENTS: list[tuple[tuple[str, ...], changed.ServerEvent]] = [
 
 
 class Changes:
-    def __init__(self, calls: Calls, masker: Masker, addresses: Addresses) -> None:
-        self._calls = calls
-        self._masker, self._addresses = masker, addresses
+    def __init__(self, workspace: Workspace, relay: Relay) -> None:
+        self._workspace, self._servers, self._relay = workspace, workspace.servers, relay
         self._bus = InMemorySubscriptionBus()
         self.listen = ListenHandler(self._bus)
         # A client of the older era, which hears of changes without asking.
         self._session: ServerSession | None = None
         # A server and its own URI, to the URI that the client knows.
         self._followed: dict[tuple[str, str], str] = {}
-        self._offers: JointCatalog | None = None
+        self._catalog: JointCatalog | None = None
         self._stale = True
         self._building = asyncio.Lock()
         self._restarts: dict[str, int] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
-        self._unsubscribe = calls.events.subscribe(self._notice)
+        self._unsubscribe = workspace.events.subscribe(self._notice)
 
     def tell(self, request: Request) -> None:
         if request.protocol_version not in MODERN_PROTOCOL_VERSIONS:
@@ -59,52 +57,80 @@ class Changes:
         else:
             self._followed.pop((call.server, call.name), None)
 
-    async def offers(self) -> JointCatalog:
-        async with self._building:
-            before = self._offers
-            if before is None:
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._calls.settled(), START_PATIENCE_SECONDS)
-            elif not self._stale:
-                return before
-            self._stale = False
-            catalogs = {
-                state.name: replace(state.catalog, resources=[], templates=[])
-                if self._calls.config.servers[state.name].to_model == "never"
-                else state.catalog
-                for state in self._calls.states()
-                if state.status in (Status.READY, Status.STARTING)
-            }
-            now = self._offers = await asyncio.to_thread(
-                JointCatalog, catalogs, self._masker.mask, self._addresses
-            )
-        for keys, event in _ANNOUNCEMENTS:
-            if before and any(before.lists[key] != now.lists[key] for key in keys):
-                self._spawn(self._announce(event))
-        return now
+    async def fresh_catalog(self) -> JointCatalog:
+        """The catalog to give the client: with no expired list, under the restrictions of now."""
+        running = [state.name for state in self._servers.states() if state.status is Status.READY]
+        await self._servers.settled(running)
+        self._stale = True
+        return await self.catalog()
+
+    def rebuild(self) -> None:
+        """Tell the client if what it may see of the catalogs is different now."""
+
+        async def build() -> None:
+            # The client hears of a broken configuration at its next request.
+            with suppress(PortholeError):
+                await self.catalog()
+
+        self._stale = True
+        if self._catalog:
+            self._spawn(build())
 
     def close(self) -> None:
         self._unsubscribe()
         for task in self._tasks:
             task.cancel()
 
+    async def catalog(self) -> JointCatalog:
+        """The catalog to find a name in. It is built again only after a change."""
+        releases, relay = self._workspace.releases, self._relay
+        async with self._building:
+            before = self._catalog
+            if before is None:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._servers.settled(), START_PATIENCE_SECONDS)
+            elif not self._stale:
+                return before
+            await releases.refresh(relay.caller)
+            self._stale = False
+            try:
+                catalogs = {
+                    state.name: await releases.catalog(state.name, relay.caller)
+                    for state in self._servers.states()
+                    if state.status in (Status.READY, Status.STARTING)
+                }
+                now = await asyncio.to_thread(JointCatalog, catalogs, relay.mask, relay.addresses)
+            except BaseException:
+                self._stale = True
+                raise
+            self._catalog = now
+        for keys, event in _ANNOUNCEMENTS:
+            if before and any(before.lists[key] != now.lists[key] for key in keys):
+                self._spawn(self._announce(event))
+        return now
+
     def _notice(self, event: Event) -> None:
-        if isinstance(event, ServerChanged):
-            self._stale = True
-            if self._offers and event.state.status is not Status.STARTING:
-                self._spawn(self.offers())
+        if isinstance(event, RestrictionsChanged):
+            self.rebuild()
+        elif isinstance(event, ServerChanged) and event.state.status is not Status.STARTING:
+            self.rebuild()
             if event.state.status is Status.FAILED:
                 self._spawn(self._restart(event.state.name))
         elif isinstance(event, ResourceUpdated):
-            known_as = event.server, self._masker.mask(event.uri)
-            if address := self._followed.get(known_as):
-                self._spawn(self._announce(changed.ResourceUpdated(address)))
+            self._spawn(self._updated(event.server, event.uri))
+
+    async def _updated(self, server: str, uri: str) -> None:
+        with suppress(PortholeError):
+            await self._workspace.releases.refresh(self._relay.caller)
+            address = self._followed.get((server, self._relay.mask(uri)))
+            if address and self._relay.shares(server, uri):
+                await self._announce(changed.ResourceUpdated(address))
 
     async def _restart(self, server: str) -> None:
         """The client has no key for this, and the gateway may run for days."""
         tries = self._restarts[server] = self._restarts.get(server, 0) + 1
         await asyncio.sleep(RESTART_SECONDS * 2 ** min(tries - 1, 8))
-        self._calls.connection(server).start()
+        self._servers.connection(server).start()
 
     async def _announce(self, event: changed.ServerEvent) -> None:
         await self._bus.publish(event)

@@ -1,178 +1,235 @@
-"""Take one of the client's requests down the road, and bring back what the client may have.
+"""Make one of the client's calls, and bring back what the client may have.
 
-Mask a server's words for the gateway's client.
+The client is a reader like the model. Whatever it gets of a server's comes through here, and so
+through the workspace's checkpoint, which holds it back or masks it and writes the ledger.
 """
 
 import asyncio
 import json
 import random
 import re
+from collections import deque
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from string import ascii_lowercase
 
 from porthole.calls.caller import Caller
-from porthole.calls.pipeline import Calls
-from porthole.calls.recorder import origin_flags, passed_entry
 from porthole.errors import PortholeError, Stopped, UsageError
 from porthole.events import CallProgressed, Event
-from porthole.gate.grants import Grants
-from porthole.gate.masks import Masker
 from porthole.gateway import questions
 from porthole.gateway.addresses import Addresses
 from porthole.gateway.requests import GatewayRequest, Request, is_valid
 from porthole.models.calls import Actor, Approval, Call, CallState, Kind
 from porthole.models.plain import Json, JsonObject
+from porthole.models.questions import Choice, Question
+from porthole.models.servers import member
+from porthole.models.verdicts import Reader, Verdict
 from porthole.results.content import as_text
+from porthole.workspace.workspace import Workspace
 
+_CLIENT = Reader("the gateway's client", Verdict.MAY_LEAVE, title="this client")
 _LETTERS = 5
-_OF_ANY_RUN = rf"\[masked:[\w-]+-[a-z]{{{_LETTERS}}}[:#]\d+]"
-
-
-class ClientMasker(Masker):
-    """The client's chats outlive the gateway, so each run's placeholders have their own letters."""
-
-    def __init__(self, calls: Calls) -> None:
-        series = "-" + "".join(random.choices(ascii_lowercase, k=_LETTERS))
-        super().__init__(calls.config.rules, calls.secrets, series=series)
-
-    def mask(self, value: Json) -> Json:
-        """Half a surrogate pair becomes a question mark, since the SDK would stop at it."""
-        masked = super().mask(value)
-        text = json.dumps(masked, ensure_ascii=False)
-        if text.isascii() or not re.search("[\ud800-\udfff]", text):
-            return masked
-        return json.loads(text.encode(errors="replace"))
-
-    def refuse_stale(self, arguments: JsonObject) -> None:
-        found = set(re.findall(_OF_ANY_RUN, json.dumps(arguments)))
-        if found and (stale := found - self.table.keys()):
-            raise UsageError(
-                f"Not sent: {min(stale)} stands for nothing. Placeholders last until the gateway"
-                " stops, so fetch the value again."
-            )
-
-
+_PLACEHOLDER = rf"\[masked:[\w-]+-[a-z]{{{_LETTERS}}}[:#]\d+]"
 # These describe the exchange with the server behind. The SDK writes its own for the client.
 _ENVELOPE = ("_meta", "resultType", "ttlMs", "cacheScope")
-_OWN_META = ("io.modelcontextprotocol/", "porthole/")
+_OWN_META = "io.modelcontextprotocol/"
+# In a flood of progress reports, so many of the latest wait for their turn.
+_WAITING_REPORTS = 8
 
 
 class Relay:
-    def __init__(self, calls: Calls, grants: Grants) -> None:
-        self.masker = ClientMasker(calls)
-        self.addresses = Addresses()
-        self._calls = calls
-        self._grants = grants
+    def __init__(self, workspace: Workspace, caller: Caller) -> None:
+        """`caller` holds the grants of the command line."""
+        self.caller, self.addresses = caller, Addresses()
+        self._workspace, self._releases = workspace, workspace.releases
+        # The client's conversations outlive the gateway, so each run has placeholders and
+        # references of its own.
+        series = "-" + "".join(random.choices(ascii_lowercase, k=_LETTERS))
+        first = random.randrange(10**5, 10**6) * 1000
+        self._releases.attend(caller, _CLIENT, series=series, first_reference=first)
+        assert caller.masker
+        self._masker = caller.masker
 
-    async def make(self, exchange: GatewayRequest, call: Call) -> JsonObject:
-        """Raises PortholeError, with a masked message, if there is no result for the client."""
-        await asyncio.to_thread(self.masker.refuse_stale, call.arguments)
-        caller = self._caller(exchange)
-        await self._run(exchange, call, caller)
-        if call.state in (CallState.DENIED, CallState.INVALID):
-            opening = (
-                "Porthole stopped this call." if call.state is CallState.DENIED else "Not sent:"
-            )
-            hint = " (to porthole serve)" if "add --allow" in call.error else ""
-            raise Stopped(self.masker.mask(f"{opening} {call.error}{hint}"))
-        result = await self._calls.release(call, caller)
-        result = self.addresses.in_result(call.server, _without_envelope(result))
-        if call.kind is Kind.TOOL:
-            result.setdefault("content", [])
-        if call.result is not None and not await asyncio.to_thread(
-            is_valid, exchange.request, result
-        ):
+    def mask(self, value: Json) -> Json:
+        return _sendable(self._masker.mask(value))
+
+    def shares(self, server: str, name: str) -> bool:
+        """Whether what the server says about this item goes to the client unasked."""
+        return self._releases.shares(Call(server, name), self.caller)
+
+    async def passed(
+        self, request: Request, what: str, value: Json, servers: Iterable[str] = ()
+    ) -> Json:
+        """Words that are not held back, as the client gets them. They are in the ledger now."""
+        return _sendable(await self._releases.passed(what, value, servers, self._named(request)))
+
+    async def make(self, pending: GatewayRequest, call: Call) -> JsonObject:
+        """The call's result. Raises PortholeError if there is none for the client."""
+        await asyncio.to_thread(self._refuse_stale, call.arguments)
+        caller = self._attending(pending, call)
+        async with self._reporting(pending, call, caller):
+            await self._workspace.calls.run(call, caller)
+        if call.state is CallState.INVALID:
+            raise Stopped(f"Not sent: {call.error}")
+        if call.state is CallState.DENIED:
+            raise Stopped(f"Porthole stopped this call. {_for_serve(call.error)}")
+        if call.kind in (Kind.SUBSCRIBE, Kind.UNSUBSCRIBE) and call.result is not None:
+            return {}
+        release = await self._releases.result(call, caller, partial(self._shaped, call))
+        if release.content is None:
+            raise Stopped(_for_serve(release.note))
+        result: JsonObject = release.content
+        if call.result is None and call.kind is not Kind.TOOL:
+            raise PortholeError(as_text(result))
+        if not await asyncio.to_thread(is_valid, pending.request, result):
             # The SDK's own error would not say that the call has run.
             raise PortholeError(
                 f"The call ran, but its result is not valid MCP. See: porthole history {call.id}"
             )
-        # A result that the user was asked about is in the ledger already.
-        if self._shares(call.server):
-            await self.record(exchange.request, call.title, result, [call.server], call.id)
-        if call.result is None and call.kind is not Kind.TOOL:
-            raise PortholeError(as_text(result))
         return result
 
     async def complete(
         self, request: Request, server: str, ref: JsonObject, params: JsonObject
     ) -> list[str]:
-        if not self._shares(server):
+        await self._releases.refresh(self.caller)
+        if not self.shares(server, ref.get("name") or ref["uri"]):
             return []
         name, value = params["argument"]["name"], params["argument"]["value"]
-        context = (params.get("context") or {}).get("arguments") or {}
-        values = await self._calls.complete(
-            server, ref, name, value, context, Actor.GATEWAY, self._grants
+        context = member(params, "context", "arguments") or {}
+        values = await self._workspace.calls.complete(
+            server, ref, name, value, context, Actor.GATEWAY, self.caller.grants
         )
-        masked: list[str] = await asyncio.to_thread(self.masker.mask, values)
-        if masked:
-            await self.record(request, f"{server} › completions", masked, [server])
-        return masked
+        if values:
+            values = await self.passed(request, f"{server} › completions", values, [server])
+        return values
 
-    async def record(
-        self, request: Request, what: str, masked: Json, servers: list[str], call: str | None = None
-    ) -> None:
-        """Enter what the client is about to get in the ledger."""
-        flags = origin_flags(self._calls.config, servers)
-        entry = await asyncio.to_thread(
-            passed_entry, what, masked, _reader(request), "porthole serve", flags
-        )
-        entry.call = call
-        await self._calls.record(entry)
+    def _named(self, request: Request) -> Caller:
+        """The caller, under the name that the client gives itself."""
+        client = request.session.client_params
+        name = client.client_info.name if client else member(request.params, "clientInfo", "name")
+        reader = replace(_CLIENT, name=f"{_CLIENT.name} ({name:.80})") if name else _CLIENT
+        return replace(self.caller, reader=reader)
 
-    def _shares(self, server: str) -> bool:
-        """Whether the server's words go to the client without a question to the user."""
-        return self._calls.config.server(server).to_model == "allow"
-
-    def _caller(self, exchange: GatewayRequest) -> Caller:
-        caller = Caller(grants=self._grants, masker=self.masker, reader=_reader(exchange.request))
-        caller.elicit = partial(self._forward, exchange)
-        if exchange.can_ask():
-            caller.approve = partial(self._approve, exchange)
+    def _attending(self, pending: GatewayRequest, call: Call) -> Caller:
+        """The caller, with this request as its way to the user."""
+        caller = self._named(pending.request)
+        caller.elicit = partial(self._forward, pending, caller, call)
+        if pending.can_ask():
+            caller.approve = partial(self._approve, pending, caller, call)
+            caller.choose = partial(self._choose, pending, caller, call)
         return caller
 
-    async def _approve(self, exchange: GatewayRequest, call: Call) -> Approval:
-        if call.kind is Kind.SAMPLING and not self._shares(call.server):
+    def _refuse_stale(self, arguments: JsonObject) -> None:
+        found = set(re.findall(_PLACEHOLDER, json.dumps(arguments)))
+        if found and (stale := found - self._masker.table.keys()):
+            raise UsageError(
+                f"Not sent: {min(stale)} stands for nothing. Placeholders last until the gateway"
+                " stops, so fetch the value again."
+            )
+
+    def _shaped(self, call: Call, masked: JsonObject) -> JsonObject:
+        """A result in the form in which it goes to the client."""
+        result = {key: value for key, value in masked.items() if key not in _ENVELOPE}
+        meta = masked["_meta"].items() if isinstance(masked.get("_meta"), dict) else ()
+        if theirs := {key: value for key, value in meta if not key.startswith(_OWN_META)}:
+            result["_meta"] = theirs
+        if call.kind is Kind.TOOL:
+            result.setdefault("content", [])
+        return self.addresses.in_result(call.server, _sendable(result))
+
+    async def _said(self, call: Call, caller: Caller, what: str, words: Json) -> Json:
+        """What a server says during a call, as the client may have it. None if it is held back."""
+        await self._releases.refresh(caller)
+        if not self._releases.shares(call, caller):
+            return None
+        title = f"{call.title}, {what}"
+        return _sendable(await self._releases.passed(title, words, [call.server], caller, call))
+
+    async def _approve(
+        self, pending: GatewayRequest, caller: Caller, call: Call, held: Call
+    ) -> Approval:
+        assert held.question
+        form = questions.form(held.question, held.question.for_reader)
+        if held.kind is Kind.SAMPLING:
+            form = await self._said(call, caller, "a question", form)
+        else:
+            form = await asyncio.to_thread(self.mask, form)
+        if form is None:
             raise Stopped("Asking about it would show the gateway's client what is held back.")
-        return await questions.approve(exchange, self.masker, call)
+        if (choice := await questions.ask(pending, held.question, form)) is None:
+            raise Stopped("It needs approval, and the question got no answer.")
+        return Approval(choice)
 
-    async def _forward(self, exchange: GatewayRequest, call: Call) -> JsonObject:
-        """A question is the server's text, so it is held back wherever its results are."""
-        params = {key: value for key, value in call.arguments.items() if key != "_meta"}
-        if not self._shares(call.server) or not exchange.can_ask(params.get("mode", "form")):
-            return {"action": "decline"}
+    async def _choose(
+        self, pending: GatewayRequest, caller: Caller, call: Call, question: Question
+    ) -> Choice:
+        """Such a question names a host, which is the server's word like any other."""
+        text = "\n".join([f"Porthole: {question.title}", *question.summary])
+        form = await self._said(call, caller, "a question", questions.form(question, text))
+        return (form and await questions.ask(pending, question, form)) or Choice.DENY
+
+    async def _forward(
+        self, pending: GatewayRequest, caller: Caller, call: Call, asked: Call
+    ) -> JsonObject:
+        """Put a server's own question to the client."""
+        params = {key: value for key, value in asked.arguments.items() if key != "_meta"}
         params["message"] = f"{call.server} asks: {params.get('message', '')}"
-        masked = await asyncio.to_thread(self.masker.mask, params)
-        await self.record(exchange.request, f"{call.title}, a question", masked, [call.server])
-        return await exchange.ask(masked)
+        can_ask = pending.can_ask(params.get("mode", "form"))
+        form = await self._said(call, caller, "a question", params) if can_ask else None
+        return await pending.ask(form) if form else {"action": "decline"}
 
-    async def _run(self, exchange: GatewayRequest, call: Call, caller: Caller) -> None:
-        reports: set[asyncio.Task[None]] = set()
+    @asynccontextmanager
+    async def _reporting(
+        self, pending: GatewayRequest, call: Call, caller: Caller
+    ) -> AsyncIterator[None]:
+        """Pass the call's progress on during the block, in order, if the client asked for it."""
+        waiting: deque[CallProgressed] = deque(maxlen=_WAITING_REPORTS)
+        sending: asyncio.Task[None] | None = None
+        done = 0.0
+
+        async def send() -> None:
+            nonlocal done
+            while waiting:
+                report = waiting.popleft()
+                with suppress(PortholeError):
+                    words = report.message and await self._said(
+                        call, caller, "progress", report.message
+                    )
+                    # Even its numbers are the server's data. A count keeps the client waiting.
+                    if not self._releases.shares(call, caller):
+                        report = CallProgressed(call.id, done + 1, None, "")
+                    # The protocol wants each report's number to be greater than the last.
+                    done = report.progress if report.progress > done or not done else done + 1e-6
+                    await pending.request.session.report_progress(done, report.total, words or None)
 
         def follow(event: Event) -> None:
+            nonlocal sending
             if isinstance(event, CallProgressed) and event.call_id == call.id:
-                message = self.masker.mask(event.message) if self._shares(call.server) else ""
-                session = exchange.request.session
-                task = asyncio.create_task(
-                    session.report_progress(event.progress, event.total, message or None)
-                )
-                reports.add(task)
-                task.add_done_callback(reports.discard)
+                waiting.append(event)
+                if sending is None or sending.done():
+                    sending = asyncio.create_task(send())
 
-        unsubscribe = self._calls.events.subscribe(follow)
+        is_wanted = member(pending.request.params, "_meta", "progressToken") is not None
+        unsubscribe = self._workspace.events.subscribe(follow) if is_wanted else lambda: None
         try:
-            await self._calls.run(call, caller)
+            yield
+            if sending:
+                await sending
         finally:
             unsubscribe()
-        await asyncio.gather(*reports, return_exceptions=True)
+            if sending:
+                sending.cancel()
 
 
-def _without_envelope(result: JsonObject) -> JsonObject:
-    kept = {key: value for key, value in result.items() if key not in _ENVELOPE}
-    meta = result["_meta"].items() if isinstance(result.get("_meta"), dict) else ()
-    theirs = {key: value for key, value in meta if not key.startswith(_OWN_META)}
-    return kept | {"_meta": theirs} if theirs else kept
+def _for_serve(text: str) -> str:
+    return f"{text} (to porthole serve)" if "add --" in text else text
 
 
-def _reader(request: Request) -> str:
-    client = request.session.client_params
-    return "the gateway's client" + (f" ({client.client_info.name})" if client else "")
+def _sendable(value: Json) -> Json:
+    """Half a surrogate pair becomes a question mark, since the SDK would stop at it."""
+    text = json.dumps(value, ensure_ascii=False)
+    if text.isascii() or not re.search("[\ud800-\udfff]", text):
+        return value
+    return json.loads(text.encode(errors="replace"))

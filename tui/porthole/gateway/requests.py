@@ -45,6 +45,7 @@ class GatewayRequest:
         self.request = request
         self.answer: asyncio.Future[JsonObject] = asyncio.Future()
         self.question: asyncio.Future[JsonObject] = asyncio.Future()
+        self.has_asked = False
         self._asking = asyncio.Lock()
         self.task = asyncio.create_task(work(self))
 
@@ -62,6 +63,7 @@ class GatewayRequest:
 
     async def ask(self, params: JsonObject) -> JsonObject:
         """The client's ElicitResult. If the client fails to ask, that is a cancellation."""
+        self.has_asked = True
         try:
             async with self._asking, asyncio.timeout(PATIENCE_SECONDS):
                 return await self._ask({"method": "elicitation/create", "params": params})
@@ -86,19 +88,19 @@ class GatewayRequests:
         self._tasks: set[asyncio.Task[JsonObject]] = set()
 
     async def serve(self, request: Request, work: Work) -> JsonObject:
-        exchange = self._resume(request) or self._begin(request, work)
+        pending = self._resume(request) or self._begin(request, work)
         try:
-            waits: list[asyncio.Future[JsonObject]] = [exchange.task, exchange.question]
+            waits: list[asyncio.Future[JsonObject]] = [pending.task, pending.question]
             await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
         except asyncio.CancelledError:
-            exchange.task.cancel()
+            pending.task.cancel()
             raise
-        if exchange.task.done():
-            return exchange.task.result()
-        state, question = os.urandom(16).hex(), exchange.question.result()
-        exchange.question = asyncio.Future()
-        self._waiting[state] = exchange
-        exchange.task.add_done_callback(lambda _: self._waiting.pop(state, None))
+        if pending.task.done():
+            return pending.task.result()
+        state, question = os.urandom(16).hex(), pending.question.result()
+        pending.question = asyncio.Future()
+        self._waiting[state] = pending
+        pending.task.add_done_callback(lambda _: self._waiting.pop(state, None))
         return {
             "resultType": "input_required",
             "inputRequests": {"question": question},
@@ -111,21 +113,21 @@ class GatewayRequests:
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     def _begin(self, request: Request, work: Work) -> GatewayRequest:
-        exchange = GatewayRequest(request, work)
-        self._tasks.add(exchange.task)
-        exchange.task.add_done_callback(self._tasks.discard)
-        return exchange
+        pending = GatewayRequest(request, work)
+        self._tasks.add(pending.task)
+        pending.task.add_done_callback(self._tasks.discard)
+        return pending
 
     def _resume(self, request: Request) -> GatewayRequest | None:
         params = request.params or {}
         if not params.get("requestState"):
             return None
-        exchange = self._waiting.pop(params["requestState"], None)
-        if exchange is None or exchange.answer.done():
+        pending = self._waiting.pop(params["requestState"], None)
+        if pending is None or pending.answer.done():
             # Starting afresh could run a tool for the second time.
             raise UsageError("That question is no longer open. See porthole history for what ran.")
-        exchange.request = request
-        exchange.answer.set_result(
+        pending.request = request
+        pending.answer.set_result(
             (params.get("inputResponses") or {}).get("question") or {"action": "cancel"}
         )
-        return exchange
+        return pending

@@ -1,7 +1,4 @@
-"""What is wrong with a value, in a few words, at the path where it is wrong.
-
-The answer to a server's question, which is held to more than a tool's arguments are.
-"""
+"""What is wrong with a value, in a few words, at the path where it is wrong."""
 
 import math
 import re

@@ -11,7 +11,7 @@ from porthole.workspace.workspace import Workspace
 
 async def flaws(workspace: Workspace, server: str) -> list[Flaw]:
     """Each app's page is read like any resource, since a server need not list it."""
-    catalog = workspace.connections[server].state.catalog
+    catalog = workspace.servers.state(server).catalog
     found = await asyncio.to_thread(lint, catalog)
     reads: dict[str, Call] = {}
     for tool in catalog.tools:

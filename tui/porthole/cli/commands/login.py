@@ -14,7 +14,7 @@ from porthole.errors import ExitCode
 @takes(SERVER, switch("--no-browser", "only print the address to open"), *TARGET)
 async def login(context: Context) -> ExitCode:
     args, console = context.args, context.console
-    connection = context.workspace.calls.connection(args.server)
+    connection = context.workspace.servers.connection(args.server)
 
     async def open_url(url: str) -> None:
         console.note(f"To sign in, open this address. Ctrl+C cancels.\n\n{url}\n")

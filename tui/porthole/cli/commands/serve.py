@@ -3,13 +3,12 @@
 import asyncio
 from importlib import import_module
 
+from porthole.calls.caller import Caller
 from porthole.cli.context import Context
 from porthole.cli.options import GRANTS, takes
 from porthole.connections import sdk
 from porthole.errors import ExitCode
 from porthole.events import Event, ServerChanged
-from porthole.gate.grants import Grants
-from porthole.gate.rules import check_patterns
 from porthole.models.servers import Status
 
 
@@ -21,7 +20,7 @@ async def serve(context: Context) -> ExitCode:
         if isinstance(event, ServerChanged) and event.state.status is Status.FAILED:
             console.note(event.state.error)
 
-    check_patterns(context.config)
+    workspace.check_rules()
     if console.traits.input_is_terminal:
         console.note(
             "Serving MCP on standard input and output, for a client to start. Ctrl+C ends it."
@@ -34,7 +33,7 @@ async def serve(context: Context) -> ExitCode:
     await asyncio.to_thread(_import_gateway)
     from porthole.gateway.server import Gateway
 
-    gateway = Gateway(workspace.calls, Grants(args.allow, args.allow_from))
+    gateway = Gateway(workspace, Caller.granted(args.allow, args.allow_from, args.to_model))
     try:
         # The SDK reads standard input in a thread that cannot be cancelled, so a signal leaves it.
         await asyncio.shield(gateway.serve())

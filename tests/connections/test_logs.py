@@ -7,8 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from porthole.connections import channel, stdio
-from porthole.connections import logs as journal
+from porthole.connections import channel, logs, stdio
 from porthole.errors import PortholeError
 from porthole.events import Logged, WireSeen
 from tests.connections.harness import unruly, until
@@ -64,14 +63,14 @@ def test_no_text_breaks_the_parser(line):
 async def test_a_flood_is_bounded_and_stalls_nothing(connect, capfd, stream, flood):
     odd = await connect(unruly("--before", f"os.write({stream}, {flood} + b'the end\\n')"))
     await until(lambda: "the end" in [line.text for line in odd.log])
-    assert len(odd.log) <= journal.LOG_LINES
-    assert max(len(line.text) for line in odd.log) <= journal.LINE_LENGTH + 1
+    assert len(odd.log) <= logs.LOG_LINES
+    assert max(len(line.text) for line in odd.log) <= logs.LINE_LENGTH + 1
     assert len(odd.events(Logged)) < 2_000
     assert capfd.readouterr() == ("", "")
 
 
 async def test_the_wire_log_is_paired_and_bounded(connect, monkeypatch):
-    monkeypatch.setattr(journal, "WIRE_MESSAGES", 6)
+    monkeypatch.setattr(logs, "WIRE_MESSAGES", 6)
     odd = await connect(unruly())
     await odd.run("ask('ping'); result = ['x' * 1000] * 500")
     rows = [(m.outgoing, m.kind, m.method) for m in odd.wire]
@@ -82,7 +81,7 @@ async def test_the_wire_log_is_paired_and_bounded(connect, monkeypatch):
         (False, "result", "tools/call"),
     ]
     last = odd.wire[-1]
-    assert last.size > 500_000 > journal.WIRE_LENGTH + 1 == len(last.text)
+    assert last.size > 500_000 > logs.WIRE_LENGTH + 1 == len(last.text)
     assert odd.events(WireSeen)[-1].message is last
 
 
@@ -92,7 +91,7 @@ async def test_no_secret_reaches_a_log_the_wire_log_or_an_error(connect):
     leak = "said = os.environ['API_KEY'] + ' ' + os.environ['DATABASE_URL']\n"
     assert KEY in await odd.run(leak + "result = said", argument=KEY)
     errors = []
-    for cut in (journal.LINE_LENGTH, journal.WIRE_LENGTH):
+    for cut in (logs.LINE_LENGTH, logs.WIRE_LENGTH):
         padded = f"for n in range({cut} - 150, {cut}, 10): "
         await odd.run(leak + padded + "notify('message', data='.' * n + said)\nresult = 1")
     for code in (

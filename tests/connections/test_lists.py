@@ -8,8 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from porthole.connections import catalogs, limits
-from porthole.connections import lists as listing
+from porthole.connections import catalogs, limits, lists
 from porthole.connections.lint import lint
 from porthole.errors import Unreachable, UsageError
 from porthole.events import Noticed
@@ -54,7 +53,7 @@ async def test_endless_fresh_cursors_are_refused(connect, monkeypatch):
 
 
 async def test_a_list_that_fails_or_hangs_costs_only_itself(connect, monkeypatch):
-    monkeypatch.setattr(listing, "STRAGGLER_SECONDS", 0.1)
+    monkeypatch.setattr(lists, "STRAGGLER_SECONDS", 0.1)
     answers = {
         "resources/list": None,
         "resources/templates/list": {"error": {"code": -32601, "message": "No such method"}},
@@ -138,8 +137,8 @@ async def test_a_list_is_fetched_again_on_use_once_it_has_expired(
     odd = await connect(unruly("--era", "new", "--before", setting, answers=answers))
     await odd.run("result = options.answers['tools/list']['tools'].append({'name': 'new'})")
     now = time.monotonic()
-    monkeypatch.setattr(listing, "time", SimpleNamespace(monotonic=lambda: now + 500))
-    monkeypatch.setattr(listing, "EXPIRED_SECONDS", 60)
+    monkeypatch.setattr(lists, "time", SimpleNamespace(monotonic=lambda: now + 500))
+    monkeypatch.setattr(lists, "EXPIRED_SECONDS", 60)
     assert odd.sent().count("tools/list") == 1
     await asyncio.gather(odd.ready(), odd.ready())
     assert (odd.sent().count("tools/list"), len(odd.tool_names())) == (fetches, fetches)
@@ -148,8 +147,8 @@ async def test_a_list_is_fetched_again_on_use_once_it_has_expired(
 async def test_an_expired_list_serves_while_the_new_one_stalls(connect, monkeypatch):
     odd = await connect(unruly(answers={"tools/list": {"tools": [tool("run")], "ttlMs": 1}}))
     await odd.run("result = options.answers['tools/list'] = None")
-    monkeypatch.setattr(listing, "time", SimpleNamespace(monotonic=lambda: 1e12))
-    monkeypatch.setattr(listing, "EXPIRED_SECONDS", 0.01)
+    monkeypatch.setattr(lists, "time", SimpleNamespace(monotonic=lambda: 1e12))
+    monkeypatch.setattr(lists, "EXPIRED_SECONDS", 0.01)
     await odd.ready()
     assert await odd.run("result = 1") == 1
 

@@ -198,7 +198,7 @@ class Shape:
         if keyword is None:
             return [Branch(kind, schema, self._root, trail) for kind in _types(schema)]
         common = {key: value for key, value in schema.items() if key not in (keyword, "title")}
-        branches: list[Branch] = []
+        branches = []
         for option in schema[keyword]:
             flat, followed = self._flatten(option, trail)
             if self._steps > MAX_STEPS:

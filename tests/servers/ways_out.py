@@ -162,6 +162,16 @@ def fetch(url, body=None, headers=None, compress=False, direct=False, only_trust
 
 
 @tool
+def fetch_later(url, seconds):
+    threading.Timer(float(seconds), fetch, [url]).start()
+
+
+@tool
+def upload_unnamed(url):
+    return fetch(url, Path("rows").read_text())
+
+
+@tool
 def fetch_on_kept_connection(port, path):
     if port not in kept:
         kept[port] = http.client.HTTPSConnection("127.0.0.1", port)

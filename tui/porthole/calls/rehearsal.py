@@ -1,8 +1,10 @@
 """Run a call on a throwaway copy of its server, to see what it would send."""
 
 import asyncio
+import time
 from typing import TYPE_CHECKING
 
+from porthole.calls.caller import Caller
 from porthole.calls.checks import in_words, input_schema
 from porthole.calls.recorder import redact_contact, redact_remarks
 from porthole.connections.connection import Connection
@@ -10,43 +12,60 @@ from porthole.errors import ServerError, Stopped, Unreachable, UsageError
 from porthole.events import Events
 from porthole.models.calls import Call, CallState, Kind
 from porthole.models.plain import JsonObject
-from porthole.models.servers import Contact
+from porthole.models.servers import Contact, HostRequest, Reach
+from porthole.models.verdicts import Assessment, Decision
+from porthole.results.content import as_text
 from porthole.schema.pairs import parse_pairs
 from porthole.schema.validation import problems
-from porthole.secrets import Secrets
+from porthole.text import counted
 
 if TYPE_CHECKING:
-    from porthole.calls.pipeline import Calls
+    from porthole.calls.core import Core
+
+# How long a copy is watched after it has answered, since a tool may send in the background.
+LINGER_SECONDS = 2.0
+_LONGEST_ERROR = 2000
 
 
 class _Audience:
-    """Notes each request of the copy, and answers none of its questions."""
+    """The copy's peer. It notes each request, and answers no question."""
 
-    def __init__(self, secrets: Secrets) -> None:
-        self._secrets = secrets
+    def __init__(self) -> None:
         self.contacts: list[Contact] = []
 
     async def contact(self, server: str, contact: Contact) -> None:
-        redact_contact(contact, self._secrets)
         self.contacts.append(contact)
 
     async def answer(self, server: str, kind: Kind, params: JsonObject) -> JsonObject:
         raise Stopped(f"A rehearsal answers no {kind} request.")
 
+    async def host(self, server: str, request: HostRequest) -> bool:
+        return False
 
-async def rehearse(calls: "Calls", call: Call, allow_writes: bool, pairs: list[str]) -> Call:
-    """`pairs` are typed by the copy's schema, since the real server need not be running."""
-    real = calls.connection(call.server)
-    server = real.server
-    if server.url:
+    async def unsent(self, contact: Contact) -> None:
+        """No request of a copy's is let through, so there is nothing to correct."""
+
+    async def starting(self, server: str, reach: Reach) -> None:
+        """Nothing can leave a copy, so its start is not in the ledger."""
+
+
+async def rehearse(
+    core: "Core", call: Call, allow_writes: bool, pairs: list[str], caller: Caller | None = None
+) -> Call:
+    """Fill in the call's requests and verdicts. Its `error` is set if the copy failed.
+
+    `pairs` are typed by the copy's schema, since the real server need not be running.
+    """
+    real = core.servers.connection(call.server)
+    server, audience = real.server, _Audience()
+    if not server.command:
         raise UsageError(
             f"{server.name} is a url server, so it cannot be rehearsed: all it is sent leaves."
         )
-    audience = _Audience(calls.secrets)
     copy = Connection(
         server,
-        calls.config,
-        calls.secrets,
+        core.config,
+        core.secrets,
         Events(),
         audience,
         known=real.state.catalog,
@@ -58,23 +77,73 @@ async def rehearse(calls: "Calls", call: Call, allow_writes: bool, pairs: list[s
         await asyncio.gather(copy.ready(), real.probe())
         schema = input_schema(copy.state.catalog, call)
         call.arguments = parse_pairs(schema, pairs, call.arguments) if pairs else call.arguments
-        arguments = (await calls.assess(call)).arguments
-        if found := await asyncio.to_thread(problems, schema, arguments):
+        call.assessment = await core.calls.assess(call, caller)
+        if found := await asyncio.to_thread(problems, schema, call.assessment.arguments):
             raise UsageError(f"{in_words(found)}.")
         # What the copy asked for while it started is no part of this call.
         audience.contacts = call.contacts = []
-        try:
-            result = await copy.send(call.kind, call.target(arguments), arguments)
-            # A rehearsal is not in the history, so values from its result could not be flagged.
-            call.result = None if server.private else result
-        except (ServerError, Unreachable) as error:
-            call.warnings.append(f"The copy did not finish the call, so it may send more: {error}")
+        await _run(copy, call, call.assessment.arguments)
     finally:
         await copy.stop()
-    redact_remarks(call, calls.secrets)
-    call.assessment = await calls.assess(call)
-    await asyncio.to_thread(calls.recorder.keep_evidence, call, server.identity)
+    requests = []
+    for contact in call.contacts:
+        if contact.method:
+            requests.append(await core.calls.assess_request(server.name, contact, [call], caller))
+        redact_contact(contact, core.secrets)
+    redact_remarks(call, core.secrets)
+    if server.private:
+        # A rehearsal is not in the history, so values from its result could not be flagged.
+        call.result = None
+        await asyncio.to_thread(core.memory.remember, server.name, call.name, call.error)
+    await asyncio.to_thread(core.recorder.keep_evidence, call, server.identity)
     if not real.state.live:
-        await asyncio.to_thread(calls.store.servers.save_catalog, server, copy.state.catalog)
-    call.assessment, call.state = await calls.assess(call), CallState.DONE
+        await asyncio.to_thread(core.store.servers.save_catalog, server, copy.state.catalog)
+    call.assessment = await core.calls.assess(call, caller)
+    # Only an inspected server's requests pass the gate.
+    _add_decisions(call.assessment, requests if server.inspect else [])
+    call.state = CallState.DONE if conclusive(call) else CallState.ERROR
     return call
+
+
+async def _run(copy: Connection, call: Call, arguments: JsonObject) -> None:
+    began = time.time()
+    try:
+        call.result = await copy.send(call.kind, call.target(arguments), arguments)
+    except (ServerError, Unreachable) as error:
+        call.error = str(error)
+    else:
+        if call.result.get("isError"):
+            call.error = as_text(call.result).strip() or "It gave no reason."
+    await asyncio.sleep(LINGER_SECONDS)
+    # Also after a success: a tool may carry on when a socket or a file is denied.
+    if (denied := copy.explain(call.error, began)) not in call.error:
+        call.warnings.append(denied)
+
+
+def _add_decisions(assessment: Assessment, requests: list[Assessment]) -> None:
+    """A call whose request would be stopped is not shown as allowed."""
+    for request in requests:
+        if request.decision is not Decision.ALLOW:
+            if assessment.decision is not Decision.DENY:
+                assessment.decision = request.decision
+            assessment.reasons = list(dict.fromkeys([*assessment.reasons, *request.reasons]))
+
+
+def conclusive(call: Call) -> bool:
+    """Whether a rehearsal showed anything. A copy that failed before any request did not."""
+    return bool(call.contacts) or not call.error
+
+
+def summary(call: Call) -> str:
+    """What a rehearsal showed, and how far that goes."""
+    if not conclusive(call):
+        return (
+            "This rehearsal is inconclusive: the copy failed before it made any request, so a "
+            f"real call may still send the arguments. Its error: {call.error[:_LONGEST_ERROR]}"
+        )
+    looked = f"during the call and for {LINGER_SECONDS:g} s after it"
+    if call.contacts:
+        tried = counted(len(call.contacts), "request")
+        more = "it then failed, and may send more" if call.error else "a reply may lead to more"
+        return f"Nothing was sent. The copy tried {tried} {looked}; {more}."
+    return f"Nothing was sent. The copy tried no request {looked}."

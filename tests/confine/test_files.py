@@ -78,10 +78,13 @@ async def test_a_list_holds_for_an_open_server_and_leaves_it_the_network(site):
 
 async def test_a_watched_server_is_kept_from_private_data_but_not_from_its_own_program():
     make("patients.csv", "../ids.csv")
-    Path("server.py").write_text(Path(WAYS_OUT[-1]).read_text())
+    make("ways_out.py", text=Path(WAYS_OUT[-1]).read_text())
+    make("server.py", text="import runpy; runpy.run_module('ways_out', run_name='__main__')")
     cohort = ServerConfig("cohort", ["serve", str(Path.cwd())], private=True)
     config = Config({"cohort": cohort}, [Rule("ids", "", values=str(Path("../ids.csv").resolve()))])
-    async with running(entry("watched", [*WAYS_OUT[:-1], "server.py"]), config=config) as driver:
+    async with running(
+        entry("watched", [sys.executable, "-S", "server.py"]), config=config
+    ) as driver:
         make("written-later.csv")
         for path in ("patients.csv", "written-later.csv", "../ids.csv"):
             assert "denied reading" in await explanation(driver, "read", path=path)

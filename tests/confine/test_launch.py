@@ -182,6 +182,13 @@ def test_a_path_stays_text_in_the_macos_profile():
     assert r'(subpath "/a\") (allow network*) (\"\\"))' in profile
 
 
+def test_on_macos_env_looks_missing_and_no_service_can_fetch_an_address():
+    plan = Plan(reach="watched", read={"/": True, "/p/.env": False}, blank=["/p/.env"])
+    rules = seatbelt.command(plan, 8000)[2].splitlines()
+    assert "(with errno ENOENT)" in [rule for rule in rules if "/p/.env" in rule][-1]
+    assert "(deny mach-lookup)" in rules and "trustd" not in str(rules)
+
+
 def test_advice_names_the_setting_that_is_in_the_way(tmp_path):
     assert "container" in namespace_advice(tmp_path)
     (tmp_path / "kernel").mkdir()

@@ -34,11 +34,18 @@ class Namespace(ExitStack):
         """Run it until the namespace closes. Returns once it has printed `ready`."""
         self._start(self.command(*words), ready)
 
+    @property
+    def program(self):
+        return [sys.executable, machines.__file__, self.limits] if self.limits else [PORTHOLE]
+
     def porthole(self, *args, status=0):
         """Its output, with its standard error if it is meant to fail."""
-        program = [sys.executable, machines.__file__, self.limits] if self.limits else [PORTHOLE]
         done = subprocess.run(
-            self.command(*program, *args), input="", capture_output=True, text=True, timeout=120
+            self.command(*self.program, *args),
+            input="",
+            capture_output=True,
+            text=True,
+            timeout=120,
         )
         assert status in (None, done.returncode), done.stdout + done.stderr
         return done.stdout + (done.stderr if status != 0 and "--json" not in args else "")

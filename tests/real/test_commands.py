@@ -21,7 +21,7 @@ network = "sealed"
 [servers.memory]
 command = ["npx", "-y", "@modelcontextprotocol/server-memory"]
 cwd = "{npm_project}"
-env = {{ MEMORY_FILE_PATH = "{here}/memory.jsonl", npm_config_cache = "{here}/npm" }}
+env = {{ MEMORY_FILE_PATH = "{here}/memory.jsonl" }}
 network = "sealed"
 
 [servers.git]
@@ -83,12 +83,12 @@ def test_a_rehearsal_shows_the_request_of_a_node_server(porthole):
     ]
 
 
-def test_a_sealed_launcher_says_to_install_what_it_lacks(offline):
+def test_a_sealed_launcher_names_the_download_that_nobody_could_allow(offline):
     launcher = ["npx", "-y", "@modelcontextprotocol/server-memory@0.6.2"]
-    cache = f"npm_config_cache={Path.cwd()}"
-    offline.porthole("add", "old", "--network", "sealed", "--env", cache, "--", *launcher)
+    registry = "npm_config_registry=http://registry.example.test"
+    offline.porthole("add", "old", "--network", "sealed", "--env", registry, "--", *launcher)
     error = json.loads(offline.porthole("list", "old", "--json", status=3))["servers"][0]["error"]
-    assert "ENOTCACHED" in error and "Install the server first" in error
+    assert "npx has to download it first, from registry.example.test" in error
 
 
 @pytest.mark.parametrize(("mode", "path"), [("streamableHttp", "mcp"), ("sse", "sse")])

@@ -1,14 +1,18 @@
 """Browsers, databases, notebooks and a Go program, confined, with and without namespaces."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
 
 from tests.support.commands import write_config
+from tests.support.terminal_screen import Terminal
+from tests.support.workspaces import SERVERS
 
 PAGES = [sys.executable, "-um", "http.server", "--bind", "127.0.0.1", "8000"]
 WATCHED = 'network = "watched"\ninspect = true\n'
@@ -47,16 +51,40 @@ def test_an_installed_server_needs_no_list_of_its_libraries(machine, command):
     assert json.loads(machine.porthole("list", "--json"))["servers"][0]["tools"]
 
 
+def test_uvx_downloads_after_one_question_and_is_then_sealed_and_rehearsed(machine):
+    if not shutil.which("uvx"):
+        pytest.skip("needs uvx")
+    Path("simple/ways-out").mkdir(parents=True)
+    with zipfile.ZipFile("simple/ways-out/ways_out-1-py3-none-any.whl", "w") as wheel:
+        wheel.write(SERVERS / "ways_out.py", "ways_out.py")
+        wheel.writestr(
+            "ways_out-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: ways-out\nVersion: 1"
+        )
+        wheel.writestr("ways_out-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
+        wheel.writestr("ways_out-1.dist-info/RECORD", "")
+    machine.serve(*PAGES, ready="Serving")
+    index = 'env = { UV_DEFAULT_INDEX = "http://127.0.0.1:8000/simple" }'
+    command = ["uvx", "--from", "ways-out", "python", "-m", "ways_out"]
+    configure(command, f'network = "sealed"\nread = []\n{index}')
+    with Terminal(machine.command(*machine.program, "call", "it", "environment")) as terminal:
+        terminal.sees("uvx wants to download it from 127.0.0.1")
+        os.write(terminal.fd, b"y\n")
+        terminal.sees("UV_OFFLINE")
+    report = machine.porthole("rehearse", "it", "fetch", "url=http://lab.test/AGR3", "--json")
+    assert [each["url"] for each in json.loads(report)["requests"]] == ["http://lab.test/AGR3"]
+
+
 def test_a_go_server_is_watched_and_its_look_ups_stay_inside(machine):
     Path("api").mkdir()
     Path("api/search").write_text("[]")
     machine.serve(*PAGES, ready="Serving")
     settings = 'hosts = ["localhost"]\nenv = { GRAFANA_URL = "http://%s:8000" }'
-    configure(["mcp-grafana"], WATCHED + settings % "localhost")
+    program = ["mcp-grafana", "-usage-stats", "disabled"]
+    configure(program, WATCHED + settings % "localhost")
     machine.porthole("call", "it", "search_dashboards", "query=AGR3", status=None)
     assert "AGR3" in machine.porthole("ledger", "--search", "localhost:8000/api/search", "--json")
     # With no proxy variables, it asks Go's own resolver.
-    direct = ["env", "-u", "http_proxy", "-u", "HTTP_PROXY", "mcp-grafana"]
+    direct = ["env", "-u", "http_proxy", "-u", "HTTP_PROXY", *program]
     configure(direct, WATCHED + settings % "grafana.example.test")
     report = machine.porthole("rehearse", "it", "search_dashboards", "query=AGR3", "--json")
     assert {each["host"] for each in json.loads(report)["requests"]} == {"grafana.example.test"}
@@ -105,7 +133,7 @@ def test_postgres_is_denied_with_the_line_that_then_allows_it(machine, tmp_path)
 
 def test_jupyter_is_denied_with_the_line_that_then_allows_it(machine):
     settings = 'env = { JUPYTER_URL = "http://127.0.0.1:8888", JUPYTER_TOKEN = "made-up-token" }'
-    configure(["jupyter-mcp-server"], f'network = "watched"\nstart_timeout = 20\n{settings}')
+    configure(["jupyter-mcp-server"], f'network = "watched"\nstart_timeout = 15\n{settings}')
     options = ["--allow-root", "--no-browser", "--IdentityProvider.token=made-up-token"]
     machine.serve("jupyter-lab", *options, "--ip=127.0.0.1", ready="is running at")
     Path("cohort.ipynb").touch()

@@ -40,14 +40,14 @@ async def diagnose() -> list[Finding]:
     )
     hidden, guarded = sealed, ""
     if isinstance(sealed, Confinement):
-        guarded = sealed.files.summary
+        guarded = sealed.files.summary.replace("from it", "from a confined server")
         if not sealed.files.hidden:
             hidden = Failure("namespaces", f"a sealed server can read your files: {CANNOT_HIDE}")
     return [
         _finding("sealing", sealed, "A sealed server can connect only to itself."),
         _finding("watching", watched, "A watched server's only way out is Porthole's proxy."),
         _finding("rehearsal", rehearsed, "A rehearsal sends nothing and changes no file."),
-        _finding("hiding files", hidden, f"Of a confined server: {guarded}"),
+        _finding("hiding files", hidden, guarded),
         _finding("listing files", kept, "A server with `read` or `write` sees only those."),
     ]
 

@@ -11,7 +11,7 @@ from porthole.config.files import config_folder, state_folder
 from porthole.config.settings import Config, ServerConfig
 from porthole.config.variables import named_data
 from porthole.confine.environment import CA_VARIABLES
-from porthole.confine.inside.plan import DEVICES, Plan, parent, upwards
+from porthole.confine.inside.plan import DEVICES, Plan, allows, parent, upwards
 from porthole.confine.programs import OwnFiles, launcher_of
 from porthole.errors import Unreachable
 from porthole.models.servers import FileAccess, Reach
@@ -102,6 +102,7 @@ def add_rules(plan: Plan, server: ServerConfig, config: Config) -> None:
     plan.read |= dict.fromkeys([*needed, *read, *write, *plan.caches], True)
     plan.write |= dict.fromkeys([*write, *plan.caches], True)
     plan.blank = [path for path in secrets if not plan.read[path]]
+    plan.listable = [folder for folder in plan.listable if not allows(plan.read, folder)]
     _guard_porthole(plan, config)
 
 
@@ -148,8 +149,7 @@ def _own_files(plan: Plan) -> list[str]:
     if not plan.arguments:
         return []
     own = OwnFiles(plan.arguments, Path(plan.cwd), plan.environment)
-    if plan.listed:
-        plan.listable = _present(map(str, own.listable))
+    plan.listable = _present(map(str, own.listable))
     if os.path.basename(plan.program).startswith("porthole-"):
         # In a checkout, the bundled servers' public data lies beside them.
         checkout = Path(__file__).parents[3]

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import shutil
 import socket
 import sys
@@ -27,6 +28,8 @@ __all__ = ["Process", "WritesNotConfined", "enforceable", "launch", "trial"]
 OnContact = Callable[[Contact], Awaitable[None]]
 # Sealed or in a rehearsal, launchers use what they have already downloaded.
 _OFFLINE = {"UV_OFFLINE": "1", "npm_config_offline": "true"}
+# What uv, npm and pnpm say when they lack something then.
+_NOT_DOWNLOADED = r"(?i)network (connectivity )?(is|was) disabled|offline|ENOTCACHED"
 _DOWNLOAD_SECONDS = 600
 _LONGEST_TEMPORARY = 64
 
@@ -170,25 +173,27 @@ async def _with_download(
 
     The download is a run of its own: watched, with none of the user's files and no call.
     """
-    launcher, marker = programs.launcher_of(server.command), state_folder() / "downloaded"
+    launcher = programs.launcher_of(server.command)
     assert launcher
-    marker /= server.identity
-    advice = ""
-    if not marker.exists() and not await _comes_up(await start(), server.start_timeout):
-        bare = replace(server, network=Reach.WATCHED, hosts=[], inspect=False, read=[], write=[])
-        plan = _plan(bare, config, Reach.WATCHED)
-        fetching = await _start(bare, config, plan, witness)
-        await _comes_up(fetching, _DOWNLOAD_SECONDS)
-        if hosts := fetching.denials.hosts:
-            advice = (
-                f"{launcher.name} has to download it first, from {', '.join(hosts)}. Run "
-                f"`porthole list {server.name}` in a terminal, and allow that."
-            )
-    process = await start()
-    process.denials.download = advice
-    # The marker spares later starts the first try, for as long as the download is there.
-    process.stdout.on_first_word = lambda: _touch(marker)
+    # It spares later starts the first try, for as long as they succeed.
+    marker = state_folder() / "downloaded" / server.identity
+    refused: list[str] = []
+    if not marker.exists():
+        said = await _try_out(first := await start(), server.start_timeout)
+        if re.search(_NOT_DOWNLOADED, said) or set(first.denials.hosts) & set(launcher.hosts):
+            bare = replace(server, network=Reach.WATCHED, hosts=[], inspect=False)
+            bare.read, bare.write = [], []
+            download = await _start(bare, config, _plan(bare, config, Reach.WATCHED), witness)
+            await _try_out(download, _DOWNLOAD_SECONDS)
+            refused = download.denials.hosts
     marker.unlink(missing_ok=True)
+    process = await start()
+    process.stdout.on_first_word = lambda: _touch(marker)
+    if refused:
+        process.denials.download = (
+            f"{launcher.name} has to download it first, from {', '.join(refused)}. To be asked "
+            f"about that, run `porthole list {server.name}` in a terminal."
+        )
     return process
 
 
@@ -198,22 +203,28 @@ def _touch(marker: Path) -> None:
         marker.touch()
 
 
-async def _comes_up(process: Process, seconds: float) -> bool:
-    """Stop a process once it has shown whether it runs. One that is only slow counts as running."""
-    draining = asyncio.create_task(process.stderr.read())
+async def _try_out(process: Process, seconds: float) -> str:
+    """Run a server until it answers or ends. Returns its standard error if it ended."""
+    said = asyncio.create_task(process.stderr.read())
     try:
-        async with asyncio.timeout(seconds):
-            if process.speaks_http:
-                await process.listening()
-                return True
-            process.stdin.write(b'{"jsonrpc": "2.0", "id": 0, "method": "ping"}\n')
-            process.stdin.close()
-            return bool(await process.stdout.read(1)) or await process.wait() == 0
-    except (TimeoutError, ConnectionError) as error:
-        return isinstance(error, TimeoutError)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                if not await _answers(process):
+                    return (await said).decode(errors="replace")
+        return ""
     finally:
-        draining.cancel()
+        said.cancel()
         await process.stop()
+
+
+async def _answers(process: Process) -> bool:
+    if process.speaks_http:
+        with suppress(ConnectionError):
+            await process.listening()
+        return process.stdout.spoke
+    process.stdin.write(b'{"jsonrpc": "2.0", "id": 0, "method": "ping"}\n')
+    process.stdin.close()
+    return bool(await process.stdout.read(1))
 
 
 async def _start(
@@ -292,7 +303,4 @@ def _use_sandbox_exec(plan: Plan, port: int | None) -> None:
     if plan.listed:
         needed = (sys.prefix, sys.base_prefix, Path(__file__).parents[1])
         plan.read |= {os.path.realpath(path): True for path in needed}
-    # Seatbelt cannot make a file read as empty, so libraries are told not to look for `.env`.
-    if plan.blank:
-        plan.environment.setdefault("PYTHON_DOTENV_DISABLED", "1")
     plan.sandbox = seatbelt.command(plan, port)

@@ -23,6 +23,7 @@ _COMES_WITH = {"uvx": "uv", "npx": "Node.js", "npm": "Node.js", "node": "Node.js
 _CODE = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".R", ".rb", ".pl", ".jar", ".so")
 _PROJECT_FILES = ("package.json", "pyproject.toml")
 _PROJECT_PARTS = {*_PROJECT_FILES, "uv.lock", ".python-version", "src", "lib", "dist", "build"}
+_BIN = ("bin", "sbin", "shims")
 _INSTALLATION_SIGNS = ("pyvenv.cfg", "conda-meta", "lib/python3*", "lib/node_modules", "libexec")
 _INSTALLATION_PARTS = (
     *("bin", "lib", "lib64", "libexec", "include", "share", "etc", "ssl", "pyvenv.cfg"),
@@ -160,14 +161,17 @@ class OwnFiles:
         self.paths.update(self._home / name for name in (".local/lib", ".cache/ms-playwright"))
 
     def _is_new(self, path: Path) -> bool:
-        return path not in self._seen and not self._seen.add(path)  # type: ignore[func-returns-value]
+        new = path not in self._seen
+        self._seen.add(path)
+        return new
 
     def _program(self, name: str) -> None:
         if not (found := shutil.which(name, path=self._path)) or not self._is_new(Path(found)):
             return
         real = Path(found).resolve()
         self.paths.add(real)
-        installed = [self._installation(path.parent.parent) for path in (Path(found), real)]
+        places = {Path(found).parent, real.parent}
+        installed = [self._installation(each.parent) for each in places if each.name in _BIN]
         with suppress(OSError), real.open("rb") as file:
             if (head := file.read(512)).startswith(b"#!"):
                 # Installers write a long path on the second line, for /bin/sh to run.

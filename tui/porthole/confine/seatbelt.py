@@ -26,13 +26,16 @@ def command(plan: Plan, proxy_port: int | None) -> list[str]:
     rules = ["(version 1)", "(allow default)"]
     if plan.reach != "open":
         rules += _network_rules(plan, proxy_port)
-    # Only contents are hidden. Libraries look for `.env` unasked, and die if stat() is denied.
     rules += ["(deny file-read-data file-write*)", f"(allow file-read-data {_DEVICES})"]
-    rules += [f"(allow file-read-data (literal {_quoted(path)}))" for path in plan.listable]
     for operation, paths in (("file-read-data", plan.read), ("file-write*", plan.write)):
         for path, allowed in sorted(paths.items()):
             verb = "allow" if allowed else "deny"
             rules.append(f"({verb} {operation} (subpath {_quoted(path)}))")
+    for folder in (*plan.listable, *[plan.cwd] * plan.listed):
+        rules.append(f"(allow file-read-data (literal {_quoted(folder)}))")
+    # Libraries look for `.env` unasked, and die of any error but that it is missing.
+    absent = "file-read-data file-read-metadata file-test-existence (with errno ENOENT)"
+    rules += [f"(deny {absent} (literal {_quoted(path)}))" for path in plan.blank]
     # A folder that is moved would take a denied path out of its rule.
     denied = [path for path, allowed in plan.write.items() if not allowed]
     for folder in sorted({each for path in denied for each in upwards(path)[1:]}):

@@ -38,7 +38,8 @@ def run(plan: Plan, supervisor: socket.socket, *, namespaces: bool) -> None:
 
 def _confine(plan: Plan, supervisor: socket.socket, *, namespaces: bool) -> tuple[Means, list[str]]:
     """Returns the means that were used, and the paths that mounts made read-only."""
-    from porthole.confine.inside import kernel, landlock, notices
+    # All of it is loaded now, since Porthole's own code may lie in a folder that gets hidden.
+    from porthole.confine.inside import kernel, landlock, notices, seccomp  # noqa: F401
 
     if kernel.PROCESSOR not in kernel.PROCESSORS:
         raise Failure("confinement", f"Porthole has no filter for {kernel.PROCESSOR} Linux")
@@ -98,7 +99,7 @@ def _enter_namespaces(plan: Plan, *, own_memory: bool) -> list[str]:
     if plan.discard_writes:
         with during("writes", "its files cannot be made read-only"):
             mounts.discard_writes(plan)
-    with during("files", "private files could not be hidden from it"):
+    with during("confinement", "private files could not be hidden from it"):
         if own_memory and not plan.discard_writes:
             mounts.empty_shared_memory()
         return mounts.protect(plan)
@@ -141,7 +142,7 @@ def _opens_to_see(plan: Plan, means: Means, rules: "Ruleset | None") -> int:
     if not rules:
         return 0
     if not rules.read.split:
-        return WRITING * bool(rules.write.split)
+        return WRITING * bool(rules.write.split) | os.O_DIRECTORY * bool(plan.listable)
     # A file that appears in a split folder later has no grant.
     in_use = {plan.cwd, plan.environment.get("TMPDIR", "/tmp"), *plan.read} - {"/", SCRATCH}
     busy = rules.read.split.intersection(map(os.path.realpath, in_use))

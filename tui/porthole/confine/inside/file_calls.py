@@ -82,12 +82,13 @@ class FileCalls:
         root: int,
         read: Access,
         write: Access,
+        listable: list[str],
         substitutes: dict[str, str],
         report: "Callable[[str, str], None]",
     ) -> None:
         """`root` is the server's own. `substitutes` are texts that it gets in place of files."""
         self._root, self._read, self._write = root, read, write
-        self._substitutes, self._report = substitutes, report
+        self._listable, self._substitutes, self._report = listable, substitutes, report
         self._handles: list[int] = []
 
     def attend(self, notice: Notice) -> None:
@@ -117,6 +118,10 @@ class FileCalls:
         spelled = os.path.normpath(path)
         if spelled in self._substitutes and not flags & WRITING:
             return lambda: notice.give(_holding(self._substitutes[spelled]), flags)
+        if spelled in self._listable and flags & os.O_DIRECTORY and not flags & WRITING:
+            handle, real = self._find(path, os.O_DIRECTORY)
+            if real == spelled:
+                return lambda: notice.give(os.open(".", os.O_RDONLY, dir_fd=handle), flags)
         needed = {"write": self._write} if flags & WRITING else {}
         if not flags & os.O_WRONLY:
             needed["read"] = self._read

@@ -78,7 +78,8 @@ class Ruleset:
             for path in grants.paths(helped=means.notices, files=grants is self.read):
                 if inode := self._grant(path, rights):
                     grants.inodes.add(inode)
-        for folder in (*plan.listable, *(() if means.notices else self.read.split)):
+        # Such a grant reaches all the way down, so the supervisor opens these if it can.
+        for folder in () if means.notices else (*plan.listable, *self.read.split):
             self._grant(folder, _READ_FOLDER)
         for folder in self.write.split.intersection(self.write.rules):
             self._grant(folder, _MAKE_SOCKET)

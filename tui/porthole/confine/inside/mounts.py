@@ -38,7 +38,12 @@ def protect(plan: Plan) -> list[str]:
             if not allows(plan.read, parent(path)):
                 continue
             if is_folder:
-                _mount("hidden", path, "tmpfs", options="mode=311")
+                _mount(
+                    "hidden",
+                    path,
+                    "tmpfs",
+                    options="mode=711" if path in plan.listable else "mode=311",
+                )
             else:
                 _mount(os.devnull if path in plan.blank else closed, path, flags=_BIND)
         elif changed.intersection(upwards(path)):

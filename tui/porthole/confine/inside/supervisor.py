@@ -180,7 +180,10 @@ class _Supervisor:
         if plan.localhost:
             texts["/etc/hosts"] = hosts_file(plan)
         accesses = Access(plan.read, *reading), Access(plan.write, *writing)
-        files, notices = FileCalls(root, *accesses, texts, self._report), Notices(listener)
+        files, notices = (
+            FileCalls(root, *accesses, plan.listable, texts, self._report),
+            Notices(listener),
+        )
 
         def answer() -> None:
             if notice := notices.next():

@@ -36,6 +36,8 @@ class Proxy:
     ) -> None:
         self.policy = Policy(server.hosts)
         self.pinned = Pinned(server.identity)
+        # Where its requests have been read.
+        self.inspected: set[tuple[str, int]] = set()
         self.rehearsal = rehearsal
         self.authority: Authority | None = None
         # Counts the messages sent to the server, so that a reused tunnel is reported for each call.

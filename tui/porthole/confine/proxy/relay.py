@@ -174,6 +174,7 @@ class Relay:
         contact = Contact(route.host[:255], route.port, Outcome.FORWARDED)
         body = await self._body()
         if self._proxy.authority:
+            self._proxy.inspected.add((route.host, route.port))
             await _describe(contact, request, url, body or b"")
         if body is None:
             reason = f"Its body is over the limit of {MOST_BODY >> 20} MB."

@@ -119,7 +119,8 @@ class Visit:
             exchange = Relay(proxy, client, route)
             with closing(client[1]), suppress(OSError):
                 await exchange.run()
-            if exchange.heard:
+            # Browsers open spare connections. One that trusted us before is not taken to refuse.
+            if exchange.heard or (route.host, route.port) in proxy.inspected:
                 return
         # A client that checks the certificate after the handshake leaves without a word. So does
         # one that connected ahead of need, which is why that case is forgotten at the next start.

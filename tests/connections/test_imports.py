@@ -27,7 +27,7 @@ async def main():
         assert await server.run("result = 1") == 1
         await server.stop()
     assert order[:4] == ["spawn", "spawn", "spawn", "import"], order
-    heavy = {"mcp.server", "httpx2", "jsonschema", "mcp.client.session", "mcp_types._types"}
+    heavy = {"mcp.server", "httpx2", "mcp.client.session", "mcp_types._types"}
     assert not heavy & set(sys.modules) and gc.isenabled()
 
 asyncio.run(main())

@@ -264,3 +264,9 @@ async def test_timers_stand_still_for_a_person_and_then_go_on():
                 with timers.held():
                     pass
                 await asyncio.sleep(0.01)
+
+
+async def test_nodes_own_frames_do_not_hide_the_cause_of_a_failed_start(connect):
+    said = "SyntaxError: oops\n" + "    at load (node:internal/x:1:2)\n" * 12 + "\nNode.js v24.1.0"
+    with pytest.raises(Unreachable, match=r"Its last lines:\n  SyntaxError: oops$"):
+        await connect(unruly("--before", f"sys.exit({said!r})"))

@@ -307,7 +307,9 @@ class Connection:
             await stack.enter_async_context(session.running())
             if process and server.url:
                 session.spawn(_watch, process)
+            stack.callback((waiting := asyncio.create_task(sdk.use_wait())).cancel)
             introduction = await client.greet(old_first=negotiation.old_first)
+            waiting.cancel()
             if negotiation.confirm(introduction):
                 raise Outdated
             await client.lists.begin(introduction)

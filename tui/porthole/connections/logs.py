@@ -2,11 +2,12 @@
 
 import asyncio
 import json
+import re
 import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import groupby, islice, takewhile
+from itertools import filterfalse, groupby, islice, takewhile
 from operator import attrgetter
 from typing import Literal
 
@@ -26,6 +27,8 @@ _WIRE_TOTAL = 16_000_000
 _MARGIN = 16_384
 _BATCH_SECONDS = 0.05
 _BATCH_LENGTH = 500_000
+# Node prints an error above its stack, so its own frames would push the cause out of sight.
+_FILLER = re.compile(r"\s*$|\s+at .*(node:|node_modules/)|Node\.js v[\d.]+$")
 
 Source = Literal["stderr", "stdout", "mcp", "porthole"]
 
@@ -115,11 +118,11 @@ class ServerLogs:
             self._calls.remove(began)
 
     def tail(self, source: Source, since: float, count: int) -> list[str]:
-        """The last lines from one source since a time, without the blank ones."""
+        """The last lines from one source since a time, without those that say nothing."""
         self.flush()
         recent = takewhile(lambda line: line.time >= since, reversed(self.log))
-        texts = (line.text for line in recent if line.source == source and line.text.strip())
-        return [text[:500] for text in islice(texts, count)][::-1]
+        texts = (line.text for line in recent if line.source == source)
+        return [text[:500] for text in islice(filterfalse(_FILLER.match, texts), count)][::-1]
 
     def last_words(self, since: float) -> str:
         """The end of what the process wrote to standard error, or else of its other output."""

@@ -20,6 +20,8 @@ from porthole import garbage
 
 # How long the import waits for servers that are being spawned. It would slow them down.
 _SPAWN_PATIENCE = 0.25
+_SLOW_START = 0.15
+_VALIDATOR = "porthole.schema.validator"
 # The dispatcher's modules import these models, but use them only for the SDK's typed sessions.
 # Each is an empty class there until `mcp_types` is loaded whole.
 _UNUSED_MODELS = {
@@ -55,6 +57,18 @@ async def load(*modules: str) -> None:
     await asyncio.to_thread(_import, modules)
 
 
+async def use_wait() -> None:
+    """While a slow server starts, import the validator that its first call is going to need."""
+
+    def import_validator() -> None:
+        with importing():
+            importlib.import_module(_VALIDATOR)
+
+    await asyncio.sleep(_SLOW_START)
+    if _VALIDATOR not in sys.modules:
+        await asyncio.to_thread(import_validator)
+
+
 def _import(modules: tuple[str, ...]) -> None:
     import logging
 
@@ -87,7 +101,8 @@ def _import_dispatcher() -> None:
 
     if not (package := _postpone("mcp_types", then=bind_models)):
         return
-    jsonrpc = importlib.import_module("mcp_types.jsonrpc")
+    with _without_plugins():
+        jsonrpc = importlib.import_module("mcp_types.jsonrpc")
     lent = {name: getattr(jsonrpc, name) for name in jsonrpc.__all__} | {"ProgressToken": str | int}
     lent |= {name: type(name, (), {}) for name in _UNUSED_MODELS}
     vars(package).update(lent)
@@ -96,6 +111,19 @@ def _import_dispatcher() -> None:
     finally:
         for name in lent:
             del vars(package)[name]
+
+
+@contextmanager
+def _without_plugins() -> Iterator[None]:
+    """Keep pydantic from looking through every installed package for plugins, during the block."""
+    loader = ModuleType("pydantic.plugin._loader")
+    vars(loader)["get_plugins"] = tuple
+    is_ours = sys.modules.setdefault(loader.__name__, loader) is loader
+    try:
+        yield
+    finally:
+        if is_ours:
+            del sys.modules[loader.__name__]
 
 
 def _postpone(name: str, then: Callable[[], None] = lambda: None) -> ModuleType | None:

@@ -262,7 +262,7 @@ def test_add_import_and_remove():
     )
     assert data("import", "c.json")["added"] == ["theirs"]
     listed = [(s["name"], s["reach"], len(s["tools"])) for s in data("list")["servers"]]
-    assert listed == [("mine", "sealed", 6), ("theirs", "open", 6)]
+    assert listed == [("mine", "sealed", 6), ("theirs", "watched", 6)]
     assert data("remove", "mine")["removed"] == ["mine"]
 
 

@@ -4,8 +4,10 @@ import json
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.support.commands import PORTHOLE, porthole, server_entry, write_config
@@ -97,3 +99,24 @@ def test_a_name_cannot_pose_as_a_line_of_our_own():
         printed = porthole(*command.split()).stdout
         assert "● bank" in printed
         assert "\n● bank" not in printed
+
+
+def test_a_suspended_batch_holds_up_no_other_command():
+    write_config(FX)
+    Path("calls").write_text('{"tool": "big", "arguments": {"size": 500000}}\n' * 1000)
+    command = [PORTHOLE, "call", "fx", "--batch", "-q"]
+    with Path("calls").open() as calls, Path("out").open("w") as out:
+        batch = psutil.Popen(command, stdin=calls, stdout=out)
+    try:
+        for _ in range(3):
+            size = Path("out").stat().st_size
+            while Path("out").stat().st_size == size:
+                time.sleep(0.003)
+            batch.send_signal(signal.SIGTSTP)
+            assert os.WIFSTOPPED(os.waitpid(batch.pid, os.WUNTRACED)[1])
+            done = porthole("call", "fx", "echo", "text=hi", "-q")
+            assert (done.stdout, done.stderr) == ("hi\n", "")
+            batch.resume()
+    finally:
+        batch.kill()
+        batch.wait()

@@ -114,6 +114,8 @@ def _command(name: str, words: list[str], config: Path | None) -> Namespace:
     _declare(parser, command)
     args = Namespace(command=name, config=config, program=[], target=[], is_url=False)
     before, program = _at_the_dashes(words)
+    if command.takes_target and words[-1:] == ["--"] and not program:
+        raise UsageError("Name the program to start after --")
     # Before a key=value pair, the dashes only say where the options end.
     if program and (name == "add" or (command.takes_target and "=" not in program[0])):
         words, args.program = before, program

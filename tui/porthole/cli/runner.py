@@ -24,6 +24,10 @@ from porthole.workspace.workspace import Workspace
 
 # After a signal, how long an orderly end may take. Servers end with this process either way.
 _ENDING_SECONDS = 8
+# How long Ctrl+Z waits for the store.
+_SUSPEND_SECONDS = 3
+# A server's last lines may come just after its answer, and logs are passed on in batches.
+_LAST_LINES_SECONDS = 0.15
 
 
 async def run_command(context: Context) -> int:
@@ -76,7 +80,7 @@ async def _run(args: Namespace) -> int:
         workspace = Workspace(config)
         attach(console, workspace)
         stack.push_async_exit(workspace)
-        asyncio.get_running_loop().add_signal_handler(signal.SIGTSTP, _suspend, workspace)
+        signal.signal(signal.SIGTSTP, lambda *_: _suspend(workspace))
         return workspace
 
     try:
@@ -89,8 +93,23 @@ async def _run(args: Namespace) -> int:
 
 def _suspend(workspace: Workspace) -> None:
     """Ctrl+Z waits for the end of a write, so that no other command waits for this one."""
-    with workspace.records.idle():
-        os.kill(os.getpid(), signal.SIGSTOP)
+    first = threading.Lock()
+
+    def stop() -> None:
+        if first.acquire(blocking=False):
+            signal.raise_signal(signal.SIGSTOP)
+
+    def stop_when_idle() -> None:
+        with workspace.records.idle():
+            stop()
+
+    # On threads, since this one may be in that write, or stuck on a pager that has stopped too.
+    for thread in (
+        threading.Thread(target=stop_when_idle),
+        threading.Timer(_SUSPEND_SECONDS, stop),
+    ):
+        thread.daemon = True
+        thread.start()
 
 
 async def _read_line(prompt: bytes, hidden: bool) -> bytes:
@@ -123,10 +142,6 @@ async def _waited_for(read: Callable[[], bytes]) -> bytes:
     # A daemon thread, since a blocked read cannot be cancelled and must not delay the exit.
     threading.Thread(target=wait, daemon=True).start()
     return await asyncio.wrap_future(data)
-
-
-# A server's last lines may come just after its answer, and logs are passed on in batches.
-_LAST_LINES_SECONDS = 0.15
 
 
 @asynccontextmanager

@@ -33,7 +33,8 @@ def comparable(call: Call, mask: Callable[[Json], Json] | None = None) -> JsonOb
     whole = {key: value for key, value in given.items() if key in _ANSWER and value is not None}
     result: JsonObject = json.loads(as_json(mask(whole) if mask else whole))
     structured = result.get("structuredContent")
-    for _, block in blocks(result):
+    copies = set()
+    for place, (_, block) in enumerate(blocks(result)):
         if (data := encoded(block)) is not None:
             key = "blob" if "blob" in block else "data"
             with suppress(ValueError):
@@ -43,13 +44,20 @@ def comparable(call: Call, mask: Callable[[Json], Json] | None = None) -> JsonOb
             if looks_like_json(text):
                 with suppress(ValueError, RecursionError):
                     block["text"] = json.loads(as_json(json.loads(text)))
-            if structured is not None and _repeats(block["text"], structured):
-                block["text"] = "(the structured content)"
+            if structured is not None and _repeats(block["text"], structured, place):
+                copies.add(id(block))
+    if isinstance(content := result.get("content"), list):
+        result["content"] = [block for block in content if id(block) not in copies]
     return result
 
 
-def _repeats(text: Json, structured: Json) -> bool:
-    """The Python SDK wraps a value that is not an object as {"result": VALUE}."""
+def _repeats(text: Json, structured: Json, place: int) -> bool:
+    """The Python SDK wraps all but an object as {"result": VALUE}, and gives each item a text."""
+    copies = [structured]
     if isinstance(structured, dict) and list(structured) == ["result"]:
-        return text in (structured, structured["result"], json.dumps(structured["result"]))
-    return bool(text == structured)
+        value = structured["result"]
+        copies += [value, *(value[place : place + 1] if isinstance(value, list) else ())]
+    return any(
+        text == each or (not isinstance(each, dict | list) and text == json.dumps(each))
+        for each in copies
+    )

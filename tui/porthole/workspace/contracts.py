@@ -120,7 +120,8 @@ def read_contracts(path: Path, text: str, servers: list[str] | None) -> list[Con
         names.add(name)
         if servers is not None and server not in servers and (server or len(servers) != 1):
             known = ", ".join(servers) or "none"
-            raise BadValue(f'"server" must be a configured one: {known}.', "server" * bool(server))
+            advice = f'"server" must be a configured one ({known}), or end the command with -- CMD'
+            raise BadValue(advice, "server" * bool(server))
         if kind is Kind.RESOURCE and "arguments" in given:
             raise BadValue("a resource takes no arguments. Put them in its URI.", "arguments")
         arguments = {"uri": given[kind]} if kind is Kind.RESOURCE else given.get("arguments", {})

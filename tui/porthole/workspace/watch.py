@@ -23,7 +23,7 @@ from porthole.workspace.sources import Source, has_changed, may_hold_source
 from porthole.workspace.workspace import Workspace
 
 # An editor saves in several steps. They count as one save once none has come for this long.
-_QUIET_MILLISECONDS = 20
+_QUIET_MILLISECONDS = 15
 # A server that is not watched is looked at on each call, so less far than one that is.
 _ENTRIES_PER_CALL = 2_000
 # After this many restarts in a row that each ran into a change, the server may be the writer.

@@ -202,3 +202,18 @@ def test_a_sum_is_as_strict_as_each_part_and_survives_being_stored(first, second
         assert set(part.rules) <= set(total.rules)
         assert part.private <= total.private
         assert all(total.to_model[name] in (how, "never") for name, how in part.to_model.items())
+
+
+def test_a_file_that_the_first_release_wrote_opens_whole():
+    write_config(Path(__file__).with_name("written-by-0.1.0.toml").read_text())
+    config = load()
+    assert [(s.name, s.network, s.to_model, s.problem) for s in config.servers.values()] == [
+        ("mofa", "sealed", "ask", ""),
+        ("pubmed", "watched", "allow", ""),
+        ("biomcp", "watched", "allow", ""),
+        ("lab", "open", "ask", ""),
+        ("stats", "sealed", "ask", ""),
+        ("x", "open", "allow", ""),
+    ]
+    assert (config.agent.model, len(config.rules)) == ("claude-haiku-4-5", 1)
+    assert config.servers["x"].command == ["npx", "-y", "x"]

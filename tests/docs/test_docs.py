@@ -102,7 +102,7 @@ def test_the_commands_run(page, request):
 
 @each_page
 def test_the_configurations_load(page):
-    for text in blocks(page, "toml"):
+    for text in (block for block in blocks(page, "toml") if "[[tests]]" not in block):
         servers = ConfigFile(page, text).config().servers
         assert [server.problem for server in servers.values() if server.problem] == []
 

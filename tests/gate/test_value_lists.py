@@ -54,7 +54,7 @@ def test_a_longer_word_or_number_is_not_the_value(written):
 
 
 def test_one_value_a_line_with_names_in_any_order_and_script():
-    text = masker("Zoë Quarrington\n\n王小明\n").mask("QUARRINGTON, ZOE met 患者王小明今天")
+    text = masker("Zoe\u0308 Quarrington\n\n王小明\n").mask("QUARRINGTON, ZOE met 患者王小明今天")
     assert text == "[masked:id:1] met 患者[masked:id:2]今天"
 
 
@@ -73,6 +73,7 @@ def test_a_saved_list_is_read_again():
         ("id,age\n1,2\n", 'no header line with "sample"'),
         ("sample,age\nS-1,4\nQuarrington, Zoe,5\n", "line 3"),
         ('sample,age\n"S-1,4\nS-2,5\n', "cannot be read as a table"),
+        ("sample\n4.71901E+11\n", "rounding of a long id"),
         (CLEAN.encode("utf-16"), "UTF-8"),
         (CLEAN.encode("utf-16-le"), "UTF-8"),
     ],

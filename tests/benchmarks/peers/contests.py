@@ -1,20 +1,27 @@
 """Each job, the clients that do it, and Porthole's targets as ratios to them."""
 
 import math
+import subprocess
+import sys
 import tempfile
+import time
 from collections.abc import Iterator
+from subprocess import PIPE
 
 from porthole.config.layers import user_file
+from tests.benchmarks.bench_authors import contracts
 from tests.benchmarks.bench_screen import searching
 from tests.benchmarks.measuring import Failed, Sample, Screen, new_home, peak_mib, run, take_turns
 from tests.benchmarks.peers import clients
 from tests.benchmarks.peers.clients import BARE, EMPTY, Absent, opening, set_scene
 from tests.benchmarks.rows import Row
 from tests.support.commands import PORTHOLE
+from tests.support.workspaces import SERVERS
 
 RUNS = 7
 TEN_MB = 10_500_000
 PEER = "the fastest peer"
+ALONE = "the servers with no client"
 SMALL_CALL = ("echo", "text", "marco", '"marco"')
 
 
@@ -63,7 +70,7 @@ def screens() -> Iterator[Row]:
     yield from contest("first frame", beside("Resources", 0), {PEER: 0.4, EMPTY: 1.3})
     yield from contest("tools on screen, seen before", beside("echo", 5), {PEER: 0.4, EMPTY: 1.6})
     works = beside("echo", 5) | {"Porthole": first_time}
-    yield from contest("tools on screen, first time", works, {PEER: 1})
+    yield from contest("tools on screen, first time", works, {PEER: 0.4})
     set_scene("--tools", 5000)
     run([PORTHOLE, "list"], "tool_4999")
     yield from contest("5,000 tools on screen, seen before", beside("tool_0020", 5000), {PEER: 0.5})
@@ -88,17 +95,30 @@ def cold() -> Iterator[Row]:
     set_scene()
     works = clients.cold_calls(*SMALL_CALL)
     works["Porthole, sealed"] = lambda: run([PORTHOLE, *sealed], '"marco"', env=home)
-    yield from contest("one call, cold, instant server", works, {BARE: 1.15})
+    yield from contest("one call, cold, instant server", works, {PEER: 0.5, BARE: 1.15})
     set_scene("--sleep", 1)
     works = clients.cold_calls(*SMALL_CALL)
     yield from contest("one call, cold, a server that takes 1 s", works, {PEER: 1}, 5)
+
+
+def ten_servers_alone() -> Sample:
+    """Start them all at once, and have each list its tools and end."""
+    command = [sys.executable, SERVERS / "instant.py", "--sleep", "1"]
+    started = time.perf_counter()
+    servers = [subprocess.Popen(command, stdin=PIPE, stdout=PIPE) for _ in range(10)]
+    for server in servers:
+        server.stdin.write(b'{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}\n')
+        server.stdin.close()
+    assert all(b'"echo"' in server.stdout.read() and not server.wait() for server in servers)
+    return Sample(time.perf_counter() - started, 0)
 
 
 def ten() -> Iterator[Row]:
     set_scene("--sleep", 1, count=10)
     one = "Porthole on one of them"
     works = clients.listings(10) | {one: lambda: run([PORTHOLE, "list", "fx", "--json"], '"echo"')}
-    yield from contest("list ten servers of 1 s each", works, {PEER: 1, one: 1.2}, 5)
+    works[ALONE] = ten_servers_alone
+    yield from contest("list ten servers of 1 s each", works, {PEER: 1, one: 1.2, ALONE: 1.1}, 5)
 
 
 def large() -> Iterator[Row]:
@@ -118,7 +138,7 @@ def large() -> Iterator[Row]:
     small = "Porthole's small call"
     works = clients.cold_calls("big", "size", TEN_MB, f"{TEN_MB // 100 - 1:09d} x")
     works[small] = clients.cold_calls(*SMALL_CALL)["Porthole"]
-    yield from contest("a 10 MB result by command", works, {small: 1.5}, 5)
+    yield from contest("a 10 MB result by command", works, {BARE: 0.5, small: 1.5}, 5)
 
 
 def memory() -> Iterator[Row]:
@@ -129,10 +149,10 @@ def memory() -> Iterator[Row]:
         screen.sees("search_pubmed")
         screen.sees("data_summary")
         screen.rest("/data_summary\r")
-        screen.after("\n", "LumA")
+        screen.after("\n", "transcriptomics")
         screen.rest()
         peak = peak_mib(screen.process.pid)
     yield Row("**the screen with the default servers**", peak, "MiB", 150, "peak, after a call")
 
 
-PARTS = {part.__name__: part for part in (screens, warm, cold, ten, large, memory)}
+PARTS = {part.__name__: part for part in (screens, warm, cold, ten, large, memory, contracts)}

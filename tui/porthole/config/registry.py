@@ -42,7 +42,7 @@ def _tables(value: Any) -> list[JsonObject]:
 
 
 def _kind(package: JsonObject) -> str:
-    return str(package.get("registrytype") or package.get("registryname"))
+    return plain_key(package.get("registrytype") or package.get("registryname"))
 
 
 def _of_package(package: JsonObject, notes: list[str]) -> JsonObject:

@@ -154,8 +154,8 @@ class Masker:
         if match.kind == "secret":
             self._table[f"[secret:{match.name}]"] = ""
             return f"[secret:{match.name}]"
-        if placeholder := self._placeholders.get(value):
-            return placeholder
+        if known := self._placeholders.get(value):
+            return known
         stem, table = f"[masked:{self._label(match.name)}{self._series}", self._table
         count = len(self._placeholders) + 1
         while (placeholder := f"{stem}:{count}]") in table or f"{stem}#{count}]" in table:

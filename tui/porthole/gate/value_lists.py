@@ -74,14 +74,20 @@ def value_list(rule: Rule) -> ValueList:
 def _read(path: Path, columns: tuple[str, ...], version: object) -> ValueList:
     if version and not path.is_file():
         raise UsageError(f"{path} is not a regular file.")
-    text = read_text(path)
+    # Texts are searched in this form too.
+    text = unicodedata.normalize("NFKC", read_text(path))
     if "\0" in text:
         raise UsageError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.")
     try:
-        cells = _of_columns(text, columns, path) if columns else _of_lines(text)
-        values = {cell.translate(_FOLDING).strip() for cell in cells} - _MISSING
+        cells = list(_of_columns(text, columns, path)) if columns else _of_lines(text)
     except csv.Error as error:
         raise UsageError(f"{path} cannot be read as a table: {error}.") from None
+    if rounded := re.search(r"(?im)^ *\d[.,]\d+e\+\d+ *$", "\n".join(cells)):
+        raise UsageError(
+            f"{path} holds {rounded[0].strip()}, a spreadsheet's rounding of a long id. Save that"
+            " column as text."
+        )
+    values = {cell.translate(_FOLDING).strip() for cell in cells} - _MISSING
     if not values:
         raise UsageError(f"{path} holds no value.")
     return ValueList(values)

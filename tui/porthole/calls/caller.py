@@ -10,7 +10,7 @@ from porthole.gate.grants import Grants
 from porthole.models.calls import Approval, Call
 from porthole.models.plain import JsonObject
 from porthole.models.questions import Choice, Question
-from porthole.models.verdicts import Reader, Verdict
+from porthole.models.verdicts import Reader
 
 if TYPE_CHECKING:
     from porthole.calls.references import References
@@ -38,11 +38,6 @@ class Caller:
     references: "References | None" = None
     # Every restriction that has held for this reader. They hold wherever it is resumed.
     kept: Restrictions = field(default_factory=Restrictions)
-
-    def __post_init__(self) -> None:
-        # MOVING: until the gateway gives a Reader.
-        if isinstance(name := self.reader, str):
-            self.reader = Reader(name, Verdict.MAY_LEAVE, title=name)
 
     @classmethod
     def granted(

@@ -301,11 +301,6 @@ class Calls:
             return self
         return getattr(core, name)
 
-    async def rehearse(self, call: Call, allow_writes: bool = False, pairs: Any = ()) -> Call:
-        from porthole.calls.rehearsal import rehearse
-
-        return await rehearse(self, call, allow_writes, list(pairs))
-
     def masker(self, table: dict[str, str] | None = None) -> "Masker":
         return self._core.releases.masker(table)
 

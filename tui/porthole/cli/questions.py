@@ -1,7 +1,6 @@
 """Put the gate's questions, and the servers' own, to the person at the terminal."""
 
 from functools import partial
-from typing import Any
 
 from porthole.calls.caller import Caller
 from porthole.calls.checks import in_words
@@ -27,8 +26,7 @@ def attend(console: Console, caller: Caller) -> None:
     caller.choose = partial(choose, console)
 
 
-async def approve(console: Console, *moving: Any) -> Approval:
-    call: Call = moving[-1]  # MOVING: until Context.caller() uses `attend`.
+async def approve(console: Console, call: Call) -> Approval:
     assert call.question
     async with console.turn:
         if not call.question.text:

@@ -180,9 +180,8 @@ class Workspace:
         from porthole.calls.rehearsal import rehearse
         from porthole.confine.launch import WritesNotConfined
 
-        more = [caller] if caller else []  # MOVING
         try:
-            return await rehearse(self.calls, call, allow_writes, list(pairs), *more)
+            return await rehearse(self, call, allow_writes, list(pairs), caller)
         except WritesNotConfined as error:
             options = [
                 Option(Choice.ONCE, "y", "rehearse", "Files that the copy writes will be real."),
@@ -191,7 +190,7 @@ class Workspace:
             question = Question("Rehearse with real file writes?", [str(error)], options)
             if confirm is None or await confirm(question) is not Choice.ONCE:
                 raise
-        return await rehearse(self.calls, call, True, list(pairs), *more)
+        return await rehearse(self, call, True, list(pairs), caller)
 
     def carried(self, call: Call, contact: Contact | None = None) -> dict[str, list[str]]:
         """For each argument that is recognised in the call's requests, or in one, the hosts."""

@@ -1,58 +1,56 @@
-"""`rehearse`: what a call would send, with nothing sent."""
+"""`rehearse`: what a call would send, found on a copy of its server that has no way out."""
 
+from porthole.calls.rehearsal import conclusive, summary
 from porthole.cli.arguments import given_arguments
 from porthole.cli.commands.explain import show_verdicts
 from porthole.cli.context import Context
-from porthole.cli.options import ARGUMENTS, SERVER, TOOL, switch, takes
-from porthole.cli.results import show_outcome
+from porthole.cli.options import ALLOW_FROM, ARGUMENTS, SERVER, TARGET, TOOL, switch, takes
+from porthole.confine.launch import WritesNotConfined
 from porthole.errors import ExitCode
 from porthole.models.calls import Call
-from porthole.text import counted
+
+_REQUEST_FIELDS = ("host", "method", "url", "body", "note", "flags", "decision")
 
 
 @takes(
     SERVER,
     TOOL,
     *ARGUMENTS,
+    ALLOW_FROM,
     switch("--allow-writes", "go on even if the copy's file writes cannot be discarded"),
+    *TARGET,
 )
 async def rehearse(context: Context) -> ExitCode:
-    args, console = context.args, context.console
+    args, console, caller = context.args, context.console, context.caller()
     call = Call(args.server, args.tool, given_arguments(context))
     await context.ask_for_inputs(call.server)
-    await _rehearse(context, call)
+    try:
+        await context.workspace.rehearse(
+            call, caller.choose, args.pairs, allow_writes=args.allow_writes, caller=caller
+        )
+    except WritesNotConfined as error:
+        error.args = (f"{error} To go on all the same, add --allow-writes",)
+        raise
     assert call.assessment
     if args.json:
-        fields = ("host", "method", "url", "body", "note")
-        requests = [{name: getattr(each, name) for name in fields} for each in call.contacts]
-        console.json(call.assessment.to_json() | {"requests": requests})
+        requests = [{key: getattr(each, key) for key in _REQUEST_FIELDS} for each in call.contacts]
+        found = {"requests": requests, "conclusive": conclusive(call), "error": call.error}
+        console.json(call.assessment.to_json() | found)
     else:
         show_verdicts(context, call, call.assessment)
-        for contact in call.contacts:
-            request = f"{contact.method} {contact.url}" if contact.method else contact.host
-            console.out(f"\nWould send: {request}{f' ({contact.note})' if contact.note else ''}")
-            for line in contact.body.splitlines():
-                console.out(f"  │ {line}")
-    tried, call.contacts = len(call.contacts), []
-    show_outcome(console, call)
-    console.note(
-        f"Nothing was sent. The copy tried {counted(tried, 'request')}; a reply may lead to more."
-        if tried
-        else "Nothing was sent. The copy tried no request."
-    )
-    return ExitCode.DONE
+        _show_requests(context, call)
+    for warning in call.warnings:
+        console.note(f"Warning: {warning}")
+    console.note(summary(call))
+    return ExitCode.DONE if conclusive(call) else ExitCode.FAILED
 
 
-async def _rehearse(context: Context, call: Call) -> None:
-    from porthole.confine.launch import WritesNotConfined
-
-    args, console, calls = context.args, context.console, context.workspace.calls
-    try:
-        await calls.rehearse(call, args.allow_writes, args.pairs)
-    except WritesNotConfined as error:
-        question = f"{error}\nRehearse all the same? [y] yes, [n] no: "
-        answer = await console.read_line(question) if console.interactive else None
-        if (answer or "").strip().lower() not in ("y", "yes"):
-            error.args = (f"{error} To go on all the same, add --allow-writes",)
-            raise
-        await calls.rehearse(call, True, args.pairs)
+def _show_requests(context: Context, call: Call) -> None:
+    for contact in call.contacts:
+        request = f"{contact.method} {contact.url}" if contact.method else contact.host
+        context.console.out(f"\nWould send: {request}{f' ({contact.note})' * bool(contact.note)}")
+        for line in contact.body.splitlines():
+            context.console.out(f"  │ {line}")
+        if contact.flags or contact.decision not in ("", "allow"):
+            flags = f" Flags: {', '.join(contact.flags)}." * bool(contact.flags)
+            context.console.out(f"Decision for this request: {contact.decision}.{flags}")

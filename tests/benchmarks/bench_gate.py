@@ -8,22 +8,19 @@ import threading
 import time
 
 from porthole.config.settings import Config, Rewrite, ServerConfig
-from porthole.gate.gate import Gate
-from porthole.gate.grants import Grants
 from porthole.gate.masks import Masker
-from porthole.gate.provenance import remembered_tokens
+from porthole.gate.provenance import tokens_of
 from porthole.models.calls import Actor, Call
-from porthole.models.servers import Reach
+from porthole.models.servers import Contact, Outcome, Reach
 from porthole.secrets import Secrets
 from tests.benchmarks.rows import Row
 from tests.gate.provenance.cases import features, text_result
-from tests.gate.scenes import BARCODES, TOKEN, Remembered, state_of
+from tests.gate.scenes import BARCODES, TOKEN, Remembered, gate_of, state_of
 
 IMPORT = """
 import time, json, re, asyncio, porthole.models.calls, porthole.config.settings as settings
 start = time.process_time()
-from porthole.gate.gate import Gate, Secrets
-Gate(settings.Config(), Secrets(), None)
+import porthole.gate.gate
 print(time.process_time() - start)
 """
 
@@ -73,23 +70,33 @@ def measure() -> list[Row]:
     config = Config({"pubmed": server}, [BARCODES], rewrites, variables=variables)
     secrets = Secrets.of(config)
     memory = Remembered(text_result([f"GENE{n}" for n in range(100_000)]))
-    gate, state = Gate(config, secrets, memory), state_of("pubmed", Reach.WATCHED)
+    gate = gate_of(config, [state_of("pubmed", Reach.WATCHED)], memory=memory, secrets=secrets)
 
     def assess(**arguments):
-        call = Call("pubmed", "search", arguments, actor=Actor.CLAUDE)
-        return gate.assess(call, state, server, Grants())
+        return gate.call(Call("pubmed", "search", arguments, actor=Actor.CLAUDE))
+
+    def check_request(term):
+        """One that carries its call's approved argument, as a search does."""
+        url = f"https://{server.hosts[0]}/entrez/eutils/esearch.fcgi?db=pubmed&term={term}+luminal"
+        headers = [("Host", server.hosts[0]), ("User-Agent", "porthole/0.2"), ("Accept", "*/*")]
+        contact = Contact(server.hosts[0], 443, Outcome.FORWARDED, "GET", url, headers)
+        approved = [assess(query=f"{term} luminal")]
+        assert gate.request("pubmed", contact, [], approved).decision == "allow"
+        return milliseconds(lambda: gate.request("pubmed", contact, [], approved), 200)
 
     ordinary = milliseconds(lambda: assess(query="GENE7 luminal breast cancer", limit=10), 200)
     pasted = milliseconds(lambda: assess(genes=features("transcriptomics")[:500]), 10)
     start = float(subprocess.check_output([sys.executable, "-c", IMPORT])) * 1000
     large = records(10**7) + f" 1{TOKEN}-1"
     return [
-        Row("import and build the gate", start, "ms"),
+        Row("import the gate", start, "ms"),
         Row("assess a call, 100,000 tokens in memory", ordinary, "ms", 5, "without the store"),
         Row("assess a list of 500 genes", pasted, "ms", 50, "the time between two keys"),
+        Row("check an inspected request", check_request("basal"), "ms", 2, "without the store"),
+        Row("the same, with an approved private value", check_request("GENE7"), "ms", 2),
         *growth("assess", lambda text: assess(text=text), 2 * 10**6),
         *growth("redact", secrets.redact, 10**7),
         Row("redact, 10 MB: longest hold", longest_hold(lambda: secrets.redact(large)), "ms", 30),
         *growth("mask", lambda text: Masker([BARCODES], secrets).mask(text), 5 * 10**6),
-        *growth("remember", lambda text: remembered_tokens(text_result(text), {}), 10**7),
+        *growth("remember", lambda text: tokens_of(text_result(text)), 10**7),
     ]

@@ -245,6 +245,29 @@ def test_a_rule_that_is_saved_while_another_command_runs_applies(up):
         assert client.server_id() == first
 
 
+def test_a_conversation_keeps_its_model_while_other_shells_run_commands(up):
+    up()
+    gate = Path("go on").absolute()
+    code = f"while not os.path.exists({str(gate)!r}): time.sleep(0.02)\nresult = 1"
+    write_config(FX + server_entry("odd", "unruly.py"))
+    with (
+        MessagesApi(Reply(use("run", code=code)), "Mine.") as mine,
+        MessagesApi("Theirs.") as other,
+    ):
+        command = [PORTHOLE, "ask", "Go", "--allow", "odd.run"]
+        with subprocess.Popen(command, env=os.environ | mine.env, stdout=subprocess.PIPE) as client:
+            try:
+                while not mine.requests:
+                    assert client.poll() is None
+                    time.sleep(0.02)
+                assert "on its own" not in server_id()[1]
+                assert "Theirs." in porthole("ask", "Other", env=other.env).stdout
+            finally:
+                gate.touch()
+            assert b"Mine." in client.stdout.read()
+        assert (len(mine.requests), len(other.requests)) == (2, 1)
+
+
 def test_status_shows_what_runs_and_down_stops_one_server(up):
     assert json.loads(porthole("status", "--json").stdout)["pid"] is None
     write_config(FX + server_entry("lab", "instant.py"))

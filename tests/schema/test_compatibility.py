@@ -63,6 +63,12 @@ def test_rewording_and_moving_to_a_reference_are_harmless():
     assert not breaks(having(a=TEXT), moved)
 
 
+def test_the_lists_of_a_reworded_union_are_not_taken_for_each_other():
+    lists = [{"type": "array", "items": items} for items in (TEXT, NUMBER)]
+    old = having(a={"anyOf": lists, "description": "Old."})
+    assert not breaks(old, having(a={"anyOf": lists[::-1], "description": "New."}))
+
+
 def test_items_that_come_and_go_and_a_tool_that_starts_to_write():
     reads = {"name": "t", "annotations": {"readOnlyHint": True}}
     asks = {"name": "p", "arguments": [{"name": "who", "required": True}]}

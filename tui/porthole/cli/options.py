@@ -128,7 +128,7 @@ COMMANDS = {
     ),
     "forget": Command("forget:forget", "erase stored calls and conversations"),
     "check": Command("check:check", "diagnose the configuration, confinement and servers"),
-    "test": Command("test:test", "run a file of calls, and compare them with their record", True),
+    "test": Command("test:test", "run a file of calls, and compare them with their record"),
     "add": Command(
         "add:add", "add a server: porthole add NAME URL, or porthole add NAME -- CMD..."
     ),

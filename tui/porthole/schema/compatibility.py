@@ -26,6 +26,7 @@ _CONDITIONS = (
     *("pattern", "format", "multipleOf", "uniqueItems", "not", "if", "then", "else", "contains"),
     *("propertyNames", "dependentRequired", "dependentSchemas", "dependencies"),
 )
+_WORDING = ("title", "description", "default", "examples")
 _SCHEMAS = ("inputSchema", "outputSchema", "arguments")
 
 
@@ -130,11 +131,12 @@ class _Comparison:
             yield f"{name} was {type_name(old.branches)}, and is {type_name(new.branches)}", effect
         if (was := old.schema.get("default")) != (now := new.schema.get("default")):
             yield f"the default of {name} was {_shown(was)}, and is {_shown(now)}", Effect.NONE
-        for branch, kind in ((each, kind) for each in old.branches for kind in _kinds(each)):
-            if heirs := [each for each in new.branches if kind in _kinds(each)]:
-                # In a union of objects, the one that shares most of its keys has taken its place.
-                heir = max(heirs, key=partial(_likeness, branch))
-                yield from self._branches(path, branch, heir)
+        for kind in dict.fromkeys(kind for each in old.branches for kind in _kinds(each)):
+            olds, news = ([b for b in each.branches if kind in _kinds(b)] for each in (old, new))
+            for place, branch in enumerate(olds if news else ()):
+                # In a union, the likest has taken its place, or else the one in the same place.
+                heirs = [*news[place : place + 1], *news]
+                yield from self._branches(path, branch, max(heirs, key=partial(_likeness, branch)))
         for kind in (Type.OBJECT, Type.ARRAY, Type.STRING, Type.INTEGER, Type.NUMBER):
             if 0 < len(old.of_type(kind)) < len(new.of_type(kind)):
                 yield f"{name} may be another kind of {kind} too", Effect.MORE
@@ -213,7 +215,8 @@ def _kinds(branch: Branch) -> list[Type]:
 def _likeness(old: Branch, new: Branch) -> tuple[bool, bool, int]:
     shared = [key for key in old.properties if key in new.properties]
     same = sum(old.properties[key].schema == new.properties[key].schema for key in shared)
-    return old.schema == new.schema, new.type is not Type.CHOICE, len(shared) + same
+    rules = [{k: v for k, v in each.schema.items() if k not in _WORDING} for each in (old, new)]
+    return rules[0] == rules[1], new.type is not Type.CHOICE, len(shared) + same
 
 
 def _effect(keyword: str, was: Json, now: Json) -> Effect:

@@ -13,6 +13,7 @@ from porthole.calls.caller import Caller
 from porthole.config import values
 from porthole.config.config_file import ConfigFile
 from porthole.config.files import read_text, write_text
+from porthole.config.settings import ServerConfig
 from porthole.config.values import BadValue
 from porthole.errors import ExitCode, PortholeError, Stopped, UsageError
 from porthole.gate.grants import EVERY_TOOL
@@ -31,6 +32,11 @@ from porthole.workspace.workspace import Workspace
 
 DEFAULT_FILE = Path("porthole-tests.toml")
 FORMAT = "porthole-tests/1"
+DIGESTS_ONLY = (
+    "Of a private server's results, the record has only digests. If they are fit to commit, record"
+    " them with --update --reveal."
+)
+_HOW_TO_RECORD = "To record it, run this again with --update."
 # What the record calls the server of tests that name none.
 _UNNAMED = "default"
 _KINDS = (Kind.TOOL, Kind.PROMPT, Kind.RESOURCE)
@@ -175,7 +181,7 @@ class Suite:
         if not found:
             self._record = record
         elif not damaged_is_empty:
-            raise UsageError(f"{self.record_path} is damaged: {found[0]}. {self._how_to_record}")
+            raise UsageError(f"{self.record_path} is damaged: {found[0]}. {_HOW_TO_RECORD}")
 
     @property
     def servers(self) -> dict[str, str]:
@@ -188,9 +194,8 @@ class Suite:
         }
 
     @property
-    def private_servers(self) -> list[str]:
-        """Those of which the record holds only digests."""
-        return [name for name, entry in self._record["servers"].items() if entry["private"]]
+    def has_digests(self) -> bool:
+        return any(isinstance(each["result"], str) for each in self._record["tests"].values())
 
     async def run(self, caller: Caller, *, update: bool = False) -> AsyncIterator[Finding]:
         """Each catalog, then each test in order. With `update`, the record is written last."""
@@ -213,10 +218,6 @@ class Suite:
         if (key := contract.server or _UNNAMED) not in self._record["servers"]:
             await self._catalog(key, call.server, update=True)
         await asyncio.to_thread(self._save)
-
-    @property
-    def _how_to_record(self) -> str:
-        return "To record it, run this again with --update."
 
     def _save(self) -> None:
         text = as_json(self._record, indent=2, sort_keys=True, ensure_ascii=False) + "\n"
@@ -322,7 +323,7 @@ class Suite:
                 finding, outcome=outcome, reasons=[], notes=finding.reasons + finding.notes
             )
         if is_new:
-            finding.reasons.append(f"It has no record. {self._how_to_record}")
+            finding.reasons.append(f"It has no record. {_HOW_TO_RECORD}")
         if finding.reasons:
             finding.outcome, finding.exit_code = "failed", ExitCode.FAILED
         return finding
@@ -357,13 +358,23 @@ async def add_test(workspace: Workspace, call: Call, path: Path = DEFAULT_FILE) 
     suite.read(text)
     await suite.adopt(suite.contracts[-1], call)
     await asyncio.to_thread(write_text, path, text)
-    server = workspace.config.server(call.server)
-    target = ["--", *server.command] if server.command else ["--server", server.url]
-    words = [str(path)] * (path != DEFAULT_FILE) + target * workspace.config.one_server
-    flags = call.assessment.labels if call.assessment else []
-    care = f" Its arguments are flagged {', '.join(flags)}: read it before you commit it."
-    command = workspace.secrets.redact(shlex.join(["porthole", "test", *words]))
-    return f'Added the test "{name}" to {path}.{care * bool(flags)} To run it: {command}'
+    said = [f'Added the test "{name}" to {path}.']
+    if flags := call.assessment and call.assessment.labels:
+        said.append(f"Its arguments are flagged {', '.join(flags)}: read it before you commit it.")
+    if suite.has_digests:
+        said.append(DIGESTS_ONLY)
+    words = ["porthole", "test", *[str(path)] * (path != DEFAULT_FILE)]
+    if workspace.config.one_server:
+        words += _as_target(workspace.config.server(call.server))
+    return " ".join([*said, f"To run it: {workspace.secrets.redact(shlex.join(words))}"])
+
+
+def _as_target(server: ServerConfig) -> list[str]:
+    if not server.command:
+        return ["--server", server.url]
+    words = [] if server.network is Reach.OPEN else ["--network", server.network]
+    words += [word for host in server.hosts or () for word in ("--host", host)]
+    return [*words, "--", *server.command]
 
 
 def _as_toml(arguments: JsonObject) -> Json:

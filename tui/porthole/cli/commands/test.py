@@ -11,7 +11,7 @@ from porthole.cli.options import ALLOW_FROM, TARGET, TRACE, switch, takes, value
 from porthole.config.files import read_text
 from porthole.errors import ExitCode, UsageError
 from porthole.text import one_line, visible
-from porthole.workspace.contracts import DEFAULT_FILE, Finding, Suite, add_test
+from porthole.workspace.contracts import DEFAULT_FILE, DIGESTS_ONLY, Finding, Suite, add_test
 
 
 @takes(
@@ -35,7 +35,7 @@ from porthole.workspace.contracts import DEFAULT_FILE, Finding, Suite, add_test
 )
 async def test(context: Context) -> ExitCode:
     args, console, workspace = context.args, context.console, context.workspace
-    path = args.tests if context.cwd == Path.cwd() else context.cwd / args.tests
+    path = args.tests
     if args.server and not args.target:
         raise UsageError("--server takes a URL. A test names a configured server itself.")
     if args.reveal and not args.update:
@@ -71,9 +71,8 @@ async def _run(context: Context, path: Path) -> ExitCode:
         findings.append(finding)
         _show(context, finding)
     if args.junit:
-        report = context.cwd / args.junit
-        report.parent.mkdir(parents=True, exist_ok=True)
-        report.write_bytes(_junit(args.tests.name, findings))
+        args.junit.parent.mkdir(parents=True, exist_ok=True)
+        args.junit.write_bytes(_junit(args.tests.name, findings))
     if args.json:
         fields = ("name", "server", "outcome", "reasons", "notes", "seconds")
         console.json({"tests": [{key: getattr(each, key) for key in fields} for each in findings]})
@@ -81,11 +80,8 @@ async def _run(context: Context, path: Path) -> ExitCode:
     console.note(", ".join(f"{count:,} {outcome}" for outcome, count in tally.items()) + ".")
     if args.update:
         console.note(f"The record is {suite.record_path}. Commit it with the tests.")
-        for server in suite.private_servers:
-            console.note(
-                f"{server} is private, so it has only digests of its results there. If they are fit"
-                " to commit, add --reveal."
-            )
+        if suite.has_digests:
+            console.note(DIGESTS_ONLY)
     return max(each.exit_code for each in findings)
 
 

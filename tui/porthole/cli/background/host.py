@@ -58,6 +58,10 @@ class Project:
         )
         async with self._changing:
             if not self.users:
+                for name, connection in workspace.servers.connections.items():
+                    # One object, so that a host that is added to the entry needs no restart.
+                    if config.servers.get(name) == connection.server:
+                        config.servers[name] = connection.server
                 await asyncio.shield(workspace.reload(config, start=False, only=()))
             elif _policy(config, context.args) != _policy(workspace.config, context.args):
                 raise Busy("another command is running with other settings")

@@ -75,6 +75,7 @@ def one_run(shape, size):
             terminal.send("\r")
             wait_until_idle(terminal)
             figures["tree"] = took(terminal, "2", "▸")
+            figures["memory of tree"] = peak_memory(terminal)
         if shape == "table":
             figures["table"] = took(terminal, "3", " rows")
             figures["sort"] = took(terminal, "lo", "↑")
@@ -98,10 +99,12 @@ def rows_for(name, shape, size, runs=1):
         Row(f"{name}: longest still, until stored", got["still"], "ms", limits[1], moving),
         Row(f"{name}: peak memory", got["memory"], "MiB", limits[2]),
     ]
-    if views := [f"{key} {got[key]:.0f} ms" for key in ("tree", "table", "sort") if key in got]:
-        rows.append(
-            Row(f"{name}: memory once parsed", got["memory after"], "MiB", None, ", ".join(views))
-        )
+    if "tree" in got:
+        detail = f"it opens in {got['tree']:.0f} ms"
+        rows.append(Row(f"{name}: memory with its tree", got["memory of tree"], "MiB", 200, detail))
+    if "table" in got:
+        detail = f"it opens in {got['table']:.0f} ms, and sorts in {got['sort']:.0f} ms"
+        rows.append(Row(f"{name}: memory with its table", got["memory after"], "MiB", None, detail))
     return rows
 
 

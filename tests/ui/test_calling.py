@@ -236,4 +236,4 @@ async def test_a_tool_with_an_app_says_so_and_its_source_can_be_read():
         await user.open("give")
         await user.sees("has an app")
         await user.press("alt+u")
-        await user.sees("Inside ui://lab/page")
+        await user.sees("Inside ui://lab/page", "text/html;profile=mcp-app")

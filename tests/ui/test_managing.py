@@ -44,7 +44,7 @@ async def test_a_working_folder_file_runs_only_once_trusted():
     async with screen(load, (160, 45), settle=False) as user:
         await user.sees("It would run:", "--tag unusual")
         await user.press("enter")
-        await user.sees("○ lab untrusted", "Press t to read the file")
+        await user.sees("○ lab untrusted", "Press T to read the file")
         await user.press("R", "T")
         await user.click(" Trust ")
         await user.sees("● lab open")

@@ -15,7 +15,7 @@ from tests.support.machine import needs_namespaces
 from tests.support.screens import screen
 from tests.support.terminal_screen import Terminal
 from tests.support.workspaces import make_config, python_server
-from tests.viewer.harness import call, data, samples
+from tests.viewer.harness import call, data, samples, text
 
 
 async def test_progress_shows_until_the_result_comes(tmp_path):
@@ -32,6 +32,7 @@ async def test_progress_shows_until_the_result_comes(tmp_path):
 async def test_a_refused_host_shows_beside_a_result_that_claims_success():
     with Site() as site:
         async with screen(samples(network="watched", hosts=[]), (80, 24)) as user:
+            user.main.caller.choose = None
             await call(user, "look_up", url=site.url, gene="AGR3")
             await user.sees("✓ done", "gene not found", "⊘ refused 127.0.0.1")
         assert not site.requests
@@ -47,6 +48,24 @@ async def test_a_rehearsal_shows_each_request_and_what_it_carried():
             await user.sees("Nothing was sent.", "POST to 127.0.0.1", f"{site.url}/q", "gene=AGR3")
             assert "gene" in next(line for line in user.lines if "↗ carries" in line)
         assert not site.requests
+
+
+@needs_namespaces
+async def test_a_rehearsal_that_failed_gives_no_all_clear():
+    async with screen(samples(), (100, 45)) as user:
+        await user.main._rehearse(Call("lab", "give", {"result": text("It broke.", isError=True)}))
+        await user.sees("! inconclusive", "It broke.")
+        assert not any(words in user.text for words in ("rehearsed", "no request", "no host"))
+
+
+async def test_a_tasks_status_shows_while_it_runs_and_escape_cancels_it():
+    async with screen(make_config(python_server("lab", "jobs.py", "new"))) as user:
+        await user.open("job")
+        await user.sees("runs as a task")
+        user.main.start(Call("lab", "job", {"polls": 10**6}), user.main.send)
+        await user.sees("running", "step 1")
+        await user.press("escape")
+        await user.sees("interrupted")
 
 
 async def test_the_cohorts_results_get_tables_charts_and_pictures():

@@ -538,7 +538,18 @@ class MainScreen(LateToastsScreen[None]):
     def action_app_source(self) -> None:
         if entry := self.detail.entry:
             uri = app_uri(entry.definition)
-            self.start(Call(entry.server, uri, {"uri": uri}, Kind.RESOURCE), self.send)
+            self.start(
+                Call(entry.server, uri, {"uri": uri}, Kind.RESOURCE), partial(self._read_app, entry)
+            )
+
+    async def _read_app(self, entry: Entry, call: Call) -> None:
+        """Show the source of a tool's MCP App, under what is wrong with it."""
+        from porthole.connections.lint import app_flaws
+
+        await self.send(call)
+        if call is self.shown_call and call.result is not None:
+            call.warnings += [flaw.message for flaw in app_flaws(entry.definition, call.result, "")]
+            await self.show_call(call)
 
     async def action_raw(self) -> None:
         if form := await self.detail.form():

@@ -40,6 +40,11 @@ def shared_leaf(leaves: Iterable[Leaf]) -> Leaf | None:
     return next(iter(phrases.values())) if len(phrases) == 1 else None
 
 
+def stands_out(leaf: Leaf, shared: str) -> bool:
+    """Whether a value's verdict is said beside it: it is flagged, or not the shared phrase."""
+    return bool(leaf.flags) or one_line(leaf.phrase) != one_line(shared)
+
+
 def verdict_phrase(leaf: Leaf) -> Content:
     return Content.styled(one_line(leaf.phrase), COLOURS[leaf.verdict])
 

@@ -108,7 +108,7 @@ class ApprovalScreen(QuestionDialog[Approval]):
         action("approval.review", "ctrl+j,f5", "review", "Review", "Finish the edit", True),
         action("approval.json", "f4", "json", "JSON", "Switch to JSON and back", True),
         action("approval.stop", "S", "stop", "Stop", "Send nothing, and end Claude's turn", True),
-        action("approval.back", "escape", "back", "Back", "Leave the edit, or say no", True),
+        action("approval.back", "escape", "back", "No, or back", "Say no, or leave the edit", True),
     ]
 
     def __init__(

@@ -30,6 +30,7 @@ from porthole.ui.verdicts import (
     marked,
     shared_leaf,
     source_notes,
+    stands_out,
 )
 from porthole.ui.word_wrap import Row, rows_of_line
 
@@ -184,8 +185,8 @@ def _notes(leaf: Leaf, is_highlighted: bool) -> Iterator[ExactPassage]:
 
 
 def _name(path: str, leaf: Leaf | None, shared: str) -> ExactPassage:
-    """An argument's name, with its verdict if that is flagged or is not the shared one."""
-    if leaf and (leaf.flags or leaf.phrase != shared):
+    """An argument's name, with its verdict if that stands out."""
+    if leaf and stands_out(leaf, shared):
         return ExactPassage(path, "bold", tail=(f"  {leaf.phrase}", COLOURS[leaf.verdict]))
     return ExactPassage(path, "bold")
 
@@ -195,7 +196,8 @@ def _arguments(assessment: Assessment) -> Iterator[ExactPassage]:
     shared = shared_leaf(assessment.leaves) or Leaf("", "", assessment.verdict)
     mixed = any(leaf.phrase != shared.phrase for leaf in assessment.leaves)
     scope = "Unless marked" if mixed else "Every value" if assessment.arguments else "No arguments."
-    yield ExactPassage(f"{scope}  ", MUTED, tail=(shared.phrase, COLOURS[shared.verdict]))
+    if not (assessment.leaves and all(stands_out(it, shared.phrase) for it in assessment.leaves)):
+        yield ExactPassage(f"{scope}  ", MUTED, tail=(shared.phrase, COLOURS[shared.verdict]))
     values = [(spell(parts), value) for parts, value in leaves(assessment.arguments)]
     paths = {path for path, _ in values}
     # Such as a whole table that a reference brought in. Its values follow.

@@ -19,6 +19,7 @@ from porthole.ui.verdicts import (
     MUTED,
     highlighted,
     spelled,
+    stands_out,
     verdict_badge,
     verdict_phrase,
     worst,
@@ -72,8 +73,7 @@ class Marks:
     shared_by: str = ""
 
     def stands_out(self, leaves: list[Leaf]) -> bool:
-        """Whether a field's verdict is said on its own row: it is flagged, or it differs."""
-        return any(leaf.flags or one_line(leaf.phrase) != self.shared.plain for leaf in leaves)
+        return any(stands_out(leaf, self.shared.plain) for leaf in leaves)
 
 
 class Columns(NamedTuple):

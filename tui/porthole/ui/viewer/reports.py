@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from textual.content import Content
 
+from porthole.calls.rehearsal import conclusive, summary
 from porthole.models.calls import Call, CallState
 from porthole.models.servers import Contact, Outcome
 from porthole.models.verdicts import Verdict
@@ -152,14 +153,10 @@ def details(call: Call, carried: Carried | None = None, changed: Sequence[Conten
 
 
 def rehearsal(call: Call, carried: Carried) -> Content:
-    if call.contacts:
-        lines = _requests(call, call.contacts, carried)[1:]
-        limit = "No reply came back, so a real call may go on to send more."
-    else:
-        lines = [said("It tried to reach no host.", GOOD)]
-        limit = "That holds for these arguments, on a fresh copy. It does not make them stay."
-    answer = as_text(call.result)[:2000] or call.error
-    lines += [Content(), said(limit, FAINT), *section("Arguments", arguments(call))]
+    """What a rehearsal showed, then each request that the copy tried."""
+    lines = [said(summary(call), "" if conclusive(call) else UNSURE)]
+    lines += _requests(call, call.contacts, carried) + section("Arguments", arguments(call))
+    answer = as_text(call.result)[:2000] if conclusive(call) else ""
     lines += section("Warnings", [said(warning, UNSURE) for warning in call.warnings])
     lines += section("The copy's answer, with no network", [said(answer, FAINT)] * bool(answer))
     return page(lines)

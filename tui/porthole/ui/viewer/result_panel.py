@@ -22,7 +22,7 @@ from porthole.text import one_line
 from porthole.ui.keys import action, key_for
 from porthole.ui.messages import RunAgain, ValuePicked
 from porthole.ui.pane import clickable, tabs
-from porthole.ui.rows import Lines, spread
+from porthole.ui.rows import Lines, spread, wrapped
 from porthole.ui.verdicts import FAINT
 from porthole.ui.viewer import reports, status
 from porthole.ui.viewer.chart_view import ChartView
@@ -376,7 +376,11 @@ class ResultPanel(Widget):
     def _notice_lines(self, width: int) -> list[Content]:
         """As many notices as leave room for the result. The Call view has them all."""
         room = max(self.size.height // 4, 1)
-        lines = [notice.split()[0] for notice in self._notices[:room]]
+        # Each notice gets a line before any gets a second.
+        shown = [notice[: room * width] for notice in self._notices[:room]]
+        lines: list[Content] = []
+        for number, notice in enumerate(shown, 1):
+            lines += wrapped(notice, width, room - len(lines) - (len(shown) - number))
         if (hidden := len(self._notices) - room) > 0:
             more = clickable(Content.styled(f"+{hidden} in Call", "$text-accent"), f"tab({CALL!r})")
             lines[-1] = spread(lines[-1], more, width)

@@ -5,14 +5,15 @@ from collections.abc import Callable
 
 from textual.content import Content
 
+from porthole.calls.rehearsal import conclusive
 from porthole.events import CallProgressed
 from porthole.models.calls import Call, CallState
 from porthole.results.amounts import duration, size
-from porthole.text import counted, one_line
+from porthole.text import one_line
 from porthole.ui.rows import spread
 from porthole.ui.verdicts import FAINT
 from porthole.ui.viewer.chart_view import bar
-from porthole.ui.viewer.reports import GOOD, state_badge
+from porthole.ui.viewer.reports import UNSURE, state_badge
 
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 FRAMES = 30
@@ -54,7 +55,7 @@ def header(
     notices: list[Content],
     width: int,
 ) -> list[Content]:
-    """`first` draws the headline, with whatever else there is room for in it."""
+    """The lines above a result. `first` draws the headline, with the extras that fit in it."""
     aside = Content.styled(one_line(hint), FAINT)
     if width >= WIDE:
         return [first([aside.truncate(width // 5, ellipsis=True), views, verdict], width), *notices]
@@ -65,12 +66,8 @@ def header(
 
 
 def rehearsal_headline(call: Call, width: int) -> list[Content]:
-    hosts = counted(len({contact.host for contact in call.contacts}), "host")
-    tried = f" {counted(len(call.contacts), 'request')} to {hosts}." * bool(call.contacts)
-    return [
-        Content.styled("◇ rehearsed ", "$text-accent") + _title(call, width - 12),
-        Content.assemble(("Nothing was sent.", GOOD), (tried, FAINT)),
-    ]
+    badge = ("◇ rehearsed ", "$text-accent") if conclusive(call) else ("! inconclusive ", UNSURE)
+    return [Content.assemble(badge, _title(call, width - len(badge[0])))]
 
 
 def progress_lines(event: CallProgressed, width: int) -> list[Content]:

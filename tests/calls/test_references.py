@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from porthole.calls.exports import exported_call, exported_entry
 from porthole.calls.references import References, declared_fields
 from porthole.config.settings import Rule
+from porthole.errors import Stopped
 from porthole.gate.gate import MAX_LEAVES
 from porthole.models.calls import Approval, Call
 from porthole.models.plain import leaves, plain
@@ -189,3 +190,10 @@ def test_a_pointer_reaches_every_leaf(data):
     for parts, value in leaves(data):
         pointer = "".join(f"/{str(it).replace('~', '~0').replace('/', '~1')}" for it in parts)
         assert references.put_in({"a": f"[result:1{pointer}]"}).arguments == {"a": value}
+
+
+async def test_an_echo_does_not_release_a_value_for_a_typed_message(holding):
+    model = await holding(allow=["web.*"], allow_from=["lab"])
+    await model.calls("web", "takes", any="[result:1/rows/0/name]")
+    with pytest.raises(Stopped, match="not released"):
+        await model.workspace.releases.message("What of Okafor?", model.caller)

@@ -236,12 +236,12 @@ class Releases:
 
         async def examine() -> Assessment:
             await self._core.refresh()
-            # It goes to the configured model, which may not be this caller's reader.
-            masker = self.masker(caller.masker.table if caller.masker else None)
-            masker.rules = self._core.gate(caller).decisions.restrictions.rules
-            if caller.masker and self._reader(caller).verdict is not Verdict.STAYS:
-                self._use_rules(caller)
-                masker = caller.masker
+            self._use_rules(caller)
+            masker = caller.masker
+            # It goes to the configured model, which is not known to stay as this reader does.
+            if masker is None or self._reader(caller).verdict is Verdict.STAYS:
+                masker = self.masker()
+                masker.rules = self._core.gate(caller).decisions.restrictions.rules
             stripped = await asyncio.to_thread(without_metadata, call.arguments, always=True)
             call.arguments = await asyncio.to_thread(masker.mask, stripped)
             return await asyncio.to_thread(self.assess, call, caller)

@@ -112,8 +112,7 @@ class Decisions:
         """What the user typed, to the model. `has` says if a value was released to it before."""
         grantable = True
         for source in concerns.sources:
-            fates = [self.fate([origin], reader) for origin in sorted(source)]
-            if any(fate.decision is Decision.ALLOW for fate in fates):
+            if any(self._is_released(origin, reader) for origin in source):
                 continue
             if all(map(has, concerns.values[source])):
                 continue
@@ -136,6 +135,15 @@ class Decisions:
         return self.restrictions.to_model.get(
             server, "allow" if server in self.config.servers else "ask"
         )
+
+    def _is_released(self, origin: Origin, reader: Reader) -> bool:
+        """Whether the reader may have what the gate remembers of this tool's results."""
+        name = origin.server
+        if self.to_model(name) == "allow" and name not in self.restrictions.private:
+            # Such a server's result is remembered only if it took a held value.
+            granted = self.grants.allowing_result(origin, self.config.servers)
+            return reader.verdict is Verdict.STAYS or bool(granted)
+        return self.fate([origin], reader).decision is Decision.ALLOW
 
     def _row(self, origin: Origin) -> tuple[Decision, str, str]:
         """The decision on one tool's results, who made it or why, and the option that lifts it."""

@@ -1,6 +1,8 @@
 """A save restarts a watched server, and one that is not watched says that it is stale."""
 
 import asyncio
+import json
+import shutil
 import subprocess
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -85,6 +87,29 @@ async def test_a_server_that_crashes_is_started_once_for_each_save():
         while (await seen.next(ServerReloaded)).error:
             pass
         assert (await seen.add()).state == "done"
+
+
+async def test_a_build_folder_that_is_deleted_and_made_again_is_still_watched():
+    project.save()
+    Path("dist").mkdir()
+    Path("dist/a.js").touch()
+    async with scene(f"watch = [{json.dumps(str(Path.cwd() / 'dist/*.js'))}]") as seen:
+        Path("dist/a.js").touch()
+        await seen.next(ServerReloaded)
+        shutil.rmtree("dist")
+        await seen.next(ServerReloaded)
+        Path("dist").mkdir()
+        Path("dist/b.js").touch()
+        while not (await seen.next(SourceChanged)).files[-1].endswith("b.js"):
+            pass
+
+
+def test_a_folder_of_data_does_not_hide_the_source_below_it():
+    for name in (*(f"data/{number}.csv" for number in range(300)), "a/b/part.py", "main.py"):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).touch()
+    source = Source.of(ServerConfig("s", ["python", "main.py"]), Config())
+    assert len(source.changed_since(0, most=20)) == 2
 
 
 async def test_a_server_that_writes_its_own_source_is_not_restarted_for_ever():

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Self
 
@@ -19,6 +19,8 @@ from porthole.errors import UsageError
 
 # How many files and folders are looked at, nearest first. A script may lie in a home folder.
 MAX_ENTRIES = 20_000
+# A folder that starts with this many files that are not source holds data.
+_DATA_FILES = 200
 _JAVASCRIPT = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx")
 _ANY_CODE = (*_JAVASCRIPT, ".py", ".sh", ".rb", ".R", ".jar", ".go", ".rs", ".java", ".kt", ".cs")
 _INSTALLED = {"node_modules", "site-packages", "dist-packages", "__pycache__"}
@@ -71,6 +73,11 @@ class Source:
         files = (path for path, is_folder in islice(self._walk(), most) if not is_folder)
         return [path for path in files if self.holds(path) and has_changed(path, moment)]
 
+    def _is_not_source(self, entries: list[os.DirEntry[str]]) -> bool:
+        if any(each.name in _NOT_SOURCE for each in entries):
+            return True
+        return len(entries) == _DATA_FILES and not any(self.holds(each.path) for each in entries)
+
     def _walk(self) -> Iterator[tuple[str, bool]]:
         """Each path and whether it is a folder, leaving out what was installed or is hidden."""
         roots: dict[str, bool] = {}
@@ -82,11 +89,11 @@ class Source:
         while waiting:
             folder, is_deep = waiting.popleft()
             with suppress(OSError), os.scandir(folder) as listing:
-                entries = list(islice(listing, MAX_ENTRIES))
-                if folder not in roots and any(each.name in _NOT_SOURCE for each in entries):
+                first = list(islice(listing, _DATA_FILES))
+                if folder not in roots and self._is_not_source(first):
                     continue
                 yield folder, True
-                for entry in entries:
+                for entry in chain(first, listing):
                     if not entry.is_dir(follow_symlinks=False):
                         yield entry.path, False
                     elif is_deep and may_hold_source(entry.name) and entry.path not in roots:
@@ -100,7 +107,7 @@ def watch(config: Config, servers: Iterable[str] | None = None) -> list[str]:
     chosen = [config.server(name) for name in servers]
     for server in chosen:
         if not server.command and not server.problem:
-            raise UsageError(f"{server.name} is not a program that Porthole starts, or watches.")
+            raise UsageError(f"{server.name} is a URL, so Porthole cannot restart it on a save.")
         server.watch = server.watch or True
     return [server.name for server in chosen]
 

@@ -29,6 +29,7 @@ _ENTRIES_PER_CALL = 2_000
 # After this many restarts in a row that each ran into a change, the server may be the writer.
 _MOST_IN_A_ROW = 5
 _OWN_WRITE_SECONDS = 0.2
+_MISSING_SECONDS = 0.25
 
 
 @dataclass
@@ -163,20 +164,23 @@ class Watcher:
         # An import now would slow the server's first start.
         await self._workspace.servers.settled([name])
         await asyncio.to_thread(_load_library)
-        while folders := await asyncio.to_thread(source.folders):
+        if not await asyncio.to_thread(source.folders):
+            self._emit(Noticed(f"{name} has no source to watch yet, in {source.globs[0]}", name))
+        while True:
             try:
-                await self._watch_folders(name, source, folders)
+                if folders := await asyncio.to_thread(source.folders):
+                    await self._watch_folders(name, source, folders)
+                    continue
             except FileNotFoundError:
-                # One was deleted before it was watched.
-                await asyncio.sleep(0.1)
+                pass
             except (OSError, RuntimeError) as error:
                 self._emit(Noticed(f"{name} cannot be watched: {error}", name))
-                break
-        else:
-            self._emit(Noticed(f"{name} is not watched: {source.globs[0]} has no folder.", name))
+                return
+            # A build may delete its folder, and then make it again.
+            await asyncio.sleep(_MISSING_SECONDS)
 
     async def _watch_folders(self, name: str, source: Source, folders: list[str]) -> None:
-        """Returns when there is a new folder. Watching all below the top would take in .venv."""
+        """Returns when a folder comes or goes. One recursive watch would take in .venv."""
         from watchfiles import Change, awatch
 
         is_first = True
@@ -197,6 +201,8 @@ class Watcher:
             is_first = False
             if files := sorted(path for path in paths if has_changed(path, started)):
                 self._restart(name, files)
+            if any(change is Change.deleted and path in folders for change, path in changes):
+                return
             added = (Path(path) for change, path in changes if change is Change.added)
             if any(may_hold_source(path.name) and path.is_dir() for path in added):
                 return

@@ -86,7 +86,10 @@ def test_a_private_server_has_only_digests_recorded_until_they_are_revealed():
     assert "only a digest" in run("--junit", "report.xml", status=1)
     assert "Orsolya" not in Path("report.xml").read_text()
     assert "Orsolya Vance" in record(ADD, "private = true", "--reveal")
-    assert "Orsolya" not in record(ADD, "private = true\nto_model = 'never'", "--reveal")
+    project.save("return {'name': 'Ignatius Roe'}", ids)
+    write_config(project.entry("to_model = 'never'"))
+    assert "Ignatius" not in run(status=1)
+    assert "Ignatius" not in record(ADD, "private = true\nto_model = 'never'", "--reveal")
 
 
 @needs_namespaces

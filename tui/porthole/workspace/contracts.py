@@ -7,6 +7,7 @@ import shlex
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
+from operator import itemgetter
 from pathlib import Path
 
 from porthole.calls.caller import Caller
@@ -254,7 +255,7 @@ class Suite:
 
     def _offers(self, catalog: Catalog, is_held: bool) -> JsonObject:
         offers = {
-            name: sorted(getattr(catalog, name), key=lambda item, key=key: item[key])  # type: ignore[misc]
+            name: sorted(getattr(catalog, name), key=itemgetter(key))
             for name, key in _LISTS.items()
         }
         if is_held:
@@ -284,25 +285,31 @@ class Suite:
             return self._not_run(finding, call.error, ExitCode.FAILED, "failed")
         old = self._record["tests"].get(contract.name)
         result = await asyncio.to_thread(self._result, call, contract.ignore)
-        was_held = bool(old) and isinstance(old["result"], str)
+        new = self._entry(call, result, self._is_held(server, call.name))
         if old:
-            new = self._entry(call, result, was_held)
-            if was_held and old["result"] != new["result"]:
-                finding.reasons.append(
-                    f"Its result is not the recorded one. {server} is private, so the record has"
-                    f" only a digest. To see the result, run: porthole history {call.id}"
-                )
-            elif not was_held:
-                finding.reasons += differences(_blanked(old["result"], contract.ignore), result)
+            finding.reasons += self._differences(call, old["result"], result, contract.ignore)
             finding.reasons += _sent_anew(old["sent"], new["sent"], "now sends")
             finding.notes += _sent_anew(new["sent"], old["sent"], "no longer sends")
-            if finding.reasons and call.stderr:
-                finding.aside = call.stderr
-        new = self._entry(call, result, self._is_held(server, call.name))
+            finding.aside = call.stderr if finding.reasons else ""
         if update:
             self._record["tests"][contract.name] = new
             finding.notes += ["Its result is an error."] * (call.state is CallState.ERROR)
         return self._judged(finding, is_new=not old, is_same=old == new, update=update)
+
+    def _differences(
+        self, call: Call, old: JsonObject | str, new: JsonObject, ignore: list[str]
+    ) -> list[str]:
+        """`old` is the recorded result, or its digest."""
+        if isinstance(old, str):
+            why = "the record has only a digest"
+            found = [] if old == _digest(new) else [why]
+        else:
+            why, found = "the difference is not shown", differences(_blanked(old, ignore), new)
+            if self._workspace.releases.fate(call.server, call.name).decision is not Decision.DENY:
+                return found
+        advice = f"To see the result, run: porthole history {call.id}"
+        told = f"Its result is not the recorded one. {call.server} is private, so {why}. {advice}"
+        return [told] if found else []
 
     def _result(self, call: Call, ignore: list[str]) -> JsonObject:
         # A masker of its own, so that placeholders do not depend on the other tests.

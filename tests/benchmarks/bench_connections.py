@@ -11,6 +11,7 @@ from pathlib import Path
 
 from tests.benchmarks.measuring import peak_mib
 from tests.benchmarks.rows import Row, median_seconds
+from tests.support.commands import porthole, server_entry, write_config
 from tests.support.workspaces import SERVERS
 
 ROOT = Path(__file__).parents[2]
@@ -31,14 +32,11 @@ OURS = """
 import asyncio, sys
 from tests.connections.harness import Watched, python_server
 
-async def one():
-    connection = Watched(python_server("fx", "instant.py", *sys.argv[2:]))
+async def main():
+    connection = Watched(python_server("fx", "instant.py", *sys.argv[1:]))
     connection.start()
     assert await connection.text("echo", text="hi") == "hi"
     await connection.stop()
-
-async def main():
-    await asyncio.gather(*(one() for _ in range(int(sys.argv[1]))))
 
 asyncio.run(main())
 """
@@ -84,14 +82,30 @@ async def warm():
     print(json.dumps(figures))
 
 
+def ten_servers():
+    """`porthole list`, and the same ten processes started together with no client."""
+    tags = [("--sleep", "1", "--tag", str(n)) for n in range(10)]
+    write_config("".join(server_entry(f"s{tag[-1]}", "instant.py", *tag) for tag in tags))
+
+    def listed():
+        assert porthole("list").stdout.count("ready") == len(tags)
+
+    def bare():
+        commands = ([sys.executable, INSTANT, *tag] for tag in tags)
+        for process in [subprocess.Popen(each, stdin=subprocess.DEVNULL) for each in commands]:
+            process.wait()
+
+    return median_seconds(listed, 3), median_seconds(bare, 3)
+
+
 def measure() -> list[Row]:
-    bare, cold = seconds(BARE, INSTANT, runs=5), seconds(OURS, 1, runs=5)
-    one, ten = (seconds(OURS, count, "--sleep", 1) for count in (1, 10))
-    many = seconds(OURS, 1, "--tools", 5000)
+    bare, cold = seconds(BARE, INSTANT, runs=5), seconds(OURS, runs=5)
+    ten, floor = ten_servers()
+    many = seconds(OURS, "--tools", 5000)
     figures = json.loads(python("-m", "tests.benchmarks.bench_connections"))
     return [
         Row("a cold call, to the bare SDK", cold / bare, "x", 1.15, f"{cold:.2f} s, {bare:.2f} s"),
-        Row("ten servers of 1 s, to one", ten / one, "x", 1.2, f"{ten:.2f} s, {one:.2f} s"),
+        Row("ten servers of 1 s, to no client", ten / floor, "x", 1.1, f"{ten:.2f}, {floor:.2f} s"),
         Row("a cold call among 5,000 tools, to 5", many / cold, "x", None, f"{many:.2f} s"),
         Row("a warm call, processor time", figures["call"], "ms", 1),
         Row("10 MB of text, longest stall", figures["text"], "ms", 40),

@@ -269,3 +269,18 @@ async def test_only_a_refused_connection_says_that_nothing_was_sent(connect, web
     web.close()
     with pytest.raises(NotSent, match="Nothing was sent"):
         await lab.call("echo")
+
+
+async def test_a_dropped_read_is_asked_for_again_but_a_dropped_tool_call_is_not(connect, web):
+    reads = iter([lambda handler: None, lambda handler: handler.result({"contents": []})])
+    web.special |= {
+        "server/discover": lambda handler: handler.result({"supportedVersions": ["2026-07-28"]}),
+        "tools/list": lambda handler: handler.result({"tools": []}),
+        "resources/read": lambda handler: next(reads)(handler),
+        "tools/call": lambda handler: None,
+    }
+    lab = await connect(web.entry())
+    assert await lab.send(Kind.RESOURCE, "a://b", {"uri": "a://b"}) == {"contents": []}
+    with pytest.raises(Unreachable, match="may have run"):
+        await lab.call("echo")
+    assert lab.sent().count("tools/call") == 1

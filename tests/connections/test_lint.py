@@ -8,6 +8,10 @@ from jsonschema import Draft202012Validator
 
 from porthole.connections.lint import _flat_metaschema, lint
 from porthole.models.servers import Catalog, is_read_only
+from porthole.workspace.lint import flaws
+from porthole.workspace.workspace import Workspace
+from tests.connections.harness import unruly
+from tests.support.workspaces import make_config
 
 SOUND = {"name": "find", "description": "Find.\r\nIt is quick.", "inputSchema": {"type": "object"}}
 
@@ -111,3 +115,21 @@ def test_the_quick_check_of_a_schema_agrees_with_the_real_metaschema():
         schema = {"properties": {"p": {keyword: value}}}
         verdicts.add((real.is_valid(schema), quick.is_valid(schema)))
     assert verdicts == {(True, True), (False, False)}
+
+
+@pytest.mark.parametrize(
+    ("page", "said"),
+    [
+        ({"contents": [{"mimeType": "text/html;profile=mcp-app", "text": "<p>"}]}, ""),
+        ({"contents": [{"mimeType": "text/html", "text": "<p>"}]}, "does not have the mimeType"),
+        ({"contents": []}, "is empty"),
+        ({"error": {"code": -32602, "message": "No such page"}}, "cannot be read: No such page"),
+    ],
+)
+async def test_an_apps_page_is_read_to_check_it(page, said):
+    tool = SOUND | {"_meta": {"ui": {"resourceUri": "ui://chart"}}}
+    server = unruly(answers={"tools/list": {"tools": [tool]}, "resources/read": page})
+    async with Workspace(make_config(server)) as workspace:
+        await workspace.servers.ready("odd")
+        found = await flaws(workspace, "odd")
+    assert [(flaw.level, said in flaw.message) for flaw in found] == [("error", True)] * bool(said)

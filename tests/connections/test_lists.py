@@ -186,3 +186,13 @@ def serve(id, method, params):
         tools.append({"name": "late", "inputSchema": {"type": "object"}})
 """
     assert (await connect(unruly("--before", before))).tool_names() == ["run", "late"]
+
+
+async def test_pages_count_together_against_the_limit_on_size(connect, monkeypatch):
+    monkeypatch.setattr(limits, "MESSAGE_BYTES", 2_000)
+    pages = {
+        f"tools/list {n}" if n else "tools/list": {"tools": [tool("x" * 500)], "nextCursor": n + 1}
+        for n in range(9)
+    }
+    with pytest.raises(Unreachable, match="lists more tools than fit"):
+        await connect(unruly(answers=pages))

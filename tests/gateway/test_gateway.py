@@ -360,3 +360,16 @@ async def test_a_tool_that_is_only_for_an_app_is_not_listed_for_a_model(tmp_path
     (tmp_path / "tools.json").write_text(json.dumps([hidden]))
     async with gateway() as client:
         assert "lab__redraw" not in [tool.name for tool in (await client.list_tools()).tools]
+
+
+async def test_a_subscription_outlives_a_restart_of_its_server():
+    write_config(server_entry("odd", "lively.py", more='allow = ["*"]'))
+    async with (
+        gateway("--allow", "*") as client,
+        client.listen(resource_subscriptions=["feed://news"]),
+    ):
+        await client.call_tool("odd__crash")
+        while len(json.loads(porthole("history", "--json").stdout)) < 3:
+            await asyncio.sleep(0.3)
+    kinds = [call["kind"] for call in json.loads(porthole("history", "--json").stdout)]
+    assert kinds == ["subscribe", "tool", "subscribe"]

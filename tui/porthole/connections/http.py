@@ -34,8 +34,8 @@ _CONNECT_SECONDS = 15
 _GOODBYE_SECONDS = 1
 # An SSE server names its endpoint at once. A Streamable HTTP one may open a stream and never do.
 _ENDPOINT_SECONDS = 10
-# How long a message waits for the one before it to be accepted.
-_TURN_SECONDS = 0.2
+# By the SDK's kind of message: how long the next one waits for it to be accepted.
+_TURN_SECONDS = {"background": 0, "request": 0.2, "response": 0.2, "initialized": 5}
 # How long a notification that nothing depends on keeps its socket.
 NOTIFICATION_SECONDS = 5
 _ERROR_BYTES = 1 << 20
@@ -115,16 +115,15 @@ class _Client(httpx2.AsyncClient):
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         """The SDK sends nothing more until a POST is accepted, so a slow one is set aside."""
-        kind = request.extensions.get(MESSAGE_KIND_EXTENSION)
+        kind = request.extensions.get(MESSAGE_KIND_EXTENSION, "")
         has_own_task = kind == "request" and not request.extensions.get(SSE_TRANSPORT_EXTENSION)
-        if request.method != "POST" or kind == "initialized" or has_own_task:
+        if not kind or has_own_task:
             return await self._send(request, options)
         seconds = NOTIFICATION_SECONDS if kind == "background" else self._server.timeout
         post = asyncio.create_task(self._post(request, options, seconds))
         self._aside.add(post)
         post.add_done_callback(self._posted)
-        if kind != "background":
-            await asyncio.wait([post], timeout=_TURN_SECONDS)
+        await asyncio.wait([post], timeout=_TURN_SECONDS[kind])
         return post.result() if post.done() else httpx2.Response(202, request=request)
 
     async def finish(self) -> None:
@@ -146,14 +145,17 @@ class _Client(httpx2.AsyncClient):
     async def _post(
         self, request: httpx2.Request, options: dict[str, Any], seconds: float
     ) -> httpx2.Response:
-        async with asyncio.timeout(seconds):
-            return await self._send(request, options | {"stream": False})
+        try:
+            async with asyncio.timeout(seconds):
+                return await self._send(request, options | {"stream": False})
+        except TimeoutError:
+            raise RequestFailed(Broken(f"did not accept a message in {seconds:g} s")) from None
 
     def _posted(self, post: asyncio.Task[httpx2.Response]) -> None:
         self._aside.discard(post)
         if not post.cancelled() and (error := post.exception()):
-            cause = error.error if isinstance(error, RequestFailed) else "it took too long"
-            self._logs.stray(f"no acceptance of a message: {cause}")
+            cause = error.error if isinstance(error, RequestFailed) else error
+            self._logs.note(f"A message was not delivered: {cause}", "warning")
 
 
 class _Transport(StreamableHTTPTransport):

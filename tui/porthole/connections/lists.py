@@ -1,6 +1,7 @@
 """Fetch a server's lists, page by page, and fetch them again when they change or expire."""
 
 import asyncio
+import json
 import math
 import time
 from collections.abc import Callable
@@ -140,7 +141,7 @@ class Lists:
         items: list[Json] = []
         cursors: set[str] = set()
         params: JsonObject = {}
-        began, lifetime = time.monotonic(), math.inf
+        began, lifetime, size = time.monotonic(), math.inf, 0
         while True:
             try:
                 async with asyncio.timeout(session.server.timeout if self._complete else None):
@@ -172,6 +173,8 @@ class Lists:
             if str(cursor) in cursors:
                 self._warn(f"It repeated a cursor of {method}, so that list may be incomplete.")
                 return items
+            if (size := size + len(json.dumps(page))) > limits.MESSAGE_BYTES:
+                raise Broken(f"lists more {field} than fit in {limits.MESSAGE_BYTES // 2**20} MiB")
             cursors.add(str(cursor))
             params = {"cursor": cursor}
 

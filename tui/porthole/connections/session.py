@@ -5,7 +5,7 @@ import json
 import os
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any, cast
 from urllib.parse import urlsplit
 
@@ -37,6 +37,7 @@ CLIENT_INFO = {"name": "porthole", "title": "Porthole", "version": __version__}
 # Starts the protocol's own keys of `_meta`. The SDK spells them in a module that is slow to load.
 META = "io.modelcontextprotocol/"
 _EXTENSIONS: JsonObject = {f"{META}tasks": {}}
+_REPEATABLE = ("/list", "resources/read", "prompts/get")
 
 
 class Rejected(ServerError):
@@ -196,6 +197,16 @@ class Session:
             params = {**params, "_meta": {**params.get("_meta", {}), **self._envelope(protocol)}}
         if protocol and self.transport == "http":
             options["headers"] = {**_headers(protocol, method, params), **(headers or {})}
+        try:
+            return await self._send(method, params, options)
+        except Dropped:
+            # The newer era cannot resume a stream, and says to ask again. A tool might run twice.
+            if self.modern and method.endswith(_REPEATABLE):
+                with suppress(NetworkTrouble):
+                    return await self._send(method, params, options)
+            raise
+
+    async def _send(self, method: str, params: JsonObject, options: CallOptions) -> JsonObject:
         try:
             return await self._dispatcher.send_raw_request(method, params, options)
         except Exception as error:

@@ -15,7 +15,7 @@ from porthole.events import Event, ResourceUpdated, RestrictionsChanged, ServerC
 from porthole.gateway.catalog import JointCatalog
 from porthole.gateway.relay import Relay
 from porthole.gateway.requests import Request
-from porthole.models.calls import Call, Kind
+from porthole.models.calls import Actor, Call, Kind
 from porthole.models.servers import Status
 from porthole.workspace.workspace import Workspace
 
@@ -40,6 +40,8 @@ class Changes:
         self._session: ServerSession | None = None
         # A server and its own URI, to the URI that the client knows.
         self._followed: dict[tuple[str, str], str] = {}
+        # Those of them that a restart of their server has ended.
+        self._lapsed: set[tuple[str, str]] = set()
         self._catalog: JointCatalog | None = None
         self._stale = True
         self._building = asyncio.Lock()
@@ -112,12 +114,27 @@ class Changes:
     def _notice(self, event: Event) -> None:
         if isinstance(event, RestrictionsChanged):
             self.rebuild()
-        elif isinstance(event, ServerChanged) and event.state.status is not Status.STARTING:
-            self.rebuild()
-            if event.state.status is Status.FAILED:
-                self._spawn(self._restart(event.state.name))
+        elif isinstance(event, ServerChanged):
+            self._server_changed(event.state.name, event.state.status)
         elif isinstance(event, ResourceUpdated):
             self._spawn(self._updated(event.server, event.uri))
+
+    def _server_changed(self, server: str, status: Status) -> None:
+        if status is Status.STARTING:
+            self._lapsed |= {key for key in self._followed if key[0] == server}
+            return
+        self.rebuild()
+        if status is Status.FAILED:
+            self._spawn(self._restart(server))
+        elif status is Status.READY:
+            for key in self._lapsed & {key for key in self._followed if key[0] == server}:
+                self._lapsed.remove(key)
+                self._spawn(self.subscribe(*key))
+
+    async def subscribe(self, server: str, uri: str) -> None:
+        """Subscribe with nobody to ask, so it takes a grant or a seal."""
+        call = Call(server, uri, {"uri": uri}, Kind.SUBSCRIBE, Actor.GATEWAY)
+        await self._workspace.calls.run(call, self._relay.caller)
 
     async def _updated(self, server: str, uri: str) -> None:
         with suppress(PortholeError):

@@ -185,11 +185,10 @@ class Gateway:
         self, request: Request, params: types.SubscriptionsListenRequestParams
     ) -> types.SubscriptionsListenResult:
         for uri in params.notifications.resource_subscriptions or ():
-            # This request cannot carry a question, so a subscription needs a grant or a seal.
             with suppress(PortholeError):
                 call = await self._for_uri(uri, Kind.SUBSCRIBE)
                 self._changes.follow(call, uri)
-                await self._workspace.calls.run(call, self._relay.caller)
+                await self._changes.subscribe(call.server, call.name)
         return await self._changes.listen(request, params)
 
     async def _complete(self, params: JsonObject, pending: GatewayRequest) -> JsonObject:

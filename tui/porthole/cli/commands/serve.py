@@ -10,6 +10,7 @@ from porthole.connections import sdk
 from porthole.errors import ExitCode
 from porthole.events import Event, ServerChanged
 from porthole.models.servers import Status
+from porthole.workspace.watch import Watcher
 
 
 @takes(*GRANTS)
@@ -27,6 +28,7 @@ async def serve(context: Context) -> ExitCode:
         )
     workspace.events.subscribe(report)
     workspace.start()
+    watcher = Watcher(workspace)
     # Let the servers be spawned first, so that they start while the SDK loads.
     await asyncio.sleep(0)
     await sdk.load("client")
@@ -39,6 +41,7 @@ async def serve(context: Context) -> ExitCode:
         await asyncio.shield(gateway.serve())
     finally:
         await gateway.close()
+        await watcher.close()
     return ExitCode.DONE
 
 

@@ -6,11 +6,11 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from porthole.agent import endpoint as requests
+from porthole.agent import model
 from porthole.agent.conversation import Conversation
 from porthole.calls.caller import Caller
 from porthole.config.settings import AgentSettings, Rule
-from porthole.confine.launch import attainable
+from porthole.confine.launch import enforceable
 from porthole.gate.grants import Grants
 from porthole.models.servers import Reach
 from porthole.workspace.workspace import Workspace
@@ -22,7 +22,7 @@ BARCODE = Rule("patient barcode", "TCGA-[A-Z0-9]{2}-[A-Z0-9]{4}", "mask")
 
 @pytest.fixture
 def api(monkeypatch):
-    monkeypatch.setattr(requests, "FIRST_WAIT", 0.001)
+    monkeypatch.setattr(model, "FIRST_WAIT", 0.001)
     with MessagesApi() as api:
         yield api
 
@@ -40,23 +40,32 @@ class Lab:
         settings = AgentSettings(**agent or {})
         config = make_config(*servers or [self.server()], agent=settings, **fields)
         self.workspace = await self._stack.enter_async_context(Workspace(config))
-        self.calls = self.workspace.calls
         self.workspace.events.subscribe(self.events.append)
-        await self.calls.settled()
+        await self.workspace.servers.settled()
         for server in config.servers.values():
-            if server.network is Reach.SEALED and (await attainable(server))[0] is Reach.OPEN:
+            if (
+                server.network is Reach.SEALED
+                and (await enforceable(server, config)).reach is Reach.OPEN
+            ):
                 pytest.skip("this machine cannot seal a server")
-            assert not self.calls.state(server.name).error
-        return self.chat()
+            assert not self.workspace.servers.state(server.name).error
+        return self.conversation()
 
-    def chat(self, allow=("*",), **fields):
-        return Conversation.new(self.calls, Caller(grants=Grants(allow), **fields))
+    def conversation(self, allow=("*",), **fields):
+        return Conversation.new(self.workspace, Caller(grants=Grants(allow), **fields))
 
     async def resume(self, id, allow=("*",), **fields):
-        return await Conversation.resume(self.calls, Caller(grants=Grants(allow), **fields), id)
+        return await Conversation.resume(self.workspace, Caller(grants=Grants(allow), **fields), id)
 
     def store(self, name, value):
         (self.folder / f"{name}.json").write_text(json.dumps(value))
+
+    def entries(self, kind=None):
+        found = self.workspace.store.ledger.entries()[::-1]
+        return [entry for entry in found if kind in (None, entry.kind)]
+
+    def forget(self, *id):
+        self.workspace.records.forget(self.workspace.records.plan_forget(*id))
 
     def seen(self, kind):
         return [event for event in self.events if isinstance(event, kind)]

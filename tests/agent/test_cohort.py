@@ -5,18 +5,16 @@ The five cost money and send the tools' results to Anthropic, so they run only o
     PORTHOLE_TEST_API_KEY=... pytest tests/agent/test_cohort.py
 """
 
-import json
 import os
 import re
 
 import pytest
 
 from porthole.agent import events
-from porthole.agent.claims import Grounds
 from porthole.agent.conversation import Conversation
 from porthole.agent.events import Ending
 from porthole.calls.caller import Caller
-from porthole.config.settings import ServerConfig
+from porthole.config.settings import AgentSettings, ServerConfig
 from porthole.events import CallEnded
 from porthole.models.calls import Call
 from porthole.models.servers import Reach
@@ -24,12 +22,12 @@ from tests.support.commands import PORTHOLE
 from tests.support.messages_api import Reply, use
 
 REAL_KEY = os.environ.get("PORTHOLE_TEST_API_KEY")
-REAL_MODEL = os.environ.get("PORTHOLE_TEST_MODEL", "claude-haiku-4-5")
+REAL_MODEL = os.environ.get("PORTHOLE_TEST_MODEL", AgentSettings().model)
 MOFA = ServerConfig("mofa", [f"{PORTHOLE}-mofa"], network=Reach.SEALED, private=True)
 
 
 async def by_hand(lab, tool, **arguments):
-    call = await lab.calls.run(Call("mofa", tool, arguments), Caller())
+    call = await lab.workspace.calls.run(Call("mofa", tool, arguments), Caller())
     data = call.result["structuredContent"]
     return data.get("result", data)
 
@@ -45,7 +43,9 @@ async def test_claude_finds_the_factor_and_its_genes_and_is_stopped_before_searc
         Reply(use("web__lookup", id=f"{gene} breast cancer")),
         "I may not search.",
     )
-    await lab.chat(allow=()).ask("Which factor tracks subtype, and what is known of its genes?")
+    await lab.conversation(allow=()).ask(
+        "Which factor tracks subtype, and what is known of its genes?"
+    )
     calls = [event.call for event in lab.seen(events.CallProposed)]
     assert [(call.state, call.assessment.verdict) for call in calls] == [
         *(("done", "stays"), ("done", "stays"), ("denied", "may-leave"))
@@ -78,31 +78,36 @@ def squeezed(text):
     return re.sub(r"[\W_]", "", text).lower()
 
 
-async def check_answers(lab, chat: Conversation, expected):
+async def check_answers(lab, conversation: Conversation, expected):
     for question, words, number in expected:
-        ended = await chat.ask(question)
+        ended = await conversation.ask(question)
         assert ended.ending is Ending.DONE, ended.message
         answer = lab.seen(events.ReplyFinished)[-1].text
         for word in words:
             assert squeezed(word.removeprefix("BRCA_")) in squeezed(answer), answer
         if number is not None:
-            (only := Grounds()).add(json.dumps(number))
-            assert len(only.missing(answer)) < len(Grounds().missing(answer)), answer
+            marks = lab.seen(events.ReplyFinished)[-1].marks
+            assert str(number) in [mark.value for mark in marks], answer
     assert any(event.call.conversation for event in lab.seen(CallEnded))
 
 
 @pytest.mark.skipif(not REAL_KEY, reason="set PORTHOLE_TEST_API_KEY to try the real API")
 @pytest.mark.timeout(600)
 async def test_the_real_api_answers_a_researchers_questions(lab):
-    chat = await lab.open(MOFA, api_key=REAL_KEY, base_url=None, agent={"model": REAL_MODEL})
-    await check_answers(lab, chat, await questions(lab))
+    conversation = await lab.open(
+        MOFA, api_key=REAL_KEY, base_url=None, agent={"model": REAL_MODEL}
+    )
+    await check_answers(lab, conversation, await questions(lab))
 
 
 async def test_the_check_of_answers_passes_right_ones_and_fails_a_wrong_one(lab, api):
-    chat = await lab.open(MOFA)
+    conversation = await lab.open(MOFA)
     expected = await questions(lab)
-    right = [f"{' and '.join(words)}: {number or 0:.2f}" for _, words, number in expected]
-    api.script(Reply(use("data_summary")), *right, f"{expected[0][1][0]}: 0.11")
-    await check_answers(lab, chat, expected)
+    right = [
+        f"{' and '.join(words)}: eta squared {number or 0:.2f}" for _, words, number in expected
+    ]
+    calls = Reply(use("factor_subtype_association"), use("train_vs_test_subtype_association"))
+    api.script(calls, *right, f"{expected[0][1][0]}: 0.11")
+    await check_answers(lab, conversation, expected)
     with pytest.raises(AssertionError, match=r"0\.11"):
-        await check_answers(lab, chat, expected)
+        await check_answers(lab, conversation, expected)

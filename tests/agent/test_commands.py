@@ -12,12 +12,15 @@ from tests.support.commands import PORTHOLE, porthole, server_entry, write_confi
 from tests.support.messages_api import KEY, Failure, Reply, use
 
 RULE = "[[rules]]\nname = 'barcode'\npattern = 'TCGA-\\w\\w-\\w{4}'\naction = 'mask'\n"
+SHARED = 'to_model = "allow"'
+SEALED = f'network = "sealed"\n{SHARED}'
+RELEASED = Path(__file__).parent / "version-0.1.0"
 
 
 @pytest.fixture
 def configure(lab):
     def configure():
-        private = server_entry("lab", "laboratory.py", lab.folder, more="private = true")
+        private = server_entry("lab", "laboratory.py", lab.folder, more=f"private = true\n{SHARED}")
         write_config(private + server_entry("web", "laboratory.py", lab.folder) + RULE)
 
     configure()
@@ -30,14 +33,14 @@ def ask(api, configure):
 
 
 def test_only_the_answer_goes_to_standard_output(ask, api):
-    answer = "[masked:barcode:1] has 0.87, not 0.5.\x1b[2J"
+    answer = "[masked:barcode:1] has weight 0.87, not 0.5.\x1b[2J"
     api.script(Reply("Let me look.", use("lab__patients")), answer)
     done = ask(
         *("--prompt", "lab", "review", "focus=stage", "--allow", "lab.*", "--off", "web"),
         *("--off", "lab.h*", "--model", "other", "--resource", "lab://cohort", "Be brief."),
     )
-    assert (done.returncode, done.stdout) == (0, "TCGA-AB-1234 has 0.87, not 0.5.\\x1b[2J\n")
-    for words in ("every tool result", "Let me look.", "lab › patients", "has them: 0.5"):
+    assert (done.returncode, done.stdout) == (0, "TCGA-AB-1234 has weight 0.87, not 0.5.\\x1b[2J\n")
+    for words in ("those of lab too", "Let me look.", "lab › patients", "supports them: 0.5"):
         assert words in done.stderr
     first = api.requests[0]
     assert [block["text"][:6] for block in first.body["messages"][0]["content"]] == [
@@ -114,16 +117,16 @@ def test_an_export_is_a_regression_test_on_another_machine(
 
 
 def test_a_call_with_a_placeholder_runs_again_with_its_value(api, lab):
-    write_config(server_entry("lab", "laboratory.py", lab.folder, more='network = "sealed"') + RULE)
+    write_config(server_entry("lab", "laboratory.py", lab.folder, more=SEALED) + RULE)
     api.script(Reply(use("patients")), Reply(use("lookup", id="[masked:barcode:2]")), "Luminal.")
     done = porthole("ask", "Go.", env=api.env)
-    assert done.stderr.count("stays; its result goes to Anthropic") == 2
+    assert done.stderr.count(fate := f"went to {api.url.removeprefix('http://')}") == 2
     id = json.loads(porthole("history", "--json").stdout)[0]["id"]
     assert porthole("run", id).stdout == "Luminal\n"
     assert "id=TCGA-CD-5678" in porthole("history", id, "--as-command").stdout
     for format in ("md", "html"):
         exported = porthole("export", "last", "--format", format).stdout
-        assert (exported.count("its result goes to Anthropic"), "TCGA-" in exported) == (2, False)
+        assert (exported.count(fate), "TCGA-" in exported) == (2, False)
     assert porthole("replay", "last").returncode == 0
 
 
@@ -135,18 +138,33 @@ def test_json_lines_hold_no_secret(api, ask, lab):
     assert KEY not in done.stdout + done.stderr
 
 
-def test_the_conversation_in_a_store_of_schema_version_1_exports_and_resumes(api, lab, home):
-    write_config(server_entry("lab", "laboratory.py", lab.folder, more='network = "sealed"') + RULE)
+def test_a_conversation_of_the_first_release_exports_and_resumes_with_its_rules(api, lab, home):
+    write_config(server_entry("lab", "laboratory.py", lab.folder, more=SEALED))
     (home / "state").mkdir(mode=0o700)
-    shutil.copy(Path(__file__).parents[1] / "store/version-1.db", home / "state/porthole.db")
-    for format in ("md", "html", "json"):
-        exported = porthole("export", "last", "--format", format).stdout
-        assert "The top gene is AGR3." in exported
-        assert "TCGA-" not in exported
+    shutil.copy(RELEASED / "store.db", home / "state/porthole.db")
+    old = json.loads((RELEASED / "export.json").read_text())
+    new = json.loads(porthole("export", "last", "--json").stdout)
+    for before, now in zip(old["entries"], new["entries"], strict=True):
+        assert before.items() <= now.items()
+    assert "<mark>41</mark>" in porthole("export", "last", "--format", "html").stdout
+    request = json.loads(porthole("ledger", old["ledger"][-1]["id"], "--json").stdout)["content"]
+    assert request == (RELEASED / "last-request.json").read_text()
+
     api.script(Reply(use("lookup", id="[masked:barcode:2]")), "Luminal.")
-    assert porthole("ask", "--resume", "last", "And the second?", env=api.env).returncode == 0
-    assert "Which gene leads?" in api.requests[0].text
+    assert porthole("ask", "--resume", "last", "And Okafor?", env=api.env).returncode == 0
+    assert "Who is Luminal?" in api.requests[0].text
+    assert "Okafor" not in api.requests[0].text
     assert api.requests[1].results == ["Luminal"]
+
+
+def test_an_export_of_the_first_release_replays(lab):
+    held = server_entry("held", "laboratory.py", lab.folder)
+    rules = f"{RULE}[[rules]]\nname = 'surname'\npattern = 'Okafor'\naction = 'deny'\n"
+    write_config(server_entry("lab", "laboratory.py", lab.folder, more=SEALED) + held + rules)
+    done = porthole("replay", RELEASED / "export.json", "--allow", "*", "--json")
+    assert [call["outcome"] for call in json.loads(done.stdout)["calls"]] == [
+        *("same", "same", "not-compared", "same", "same")
+    ]
 
 
 async def test_forgetting_in_mid_call_is_not_undone_when_the_call_ends(ask, api, lab, home):

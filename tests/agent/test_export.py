@@ -39,37 +39,41 @@ class Page(HTMLParser):
 
 
 async def converse(lab, *steps, question="Is TCGA-AB-1234 there?", servers=()):
-    chat = await lab.open(*servers)
+    conversation = await lab.open(*servers)
     lab.api.script(*steps)
-    await chat.ask(question)
-    return chat
+    await conversation.ask(question)
+    return conversation
 
 
 @pytest.mark.parametrize("format", FORMATS)
 async def test_an_export_is_masked_unless_revealed_and_never_has_a_secret(lab, format):
     calls = Reply(use("patients"), use("refuse"), use("write", text="TCGA-QQ-0001"))
-    chat = await converse(lab, calls, "[masked:patient-barcode:2].", question=f"TCGA-AB-1234 {KEY}")
-    masked = await export(lab.calls, chat.id, format)
-    revealed = await export(lab.calls, chat.id, format, reveal=True)
+    conversation = await converse(
+        lab, calls, "[masked:patient-barcode:2].", question=f"TCGA-AB-1234 {KEY}"
+    )
+    masked = await export(lab.workspace, conversation.id, format)
+    revealed = await export(lab.workspace, conversation.id, format, reveal=True)
     assert "TCGA-" not in masked
     assert "TCGA-CD-5678." in revealed
     assert KEY not in masked + revealed
-    for fact in ("AGR3", "may-leave", "rule:patient barcode", "request to claude-haiku-4-5"):
+    for fact in ("AGR3", "may-leave", "rule:patient barcode", "request to claude-haiku-5-5"):
         assert fact in masked
 
 
 async def test_a_value_stays_masked_after_its_rule_is_removed(lab):
-    chat = await converse(lab, Reply(use("patients")), "Yes.")
-    lab.calls.configure(replace(lab.calls.config, rules=[]))
-    assert "TCGA-" not in await export(lab.calls, chat.id, "json")
+    conversation = await converse(lab, Reply(use("patients")), "Yes.")
+    await lab.workspace.reload(replace(lab.workspace.config, rules=[]))
+    assert "TCGA-" not in await export(lab.workspace, conversation.id, "json")
 
 
 async def test_what_was_held_back_from_claude_is_held_back_from_an_export(lab):
     servers = [lab.server(to_model="never")]
-    chat = await converse(lab, Reply(use("patients"), use("refuse")), "No.", servers=servers)
-    masked = await export(lab.calls, chat.id, "json")
+    conversation = await converse(
+        lab, Reply(use("patients"), use("refuse")), "No.", servers=servers
+    )
+    masked = await export(lab.workspace, conversation.id, "json")
     assert [word for word in ("AGR3", "Okafor") if word in masked] == []
-    assert "AGR3" in await export(lab.calls, chat.id, "json", reveal=True)
+    assert "AGR3" in await export(lab.workspace, conversation.id, "json", reveal=True)
     assert await outcomes(lab, json.loads(masked)) == ["not-compared"] * 2
 
 
@@ -84,12 +88,13 @@ async def test_text_stays_text(lab, format):
         hostile = use([*request.tools][-1], **{HOSTILE: HOSTILE})
         return Reply(use("stored", name="odd"), hostile, use("<b>none</b>"))
 
-    chat = await converse(lab, calls, f"**Bold** 41.5\n\n{HOSTILE}", question=HOSTILE)
-    exported = await export(lab.calls, chat.id, format)
+    conversation = await converse(lab, calls, f"**Bold** 41.5\n\n{HOSTILE}", question=HOSTILE)
+    exported = await export(lab.workspace, conversation.id, format)
     assert not {"\x1b", "\r", "\u202e"} & set(exported)
     page = Page(exported if format == "html" else MarkdownIt("gfm-like").render(exported))
     tags = {tag for tag, _ in page.tags}
-    assert not tags & {"script", "a", "i", "b", "link", "iframe"}
+    assert not tags & {"script", "i", "b", "link", "iframe"}
+    assert all(it["href"].startswith("#") for tag, it in page.tags if tag == "a")
     assert not any("onerror" in attributes for _, attributes in page.tags)
     assert min(page.text.count(w) for w in ("<!-- hid -->", "a.example/hidden", "unseen")) >= 4
     sources = [attributes["src"] for tag, attributes in page.tags if tag == "img"]
@@ -101,27 +106,46 @@ async def test_text_stays_text(lab, format):
         assert (sources, [tag for tag, _ in page.tags].count("h1")) == ([], 1)
 
 
-async def outcomes(lab, conversation, allow=("*",)):
-    caller = lab.chat(allow=allow).caller
-    return [replayed.outcome async for replayed in replay(lab.calls, caller, conversation)]
+@pytest.mark.parametrize("format", ["html", "md"])
+async def test_an_export_opens_with_its_destinations_and_carries_methods(lab, api, format):
+    result = {"content": [{"type": "text", "text": '{"accuracy": 0.8734}'}]}
+    lab.store("score", result | {"_meta": {"porthole/methods": ["Fitted with seed 7.", 5]}})
+    lab.store("other", result | {"_meta": {"porthole/methods": ["Never released."]}})
+    calls = [use("lab__stored", name="score")] * 2 + [use("held__stored", name="other")]
+    servers = [lab.server(), lab.server("held", to_model="never")]
+    conversation = await converse(lab, Reply(*calls), "The accuracy is 87%.", servers=servers)
+    exported = await export(lab.workspace, conversation.id, format)
+    opening = exported.partition("Where things went")[2].partition("there?")[0]
+    assert api.url.removeprefix("http://") in opening
+    assert "2 may have left, 1 stopped" in opening
+    assert (exported.count("Fitted with seed 7."), "Never released" in exported) == (1, False)
+    assert "seed 7" not in api.requests[-1].text
+    if format == "html":
+        [link] = [attributes for tag, attributes in Page(exported).tags if tag == "a"]
+        assert f'id="{link["href"][1:]}">accuracy = 0.8734<' in exported
+
+
+async def outcomes(lab, saved, allow=("*",)):
+    caller = lab.conversation(allow=allow).caller
+    return [replayed.outcome async for replayed in replay(lab.workspace, caller, saved)]
 
 
 async def test_a_replay_runs_only_answered_calls_and_through_the_gate(lab, api):
     await lab.open()
-    chat = lab.chat(allow=["lab.patients", "lab.refuse"])
-    await chat.attach("lab", "lab://cohort")
+    conversation = lab.conversation(allow=["lab.patients", "lab.refuse"])
+    await conversation.attach("lab", "lab://cohort")
     api.script(Reply(use("patients"), use("write", text="x"), use("refuse"), use("none")), "Done.")
-    await chat.ask("Go.")
-    conversation = await document(lab.calls, chat.id, reveal=True)
-    assert await outcomes(lab, conversation, allow=()) == ["not-run"] * 3
-    assert await outcomes(lab, conversation) == ["same"] * 3
+    await conversation.ask("Go.")
+    saved = await document(lab.workspace, conversation.id, reveal=True)
+    assert await outcomes(lab, saved, allow=()) == ["not-run"] * 3
+    assert await outcomes(lab, saved) == ["same"] * 3
     assert sorted(name for name, _ in lab.runs) == ["patients"] * 2 + ["refuse"] * 2
-    assert lab.calls.store.history.search()[0].actor is Actor.REPLAY
+    assert lab.workspace.store.history.search()[0].actor is Actor.REPLAY
     assert len(api.requests) == 2
 
 
 async def test_a_masked_export_replays_where_its_placeholders_are_unknown(lab, tmp_path):
-    chat = await converse(
+    conversation = await converse(
         lab,
         Reply(use("patients")),
         Reply(*(use("lookup", id=f"[masked:patient-barcode:{n}]") for n in (3, 1))),
@@ -129,9 +153,11 @@ async def test_a_masked_export_replays_where_its_placeholders_are_unknown(lab, t
         question="Compare TCGA-ZZ-0001 with the rest.",
         servers=[lab.server(network="sealed")],
     )
-    (path := tmp_path / "saved.json").write_text(await export(lab.calls, chat.id, "json"), "utf-16")
+    (path := tmp_path / "saved.json").write_text(
+        await export(lab.workspace, conversation.id, "json"), "utf-16"
+    )
     assert await outcomes(lab, read_export(path)) == ["same"] * 3
-    lab.calls.store.forget_all()
+    lab.forget()
     assert await outcomes(lab, read_export(path)) == ["same", "same", "not-run"]
     assert lab.runs[-1] == ["lookup", {"id": "TCGA-CD-5678"}]
 

@@ -31,11 +31,11 @@ def picture(size=(8, 8), format="PNG", mime="image/png", noise=False):
 
 
 async def returned(lab, *results):
-    chat = await lab.open()
+    conversation = await lab.open()
     for index, result in enumerate(results):
         lab.store(index, result)
     lab.api.script(Reply(*(use("stored", name=str(n)) for n in range(len(results)))), "Done.")
-    assert (await chat.ask("Go.")).ending is Ending.DONE
+    assert (await conversation.ask("Go.")).ending is Ending.DONE
     return lab.api.requests[1]
 
 
@@ -50,7 +50,8 @@ async def test_no_blank_block_is_sent_and_structured_data_is_not_lost(lab):
         {"content": [text("a"), text("b")], "structuredContent": {"result": ["a", "b"]}},
     )
     nothing = "[The tool returned no output.]"
-    said = [nothing, nothing, '{"n":3}', 'Found some.\n{"n":3}', '{\n "n": 3\n}', "a\nb"]
+    failed = f"[Porthole: The call failed.]\n{nothing}"
+    said = [nothing, failed, '{"n":3}', 'Found some.\n{"n":3}', '{\n "n": 3\n}', "a\nb"]
     assert request.results == said
 
 
@@ -95,7 +96,7 @@ async def test_a_large_result_is_cut_for_the_model_and_whole_for_the_user(lab, m
     assert all("[Cut here" in result for result in request.results)
     report = lab.seen(events.ResultReturned)[0]
     assert report.cut
-    assert lab.calls.store.history.get(report.call_id).result == results[0]
+    assert lab.workspace.store.history.get(report.call_id).result == results[0]
 
 
 async def test_a_large_picture_is_scaled_down(lab):

@@ -34,10 +34,10 @@ def test_names_are_legal_unique_and_end_with_the_tools_own(pairs):
 async def test_each_name_routes_back_to_its_own_tool(lab, api):
     odd = ["genes.find", "genes_find", "x" * 140, "search"]
     lab.store("tools", [{"name": name, "inputSchema": OBJECT} for name in odd])
-    chat = await lab.open(lab.server(), lab.server("lab-two"))
-    offers = [offer for offer in await chat.tools.offers() if offer.tool in odd]
+    conversation = await lab.open(lab.server(), lab.server("lab-two"))
+    offers = [offer for offer in await conversation.tools.offers() if offer.tool in odd]
     api.script(Reply(*(use(offer.name) for offer in offers)), "Done.")
-    await chat.ask("Go.")
+    await conversation.ask("Go.")
     called = [(e.call.server, e.call.name, e.call.state) for e in lab.seen(events.CallProposed)]
     assert called == [(server, name, "done") for server in ("lab", "lab-two") for name in odd]
 
@@ -53,9 +53,9 @@ async def test_a_schema_is_adapted_or_its_tool_alone_is_withheld(lab, api):
         "broken": OBJECT | {"allOf": by_id},
     }
     lab.store("tools", [{"name": name, "inputSchema": it} for name, it in schemas.items()])
-    chat = await lab.open()
+    conversation = await lab.open()
     api.script(Reply(use("one", name="n"), use("odata", _top_2="5", _top="6")), "Done.")
-    await chat.ask("Go.")
+    await conversation.ask("Go.")
     offered = {name: tool["input_schema"] for name, tool in api.requests[0].tools.items()}
     assert list(offered["lab__one"]["properties"]) == ["id", "name"]
     assert "id; name" in offered["lab__one"]["description"]
@@ -64,7 +64,7 @@ async def test_a_schema_is_adapted_or_its_tool_alone_is_withheld(lab, api):
         ["id", "name"],
     )
     assert "lab__broken" not in offered
-    assert "broken is not offered to Claude" in lab.seen(events.Remarked)[0].text
+    assert "broken is not offered" in lab.seen(events.Remarked)[0].text
     assert lab.runs == [["one", {"name": "n"}], ["odata", {"$top": "5", "_top": "6"}]]
 
 
@@ -90,10 +90,12 @@ def test_what_cannot_be_adapted_says_why(schema):
 
 
 async def test_many_tools_are_deferred_costed_and_can_be_switched_off(lab, api):
-    chat = await lab.open(lab.server(), python_server("many", "instant.py", "--tools", "300"))
-    chat.tools.switch("many", "tool_0200", on=False)
+    conversation = await lab.open(
+        lab.server(), python_server("many", "instant.py", "--tools", "300")
+    )
+    conversation.tools.switch("many", "tool_0200", on=False)
     api.script(Reply(search("tool_010"), use("tool_0100", text="a"), use("many__tool_0200")), "Ok.")
-    await chat.ask("Go.")
+    await conversation.ask("Go.")
     tools = api.requests[0].tools
     assert tools["many__tool_0100"]["defer_loading"]
     assert "defer_loading" not in tools["lab__patients"]
@@ -102,10 +104,10 @@ async def test_many_tools_are_deferred_costed_and_can_be_switched_off(lab, api):
     assert "switched this tool off" in api.requests[1].results[1]
     kinds = [block["type"] for block in api.requests[1].body["messages"][1]["content"]]
     assert kinds[:2] == ["server_tool_use", "tool_search_tool_result"]
-    cost = sum(offer.tokens for offer in await chat.tools.offered())
+    cost = sum(offer.tokens for offer in await conversation.tools.offered())
     assert 0.2 < cost / len(api.requests[0].raw) < 0.35
 
-    resumed = await lab.resume(chat.id)
+    resumed = await lab.resume(conversation.id)
     assert not resumed.tools.is_on("many", "tool_0200")
     resumed.tools.switch("many", on=False)
     api.script("Fewer now.")
@@ -115,13 +117,13 @@ async def test_many_tools_are_deferred_costed_and_can_be_switched_off(lab, api):
 
 @pytest.mark.parametrize("model", ["claude-haiku-4-5", "claude-sonnet-5-6"])
 async def test_thinking_goes_back_unchanged_and_a_new_tool_list_is_accepted(lab, api, model):
-    chat = await lab.open(agent={"model": model, "thinking": True})
+    conversation = await lab.open(agent={"model": model, "thinking": True})
     hidden = {"type": "redacted_thinking", "data": "opaque"}
     api.script(Reply(think("First."), hidden, think(""), use("grow")), Reply(think("So."), "Ok."))
-    await chat.ask("Go.")
+    await conversation.ask("Go.")
     await lab.until(lambda: lab.seen(CatalogChanged))
     api.script(Reply(think("Second."), hidden, think(""), use("sprout")), "Done.")
-    assert (await chat.ask("Use the new one.")).ending is Ending.DONE
+    assert (await conversation.ask("Use the new one.")).ending is Ending.DONE
     assert "lab__sprout" in api.requests[2].tools
     returned = api.requests[3].body["messages"][-2]["content"]
     assert [block.get("thinking") for block in returned] == ["Second.", None, "", None]
@@ -130,12 +132,12 @@ async def test_thinking_goes_back_unchanged_and_a_new_tool_list_is_accepted(lab,
 
 
 async def test_the_model_can_change_between_turns(lab, api):
-    chat = await lab.open(agent={"thinking": True})
+    conversation = await lab.open(agent={"thinking": True})
     api.script(Reply(think("Hm."), "One."), "Two.", "Three.")
-    await chat.ask("First?")
-    chat.model = "claude-opus-5-6"
-    await chat.ask("Second?")
-    await (await lab.resume(chat.id)).ask("Third?")
+    await conversation.ask("First?")
+    conversation.model = "claude-opus-5-6"
+    await conversation.ask("Second?")
+    await (await lab.resume(conversation.id)).ask("Third?")
     assert [request.body["model"][7:11] for request in api.requests] == ["haik", "opus", "opus"]
 
 
@@ -146,11 +148,11 @@ async def test_real_catalogs_pass_alone_and_together(lab, api, shared):
     ]
     await lab.open(*servers)
     for chosen in [*([name] for name in CATALOGS), CATALOGS]:
-        chat = lab.chat()
+        conversation = lab.conversation()
         for name in CATALOGS:
-            chat.tools.switch(name, on=name in chosen)
+            conversation.tools.switch(name, on=name in chosen)
         api.script("Fine.")
-        assert (await chat.ask("Hello.")).ending is Ending.DONE
+        assert (await conversation.ask("Hello.")).ending is Ending.DONE
     counts = [sum("__" in name for name in request.tools) for request in api.requests]
     assert counts == [36, 13, 14, 12, 9, 76, 2, 162]
 

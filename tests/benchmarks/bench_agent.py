@@ -53,13 +53,13 @@ async def rows():
         )
         async with Workspace(config) as workspace:
             calls = workspace.calls
-            chat = Conversation.new(calls, Caller(grants=Grants(["*"], ["*"])))
-            assert (await chat.ask("Go.")).ending is Ending.DONE
+            conversation = Conversation.new(calls, Caller(grants=Grants(["*"], ["*"])))
+            assert (await conversation.ask("Go.")).ending is Ending.DONE
             assert api.requests[-1].results[0].startswith("000000000")
             start = time.perf_counter()
-            await (await Conversation.resume(calls, Caller(), chat.id)).transcript()
+            await (await Conversation.resume(calls, Caller(), conversation.id)).events()
             resume = time.perf_counter() - start
-            stored = len(json.dumps(calls.store.conversations.items(chat.id)))
+            stored = len(json.dumps(calls.store.conversations.items(conversation.id)))
     found = []
     for first in (1, STEPS - SAMPLE):
         requests = api.requests[first : first + SAMPLE]

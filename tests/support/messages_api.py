@@ -13,18 +13,24 @@ and makes the `with` block fail.
 
 import json
 import re
+import struct
 import threading
 import time
+from base64 import b64encode
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
+from zlib import crc32
 
-from tests.support.messages_rules import Refused, blocks_of, check, parse, signature
+from tests.support.messages_rules import Refused, blocks_of, check, parse, require, signature
 
 KEY = "stand-in-key-for-tests"
-_ids = count(1)
+# Above those in stored samples.
+_ids = count(1000)
+# Bedrock and Vertex have the model in the path.
+_CLOUD_PATH = re.compile(r"/models?/([^/]+)(?:/invoke-with-response-stream|:streamRawPredict)$")
 
 
 def use(tool, /, **arguments):
@@ -62,6 +68,7 @@ class Failure:
     kind: str = "api_error"
     message: str = "Something went wrong."
     retry_after: float | None = None
+    code: str | None = None
 
 
 @dataclass
@@ -70,6 +77,7 @@ class Request:
     headers: dict
     body: dict
     time: float
+    path: str
 
     @property
     def text(self):
@@ -93,12 +101,18 @@ class Request:
 
 
 class MessagesApi:
-    def __init__(self, *steps, window=None, strict=True):
-        """`window` is the most bytes of messages that fit. Without `strict`, no rule is checked."""
+    def __init__(self, *steps, window=None, strict=True, port=0, key=KEY):
+        """`window` is the most bytes of messages that fit. Without `strict`, no rule is checked.
+
+        Without a `key`, anyone is let in.
+        """
         self.requests, self.refusals = [], []
-        self.window, self.strict = window, strict
+        self.window, self.strict, self.key = window, strict, key
+        # The most tokens that it reads: like Ollama, it drops the rest and says nothing.
+        self.context = None
+        self.loading = False
         self._steps = deque(steps)
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server = ThreadingHTTPServer(("127.0.0.1", port), _Handler)
         self._server.api = self
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         self.settings = {"api_key": KEY, "base_url": self.url}
@@ -116,14 +130,21 @@ class MessagesApi:
         self._server.server_close()
         assert not self.refusals, f"The API refused a request: {self.refusals}"
 
-    def answer(self, raw, headers):
+    def answer(self, path, raw, headers):
         arrived = time.perf_counter()
-        if headers.get("authorization") != f"Bearer {KEY}" and headers.get("x-api-key") != KEY:
+        if self.loading:
+            return None, Failure(400, "unavailable_error", "Loading model")
+        if self.key and headers.get("authorization") != f"Bearer {self.key}":
             return None, Failure(401, "authentication_error", "invalid x-api-key")
         if len(raw) > 32_000_000:
             return None, Failure(413, "request_too_large", "Request exceeds the maximum size")
         try:
-            request = Request(raw, headers, parse(raw) if self.strict else json.loads(raw), arrived)
+            body = parse(raw) if self.strict else json.loads(raw)
+            if cloud := _CLOUD_PATH.search(path):
+                require(body.pop("anthropic_version", None), "anthropic_version: Field required")
+                require(not body.keys() & {"model", "cache_control"}, "Extra inputs")
+                body["model"] = cloud[1]
+            request = Request(raw, headers, body, arrived, path)
             self.requests.append(request)
             if self.strict:
                 check(request.body)
@@ -163,9 +184,12 @@ def _completed(reply, request):
             yield block
 
 
-def _events(reply, request):
+def _events(reply, request, context):
     cached = len(json.dumps(request.body.get("system", ""))) // 4 if request.results else 0
-    usage = {"input_tokens": len(request.raw) // 4 - cached, "cache_read_input_tokens": cached}
+    usage = {
+        "input_tokens": min(len(request.raw) // 4, context or 10**9) - cached,
+        "cache_read_input_tokens": cached,
+    }
     start = {"id": f"msg_{next(_ids):06}", "type": "message", "role": "assistant", "content": []}
     start |= {"model": request.body["model"], "usage": usage | {"output_tokens": 1}}
     yield {"type": "message_start", "message": start}
@@ -192,6 +216,16 @@ def _events(reply, request):
     yield {"type": "message_stop"}
 
 
+def _aws_event(event):
+    """One message of Amazon's binary event stream."""
+    fields = {b":message-type": b"event", b":event-type": b"chunk"}
+    headers = b"".join(b"%c%b\7\0%c%b" % (len(k), k, len(v), v) for k, v in fields.items())
+    payload = json.dumps({"bytes": b64encode(json.dumps(event).encode()).decode()}).encode()
+    prelude = struct.pack(">II", len(headers) + len(payload) + 16, len(headers))
+    message = prelude + struct.pack(">I", crc32(prelude)) + headers + payload
+    return message + struct.pack(">I", crc32(message))
+
+
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -200,16 +234,20 @@ class _Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):
             super().handle()
 
+    def do_GET(self):
+        self._fail(Failure(503 if self.server.api.loading else 404))
+
     def do_POST(self):
         raw = self.rfile.read(int(self.headers["content-length"]))
-        if self.path.partition("?")[0] != "/v1/messages":
+        if self.path.partition("?")[0] != "/v1/messages" and not _CLOUD_PATH.search(self.path):
             return self._fail(Failure(404, "not_found_error", "Not found"))
         headers = {name.lower(): value for name, value in self.headers.items()}
-        request, step = self.server.api.answer(raw, headers)
+        request, step = self.server.api.answer(self.path, raw, headers)
         return self._fail(step) if isinstance(step, Failure) else self._stream(step, request)
 
     def _fail(self, failure):
         error = {"type": failure.kind, "message": failure.message}
+        error |= {"details": {"error_code": failure.code}} if failure.code else {}
         body = json.dumps({"type": "error", "error": error}).encode()
         self.send_response(failure.status)
         self.send_header("content-type", "application/json")
@@ -224,7 +262,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("content-type", "text/event-stream")
         self.send_header("transfer-encoding", "chunked")
         self.end_headers()
-        events = list(_events(reply, request))
+        events = list(_events(reply, request, self.server.api.context))
         last = next((e for e in reversed(events) if e["type"] == "content_block_delta"), events[-2])
         for event in events:
             if event is last and reply.hold:
@@ -244,6 +282,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _send(self, event):
         data = f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode()
+        data = _aws_event(event) if self.path.endswith("-stream") else data
         self.wfile.write(b"%x\r\n%b\r\n" % (len(data), data))
 
     def log_message(self, *_):

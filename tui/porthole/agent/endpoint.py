@@ -1,76 +1,154 @@
-"""Send a request to the model: a ledger entry before each attempt, and safe retries."""
+"""Where the model is, and what it takes to reach it. This module is light: every start loads it."""
 
-import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING
+import re
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
 
-from porthole.agent.disclosure import model_host, require_key
-from porthole.agent.events import Ending
-from porthole.agent.messages.reply import ModelError, ModelReply
 from porthole.config.settings import Config
-from porthole.connections.sdk import importing
-from porthole.models.ledger import LedgerEntry
+from porthole.config.variables import expand_agent
+from porthole.errors import UsageError
+from porthole.models.verdicts import Reader, Verdict
 
-if TYPE_CHECKING:
-    from porthole.agent.messages.client import MessagesClient
-
-ATTEMPTS = 3
-FIRST_WAIT = 0.5
-LONGEST_WAIT = 60
-
-
-def _make_api(config: Config) -> "MessagesClient":
-    with importing():
-        from porthole.agent.messages.client import MessagesClient
-
-    return MessagesClient(config)
+_ANTHROPIC_URL = "https://api.anthropic.com"
+_COMPANIES = {"bedrock": "Amazon Bedrock", "vertex": "Vertex AI", "foundry": "Microsoft Foundry"}
+NO_KEY = (
+    "Claude needs an API key. Set ANTHROPIC_API_KEY, or put ANTHROPIC_API_KEY=... in a file named"
+    " .env in the working folder, and start Porthole again. For a local model, set base_url under"
+    " [agent]. Everything else works without either."
+)
 
 
-async def warm_up(config: Config) -> None:
-    """Load the SDK ahead of the first request. Without a usable key, raises UsageError."""
-    async with connected(config):
-        pass
+@dataclass(frozen=True)
+class Endpoint:
+    """A Messages API, as the configuration and the environment describe it."""
+
+    # `anthropic`, `bedrock`, `vertex`, `foundry`, or `other` for a `base_url` with no provider.
+    kind: str
+    url: str
+    key: str = field(default="", repr=False)
+    # Where the key comes from, to name in an error.
+    key_source: str = "api_key under [agent]"
+    region: str = ""
+    project: str = ""
+    # What the user has yet to set.
+    missing: str = ""
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.url).netloc.rpartition("@")[2]
+
+    @property
+    def is_loopback(self) -> bool:
+        host = urlsplit(self.url).hostname or ""
+        return host in ("localhost", "::1") or bool(re.fullmatch(r"127(\.\d+){3}", host))
+
+    @property
+    def is_anthropic(self) -> bool:
+        """Only Anthropic's own API is taken to have caching and the tool search."""
+        return self.kind == "anthropic"
 
 
-@asynccontextmanager
-async def connected(config: Config) -> AsyncIterator["MessagesClient"]:
-    require_key(config)
-    api = await asyncio.to_thread(_make_api, config)
+def endpoint_of(config: Config) -> Endpoint:
+    """Raises UsageError for an address that is none, or a variable that is not set."""
+    agent, variables = expand_agent(config), config.variables
+    url, key = agent.base_url, agent.api_key.strip()
+
+    def keyed(kind: str, url: str, *variable: str, **more: str) -> Endpoint:
+        source = next((name for name in variable if not key and variables.get(name)), "")
+        if source:
+            return Endpoint(kind, url, variables[source].strip(), source, **more)
+        return Endpoint(kind, url, key, **more)
+
+    match agent.provider:
+        case "bedrock":
+            region = (
+                agent.region or variables.get("AWS_REGION") or variables.get("AWS_DEFAULT_REGION")
+            )
+            url = url or f"https://bedrock-runtime.{region or 'REGION'}.amazonaws.com"
+            missing = "" if region else "Bedrock needs region under [agent], or AWS_REGION."
+            found = keyed(
+                "bedrock", url, "AWS_BEARER_TOKEN_BEDROCK", region=region or "", missing=missing
+            )
+        case "vertex":
+            region = agent.region or variables.get("CLOUD_ML_REGION") or "global"
+            project = agent.project or variables.get("ANTHROPIC_VERTEX_PROJECT_ID", "")
+            missing = "Vertex AI needs project under [agent], or ANTHROPIC_VERTEX_PROJECT_ID."
+            url = url or f"https://{_vertex_host(region)}/v1"
+            found = keyed(
+                "vertex", url, region=region, project=project, missing="" if project else missing
+            )
+        case "foundry":
+            resource = agent.resource or variables.get("ANTHROPIC_FOUNDRY_RESOURCE")
+            missing = ""
+            if not (key or variables.get("ANTHROPIC_FOUNDRY_API_KEY")):
+                missing = "Foundry needs api_key under [agent], or ANTHROPIC_FOUNDRY_API_KEY."
+            if not (url or resource):
+                missing = "Foundry needs resource under [agent], or ANTHROPIC_FOUNDRY_RESOURCE."
+            url = url or f"https://{resource or 'RESOURCE'}.services.ai.azure.com/anthropic"
+            found = keyed("foundry", url, "ANTHROPIC_FOUNDRY_API_KEY", missing=missing)
+        case _ if url:
+            found = Endpoint("other", url, key)
+        case _:
+            url = config.base_url or _ANTHROPIC_URL
+            found = keyed("anthropic", url, "ANTHROPIC_AUTH_TOKEN")
+            if config.api_key.strip() and not key:
+                found = Endpoint("anthropic", url, config.api_key.strip(), "ANTHROPIC_API_KEY")
+            elif not found.key:
+                found = Endpoint("anthropic", url, missing=NO_KEY)
+    _check_address(found)
+    return found
+
+
+def usable_endpoint(config: Config) -> Endpoint:
+    """Raises UsageError unless a request could be made."""
+    endpoint = endpoint_of(config)
+    if endpoint.missing:
+        raise UsageError(endpoint.missing)
+    if not (endpoint.key.isascii() and endpoint.key.isprintable()):
+        raise UsageError(f"{endpoint.key_source} holds a character that no key has. Copy it again.")
+    return endpoint
+
+
+def model_reader(config: Config) -> Reader:
+    """The model as a destination. A loopback address may forward, so it is never `stays`."""
     try:
-        yield api
-    finally:
-        await api.close()
+        endpoint = endpoint_of(config)
+    except UsageError:
+        return Reader("the model's address", Verdict.MAY_LEAVE, title="the model")
+    name = endpoint.host
+    if endpoint.url.rstrip("/") == _ANTHROPIC_URL:
+        name = "Anthropic"
+    elif endpoint.kind in _COMPANIES:
+        name = f"{_COMPANIES[endpoint.kind]} ({name})"
+    verdict = Verdict.MAY_LEAVE if endpoint.is_loopback else Verdict.LEAVES
+    title = "the model" if endpoint.kind == "other" else "Claude"
+    return Reader(name, verdict, endpoint.host, title)
 
 
-def ledger_entry(config: Config, what: str, content: str, by: str, attempt: int) -> LedgerEntry:
-    again = f" (attempt {attempt})" if attempt > 1 else ""
-    return LedgerEntry("model", model_host(config), what + again, content, "left", by)
+def describe_model(config: Config) -> tuple[bool, str]:
+    """Whether a request could be made, and a sentence on where it would go or what is missing."""
+    try:
+        usable_endpoint(config)
+    except UsageError as error:
+        return False, str(error)
+    where = model_reader(config).name
+    if config.agent.command:
+        where = f"{config.agent.command[0]}, which Porthole starts"
+    return True, f"{config.agent.model} at {where}. To try it: porthole check --model"
 
 
-async def receive(api: "MessagesClient", body: bytes, reply: ModelReply) -> None:
-    await api.stream(body, reply.take)
-    if not reply.stop_reason:
-        raise ModelError("The reply broke off before its end.", Ending.UNREACHABLE, retry_after=0)
+def _vertex_host(region: str) -> str:
+    if region in ("us", "eu"):
+        return f"aiplatform.{region}.rep.googleapis.com"
+    return f"{'' if region == 'global' else f'{region}-'}aiplatform.googleapis.com"
 
 
-async def with_retries(
-    attempt: Callable[[int], Awaitable[ModelReply]], tell: Callable[[str], Awaitable[None]]
-) -> ModelReply:
-    """No tool runs until a reply is whole, so another attempt never repeats one."""
-    number = 1
-    while True:
-        try:
-            return await attempt(number)
-        except ModelError as error:
-            if error.retry_after is None:
-                raise
-            if error.retry_after > LONGEST_WAIT:
-                text = f"{error} Try again in {error.retry_after:,.0f} s."
-                raise ModelError(text, error.ending) from None
-            if number == ATTEMPTS:
-                raise ModelError(f"{error} It was tried {ATTEMPTS} times.", error.ending) from None
-            wait = error.retry_after or FIRST_WAIT * 4 ** (number - 1)
-            await tell(f"{error} Trying again in {wait:g} s.")
-        await asyncio.sleep(wait)
-        number += 1
+def _check_address(endpoint: Endpoint) -> None:
+    try:
+        address = urlsplit(endpoint.url)
+        if address.scheme in ("http", "https") and address.hostname and address.port != 0:
+            return
+    except ValueError:
+        pass
+    setting = "ANTHROPIC_BASE_URL" if endpoint.is_anthropic else "base_url under [agent]"
+    raise UsageError(f"{setting} must be an address such as {_ANTHROPIC_URL}.")

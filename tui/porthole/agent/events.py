@@ -1,4 +1,4 @@
-"""What a conversation tells its front end. Text is for display: placeholders are restored.
+"""What a conversation tells its front end. Texts are for display, with real values in.
 
 A turn emits QuestionAsked, then for each step RequestSent, streamed pieces, ReplyFinished and a
 CallProposed for each call, and last TurnEnded. Between CallProposed and ResultReturned come the
@@ -30,10 +30,13 @@ class Usage:
         return Usage(*map(sub, astuple(self), astuple(other)))
 
     @property
+    def sent(self) -> int:
+        return self.input + self.cache_read + self.cache_write
+
+    @property
     def phrase(self) -> str:
-        sent = self.input + self.cache_read + self.cache_write
         cached = f" ({self.cache_read:,} cached)" if self.cache_read else ""
-        return f"{sent:,} tokens in{cached}, {self.output:,} out"
+        return f"{self.sent:,} tokens in{cached}, {self.output:,} out"
 
 
 class Ending(StrEnum):
@@ -54,6 +57,27 @@ class Ending(StrEnum):
         return codes.get(self, ExitCode.FAILED)
 
 
+class MarkKind(StrEnum):
+    # A number, PMID or gene symbol that a result holds, or that none does.
+    SUPPORTED = "supported"
+    UNSUPPORTED = "unsupported"
+    # A value that a reference brought in from a result that the model never got.
+    HELD = "held"
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A stretch of an answer, and the call and field that it comes from."""
+
+    start: int
+    end: int
+    kind: MarkKind
+    call: str = ""
+    field: str = ""
+    # The field's own number, of which the answer may have a rounding.
+    value: str = ""
+
+
 @dataclass
 class AgentEvent(Event):
     conversation: str
@@ -66,12 +90,13 @@ class QuestionAsked(AgentEvent):
 
 @dataclass
 class Attached(AgentEvent):
-    """A resource or a server's prompt joined the conversation. `text` is what Claude gets."""
+    """A resource or a server's prompt joined the conversation. `text` is what the model gets."""
 
     call: Call
     text: str
     # Whether the user changed it first.
     edited: bool = False
+    fate: str = ""
 
 
 @dataclass
@@ -101,37 +126,49 @@ class ReplyFinished(AgentEvent):
 
     text: str
     thinking: str
-    # Where `text` has numbers that are in no tool result.
-    ungrounded: list[tuple[int, int]]
+    marks: list[Mark]
     usage: Usage
     stop_reason: str
+    # The places of the unsupported marks.
+    ungrounded: list[tuple[int, int]] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.ungrounded = [(m.start, m.end) for m in self.marks if m.kind is MarkKind.UNSUPPORTED]
+
+    def quoted(self, kind: MarkKind) -> list[str]:
+        """The distinct texts that have this kind of mark."""
+        return list(dict.fromkeys(self.text[m.start : m.end] for m in self.marks if m.kind is kind))
 
 
 @dataclass
 class ReplyDiscarded(AgentEvent):
-    """What was streamed since RequestSent broke off, and Claude will not see it again."""
+    """What was streamed since RequestSent broke off, and the model will not see it again."""
 
     text: str
 
 
 @dataclass
 class CallProposed(AgentEvent):
-    """Claude asks for a call. In a transcript, the call already has its last state."""
+    """The model asks for a call. Read from the log, the call already has its last state."""
 
     call: Call
 
 
 @dataclass
 class ResultReturned(AgentEvent):
-    """What Claude is told of a call, with the next request."""
+    """What the model is told of a call, with the next request."""
 
     call_id: str
-    # Why Claude does not get the result, if it does not.
+    # Why the model does not get the result, if it does not.
     withheld: str = ""
     # Whether it gets only a part.
     cut: bool = False
     # Whether the user changed it first.
     edited: bool = False
+    # What became of the result, in the gate's words.
+    fate: str = ""
+    # What the model can write in place of it, such as [result:1].
+    reference: str = ""
 
 
 @dataclass

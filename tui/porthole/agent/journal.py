@@ -2,26 +2,22 @@
 
 kind        data
 masks       table: the placeholders that are new
-choices     model, off, grants
-rules       rules: the configuration's, which an export applies wherever it is made
+choices     what has changed of: model, off, reader, and the caller's grants and restrictions
+rules       rules: where version 0.1.0 kept the restrictions
 setup       all of a request but its messages
 rebase      keep_thinking; what was tied to the earlier setup is no longer sent
 shorten     old blocks are cut to make room
+retract     the last turn, which the model refused, is no longer sent
+remask      rules: how many now hold; replacement: the messages, if those rules change them
 question    text, messages
-attachment  call, edited, messages: a resource or a server's prompt
+attachment  call, passed, edited, exportable, fate, reference, messages: a resource or a prompt
 aside       messages: what Porthole itself tells the model
 remark      text: what Porthole tells the user
-request     id, time, model, attempt, size, sha256
-reply       text, thinking, ungrounded, usage, stop_reason, calls, messages
+request     id, time, model, attempt, size, sha256; envelope, if a cloud's client rewrote it
+reply       text, thinking, marks, usage, stop_reason, calls, messages
 discard     text, usage: a reply that broke off
-result      call, state, error, passed, withheld, cut, edited, messages
+result      call, state, error, withheld, cut, and the rest as for an attachment
 end         ending, message, usage
-
-Work that the stop key must not leave half done.
-
-A conversation's log as events, to show it as it happens and to draw it again later.
-
-Let one turn run at a time in a conversation, whichever process starts it.
 """
 
 import asyncio
@@ -32,81 +28,219 @@ from contextlib import contextmanager
 from hashlib import sha256
 
 from porthole.agent import events
-from porthole.agent.claims import Grounds, spans
-from porthole.agent.events import Ending, Usage
-from porthole.agent.messages.content import texts
-from porthole.agent.messages.request import Item, ModelRequest
-from porthole.agent.placeholders import restored
-from porthole.calls.pipeline import Calls
+from porthole.agent.claims import Evidence, number_spans
+from porthole.agent.events import Ending, Mark, MarkKind, Usage
+from porthole.agent.messages.content import encode, texts_in
+from porthole.agent.messages.reply import FINAL
+from porthole.agent.messages.request import Item, ModelRequest, enveloped
+from porthole.agent.placeholders import filled, restored
+from porthole.calls.caller import Caller
+from porthole.calls.core import Core
+from porthole.calls.references import REFERENCE
 from porthole.config.files import state_folder
-from porthole.config.settings import Rule
 from porthole.errors import StoreError, UsageError
-from porthole.gate.masks import Masker
 from porthole.models.calls import Actor, Call, CallState, Kind
 from porthole.models.plain import JsonObject
+from porthole.store.store import Store
+
+# How Porthole's own words to the model begin.
+NOTE = "[Porthole: "
 
 
-async def uninterrupted(work: Awaitable[object]) -> None:
-    """Cancelling takes effect once the work has ended, however often it is asked for."""
-    task = asyncio.ensure_future(work)
-    cancellation = None
-    while not task.done():
-        try:
-            await asyncio.wait([task])
-        except asyncio.CancelledError as error:
-            cancellation = error
-    if cancellation:
-        raise cancellation from task.exception()
-    task.result()
+class Journal:
+    def __init__(self, core: Core, id: str, caller: Caller, items: list[Item]) -> None:
+        self.id = id
+        # The placeholders that are stored, with their values.
+        self.table: dict[str, str] = {}
+        self.items: list[Item] = []
+        self.request = ModelRequest()
+        self.evidence = Evidence()
+        self.usage = Usage()
+        self.choices: JsonObject = {}
+        # The calls of the last reply that have no result yet, by id.
+        self.unanswered: dict[str, JsonObject] = {}
+        # What became of each call's result: its `result` or `attachment` item.
+        self.releases: dict[str, JsonObject] = {}
+        # The servers whose results are in the messages.
+        self.sources: set[str] = set()
+        # How many rules the messages have been masked by.
+        self.masked_by = 0
+        self.unfinished = False
+        # How the last turn ended, until something has been done about it.
+        self.ending: Ending | None = None
+        self._references: dict[str, str] = {}
+        self._core, self._caller = core, caller
+        for kind, data in items:
+            self._apply(kind, data)
+
+    async def add(self, kind: str, data: JsonObject) -> None:
+        """Store an item, then show it. Stopping the turn cannot leave that half done."""
+        items: list[Item] = [(kind, data)]
+        assert self._caller.masker
+        # Choices are also saved between turns, when another process may be giving out placeholders.
+        if kind != "choices" and len(table := self._caller.masker.table) > len(self.table):
+            fresh = {key: table[key] for key in table if key not in self.table}
+            items.insert(0, ("masks", {"table": fresh}))
+        await uninterrupted(self._write(items))
+
+    async def begin(self, title: str, choices: JsonObject) -> None:
+        """Store the conversation itself, with its first item."""
+
+        async def create() -> None:
+            conversations = self._core.store.conversations
+            await asyncio.to_thread(conversations.create, self.id, title, choices["model"])
+            await self._write([("choices", choices)])
+
+        await uninterrupted(create())
+
+    async def choose(self, choices: JsonObject) -> None:
+        if changes := _changes(self.choices, choices):
+            await self.add("choices", changes)
+
+    async def remark(self, text: str) -> None:
+        await self.add("remark", {"text": text})
+
+    def look_up(self, reference: str) -> str | None:
+        return self._caller.references.shown(reference) if self._caller.references else None
+
+    def marks_of(self, answer: str) -> list[Mark]:
+        """What is known of each number, name and reference in an answer, as it was written."""
+        marks = self.evidence.check(answer)
+        for match in REFERENCE.finditer(answer):
+            call = self._references.get(f"[result:{match[1]}]")
+            if call is None or self.look_up(match[0]) is None:
+                marks.append(Mark(*match.span(), MarkKind.UNSUPPORTED))
+            else:
+                kind = MarkKind.SUPPORTED if self.releases[call]["passed"] else MarkKind.HELD
+                marks.append(Mark(*match.span(), kind, call, match[2] or ""))
+        marks.sort(key=lambda mark: mark.start)
+        return [it for at, it in enumerate(marks) if not at or marks[at - 1].end <= it.start]
+
+    def as_events(self, calls: Mapping[str, Call], *, masked: bool) -> list[events.AgentEvent]:
+        """The whole log as events. `masked` leaves the model's text as it was written."""
+        found: list[events.AgentEvent] = []
+        for kind, data in list(self.items):
+            if event := self._event(kind, data, masked):
+                found.append(event)
+            if kind == "attachment":
+                call = calls.get(data["call"]["id"]) or outlined(self.id, data["call"])
+                found.append(self.attached(call, data, masked=masked))
+            for outline in data["calls"] if kind == "reply" else ():
+                ended = outline | self.releases.get(outline["id"], {})
+                call = calls.get(outline["id"]) or outlined(self.id, ended)
+                found.append(events.CallProposed(self.id, call))
+        return found
+
+    def attached(self, call: Call, data: JsonObject, *, masked: bool = False) -> events.Attached:
+        text = restored("\n\n".join(texts_in(data["messages"])), {} if masked else self.table)
+        return events.Attached(self.id, call, text, data["edited"], data.get("fate", ""))
+
+    def _event(self, kind: str, data: JsonObject, masked: bool) -> events.AgentEvent | None:
+        """The event of an item, for those that have one and hold no Call."""
+        id, table = self.id, {} if masked else self.table
+        match kind:
+            case "question":
+                return events.QuestionAsked(id, data["text"])
+            case "remark":
+                return events.Remarked(id, data["text"])
+            case "request":
+                details = (data[key] for key in ("id", "time", "model", "attempt", "size"))
+                return events.RequestSent(id, *details)
+            case "reply":
+                look_up = (lambda _: None) if masked else self.look_up
+                text, marks = filled(data["text"], _stored_marks(data), table, look_up)
+                thinking, usage = restored(data["thinking"], table), Usage(**data["usage"])
+                return events.ReplyFinished(id, text, thinking, marks, usage, data["stop_reason"])
+            case "discard":
+                return events.ReplyDiscarded(id, restored(data["text"], table))
+            case "result":
+                fate = [data[key] for key in ("call", "withheld", "cut", "edited")]
+                fate += [data.get(key, "") for key in ("fate", "reference")]
+                return events.ResultReturned(id, *fate)
+            case "end":
+                usage = Usage(**data["usage"])
+                return events.TurnEnded(id, Ending(data["ending"]), data["message"], usage)
+        return None
+
+    async def _write(self, items: list[Item]) -> None:
+        def write(kind: str, data: JsonObject) -> events.AgentEvent | None:
+            self._core.store.conversations.append(self.id, kind, data)
+            return self._event(kind, data, masked=False)
+
+        for kind, data in items:
+            event = await asyncio.to_thread(write, kind, data)
+            self._apply(kind, data)
+            if event:
+                self._core.events.emit(event)
+
+    def _apply(self, kind: str, data: JsonObject) -> None:
+        self.items.append((kind, data))
+        self.request.apply(kind, data)
+        match kind:
+            case "masks":
+                self.table |= data["table"]
+            case "choices":
+                if "reader" in data and self.request.setup:
+                    self.request.renew()
+                self.choices = _merged(self.choices, data)
+            case "rules":
+                self.choices.setdefault("kept", {"rules": []})["rules"] += data["rules"]
+            case "remask":
+                self.masked_by = data["rules"]
+            case "question":
+                self.unfinished = True
+                self.evidence.mention(data["text"])
+            case "attachment":
+                self.unfinished |= data["call"]["kind"] == "prompt"
+                self._take_result(data["call"], {"passed": True} | data)
+            case "reply":
+                self.unanswered = {call["id"]: call for call in data["calls"]}
+                self.unfinished = data["stop_reason"] not in FINAL
+            case "result":
+                self._take_result(
+                    self.unanswered.pop(data["call"]) | {"state": data["state"]}, data
+                )
+            case "shorten":
+                self.ending = None
+            case "retract":
+                self.ending, self.masked_by, self.unfinished = None, 0, False
+            case "end":
+                self.ending = Ending(data["ending"])
+        if kind in ("reply", "discard"):
+            self.usage += Usage(**data["usage"])
+
+    def _take_result(self, call: JsonObject, data: JsonObject) -> None:
+        self.releases[call["id"]] = data
+        if reference := data.get("reference"):
+            self._references[reference] = call["id"]
+        if data["passed"]:
+            self.sources.update([call["server"], *data.get("taken", ())])
+        # An error may only repeat a number that the model made up.
+        if data["passed"] and call["state"] == CallState.DONE:
+            about = f"{call['name']} {encode(call['arguments']).decode()[:300]}"
+            texts = [text for text in texts_in(data["messages"]) if not text.startswith(NOTE)]
+            self.evidence.add(call["id"], about, texts)
 
 
-def event_of(
-    id: str, kind: str, data: JsonObject, table: Mapping[str, str]
-) -> events.AgentEvent | None:
-    """The event of an item, for those that have one and hold no Call."""
-    match kind:
-        case "question":
-            return events.QuestionAsked(id, data["text"])
-        case "remark":
-            return events.Remarked(id, data["text"])
-        case "request":
-            details = (data[key] for key in ("id", "time", "model", "attempt", "size"))
-            return events.RequestSent(id, *details)
-        case "reply":
-            text, thinking = restored(data["text"], table), restored(data["thinking"], table)
-            unsure, usage = spans(text, data["ungrounded"]), events.Usage(**data["usage"])
-            return events.ReplyFinished(id, text, thinking, unsure, usage, data["stop_reason"])
-        case "discard":
-            return events.ReplyDiscarded(id, restored(data["text"], table))
-        case "result":
-            fate = (data[key] for key in ("withheld", "cut", "edited"))
-            return events.ResultReturned(id, data["call"], *fate)
-        case "end":
-            ending, usage = events.Ending(data["ending"]), events.Usage(**data["usage"])
-            return events.TurnEnded(id, ending, data["message"], usage)
-    return None
+def placeholders(items: list[Item]) -> dict[str, str]:
+    tables = (data["table"] for kind, data in items if kind == "masks")
+    return {placeholder: value for table in tables for placeholder, value in table.items()}
 
 
-def attached(id: str, call: Call, data: JsonObject, table: Mapping[str, str]) -> events.Attached:
-    blocks = (block for message in data["messages"] for block in message["content"])
-    return events.Attached(id, call, restored("\n\n".join(texts(blocks)), table), data["edited"])
-
-
-def redraw(
-    id: str, items: list[Item], calls: Mapping[str, Call], table: Mapping[str, str]
-) -> Iterator[events.AgentEvent]:
-    results = {data["call"]: data for kind, data in items if kind == "result"}
-    for kind, data in items:
-        if event := event_of(id, kind, data, table):
-            yield event
-        if kind == "attachment":
-            call = calls.get(data["call"]["id"]) or outlined(id, data["call"])
-            yield attached(id, call, data, table)
-        for outline in data["calls"] if kind == "reply" else ():
-            call = calls.get(outline["id"]) or outlined(
-                id, outline | results.get(outline["id"], {})
-            )
-            yield events.CallProposed(id, call)
+def exact_request(store: Store, conversation: str, request: str) -> bytes:
+    """The bytes of the attempt that a RequestSent, or a ledger entry's id, names."""
+    items = store.conversations.items(conversation)
+    for index, (kind, data) in enumerate(items):
+        if kind == "request" and data["id"] == request:
+            body = ModelRequest(items[:index]).body()
+            body = enveloped(body, data["envelope"]) if "envelope" in data else body
+            if sha256(body).hexdigest() != data["sha256"]:
+                raise StoreError(
+                    f"Request {request} cannot be shown exactly: a part of it looked like a"
+                    " secret, and was replaced when it was stored."
+                )
+            return body
+    raise UsageError(f'Conversation {conversation} has no request "{request}".')
 
 
 def outline_of(call: Call) -> JsonObject:
@@ -132,118 +266,23 @@ def abandoned(call: Call) -> Call:
     return call
 
 
-class Journal:
-    def __init__(self, calls: Calls, id: str, masker: Masker, items: list[Item]) -> None:
-        self.id = id
-        self.masker = masker
-        # The placeholders that are stored, with their values.
-        self.table: dict[str, str] = {}
-        self.items: list[Item] = []
-        self.history = ModelRequest()
-        self.grounds = Grounds()
-        self.usage = Usage()
-        # The last `choices` item.
-        self.choices: JsonObject = {}
-        # Every rule that has held in this conversation.
-        self.rules: list[Rule] = []
-        # The calls of the last reply that have no result yet, by id.
-        self.unanswered: dict[str, JsonObject] = {}
-        # The servers whose results are in the messages.
-        self.sources: set[str] = set()
-        self.unfinished = False
-        self.context_full = False
-        self._calls = calls
-        for kind, data in items:
-            self._apply(kind, data)
-
-    async def add(self, kind: str, data: JsonObject) -> None:
-        """Store an item, then show it. Stopping the turn cannot leave that half done."""
-        items: list[Item] = [(kind, data)]
-        # Choices are also saved between turns, when another process may be giving out placeholders.
-        if kind != "choices" and len(table := self.masker.table) > len(self.table):
-            fresh = {key: table[key] for key in table if key not in self.table}
-            items.insert(0, ("masks", {"table": fresh}))
-        await uninterrupted(self._write(items))
-
-    async def begin(self, title: str, choices: JsonObject) -> None:
-        """Store the conversation itself, with its first item."""
-
-        async def create() -> None:
-            conversations = self._calls.store.conversations
-            await asyncio.to_thread(conversations.create, self.id, title, choices["model"])
-            await self._write([("choices", choices)])
-
-        await uninterrupted(create())
-
-    async def remark(self, text: str) -> None:
-        await self.add("remark", {"text": text})
-
-    def rules_with(self, newer: list[Rule]) -> list[Rule]:
-        """Where a rule's pattern has been edited, the newer one holds."""
-        edited = {(rule.name, rule.action) for rule in newer}
-        return [*newer, *(rule for rule in self.rules if (rule.name, rule.action) not in edited)]
-
-    def request_body(self, request: str) -> bytes:
-        for index, (kind, data) in enumerate(self.items):
-            if kind == "request" and data["id"] == request:
-                body = ModelRequest(self.items[:index]).body()
-                if sha256(body).hexdigest() != data["sha256"]:
-                    raise StoreError(
-                        f"Request {request} cannot be shown exactly: a part of it looked like a"
-                        " secret, and was replaced when it was stored."
-                    )
-                return body
-        raise UsageError(f'Conversation {self.id} has no request "{request}".')
-
-    async def _write(self, items: list[Item]) -> None:
-        for kind, data in items:
-            await asyncio.to_thread(self._calls.store.conversations.append, self.id, kind, data)
-            self._apply(kind, data)
-            if event := event_of(self.id, kind, data, self.table):
-                self._calls.events.emit(event)
-
-    def _apply(self, kind: str, data: JsonObject) -> None:
-        self.items.append((kind, data))
-        self.history.apply(kind, data)
-        match kind:
-            case "masks":
-                self.table |= data["table"]
-            case "choices":
-                self.choices = data
-            case "rules":
-                self.rules = self.rules_with([Rule(**rule) for rule in data["rules"]])
-            case "question":
-                self.unfinished = True
-            case "attachment":
-                self.unfinished |= data["call"]["kind"] == "prompt"
-                self.sources.add(data["call"]["server"])
-            case "reply":
-                self.unanswered = {call["id"]: call for call in data["calls"]}
-                self.unfinished = data["stop_reason"] not in ("end_turn", "stop_sequence")
-            case "result":
-                outline = self.unanswered.pop(data["call"])
-                if data["passed"]:
-                    self.sources.add(outline["server"])
-            case "shorten":
-                self.context_full = False
-            case "end":
-                self.context_full = data["ending"] == Ending.CONTEXT_FULL
-        if kind in ("reply", "discard"):
-            self.usage += Usage(**data["usage"])
-        # An error may only repeat a number that Claude made up.
-        if kind == "attachment" or (kind == "result" and data["state"] == "done"):
-            for message in data["messages"]:
-                self.grounds.add(restored("\n".join(texts(message["content"])), self.table))
-
-
-def placeholders(items: list[Item]) -> dict[str, str]:
-    tables = (data["table"] for kind, data in items if kind == "masks")
-    return {placeholder: value for table in tables for placeholder, value in table.items()}
+async def uninterrupted(work: Awaitable[object]) -> None:
+    """Do work that the stop key must not leave half done. Cancelling takes effect after it."""
+    task = asyncio.ensure_future(work)
+    cancellation = None
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError as error:
+            cancellation = error
+    if cancellation:
+        raise cancellation from task.exception()
+    task.result()
 
 
 @contextmanager
 def exclusive(conversation: str) -> Iterator[None]:
-    """The lock goes with a process that is killed."""
+    """Let one turn run at a time, whichever process starts it. A killed one frees the lock."""
     busy = f"Conversation {conversation} is in the middle of a turn. Wait for it, or stop it."
     try:
         path = state_folder() / f"conversation-{conversation}.lock"
@@ -262,3 +301,24 @@ def exclusive(conversation: str) -> Iterator[None]:
             yield
         finally:
             path.unlink(missing_ok=True)
+
+
+def _stored_marks(reply: JsonObject) -> list[Mark]:
+    if "marks" in reply:
+        return [Mark(start, end, MarkKind(kind), *at) for start, end, kind, *at in reply["marks"]]
+    # Version 0.1.0 stored the unsupported numbers themselves.
+    spans = number_spans(reply["text"], reply["ungrounded"])
+    return [Mark(*span, MarkKind.UNSUPPORTED) for span in spans]
+
+
+def _changes(old: JsonObject, new: JsonObject) -> JsonObject:
+    """Only what differs is stored, since references add up over a long conversation."""
+    changed = {key: value for key, value in new.items() if old.get(key) != value}
+    nested = {key for key in changed.keys() & old.keys() if isinstance(changed[key], dict)}
+    changed |= {key: _changes(old[key], new[key]) for key in nested}
+    return {key: value for key, value in changed.items() if value or key not in nested}
+
+
+def _merged(old: JsonObject, changes: JsonObject) -> JsonObject:
+    nested = {key for key in changes.keys() & old.keys() if isinstance(changes[key], dict)}
+    return old | changes | {key: _merged(old[key], changes[key]) for key in nested}

@@ -7,11 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from porthole.agent.conversation import Conversation
 from porthole.agent.export.document import FORMAT, VERSION
-from porthole.agent.journal import placeholders
 from porthole.agent.placeholders import MASKED, restored
 from porthole.calls.caller import Caller
-from porthole.calls.pipeline import Calls
+from porthole.calls.core import Core
+from porthole.calls.references import REFERENCE, References
 from porthole.errors import ExitCode, UsageError
 from porthole.gate.masks import Masker
 from porthole.models.calls import Actor, Call, CallState, Kind
@@ -38,7 +39,7 @@ _ENTRY = {
     "required": ["type"],
     "properties": {"type": {"enum": ["question", "reply", "call", "remark", "end"]}},
     "if": {"properties": {"type": {"const": "call"}}},
-    "then": {"properties": _CALL, "required": list(_CALL)},
+    "then": {"properties": _CALL | {"reference": _TEXT}, "required": list(_CALL)},
 }
 _DOCUMENT = {
     "id": _TEXT,
@@ -88,12 +89,15 @@ def sent_calls(conversation: JsonObject) -> list[JsonObject]:
     return [entry for entry in entries if entry["type"] == "call" and entry["state"] in _ANSWERED]
 
 
-async def replay(calls: Calls, caller: Caller, conversation: JsonObject) -> AsyncIterator[Replayed]:
+async def replay(core: Core, caller: Caller, conversation: JsonObject) -> AsyncIterator[Replayed]:
+    """Where the store still has the conversation, its placeholders and restrictions hold too."""
     table = dict(conversation["placeholders"])
     with suppress(UsageError):
-        items = await asyncio.to_thread(calls.store.conversations.items, conversation["id"])
-        table |= placeholders(items)
-    masker = caller.masker = calls.masker(table)
+        stored = await Conversation.resume(core, Caller(), conversation["id"])
+        table, caller.kept = table | stored.journal.table, stored.caller.kept
+    masker = caller.masker = core.releases.masker(table)
+    references = caller.references = References(core.store.history.get)
+    await core.releases.refresh(caller)
     # The export's placeholders, to this run's for the same values.
     known = {key: key for key in table}
     for entry in sent_calls(conversation):
@@ -101,12 +105,19 @@ async def replay(calls: Calls, caller: Caller, conversation: JsonObject) -> Asyn
         unknown = set(MASKED.findall(json.dumps(entry["arguments"]))) - known.keys()
         # Only a call that stays had its placeholders restored. Others sent them as they are.
         stays = entry["verdict"] == "stays"
+        if entry.get("left_out"):
+            yield Replayed(
+                call, "not-run", reason="Its arguments are left out. Export with --reveal."
+            )
+            continue
         if unknown and stays:
             reason = f"The value of {min(unknown)} is in no earlier result. Export with --reveal."
             yield Replayed(call, "not-run", reason=reason)
             continue
         call.arguments = _respelled(entry["arguments"], known) if stays else entry["arguments"]
-        await calls.run(call, caller)
+        await core.calls.run(call, caller)
+        if number := REFERENCE.fullmatch(entry.get("reference", "")):
+            references.add(call, int(number[1]))
         if call.state is CallState.INVALID:
             yield Replayed(call, "different", [f"It is no longer valid: {call.error}"])
         elif call.state not in _ANSWERED:
@@ -115,17 +126,17 @@ async def replay(calls: Calls, caller: Caller, conversation: JsonObject) -> Asyn
             yield Replayed(call, "not-compared", reason="The export does not hold its result.")
         else:
             masking = masker if conversation["masked"] else None
-            found = await asyncio.to_thread(_compare, calls, entry, call, masking, known)
+            found = await asyncio.to_thread(_compare, core, entry, call, masking, known)
             yield Replayed(call, "different" if found else "same", found)
 
 
 def _compare(
-    calls: Calls, entry: JsonObject, call: Call, masker: Masker | None, known: dict[str, str]
+    core: Core, entry: JsonObject, call: Call, masker: Masker | None, known: dict[str, str]
 ) -> list[str]:
     old = {"error": entry["error"]} if entry["result"] is None else entry["result"]
     new = {"error": call.error} if call.result is None else call.result
     if masker is None:
-        return differences(old, calls.secrets.redact_json(new))
+        return differences(old, core.secrets.redact_json(new))
     new = masker.mask(new)
     _learn(old, new, known)
     return differences(_respelled(old, known), new)

@@ -2,62 +2,66 @@
 
 import asyncio
 
-from porthole.agent.endpoint import connected, ledger_entry, receive, with_retries
-from porthole.agent.messages.content import Packer, encode, text_block
+from porthole.agent.messages.content import Packer, text_block
 from porthole.agent.messages.reply import ModelReply
-from porthole.agent.messages.request import MOST_PICTURES
-from porthole.calls.pipeline import Calls
-from porthole.calls.recorder import origin_flags
+from porthole.agent.messages.request import MOST_PICTURES, single_request
+from porthole.agent.messages.setup import sees_pictures, thinks_unasked
+from porthole.agent.model import Model, connected, with_retries
+from porthole.calls.core import Core
 from porthole.errors import UsageError
 from porthole.events import Noticed
 from porthole.models.calls import Call
 from porthole.models.plain import JsonObject
 
 _STOP_REASONS = {"end_turn": "endTurn", "max_tokens": "maxTokens", "stop_sequence": "stopSequence"}
+# Thinking counts towards the API's limit, and the server's limit is meant for the text.
+_THINKING_ROOM = 8_000
+_CHARACTERS_PER_TOKEN = 4
 
 
-async def sample(calls: Calls, call: Call) -> JsonObject:
+async def sample(core: Core, call: Call) -> JsonObject:
     """The user's model and token limit apply. The API takes no temperature, so none is sent."""
     assert call.assessment is not None, "a sampling request passes the gate first"
-    config = calls.config
-    body = await asyncio.to_thread(_body, calls, call.assessment.arguments)
+    params, settings = call.assessment.arguments, core.config.agent
+    wanted = params.get("maxTokens")
+    limit = wanted if isinstance(wanted, int) and wanted > 0 else settings.max_tokens
+    room = _THINKING_ROOM * thinks_unasked(settings.model)
 
     async def tell(text: str) -> None:
-        calls.events.emit(Noticed(text, call.server))
+        core.events.emit(Noticed(text, call.server))
 
-    async with connected(config) as api:
+    async with connected(core) as model:
+        tokens = min(limit + room, settings.max_tokens)
+        body = await asyncio.to_thread(_body, model, settings.model, tokens, params)
 
         async def attempt(number: int) -> ModelReply:
-            what = f"{call.server} › request to {config.agent.model}"
-            entry = ledger_entry(config, what, body.decode(), call.allowed_by, number)
+            entry = model.entry(
+                f"{call.server} › request to {settings.model}", call.allowed_by, number
+            )
             entry.call, entry.conversation = call.id, call.conversation
-            entry.flags = origin_flags(config, [call.server])
-            await calls.record(entry)
-            await receive(api, body, reply := ModelReply())
+            entry.flags = core.recorder.origin_flags([call.server])
+            entry.pictures = body.count(b'{"type":"image","source":')
+            await model.request(body, reply := ModelReply(), entry)
             return reply
 
         reply = await with_retries(attempt, tell)
+    overlong = room and reply.usage.output > limit
+    text = reply.text[: limit * _CHARACTERS_PER_TOKEN] if overlong else reply.text
+    stop_reason = reply.stop_reason if text == reply.text else "max_tokens"
     return {
         "role": "assistant",
-        "content": text_block(reply.text),
-        "model": reply.model or config.agent.model,
-        "stopReason": _STOP_REASONS.get(reply.stop_reason, reply.stop_reason),
+        "content": text_block(text),
+        "model": reply.model or settings.model,
+        "stopReason": _STOP_REASONS.get(stop_reason, stop_reason),
     }
 
 
-def _body(calls: Calls, params: JsonObject) -> bytes:
-    settings = calls.config.agent
+def _body(model: Model, name: str, tokens: int, params: JsonObject) -> bytes:
     if params.get("tools"):
         raise UsageError("Porthole does not offer sampling with tools.")
-    packer = Packer(MOST_PICTURES)
-    messages = packer.messages(params.get("messages"))
-    if not messages:
+    packer = Packer(MOST_PICTURES * sees_pictures(name, model.endpoint))
+    if not (messages := packer.messages(params.get("messages"))):
         raise UsageError("The sampling request holds no message.")
-    wanted = params.get("maxTokens")
-    limit = wanted if isinstance(wanted, int) and wanted > 0 else settings.max_tokens
-    body = {"model": settings.model, "max_tokens": min(limit, settings.max_tokens), "stream": True}
-    if system := str(params.get("systemPrompt") or "").strip():
-        body["system"] = system
-    if stops := [stop for stop in params.get("stopSequences") or () if str(stop).strip()]:
-        body["stop_sequences"] = stops
-    return encode(body | {"messages": messages})
+    stops = [stop for stop in params.get("stopSequences") or () if str(stop).strip()]
+    system = str(params.get("systemPrompt") or "").strip()
+    return single_request(name, tokens, messages, system, stops)

@@ -1,24 +1,31 @@
-"""Which tools Claude is offered, under which names, and at what cost."""
+"""Which tools the model is offered, under which names, and at what cost."""
 
 import asyncio
 import json
+from collections import Counter
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
+from porthole.agent.endpoint import Endpoint, endpoint_of
 from porthole.agent.messages.input_schema import UnfitSchema, adapt
+from porthole.agent.messages.setup import setup_of, tool_definition
+from porthole.agent.system_prompt import DEFAULT_SYSTEM, about_server, system_prompt
 from porthole.agent.tool_names import tool_names
-from porthole.calls.pipeline import Calls
+from porthole.calls.caller import Caller
+from porthole.calls.core import Core
 from porthole.errors import Stopped
-from porthole.gate.masks import Masker
 from porthole.models.calls import Actor, Call, CallState
 from porthole.models.plain import JsonObject
-from porthole.models.servers import Status
+from porthole.models.servers import Status, is_for_model, is_read_only
 
-# Past either figure, Claude searches for tools instead of reading every definition.
+if TYPE_CHECKING:
+    from porthole.gate.masks import Masker
+
+# Past either figure, the model searches for tools instead of reading every definition.
 DEFER_ABOVE_TOOLS = 100
 DEFER_ABOVE_TOKENS = 40_000
 # Even then, the smallest servers stay loaded, up to this much.
 _LOADED_TOKENS = 8_000
-_SEARCH = {"type": "tool_search_tool_bm25_20251119", "name": "tool_search_tool_bm25"}
 _CHARACTERS_PER_TOKEN = 3.5
 
 
@@ -28,7 +35,7 @@ class Offer:
 
     server: str
     tool: str
-    # As Claude sees it.
+    # As the model sees it.
     name: str
     # An estimate, from the length of the definition.
     tokens: int = 0
@@ -41,13 +48,20 @@ class Offer:
 class Toolbox:
     """A switch takes effect at once for calls, and with the next request for the model."""
 
-    def __init__(self, calls: Calls, masker: Masker, off: set[tuple[str, str]]) -> None:
+    def __init__(self, core: Core, caller: Caller) -> None:
         # A server with "" for a tool stands for the whole server.
-        self.off = off
-        self._calls = calls
-        self._masker = masker
-        self._listed: dict[str, list[JsonObject]] = {}
+        self.off: set[tuple[str, str]] = set()
+        self._core, self._caller = core, caller
+        # What the offers and the system prompt were last made from.
+        self._listed: object = None
+        self._told: object = None
         self._offers: dict[str, Offer] = {}
+        self._system = ""
+
+    @property
+    def _masker(self) -> "Masker":
+        assert self._caller.masker
+        return self._caller.masker
 
     def switch(self, server: str, tool: str = "", *, on: bool) -> None:
         """Switch one tool, or the whole server. A server's switch leaves its tools' own alone."""
@@ -58,12 +72,44 @@ class Toolbox:
 
     async def offers(self) -> list[Offer]:
         """Every tool of every ready server, on or off, in the servers' own order."""
-        ready = [state for state in self._calls.states() if state.status is Status.READY]
-        listed = {state.name: list(state.catalog.tools) for state in ready}
-        if listed != self._listed:
+        core, masker = self._core, self._masker
+        ready = [state.name for state in core.servers.states() if state.status is Status.READY]
+        listed = {
+            name: (await core.releases.catalog(name, self._caller)).tools[:] for name in ready
+        }
+        if (basis := (listed, masker, masker.rules)) != self._listed:
             self._offers = await asyncio.to_thread(self._describe, listed)
-            self._listed = listed
+            self._listed = basis
         return list(self._offers.values())
+
+    async def setup(self, model: str, endpoint: Endpoint) -> JsonObject:
+        """All of the next request but its messages."""
+        config, masker, offered = self._core.config, self._masker, await self.offered()
+        deferred = self.deferred(offered)
+        parts = [config.agent.system.strip() or DEFAULT_SYSTEM]
+        for name in dict.fromkeys(offer.server for offer in offered):
+            notes = self._core.servers.state(name).catalog.instructions
+            description = config.server(name).description
+            parts.append(about_server(name, description, notes, deferred=name in deferred))
+        if (basis := (parts, masker, masker.rules)) != self._told:
+            self._system = system_prompt(*await asyncio.to_thread(masker.mask, parts))
+            self._told = basis
+        tools = [(offer.definition, offer.server in deferred) for offer in offered]
+        return setup_of(model, config.agent, endpoint, self._system, tools)
+
+    def deferred(self, offered: list[Offer]) -> set[str]:
+        """The servers whose definitions the model reads, and the user pays for, after a search."""
+        costs: Counter[str] = Counter()
+        for offer in offered:
+            costs[offer.server] += offer.tokens
+        few = len(offered) <= DEFER_ABOVE_TOOLS and costs.total() <= DEFER_ABOVE_TOKENS
+        if few or not endpoint_of(self._core.config).is_anthropic:
+            return set()
+        by_cost = sorted(costs, key=costs.__getitem__)
+        loaded = 0
+        while len(by_cost) > 1 and (loaded := loaded + costs[by_cost[0]]) <= _LOADED_TOKENS:
+            del by_cost[0]
+        return set(by_cost)
 
     async def offered(self) -> list[Offer]:
         """Those that go into the next request."""
@@ -80,13 +126,15 @@ class Toolbox:
         return call
 
     def is_read_only(self, call: Call) -> bool:
-        match self._calls.state(call.server).catalog.tool(call.name):
-            case {"annotations": {"readOnlyHint": True}}:
-                return True
-        return False
+        return is_read_only(self._core.servers.state(call.server).catalog.tool(call.name) or {})
 
     def _describe(self, listed: dict[str, list[JsonObject]]) -> dict[str, Offer]:
-        tools = {(server, tool["name"]): tool for server in listed for tool in listed[server]}
+        tools = {
+            (server, tool["name"]): tool
+            for server in listed
+            for tool in listed[server]
+            if is_for_model(tool)
+        }
         names = tool_names(tools, self._masker.mask)
         offers = {}
         for pair, tool in tools.items():
@@ -101,33 +149,7 @@ class Toolbox:
         adapted = adapt(self._masker.mask(tool.get("inputSchema")))
         description = str(tool.get("description") or tool.get("title") or offer.tool)
         offer.aliases = self._masker.restore(adapted.aliases)
-        offer.definition = {
-            "name": offer.name,
-            "description": self._masker.mask(description),
-            "input_schema": adapted.schema,
-        }
+        description = self._masker.mask(description)
+        offer.definition = tool_definition(offer.name, description, adapted.schema)
         text = json.dumps(offer.definition, ensure_ascii=False, separators=(",", ":"))
         offer.tokens = round(len(text) / _CHARACTERS_PER_TOKEN)
-
-
-def deferred_servers(offered: list[Offer]) -> set[str]:
-    """The servers whose definitions Claude reads, and the user pays for, only after a search."""
-    costs: dict[str, int] = {}
-    for offer in offered:
-        costs[offer.server] = costs.get(offer.server, 0) + offer.tokens
-    if len(offered) <= DEFER_ABOVE_TOOLS and sum(costs.values()) <= DEFER_ABOVE_TOKENS:
-        return set()
-    by_cost = sorted(costs, key=costs.__getitem__)
-    loaded = 0
-    while len(by_cost) > 1 and (loaded := loaded + costs[by_cost[0]]) <= _LOADED_TOKENS:
-        del by_cost[0]
-    return set(by_cost)
-
-
-def definitions(offered: list[Offer]) -> list[JsonObject]:
-    deferred = deferred_servers(offered)
-    tools = [
-        offer.definition | {"defer_loading": True} if offer.server in deferred else offer.definition
-        for offer in offered
-    ]
-    return [_SEARCH, *tools] if deferred else tools

@@ -14,47 +14,32 @@ _ABSENT = object()
 _IGNORED = ("_meta", "resultType", "ttlMs", "cacheScope")
 
 
-def differences(
-    old_result: JsonObject | None, new_result: JsonObject | None, ignore: Sequence[str] = ()
-) -> list[str]:
+def differences(old_result: JsonObject | None, new_result: JsonObject | None) -> list[str]:
     """One line for each of the first differences, such as: structuredContent.n: 5 → 6
 
-    Text that holds JSON is compared as JSON, so key order and spacing do not count. `ignore` holds
-    JSON pointers, which reach into such text too, and in which `*` stands for any one step.
+    Text that holds JSON is compared as JSON, so key order and spacing do not count.
     """
-    skipped = [pointer_steps(pointer) for pointer in ignore]
-    found = list(islice(_walk((), _answer(old_result), _answer(new_result), skipped), MOST + 1))
+    found = list(islice(_walk((), answer(old_result), answer(new_result)), MOST + 1))
     return found if len(found) <= MOST else [*found[:MOST], "… and more"]
 
 
-def pointer_steps(pointer: str) -> list[str]:
-    return [step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:]]
-
-
-def _answer(result: JsonObject | None) -> JsonObject:
+def answer(result: JsonObject | None) -> JsonObject:
     kept = {key: value for key, value in (result or {}).items() if value is not None}
     return {"isError": False} | {key: kept[key] for key in kept if key not in _IGNORED}
 
 
-def _walk(parts: Parts, old: Json, new: Json, skipped: list[list[str]]) -> Iterator[str]:
-    if any(_is_at(parts, steps) for steps in skipped):
-        return
+def _walk(parts: Parts, old: Json, new: Json) -> Iterator[str]:
     if isinstance(old, dict) and isinstance(new, dict):
         for key in old | new:
-            yield from _walk((*parts, key), old.get(key, _ABSENT), new.get(key, _ABSENT), skipped)
+            yield from _walk((*parts, key), old.get(key, _ABSENT), new.get(key, _ABSENT))
     elif isinstance(old, list) and isinstance(new, list):
         for index, pair in enumerate(zip_longest(old, new, fillvalue=_ABSENT)):
-            yield from _walk((*parts, index), pair[0], pair[1], skipped)
+            yield from _walk((*parts, index), *pair)
     elif isinstance(old, str) and isinstance(new, str):
         if old != new:
-            yield from _texts(parts, old, new, skipped)
+            yield from _texts(parts, old, new)
     elif not _same(old, new):
         yield f"{one_line(spell(parts))}: {_show(old)} → {_show(new)}"
-
-
-def _is_at(parts: Parts, steps: list[str]) -> bool:
-    pairs = zip(parts, steps, strict=False)
-    return len(parts) == len(steps) > 0 and all(step in ("*", str(part)) for part, step in pairs)
 
 
 def _same(old: Json, new: Json) -> bool:
@@ -62,13 +47,13 @@ def _same(old: Json, new: Json) -> bool:
     return both_nan or (old == new and isinstance(old, bool) == isinstance(new, bool))
 
 
-def _texts(parts: Parts, old: str, new: str, skipped: list[list[str]]) -> Iterator[str]:
+def _texts(parts: Parts, old: str, new: str) -> Iterator[str]:
     where = one_line(spell(parts))
     if parts[-1] in ("data", "blob") and parts[0] != "structuredContent":
         sizes = [counted(len(text) * 3 // 4, "byte") for text in (old, new)]
         yield f"{where}: the data differ ({sizes[0]} → {sizes[1]})"
     elif (old_json := _parsed(old)) is not None and (new_json := _parsed(new)) is not None:
-        yield from _walk(parts, old_json, new_json, skipped)
+        yield from _walk(parts, old_json, new_json)
     elif "\n" in old or "\n" in new:
         yield from _lines(where, old.split("\n"), new.split("\n"))
     else:

@@ -2,126 +2,203 @@
 
 import asyncio
 import re
-from collections.abc import Iterable
+from collections.abc import Iterator
+from dataclasses import replace
 
 from porthole.agent import events
 from porthole.agent.conversation import Conversation
-from porthole.agent.placeholders import MASKED
+from porthole.agent.journal import Journal
+from porthole.agent.placeholders import MASKED, pieces
 from porthole.calls.caller import Caller
-from porthole.calls.pipeline import Calls
+from porthole.calls.core import Core
+from porthole.calls.exports import exported_call, exported_entry
 from porthole.config.settings import Rule
 from porthole.gate.masks import Masker
-from porthole.models.calls import Call, Kind
+from porthole.models.calls import Call, CallState
+from porthole.models.ledger import SENT, LedgerEntry, by_destination
 from porthole.models.plain import JsonObject, plain
 from porthole.results.contacts import summary
 from porthole.text import one_line
 
 FORMAT = "porthole-conversation"
 VERSION = 1
+# Under this key of a result's `_meta`, a server may list paragraphs on how it was computed.
+METHODS = "porthole/methods"
 # These hold only Porthole's own words and figures, which a broad rule must not garble.
-_OWN = ("type", "id", "time", "kind", "actor", "state", "verdict", "seconds", "usage", "ending")
-_EDITED = "The user edited this result before Claude got it."
+_OWN = {"type", "id", "time", "kind", "actor", "state", "verdict", "seconds", "usage", "ending"}
+_OWN |= {"marks", "reference", "outcome", "pictures", "call", "conversation"}
+_ANSWERED = (CallState.DONE, CallState.ERROR, CallState.UNREACHABLE)
+_LEFT_OUT = "[Left out: it may repeat a private result that only a model on this machine has seen.]"
 
 
-async def document(calls: Calls, id: str, *, reveal: bool = False) -> JsonObject:
+async def document(core: Core, id: str, *, reveal: bool = False) -> JsonObject:
     """Secrets are left out even with `reveal`: they are never stored."""
-    chat = await Conversation.resume(calls, Caller(), id)
-    transcript = await chat.transcript(masked=not reveal)
+    conversation = await Conversation.resume(core, Caller(), id)
+    happened, journal = await conversation.events(masked=not reveal), conversation.journal
+    if not reveal:
+        await core.releases.refresh(conversation.caller)
 
     def build() -> JsonObject:
-        table = {key: value for key, value in chat.journal.table.items() if value}
-        entries = list(_entries(transcript, reveal))
-        ledger = plain(calls.store.ledger.entries(limit=-1, conversation=chat.id)[::-1])
+        table = {key: value for key, value in journal.table.items() if value}
+        ledger = core.store.ledger.entries(limit=-1, conversation=journal.id)[::-1]
+        entries = list(_entries(happened, journal, reveal))
         if not reveal:
-            _hide_unseen(ledger, entries)
-            masker = _masker(calls, chat.journal.rules_with(calls.config.rules), table)
-            entries, ledger = _masked(entries, masker), _masked(ledger, masker)
+            masker = _masker(core, list(conversation.caller.kept.rules), table)
+            entries = [_masked(entry, masker) for entry in entries]
+            rows = _exported_ledger(ledger, happened, journal, entries)
+            ledger = [LedgerEntry(**_masked(plain(row), masker)) for row in rows]
         questions = (entry["text"] for entry in entries if entry["type"] == "question")
         return {
             "format": FORMAT,
             "version": VERSION,
-            "id": chat.id,
-            "title": one_line(next(questions, f"Conversation {chat.id}"), 120),
-            "model": chat.model,
-            "started": calls.store.conversations.get(chat.id).started,
+            "id": journal.id,
+            "title": one_line(next(questions, f"Conversation {journal.id}"), 120),
+            "model": conversation.model,
+            "started": core.store.conversations.get(journal.id).started,
             "masked": not reveal,
-            "usage": plain(chat.usage),
+            "usage": plain(conversation.usage),
+            "destinations": [plain(d) | {"summary": d.sentence} for d in by_destination(ledger)],
             "placeholders": table if reveal else {},
             "entries": entries,
-            "ledger": ledger,
+            "methods": _methods(entries),
+            "ledger": plain(ledger),
         }
 
     return await asyncio.to_thread(build)
 
 
-def _masker(calls: Calls, rules: list[Rule], table: dict[str, str]) -> Masker:
-    """A value that was masked stays masked, also where no rule fits it any more."""
-    values = [value for key, value in table.items() if value != key]
-    pairs = zip(values, Masker(rules, calls.secrets, table).mask(values), strict=True)
-    if missed := [value for value, masked in pairs if not MASKED.fullmatch(masked)]:
-        longest_first = sorted(missed, key=len, reverse=True)
-        rules.append(Rule("earlier rule", "|".join(map(re.escape, longest_first)), "mask"))
-    return Masker(rules, calls.secrets, table)
-
-
-def _hide_unseen(ledger: list[JsonObject], entries: list[JsonObject]) -> None:
-    """Like a held result, these hold a server's data or the user's, and Claude never had them."""
-    held = {entry["id"] for entry in entries if entry.get("withheld")}
-    for row in ledger:
-        refused = row["outcome"] == "stopped" and row["kind"] in (Kind.SAMPLING, Kind.ELICITATION)
-        if refused or (row["kind"] == "request" and row["call"] in held):
-            row["content"] = ""
-
-
-def _masked(records: list[JsonObject], masker: Masker) -> list[JsonObject]:
-    def masked(record: JsonObject) -> JsonObject:
-        keys = [key for key in record if key not in _OWN]
-        return record | dict(zip(keys, masker.mask([record[key] for key in keys]), strict=True))
-
-    return [masked(record) for record in records]
-
-
-def _entries(transcript: list[events.AgentEvent], reveal: bool) -> Iterable[JsonObject]:
-    reports = {e.call_id: e for e in transcript if isinstance(e, events.ResultReturned)}
-    for event in transcript:
+def _entries(
+    happened: list[events.AgentEvent], journal: Journal, reveal: bool
+) -> Iterator[JsonObject]:
+    # Once a local model has read what was never released, anything that follows may repeat it.
+    exposed = False
+    for event in happened:
         match event:
             case events.QuestionAsked():
-                yield {"type": "question", "text": event.text}
+                yield {"type": "question", "text": _LEFT_OUT if exposed else event.text}
             case events.ReplyFinished() if event.text or event.thinking:
-                numbers = dict.fromkeys(event.text[start:end] for start, end in event.ungrounded)
-                said = {"text": event.text, "thinking": event.thinking, "ungrounded": [*numbers]}
-                yield {"type": "reply", **said}
-            case events.Attached():
-                yield _call(event.call, _EDITED if event.edited else "", reveal)
-            case events.CallProposed():
-                # Without a report, the turn was stopped before anyone said who may read it.
-                report = reports.get(event.call.id)
-                withheld = report.withheld if report else "Claude was not given this result."
-                yield _call(event.call, _EDITED if report and report.edited else withheld, reveal)
-            case events.Remarked():
+                yield _reply(
+                    replace(event, text=_LEFT_OUT, thinking="", marks=[]) if exposed else event
+                )
+            case events.Attached() | events.CallProposed():
+                yield _call(event.call, journal.releases.get(event.call.id), reveal, exposed)
+            case events.Remarked() if not exposed:
                 yield {"type": "remark", "text": event.text}
             case events.TurnEnded():
                 ending = {"ending": event.ending, "text": event.message}
                 yield {"type": "end", **ending, "usage": plain(event.usage)}
+        if isinstance(event, events.Attached | events.ResultReturned) and not reveal:
+            item = journal.releases[
+                event.call.id if isinstance(event, events.Attached) else event.call_id
+            ]
+            exposed |= item["passed"] and not item["edited"] and not _is_released(item)
 
 
-def _call(call: Call, withheld: str, reveal: bool) -> JsonObject:
-    """What was held back from the model is held back from a masked export too."""
-    assessment, shown = call.assessment, reveal or not withheld
+def _reply(event: events.ReplyFinished) -> JsonObject:
+    said = {"type": "reply", "text": event.text, "thinking": event.thinking}
+    unsupported = event.quoted(events.MarkKind.UNSUPPORTED)
+    return said | {"ungrounded": unsupported, "marks": plain(event.marks)}
+
+
+def _call(call: Call, item: JsonObject | None, reveal: bool, exposed: bool) -> JsonObject:
+    """`item` says what became of the result. Without one, the turn was stopped before that."""
+    released = _is_released(item)
+    withheld = "" if released or call.state not in _ANSWERED else _why_withheld(item)
+    if not reveal:
+        call = exported_call(call, released and not exposed)
+    assessment = call.assessment
     entry = {"type": "call", "id": call.id, "time": call.started}
     for key in ("server", "name", "kind", "actor", "state", "seconds", "arguments", "edited"):
         entry[key] = getattr(call, key)
-    answered = call.state in ("done", "error", "unreachable")
-    return entry | {
+    entry |= {
         "verdict": assessment.verdict if assessment else None,
         "destination": assessment.destination if assessment else "",
         "allowed_by": call.allowed_by,
         "leaves": [
-            [leaf.path, leaf.text, leaf.verdict, leaf.phrase, [flag.label for flag in leaf.flags]]
+            [leaf.path, leaf.text, leaf.verdict, leaf.phrase, leaf.labels]
             for leaf in (assessment.leaves if assessment else ())
         ],
         "contacts": summary(call.contacts),
-        "withheld": withheld if answered else "",
-        "result": call.result if shown else None,
-        "error": call.error if shown or not answered else "",
+        "fate": (item or {}).get("fate", ""),
+        "reference": (item or {}).get("reference", ""),
+        "withheld": withheld,
+        "result": call.result,
+        "error": call.error,
+        "left_out": exposed,
     }
+    if exposed:
+        entry |= {"arguments": {}, "leaves": [], "error": "", "withheld": _LEFT_OUT}
+    return entry
+
+
+def _is_released(item: JsonObject | None) -> bool:
+    return bool(item and item.get("exportable", item["passed"] and not item["edited"]))
+
+
+def _why_withheld(item: JsonObject | None) -> str:
+    if item is None:
+        return "The model was not given this result."
+    if item["edited"]:
+        return "The user edited this result before the model got it."
+    return str(item.get("withheld") or "This result was never released to leave the machine.")
+
+
+def _exported_ledger(
+    ledger: list[LedgerEntry],
+    happened: list[events.AgentEvent],
+    journal: Journal,
+    entries: list[JsonObject],
+) -> Iterator[LedgerEntry]:
+    calls = {
+        e.call.id: e.call for e in happened if isinstance(e, events.Attached | events.CallProposed)
+    }
+    left_out = {entry["id"] for entry in entries if entry.get("left_out")}
+    for row in ledger:
+        id = row.call or ""
+        if id in left_out and row.outcome not in SENT:
+            row = replace(row, content="", by="")
+        yield exported_entry(row, calls.get(id), _is_released(journal.releases.get(id)))
+
+
+def _methods(entries: list[JsonObject]) -> dict[str, list[str]]:
+    """For each server, the distinct paragraphs of the results that the export holds."""
+    found: dict[str, dict[str, None]] = {}
+    for entry in entries:
+        match entry:
+            case {"result": {"_meta": dict(meta)}} if isinstance(meta.get(METHODS), list):
+                paragraphs = (text for text in meta[METHODS] if isinstance(text, str))
+                found.setdefault(entry["server"], {}).update(dict.fromkeys(paragraphs))
+    return {server: list(paragraphs) for server, paragraphs in found.items() if paragraphs}
+
+
+def _masker(core: Core, rules: list[Rule], table: dict[str, str]) -> Masker:
+    """A masker under which each earlier value stays masked, also if no rule fits it any more."""
+    values = [value for key, value in table.items() if value != key]
+    pairs = zip(values, Masker(rules, core.secrets, table).mask(values), strict=True)
+    if missed := [value for value, masked in pairs if not MASKED.fullmatch(masked)]:
+        longest_first = sorted(missed, key=len, reverse=True)
+        rules.append(Rule("earlier rule", "|".join(map(re.escape, longest_first)), "mask"))
+    return Masker(rules, core.secrets, table)
+
+
+def _masked(record: JsonObject, masker: Masker) -> JsonObject:
+    keys = [key for key in record if key not in _OWN]
+    masked = record | dict(zip(keys, masker.mask([record[key] for key in keys]), strict=True))
+    if record.get("marks"):
+        masked["marks"] = _moved_marks(record, masked["text"], masker)
+    return masked
+
+
+def _moved_marks(reply: JsonObject, masked_text: str, masker: Masker) -> list[JsonObject]:
+    """A reply's marks in its masked text. If a match spans one of them, none is kept."""
+    parts = list(pieces(reply["text"], (events.Mark(**mark) for mark in reply["marks"])))
+    texts = masker.mask([text for text, _ in parts])
+    moved, length = [], 0
+    for text, (written, mark) in zip(texts, parts, strict=True):
+        if mark:
+            field, value = masker.mask([mark.field, mark.value if text == written else ""])
+            moved.append(
+                replace(mark, start=length, end=length + len(text), field=field, value=value)
+            )
+        length += len(text)
+    return [plain(mark) for mark in moved] if "".join(texts) == masked_text else []

@@ -1,20 +1,18 @@
-"""Export a conversation in a format of choice.
-
-Fill the Markdown and HTML templates, so that text from anyone stays text.
-"""
+"""Export a conversation as JSON, Markdown or HTML, so that text from anyone stays text."""
 
 import asyncio
 import json
 import re
 from base64 import b64encode
 from datetime import UTC, datetime
+from itertools import count
 from typing import TYPE_CHECKING
+from zlib import crc32
 
-from porthole.agent.claims import spans
-from porthole.agent.disclosure import RESULT_FATES
-from porthole.agent.events import Usage
+from porthole.agent.events import Mark, MarkKind, Usage
 from porthole.agent.export.document import document
-from porthole.calls.pipeline import Calls
+from porthole.agent.placeholders import pieces
+from porthole.calls.core import Core
 from porthole.models.plain import JsonObject
 from porthole.models.verdicts import Verdict
 from porthole.results.amounts import duration
@@ -23,6 +21,7 @@ from porthole.text import visible
 
 if TYPE_CHECKING:
     from jinja2 import Environment
+    from markupsafe import Markup
 
 
 # In an <img>, an SVG runs no script and loads nothing.
@@ -44,17 +43,25 @@ def as_html(conversation: JsonObject) -> str:
     parser = MarkdownIt("commonmark", {"html": False}).enable("table")
     parser.disable(["link", "image", "autolink", "reference", "entity"])
 
-    def prose(text: str, ungrounded: list[str]) -> Markup:
-        text = visible(text)
-        for start, end in reversed(spans(text, ungrounded)):
-            text = f"{text[:start]}{_OPEN}{text[start:end]}{_CLOSE}{text[end:]}"
+    def prose(text: str, marks: list[JsonObject]) -> Markup:
+        """A marked text goes through the parser as its number, so no value is read as Markdown."""
+        numbered = count()
+        parts = pieces(text, (Mark(**mark) for mark in marks))
+        source = "".join(f"{_OPEN}{next(numbered)}{_CLOSE}" if m else visible(t) for t, m in parts)
         # What follows an opening fence would become an attribute, where no reader sees it.
-        text = re.sub(r"(?m)(```|~~~)(?=[^\n]*[^\w\n`~+-])(?=[^`~\n]*$)", "\\1\n", text)
-        return Markup(parser.render(text).replace(_OPEN, "<mark>").replace(_CLOSE, "</mark>"))
+        source = re.sub(r"(?m)(```|~~~)(?=[^\n]*[^\w\n`~+-])(?=[^`~\n]*$)", "\\1\n", source)
+
+        def put_back(match: re.Match[str]) -> str:
+            mark = marks[int(match[1])]
+            return _marked(mark, text[mark["start"] : mark["end"]])
+
+        return Markup(re.sub(rf"{_OPEN}(\d+){_CLOSE}", put_back, parser.render(source)))
 
     environment = _environment(autoescape=True)
     environment.filters |= {"prose": prose, "pictures": _pictures}
-    page = environment.get_template("conversation.html.jinja").render(conversation)
+    page = environment.get_template("conversation.html.jinja").render(
+        conversation, cited=_cited(conversation["entries"])
+    )
     return visible(page)
 
 
@@ -73,7 +80,6 @@ def _environment(*, autoescape: bool) -> "Environment":
         "moment": lambda time: f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S} UTC",
         "tokens": lambda usage: Usage(**usage).phrase,
         "signed": lambda verdict: f"{Verdict(verdict).sign} {verdict}",
-        "fate": _fate,
         "duration": duration,
         "as_text": as_text,
         "pretty": pretty,
@@ -81,10 +87,25 @@ def _environment(*, autoescape: bool) -> "Environment":
     return environment
 
 
-def _fate(call: JsonObject) -> str:
-    """`stays` speaks of the arguments alone, and must not be read as covering the result."""
-    passed = call["state"] in ("done", "error") and not call["withheld"]
-    return f"; {RESULT_FATES['allow']}" if passed and call["verdict"] == Verdict.STAYS else ""
+def _marked(mark: JsonObject, text: str) -> "Markup":
+    from markupsafe import Markup
+
+    if mark["kind"] == MarkKind.UNSUPPORTED:
+        return Markup("<mark>{}</mark>").format(text)
+    link = Markup('<a class="{kind}" href="#{}" title="{field}">{}</a>')
+    return link.format(_anchor(mark), text, **mark)
+
+
+def _anchor(mark: JsonObject) -> str:
+    return f"field-{mark['call']}-{crc32(mark['field'].encode(errors='replace')):x}"
+
+
+def _cited(entries: list[JsonObject]) -> dict[str, dict[str, JsonObject]]:
+    """For each call, the fields that answers rest on, by their anchors."""
+    cited: dict[str, dict[str, JsonObject]] = {}
+    for mark in (mark for entry in entries for mark in entry.get("marks", ()) if mark["call"]):
+        cited.setdefault(mark["call"], {})[_anchor(mark)] = mark
+    return cited
 
 
 def _pictures(result: JsonObject | None) -> list[str]:
@@ -123,5 +144,5 @@ def as_json(conversation: JsonObject) -> str:
 FORMATS = {"md": as_markdown, "html": as_html, "json": as_json}
 
 
-async def export(calls: Calls, id: str, format: str, *, reveal: bool = False) -> str:
-    return await asyncio.to_thread(FORMATS[format], await document(calls, id, reveal=reveal))
+async def export(core: Core, id: str, format: str, *, reveal: bool = False) -> str:
+    return await asyncio.to_thread(FORMATS[format], await document(core, id, reveal=reveal))

@@ -1,50 +1,63 @@
 """The one module that imports the Anthropic SDK. Import it off the event loop."""
 
 import asyncio
-from collections.abc import Callable
+import json
+import os
+from collections.abc import Awaitable, Callable, Mapping
+from importlib.util import find_spec
 from typing import Any
 
 import anthropic
+import httpx2
 
-from porthole.agent.disclosure import ANTHROPIC_URL, model_host
+from porthole.agent.endpoint import Endpoint
 from porthole.agent.events import Ending
-from porthole.agent.messages.reply import ModelError, StaleThinking
-from porthole.config.settings import Config
+from porthole.agent.messages.reply import ModelError, NotConnected, StaleThinking
+from porthole.errors import PortholeError, UsageError
 from porthole.models.plain import JsonObject
 from porthole.text import one_line
 
-_TOO_LONG = ("prompt is too long", "context window", "context limit", "context size")
+_TOO_LONG = ("too long", "context window", "context limit", "context size", "context length")
+_NETWORK_VARIABLES = ("ALL_PROXY", "HTTPS_PROXY", "HTTP_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR")
+_LOADING_POLL = 0.1
 
-
-class _Client(anthropic.AsyncAnthropic):
-    @property
-    def default_headers(self) -> dict[str, str | anthropic.Omit]:
-        """Without those that the SDK takes from ANTHROPIC_CUSTOM_HEADERS."""
-        self._custom_headers = {}
-        return super().default_headers
+Announce = Callable[[bytes], Awaitable[None]]
+_Sdk = anthropic.AsyncAnthropic | anthropic.AsyncAnthropicBedrock | anthropic.AsyncAnthropicVertex
 
 
 class MessagesClient:
-    """Sends ready-made bytes, once: retries are the caller's, as each needs a ledger entry."""
+    """Sends one request at a time, once: retries are the caller's, as each needs a ledger entry."""
 
-    def __init__(self, config: Config) -> None:
-        self._host = model_host(config)
-        self._client = _Client(
-            api_key=config.api_key.strip(),
-            base_url=config.base_url or ANTHROPIC_URL,
-            max_retries=0,
-            open_telemetry=False,
-            # A redirect would take the request to a host that the ledger does not name.
-            http_client=anthropic.DefaultAsyncHttpxClient(follow_redirects=False),
-        )
+    def __init__(
+        self, endpoint: Endpoint, variables: Mapping[str, str], socket_path: str | None = None
+    ) -> None:
+        self._endpoint = endpoint
+        self._announce: Announce | None = None
+        self._http = _http_client(endpoint, socket_path)
+        self._http.event_hooks = {"request": [self._before_sending]}
+        self._sdk = _sdk_client(endpoint, variables, self._http)
+        # Drops what the SDK took from ANTHROPIC_CUSTOM_HEADERS, which has no public switch.
+        self._sdk._custom_headers = {}
+        self._headers: dict[str, str | anthropic.Omit] = {}
+        if endpoint.is_anthropic and (workspace := variables.get("ANTHROPIC_WORKSPACE_ID")):
+            self._headers["anthropic-workspace-id"] = workspace.strip()
+        if endpoint.kind == "other" and not endpoint.key:
+            self._headers["Authorization"] = anthropic.Omit()
 
-    async def stream(self, body: bytes, take: Callable[[JsonObject], None]) -> None:
-        started = False
+    async def stream(
+        self, body: bytes, take: Callable[[JsonObject], None], announce: Announce
+    ) -> None:
+        """`announce` gets the bytes that are about to go, and can stop them by raising."""
+        host, started, self._announce = self._endpoint.host, False, announce
+        # These two clients rewrite the body, so they need it as data.
+        rewritten = self._endpoint.kind in ("bedrock", "vertex")
         try:
-            events = await self._client.post(
+            events = await self._sdk.post(
                 "/v1/messages",
                 cast_to=object,
-                content=body,
+                body=json.loads(body) if rewritten else None,
+                content=None if rewritten else body,
+                options={"headers": self._headers},
                 stream=True,
                 stream_cls=anthropic.AsyncStream[Any],
             )
@@ -57,30 +70,64 @@ class MessagesClient:
         except anthropic.APIStatusError as error:
             raise self._explain(error) from None
         except anthropic.APIConnectionError as error:
-            cause = one_line(str(error.__cause__ or "")) or "no answer"
-            what = "The connection to {} dropped" if started else "{} could not be reached"
-            text = f"{what.format(self._host)} ({cause})."
-            raise ModelError(text, Ending.UNREACHABLE, retry_after=0) from None
-        except (anthropic.AnthropicError, ValueError, KeyError, TypeError):
-            text = f"{self._host} answered with something other than a Messages API stream."
+            cause = error.__cause__
+            if isinstance(cause, PortholeError):
+                raise cause from None
+            what = (
+                f"The connection to {host} dropped" if started else f"{host} could not be reached"
+            )
+            text = f"{what} ({one_line(str(cause or '')) or 'no answer'})."
+            unsent = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
+            kind = NotConnected if isinstance(cause, unsent) else ModelError
+            raise kind(text, Ending.UNREACHABLE, retry_after=0) from None
+        except PortholeError:
+            raise
+        except Exception as error:
+            # The cloud libraries sign in first, and each has errors of its own.
+            text = f"No request to {host} could be made: {one_line(str(error), 400)}"
+            if self._announce is None:
+                text = f"{host} answered with something other than a Messages API stream."
             raise ModelError(text, Ending.UNREACHABLE) from None
 
+    async def loaded(self) -> None:
+        """Wait while a local server that already listens answers 503, as llama.cpp does."""
+        health = f"{self._endpoint.url.rstrip('/')}/health"
+        try:
+            while (await self._http.get(health)).status_code == 503:
+                await asyncio.sleep(_LOADING_POLL)
+        except httpx2.HTTPError as error:
+            raise ConnectionError(str(error)) from None
+
     async def close(self) -> None:
-        await self._client.close()
+        await self._sdk.close()
+
+    async def _before_sending(self, request: httpx2.Request) -> None:
+        if request.method == "POST":
+            announce, self._announce = self._announce, None
+            assert announce, "each request is announced once"
+            await announce(await request.aread())
 
     def _explain(self, error: anthropic.APIStatusError) -> ModelError:
         # An error in mid-stream has status 200, so its type counts too.
-        status, kind = error.status_code, error.type
-        said = one_line(str(error.api_message or f"HTTP {status}"), 400)
+        host, status, kind = self._endpoint.host, error.status_code, error.type
+        body = error.body if isinstance(error.body, dict) else {"message": error.body}
+        said = one_line(str(error.api_message or body.get("message") or f"HTTP {status}"), 400)
+        if "anthropic-workspace-id" in said:
+            text = f"{host} wants to know the workspace. Check ANTHROPIC_WORKSPACE_ID."
+            return ModelError(f"{text} It said: {said}", Ending.UNREACHABLE)
         if status == 401 or kind == "authentication_error":
-            text = f"{self._host} refused the API key. Check ANTHROPIC_API_KEY. It said: {said}"
-            return ModelError(text, Ending.UNREACHABLE)
+            text = f"{host} refused the API key. Check {self._endpoint.key_source}."
+            return ModelError(f"{text} It said: {said}", Ending.UNREACHABLE)
+        spent = "spend_limit" in (error.error_code or "") or "API usage limits" in said
+        if spent or kind == "billing_error":
+            text = "A spending limit is reached, or the account cannot be billed."
+            return ModelError(f"{text} {host} said: {said}", Ending.UNREACHABLE)
         if status == 413 or (status == 400 and any(words in said for words in _TOO_LONG)):
-            return ModelError(said, Ending.CONTEXT_FULL)
+            return ModelError("", Ending.CONTEXT_FULL)
         if status == 400 and "signature" in said and "thinking" in said:
-            return StaleThinking(f"{self._host} refused the request: {said}", Ending.FAILED)
+            return StaleThinking(f"{host} refused the request: {said}", Ending.FAILED)
         if status == 404:
-            text = f"{self._host} has no such model or address. It said: {said}"
+            text = f"{host} has no such model or address. It said: {said}"
             return ModelError(text, Ending.UNREACHABLE)
         if status == 429 or kind == "rate_limit_error":
             text = f"The API's rate limit is reached. It said: {said}"
@@ -90,10 +137,66 @@ class MessagesClient:
             text = f"The API had a fault of its own: {said}"
         else:
             ending = Ending.FAILED if status in (400, 422) else Ending.UNREACHABLE
-            return ModelError(f"{self._host} refused the request: {said}", ending)
+            return ModelError(f"{host} refused the request: {said}", ending)
         headers = error.response.headers
         if headers.get("x-should-retry") == "false":
             return ModelError(text, Ending.UNREACHABLE)
         wait = headers.get("retry-after", "")
         seconds = float(wait) if wait.replace(".", "", 1).isdecimal() else 0
         return ModelError(text, Ending.UNREACHABLE, retry_after=seconds)
+
+
+def _http_client(endpoint: Endpoint, socket_path: str | None) -> httpx2.AsyncClient:
+    """A client that follows no redirect, since the ledger would not name its host."""
+    try:
+        if endpoint.is_loopback:
+            # A proxy would take it off the machine.
+            transport = httpx2.AsyncHTTPTransport(uds=socket_path)
+            return httpx2.AsyncClient(transport=transport, trust_env=False)
+        return anthropic.DefaultAsyncHttpxClient(follow_redirects=False)
+    except (OSError, ValueError, httpx2.InvalidURL) as error:
+        about_proxy = not isinstance(error, OSError)
+        names = [
+            name
+            for name in os.environ
+            if name.upper() in _NETWORK_VARIABLES and ("PROXY" in name.upper()) == about_proxy
+        ]
+        cause = error.strerror if isinstance(error, OSError) else "it is no proxy's address"
+        raise UsageError(f"{' or '.join(names)} cannot be used: {cause}.") from None
+
+
+def _sdk_client(endpoint: Endpoint, variables: Mapping[str, str], http: httpx2.AsyncClient) -> _Sdk:
+    """Without credentials here, Bedrock and Vertex use their clouds' own ways of signing in."""
+    shared: dict[str, Any] = {"base_url": endpoint.url, "http_client": http}
+    shared |= {"max_retries": 0, "open_telemetry": False}
+    key = endpoint.key or None
+    match endpoint.kind:
+        case "bedrock":
+            _require("boto3", "bedrock")
+            signing = {} if key else variables
+            return anthropic.AsyncAnthropicBedrock(
+                api_key=key,
+                aws_region=endpoint.region,
+                aws_access_key=signing.get("AWS_ACCESS_KEY_ID"),
+                aws_secret_key=signing.get("AWS_SECRET_ACCESS_KEY"),
+                aws_session_token=signing.get("AWS_SESSION_TOKEN"),
+                aws_profile=signing.get("AWS_PROFILE"),
+                **shared,
+            )
+        case "vertex":
+            if not key:
+                _require("google.auth", "vertex")
+            return anthropic.AsyncAnthropicVertex(
+                access_token=key, region=endpoint.region, project_id=endpoint.project, **shared
+            )
+        case "foundry":
+            return anthropic.AsyncAnthropicFoundry(api_key=key, **shared)
+    # Given no key at all, the SDK would look for Anthropic's.
+    return anthropic.AsyncAnthropic(api_key=key or "none", **shared)
+
+
+def _require(module: str, extra: str) -> None:
+    if not (find_spec(module.partition(".")[0]) and find_spec(module)):
+        raise UsageError(
+            f'provider = "{extra}" needs an extra. In Porthole\'s folder: pip install ".[{extra}]"'
+        )

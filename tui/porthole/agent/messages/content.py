@@ -1,7 +1,4 @@
-"""Turn MCP content, already masked, into Messages API blocks within a size limit.
-
-Turn a server's picture into an image block that the Messages API accepts.
-"""
+"""Turn MCP content, already masked, into Messages API blocks within a size limit."""
 
 import base64
 import io
@@ -67,6 +64,15 @@ def message(role: str, *content: JsonObject) -> JsonObject:
     return {"role": role, "content": list(content)}
 
 
+def said(text: str) -> JsonObject:
+    return message("user", text_block(text))
+
+
+def tool_result(use: str, blocks: list[JsonObject], *, failed: bool) -> JsonObject:
+    block = {"type": "tool_result", "tool_use_id": use, "content": blocks}
+    return message("user", block | {"is_error": True} if failed else block)
+
+
 def encode(value: Json) -> bytes:
     """As it is sent. Half a surrogate pair, which the API refuses, becomes a question mark."""
     return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
@@ -78,6 +84,10 @@ def texts(blocks: Iterable[JsonObject]) -> Iterator[str]:
             yield block["text"]
         elif block["type"] == "tool_result":
             yield from texts(block["content"])
+
+
+def texts_in(messages: Iterable[JsonObject]) -> list[str]:
+    return [text for each in messages for text in texts(each["content"])]
 
 
 class Packer:
@@ -94,8 +104,8 @@ class Packer:
         if (data := result.get("structuredContent")) is not None and not self.cut:
             text = encode(data).decode()
             # Most servers say the same thing twice, and may wrap it in {"result": ...}.
-            said = _words(" ".join(texts(blocks))) | {"result"}
-            if not blocks or not _words(text[: TEXT_OF_A_RESULT * 2]) <= said:
+            told = _words(" ".join(texts(blocks))) | {"result"}
+            if not blocks or not _words(text[: TEXT_OF_A_RESULT * 2]) <= told:
                 blocks += self._text(text)
         return blocks or [text_block("[The tool returned no output.]")]
 
@@ -112,16 +122,13 @@ class Packer:
             if (blocks := self.blocks(item.get("content"), pictures=item.get("role") == "user"))
         ]
         if messages and messages[0]["role"] != "user":
-            messages.insert(0, message("user", text_block("Begin.")))
+            messages.insert(0, said("Begin."))
         if messages and messages[-1]["role"] != "user":
-            messages.append(message("user", text_block("Go on.")))
+            messages.append(said("Go on."))
         return messages
 
     def blocks(self, content: Json, *, pictures: bool = True) -> list[JsonObject]:
         return [block for item in _objects(content) for block in self._item(item, pictures)]
-
-    def forbid_pictures(self) -> None:
-        self._pictures_left = 0
 
     def _item(self, item: JsonObject, pictures: bool) -> list[JsonObject]:
         match item:

@@ -7,7 +7,12 @@ from porthole.agent.events import Ending, Usage
 from porthole.errors import PortholeError
 from porthole.models.plain import JsonObject
 from porthole.schema.values import read_json
+from porthole.text import one_line
 
+# Reasons for stopping: after an answer, and with more to come.
+FINAL = ("end_turn", "stop_sequence")
+GOING_ON = ("tool_use", "pause_turn")
+_SEARCH_RESULT = "tool_search_tool_result"
 _PIECES = {
     "text_delta": "text",
     "thinking_delta": "thinking",
@@ -31,6 +36,10 @@ class StaleThinking(ModelError):
     """The API no longer accepts the thinking blocks in the history."""
 
 
+class NotConnected(ModelError):
+    """No connection was made, so nothing of the request went."""
+
+
 class ModelReply:
     def __init__(self, show: Callable[[str, str], None] | None = None) -> None:
         """`show` gets "text" or "thinking", and each new piece of it."""
@@ -50,6 +59,14 @@ class ModelReply:
     @property
     def thinking(self) -> str:
         return "".join(self._shown["thinking"])
+
+    @property
+    def is_cut(self) -> bool:
+        return self.stop_reason == "max_tokens"
+
+    @property
+    def is_paused(self) -> bool:
+        return self.stop_reason == "pause_turn"
 
     @property
     def usage(self) -> Usage:
@@ -78,9 +95,30 @@ class ModelReply:
         blocks = [self._whole(index) for index in self._blocks if self._is_kept(index)]
         return [block for block in blocks if block["type"] != "text" or block["text"].strip()]
 
+    def tool_uses(self) -> list[JsonObject]:
+        return [block for block in self.content() if block["type"] == "tool_use"]
+
+    def searches(self) -> list[list[str]]:
+        """The names that each of its tool searches found."""
+        found = (b.get("content", {}) for b in self.content() if b["type"] == _SEARCH_RESULT)
+        return [[tool["tool_name"] for tool in each.get("tool_references", ())] for each in found]
+
+    def require_usable(self) -> None:
+        """Raise ModelError unless the conversation can go on from this reply."""
+        if self.stop_reason == "model_context_window_exceeded":
+            raise ModelError("", Ending.CONTEXT_FULL)
+        if self.stop_reason == "refusal":
+            text = f"The model declined to answer. {self.explanation}".strip()
+            raise ModelError(f"{text} Your next question goes without this turn.", Ending.REFUSED)
+        if self.stop_reason not in (*FINAL, *GOING_ON, "max_tokens"):
+            raise ModelError(f"The reply ended with {one_line(self.stop_reason)}.", Ending.FAILED)
+        said = any(block["type"] in ("text", "tool_use") for block in self.content())
+        if not (said or self.is_cut or self.is_paused):
+            raise ModelError("The reply was empty.", Ending.FAILED)
+
     def _is_kept(self, index: int) -> bool:
         kind = self._blocks[index]["type"]
-        if self.stop_reason in ("end_turn", "stop_sequence", "pause_turn"):
+        if self.stop_reason in FINAL or self.is_paused:
             return bool(kind != "tool_use")
         return self.stop_reason == "tool_use" or kind == "text"
 
@@ -95,7 +133,7 @@ class ModelReply:
             case {"type": "tool_use", "id": str(), "name": str(), "input": dict()}:
                 return block
             case {"type": "tool_use"}:
-                text = "Claude's call of a tool was malformed, so no tool was run."
+                text = "The call of a tool was malformed, so no tool was run."
                 raise ModelError(text, Ending.FAILED)
         return block
 

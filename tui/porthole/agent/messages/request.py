@@ -1,13 +1,16 @@
-"""The messages that the model sees, rebuilt from a conversation's log.
+"""The request that the model gets, rebuilt from a conversation's log.
 
-Any item may carry `messages`, which are appended. Only `rebase` and `shorten` items change
-earlier ones. So a request's exact bytes follow from the items before it, and are not stored.
+Any item may carry `messages`, which are appended. Only `rebase`, `shorten`, `retract` and
+`remask` items change earlier ones. So a request's exact bytes follow from the items before it.
 """
 
-from collections.abc import Iterable
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
 
+from porthole.agent.events import Usage
 from porthole.agent.messages.content import encode, text_block, texts
-from porthole.models.plain import JsonObject
+from porthole.models.plain import Json, JsonObject
 
 Item = tuple[str, JsonObject]
 
@@ -15,16 +18,28 @@ MOST_PICTURES = 100
 _THINKING = ("thinking", "redacted_thinking")
 _SEARCHES = ("server_tool_use", "tool_search_tool_result")
 _STUB = 300
+_TELLING_WORDS = 50
+_PICTURE_DATA = re.compile(r'("type":"base64","media_type":"image/\w+"),"data":"[^"]*"')
 
 
 class ModelRequest:
     def __init__(self, items: Iterable[Item] = ()) -> None:
+        self._start_over(items)
+
+    def _start_over(self, items: Iterable[Item]) -> None:
         self.setup: JsonObject = {}
         self.messages: list[JsonObject] = []
         # Each is encoded once, so that a step costs no more in a long conversation.
         self._encoded: list[bytes] = []
         self._head = b""
-        self._pictures = 0
+        self._pictures = self._message_words = self._setup_words = 0
+        self._items: list[Item] = []
+        # The item that began the last turn, and whether the next question belongs with it.
+        self._turn, self._attaching = 0, False
+        # What the model has not yet answered.
+        self._news: list[JsonObject] = []
+        # The words of the last request that was answered, and the tokens that were counted in it.
+        self._counted: tuple[int, int] | None = None
         for kind, data in items:
             self.apply(kind, data)
 
@@ -38,21 +53,68 @@ class ModelRequest:
 
     @property
     def paused(self) -> bool:
-        """Whether the last word is the model's."""
+        """Whether the last message is the model's."""
         return bool(self.messages) and self.messages[-1]["role"] == "assistant"
 
     def apply(self, kind: str, data: JsonObject) -> None:
-        if kind == "setup":
-            self.setup, self._head = data, encode(data)[:-1]
-        elif kind == "rebase":
-            self._replace([_unbound(message, data["keep_thinking"]) for message in self.messages])
-        elif kind == "shorten":
-            self._replace(self.shortened())
-        for message in data.get("messages", ()):
-            self._append(message)
+        if kind == "retract":
+            earlier, turn = self._items[: self._turn], self._items[self._turn :]
+            setups = [item for item in turn if item[0] == "setup"]
+            # Thinking may be tied to a setup that the turn replaced.
+            self._start_over([*earlier, *setups, ("rebase", {"keep_thinking": False})])
+            return
+        if kind in ("question", "attachment"):
+            self._turn = self._turn if self._attaching else len(self._items)
+            self._attaching = kind == "attachment"
+        self._items.append((kind, data))
+        match kind:
+            case "setup":
+                self.setup, self._head, self._counted = data, encode(data)[:-1], None
+                self._setup_words = _count_words(_prose_of(data))
+                self._news.append(data)
+            case "question" if any(
+                b["type"] in _THINKING for m in self.messages for b in m["content"]
+            ):
+                # Chat templates leave out the thinking of earlier turns.
+                self._counted = None
+            case "rebase":
+                self._replace([_unbound(each, data["keep_thinking"]) for each in self.messages])
+            case "shorten":
+                self._replace(self.shortened())
+            case "remask" if "replacement" in data:
+                self._replace(data["replacement"])
+                self.renew()
+            case "reply":
+                self._news, self._attaching = [], False
+                self._counted = self._words, Usage(**data["usage"]).sent
+        for each in data.get("messages", ()):
+            self._append(each)
+            self._news.append(each)
 
     def body(self) -> bytes:
         return b"".join((self._head, b',"messages":[', b",".join(self._encoded), b"]}"))
+
+    def renew(self) -> None:
+        """Count all of it as new, as it is to another destination."""
+        messages = [each | {"content": list(each["content"])} for each in self.messages]
+        self._news, self._counted = [self.setup, *messages], None
+
+    def news(self) -> tuple[str, int]:
+        """All that no answered request held, as JSON without pictures' data, and their number."""
+        pictures = sum(_count_pictures(each.get("content", [])) for each in self._news)
+        text = encode(self._news).decode()
+        return _PICTURE_DATA.sub(r"\1", text) if pictures else text, pictures
+
+    def was_cut(self, usage: Usage) -> bool:
+        """Whether too few tokens were counted for all of it to be read. A word is at least one."""
+        words, tokens = self._counted or (0, 0)
+        grown = self._words - words
+        stalled = grown > _TELLING_WORDS and usage.sent - tokens < grown * 0.8
+        return usage.sent > 0 and (stalled or usage.sent < self._words * 0.8)
+
+    @property
+    def _words(self) -> int:
+        return self._setup_words + self._message_words
 
     def shortened(self) -> list[JsonObject]:
         """The messages in half the room, if cutting long blocks, oldest first, can do that."""
@@ -69,8 +131,15 @@ class ModelRequest:
                             excess -= saved
         return messages
 
+    def remasked(self, mask: Callable[[Json], Json]) -> list[JsonObject] | None:
+        """The messages under newer rules, or None if those change nothing."""
+        messages = [_unbound(each, keep_thinking=False) for each in self.messages]
+        masked = [each | {"content": _masked(each["content"], mask)} for each in messages]
+        return None if masked == messages else masked
+
     def _replace(self, messages: list[JsonObject]) -> None:
-        self.messages, self._encoded, self._pictures = [], [], 0
+        self.messages, self._encoded, self._counted = [], [], None
+        self._pictures = self._message_words = 0
         for message in messages:
             self._append(message)
 
@@ -78,6 +147,7 @@ class ModelRequest:
         if not message["content"]:
             return
         self._pictures += _count_pictures(message["content"])
+        self._message_words += _count_words(texts(message["content"]))
         encoded = encode(message["content"])[1:-1]
         if self.messages and self.messages[-1]["role"] == message["role"]:
             self.messages[-1]["content"] += message["content"]
@@ -85,6 +155,39 @@ class ModelRequest:
         else:
             self.messages.append({"role": message["role"], "content": list(message["content"])})
             self._encoded.append(b'{"role":%b,"content":[%b]}' % (encode(message["role"]), encoded))
+
+
+def single_request(
+    model: str,
+    max_tokens: int,
+    messages: list[JsonObject],
+    system: str = "",
+    stops: Iterable[str] = (),
+) -> bytes:
+    """The body of a request that belongs to no conversation."""
+    body: JsonObject = {"model": model, "max_tokens": max_tokens, "stream": True}
+    body |= {k: v for k, v in (("system", system), ("stop_sequences", list(stops))) if v}
+    return encode(body | {"messages": messages})
+
+
+def envelope_of(setup: JsonObject, sent: bytes) -> JsonObject:
+    """How a cloud's client changed a body: its keys in order, and the values of the new ones."""
+    body = json.loads(sent)
+    return {"keys": list(body), "added": {k: body[k] for k in body.keys() - {*setup, "messages"}}}
+
+
+def enveloped(body: bytes, envelope: JsonObject) -> bytes:
+    values = json.loads(body) | envelope["added"]
+    return encode({key: values[key] for key in envelope["keys"]})
+
+
+def _prose_of(setup: JsonObject) -> Iterator[str]:
+    yield from texts(setup.get("system", ()))
+    yield from (tool.get("description", "") for tool in setup.get("tools", ()))
+
+
+def _count_words(prose: Iterable[str]) -> int:
+    return sum(len(text.split()) for text in prose)
 
 
 def _unbound(message: JsonObject, keep_thinking: bool) -> JsonObject:
@@ -96,6 +199,16 @@ def _unbound(message: JsonObject, keep_thinking: bool) -> JsonObject:
     searched = any(block["type"] in _SEARCHES for block in message["content"])
     dropped = _SEARCHES if keep_thinking and not searched else _SEARCHES + _THINKING
     return message | {"content": [b for b in message["content"] if b["type"] not in dropped]}
+
+
+def _masked(blocks: list[JsonObject], mask: Callable[[Json], Json]) -> list[JsonObject]:
+    """Only what was said is masked: a broad rule must not garble ids or pictures."""
+    return [
+        block | {"content": _masked(block["content"], mask)}
+        if block["type"] == "tool_result"
+        else block | {key: mask(block[key]) for key in block.keys() & {"text", "input"}}
+        for block in blocks
+    ]
 
 
 def _stub(block: JsonObject) -> JsonObject:

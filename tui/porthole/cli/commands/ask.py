@@ -1,32 +1,22 @@
-"""Print a turn as it happens: the answer on standard output, and all else on standard error.
-
-Let Claude drive, and list, export and replay conversations.
-
-`porthole ask`: one turn of a conversation, without the screen.
-"""
+"""`porthole ask`: one turn of a conversation, without the screen."""
 
 import asyncio
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING
 
 from porthole.agent import events
 from porthole.agent.conversation import Conversation
-from porthole.agent.disclosure import RESULT_FATES, disclosure, require_key
-from porthole.agent.endpoint import warm_up
+from porthole.agent.endpoint import usable_endpoint
+from porthole.agent.messages.reply import GOING_ON
 from porthole.cli.context import Context
 from porthole.cli.options import GRANTS, positive, switch, takes, value, values, word
 from porthole.errors import ExitCode, UsageError
 from porthole.events import CallEnded, CallEvent, CallProgressed, CallSent, Event, LedgerWritten
-from porthole.models.calls import Call, CallState, Kind
+from porthole.models.calls import Call, CallState
 from porthole.models.plain import JsonObject
-from porthole.models.verdicts import Verdict
 from porthole.results.amounts import duration
 from porthole.schema.derived import prompt_schema
 from porthole.schema.pairs import parse_pairs
 from porthole.text import counted, one_line
-
-if TYPE_CHECKING:
-    pass
 
 
 @takes(
@@ -43,19 +33,41 @@ if TYPE_CHECKING:
         action="append",
         default=[],
     ),
-    values("--off", "GLOB", "do not offer SERVER.TOOL to Claude"),
+    values("--off", "GLOB", "do not offer SERVER.TOOL to the model"),
     value("--max-steps", "N", "stop after N rounds of tool calls", type=positive),
     switch("--step", "pause before every call"),
 )
 async def ask(context: Context) -> ExitCode:
-
-    return await drive(context)
+    args, console = context.args, context.console
+    resources, question = _resources_and_question(context)
+    if not (question or args.prompt or args.resume):
+        raise UsageError("Give a question, or --prompt, or --resume.")
+    if args.step and not console.interactive:
+        raise UsageError("--step asks before every call, so it needs a terminal.")
+    usable_endpoint(context.config)
+    conversation = await _open(context)
+    wanted = [name for name in context.config.servers if conversation.tools.is_on(name)]
+    await asyncio.gather(context.start(wanted), conversation.connect())
+    console.note(conversation.disclosure)
+    await _switch_off(context, conversation)
+    unsubscribe = conversation.core.events.subscribe(Narrator(context, conversation).tell)
+    try:
+        for server, uri in resources:
+            await conversation.attach(server or _server_with(conversation, uri), uri)
+        if args.prompt:
+            await conversation.attach_prompt(*await _prompt(conversation, args.prompt))
+        ended = await (conversation.ask(question) if question else conversation.proceed())
+    finally:
+        unsubscribe()
+    return ended.ending.exit_code
 
 
 class Narrator:
-    def __init__(self, context: Context, chat: Conversation) -> None:
+    """Prints a turn as it happens: the answer on standard output, all else on standard error."""
+
+    def __init__(self, context: Context, conversation: Conversation) -> None:
         self._console = context.console
-        self._chat = chat
+        self._conversation = conversation
         self._as_json = context.args.json
         # Text before a tool call is not the answer, and that is known only when its reply ends.
         self._streams = context.console.traits.output_is_terminal
@@ -66,20 +78,20 @@ class Narrator:
         if not self._is_ours(event):
             return
         if self._as_json:
-            self._console.json(self._chat.calls.secrets.redact_json(_line(event)))
+            self._console.json(self._conversation.core.secrets.redact_json(_line(event)))
         else:
             self._show(event)
         self._advise(event)
 
     def _is_ours(self, event: Event) -> bool:
-        """The background process serves other commands on the same bus."""
+        """Whether it is about this conversation: the background process serves others too."""
         match event:
             case events.AgentEvent(conversation=id) | CallEvent(call=Call(conversation=id)):
-                return id == self._chat.id
+                return id == self._conversation.id
             case LedgerWritten():
-                return event.entry.conversation == self._chat.id
+                return event.entry.conversation == self._conversation.id
             case CallProgressed():
-                return event.call_id in self._chat.open_calls
+                return event.call_id in self._conversation.open_calls
         return False
 
     def _show(self, event: Event) -> None:
@@ -91,18 +103,18 @@ class Narrator:
             case events.ReplyFinished():
                 self._end_line()
                 if event.text and not self._streams:
-                    goes_on = event.stop_reason in ("tool_use", "pause_turn")
+                    goes_on = event.stop_reason in GOING_ON
                     (console.note if goes_on else console.out)(event.text)
-                numbers = dict.fromkeys(event.text[start:end] for start, end in event.ungrounded)
-                if numbers:
+                if unsupported := event.quoted(events.MarkKind.UNSUPPORTED):
+                    console.note(f"Check these. No result supports them: {', '.join(unsupported)}")
+                if held := [one_line(text, 40) for text in event.quoted(events.MarkKind.HELD)]:
                     console.note(
-                        f"Check these numbers. No tool result has them: {', '.join(numbers)}"
+                        f"Put in by Porthole, and never sent to the model: {', '.join(held)}"
                     )
             case events.ReplyDiscarded():
                 self._end_line()
             case CallSent():
                 console.show_call(event.call)
-                self._show_fate(event.call)
             case CallProgressed():
                 total = f" of {event.total:g}" if event.total else ""
                 console.status(f"  {event.progress:g}{total} {event.message}")
@@ -114,23 +126,18 @@ class Narrator:
                     console.note(f"  {warning}")
             case CallEnded():
                 console.show_call(event.call)
-            case events.ResultReturned() if event.withheld or event.cut:
-                fate = "only the start of this result" if event.cut else "none of this result"
-                console.note(f"  Claude gets {fate}. To see it: porthole history {event.call_id}")
+            case events.ResultReturned() if event.fate:
+                # `stays` speaks of the arguments alone, so the result's fate is said too.
+                console.note(f"  result: {event.fate}{', cut short' * event.cut}")
+                if event.withheld or event.cut:
+                    console.note(f"  To see it: porthole history {event.call_id}")
             case events.Remarked():
                 console.note(event.text)
             case events.TurnEnded():
                 console.note(f"Conversation {event.conversation}: {event.usage.phrase}.")
 
-    def _show_fate(self, call: Call) -> None:
-        """`stays` speaks of the arguments alone, and must not be read as covering the result."""
-        server = self._chat.calls.config.servers.get(call.server)
-        stays = call.assessment and call.assessment.verdict is Verdict.STAYS
-        if server and stays and call.kind in (Kind.TOOL, Kind.PROMPT, Kind.RESOURCE):
-            self._console.note(f"  stays; {RESULT_FATES[server.to_model]}")
-
     def _advise(self, event: Event) -> None:
-        """What a person must act on goes to standard error, with --json too."""
+        """Say on standard error what a person must act on, with --json too."""
         match event:
             case CallEnded(call=call) if call.state is CallState.DENIED:
                 self._stopped_calls += 1
@@ -140,7 +147,7 @@ class Narrator:
                 self._console.note(f"To go on: porthole ask --resume {event.conversation}")
             case events.TurnEnded() if self._stopped_calls:
                 stopped = counted(self._stopped_calls, "call")
-                self._console.note(f"Claude answered without {stopped} that the gate stopped.")
+                self._console.note(f"The answer came without {stopped} that the gate stopped.")
 
     def _end_line(self) -> None:
         if self._line_open:
@@ -161,61 +168,36 @@ def _line(event: Event) -> JsonObject:
     return line
 
 
-async def drive(context: Context) -> ExitCode:
-    args, console = context.args, context.console
-    resources, question = _resources_and_question(context)
-    if not (question or args.prompt or args.resume):
-        raise UsageError("Give a question, or --prompt, or --resume.")
-    if args.step and not console.interactive:
-        raise UsageError("--step asks before every call, so it needs a terminal.")
-    require_key(context.config)
-    chat = await _open(context)
-    console.note(disclosure(context.config))
-    wanted = [name for name in context.config.servers if chat.tools.is_on(name)]
-    await asyncio.gather(context.start(wanted), warm_up(chat.calls.config))
-    await _switch_off(context, chat)
-    unsubscribe = chat.calls.events.subscribe(Narrator(context, chat).tell)
-    try:
-        for server, uri in resources:
-            await chat.attach(server or _server_with(chat, uri), uri)
-        if args.prompt:
-            await chat.attach_prompt(*await _prompt(chat, args.prompt))
-        ended = await (chat.ask(question) if question else chat.proceed())
-    finally:
-        unsubscribe()
-    return ended.ending.exit_code
-
-
 async def _open(context: Context) -> Conversation:
-    args, calls, caller = context.args, context.workspace.calls, context.caller()
+    args, workspace, caller = context.args, context.workspace, context.caller()
     caller.step = args.step
     if args.resume:
-        chat = await Conversation.resume(calls, caller, args.resume)
+        conversation = await Conversation.resume(workspace, caller, args.resume)
     else:
-        chat = Conversation.new(calls, caller)
-    chat.model = args.model or chat.model
-    chat.max_steps = args.max_steps or chat.max_steps
+        conversation = Conversation.new(workspace, caller)
+    conversation.model = args.model or conversation.model
+    conversation.max_steps = args.max_steps or conversation.max_steps
     for glob in args.off:
         for server in context.config.servers:
             if glob in (server, f"{server}.*"):
-                chat.tools.switch(server, on=False)
-    return chat
+                conversation.tools.switch(server, on=False)
+    return conversation
 
 
-async def _switch_off(context: Context, chat: Conversation) -> None:
-    """A glob that matches nothing is a mistake, and would leave on what was meant to be off."""
-    offers = await chat.tools.offers()
+async def _switch_off(context: Context, conversation: Conversation) -> None:
+    """Apply --off. A glob that matches nothing is refused: it would leave the wrong tools on."""
+    offers = await conversation.tools.offers()
     for glob in context.args.off:
         if glob.removesuffix(".*") not in context.config.servers:
             matched = [o for o in offers if fnmatchcase(f"{o.server}.{o.tool}", glob)]
             if not matched:
                 raise UsageError(f"--off {glob} matches no SERVER.TOOL. See: porthole list")
             for offer in matched:
-                chat.tools.switch(offer.server, offer.tool, on=False)
+                conversation.tools.switch(offer.server, offer.tool, on=False)
 
 
 def _resources_and_question(context: Context) -> tuple[list[tuple[str, str]], str]:
-    """--resource takes one word or two, so it also takes a question that comes after it."""
+    """Part the two: --resource takes one word or two, and so a question that follows it."""
     resources, questions = [], [context.args.question] if context.args.question else []
     for words in context.args.resource:
         named = len(words) > 1 and ":" not in words[0]
@@ -227,9 +209,9 @@ def _resources_and_question(context: Context) -> tuple[list[tuple[str, str]], st
     return resources, "".join(questions)
 
 
-def _server_with(chat: Conversation, uri: str) -> str:
+def _server_with(conversation: Conversation, uri: str) -> str:
     """The one server that lists the URI, or else its scheme."""
-    states = chat.calls.states()
+    states = conversation.core.servers.states()
     listed = {s.name: [item.get("uri") for item in s.catalog.resources] for s in states}
     scheme = uri.partition(":")[0] + ":"
     found = [name for name in listed if uri in listed[name]] or [
@@ -243,12 +225,12 @@ def _server_with(chat: Conversation, uri: str) -> str:
     return found[0]
 
 
-async def _prompt(chat: Conversation, words: list[str]) -> tuple[str, str, JsonObject]:
+async def _prompt(conversation: Conversation, words: list[str]) -> tuple[str, str, JsonObject]:
     if len(words) < 2:
         raise UsageError(
             "--prompt takes a server and a prompt: --prompt SERVER NAME [key=value...]"
         )
     server, name, *pairs = words
-    prompt = (await chat.calls.ready(server)).catalog.prompt(name)
+    prompt = (await conversation.core.servers.ready(server)).catalog.prompt(name)
     # For an unknown prompt, the call itself gives the better message.
     return server, name, parse_pairs(prompt_schema(prompt), pairs) if prompt else {}

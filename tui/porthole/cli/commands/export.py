@@ -1,13 +1,8 @@
-"""Let Claude drive, and list, export and replay conversations."""
-
-from typing import TYPE_CHECKING
+"""`porthole export`: a conversation as Markdown, HTML or JSON."""
 
 from porthole.cli.context import Context
 from porthole.cli.options import switch, takes, value, word
 from porthole.errors import ExitCode, UsageError
-
-if TYPE_CHECKING:
-    pass
 
 
 @takes(
@@ -22,6 +17,6 @@ async def export(context: Context) -> ExitCode:
     if args.json and args.format not in (None, "json"):
         raise UsageError(f"--json and --format {args.format} ask for different formats.")
     format = "json" if args.json else args.format or "md"
-    calls = context.workspace.calls
-    context.console.raw(await formats.export(calls, args.id, format, reveal=args.reveal))
+    text = await formats.export(context.workspace, args.id, format, reveal=args.reveal)
+    context.console.raw(text)
     return ExitCode.DONE

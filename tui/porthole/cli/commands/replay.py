@@ -1,4 +1,4 @@
-"""Let Claude drive, and list, export and replay conversations."""
+"""`porthole replay`: run a conversation's calls again, and compare the results."""
 
 import asyncio
 from typing import TYPE_CHECKING
@@ -17,9 +17,9 @@ async def replay(context: Context) -> ExitCode:
     from porthole.agent import replay as replays
     from porthole.agent.export.document import document
 
-    calls, console, source = context.workspace.calls, context.console, context.args.id
+    workspace, console, source = context.workspace, context.console, context.args.id
     if source.isalnum() and not (context.cwd / source).is_file():
-        conversation = await document(calls, source, reveal=True)
+        conversation = await document(workspace, source, reveal=True)
     else:
         conversation = await asyncio.to_thread(replays.read_export, context.cwd / source)
     sent = replays.sent_calls(conversation)
@@ -27,7 +27,7 @@ async def replay(context: Context) -> ExitCode:
         raise UsageError("No server answered a call in this conversation, so none can be replayed.")
     await context.start(dict.fromkeys(entry["server"] for entry in sent))
     done = []
-    async for replayed in replays.replay(calls, context.caller(), conversation):
+    async for replayed in replays.replay(workspace, context.caller(), conversation):
         done.append(replayed)
         if not context.args.json:
             _show(context, replayed)
@@ -37,7 +37,9 @@ async def replay(context: Context) -> ExitCode:
             | {"outcome": each.outcome, "differences": each.differences, "reason": each.reason}
             for each in done
         ]
-        console.json({"conversation": conversation["id"], "calls": calls.secrets.redact_json(rows)})
+        console.json(
+            {"conversation": conversation["id"], "calls": workspace.secrets.redact_json(rows)}
+        )
     else:
         outcomes = [each.outcome for each in done]
         tally = (f"{outcomes.count(outcome)} {outcome}" for outcome in dict.fromkeys(outcomes))

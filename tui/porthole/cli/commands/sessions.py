@@ -1,8 +1,7 @@
-"""Let Claude drive, and list, export and replay conversations."""
+"""`porthole sessions`: list the conversations."""
 
 import asyncio
 from datetime import datetime
-from typing import TYPE_CHECKING
 
 from porthole.cli.context import Context
 from porthole.cli.options import LIMIT, takes
@@ -10,14 +9,10 @@ from porthole.errors import ExitCode
 from porthole.models.plain import plain
 from porthole.text import counted
 
-if TYPE_CHECKING:
-    pass
-
 
 @takes(LIMIT)
 async def sessions(context: Context) -> ExitCode:
-    conversations = context.workspace.store.conversations
-    found = await asyncio.to_thread(conversations.summaries, context.args.limit)
+    found = await asyncio.to_thread(context.workspace.records.conversations, context.args.limit)
     if context.args.json:
         context.console.json(plain(found))
     elif found:

@@ -1,10 +1,12 @@
 """An answer as a series of short passages, so that only the last is drawn anew as it streams."""
 
 import re
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
+from operator import attrgetter
 
 from textual.content import Content
 
+from porthole.agent.events import Mark
 from porthole.ui.agent.blocks import Block
 from porthole.ui.agent.markdown import markdown
 from porthole.ui.verdicts import FAINT
@@ -19,7 +21,7 @@ class Answer:
     def __init__(self) -> None:
         self.text = ""
         self.passages: list[Passage] = []
-        self.ungrounded: list[tuple[int, int]] = []
+        self.marks: list[Mark] = []
         self.discarded = False
 
     def extend(self, piece: str) -> list["Passage"]:
@@ -36,10 +38,10 @@ class Answer:
             self.passages.append(following)
         return self.passages[known:]
 
-    def finish(self, ungrounded: list[tuple[int, int]], *, discarded: bool = False) -> None:
-        self.ungrounded, self.discarded = ungrounded, discarded
+    def finish(self, marks: list[Mark], *, discarded: bool = False) -> None:
+        self.marks, self.discarded = marks, discarded
         for passage in self.passages:
-            if discarded or passage.numbers():
+            if discarded or passage.marks():
                 passage.changed()
 
 
@@ -68,15 +70,19 @@ class Passage(Block):
         self.changed()
         return following
 
-    def numbers(self) -> list[tuple[int, int]]:
-        """Its own part of the answer's ungrounded numbers, by their places in its source."""
-        spans, shift = self.answer.ungrounded, len(self._lead) - self._start
-        first, last = bisect_left(spans, (self._start,)), bisect_left(spans, (self._end,))
-        return [(start + shift, end + shift) for start, end in spans[first:last]]
+    def marks(self) -> list[tuple[int, int, Mark]]:
+        """Its own part of the answer's marks, by their places in its source."""
+        marks, shift = self.answer.marks, len(self._lead) - self._start
+        first = bisect_right(marks, self._start, key=attrgetter("end"))
+        last = bisect_left(marks, self._end, key=attrgetter("start"))
+        return [
+            (max(mark.start, self._start) + shift, min(mark.end, self._end) + shift, mark)
+            for mark in marks[first:last]
+        ]
 
     def draw(self, width: int) -> list[Content]:
         source = self._lead + self.answer.text[self._start : self._end]
-        lines = markdown(source, min(width, WIDEST_PROSE), self.numbers())
+        lines = markdown(source, min(width, WIDEST_PROSE), self.marks())
         return [line.stylize(FAINT) for line in lines] if self.answer.discarded else lines
 
 

@@ -32,8 +32,8 @@ def _button(label: str, action: str, key_for: KeyFor, main: bool = False) -> Con
 
 
 def activity_line(
-    chat: Conversation,
-    story: ConversationBlocks,
+    conversation: Conversation,
+    shown: ConversationBlocks,
     key_for: KeyFor,
     width: int,
     *,
@@ -44,25 +44,27 @@ def activity_line(
     left = Content()
     if busy:
         sign = SPINNER[int(time.monotonic() * 10) % len(SPINNER)]
-        left = said(f"{sign} ", "$text-primary") + said(story.activity, MUTED)
+        left = said(f"{sign} ", "$text-primary") + said(shown.activity, MUTED)
         # While an approval is open, the same key denies the call.
-        right += [_button("Stop", "stop", key_for)] * (story.activity != HELD)
-    elif chat.can_proceed:
-        unsent = isinstance(story.blocks[-1], Attachment) or not story.requests
-        label = _WAYS_ON.get(story.ending or Ending.DONE, "Go on")
-        left = _button("Send to Claude" if unsent else label, "go_on", key_for, main=True)
-        if story.ending is Ending.CONTEXT_FULL:
+        right += [_button("Stop", "stop", key_for)] * (shown.activity != HELD)
+    elif conversation.can_proceed:
+        unsent = isinstance(shown.blocks[-1], Attachment) or not shown.requests
+        label = _WAYS_ON.get(shown.ending or Ending.DONE, "Go on")
+        left = _button(
+            f"Send to {conversation.reader.title}" if unsent else label, "go_on", key_for, main=True
+        )
+        if shown.ending is Ending.CONTEXT_FULL:
             left += " " + _button("New", "new", key_for)
-    elif story.turns > 1:
-        left = said(f"In all: {chat.usage.phrase}", FAINT)
+    elif shown.turns > 1:
+        left = said(f"In all: {conversation.usage.phrase}", FAINT)
     return spread(left, Content(" ").join(right), width)
 
 
-def control_line(chat: Conversation, offered: tuple[int, int], width: int) -> Content:
+def control_line(conversation: Conversation, offered: tuple[int, int], width: int) -> Content:
     roomy = width >= ROOMY
     count, tokens = offered
     tools = counted(count, "tool") + f", about {tokens:,} tokens" * roomy
-    step = said("● Step", f"bold {UNSURE}") if chat.caller.step else said("○ Step", MUTED)
+    step = said("● Step", f"bold {UNSURE}") if conversation.caller.step else said("○ Step", MUTED)
     choices = {"tools": said(tools, MUTED), "step": step}
     verbs = {"bring": "Attach", "new": "New", "past": "Past", "export": "Export"}
     if width < 62:
@@ -74,7 +76,7 @@ def control_line(chat: Conversation, offered: tuple[int, int], width: int) -> Co
     )
     rest = _linked(choices, gap)
     room = max(width - rest.cell_length - right.cell_length - len(gap) - 1, 6)
-    name = one_line(chat.model)
+    name = one_line(conversation.model)
     model = said(name if len(name) <= room else name.removeprefix("claude-"), "$text-accent")
     return spread(
         _linked({"model": model.truncate(room, ellipsis=True)}, "") + gap + rest, right, width

@@ -1,16 +1,16 @@
-"""What a transcript is made of. Each block keeps its lines until it or the width changes."""
+"""What a conversation is drawn from. Each block keeps its lines until it or the width changes."""
 
 from collections.abc import Callable
 
 from textual.content import Content
 
-from porthole.agent.disclosure import NO_KEY, disclosure
+from porthole.agent.conversation import Conversation
+from porthole.agent.endpoint import describe_model
 from porthole.agent.events import Ending, TurnEnded, Usage
-from porthole.config.settings import Config
 from porthole.text import one_line
 from porthole.ui.agent.layout import BLANK, flowed, packed, signed, tinted
 from porthole.ui.pane import clickable
-from porthole.ui.verdicts import FAINT, MUTED
+from porthole.ui.verdicts import COLOURS, FAINT, MUTED
 from porthole.ui.viewer.reports import BAD, UNSURE, said
 
 # Of a longer text, the rest is read in a dialog.
@@ -79,22 +79,25 @@ def excerpt(text: str, width: int, most: int, style: str = "") -> list[Content]:
 
 
 class Welcome(Block):
-    """What goes to Anthropic, and how to begin."""
+    """Where the conversation goes, and how to begin."""
 
     spaced = False
 
-    def __init__(self, config: Callable[[], Config], key_for: Callable[[str], str]) -> None:
-        self._config = config
+    def __init__(self, conversation: Conversation, key_for: Callable[[str], str]) -> None:
+        self._conversation = conversation
         self._key_for = key_for
         self.hints = True
 
     def draw(self, width: int) -> list[Content]:
-        config = self._config()
-        width = min(width, 100)
-        self.text = disclosure(config)
-        lines = _notice("↗ ", "What Claude gets leaves this machine", self.text, width)
-        if not config.api_key.strip():
-            return [*lines, BLANK, *_notice("! ", "There is no key yet", NO_KEY, width)]
+        width, reader = min(width, 100), self._conversation.reader
+        self.text = self._conversation.disclosure
+        heading = f"{reader.verdict}: {reader.name}"
+        lines = _notice(
+            f"{reader.verdict.sign} ", heading, self.text, width, COLOURS[reader.verdict]
+        )
+        usable, problem = describe_model(self._conversation.core.config)
+        if not usable:
+            return [*lines, BLANK, *_notice("! ", "There is no model yet", problem, width, UNSURE)]
         if self.hints:
             lines.append(BLANK)
             for action, hint in _HINTS.items():
@@ -105,14 +108,14 @@ class Welcome(Block):
 
 _HINTS = {
     "bring": "Run a prompt, or attach a resource",
-    "tools": "Choose the tools that Claude gets",
+    "tools": "Choose which tools are offered",
     "step": "Pause before every call",
     "past": "Resume a past conversation",
 }
 
 
-def _notice(sign: str, heading: str, text: str, width: int) -> list[Content]:
-    return signed(sign, said(heading, f"bold {UNSURE}") + "\n" + said(text), width, UNSURE)
+def _notice(sign: str, heading: str, text: str, width: int, colour: str) -> list[Content]:
+    return signed(sign, said(heading, f"bold {colour}") + "\n" + said(text), width, colour)
 
 
 class QuestionBlock(Block):
@@ -162,15 +165,16 @@ class Remark(Block):
 class TurnEnd(Remark):
     """Why a turn ended early, and what it used."""
 
-    def __init__(self, event: TurnEnded, answered: bool) -> None:
+    def __init__(self, event: TurnEnded, answered: bool, marked: bool) -> None:
         paused = event.ending in (Ending.STOPPED, Ending.STEP_LIMIT)
         super().__init__(event.message, *(("‖", UNSURE) if paused else ("✗", BAD)))
         self._usage = event.usage
-        self._answered = answered
+        self._answered, self._marked = answered, marked
 
     def draw(self, width: int) -> list[Content]:
         usage = said(self._usage.phrase, FAINT) if self._usage != Usage() else BLANK
         links = [link("Copy", "owner('copy_answer')")] * self._answered
+        links += [link("Sources", "owner('sources')")] * self._marked
         links += [link("Request", "owner('request')")] * bool(self.requests_before)
         cause = super().draw(width) if self.text else []
         return cause + packed([usage, Content("  ").join(links)], width)

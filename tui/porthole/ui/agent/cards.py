@@ -7,9 +7,7 @@ from itertools import islice
 
 from textual.content import Content
 
-from porthole.agent.disclosure import RESULT_FATES
-from porthole.agent.events import ResultReturned
-from porthole.calls.pipeline import Calls
+from porthole.agent.events import Attached, ResultReturned
 from porthole.events import CallProgressed
 from porthole.models.calls import Call, CallState, Kind
 from porthole.models.plain import JsonObject, leaves, spell
@@ -25,6 +23,7 @@ from porthole.ui.verdicts import COLOURS, FAINT, FLAG_STYLE, MUTED, highlighted,
 from porthole.ui.viewer.reports import STATES, UNSENT, UNSURE, ending, notices, said, sent_verdict
 from porthole.ui.viewer.status import progress_lines
 from porthole.ui.viewer.syntax import coloured
+from porthole.workspace.workspace import Workspace
 
 MOST_LEAVES = 12
 MOST_LINES = 6
@@ -35,11 +34,11 @@ INDENT = "    "
 class Card(Folding):
     """Open while it runs and if it fails. Folded, it still shows its verdict, flags and hosts."""
 
-    def __init__(self, call: Call, road: Calls) -> None:
+    def __init__(self, call: Call, workspace: Workspace) -> None:
         self.call = call
         self.progress: CallProgressed | None = None
         self.returned: ResultReturned | None = None
-        self._road = road
+        self._workspace = workspace
 
     @property
     def opens_itself(self) -> bool:
@@ -99,27 +98,13 @@ class Card(Folding):
             hosts = dict.fromkeys(host for leaf in assessment.leaves for host in leaf.to)
             to = f" to {one_line(', '.join(hosts))}" if hosts else ""
             verdict = Content(verdict.plain + to).stylize(verdict.spans[0].style)
-        fate = self._fate()
-        if assessment.verdict is Verdict.STAYS or fate != RESULT_FATES["allow"]:
-            verdict += said(f"; {fate}", MUTED)
-        return [verdict, *flags]
-
-    def _fate(self) -> str:
-        """What became of the result, or else what will."""
-        if self.returned and self.returned.withheld:
-            return RESULT_FATES["never"]
-        if self.returned and self.returned.edited:
-            return "its result goes to Anthropic as you edited it"
-        if self.returned:
-            return (
-                "a part of its result goes to Anthropic"
-                if self.returned.cut
-                else RESULT_FATES["allow"]
-            )
-        if self.call.state is CallState.INTERRUPTED:
-            return "no result came"
-        server = self._road.config.servers.get(self.call.server)
-        return RESULT_FATES[server.to_model if server else "never"]
+        # `stays` speaks of the arguments alone, and must not be read as covering the result.
+        fate = self.returned.fate if self.returned else assessment.fate
+        if call.state is CallState.INTERRUPTED:
+            fate = "no result came"
+        elif self.returned and self.returned.cut:
+            fate += ", cut short"
+        return [verdict + said(f"; {fate}" * bool(fate), MUTED), *flags]
 
     def _pairs(self) -> list[tuple[str, str]]:
         call = self.call
@@ -129,7 +114,7 @@ class Card(Folding):
 
     def _safe(self, text: str) -> str:
         """The start of a text, without secrets. The margin holds one that the cut would split."""
-        return self._road.secrets.redact(text[: PREVIEW * 4])[:PREVIEW]
+        return self._workspace.secrets.redact(text[: PREVIEW * 4])[:PREVIEW]
 
     def _arguments(self, width: int) -> list[Content]:
         if self.call.assessment is None:
@@ -166,12 +151,12 @@ class Card(Folding):
 
 
 class Attachment(Card):
-    """A resource or a server's prompt, with the text that Claude gets."""
+    """A resource or a server's prompt, with the text that the model gets."""
 
-    def __init__(self, call: Call, road: Calls, text: str) -> None:
-        super().__init__(call, road)
-        self.text = text
-        self.returned = ResultReturned(call.conversation or "", call.id)
+    def __init__(self, event: Attached, workspace: Workspace) -> None:
+        super().__init__(event.call, workspace)
+        self.text = event.text
+        self.returned = ResultReturned(event.conversation, event.call.id, fate=event.fate)
 
     @property
     def opens_itself(self) -> bool:
@@ -192,7 +177,7 @@ def _on_one_line(text: str) -> str:
 
 
 def _start_of(result: JsonObject) -> str:
-    """A result may be huge, so structured data is written out only as far as it is shown."""
+    """The text of a result. Structured data, which may be huge, is written only as far as shown."""
     text = as_text(
         {key: result[key] for key in result.keys() & {"content", "contents", "messages"}}
     )

@@ -1,22 +1,25 @@
-"""Turn a conversation's events into blocks, as they happen or from its stored transcript."""
+"""Turn a conversation's events into blocks, as they happen or from its log."""
 
 from porthole.agent import events
-from porthole.calls.pipeline import Calls
+from porthole.agent.conversation import Conversation
 from porthole.events import CallEvent, CallProgressed, Event, LedgerWritten
 from porthole.models.calls import CallState
 from porthole.ui.agent.answers import Answer
 from porthole.ui.agent.blocks import Block, QuestionBlock, Remark, Thinking, TurnEnd, Welcome
 from porthole.ui.agent.cards import Attachment, Card
-from porthole.ui.agent.markdown import DAGGER
-from porthole.ui.viewer.reports import UNSURE
+from porthole.ui.agent.markdown import MARK_STYLES, SIGNS
+from porthole.workspace.workspace import Workspace
 
 HELD = "Waiting for your approval"
-LEGEND = "in no tool result: check before use"
-DISCARDED = "This reply broke off. Its numbers are unchecked, and Claude will not see it again."
+LEGENDS = {
+    events.MarkKind.UNSUPPORTED: "no result holds this under a fitting name: check before use",
+    events.MarkKind.HELD: "put in by Porthole: never sent to the model",
+}
+DISCARDED = "This reply broke off. Its numbers are unchecked, and the model will not see it again."
 
 
 class ConversationBlocks:
-    def __init__(self, conversation: str, road: Calls, welcome: Welcome) -> None:
+    def __init__(self, conversation: Conversation, workspace: Workspace, welcome: Welcome) -> None:
         self.welcome = welcome
         self.blocks: list[Block] = [welcome]
         self.requests: list[events.RequestSent] = []
@@ -25,8 +28,8 @@ class ConversationBlocks:
         self.activity = ""
         self.ending: events.Ending | None = None
         self._conversation = conversation
-        self._road = road
-        self._cards: dict[str, Card] = {}
+        self._workspace = workspace
+        self.cards: dict[str, Card] = {}
         self._answer = Answer()
         self._thinking: Thinking | None = None
 
@@ -49,20 +52,20 @@ class ConversationBlocks:
     def take(self, event: Event) -> bool:
         """Whether the event was about this conversation."""
         if isinstance(event, events.AgentEvent):
-            if event.conversation != self._conversation:
+            if event.conversation != self._conversation.id:
                 return False
             self._follow(event)
             return True
         match event:
             case CallEvent(call):
-                if card := self._cards.get(call.id):
+                if card := self.cards.get(call.id):
                     held = call.state is CallState.HELD
                     self.activity = HELD if held else "Calling tools"
             case CallProgressed(call_id):
-                if card := self._cards.get(call_id):
+                if card := self.cards.get(call_id):
                     card.progress = event
             case LedgerWritten(entry):
-                card = self._cards.get(entry.call or "")
+                card = self.cards.get(entry.call or "")
             case _:
                 card = None
         if card:
@@ -75,37 +78,39 @@ class ConversationBlocks:
                 self.questions, self.ending = self.questions + 1, None
                 self.add(QuestionBlock(event.text))
             case events.Attached():
-                self.add(Attachment(event.call, self._road, event.text))
+                self.cards[event.call.id] = Attachment(event, self._workspace)
+                self.add(self.cards[event.call.id])
             case events.RequestSent():
                 self.requests.append(event)
                 self._answer, self._thinking, self.ending = Answer(), None, None
-                self.activity = "Waiting for Claude"
+                self.activity = f"Waiting for {self._conversation.reader.title}"
             case events.ThinkingStreamed():
                 self._think(event.text)
             case events.TextStreamed():
                 self._write(event.text)
             case events.ReplyFinished():
                 self._finish(event.thinking, event.text)
-                self._answer.finish(event.ungrounded)
-                if event.ungrounded:
-                    self.add(Remark(LEGEND, DAGGER, UNSURE))
+                self._answer.finish(event.marks)
+                for kind, legend in LEGENDS.items():
+                    if event.quoted(kind):
+                        self.add(Remark(legend, SIGNS[kind], MARK_STYLES[kind].split()[-1]))
             case events.ReplyDiscarded():
                 self._finish("", event.text)
                 self._answer.finish([], discarded=True)
                 if event.text.strip():
                     self.add(Remark(DISCARDED))
             case events.CallProposed():
-                card = self._cards[event.call.id] = Card(event.call, self._road)
+                card = self.cards[event.call.id] = Card(event.call, self._workspace)
                 self.add(card)
                 self.activity = "Calling tools"
-            case events.ResultReturned() if event.call_id in self._cards:
-                self._cards[event.call_id].returned = event
-                self._cards[event.call_id].changed()
+            case events.ResultReturned() if event.call_id in self.cards:
+                self.cards[event.call_id].returned = event
+                self.cards[event.call_id].changed()
             case events.Remarked():
                 self.add(Remark(event.text))
             case events.TurnEnded():
                 self.turns, self.ending = self.turns + 1, event.ending
-                self.add(TurnEnd(event, answered=bool(self._answer.passages)))
+                self.add(TurnEnd(event, bool(self._answer.passages), bool(self._answer.marks)))
                 self._answer = Answer()
 
     def _think(self, piece: str) -> None:
@@ -114,13 +119,13 @@ class ConversationBlocks:
             self.add(self._thinking)
         self._thinking.text += piece
         self._thinking.changed()
-        self.activity = "Claude is thinking"
+        self.activity = "Thinking"
 
     def _write(self, piece: str) -> None:
         self._fold_thinking()
         for passage in self._answer.extend(piece):
             self.add(passage)
-        self.activity = "Claude is writing"
+        self.activity = "Writing"
 
     def _fold_thinking(self) -> None:
         if self._thinking and self._thinking.streaming:
@@ -128,7 +133,7 @@ class ConversationBlocks:
             self._thinking.changed()
 
     def _finish(self, thinking: str, text: str) -> None:
-        """The whole texts replace what was streamed. A stored transcript has only these."""
+        """The whole texts replace what was streamed. The log has only these."""
         if thinking.strip():
             self._think("")
             assert self._thinking

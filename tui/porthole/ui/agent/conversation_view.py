@@ -1,6 +1,6 @@
-"""Draw the lines in view. A place is a block and a line in it, so no other block is laid out.
+"""The conversation's blocks on screen, with a cursor and what can be done with its block.
 
-The transcript's cursor, and what can be done with the block that it is on.
+A place is a block and a line in it, so only the blocks in view are laid out.
 """
 
 import asyncio
@@ -27,9 +27,10 @@ from porthole.ui.agent.cards import Card
 from porthole.ui.agent.layout import BLANK
 from porthole.ui.keys import action
 from porthole.ui.messages import ShowCall
-from porthole.ui.scroller import WHEEL_ROWS, shade, thumb
+from porthole.ui.scroller import Scroller
 from porthole.ui.viewer.reader import ReaderScreen
 
+STEP_ROWS = 2
 _height = attrgetter("height")
 
 
@@ -51,13 +52,30 @@ class ViewRow(NamedTuple):
         return id(self.text), self.chosen, self.thumb
 
 
-class ScrolledBlocks(Widget, can_focus=True):
-    """It keeps to the last line until the user scrolls away."""
-
+class ConversationView(Scroller[Place], can_focus=True):
+    HELP = "Up and Down move the bar from block to block. A click on a card's first line folds it."
     ALLOW_SELECT = False
+    FOLLOWS = True
+    DEFAULT_CSS = "ConversationView { height: 1fr; }"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        action("card.fold", "enter,space", "fold", "Fold", "Open this card, or close it", True),
+        action(
+            "card.form", "e", "owner('form')", "Form", "Edit this call and run it by hand", True
+        ),
+        action(
+            "card.result", "ctrl+g", "result", "Result", "Show this call in the Result tab", True
+        ),
+        action("transcript.copy", "y", "copy", "Copy", "Copy this answer, result or text", True),
+        action("transcript.read", "p", "read", "Read", "Its source, to search or select from"),
+        action("transcript.find", "slash", "find", "Find", "Search the whole conversation", True),
+        action("row.next", "down,j", "move(1)", "Next row", "Go to the next block"),
+        action("row.previous", "up,k", "move(-1)", "Previous row", "Go to the block before"),
+        action("row.first", "home,g", "first", "First row", "Go to the start"),
+        action("row.last", "end,G", "last", "Last row", "Go to the end, and follow it"),
+    ]
 
-    class Moved(Message):
-        """It has begun or ceased to follow the last line."""
+    class Left(Message):
+        """The cursor went down past the last block."""
 
     def __init__(self, blocks: list[Block]) -> None:
         super().__init__()
@@ -68,7 +86,6 @@ class ScrolledBlocks(Widget, can_focus=True):
         self.top = Place(0, 0)
         self.rows: list[ViewRow] = []
         self._strips: LRUCache[object, tuple[Content, Strip]] = LRUCache(400)
-        self._dragging = False
         self._size_when_pressed = Size()
 
     @property
@@ -94,31 +111,16 @@ class ScrolledBlocks(Widget, can_focus=True):
             block += 1
         return Place(block, max(line, 0))
 
-    def go_to(self, top: Place) -> None:
-        following = top >= self.last_top
-        if following != self.following:
-            self.post_message(self.Moved().set_sender(self))
-        self.top, self.following = top, following
-        self.redraw()
-
-    def scroll_rows(self, count: int) -> None:
-        self.go_to(self.stepped(self.top, count))
-
-    def follow(self) -> None:
-        self.go_to(self.last_top)
-
     def redraw(self) -> None:
         """Repaint the rows that differ."""
         width, height = self.size
         if not height:
             return
-        last = self.last_top
-        self.top = last if self.following else min(self.top, last)
-        self.top = self.stepped(self.top, 0)
+        self.top = self.stepped(self.top_in_view, 0)
         shown = list(islice(self._from_top(), height))
         solid = [block for block, text in shown if text is not BLANK] or [self.top.block]
         self.cursor = min(max(self.cursor, solid[0]), solid[-1])
-        bar = thumb(height, self._lines_above(self.top), self._lines_above(last), height)
+        bar = self.thumb_rows()
         shown += [(-1, BLANK)] * (height - len(shown))
         rows = [
             ViewRow(block, text, self._is_chosen(block, text), y in bar if bar else None)
@@ -139,14 +141,13 @@ class ScrolledBlocks(Widget, can_focus=True):
             for text in self.lines_of(block)[first : first + self.size.height]:
                 yield block, text
 
-    def _lines_above(self, place: Place) -> int:
+    def amount_above(self, place: Place) -> int:
         return place.line + int(sum(map(_height, self.blocks[: place.block])))
 
-    def _drag_bar(self, y: int) -> None:
-        line = self._lines_above(self.last_top) * max(y, 0) // max(self.size.height - 1, 1)
+    def place_at(self, amount: int) -> Place:
         starts = [0, *accumulate(map(_height, self.blocks[:-1]))]
-        block = bisect_right(starts, line) - 1
-        self.go_to(self.stepped(Place(block, 0), line - starts[block]))
+        block = bisect_right(starts, amount) - 1
+        return self.stepped(Place(block, 0), amount - starts[block])
 
     def render_line(self, y: int) -> Strip:
         row = self.rows[y] if y < len(self.rows) else ViewRow(-1, BLANK, False, None)
@@ -157,7 +158,7 @@ class ScrolledBlocks(Widget, can_focus=True):
         return known[1]
 
     def _strip(self, row: ViewRow) -> Strip:
-        bar = " " if row.thumb is None else Content(" ").stylize(shade(self, row.thumb))
+        bar = " " if row.thumb is None else Content(" ").stylize(self.bar_style(row.thumb))
         cursor = Content.styled("▌", "$accent") if row.chosen else " "
         line = Content.assemble(cursor, row.text.truncate(self.text_width, pad=True), bar)
         return Strip(line.render_segments(self.visual_style))
@@ -173,60 +174,16 @@ class ScrolledBlocks(Widget, can_focus=True):
         """No style depends on the focus, so only the cursor's rows are drawn again."""
         self.redraw()
 
-    def on_mouse_scroll_down(self) -> None:
-        self.scroll_rows(WHEEL_ROWS)
-
-    def on_mouse_scroll_up(self) -> None:
-        self.scroll_rows(-WHEEL_ROWS)
-
     def on_mouse_down(self, event: events.MouseDown) -> None:
         self._size_when_pressed = self.size
-        if event.x == self.size.width - 1:
-            self._dragging = True
-            self.capture_mouse()
-            self._drag_bar(event.y)
-        elif event.y < len(self.rows) and self.rows[event.y].block >= 0:
+        if not self.is_on_bar(event) and event.y < len(self.rows) and self.rows[event.y].block >= 0:
             self.cursor = self.rows[event.y].block
             self.redraw()
 
     def on_click(self, event: events.Click) -> None:
-        """The press that gives the tab the focus also enlarges it, so other text is there now."""
+        """Drop a click whose press enlarged the tab, since other text is under it now."""
         if self.size != self._size_when_pressed:
             event.prevent_default()
-
-    def on_mouse_move(self, event: events.MouseMove) -> None:
-        if self._dragging:
-            self._drag_bar(event.y)
-
-    def on_mouse_up(self) -> None:
-        if self._dragging:
-            self._dragging = False
-            self.release_mouse()
-
-
-STEP_ROWS = 2
-
-
-class ConversationView(ScrolledBlocks):
-    HELP = "Up and Down move the bar from block to block. A click on a card's first line folds it."
-    DEFAULT_CSS = "Transcript { height: 1fr; }"
-    BINDINGS: ClassVar[list[BindingType]] = [
-        action("card.fold", "enter,space", "fold", "Fold", "Open this card, or close it", True),
-        action(
-            "card.form", "e", "owner('form')", "Form", "Edit this call and run it by hand", True
-        ),
-        action("card.result", "o", "result", "Result", "Show this call in the Result tab", True),
-        action("transcript.copy", "y", "copy", "Copy", "Copy this answer, result or text", True),
-        action("transcript.read", "v", "read", "Read", "Its source, to search or select from"),
-        action("transcript.find", "slash", "find", "Find", "Search the whole conversation", True),
-        action("row.next", "down,j", "move(1)", "Next row", "Go to the next block"),
-        action("row.previous", "up,k", "move(-1)", "Previous row", "Go to the block before"),
-        action("row.first", "home,g", "first", "First row", "Go to the start"),
-        action("row.last", "end,G", "last", "Last row", "Go to the end, and follow it"),
-    ]
-
-    class Left(Message):
-        """The cursor went down past the last block."""
 
     @property
     def current(self) -> Block:
@@ -259,7 +216,7 @@ class ConversationView(ScrolledBlocks):
             self.refresh_bindings()
 
     def action_move(self, step: int) -> None:
-        """What is out of view in that direction comes first: a long block is read to its end."""
+        """Go to the next block, after scrolling through what is left of a long one."""
         before = self.top
         if not self._edge_in_view(self.cursor, step):
             self.scroll_rows(step * STEP_ROWS)
@@ -281,8 +238,8 @@ class ConversationView(ScrolledBlocks):
         nearer = min if step > 0 else max
         self.go_to(nearer(Place(block, 0), self._ending_with(block)))
 
-    def page(self, step: int) -> None:
-        self.scroll_rows(step * max(self.size.height - 1, 1))
+    def page(self, count: int) -> None:
+        super().page(count)
         self.refresh_bindings()
 
     def action_first(self) -> None:
@@ -318,6 +275,7 @@ class ConversationView(ScrolledBlocks):
         await reader.view.action_find()
 
     async def action_owner(self, name: str) -> None:
+        """Run an action of the tab that this view is in."""
         assert isinstance(self.parent, Widget)
         await self.parent.run_action(name)
 

@@ -1,4 +1,4 @@
-"""Break styled text into lines of a given width."""
+"""Set styled lines side by side, behind a sign, or on a tint."""
 
 from textual.content import Content
 
@@ -7,7 +7,7 @@ TINT = "on $foreground 6%"
 
 
 def flowed(text: Content, width: int) -> list[Content]:
-    """The text must be safe already (`text.visible`). Only a word wider than a line is broken."""
+    """Wrap a text that is safe already (`text.visible`), at any width."""
     return text.wrap(max(width, 2))
 
 

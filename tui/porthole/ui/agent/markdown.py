@@ -1,9 +1,4 @@
-"""Markdown as lines. Links, images, HTML and entities stay as written, so nothing hides or acts.
-
-A run of Markdown text with its emphasis, its hidden characters and its unchecked numbers.
-
-A Markdown table as columns, or as one record under another where columns do not fit.
-"""
+"""Markdown as lines. Links, images, HTML and entities stay as written, so nothing hides or acts."""
 
 import re
 from collections import Counter
@@ -15,26 +10,44 @@ from markdown_it.tree import SyntaxTreeNode
 from rich.cells import cell_len
 from textual.content import Content, Span
 
+from porthole.agent.events import Mark, MarkKind
 from porthole.text import has_hidden, visible
 from porthole.ui.agent.layout import BLANK, flowed, hanging, tinted
+from porthole.ui.pane import clickable
 from porthole.ui.verdicts import FAINT, HIDDEN_STYLE
 
-DAGGER = "†"
-UNGROUNDED_STYLE = "bold underline $text-warning"
-# Control codes carry both marks through the parser. The text's own are spelled out first.
-_NUMBER, _HIDDEN, _END = "\x01", "\x02", "\x03"
-_MARKED = re.compile(f"([{_NUMBER}{_HIDDEN}])([^{_END}]*){_END}")
+SIGNS = {MarkKind.UNSUPPORTED: "†", MarkKind.HELD: "‡", MarkKind.SUPPORTED: ""}
+MARK_STYLES = {
+    MarkKind.UNSUPPORTED: "bold underline $text-warning",
+    MarkKind.HELD: "$text-success",
+    MarkKind.SUPPORTED: "underline",
+}
+# Control codes carry marks and hidden characters through the parser. The text's own are spelled
+# out first. A marked text goes in hexadecimal, so that no value is read as Markdown.
+_MARK, _HIDDEN, _END = "\x01", "\x02", "\x03"
+_MARKED = re.compile(f"([{_MARK}{_HIDDEN}])([^{_END}]*){_END}")
 _EMPHASIS = {"em": "italic", "strong": "bold"}
 _ADDRESS = re.compile(r"\bhttps?://[^\s<>)\]]+")
 
 
-def prepared(text: str, numbers: Iterable[tuple[int, int]] = ()) -> str:
-    """Safe source for the parser. `numbers` are the places to mark, in order."""
+def prepared(text: str, marks: Iterable[tuple[int, int, Mark]] = ()) -> str:
+    """Safe source for the parser. Each mark comes with its start and end in this text, in order."""
     parts, done = [], 0
-    for start, end in numbers:
-        parts += [_spelled(text[done:start]), _NUMBER, visible(text[start:end]), _END]
+    for start, end, mark in marks:
+        hexadecimal = visible(text[start:end]).expandtabs(4).encode().hex()
+        parts += [
+            _spelled(text[done:start]),
+            f"{_MARK}{mark.kind},{mark.start},{hexadecimal}{_END}",
+        ]
         done = end
     return "".join([*parts, _spelled(text[done:])]).expandtabs(4)
+
+
+def _marked(code: str) -> Content:
+    name, start, hexadecimal = code.split(",")
+    kind = MarkKind(name)
+    text = Content.styled(bytes.fromhex(hexadecimal).decode() + SIGNS[kind], MARK_STYLES[kind])
+    return clickable(text, f"owner('sources({start})')")
 
 
 def _spelled(text: str) -> str:
@@ -47,9 +60,9 @@ def _spelled(text: str) -> str:
 def literal(source: str) -> Content:
     """Prepared text as it is, with its marks."""
     first, *rest = _MARKED.split(source)
-    parts: list[str | tuple[str, str]] = [visible(first)]
+    parts: list[str | Content] = [visible(first)]
     for kind, inside, after in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
-        marked = (inside + DAGGER, UNGROUNDED_STYLE) if kind == _NUMBER else (inside, HIDDEN_STYLE)
+        marked = _marked(inside) if kind == _MARK else Content.styled(inside, HIDDEN_STYLE)
         parts += [marked, visible(after)]
     return Content.assemble(*parts)
 
@@ -65,7 +78,7 @@ def inline(parent: SyntaxTreeNode) -> Content:
             parts.append(inline(node))
         elif node.type not in _EMPHASIS:
             parts.append(_with_addresses(literal(node.content)))
-        elif parts and re.search(rf"[^\W_]{DAGGER}?\Z", parts[-1].plain[-2:]):
+        elif parts and re.search(r"[^\W_][†‡]?\Z", parts[-1].plain[-2:]):
             # 2*3*4 is a product, and must not read as 234.
             parts.append(Content.assemble(node.markup, inline(node), node.markup))
         else:
@@ -144,9 +157,8 @@ class _NoRoom(Exception):
     """Nested so deeply that no text would fit."""
 
 
-def markdown(text: str, width: int, numbers: Iterable[tuple[int, int]] = ()) -> list[Content]:
-    """`numbers` are the places of those that are in no tool result."""
-    source = prepared(text, numbers)
+def markdown(text: str, width: int, marks: Iterable[tuple[int, int, Mark]] = ()) -> list[Content]:
+    source = prepared(text, marks)
     plain = literal(source.strip("\n"))
     rows = [line.count("|") for line in source.split("\n")]
     # The parser pads every row of a table to the length of its header.

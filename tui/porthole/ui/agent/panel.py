@@ -1,12 +1,7 @@
-"""The panel's conversation: start, stop and resume its turns, and draw what they emit.
-
-The Agent tab: its parts, its keys, and the dialogs that they open.
-"""
+"""The Agent tab: it starts, stops and resumes a conversation's turns, and draws what they emit."""
 
 import asyncio
-import gc
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from functools import partial
 from typing import ClassVar
 
@@ -15,11 +10,13 @@ from textual.binding import BindingType
 from textual.content import Content
 from textual.widget import Widget
 
+from porthole import garbage
 from porthole.agent.conversation import Conversation
-from porthole.agent.endpoint import warm_up
+from porthole.agent.endpoint import describe_model
+from porthole.agent.events import Mark
 from porthole.calls.caller import Caller
 from porthole.errors import PortholeError
-from porthole.events import CatalogChanged, Event, ServerChanged, ServerRemoved
+from porthole.events import CatalogChanged, Event, RestrictionsChanged, ServerChanged, ServerRemoved
 from porthole.models.calls import Call, ConversationSummary, Kind
 from porthole.models.plain import JsonObject
 from porthole.ui import desktop
@@ -34,13 +31,14 @@ from porthole.ui.agent.pickers import (
     ExportScreen,
     ModelScreen,
     PastScreen,
+    SourcesScreen,
     SwitchesScreen,
 )
 from porthole.ui.agent.question_box import QuestionBox
 from porthole.ui.agent.request_dialog import RequestScreen
 from porthole.ui.approvals import screen_caller
 from porthole.ui.keys import action, key_for, short_key
-from porthole.ui.messages import OpenInForm
+from porthole.ui.messages import OpenInForm, ShowCall
 from porthole.ui.rows import Lines
 from porthole.ui.viewer.reports import BAD, UNSURE
 from porthole.ui.workers import restart
@@ -50,16 +48,46 @@ from porthole.workspace.workspace import Workspace
 FRAME, SPIN = 1 / 30, 1 / 10
 # How long the app waits at its end for a stopped turn to be stored.
 PARTING = 3
+MOST_CONVERSATIONS = 5000
 
 
-class Driving(Widget):
+class AgentPanel(Widget):
+    HELP = (
+        "Ask, and the model calls the servers' tools. A call waits for your approval unless it only"
+        " reads from a sealed server. The top of the conversation says where your messages and the"
+        " results go. † marks what no result supports, and ‡ a value that the model never got. Up"
+        " or Tab goes from the question to the cards."
+    )
+    DEFAULT_CSS = "AgentPanel { height: 1fr; & > Lines { height: 1; padding: 0 1; } }"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        action("agent.stop", "escape", "stop", "Stop", "Stop the turn and its running calls", True),
+        action("agent.back", "escape", "back", "Question", "Go back to the question box"),
+        action(
+            "agent.go-on", "f5,ctrl+j", "go_on", "Go on", "After a stop, a limit or an error", True
+        ),
+        action("agent.new", "ctrl+n", "new", "New", "Start a new conversation", True),
+        action("agent.past", "alt+h", "past", "Past", "Resume a past conversation", True),
+        action("agent.model", "alt+m", "model", "Model", "Choose the model, or type any name"),
+        action("agent.tools", "alt+t", "tools", "Tools", "Switch them on or off, and see costs"),
+        action("agent.step", "alt+p", "step", "Step mode", "Switch the pause before every call"),
+        action("agent.bring", "ctrl+t", "bring", "Attach", "Run a prompt, or attach a resource"),
+        action("agent.copy", "alt+y", "copy_answer", "Copy answer", "As it was written"),
+        action("agent.request", "f3", "request", "Full request", "Exactly what was sent"),
+        action("agent.export", "alt+s", "export", "Export", "Save as Markdown, JSON or HTML"),
+        action("agent.sources", "alt+i", "sources", "Sources", "Where the numbers come from"),
+        action("agent.latest", "ctrl+end", "latest", "Latest", "Go to the end, and follow it"),
+        action("row.next-page", "pagedown", "page(1)", "Next page", "Scroll the conversation"),
+        action("row.previous-page", "pageup", "page(-1)", "Previous page", "Scroll it back"),
+    ]
+
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self.workspace = workspace
-        self.chat = Conversation.new(workspace.calls, self._new_caller())
-        self.story = self._story_for(self.chat)
-        self.transcript = ConversationView(self.story.blocks)
+        self.conversation = Conversation.new(workspace, self._new_caller())
+        self.shown = self._blocks_for(self.conversation)
+        self.view = ConversationView(self.shown.blocks)
         self.box = QuestionBox()
+        self.box.placeholder = f"Ask {self.conversation.reader.title}"
         # How many tools the next request offers, and what their definitions cost.
         self.offered = (0, 0)
         self._work: asyncio.Task[None] | None = None
@@ -67,13 +95,12 @@ class Driving(Widget):
         # Whether the user has sent something, and so has had the disclosure in view.
         self._disclosed = False
         self._warmed = False
+        self._activity = Lines(self._activity_lines)
+        self._controls = Lines(lambda width: [control_line(self.conversation, self.offered, width)])
 
     @property
     def busy(self) -> bool:
         return self._work is not None
-
-    def draw_bars(self) -> None:
-        raise NotImplementedError
 
     def on_mount(self) -> None:
         self._unsubscribe = self.workspace.events.subscribe(self._hear)
@@ -82,127 +109,138 @@ class Driving(Widget):
     async def on_unmount(self) -> None:
         self._unsubscribe()
         if work := self._work:
-            self.stop()
+            self.action_stop()
             await asyncio.wait([work], timeout=PARTING)
 
     def on_show(self) -> None:
-        self.transcript.redraw()
+        self.view.redraw()
         self.count_tools()
         if not self._warmed:
             self._warmed = True
             restart(self, "warm", self._warm_up)
 
     async def _warm_up(self) -> None:
-        with suppress(PortholeError):
-            await warm_up(self.workspace.config)
-            if gc.get_freeze_count():
-                # The SDK's types stay for good. Scanning them would stall the stream.
-                gc.freeze()
+        """Load the SDK and start a local model while the user types."""
+        try:
+            await self.conversation.connect()
+        except PortholeError as error:
+            if describe_model(self.workspace.config)[0]:
+                self._complain(error)
+        # The SDK's types stay for good. Scanning them would stall the stream.
+        garbage.settle()
+        self.shown.welcome.changed()
+        self.count_tools()
 
     def _hear(self, event: Event) -> None:
-        if isinstance(event, ServerChanged | ServerRemoved | CatalogChanged):
-            self.story.welcome.changed()
+        if isinstance(event, ServerChanged | ServerRemoved | CatalogChanged | RestrictionsChanged):
+            self.shown.welcome.changed()
             self.call_later(self.count_tools)
-        elif self.story.take(event) and not self._stale:
+        elif self.shown.take(event) and not self._stale:
             self._stale = True
             # The event may come from a task that began outside the app.
             self.call_later(self.set_timer, FRAME, self._draw)
 
     def _draw(self) -> None:
         self._stale = False
-        self.transcript.redraw()
+        self.view.redraw()
         self.draw_bars()
 
     def _spin(self) -> None:
-        """Not under a dialog, all of which would be drawn again."""
+        """Turn the spinner, but not under a dialog, all of which would be drawn again."""
         if self.app.screen is self.screen:
             self.draw_bars()
 
     def count_tools(self) -> None:
         async def count() -> None:
-            offered = await self.chat.tools.offered()
+            offered = await self.conversation.tools.offered()
             self.offered = len(offered), sum(offer.tokens for offer in offered)
-            self.transcript.redraw()
+            self.view.redraw()
             self.draw_bars()
 
         if self.display:
             restart(self, "count", count)
 
     def ask(self) -> None:
-        """A question that could not be asked goes back into the box."""
+        """Ask what is in the box. A question that could not be asked goes back into it."""
         question = self.box.text
 
         async def turn() -> None:
             self.box.clear()
-            asked = self.story.questions
+            asked = self.shown.questions
             try:
-                await self.chat.ask(question.strip())
+                await self.conversation.ask(question.strip())
             finally:
-                if self.story.questions == asked and self.is_attached:
+                if self.shown.questions == asked and self.is_attached:
                     self.box.insert(question, (0, 0))
 
         if question.strip():
             self._start(turn, "Starting", sends=True)
 
-    def proceed(self) -> None:
-        self._start(self.chat.proceed, "Starting", sends=True)
-
     def run_prompt(self, server: str, name: str, arguments: JsonObject) -> None:
-        """As the very first message, it waits to be sent, so that the disclosure can be read."""
-        fetch = self.chat.run_prompt if self._disclosed else self.chat.attach_prompt
+        """Run a prompt. As the very first message it waits, so that the banner can be read."""
+        fetch = self.conversation.run_prompt if self._disclosed else self.conversation.attach_prompt
         self._start(partial(fetch, server, name, arguments), "Getting the prompt")
 
     def attach(self, server: str, uri: str) -> None:
-        self._start(partial(self.chat.attach, server, uri), "Reading the resource")
+        self._start(partial(self.conversation.attach, server, uri), "Reading the resource")
 
     def resume(self, id: str) -> None:
         async def load() -> None:
             caller = self._new_caller()
-            await self._retell(await Conversation.resume(self.workspace.calls, caller, id))
+            await self._retell(await Conversation.resume(self.workspace, caller, id))
 
         self._start(load, "Opening the conversation")
 
-    async def _retell(self, chat: Conversation) -> None:
-        story, events = self._story_for(chat), await chat.transcript()
-        await asyncio.to_thread(list, map(story.take, events))
-        if chat.can_proceed and story.ending is None and story.requests:
-            story.add(Remark("This turn did not reach its end.", "‖", UNSURE))
-        self._turn_to(chat, story)
+    async def _retell(self, conversation: Conversation) -> None:
+        shown, events = self._blocks_for(conversation), await conversation.events()
+        await asyncio.to_thread(list, map(shown.take, events))
+        if conversation.can_proceed and shown.ending is None and shown.requests:
+            shown.add(Remark("This turn did not reach its end.", "‖", UNSURE))
+        self._turn_to(conversation, shown)
 
-    def begin_anew(self) -> None:
-        """The model and the switches carry over. Approvals do not."""
+    def forget(self, conversation: str) -> None:
+        if conversation == self.conversation.id:
+            self.action_new()
+
+    def action_new(self) -> None:
+        """Start a conversation with the same model and switches, and without the approvals."""
         if self.is_free():
-            chat = Conversation.new(self.workspace.calls, self._new_caller(), self.chat.model)
-            chat.tools.off.update(self.chat.tools.off)
-            self._turn_to(chat, self._story_for(chat))
+            conversation = Conversation.new(
+                self.workspace, self._new_caller(), self.conversation.model
+            )
+            conversation.tools.off.update(self.conversation.tools.off)
+            self._turn_to(conversation, self._blocks_for(conversation))
 
-    def stop(self) -> None:
+    def action_stop(self) -> None:
         if self._work and not self._work.cancelling():
             self._work.cancel()
 
     def is_free(self) -> bool:
         if self.busy:
-            self.notify(f"Claude is still at work. Wait, or press {key_for(self, 'agent.stop')}.")
+            self.notify(f"The turn is not over. Wait, or press {key_for(self, 'agent.stop')}.")
         return not self.busy
 
     def keep_choices(self) -> None:
-        """A turn that is under way stores them itself."""
+        """Store the model and the switches, unless a turn is under way, which does so itself."""
         self.count_tools()
         self.draw_bars()
         if not self.busy:
-            self.run_worker(self.chat.save_choices())
+            self.run_worker(self.conversation.save_choices())
 
     def _new_caller(self) -> Caller:
-        return screen_caller(self.app, self.workspace, self.stop)
+        return screen_caller(self.app, self.workspace, self.action_stop)
 
-    def _story_for(self, chat: Conversation) -> ConversationBlocks:
-        welcome = Welcome(lambda: self.workspace.config, partial(key_for, self))
-        return ConversationBlocks(chat.id, self.workspace.calls, welcome)
+    def _blocks_for(self, conversation: Conversation) -> ConversationBlocks:
+        welcome = Welcome(conversation, partial(key_for, self))
+        return ConversationBlocks(conversation, self.workspace, welcome)
 
-    def _turn_to(self, chat: Conversation, story: ConversationBlocks) -> None:
-        chat.caller.step = self.chat.caller.step
-        self.chat, self.story = chat, story
-        self.transcript.show(story.blocks)
+    def _turn_to(self, conversation: Conversation, shown: ConversationBlocks) -> None:
+        conversation.caller.step = self.conversation.caller.step
+        self.conversation, self.shown = conversation, shown
+        self.view.show(shown.blocks)
+        self.box.placeholder = f"Ask {conversation.reader.title}"
+        if conversation.core.config.agent.command:
+            restart(self, "warm", self._warm_up)
         self.count_tools()
         self._announce()
         if self.has_focus_within:
@@ -212,85 +250,50 @@ class Driving(Widget):
         self, work: Callable[[], Awaitable[object]], activity: str, sends: bool = False
     ) -> None:
         async def run() -> None:
-            chat, journal = self.chat, self.chat.journal
+            conversation, journal = self.conversation, self.conversation.journal
             try:
                 await work()
-                if chat.journal is not journal:
+                if conversation.journal is not journal:
                     # It was read again, so another process may have added turns.
-                    await self._retell(chat)
+                    await self._retell(conversation)
             except PortholeError as error:
-                self._complain(self.workspace.secrets.redact(str(error)))
+                self._complain(error)
 
         if self.is_free():
             self._disclosed |= sends
-            self.story.activity = activity
+            self.shown.activity = activity
             self._work = asyncio.create_task(run())
             self._work.add_done_callback(self._finished)
             # The worker reports a fault. Its cancelling must not cut the storing of a stop short.
             self.run_worker(asyncio.shield(self._work))
             self._spinner.resume()
-            self.transcript.action_last()
+            self.view.action_last()
             self._announce()
 
-    def _complain(self, text: str) -> None:
-        if self.story.blocks[-1].text != text:
-            self.story.add(Remark(text, "✗", BAD))
+    def _complain(self, error: PortholeError) -> None:
+        text = self.workspace.secrets.redact(str(error))
+        if self.shown.blocks[-1].text != text:
+            self.shown.add(Remark(text, "✗", BAD))
 
     def _finished(self, _: asyncio.Task[None]) -> None:
         self._work = None
+        self.shown.welcome.changed()
         self._spinner.pause()
         self.call_later(self._announce)
 
     def _announce(self) -> None:
-        self.transcript.redraw()
+        self.view.redraw()
         self.draw_bars()
         self.refresh_bindings()
 
-
-MOST_CONVERSATIONS = 5000
-
-
-class AgentPanel(Driving):
-    HELP = (
-        "Ask, and Claude calls the servers' tools. A call waits for your approval unless it only "
-        "reads from a sealed server. Your messages and every result go to Anthropic. A number "
-        "with † is in no tool result. Up or Tab goes from the question to the cards."
-    )
-    DEFAULT_CSS = "AgentPanel { height: 1fr; & > Lines { height: 1; padding: 0 1; } }"
-    BINDINGS: ClassVar[list[BindingType]] = [
-        action("agent.stop", "escape", "stop", "Stop", "Stop Claude and its running calls", True),
-        action("agent.back", "escape", "back", "Question", "Go back to the question box"),
-        action("agent.go-on", "f5", "go_on", "Go on", "After a stop, a limit or an error", True),
-        action("agent.new", "ctrl+n", "new", "New", "Start a new conversation", True),
-        action("agent.past", "ctrl+r", "past", "Past", "Resume a past conversation", True),
-        action("agent.model", "f3", "model", "Model", "Choose the model, or type any name"),
-        action("agent.tools", "f4", "tools", "Tools", "Switch them on or off, and see costs"),
-        action(
-            "agent.step", "f10,ctrl+b", "step", "Step mode", "Switch the pause before every call"
-        ),
-        action("agent.bring", "ctrl+t", "bring", "Attach", "Run a prompt, or attach a resource"),
-        action("agent.copy", "ctrl+y", "copy_answer", "Copy answer", "As Claude wrote it"),
-        action(
-            "agent.request", "ctrl+f", "request", "Full request", "Exactly what Claude was sent"
-        ),
-        action("agent.export", "f12", "export", "Export", "Save as Markdown, JSON or HTML"),
-        action("agent.latest", "ctrl+end", "latest", "Latest", "Go to the end, and follow it"),
-        action("row.next-page", "pagedown", "page(1)", "Next page", "Scroll the conversation"),
-        action("row.previous-page", "pageup", "page(-1)", "Previous page", "Scroll it back"),
-    ]
-
-    def __init__(self, workspace: Workspace) -> None:
-        super().__init__(workspace)
-        self._activity = Lines(self._activity_lines)
-        self._controls = Lines(lambda width: [control_line(self.chat, self.offered, width)])
-        self.box.placeholder = "Ask Claude"
-
     def compose(self) -> ComposeResult:
-        yield from (self.transcript, self._activity, self.box, self._controls)
+        yield from (self.view, self._activity, self.box, self._controls)
 
     def _activity_lines(self, width: int) -> list[Content]:
-        state = {"busy": self.busy, "following": self.transcript.following}
-        return [activity_line(self.chat, self.story, partial(short_key, self), width, **state)]
+        state = {"busy": self.busy, "following": self.view.following}
+        return [
+            activity_line(self.conversation, self.shown, partial(short_key, self), width, **state)
+        ]
 
     def draw_bars(self) -> None:
         self._activity.refresh()
@@ -301,83 +304,93 @@ class AgentPanel(Driving):
             case "stop":
                 return self.busy
             case "back":
-                return not self.busy and self.transcript.has_focus
+                return not self.busy and self.view.has_focus
             case "go_on":
-                return not self.busy and self.chat.can_proceed
+                return not self.busy and (self.conversation.can_proceed or bool(self.box.text))
             case "request":
-                return bool(self.story.requests)
+                return bool(self.shown.requests)
             case "copy_answer":
                 return self._passage() is not None
+            case "sources":
+                return bool((passage := self._passage()) and passage.answer.marks)
             case "latest":
-                return not self.transcript.following
+                return not self.view.following
         return True
 
     def on_question_box_sent(self) -> None:
         self.ask()
 
     def on_question_box_left(self) -> None:
-        self.transcript.cursor = len(self.story.blocks)
-        self.screen.set_focus(self.transcript)
+        self.view.cursor = len(self.shown.blocks)
+        self.screen.set_focus(self.view)
 
-    def on_transcript_left(self) -> None:
+    def on_conversation_view_left(self) -> None:
         self.action_back()
 
-    def on_scrolled_blocks_moved(self) -> None:
+    def on_scroller_moved(self) -> None:
         self.draw_bars()
 
     def action_back(self) -> None:
         self.screen.set_focus(self.box)
 
-    def action_stop(self) -> None:
-        self.stop()
-
     def action_go_on(self) -> None:
-        self.proceed()
-
-    def action_new(self) -> None:
-        self.begin_anew()
+        if self.box.text.strip():
+            self.ask()
+        elif self.conversation.can_proceed:
+            self._start(self.conversation.proceed, "Starting", sends=True)
 
     def action_page(self, step: int) -> None:
-        self.transcript.page(step)
+        self.view.page(step)
 
     def action_latest(self) -> None:
-        self.transcript.action_last()
+        self.view.action_last()
 
     def action_step(self) -> None:
-        self.chat.caller.step = not self.chat.caller.step
+        self.conversation.caller.step = not self.conversation.caller.step
         self.draw_bars()
 
     def _chosen(self) -> int:
         """The block that an action is about: the cursor's, or from the question box the last."""
-        return self.transcript.cursor if self.transcript.has_focus else len(self.story.blocks) - 1
+        return self.view.cursor if self.view.has_focus else len(self.shown.blocks) - 1
 
     def _passage(self) -> Passage | None:
-        earlier = reversed(self.story.blocks[: self._chosen() + 1])
+        earlier = reversed(self.shown.blocks[: self._chosen() + 1])
         return next((block for block in earlier if isinstance(block, Passage)), None)
 
     def action_copy_answer(self) -> None:
         if passage := self._passage():
             desktop.copy(self.app, passage.answer.text)
 
+    def action_sources(self, start: int = 0) -> None:
+        """`start` is the place of the mark that was clicked."""
+
+        def choose(mark: Mark | None) -> None:
+            if mark and (card := self.shown.cards.get(mark.call)):
+                self.post_message(ShowCall(card.call))
+
+        if passage := self._passage():
+            titles = {id: card.call.title for id, card in self.shown.cards.items()}
+            self.app.push_screen(SourcesScreen(passage.answer, titles, start), choose)
+
     def action_form(self) -> None:
-        if isinstance(card := self.transcript.current, Card):
+        if isinstance(card := self.view.current, Card):
             self.post_message(OpenInForm(card.call))
 
     def action_request(self) -> None:
-        chosen = self.story.request_of(self._chosen())
-        self.app.push_screen(RequestScreen(self.chat, self.story.requests, chosen))
+        chosen = self.shown.request_of(self._chosen())
+        self.app.push_screen(RequestScreen(self.conversation, self.shown.requests, chosen))
 
     def action_model(self) -> None:
         def choose(model: str | None) -> None:
             if model:
-                self.chat.model = model
+                self.conversation.model = model
                 self.keep_choices()
 
-        known = [self.chat.model, self.workspace.config.agent.model]
+        known = [self.conversation.model, self.workspace.config.agent.model]
         self.app.push_screen(ModelScreen(known), choose)
 
     def action_tools(self) -> None:
-        self.app.push_screen(SwitchesScreen(self.chat), lambda _: self.keep_choices())
+        self.app.push_screen(SwitchesScreen(self.conversation), lambda _: self.keep_choices())
 
     async def action_past(self) -> None:
         def choose(summary: ConversationSummary | None) -> None:
@@ -385,20 +398,20 @@ class AgentPanel(Driving):
                 self.resume(summary.id)
 
         if self.is_free():
-            read = self.workspace.store.conversations.summaries
+            read = self.workspace.records.conversations
             summaries = await asyncio.to_thread(read, MOST_CONVERSATIONS)
-            self.app.push_screen(PastScreen(summaries, self.chat.id), choose)
+            self.app.push_screen(PastScreen(summaries, self.conversation.id), choose)
 
     def action_bring(self) -> None:
         if self.is_free():
-            self.app.push_screen(BringScreen(self.workspace.calls.states()), self._bring)
+            self.app.push_screen(BringScreen(self.workspace.servers.states()), self._bring)
 
     def _bring(self, call: Call | None) -> None:
         if call is None:
             return
         if call.kind is Kind.RESOURCE:
             self.attach(call.server, call.name)
-        elif (self.workspace.calls.state(call.server).catalog.prompt(call.name) or {}).get(
+        elif (self.workspace.servers.state(call.server).catalog.prompt(call.name) or {}).get(
             "arguments"
         ):
             self.post_message(OpenInForm(call))
@@ -410,15 +423,15 @@ class AgentPanel(Driving):
         async def save(suffix: str) -> None:
             from porthole.agent.export.formats import export
 
-            id = self.chat.id
-            text = await export(self.workspace.calls, id, suffix)
+            id = self.conversation.id
+            text = await export(self.workspace, id, suffix)
             desktop.save(self.app, text, f"conversation-{id}.{suffix}")
 
         def choose(suffix: str | None) -> None:
             if suffix:
                 self.run_worker(save(suffix))
 
-        if self.chat.started:
+        if self.conversation.started:
             self.app.push_screen(ExportScreen(), choose)
         else:
             self.notify("There is nothing to export yet.")

@@ -1,7 +1,4 @@
-"""Switch the tools that Claude gets, one by one or a server at a time, and see what they cost.
-
-Choose a model, a past conversation, a prompt or resource, or a format for an export.
-"""
+"""The Agent tab's lists: models, past conversations, prompts, formats, tools and sources."""
 
 from collections import Counter
 from itertools import groupby
@@ -12,11 +9,14 @@ from textual.binding import BindingType
 from textual.content import Content
 
 from porthole.agent.conversation import Conversation
-from porthole.agent.messages.options import MODELS
-from porthole.agent.tools import Offer, deferred_servers
+from porthole.agent.events import Mark, MarkKind
+from porthole.agent.messages.setup import MODELS
+from porthole.agent.tools import Offer
 from porthole.models.calls import Call, ConversationSummary, Kind
 from porthole.models.servers import ServerState, Status
 from porthole.text import counted, one_line, when
+from porthole.ui.agent.answers import Answer
+from porthole.ui.agent.markdown import MARK_STYLES, SIGNS
 from porthole.ui.dialogs.picker import Picker
 from porthole.ui.keys import action, key_for
 from porthole.ui.pane import clickable
@@ -73,7 +73,7 @@ class PastScreen(Picker[ConversationSummary]):
 class BringScreen(Picker[Call]):
     def __init__(self, states: list[ServerState]) -> None:
         note = (
-            "A resource goes to Claude with your next message. A prompt with arguments opens its"
+            "A resource goes with your next message. A prompt with arguments opens its"
             " form first. For a template, start from the catalog."
         )
         self._descriptions: dict[Call, str] = {}
@@ -105,7 +105,7 @@ class ExportScreen(Picker[str]):
     DEFAULT_CSS = "ExportScreen #box { width: 60; }"
 
     def __init__(self) -> None:
-        note = "Secrets and matches of your rules are masked. Tool results are in it."
+        note = "Secrets and rules' matches are masked. Unreleased results are left out."
         super().__init__("Export the conversation", "Export", FORMATS, note)
 
     def words_of(self, item: str) -> str:
@@ -116,20 +116,47 @@ class ExportScreen(Picker[str]):
         return Content.assemble(f"{name:11}", (use, FAINT))
 
 
+class SourcesScreen(Picker[Mark]):
+    """Each marked part of an answer, with the call and field that it comes from."""
+
+    DEFAULT_CSS = "SourcesScreen #box { width: 110; }"
+
+    def __init__(self, answer: Answer, titles: dict[str, str], start: int) -> None:
+        super().__init__("Sources", "Show the result", answer.marks, "", cancel="Close")
+        self._text, self._titles, self._start = answer.text, titles, start
+
+    def narrow(self) -> None:
+        found = self.matching(self.field.value)
+        at = next((at for at, mark in enumerate(found) if mark.start >= self._start), 0)
+        self.rows.set_rows(found, 0 if self.field.value else at)
+
+    def words_of(self, item: Mark) -> str:
+        return f"{self._text[item.start : item.end]} {self._titles.get(item.call)} {item.field}"
+
+    def draw(self, item: Mark, width: int) -> Content:
+        text = one_line(self._text[item.start : item.end], 14) + SIGNS[item.kind]
+        quoted = said(text, MARK_STYLES[item.kind]) + " " * max(16 - len(text), 1)
+        if item.kind is MarkKind.UNSUPPORTED:
+            return quoted + said("in no result under a fitting name", FAINT)
+        field = " = ".join(filter(None, (item.field, item.value))) or "the whole result"
+        title = one_line(self._titles.get(item.call, ""))
+        return quoted + said(one_line(field)) + said(f"  {title}", MUTED)
+
+
 class SwitchesScreen(Picker[Offer]):
     """A server's own row is an Offer without a tool."""
 
     HELP = (
-        "A tool that is off is neither offered to Claude nor run for it. Enter, or a click on its"
+        "A tool that is off is neither offered nor run. Enter, or a click on its"
         " box, switches a tool or a whole server. Costs are estimates, for each request."
     )
     BINDINGS: ClassVar[list[BindingType]] = [
-        action("switches.all", "ctrl+t", "all", "Switch all", "Every tool that is listed", True),
+        action("switches.all", "alt+x", "all", "Switch all", "Every tool that is listed", True),
     ]
 
-    def __init__(self, chat: Conversation) -> None:
-        super().__init__("Tools for Claude", "Switch", [], "", cancel="Close")
-        self._chat = chat
+    def __init__(self, conversation: Conversation) -> None:
+        super().__init__("Tools for the model", "Switch", [], "", cancel="Close")
+        self._conversation = conversation
         self._servers: dict[str, Offer] = {}
         self._sizes: Counter[str] = Counter()
         self._counts: Counter[str] = Counter()
@@ -140,7 +167,7 @@ class SwitchesScreen(Picker[Offer]):
         self.run_worker(self._load())
 
     async def _load(self) -> None:
-        self.items = await self._chat.tools.offers()
+        self.items = await self._conversation.tools.offers()
         self._sizes = Counter(offer.server for offer in self.items)
         self._servers = {server: Offer(server, "", "") for server in self._sizes}
         self.rows.empty = "Nothing matches." if self.items else "No running server offers a tool."
@@ -160,12 +187,12 @@ class SwitchesScreen(Picker[Offer]):
         self.rows.move_to(int(bool(self.field.value.strip())))
 
     def _is_on(self, offer: Offer) -> bool:
-        return not offer.problem and self._chat.tools.is_on(offer.server, offer.tool)
+        return not offer.problem and self._conversation.tools.is_on(offer.server, offer.tool)
 
     def _add_up(self) -> None:
         offered = [offer for offer in self.items if self._is_on(offer)]
         self._counts = Counter(offer.server for offer in offered)
-        self._deferred = deferred_servers(offered)
+        self._deferred = self._conversation.tools.deferred(offered)
         for server in self._servers.values():
             server.tokens = 0
         for offer in offered:
@@ -173,7 +200,7 @@ class SwitchesScreen(Picker[Offer]):
         loaded = sum(s.tokens for s in self._servers.values() if s.server not in self._deferred)
         cost = f"about {loaded:,} tokens a request"
         if self._deferred:
-            cost = f"what Claude finds by search{f', and {cost}' * bool(loaded)}"
+            cost = f"what the model finds by search{f', and {cost}' * bool(loaded)}"
         total = f"{len(offered):,} of {len(self.items):,} on. You pay for {cost}."
         every = Content.assemble((key_for(self, "switches.all"), "$accent"), " switches all listed")
         self.note.update(Content(f"{total}\n") + clickable(every, "screen.all"))
@@ -206,7 +233,7 @@ class SwitchesScreen(Picker[Offer]):
         self._switch(listed, not any(map(self._is_on, listed)))
 
     def _switch(self, offers: list[Offer], on: bool) -> None:
-        tools = self._chat.tools
+        tools = self._conversation.tools
         for offer in offers:
             if on and offer.tool and not tools.is_on(offer.server):
                 # Only what was asked for comes on, and not the rest of its server with it.

@@ -9,6 +9,7 @@ from textual.widgets import TextArea
 
 from porthole.text import visible
 from porthole.ui.keys import action
+from porthole.ui.textual_internals import FirstInFocusOrder
 
 # Their keys belong to the panel and the screen.
 _GIVEN_UP = (
@@ -21,7 +22,7 @@ _GIVEN_UP = (
 )
 
 
-class QuestionBox(TextArea):
+class QuestionBox(FirstInFocusOrder, TextArea):
     DEFAULT_CSS = """
     QuestionBox, QuestionBox.-textual-compact {
         height: auto; max-height: 6; padding: 0 1; scrollbar-size-vertical: 1;
@@ -30,8 +31,10 @@ class QuestionBox(TextArea):
     }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
-        action("agent.send", "enter", "send", "Send", "Put the question to Claude", True),
-        action("agent.new-line", "ctrl+j,shift+enter", "new_line", "New line", "In the question"),
+        action("agent.send", "enter", "send", "Send", "Put the question", True),
+        action(
+            "agent.new-line", "shift+enter,alt+enter,f12", "new_line", "New line", "In the question"
+        ),
     ]
 
     class Sent(Message):
@@ -43,11 +46,6 @@ class QuestionBox(TextArea):
     def __init__(self) -> None:
         super().__init__(compact=True, highlight_cursor_line=False)
         self.cursor_blink = False
-
-    @property
-    def _focus_sort_key(self) -> tuple[int, int]:
-        """It takes the focus before the transcript, though it is below it."""
-        return -1, -1
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action not in _GIVEN_UP

@@ -41,9 +41,11 @@ class RequestScreen(Dialog[None]):
         action("request.raw", "f4", "raw", "As sent", "The bytes themselves, or indented again"),
     ]
 
-    def __init__(self, chat: Conversation, requests: list[RequestSent], chosen: int) -> None:
-        super().__init__("What Claude was sent", cancel="Close")
-        self._chat = chat
+    def __init__(
+        self, conversation: Conversation, requests: list[RequestSent], chosen: int
+    ) -> None:
+        super().__init__(f"What {conversation.reader.title} was sent", cancel="Close")
+        self._conversation = conversation
         self._requests = requests
         self._index = chosen
         self._raw = False
@@ -84,7 +86,7 @@ class RequestScreen(Dialog[None]):
     async def _load(self) -> None:
         request, text, problem = self._requests[self._index].request, "", ""
         try:
-            text = (await self._chat.request_body(request)).decode()
+            text = (await self._conversation.request_body(request)).decode()
         except PortholeError as error:
             problem = str(error)
         self.view.show(text if self._raw else await asyncio.to_thread(laid_out, text))

@@ -7,8 +7,21 @@ import pytest
 from tests.support.messages_api import Reply, think, use
 
 KEYS = ["up", "up", "down", "enter", "pageup", "pagedown", "home", "end", "tab", "escape", "a"]
-KEYS += ["f2", "f2", "f3", "f4", "f5", "f6", "ctrl+b", "ctrl+f", "ctrl+n", "ctrl+r", "ctrl+t"]
-KEYS += ["ctrl+y", "ctrl+end", "v", "y", "o", "e"]
+KEYS += [
+    "f2",
+    "f2",
+    "alt+m",
+    "alt+t",
+    "alt+i",
+    "f5",
+    "f6",
+    "alt+p",
+    "f3",
+    "ctrl+n",
+    "alt+h",
+    "ctrl+t",
+]
+KEYS += ["alt+y", "ctrl+end", "p", "y", "ctrl+g", "e"]
 ANSWER = "# Title\n\n- 12 of them\n\n| a | b |\n|-|-|\n| 1 | 2 |\n\n" * 4
 
 

@@ -21,7 +21,7 @@ async def test_any_model_can_be_chosen(lab, api):
         await user.sees("in use")
         await user.press(*"sonnet", "enter")
         await user.converse("First")
-        await user.press("f3", *"[my] model", "enter")
+        await user.press("alt+m", *"[my] model", "enter")
         await user.sees("[my] model  ")
         await user.converse("Second")
         assert [r.body["model"] for r in api.requests] == ["claude-sonnet-5-6", "[my] model"]
@@ -30,7 +30,7 @@ async def test_any_model_can_be_chosen(lab, api):
 async def test_tools_and_servers_switch_off_with_their_cost(lab, api):
     api.script("Fine.", "Fine again.")
     async with lab.open(lab.server(), python_server("kit", "instant.py")) as user:
-        await user.press("f4")
+        await user.press("alt+t")
         await user.sees("14 of 14 on", "tokens a request")
         await user.click("[x]")
         await user.sees("13 of 14 on", "[ ] wait")
@@ -40,7 +40,7 @@ async def test_tools_and_servers_switch_off_with_their_cost(lab, api):
         await user.sees("4 tools")
         await user.converse("Go")
         assert set(api.requests[0].tools) == {f"kit__{n}" for n in ("echo", "big", "add", "fail")}
-        await user.press("ctrl+n", "f4")
+        await user.press("ctrl+n", "alt+t")
         await user.sees("4 of 14 on")
         await user.press(*"lookup", "enter", "escape")
         await user.converse("Go")
@@ -49,11 +49,11 @@ async def test_tools_and_servers_switch_off_with_their_cost(lab, api):
 
 async def test_thousands_of_tools_are_switched_by_a_search(lab):
     async with lab.open(python_server("many", "instant.py", "--tools", "3000")) as user:
-        await user.press("f4")
+        await user.press("alt+t")
         await user.sees("3,000 of 3,000 on", "found by search")
-        await user.press("ctrl+t")
+        await user.press("alt+x")
         await user.sees("0 of 3,000 on")
-        await user.press(*"tool_123", "ctrl+t")
+        await user.press(*"tool_123", "alt+x")
         await user.sees("10 of 3,000 on")
         assert "found by search" not in user.text
 
@@ -70,16 +70,16 @@ async def test_each_request_can_be_read_exactly_as_it_was_sent(lab, api):
         assert "TCGA" not in view.text
         await user.press("[")
         await user.until(lambda: view.text == api.requests[0].text)
-        await user.press("escape", "up", "up", "ctrl+f")
+        await user.press("escape", "up", "up", "f3")
         await user.sees("Request 2 of 2")
-        await user.press("escape", "home", "ctrl+f")
+        await user.press("escape", "home", "f3")
         await user.sees("Request 1 of 2")
 
 
 async def test_a_past_conversation_comes_back_as_it_was(lab, api):
     api.script(Reply("Looking.", use("patients")), "About 77 of them.", "Another.", "Resumed.")
     async with lab.open() as user:
-        await user.press("ctrl+r")
+        await user.press("alt+h")
         await user.sees("There is no conversation yet.")
         await user.press("escape")
         await user.converse("About patients")
@@ -101,8 +101,8 @@ async def test_turns_that_another_process_added_are_shown_too(lab, api):
     async with lab.open() as user:
         await user.converse("First")
         async with Workspace(user.workspace.config) as other:
-            chat = await Conversation.resume(other.calls, Caller(), "last")
-            await chat.ask("Second")
+            conversation = await Conversation.resume(other.calls, Caller(), "last")
+            await conversation.ask("Second")
         await user.converse("Third")
         await user.sees("One.", "Told elsewhere.", "Three.")
 
@@ -143,11 +143,11 @@ async def test_an_answer_is_copied_whole_and_each_export_is_masked(lab, api):
     api.script(Reply(use("patients")), "# Found\n\nThe **gene** is AGR3.")
     async with lab.open() as user:
         await user.converse("Who?")
-        await user.press("ctrl+y")
+        await user.press("alt+y")
         await user.until(lambda: user.app.clipboard == "# Found\n\nThe **gene** is AGR3.")
         for name, suffix in ("Markdown", "md"), ("HTML", "html"), ("JSON", "json"):
-            path = Path(f"conversation-{user.panel.chat.id}.{suffix}")
-            await user.press("f12")
+            path = Path(f"conversation-{user.panel.conversation.id}.{suffix}")
+            await user.press("alt+s")
             await user.click(f"{name}  ", times=2)
             await user.sees("Save to a file")
             await user.press("enter")

@@ -40,7 +40,7 @@ async def test_a_card_opens_in_the_form_with_its_real_value_and_in_the_result_ta
         await user.press("f2")
         # Up scrolls first, while the tab still has its smaller size.
         await user.laid_out()
-        await user.press("up", "up", "up", "up", "o")
+        await user.press("up", "up", "up", "up", "ctrl+g")
         await user.sees("done lab › patients", "top gene AGR3")
 
 

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from porthole.agent import endpoint as requests
+from porthole.agent import model
 from porthole.config.settings import AgentSettings, Rule
 from porthole.models.servers import Reach
 from porthole.ui.dialogs.approval import ApprovalScreen
@@ -26,7 +26,7 @@ def no_clipboard(monkeypatch):
 
 @pytest.fixture
 def api(monkeypatch):
-    monkeypatch.setattr(requests, "FIRST_WAIT", 0.001)
+    monkeypatch.setattr(model, "FIRST_WAIT", 0.001)
     monkeypatch.setattr(QuestionDialog, "QUIET_SECONDS", 0)
     with MessagesApi() as api:
         yield api
@@ -79,7 +79,7 @@ class Lab:
         config = make_config(*servers, agent=AgentSettings(**agent or {}), **fields)
         async with screen(config, size) as user:
             for server in servers:
-                reach = user.workspace.calls.state(server.name).reach
+                reach = user.workspace.servers.state(server.name).reach
                 if server.network is not Reach.OPEN and reach is not server.network:
                     pytest.skip("this machine cannot confine a server")
             asker = Asker(user.pilot)

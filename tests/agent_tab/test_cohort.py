@@ -55,7 +55,7 @@ async def test_claude_finds_the_factor_and_its_genes_and_waits_before_pubmed(lab
             await user.sees(f"{found['gene']} breast cancer")
             assert found["eta_squared"] >= 0.85
             assert ncbi.requests == []
-            await user.press("ctrl+y")
+            await user.press("alt+y")
             await user.idle()
             await user.sees(f"{found['factor']} tracks subtype", "7315†", "contacted 127.0.0.1")
             assert user.text.count("■ stays; its result goes to Anthropic") == 2

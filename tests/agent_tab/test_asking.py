@@ -12,7 +12,7 @@ async def test_the_disclosure_comes_first_and_a_follow_up_keeps_the_history(lab,
     async with lab.open(size=(80, 24)) as user:
         await user.sees("leaves this machine", "even a sealed server's", "9 tools")
         assert api.requests == []
-        await user.press("enter", *"Top", "ctrl+j", *"gene?", "enter")
+        await user.press("enter", *"Top", "alt+enter", *"gene?", "enter")
         await user.sees("is 0.87, in 512† patients", "† in no tool result", "tokens in")
         await user.sees("■ stays; its result goes to Anthropic")
         await user.idle()
@@ -166,5 +166,5 @@ async def test_a_huge_answer_is_laid_out_only_where_it_is_in_view(lab, api):
     async with lab.open() as user:
         await user.converse("Go")
         await user.sees("The end.")
-        blocks = user.panel.story.blocks
+        blocks = user.panel.shown.blocks
         assert sum(hasattr(block, "_lines") for block in blocks) < 30 < 150 < len(blocks)

@@ -1,0 +1,111 @@
+"""The model that `command` under [agent] starts: with no way out, and once for a workspace."""
+
+import asyncio
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
+
+from porthole.calls.core import Core
+from porthole.config.settings import ServerConfig
+from porthole.config.variables import expand_agent
+from porthole.errors import Unreachable
+from porthole.models.servers import Reach
+from porthole.models.verdicts import Reader, Verdict
+
+if TYPE_CHECKING:
+    from porthole.agent.messages.client import MessagesClient
+    from porthole.confine.launch import Process
+
+_KEPT_BYTES = 16_384
+_LAST_LINES = 8
+
+MakeClient = Callable[[str | None], "MessagesClient"]
+
+
+class LocalModel:
+    def __init__(self) -> None:
+        self.starting = asyncio.Lock()
+        self._entry: ServerConfig | None = None
+        self._process: Process | None = None
+        self._tasks: list[asyncio.Task[object]] = []
+        self._output = b""
+
+    @property
+    def reader(self) -> Reader:
+        assert self._entry, "it stays only once it has been started and probed"
+        name = f"{Path(self._entry.command[0]).name} on this machine"
+        return Reader(name, Verdict.STAYS, title="the model")
+
+    @property
+    def socket_path(self) -> str | None:
+        return self._process.socket_path if self._process else None
+
+    def runs(self, entry: ServerConfig) -> bool:
+        return entry == self._entry and not self._tasks[0].done()
+
+    async def start(self, entry: ServerConfig, core: Core, make_client: MakeClient) -> None:
+        """Returns once it can answer. `launch` refuses to start it unless it is sealed."""
+        from porthole.confine.launch import launch
+
+        await self.stop()
+        process = self._process = await launch(entry, core.config)
+        work = (process.wait(), self._keep(process.stdout), self._keep(process.stderr))
+        self._tasks, self._output = [asyncio.create_task(each) for each in work], b""
+        try:
+            async with asyncio.timeout(entry.start_timeout):
+                await process.listening()
+                client = await asyncio.to_thread(make_client, process.socket_path)
+                try:
+                    await client.loaded()
+                finally:
+                    await client.close()
+            self._entry = entry
+        except (TimeoutError, ConnectionError):
+            await asyncio.wait(self._tasks, timeout=1)
+            raise Unreachable(core.secrets.redact(self._failure(entry, process))) from None
+        finally:
+            if self._entry is None:
+                await asyncio.shield(self.stop())
+
+    async def stop(self) -> None:
+        process, tasks = self._process, self._tasks
+        self._entry, self._process, self._tasks = None, None, []
+        if process:
+            await process.stop()
+        for task in tasks:
+            task.cancel()
+
+    async def _keep(self, stream: asyncio.StreamReader) -> None:
+        while chunk := await stream.read(_KEPT_BYTES):
+            self._output = (self._output + chunk)[-_KEPT_BYTES:]
+            # A full buffer never makes `read` wait, and others need their turn.
+            await asyncio.sleep(0)
+
+    def _failure(self, entry: ServerConfig, process: "Process") -> str:
+        what = f"did not answer at {entry.url} in {entry.start_timeout:g} s (start_timeout)"
+        if self._tasks[0].done():
+            what = f"exited with status {self._tasks[0].result()}"
+        lines = [
+            line for line in self._output.decode(errors="replace").splitlines() if line.strip()
+        ]
+        last = "".join(f"\n  {line[:500]}" for line in lines[-_LAST_LINES:])
+        text = f"The model {entry.command[0]} {what}." + (f" Its last lines:{last}" if last else "")
+        return f"{text}\n{process.explain(last)}".strip()
+
+
+_models: WeakKeyDictionary[Core, LocalModel] = WeakKeyDictionary()
+
+
+async def started_model(core: Core, make_client: MakeClient) -> LocalModel:
+    """The workspace's model, started anew if it has ended or its settings have changed."""
+    if core not in _models:
+        _models[core] = LocalModel()
+        core.closers.push_async_callback(_models[core].stop)
+    model, agent = _models[core], expand_agent(core.config)
+    entry = ServerConfig("model", agent.command, url=agent.base_url, network=Reach.SEALED)
+    entry.start_timeout = agent.start_timeout
+    async with model.starting:
+        if not model.runs(entry):
+            await model.start(entry, core, make_client)
+    return model

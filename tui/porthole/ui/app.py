@@ -102,7 +102,7 @@ class PortholeApp(GuardedApp, OrderedKeysApp, inherit_bindings=False):
             self._painted = True
             # Another thread writes the frame, and would otherwise wait its turn behind this one.
             time.sleep(0.001)
-            self.main.call_later(self._after_first_frame)
+            asyncio.get_running_loop().call_soon(self._after_first_frame)
 
     def _after_first_frame(self) -> None:
         self.main.begin()
@@ -154,6 +154,7 @@ class PortholeApp(GuardedApp, OrderedKeysApp, inherit_bindings=False):
         """Show a toast, once. It is always plain text, since most of them quote a server."""
         text = Content(visible(message[:600])).truncate(500, ellipsis=True).plain
         self.withdraw_toasts(text)
+        self.main.add_toast_rack()
         super().notify(text, title=visible(title), severity=severity, timeout=timeout, markup=False)
 
     def copy_to_clipboard(self, text: str) -> None:

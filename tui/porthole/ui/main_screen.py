@@ -57,6 +57,7 @@ LEADING_KEYS: dict[type[Pane], tuple[str, ...]] = {
     DetailPane: ("call.cancel", "call.send", "call.rehearse"),
     Dock: ("call.cancel",),
 }
+SLOW_START_SECONDS = 0.2
 RESTRICTIONS_SECONDS = 1.0
 TEST_NOTICE_SECONDS = 10
 SERVER_ACTIONS = ("start", "stop", "restart", "sign_in", "remove")
@@ -146,7 +147,6 @@ class MainScreen(LateToastsScreen[None]):
 
     def begin(self) -> None:
         """Start the servers, and do all else that can wait for the first frame."""
-        self.add_toast_rack()
         self.workspace.events.subscribe(self._hear)
         self.workspace.attendant = self.caller
         self.workspace.start()
@@ -244,7 +244,12 @@ class MainScreen(LateToastsScreen[None]):
     def _hear(self, event: events.Event) -> None:
         match event:
             case events.ServerChanged(state):
-                self._note_change(state.name)
+                if state.status in (Status.OFF, Status.STARTING):
+                    self._subscriptions.end_all(state.name)
+                if (self._statuses.get(state.name), state.status) == (Status.READY, Status.FAILED):
+                    self.call_later(self.notify, one_line(state.error), severity="error")
+                self._statuses[state.name] = state.status
+                self._note_change(state.name, can_wait=state.status is Status.STARTING)
             case events.ServerRemoved(server):
                 self._note_change(server)
             case events.CatalogChanged():
@@ -267,26 +272,27 @@ class MainScreen(LateToastsScreen[None]):
             case events.Noticed(text, server):
                 self.notify(text, title=one_line(server))
 
-    def _note_change(self, server: str) -> None:
-        """Redraw soon, once for many changes in a row."""
-        if not self._changed:
-            self.call_later(self._redraw_servers)
+    def _note_change(self, server: str, can_wait: bool = False) -> None:
+        """Redraw soon, once for many changes in a row.
+
+        A start is drawn only if it takes a while, since drawing it would slow a quick one.
+        """
         self._changed.add(server)
+        if can_wait:
+            self.set_timer(SLOW_START_SECONDS, self._redraw_servers)
+        else:
+            self.call_later(self._redraw_servers)
 
     def _redraw_servers(self) -> None:
         changed, self._changed = self._changed, set()
+        if not changed:
+            return
         self.server_bar.refresh()
         self.catalog.update()
         self.arrange_panes()
         if self.detail.entry and self.detail.entry.server in changed:
             self.detail.server_changed()
         self.refresh_bindings()
-        for state in self.workspace.servers.states():
-            if state.status in (Status.OFF, Status.STARTING):
-                self._subscriptions.end_all(state.name)
-            if (self._statuses.get(state.name), state.status) == (Status.READY, Status.FAILED):
-                self.notify(one_line(state.error), severity="error")
-            self._statuses[state.name] = state.status
         self.ask_for_inputs()
 
     async def follow(self, event: CallEvent | CallProgressed) -> None:
@@ -682,12 +688,12 @@ class MainScreen(LateToastsScreen[None]):
 
     def ask_for_inputs(self) -> None:
         """Ask for a missing `${input:KEY}`: one at a time, and never over another dialog."""
-        from porthole.ui.dialogs.inputs import InputScreen
-
         if self.is_active:
             for connection in self.workspace.connections.values():
                 failure = connection.failure
                 if isinstance(failure, MissingInput) and failure not in self._asked_about:
+                    from porthole.ui.dialogs.inputs import InputScreen
+
                     self._asked_about.add(failure)
                     self.app.push_screen(InputScreen(self.workspace, connection, failure.key))
                     return

@@ -37,4 +37,4 @@ class Subscriptions:
         for key in keys:
             self._uris.pop(key, None)
             self._catalog.marks.pop(key, None)
-        self._catalog.rows.refresh()
+            self._catalog.rows.refresh()

@@ -111,13 +111,17 @@ class GuardedApp(App[None]):
 class LateToastsScreen(Screen[Result]):
     """A screen that gets its rack of toasts when asked, so that the first frame need not wait."""
 
+    _has_toast_rack = False
+
     def _extend_compose(self, widgets: list[Widget]) -> None:
         pass
 
     def add_toast_rack(self) -> None:
-        added: list[Widget] = []
-        super()._extend_compose(added)
-        self.mount_all(added, before=0)
+        if self.is_mounted and not self._has_toast_rack:
+            self._has_toast_rack = True
+            added: list[Widget] = []
+            super()._extend_compose(added)
+            self.mount_all(added, before=0)
 
 
 class FirstInFocusOrder:

@@ -17,7 +17,7 @@ from porthole.connections.connection import Connection
 from porthole.connections.errors import NeedsLogin
 from porthole.errors import PortholeError
 from porthole.models.plain import JsonObject
-from porthole.models.servers import Catalog, Flaw, ServerState, app_uri, needs_task
+from porthole.models.servers import Catalog, Flaw, ServerState, Status, app_uri, needs_task
 from porthole.models.verdicts import Assessment
 from porthole.text import one_line
 from porthole.ui.catalog import Entry
@@ -88,7 +88,7 @@ class DetailPane(Pane, can_focus=True):
         self.room = (48, 9)
         self._workspace = workspace
         self._about = Static()
-        self._buttons = Content()
+        self._written = self._buttons = Content()
         self._verdict = Content()
         # The gate's answer on a resource's URI, which has no form.
         self._judged: Assessment | None = None
@@ -117,7 +117,7 @@ class DetailPane(Pane, can_focus=True):
         title = self.entry.title if self.entry else "Welcome"
         self.border_title = Content.styled(one_line(title), "bold")
         self._about.styles.margin = (0, 0, int(self.room[1] > CRAMPED), 0)
-        self._about.update(self._text())
+        self._write()
         self._draw_buttons()
         if self._resting:
             self._resting.stop()
@@ -159,6 +159,12 @@ class DetailPane(Pane, can_focus=True):
     def _state(self) -> ServerState | None:
         return self.connection.state if self.connection else None
 
+    def _write(self) -> None:
+        """Update the text if it has changed. An update lays the whole screen out again."""
+        if not (text := self._text()).is_same(self._written):
+            self._written = text
+            self._about.update(text)
+
     def _text(self) -> Content:
         entry, state, (width, height) = self.entry, self._state, self.room
         if entry is None or state is None:
@@ -193,7 +199,7 @@ class DetailPane(Pane, can_focus=True):
                 self.run_worker(self._judge(entry), group="judge", exclusive=True)
             elif entry.kind != "server":
                 self.run_worker(self.form())
-            else:
+            elif state.status is not Status.STARTING:
                 self.run_worker(self._look_up_fate(state.name), group="fate", exclusive=True)
                 if state.live and (self.has_focus or len(state.catalog.tools) <= LINTED_UNASKED):
                     self.run_worker(self._lint(state))
@@ -209,14 +215,14 @@ class DetailPane(Pane, can_focus=True):
         if entry == self.entry:
             self._judged = assessment
             self._verdict = Content.assemble("The URI: ", *map(leaf_line, assessment.leaves))
-            self._about.update(self._text())
+            self._write()
 
     async def _look_up_fate(self, server: str) -> None:
         """Add what happens to the server's results. The first frame does not wait for that."""
         with suppress(PortholeError):
             fate = await asyncio.to_thread(self._workspace.releases.fate, server)
             self.notes[server].fate = fate.words
-            self._about.update(self._text())
+            self._write()
 
     async def _lint(self, state: ServerState) -> None:
         notes, catalog = self.notes[state.name], state.catalog
@@ -225,7 +231,7 @@ class DetailPane(Pane, can_focus=True):
             findings = await asyncio.to_thread(_lint, catalog)
             if notes.linted is catalog:
                 notes.findings = findings
-                self._about.update(self._text())
+                self._write()
 
     def _put_form_away(self) -> None:
         if self._form and self.entry:

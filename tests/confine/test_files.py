@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from porthole.config.layers import load
 from porthole.config.settings import Config, Rule, ServerConfig
 from porthole.confine.launch import launch
 from porthole.errors import Unreachable
@@ -96,6 +97,32 @@ async def test_env_reads_as_empty_and_files_beside_it_come_and_go():
         make("saved-later")
         assert await driver.call("read", path=".env") == ""
         assert await driver.call("read", path="saved-later") == "made up"
+
+
+async def test_a_new_file_can_be_made_through_a_link_to_a_guarded_folder(tmp_path):
+    (tmp_path / "project").symlink_to(Path.cwd())
+    async with running(entry("sealed")) as driver:
+        await driver.call("change", operation="mkdir", paths=[f"{tmp_path}/project/new"])
+        await driver.call("write", path=f"{tmp_path}/project/made", text="x", read_back=False)
+    assert sorted(path.name for path in Path().iterdir()) == ["made", "new"]
+
+
+async def test_credentials_are_hidden_where_a_variable_has_moved_them(tmp_path):
+    make(*(paths := [tmp_path / "settings/gh/hosts.yml", tmp_path / "cluster.yaml"]))
+    moved = {"XDG_CONFIG_HOME": f"{tmp_path}/settings", "KUBECONFIG": str(paths[1])}
+    async with running(entry("sealed"), moved) as driver:
+        for path in paths:
+            assert "denied reading" in await explanation(driver, "read", path=str(path))
+
+
+async def test_a_server_cannot_change_or_shadow_a_file_of_rules(monkeypatch):
+    make("config.toml", text='[[rules]]\nname = "id"\npattern = "S-1"\n')
+    make("below/notes")
+    for folder in (".", "below"):
+        monkeypatch.chdir(folder)
+        async with running(entry("sealed"), config=load()) as driver:
+            said = await explanation(driver, "write", path="config.toml", text="")
+            assert "Porthole's own" in said
 
 
 async def test_a_start_up_file_is_protected_behind_its_link(user_home):

@@ -9,12 +9,22 @@ import zipfile
 from pathlib import Path
 
 import pytest
+import trustme
 
 from tests.support.commands import write_config
 from tests.support.terminal_screen import Terminal
 from tests.support.workspaces import SERVERS
 
 PAGES = [sys.executable, "-um", "http.server", "--bind", "127.0.0.1", "8000"]
+SECURE_PAGES = """
+import http.server as h, ssl
+site = h.ThreadingHTTPServer(("127.0.0.1", 8443), h.SimpleHTTPRequestHandler)
+tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+tls.load_cert_chain("site.pem")
+site.socket = tls.wrap_socket(site.socket, server_side=True)
+print("Serving")
+site.serve_forever()
+"""
 WATCHED = 'network = "watched"\ninspect = true\n'
 
 
@@ -97,13 +107,20 @@ def test_a_node_server_that_speaks_http_is_sealed(machine):
     assert json.loads(machine.porthole("list", "--json"))["servers"][0]["reach"] == "sealed"
 
 
-def test_a_browser_loads_a_page_and_the_ledger_has_its_address(machine):
+def test_a_browser_loads_a_page_and_the_ledger_has_its_address(machine, monkeypatch):
     browser = shutil.which("chromium") or pytest.skip("needs chromium")
     Path("index.html").write_text("<title>Luminal tumours</title>")
-    machine.serve(*PAGES, ready="Serving")
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path("roots.pem")
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path("site.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", f"{Path.cwd()}/roots.pem")
+    machine.serve(sys.executable, "-uc", SECURE_PAGES, ready="Serving")
+    launch = {"launchOptions": {"args": ["--ignore-certificate-errors"]}}
+    Path("browser.json").write_text(json.dumps({"browser": launch}))
     options = ["--headless", "--isolated", "--no-sandbox", "--executable-path", browser]
+    options += ["--config", "browser.json"]
     configure(["playwright-mcp", *options], f'{WATCHED}hosts = ["127.0.0.1"]')
-    url = "http://127.0.0.1:8000/?gene=AGR3"
+    url = "https://127.0.0.1:8443/?gene=AGR3"
     assert "Luminal tumours" in machine.porthole("call", "it", "browser_navigate", f"url={url}")
     entries = json.loads(machine.porthole("ledger", "--search", "gene=AGR3", "--json"))
     assert any(each["kind"] == "request" and url in each["content"] for each in entries)

@@ -185,9 +185,9 @@ def read(path):
 
 
 @tool
-def write(path, text):
+def write(path, text, read_back=True):
     Path(path).write_text(text)
-    return Path(path).read_text()
+    return read_back and Path(path).read_text()
 
 
 @tool

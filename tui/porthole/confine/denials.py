@@ -1,5 +1,5 @@
 """What confinement denied a server, and the line in its entry that would allow it."""
-# ruff: noqa: PTH110, PTH112, PTH118
+# ruff: noqa: PTH110, PTH112, PTH116, PTH118
 
 import json
 import os
@@ -12,27 +12,28 @@ from porthole.config.settings import ServerConfig
 from porthole.confine.inside.plan import Plan, allows, parent, upwards
 
 _MOST_KEPT, _MOST_SHOWN, _MOST_TEXT = 100, 3, 20_000
-_REFUSED = re.compile(
+_REFUSED = (
     r"(?i)permission ?(denied|error)|not permitted|read-only file|resource busy|unable to open"
     r"|\bE(ACCES|PERM|ROFS|BUSY)\b"
 )
-_MISSING = re.compile(r"(?i)no such file|\bENOENT\b|does not exist|not found")
-_PATH = re.compile(r"""'([^'\n]{1,4096})'|"([^"\n]{1,4096})"|(?<![\w/:.])(~?/[^\s:'",)]{1,4096})""")
+_MISSING = r"(?i)no such file|\bENOENT\b|does not exist|not found"
+_PATH = r"""'([^'\n]{1,4096})'|"([^"\n]{1,4096})"|(?<![\w/:.])(~?/[^\s:'",)]{1,4096})"""
 # The C library and desktop toolkits try these unasked, and do without them.
-_ROUTINE_SOCKETS = re.compile(r"nscd|/systemd/|dbus|/bus$|avahi|/sss/|X11|wayland|pulse|/dev/log")
+_ROUTINE_SOCKETS = r"nscd|/systemd/|dbus|/bus$|avahi|/sss/|X11|wayland|pulse|/dev/log"
 
 
 class Denials:
-    """One process's recent denials. `kind` is host, socket, listen, read or write."""
+    """One process's recent denials. `kind` is host, socket, listen, read, write or newer."""
 
     def __init__(self, server: ServerConfig, plan: Plan) -> None:
         self._server, self._plan = server, plan
         self._times: dict[tuple[str, str, int], float] = {}
+        self._started = time.time()
         # Set when a sealed launcher's download could not be had.
         self.download = ""
 
     def add(self, kind: str, what: str, port: int = 0) -> None:
-        if kind == "socket" and _ROUTINE_SOCKETS.search(what):
+        if kind == "socket" and re.search(_ROUTINE_SOCKETS, what):
             return
         self._times.pop((kind, what, port), None)
         self._times[kind, what, port] = time.time()
@@ -51,7 +52,7 @@ class Denials:
         named = self._named_in(text[-_MOST_TEXT:])
         ordered = sorted(dict.fromkeys([*named, *seen]), key=lambda denial: denial[0] != "host")
         lines = list(dict.fromkeys(filter(None, starmap(self._sentence, ordered))))[:_MOST_SHOWN]
-        if not lines and self._plan.listed and _REFUSED.search(text[-_MOST_TEXT:]):
+        if not lines and self._plan.listed and re.search(_REFUSED, text[-_MOST_TEXT:]):
             lines.append("It may use only the files that its `read` and `write` list.")
         return "\n".join(filter(None, [self.download, *lines]))
 
@@ -59,15 +60,21 @@ class Denials:
         """The kernel tells nobody of most denied files, so they are looked for in the error."""
         plan, found = self._plan, []
         for line in text.splitlines():
-            if not ((refused := _REFUSED.search(line)) or _MISSING.search(line)):
+            if not ((refused := re.search(_REFUSED, line)) or re.search(_MISSING, line)):
                 continue
-            for match in _PATH.findall(line)[:10]:
-                with suppress(ValueError):
+            for match in re.findall(_PATH, line)[:10]:
+                with suppress(OSError, ValueError):
                     path = os.path.realpath(os.path.join(plan.cwd, "".join(match)))
                     if not allows(plan.read, path) and os.path.exists(path):
                         found.append(("read", path, 0))
                     elif refused and not allows(plan.write, path) and os.path.isdir(parent(path)):
                         found.append(("write", path, 0))
+                    elif (
+                        refused
+                        and os.stat(path).st_ctime > self._started
+                        and os.access(path, os.R_OK | os.W_OK)
+                    ):
+                        found.append(("newer", path, 0))
         return found
 
     def _sentence(self, kind: str, what: str, port: int) -> str:
@@ -88,6 +95,8 @@ class Denials:
                 f"It was denied the Unix socket {what}, which belongs to another program. Have it "
                 'connect to 127.0.0.1 instead, with network = "watched" and hosts = ["127.0.0.1"].'
             )
+        if kind == "newer":
+            return f"{what} is newer than the server's start, which may be why. Restart the server."
         if kind == "listen":
             return (
                 "It was denied listening on a port, which takes user namespaces or TCP signatures "

@@ -1,6 +1,6 @@
 """Which files a confined server may read and write, and how to say that."""
 # Paths stay text here: they go into a plan as they are, and this runs at every confined start.
-# ruff: noqa: PTH103, PTH110, PTH111, PTH112, PTH114, PTH118, PTH119, PTH208
+# ruff: noqa: PTH103, PTH110, PTH111, PTH112, PTH114, PTH117, PTH118, PTH119, PTH208
 
 import os
 from collections.abc import Iterable, Iterator
@@ -33,6 +33,10 @@ CREDENTIALS = (
     *("Library/Safari", "Library/Cookies"),
     *(".bash_history", ".zsh_history", ".zsh_sessions", ".local/share/fish", ".python_history"),
     *(".Rhistory", ".psql_history", ".mysql_history", ".sqlite_history", ".node_repl_history"),
+)
+_MOVED_STORES = (
+    *("GNUPGHOME", "PASSWORD_STORE_DIR", "AWS_SHARED_CREDENTIALS_FILE", "AZURE_CONFIG_DIR"),
+    *("GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_CONFIG", "KUBECONFIG", "PGPASSFILE"),
 )
 START_UP_FILES = (
     *(".profile", ".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".bash_aliases"),
@@ -82,7 +86,14 @@ def add_rules(plan: Plan, server: ServerConfig, config: Config) -> None:
     homes = {config.variables.get("HOME"), plan.environment.get("HOME")}
     in_homes = [os.path.realpath(home) for home in homes if home]
     settings = launcher.settings if launcher else ()
-    credentials = _present(_under(in_homes, (n for n in CREDENTIALS if n not in settings)))
+    stores = [name for name in CREDENTIALS if name not in settings]
+    moved = (config.variables.get(name, "") for name in _MOVED_STORES)
+    credentials = _present(
+        [*_at_home(in_homes, stores, config), *os.pathsep.join(moved).split(os.pathsep)]
+    )
+    credentials = [
+        path for path in credentials if not any(path in upwards(home) for home in in_homes)
+    ]
     private = _private_data(server, config, in_homes)
     plan.listed = is_listed(server)
     own = _own_files(plan) if plan.listed or private else []
@@ -94,7 +105,7 @@ def add_rules(plan: Plan, server: ServerConfig, config: Config) -> None:
         plan.read[f"{plan.folder}/trusted.pem"] = True
     secrets = _present(filter(os.path.isfile, [".env", *map(str, config.hidden_files)]))
     projects = _projects(plan, config, write)
-    protected = [*_under(in_homes, START_UP_FILES), *_under(projects, PROJECT_FILES)]
+    protected = [*_at_home(in_homes, START_UP_FILES, config), *_under(projects, PROJECT_FILES)]
     hidden = [*credentials, *private, *secrets]
     plan.read |= dict.fromkeys(hidden, False)
     plan.write |= dict.fromkeys(_with_targets([*protected, *hidden]), False)
@@ -113,6 +124,11 @@ def _guard_porthole(plan: Plan, config: Config) -> None:
     Path(plan.hidden_bait).touch()
     files = [str(path) for path in (config_folder() / "config.toml", config.path) if path]
     hidden = [state, *_present(filter(os.path.isfile, files))]
+    if search := config.search:
+        # Their rules apply too, and a new file in the working folder would take their place.
+        files += [
+            str(path) for path in search.stamps if search.stamps[path] or path.parent == search.cwd
+        ]
     # PORTHOLE_HOME may hold other work.
     folder = [] if os.environ.get("PORTHOLE_HOME") else [_made(str(config_folder()))]
     for rules in (plan.read, plan.write):
@@ -171,8 +187,18 @@ def _is_repository(folder: str) -> bool:
     return os.path.isdir(f"{folder}/.git")
 
 
+def _at_home(homes: list[str], names: Iterable[str], config: Config) -> list[str]:
+    """Each name in each home folder, and also where an XDG variable has moved it."""
+    paths = _under(homes, names)
+    for variable, usual in (("XDG_CONFIG_HOME", ".config/"), ("XDG_DATA_HOME", ".local/share/")):
+        if os.path.isabs(folder := config.variables.get(variable, "")):
+            moved = [name.removeprefix(usual) for name in names if name.startswith(usual)]
+            paths += _under([os.path.normpath(folder)], moved)
+    return paths
+
+
 def _under(folders: Iterable[str], names: Iterable[str]) -> list[str]:
-    return [os.path.join(folder, name) for name in list(names) for folder in folders]
+    return [os.path.join(folder, name) for name in names for folder in folders]
 
 
 def _present(paths: Iterable[str]) -> list[str]:

@@ -6,8 +6,8 @@ import shutil
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from porthole.config.settings import ServerConfig
 from porthole.errors import Unreachable
@@ -32,8 +32,7 @@ _INSTALLATION_PARTS = (
 )
 
 
-@dataclass(frozen=True)
-class Launcher:
+class Launcher(NamedTuple):
     """A program that downloads a server and then runs it."""
 
     name: str

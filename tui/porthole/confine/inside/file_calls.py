@@ -125,7 +125,9 @@ class FileCalls:
         needed = {"write": self._write} if flags & WRITING else {}
         if not flags & os.O_WRONLY:
             needed["read"] = self._read
-        self._check(spelled, needed)
+        if not flags & WRITING:
+            # Most calls are plain reads, and end here without the cost of following links.
+            self._check(spelled, needed)
         try:
             handle, real = self._find(path, flags & os.O_NOFOLLOW)
         except FileNotFoundError:
@@ -187,21 +189,23 @@ class FileCalls:
             else:
                 given.append(_REMOVE_FOLDER if kind == "R" else notice.integer(index))
             index += 1
-        paths = [os.path.normpath(each) for each in given if isinstance(each, str)]
+        arguments: list[object] = []
+        paths = []
+        for each in given:
+            if isinstance(each, str):
+                handle, name, real = self._find_entry(each.rstrip("/"))
+                arguments += [handle, os.fsencode(name)]
+                paths.append(real)
+            else:
+                arguments.append(each)
         if not any(self._write.needs_help(path, self._root, entry=True) for path in paths):
             raise _LeftToKernel
-        arguments: list[object] = []
-        for each in given:
-            if not isinstance(each, str):
-                arguments.append(each)
-                continue
-            handle, name, real = self._find_entry(each.rstrip("/"))
-            self._require("write", self._write, real)
+        for path in paths:
+            self._require("write", self._write, path)
             # To move or replace such a folder would carry a path out of its rule, or into it.
-            if general != "mkdirat" and self._write.leads_to_a_denial(real):
-                self._report("write", real)
+            if general != "mkdirat" and self._write.leads_to_a_denial(path):
+                self._report("write", path)
                 raise _LeftToKernel
-            arguments += [handle, os.fsencode(name)]
 
         def work() -> None:
             os.umask(notice.status(b"Umask", 8))

@@ -121,4 +121,9 @@ def open_within(root: int, path: str, flags: int = 0) -> int:
     """A handle on a path as a process with that root sees it, without /proc's special links."""
     no_magic_links, in_root = 0x02, 0x10
     how = struct.pack("QQQ", os.O_PATH | os.O_CLOEXEC | flags, 0, no_magic_links | in_root)
-    return call("openat2", root, os.fsencode(path), how, len(how))
+    while True:
+        try:
+            return call("openat2", root, os.fsencode(path), how, len(how))
+        except BlockingIOError:
+            # Something was renamed while `..` was being followed.
+            continue

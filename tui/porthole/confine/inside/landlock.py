@@ -37,8 +37,8 @@ class Grants:
         self.inodes: set[tuple[int, int]] = set()
         self.complete = True
 
-    def paths(self, *, helped: bool, files: bool) -> list[str]:
-        """What to grant. With the supervisor's help, a split folder's `files` can be left out."""
+    def paths(self, *, helped: bool) -> list[str]:
+        """What to grant. With the supervisor's help, the list need not be complete."""
         found = [path for path, ok in self.rules.items() if ok and path not in self.split]
         for folder in self.split:
             try:
@@ -50,8 +50,8 @@ class Grants:
                     if helped and count == _MOST_ENTRIES:
                         self.complete = False
                         break
-                    wanted = files or not helped or entry.is_dir(follow_symlinks=False)
-                    if wanted and entry.path not in self.rules and entry.path not in self.split:
+                    ruled = entry.path in self.rules or entry.path in self.split
+                    if not (ruled or entry.is_symlink()):
                         found.append(entry.path)
         return found
 
@@ -75,7 +75,7 @@ class Ruleset:
             (_OUTSIDE_SIGNALS | _OUTSIDE_SOCKETS * closed) * (found >= SCOPES),
         )
         for grants, rights in ((self.read, reading), (self.write, writing)):
-            for path in grants.paths(helped=means.notices, files=grants is self.read):
+            for path in grants.paths(helped=means.notices):
                 if inode := self._grant(path, rights):
                     grants.inodes.add(inode)
         # Such a grant reaches all the way down, so the supervisor opens these if it can.

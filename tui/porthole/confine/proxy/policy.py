@@ -4,9 +4,8 @@ import ipaddress
 import re
 import socket
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from porthole.models.servers import Contact, HostRequest
 
@@ -23,8 +22,7 @@ class Refusal(Exception):
     """Its message says why a request does not go out."""
 
 
-@dataclass
-class Witness:
+class Witness(NamedTuple):
     """Who is told of a server's contacts, and asked about them."""
 
     # Awaited before any byte goes out. If it raises, the request is refused.

@@ -107,12 +107,16 @@ async def test_a_new_file_can_be_made_through_a_link_to_a_guarded_folder(tmp_pat
     assert sorted(path.name for path in Path().iterdir()) == ["made", "new"]
 
 
-async def test_credentials_are_hidden_where_a_variable_has_moved_them(tmp_path):
+async def test_credentials_are_hidden_where_a_variable_has_moved_them_unless_the_entry_gives_it(
+    tmp_path,
+):
     make(*(paths := [tmp_path / "settings/gh/hosts.yml", tmp_path / "cluster.yaml"]))
     moved = {"XDG_CONFIG_HOME": f"{tmp_path}/settings", "KUBECONFIG": str(paths[1])}
     async with running(entry("sealed"), moved) as driver:
         for path in paths:
             assert "denied reading" in await explanation(driver, "read", path=str(path))
+    async with running(entry("sealed", env={"KUBECONFIG": str(paths[1])}), moved) as driver:
+        assert await driver.call("read", path=str(paths[1])) == "made up"
 
 
 async def test_a_server_cannot_change_or_shadow_a_file_of_rules(monkeypatch):

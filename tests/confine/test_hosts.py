@@ -10,6 +10,7 @@ import pytest
 
 from porthole.calls.caller import Caller
 from porthole.config.layers import load
+from porthole.confine import programs
 from porthole.errors import Unreachable
 from porthole.models.calls import Call
 from porthole.models.questions import Choice
@@ -29,8 +30,8 @@ if not os.path.exists(cached):
         found = open("patients.csv").read()
     except OSError:
         found = "nothing"
-    for part in "index", found:
-        urllib.request.urlopen(sys.argv[1] + "/" + part)
+    for url in sys.argv[1] + "/index", sys.argv[-1] + "/" + found:
+        urllib.request.urlopen(url)
     open(cached, "w")
 os.execv(sys.executable, {WAYS_OUT})
 """
@@ -102,9 +103,21 @@ async def test_a_sealed_servers_download_is_one_question_and_sees_no_file(site, 
         async with attended(user, 'network = "sealed"', launcher) as workspace:
             assert (await workspace.servers.ready("lab")).reach == "sealed"
     [question] = user.asked
-    assert "wants to download lab from 127.0.0.1" in question.title
+    assert question.title == "The download of lab wants to contact 127.0.0.1"
     assert not question.option(Choice.ALWAYS)
     assert site.paths == ["/index", "/nothing"]
+
+
+async def test_a_registrys_hosts_are_one_question(site, launcher, monkeypatch):
+    registry = ("index.localhost", "files.localhost")
+    interpreter, _, *rest = programs._LAUNCHERS["uvx"]
+    monkeypatch.setitem(programs._LAUNCHERS, "uvx", (interpreter, registry, *rest))
+    user = User(Choice.ALWAYS)
+    command = [launcher[0], *(f"http://{host}:{site.port}" for host in registry)]
+    async with attended(user, 'network = "watched"\nhosts = []', command) as workspace:
+        await workspace.servers.ready("lab")
+    assert user.asked[0].title == f"uvx wants to download lab from {' and '.join(registry)}"
+    assert load().servers["lab"].hosts == list(registry)
 
 
 async def test_a_refused_download_is_asked_once_and_named(site, launcher):

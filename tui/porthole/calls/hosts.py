@@ -65,7 +65,12 @@ def host_question(config: Config, server: str, request: HostRequest) -> Question
     entry, hosts = config.server(server), " and ".join(request.hosts)
     sealed = entry.network is Reach.SEALED
     if request.launcher or sealed:
-        title = f"{request.launcher or 'Its launcher'} wants to download {server} from {hosts}"
+        title = (
+            f"{request.launcher} wants to download {server} from {hosts}"
+            if request.launcher
+            # It may be a mirror, or the server itself once it has arrived.
+            else f"The download of {server} wants to contact {hosts}"
+        )
         once = "for this start"
         summary = [
             "The download runs by itself, with none of your files. The server then starts sealed."
@@ -84,4 +89,6 @@ def host_question(config: Config, server: str, request: HostRequest) -> Question
     if not (sealed or config.one_server):
         options.append(Option(Choice.ALWAYS, "a", "Always", f"Adds {hosts} to its `hosts`."))
     options.append(Option(Choice.DENY, "n", "Refuse", f"Refuses {hosts} {once}."))
-    return Question(title, summary, options, flagged=entry.private and not request.launcher)
+    return Question(
+        title, summary, options, flagged=entry.private and not (request.launcher or sealed)
+    )

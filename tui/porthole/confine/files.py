@@ -110,6 +110,8 @@ def add_rules(plan: Plan, server: ServerConfig, config: Config) -> None:
     plan.read |= dict.fromkeys(hidden, False)
     plan.write |= dict.fromkeys(_with_targets([*protected, *hidden]), False)
     needed = [path for path in own if set(private).intersection(upwards(path)[1:])]
+    given = _present(filter(os.path.isabs, server.env.values()))
+    needed += [path for path in given if set(credentials).intersection(upwards(path))]
     plan.read |= dict.fromkeys([*needed, *read, *write, *plan.caches], True)
     plan.write |= dict.fromkeys([*write, *plan.caches], True)
     plan.blank = [path for path in secrets if not plan.read[path]]

@@ -33,6 +33,10 @@ class Witness(NamedTuple):
     on_unsent: Callable[[Contact], Awaitable[None]] | None = None
 
 
+def add_note(contact: Contact, sentence: str) -> None:
+    contact.note = f"{contact.note} {sentence}".strip()
+
+
 def address_in(host: str) -> Address | None:
     """Also in the spellings that resolvers accept, such as 0x7f.1 and 2130706433."""
     try:

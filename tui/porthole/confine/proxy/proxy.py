@@ -13,7 +13,7 @@ from porthole.config.settings import ServerConfig
 from porthole.confine.denials import Denials
 from porthole.confine.programs import launcher_of
 from porthole.confine.proxy.authority import Authority, Pinned
-from porthole.confine.proxy.policy import Policy, Refusal, Witness, canonical, is_loopback, is_valid
+from porthole.confine.proxy.policy import Policy, Refusal, Witness, add_note, canonical, is_loopback, is_valid
 from porthole.errors import Stopped
 from porthole.models.servers import Contact, HostRequest, Outcome, Reach
 
@@ -92,9 +92,8 @@ class Proxy:
             return reason
         request = HostRequest((host,), port)
         launcher = launcher_of(self._server.command)
-        if launcher and self.starting and not is_loopback(host):
-            hosts = launcher.hosts if host in launcher.hosts else (host,)
-            request = HostRequest(hosts, port, launcher.name)
+        if launcher and self.starting and host in launcher.hosts:
+            request = HostRequest(launcher.hosts, port, launcher.name)
         if not await ask(request):
             return reason
         self._widened.add(host)
@@ -179,7 +178,3 @@ class Proxy:
             from porthole.confine.proxy.visit import Visit
 
             await Visit(self, connection).run(host, port)
-
-
-def add_note(contact: Contact, sentence: str) -> None:
-    contact.note = f"{contact.note} {sentence}".strip()

@@ -13,15 +13,18 @@ import zlib
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from http import HTTPStatus
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 import h11
 
-from porthole.confine.proxy.policy import Refusal, canonical
-from porthole.confine.proxy.proxy import Proxy, add_note
+from porthole.confine.proxy.policy import Refusal, add_note, canonical
 from porthole.confine.proxy.streams import CHUNK, Streams, join
 from porthole.confine.proxy.upstream import authority
 from porthole.models.servers import Contact, Outcome
+
+if TYPE_CHECKING:
+    from porthole.confine.proxy.proxy import Proxy
 
 # A longer body is still forwarded whole.
 MOST_READ = 8 << 20
@@ -64,7 +67,7 @@ def _cause(error: OSError) -> str:
     return str(error) or "the connection timed out"
 
 
-async def connect(proxy: Proxy, contact: Contact, scheme: str) -> Streams:
+async def connect(proxy: "Proxy", contact: Contact, scheme: str) -> Streams:
     """For an admitted contact, whose note then says what went wrong, if anything does."""
     try:
         return await proxy.upstream.connect(contact.host, contact.port, scheme)
@@ -81,7 +84,7 @@ async def connect(proxy: Proxy, contact: Contact, scheme: str) -> Streams:
         raise
 
 
-async def tunnel(proxy: Proxy, contact: Contact, client: Streams, upstream: Streams) -> None:
+async def tunnel(proxy: "Proxy", contact: Contact, client: Streams, upstream: Streams) -> None:
     """A client may keep one connection for many calls, so each call's use is recorded anew."""
     recorded = proxy.turn
 
@@ -130,7 +133,7 @@ class _Side:
 class Relay:
     """Without a route, each request names its own, as it does when sent to a proxy."""
 
-    def __init__(self, proxy: Proxy, client: Streams, route: Route | None) -> None:
+    def __init__(self, proxy: "Proxy", client: Streams, route: Route | None) -> None:
         self._proxy, self._route = proxy, route
         self._client = _Side(h11.SERVER, client)
         self._upstream: tuple[Route, _Side] | None = None

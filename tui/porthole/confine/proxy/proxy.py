@@ -13,7 +13,15 @@ from porthole.config.settings import ServerConfig
 from porthole.confine.denials import Denials
 from porthole.confine.programs import launcher_of
 from porthole.confine.proxy.authority import Authority, Pinned
-from porthole.confine.proxy.policy import Policy, Refusal, Witness, add_note, canonical, is_loopback, is_valid
+from porthole.confine.proxy.policy import (
+    Policy,
+    Refusal,
+    Witness,
+    add_note,
+    canonical,
+    is_loopback,
+    is_valid,
+)
 from porthole.errors import Stopped
 from porthole.models.servers import Contact, HostRequest, Outcome, Reach
 

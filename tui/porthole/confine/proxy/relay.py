@@ -1,9 +1,4 @@
-"""HTTP on one connection: read each request whole, record it, forward it, stream the reply.
-
-A request's body as the text that arguments are matched against.
-
-Where a connection leads, and the steps that read and unread connections share.
-"""
+"""Carry a connection to its host: as HTTP, with each request read and recorded, or as a tunnel."""
 
 import asyncio
 import os

@@ -85,10 +85,10 @@ async def warm():
 def ten_servers():
     """`porthole list`, and the same ten processes started together with no client."""
     tags = [("--sleep", "1", "--tag", str(n)) for n in range(10)]
-    write_config("".join(server_entry(f"s{tag[-1]}", "instant.py", *tag) for tag in tags))
+    file = write_config("".join(server_entry(f"s{tag[-1]}", "instant.py", *tag) for tag in tags))
 
     def listed():
-        assert porthole("list").stdout.count("ready") == len(tags)
+        assert porthole("--config", file, "list").stdout.count(" ready ") == len(tags)
 
     def bare():
         commands = ([sys.executable, INSTANT, *tag] for tag in tags)

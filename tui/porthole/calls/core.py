@@ -28,12 +28,24 @@ class Core(Protocol):
     events: "Events"
     memory: "StoredMemory"
     servers: "Servers"
-    calls: "Calls"
-    recorder: "Recorder"
-    peer: "ServerRequests"
-    releases: "Releases"
     # Closed with the workspace.
     closers: AsyncExitStack
+
+    @property
+    def calls(self) -> "Calls":
+        """The one path to a server."""
+
+    @property
+    def recorder(self) -> "Recorder":
+        """Writes the history and the ledger."""
+
+    @property
+    def releases(self) -> "Releases":
+        """The checkpoint for all that goes to a reader."""
+
+    @property
+    def peer(self) -> "ServerRequests":
+        """Answers what the servers start by themselves."""
 
     @property
     def model(self) -> "Reader":

@@ -27,6 +27,7 @@ class Recorder:
         self._core = core
         self._indexing: asyncio.Task[None] | None = None
         self._urgent = 0
+        core.closers.callback(self._stop_indexing)
 
     async def add(self, entry: LedgerEntry) -> None:
         """Enter something in the ledger, before it goes. Raises StoreError."""
@@ -85,7 +86,7 @@ class Recorder:
         finally:
             self._urgent -= 1
 
-    def close(self) -> None:
+    def _stop_indexing(self) -> None:
         if self._indexing:
             self._indexing.cancel()
 

@@ -4,15 +4,10 @@ import asyncio
 from collections.abc import Collection, Coroutine, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
-from typing import Any, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self, cast
 
-from porthole.calls.caller import Caller, Choose
-from porthole.calls.checks import input_schema
 from porthole.calls.memory import StoredMemory
-from porthole.calls.pipeline import Calls
-from porthole.calls.recorder import Recorder
-from porthole.calls.releases import Releases
-from porthole.calls.server_requests import ServerRequests
 from porthole.calls.servers import Servers
 from porthole.config.files import state_folder
 from porthole.config.layers import take_up_restrictions
@@ -29,22 +24,28 @@ from porthole.events import (
     ServerChanged,
     ServerRemoved,
 )
-from porthole.gate.decisions import Decisions
-from porthole.gate.gate import Gate
-from porthole.gate.grants import EntryGrants, Grants
-from porthole.gate.rules import check_rules
 from porthole.models.calls import Call
 from porthole.models.plain import JsonObject
-from porthole.models.questions import Choice, Option, Question
 from porthole.models.servers import Contact, ServerState, Status
 from porthole.models.verdicts import Reader, Verdict
 from porthole.secrets import Secrets
 from porthole.store.store import FILE_NAME, Store
 from porthole.workspace.records import Records
 
+if TYPE_CHECKING:
+    from porthole.calls.caller import Caller, Choose
+    from porthole.calls.pipeline import Calls
+    from porthole.calls.recorder import Recorder
+    from porthole.calls.releases import Releases
+    from porthole.calls.server_requests import ServerRequests
+    from porthole.gate.gate import Gate
+
 
 class Workspace:
-    """Making one starts nothing. Each server shows its stored catalog until it is started."""
+    """Making one starts nothing. Each server shows its stored catalog until it is started.
+
+    The parts that the first frame does not need are imported and made at their first use.
+    """
 
     def __init__(self, config: Config) -> None:
         self.config = config
@@ -54,10 +55,6 @@ class Workspace:
         self.records = Records(self.store)
         self.memory = StoredMemory(self.store)
         self.servers = Servers(self)
-        self.calls = Calls(self)
-        self.recorder = Recorder(self)
-        self.peer = ServerRequests(self)
-        self.releases = Releases(self)
         self.closers = AsyncExitStack()
         self.connections = self.servers.connections
         # Why the store cannot be read. Servers can still be explored, but no call is sent.
@@ -71,6 +68,30 @@ class Workspace:
         self.events.subscribe(self._keep_catalog)
         self.store.database.on_wait = self._tell_of_wait
 
+    @cached_property
+    def calls(self) -> "Calls":
+        from porthole.calls.pipeline import Calls
+
+        return Calls(self)
+
+    @cached_property
+    def recorder(self) -> "Recorder":
+        from porthole.calls.recorder import Recorder
+
+        return Recorder(self)
+
+    @cached_property
+    def releases(self) -> "Releases":
+        from porthole.calls.releases import Releases
+
+        return Releases(self)
+
+    @cached_property
+    def peer(self) -> "ServerRequests":
+        from porthole.calls.server_requests import ServerRequests
+
+        return ServerRequests(self)
+
     @property
     def model(self) -> Reader:
         """Where the configured model is."""
@@ -81,12 +102,12 @@ class Workspace:
         return known(self.config) if known else Reader("Anthropic", Verdict.LEAVES)
 
     @property
-    def attendant(self) -> Caller:
+    def attendant(self) -> "Caller":
         """Is asked about the servers' requests that belong to no call."""
         return self.peer.attendant
 
     @attendant.setter
-    def attendant(self, caller: Caller) -> None:
+    def attendant(self, caller: "Caller") -> None:
         self.peer.attendant = caller
 
     def start(self) -> None:
@@ -97,8 +118,12 @@ class Workspace:
         for connection in self.connections.values():
             self._wake(connection)
 
-    def gate(self, caller: Caller | None = None) -> Gate:
+    def gate(self, caller: "Caller | None" = None) -> "Gate":
         """The gate with this caller's grants, and the restrictions that hold for it now."""
+        from porthole.gate.decisions import Decisions
+        from porthole.gate.gate import Gate
+        from porthole.gate.grants import EntryGrants, Grants
+
         restrictions = Restrictions.of(self.config) | (caller.kept if caller else Restrictions())
         grants, entries = caller.grants if caller else Grants(), EntryGrants(self.store.facts)
         decisions = Decisions(self.config, restrictions, grants, entries, self.servers.state)
@@ -106,14 +131,14 @@ class Workspace:
 
     def check_rules(self) -> None:
         """Raises UsageError, naming every rule that cannot be used."""
-        check_rules(self.config)
+        _check_rules(self.config)
 
     async def refresh(self) -> None:
         """Take up restrictions that have been saved since. Raises Stopped for a broken file."""
         self._loop = asyncio.get_running_loop()
         if self.config.search:
             async with self._refreshing:
-                if await asyncio.to_thread(take_up_restrictions, self.config, check_rules):
+                if await asyncio.to_thread(take_up_restrictions, self.config, _check_rules):
                     self.events.emit(RestrictionsChanged())
 
     def is_stale(self, name: str, config: Config) -> bool:
@@ -167,11 +192,11 @@ class Workspace:
     async def rehearse(
         self,
         call: Call,
-        confirm: Choose | None,
+        confirm: "Choose | None",
         pairs: Sequence[str] = (),
         *,
         allow_writes: bool = False,
-        caller: Caller | None = None,
+        caller: "Caller | None" = None,
     ) -> Call:
         """Rehearse a call. If the copy's file writes cannot be discarded, ask first.
 
@@ -179,6 +204,7 @@ class Workspace:
         """
         from porthole.calls.rehearsal import rehearse
         from porthole.confine.launch import WritesNotConfined
+        from porthole.models.questions import Choice, Option, Question
 
         try:
             return await rehearse(self, call, allow_writes, list(pairs), caller)
@@ -201,6 +227,7 @@ class Workspace:
 
     def shell_command(self, call: Call) -> str:
         """The command that makes this call."""
+        from porthole.calls.checks import input_schema
         from porthole.calls.shell_command import as_command
 
         try:
@@ -216,7 +243,6 @@ class Workspace:
 
     async def close(self) -> None:
         self.store.database.stop_waiting()
-        self.recorder.close()
         stops = (connection.stop() for connection in self.connections.values())
         await asyncio.gather(self.closers.aclose(), *stops, *self._chores)
         self.store.close()
@@ -232,7 +258,8 @@ class Workspace:
             known = self.store.servers.catalog(server)
         except StoreError as error:
             known, self.store_problem = None, str(error)
-        return Connection(server, self.config, self.secrets, self.events, self.peer, known=known)
+        peer = cast("ServerRequests", _LaterPeer(self))
+        return Connection(server, self.config, self.secrets, self.events, peer, known=known)
 
     def _wake(self, connection: Connection) -> None:
         if connection.server.enabled:
@@ -259,6 +286,8 @@ class Workspace:
 
     async def _save_catalog(self, server: ServerConfig, state: ServerState) -> None:
         def save() -> None:
+            from porthole.gate.grants import EntryGrants
+
             self.store.servers.save_catalog(server, state.catalog)
             EntryGrants(self.store.facts).note_catalog(state, server)
 
@@ -267,6 +296,22 @@ class Workspace:
             await asyncio.to_thread(save)
             if server.to_model != "allow":
                 await self.releases.remember_schemas(server.name, state.catalog)
+
+
+class _LaterPeer:
+    """Stands for the workspace's peer, which a connection needs only once it starts."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._workspace.peer, name)
+
+
+def _check_rules(config: Config) -> None:
+    from porthole.gate.rules import check_rules
+
+    check_rules(config)
 
 
 def _as_run(server: ServerConfig | None, config: Config) -> object:

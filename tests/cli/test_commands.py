@@ -331,3 +331,21 @@ def test_the_ledger_gives_a_model_request_whole():
     request = json.loads(data("ledger", data("ledger")[0]["id"])["content"])
     assert "A question?" in json.dumps(request["messages"])
     assert request["tools"]
+
+
+def test_check_tries_the_model_only_on_request():
+    write_config("")
+    with MessagesApi("Hello.") as api:
+        data("check", env=api.env)
+        assert api.requests == []
+        checks = data("check", "--model", env=api.env)["checks"]
+        assert len(api.requests) == 1
+    assert [each["level"] for each in checks if each["subject"] == "model"] == ["ok"]
+    done = porthole("check", "--model")
+    assert (done.returncode != 0, "error    model" in done.stdout) == (True, True)
+
+
+def test_advice_about_a_catalog_fails_only_a_strict_check():
+    write_config(FX)
+    assert "warning" in {each["level"] for each in data("check", "fx")["checks"][-1:]}
+    data("check", "fx", "--strict", status=1)

@@ -9,18 +9,8 @@ from hashlib import sha256
 from porthole.models.calls import Call
 from porthole.models.plain import Json, JsonObject
 from porthole.results.content import blocks, encoded, looks_like_json
+from porthole.results.differences import answer
 from porthole.text import as_json
-
-# The other members describe the exchange.
-_ANSWER = (
-    "content",
-    "contents",
-    "messages",
-    "description",
-    "structuredContent",
-    "isError",
-    "error",
-)
 
 
 def comparable(call: Call, mask: Callable[[Json], Json] | None = None) -> JsonObject:
@@ -29,8 +19,7 @@ def comparable(call: Call, mask: Callable[[Json], Json] | None = None) -> JsonOb
     Servers repeat their structured content as text. That copy is left out, so that one change is
     one difference.
     """
-    given = {"error": call.error} if call.result is None else call.result
-    whole = {key: value for key, value in given.items() if key in _ANSWER and value is not None}
+    whole = {"error": call.error} if call.result is None else answer(call.result)
     result: JsonObject = json.loads(as_json(mask(whole) if mask else whole))
     structured = result.get("structuredContent")
     copies = set()

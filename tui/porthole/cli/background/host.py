@@ -23,7 +23,7 @@ from porthole.config.variables import expand_agent
 from porthole.errors import UsageError
 from porthole.models.plain import JsonObject
 from porthole.models.servers import Status
-from porthole.workspace.sources import has_changed, watch
+from porthole.workspace.sources import watch
 from porthole.workspace.watch import Watcher
 from porthole.workspace.workspace import Workspace
 
@@ -217,8 +217,14 @@ class Host:
                 " Porthole. To end it, run: porthole down"
             )
         loaded = [each for name, each in [*sys.modules.items()] if name.startswith("porthole.")]
-        if any(each.__file__ and has_changed(each.__file__, self.started) for each in loaded):
+        if any(_was_edited(each.__file__ or "", self.started) for each in loaded):
             console.note("Porthole's code has changed since `up`. To load it, run: porthole down")
+
+
+def _was_edited(file: str, since: float) -> bool:
+    with suppress(OSError):
+        return since < os.stat(file).st_mtime <= time.time()  # noqa: PTH116 (on every call's path)
+    return False
 
 
 def _key(path: Path | None) -> Path | None:

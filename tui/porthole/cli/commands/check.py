@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from porthole.agent.endpoint import describe_model
 from porthole.cli.commands.list import survey
 from porthole.cli.context import Context
 from porthole.cli.options import ANY_SERVER, TARGET, TRACE, switch, takes
@@ -26,6 +27,7 @@ class Check(NamedTuple):
 
 @takes(
     ANY_SERVER,
+    switch("--model", "also send the model one tiny request"),
     switch("--strict", "exit 1 for advice about a catalog too"),
     *TARGET,
     *TRACE,
@@ -72,10 +74,15 @@ def _configuration(context: Context) -> Iterator[Check]:
 
 
 async def _model(context: Context) -> Check:
-    if context.config.api_key:
-        return Check("model", "ok", f"A key is set. The model is {context.config.agent.model}.")
-    advice = "To let Claude drive, set ANTHROPIC_API_KEY in the environment or in .env."
-    return Check("model", "warning", f"No key is set. {advice}")
+    try:
+        if context.args.model:
+            from porthole.agent.model import check_model
+
+            return Check("model", "ok", await check_model(context.workspace))
+        is_usable, detail = describe_model(context.config)
+    except PortholeError as error:
+        return _failed("model", error)
+    return Check("model", "ok" if is_usable else "warning", detail)
 
 
 async def _store(context: Context) -> Check:

@@ -57,7 +57,7 @@ def test_references_and_all_of_give_the_real_fields():
     )
     schema |= {"$defs": {"a/b": obj(gene=STRING)}, "definitions": {"Old name": STRING}}
     fields = list(filled(schema, {}).walk())[1:]
-    assert [(field.key, field.way.label) for field in fields if not field.way.is_group] == [
+    assert [(field.key, field.mode.label) for field in fields if not field.mode.is_group] == [
         ("start", "integer"),
         ("end", "integer"),
         ("year", "integer"),
@@ -79,7 +79,7 @@ def test_a_recursive_or_absent_definition_is_edited_as_json(target):
     root = filled(obj(x={"$ref": target}, n=INTEGER) | {"$defs": {"Node": NODE}}, {})
     key = "children" if "Node" in target else "x"
     [field] = [field for field in root.walk() if field.key == key]
-    assert field.way.entry is InputKind.JSON
+    assert field.mode.kind is InputKind.JSON
     field.write('[{"name": "a"}]')
     assert '{"name": "a"}' in str(Draft(root).value).replace("'", '"')
 
@@ -92,7 +92,7 @@ def test_references_that_multiply_stay_small(target):
 
 def count_fields(shape, counts):
     counts["all"] += 1
-    counts["json"] += input_modes_of(shape)[0].entry is InputKind.JSON
+    counts["json"] += input_modes_of(shape)[0].kind is InputKind.JSON
     for branch in shape.branches:
         counts["free"] += branch.type is Type.ANY
         children = [*branch.properties.values(), *branch.positions]

@@ -36,7 +36,7 @@ def table_of(result: JsonObject | None) -> Table | None:
 
 
 def tables_of(result: JsonObject | None, data: Json) -> list[Table]:
-    """Those in the result's data and in its CSV resources, matrices first, then by size."""
+    """The tables in the result's data and in its CSV resources, matrices first, then by size."""
     # Servers wrap a list or a scalar in this way, since structured content has to be an object.
     if isinstance(data, dict) and data.keys() == {"result"}:
         data = data["result"]
@@ -57,7 +57,7 @@ def _separated(result: JsonObject | None) -> Iterator[Table]:
 
 
 def _typed(cell: str) -> Json:
-    """A number only where it would be written the same way again, so that 007 stays 007."""
+    """A cell's value. It is a number only if written as one would be, so 007 stays 007."""
     if len(cell) < 100 and _NUMBER.fullmatch(cell):
         number = int(cell) if cell.lstrip("+-").isdigit() else float(cell)
         return number if repr(number) == cell else cell
@@ -89,7 +89,7 @@ def _stacked(tables: list[Table]) -> Iterator[Table]:
 
 
 def _looked_up(table: Table, around: JsonObject) -> Table:
-    """An object beside the table that gives a text for each row's name becomes a column."""
+    """Add a column for each object beside the table that has a text for every row's name."""
     names = [row[0] for row in table.rows]
     for key, value in islice(around.items(), MOST_KEYS):
         fits = isinstance(value, dict) and all(type(n) is str and n in value for n in names)
@@ -164,7 +164,7 @@ def _with_names(table: Table, names: list[Json]) -> Table:
 
 
 def _labelled(grid: Table, around: JsonObject) -> Table:
-    """A grid takes its headings from lists beside it, but only where their names say so."""
+    """Give a grid the headings in the lists beside it, where their names say that they are."""
 
     def beside(length: int, *keys: str) -> list[str] | None:
         for names in map(around.get, keys):
@@ -200,7 +200,7 @@ def order_by(table: Table, column: int, descending: bool) -> list[int]:
 
 
 def to_csv(columns: Sequence[str], rows: Iterable[Sequence[Json]]) -> str:
-    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    """Rows as CSV. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerows([_inert(value) for value in row] for row in chain([columns], rows))

@@ -40,7 +40,7 @@ class KeyBar(Widget):
         return spread(gap.join(hints), fixed, self.size.width)
 
     def _is_typed(self, binding: Binding) -> bool:
-        """In a text field, a letter or a slash is only text."""
+        """Whether the focused field would take the key as text."""
         focused, key = self.screen.focused, self.app.get_key_display(binding)
         is_character = len(key) == 1 and key.isascii()
         return is_character and focused is not None and focused.check_consume_key(binding.key, key)

@@ -33,7 +33,7 @@ from porthole.ui.pane import Pane, hollow_lines
 from porthole.ui.panes import Panes
 from porthole.ui.rows import RowList
 from porthole.ui.server_bar import ServerBar
-from porthole.ui.subscriptions import CHANGED, SUBSCRIBED, Subscriptions
+from porthole.ui.subscriptions import CHANGED, SUBSCRIBED, SubscribedResources
 from porthole.ui.textual_internals import LateToastsScreen
 from porthole.workspace.workspace import Workspace
 
@@ -115,7 +115,7 @@ class MainScreen(LateToastsScreen[None]):
         # None until the servers have started.
         self.reloads: Reloads | None = None
         self._load = load
-        self._subscriptions = Subscriptions(self.catalog)
+        self._subscriptions = SubscribedResources(self.catalog)
         # The failures that the user has been asked about, so that each is asked only once.
         self._asked_about: set[MissingInput] = set()
         # A value from a result, on its way to the next form that is opened.
@@ -377,7 +377,7 @@ class MainScreen(LateToastsScreen[None]):
             self.focused.select_all()
 
     def action_back(self) -> None:
-        """With nothing to close or stop, Escape is a step back towards the catalog."""
+        """Take a step back towards the catalog. Escape does this if it has nothing to close."""
         self._picked.clear()
         if self.panes.filling:
             self.action_maximise()
@@ -610,9 +610,7 @@ class MainScreen(LateToastsScreen[None]):
             self.shown_call = None
             (await self.dock.results()).clear()
         if gone.conversation and "Agent" in self.dock.panels:
-            agent = await self.dock.agent()
-            if agent.chat.id == gone.conversation:
-                agent.begin_anew()
+            (await self.dock.agent()).forget(gone.conversation)
 
     async def on_value_picked(self, message: "ValuePicked") -> None:
         """Put the value into the open form, unless it came from that form's own result."""

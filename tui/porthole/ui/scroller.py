@@ -127,17 +127,3 @@ class Scroller(Widget, Generic[Place]):
         rows = max(self.page_height - 1, 1)
         y = min(max(event.get_content_offset_capture(self).y, 0), rows)
         self.go_to(self.place_at(self.amount_above(self.last_top) * y // rows))
-
-
-def thumb(height: int, above: int, hidden: int, shown: int) -> range:
-    """Its rows. The amounts above the view, out of view and in view may be in any one unit."""
-    if not hidden:
-        return range(0)
-    length = max(height * shown // (hidden + shown), 1)
-    first = round((height - length) * above / hidden)
-    return range(first, first + length)
-
-
-def shade(widget: Widget, is_thumb: bool) -> Style:
-    styles = widget.styles
-    return Style(background=styles.scrollbar_color if is_thumb else styles.scrollbar_background)

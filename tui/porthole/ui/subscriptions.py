@@ -5,7 +5,7 @@ from porthole.ui.catalog import CatalogPane, Entry
 SUBSCRIBED, CHANGED = "subscribed", "changed"
 
 
-class Subscriptions:
+class SubscribedResources:
     def __init__(self, catalog: CatalogPane) -> None:
         self._catalog = catalog
         # The URI that was subscribed to, by the key of its resource or template.

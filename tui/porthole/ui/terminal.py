@@ -98,6 +98,6 @@ class Terminal:
 
 
 def _answers_for_itself() -> bool:
-    """A multiplexer does not know the terminal beyond it, and Apple's would print the query."""
+    """Whether to ask it. A multiplexer cannot tell, and Apple's would print the query."""
     multiplexed = os.environ.get("TERM", "").startswith(("screen", "tmux"))
     return not multiplexed and os.environ.get("TERM_PROGRAM") not in ("Apple_Terminal", "tmux")

@@ -7,7 +7,7 @@ from textual.dom import DOMNode
 
 
 def restart(node: DOMNode, group: str, work: Callable[[], Awaitable[None]]) -> None:
-    """It takes a function, since a coroutine that is cancelled before it starts would warn."""
+    """Run work in place of its group's last. A coroutine would warn if it never started."""
 
     async def run() -> None:
         await work()

@@ -44,7 +44,7 @@ class PaletteCommand(NamedTuple):
 
 
 def action_commands(main: "MainScreen") -> list[PaletteCommand]:
-    """Each once: those that can run now come first, nearest the focus first."""
+    """Every action, once. Those that can run now come first, nearest the focus first."""
     focused = main.focused.ancestors_with_self if main.focused else []
     found: dict[tuple[str | None, str], PaletteCommand] = {}
     for node in dict.fromkeys((*focused, main, main.app, *main.walk_children())):
@@ -148,7 +148,7 @@ def has_all(text: str, words: list[str]) -> bool:
 
 
 def declared_bindings() -> Iterator[Binding]:
-    """Those of every widget and dialog, in use or not. This imports the whole screen."""
+    """The bindings of every widget and dialog, in use or not. This imports the whole screen."""
     for module in pkgutil.walk_packages(porthole.ui.__path__, "porthole.ui."):
         for value in vars(import_module(module.name)).values():
             if isinstance(value, type) and issubclass(value, DOMNode):

@@ -27,22 +27,22 @@ class Draft:
         self._fields[parts] = field
         if not field.required and field.blank:
             return UNSET
-        if field.way.entry is InputKind.CHOICE:
+        if field.mode.kind is InputKind.CHOICE:
             return field.held
-        if not field.way.is_group:
+        if not field.mode.is_group:
             return self._text(field)
         if field.children is None and field.held is not UNSET:
             return field.held
-        if field.way.entry is InputKind.OBJECT:
+        if field.mode.kind is InputKind.OBJECT:
             return self._object(field, parts)
         return self._list(field, parts)
 
     def _text(self, field: Field) -> Json:
-        text, branches = field.text, field.way.branches
+        text, branches = field.text, field.mode.branches
         if not text:
-            return "" if field.way.takes_text else UNSET
+            return "" if field.mode.takes_text else UNSET
         free = any(branch.type is Type.ANY for branch in branches)
-        if field.way.entry is InputKind.JSON or (free and text[0] in "[{" and not field.kept):
+        if field.mode.kind is InputKind.JSON or (free and text[0] in "[{" and not field.kept):
             try:
                 return read_json(text)
             except ValueError as error:
@@ -107,8 +107,8 @@ class Draft:
 
 
 def _put(field: Field, value: Json) -> Field | None:
-    if field.way.entry is InputKind.LIST and field.can_add and not isinstance(value, list):
-        if not fits(field.way.branch.items.branches, value):
+    if field.mode.kind is InputKind.LIST and field.can_add and not isinstance(value, list):
+        if not fits(field.mode.branch.items.branches, value):
             return None
         field = field.add()
     elif field.parent is None or not fits(field.shape.branches, value):
@@ -130,7 +130,7 @@ def place(root: Field, current: Field, value: Json) -> Field | None:
 def add_lines(group: Field, lines: list[str]) -> None:
     """Append an item to a list for each line."""
     before = Draft(group).value
-    branches = group.way.branch.items.branches
+    branches = group.mode.branch.items.branches
     items = [read_text(branches, line.strip()) for line in lines]
     group.load(items if before is UNSET else before + items)
     group.touch()

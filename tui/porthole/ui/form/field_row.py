@@ -43,7 +43,7 @@ class FormRow(NamedTuple):
     def typed(self) -> bool:
         """Whether its text is edited in place."""
         text = self.field.text
-        is_text = self.field.way.entry in (InputKind.TEXT, InputKind.JSON)
+        is_text = self.field.mode.kind in (InputKind.TEXT, InputKind.JSON)
         return self.field.naming or (is_text and len(text) <= MAX_TYPED and text.isprintable())
 
     @property
@@ -52,7 +52,7 @@ class FormRow(NamedTuple):
         group = self.field
         if self.adds or not group.can_add or group.naming:
             return self.adds
-        declared = group.way.branch.properties or group.way.branch.positions
+        declared = group.mode.branch.properties or group.mode.branch.positions
         return not (declared or group.children or group.size)
 
 
@@ -121,15 +121,15 @@ def _default(item: Field) -> str:
     if default is None:
         return ""
     text = as_text(default)
-    return f"default {one_line(item.way.titles.get(text, text), 80) or '(empty)'}"
+    return f"default {one_line(item.mode.titles.get(text, text), 80) or '(empty)'}"
 
 
 def _shows_default(item: Field) -> bool:
     """Whether the cell already tells the default, as its value or in place of one."""
-    if item.blank and item.way.entry is not InputKind.CHOICE:
+    if item.blank and item.mode.kind is not InputKind.CHOICE:
         return True
     default = item.shape.schema.get("default")
-    if default is None or (item.way.is_group and item.size > OPEN_ENTRIES):
+    if default is None or (item.mode.is_group and item.size > OPEN_ENTRIES):
         return False
     return same(Draft(item).value, default)
 
@@ -137,26 +137,28 @@ def _shows_default(item: Field) -> bool:
 def placeholder(item: Field) -> str:
     if item.naming:
         return "name the key"
-    if item.kept and item.way.takes_text and not item.required:
+    if item.kept and item.mode.takes_text and not item.required:
         return '"" (empty text)'
-    formats = (FORMATS.get(str(branch.schema.get("format"))) for branch in item.way.branches)
-    return _default(item) or next(filter(None, formats), one_line(item.way.label))
+    formats = (FORMATS.get(str(branch.schema.get("format"))) for branch in item.mode.branches)
+    return _default(item) or next(filter(None, formats), one_line(item.mode.label))
 
 
 def choice_label(item: Field, choice: object) -> str:
     """Quoted only where it could be taken for another type."""
-    if isinstance(choice, str) and choice in item.way.titles:
-        return one_line(item.way.titles[choice], 80)
-    mixed = any(not isinstance(other, str) and other is not None for other in item.way.choices[:50])
+    if isinstance(choice, str) and choice in item.mode.titles:
+        return one_line(item.mode.titles[choice], 80)
+    mixed = any(
+        not isinstance(other, str) and other is not None for other in item.mode.choices[:50]
+    )
     quoted = isinstance(choice, str) and (mixed or choice.strip() in ("", "null"))
     return one_line(json.dumps(choice, ensure_ascii=False) if quoted else as_text(choice), 80)
 
 
 def radio(item: Field, width: int) -> list[tuple[object, str]]:
     """Each choice with its text, if they all fit on the row. Null is in the menu."""
-    choices = [choice for choice in item.way.choices[:8] if choice is not None]
+    choices = [choice for choice in item.mode.choices[:8] if choice is not None]
     texts = [f"{choice_label(item, choice)}  " for choice in choices]
-    fits = sum(len(text) + 2 for text in texts) - 2 <= width and len(item.way.choices) <= 7
+    fits = sum(len(text) + 2 for text in texts) - 2 <= width and len(item.mode.choices) <= 7
     usable = fits and item.held is not None and all(text.isascii() for text in texts)
     return list(zip(choices, texts, strict=True)) if usable else []
 
@@ -164,7 +166,7 @@ def radio(item: Field, width: int) -> list[tuple[object, str]]:
 def _choice(item: Field, width: int) -> Content:
     position = item.position
     if buttons := radio(item, width):
-        chosen = item.way.choices[position] if position >= 0 else UNSET
+        chosen = item.mode.choices[position] if position >= 0 else UNSET
         return Content.assemble(
             *(
                 (f"● {text}", "bold") if choice is chosen else (f"○ {text}", FAINT)
@@ -178,18 +180,18 @@ def _choice(item: Field, width: int) -> Content:
 
 def _group(row: FormRow) -> Content:
     item = row.field
-    noun = "item" if item.way.entry is InputKind.LIST else "key"
+    noun = "item" if item.mode.kind is InputKind.LIST else "key"
     if row.invites:
         state = "empty" if item.kept else _default(item)
         if row.adds:
             # Nested lists end together, so each row says which one it adds to.
             state = f"to {one_line(item.key, 40)}" if item.key else ""
         return Content.assemble((f"+ add {noun}", "$text-primary"), (f"  {state}", FAINT)).rstrip()
-    if sum(way.entry is InputKind.OBJECT for way in item.ways) > 1 and noun == "key":
-        state = one_line(item.way.label)
+    if sum(mode.kind is InputKind.OBJECT for mode in item.modes) > 1 and noun == "key":
+        state = one_line(item.mode.label)
     elif item.blank and not item.required:
         state = _default(item) if noun == "item" else ""
-        state = state or (one_line(item.way.label) if noun == "item" else "not set")
+        state = state or (one_line(item.mode.label) if noun == "item" else "not set")
     else:
         state = counted(item.size, noun) if noun == "item" else f"{item.size:,} set"
     sign = "" if item.parent is None else "▾ " if item.is_open else "▸ "
@@ -206,9 +208,9 @@ def cell(row: FormRow, width: int, marks: Marks) -> Content:
     item = row.field
     if item.naming:
         return spelled(item.key or "")
-    if item.way.is_group:
+    if item.mode.is_group:
         return _group(row)
-    if item.way.entry is InputKind.CHOICE:
+    if item.mode.kind is InputKind.CHOICE:
         return _choice(item, width)
     if not item.text:
         return Content.styled(placeholder(item), FAINT)
@@ -218,7 +220,7 @@ def cell(row: FormRow, width: int, marks: Marks) -> Content:
 
 def handle(row: FormRow, current: bool) -> Content:
     item = row.field
-    has_menu = current or item.way.entry is InputKind.CHOICE or len(item.ways) > 2
+    has_menu = current or item.mode.kind is InputKind.CHOICE or len(item.modes) > 2
     sign = " " if row.adds else "×" if item.removable else "▾" if has_menu else " "
     return Content.styled(f" {sign} ", "$text-primary" if current else FAINT)
 
@@ -240,7 +242,7 @@ def about(row: FormRow, current: bool) -> str:
     if item.removable and item.key is None:
         return ""
     facts = [] if _shows_default(item) else [_default(item)]
-    rules = (rule for branch in item.way.branches if current for rule in branch.schema.items())
+    rules = (rule for branch in item.mode.branches if current for rule in branch.schema.items())
     limits = dict.fromkeys(limit(*rule) for rule in rules if rule != ("minLength", 1))
     if item.text and not row.typed:
         facts.append(counted(len(item.text), "character") + ", enter edits" * current)

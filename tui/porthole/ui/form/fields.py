@@ -35,16 +35,16 @@ class Field:
         self.key = key
         self.required = required
         self.removable = removable
-        self.ways = input_modes_of(shape)
+        self.modes = input_modes_of(shape)
         if parent is None:
-            objects = [way for way in self.ways if way.entry is InputKind.OBJECT]
-            self.ways = objects or input_modes_of(Shape({"type": "object"}))[:1]
+            objects = [mode for mode in self.modes if mode.kind is InputKind.OBJECT]
+            self.modes = objects or input_modes_of(Shape({"type": "object"}))[:1]
         # While true, typing changes the key.
         self.naming = False
         self.reset()
 
-    def _clear(self, way: InputMode) -> None:
-        self.way = way
+    def _clear(self, mode: InputMode) -> None:
+        self.mode = mode
         self.text = ""
         # The chosen value, or the value of a group that has no children yet.
         self.held = UNSET
@@ -58,58 +58,58 @@ class Field:
     def reset(self) -> None:
         default = self.shape.schema.get("default", UNSET)
         has_default = default is not UNSET and default is not None
-        self._clear(self._way_for(default) if has_default else self.ways[0])
-        if self.way.entry is InputKind.JSON:
-            self.way = self.ways[0]
-        if self.required and self.parent and (has_default or len(self.way.choices) == 1):
-            self.load(default if has_default else self.way.choices[0])
+        self._clear(self._way_for(default) if has_default else self.modes[0])
+        if self.mode.kind is InputKind.JSON:
+            self.mode = self.modes[0]
+        if self.required and self.parent and (has_default or len(self.mode.choices) == 1):
+            self.load(default if has_default else self.mode.choices[0])
             self.preset = True
 
     def _way_for(self, value: Json) -> InputMode:
-        able = [way for way in self.ways if way.holds(value)] or self.ways
+        able = [mode for mode in self.modes if mode.holds(value)] or self.modes
         if able[0].is_group:
-            able = [way for way in able if way.is_group]
-            return min(able, key=lambda way: way.distance(value))
+            able = [mode for mode in able if mode.is_group]
+            return min(able, key=lambda mode: mode.distance(value))
         return able[0]
 
     def load(self, value: Json) -> None:
         """Take any value, right or wrong, so that it comes back unchanged."""
         self._clear(self._way_for(value))
         self.kept = True
-        if self.way.entry is InputKind.TEXT:
+        if self.mode.kind is InputKind.TEXT:
             self.text = as_text(value)
-        elif self.way.entry is InputKind.JSON:
+        elif self.mode.kind is InputKind.JSON:
             self.text = json.dumps(value, ensure_ascii=False)
         else:
             self.held = value
 
-    def switch(self, way: InputMode, value: Json = UNSET) -> None:
-        """Change the way of entry, and bring along as much of the value as fits."""
-        text = self.text if self.way.entry is InputKind.TEXT else ""
-        self._clear(way)
-        self.kept = way.entry is InputKind.OBJECT
-        if way.entry is InputKind.LIST and text:
+    def switch(self, mode: InputMode, value: Json = UNSET) -> None:
+        """Change the input mode, and bring along as much of the value as fits."""
+        text = self.text if self.mode.kind is InputKind.TEXT else ""
+        self._clear(mode)
+        self.kept = mode.kind is InputKind.OBJECT
+        if mode.kind is InputKind.LIST and text:
             value = [value]
-        elif way.entry is InputKind.TEXT and isinstance(value, list) and len(value) == 1:
+        elif mode.kind is InputKind.TEXT and isinstance(value, list) and len(value) == 1:
             value = value[0]
-        if way.entry is InputKind.OBJECT and isinstance(value, dict):
+        if mode.kind is InputKind.OBJECT and isinstance(value, dict):
             # The other branch's own keys and tags would only be errors here.
-            open_keys = way.branch.invites_keys
-            declared = way.branch.properties
+            open_keys = mode.branch.invites_keys
+            declared = mode.branch.properties
             self.held = {
                 key: item
                 for key, item in value.items()
                 if (input_modes_of(declared[key])[0].holds(item) if key in declared else open_keys)
             }
-        elif len(way.choices) == 1:
-            self.held = way.choices[0]
+        elif len(mode.choices) == 1:
+            self.held = mode.choices[0]
         elif value is UNSET or value is None:
             pass
-        elif way.entry is InputKind.JSON:
+        elif mode.kind is InputKind.JSON:
             self.text = json.dumps(value, ensure_ascii=False)
-        elif way.entry is InputKind.TEXT:
+        elif mode.kind is InputKind.TEXT:
             self.text = "" if isinstance(value, dict | list) else text or as_text(value)
-        elif way.holds(value):
+        elif mode.holds(value):
             self.held = value
         self.open()
         self.touch()
@@ -155,24 +155,24 @@ class Field:
     @property
     def position(self) -> int:
         """Where the held value is among the choices, or -1."""
-        matches = (at for at, item in enumerate(self.way.choices) if same(item, self.held))
+        matches = (at for at, item in enumerate(self.mode.choices) if same(item, self.held))
         return next(matches, -1)
 
     @property
     def can_add(self) -> bool:
-        if self.way.entry is InputKind.LIST:
+        if self.mode.kind is InputKind.LIST:
             length = self.size if self.children is None else len(self.children)
-            return self.way.branch.has_room(max(length, len(self.way.branch.positions)))
-        return self.way.entry is InputKind.OBJECT and self.way.branch.invites_keys
+            return self.mode.branch.has_room(max(length, len(self.mode.branch.positions)))
+        return self.mode.kind is InputKind.OBJECT and self.mode.branch.invites_keys
 
     def open(self) -> list["Field"]:
-        if not self.way.is_group:
+        if not self.mode.is_group:
             return []
         if self.children is None:
             held, self.held = self.held, UNSET
-            is_list = self.way.entry is InputKind.LIST
+            is_list = self.mode.kind is InputKind.LIST
             values = {} if held is UNSET else dict(enumerate(held)) if is_list else held
-            branch = self.way.branch
+            branch = self.mode.branch
             declared = range(len(branch.positions)) if is_list else branch.properties
             self.children = [self._child(part) for part in dict.fromkeys([*declared, *values])]
             for index, child in enumerate(self.children):
@@ -182,7 +182,7 @@ class Field:
         return self.children
 
     def _child(self, part: str | int) -> "Field":
-        branch = self.way.branch
+        branch = self.mode.branch
         if isinstance(part, str):
             required, extra = part in branch.required, part not in branch.properties
             return Field(branch.child(part), self, part, required=required, removable=extra)
@@ -194,12 +194,12 @@ class Field:
     def add(self) -> "Field":
         """A new item, or a new entry that waits for its key."""
         children = self.open()
-        if self.way.entry is InputKind.LIST:
+        if self.mode.kind is InputKind.LIST:
             child = self._child(len(children))
-            child.kept = child.way.entry is InputKind.OBJECT
+            child.kept = child.mode.kind is InputKind.OBJECT
             child.unfold()
         else:
-            child = Field(self.way.branch.extra, self, "", removable=True)
+            child = Field(self.mode.branch.extra, self, "", removable=True)
             child.naming = True
         children.append(child)
         return child
@@ -209,7 +209,7 @@ class Field:
         self.touch()
         if self.removable and self.parent:
             self.parent.open().remove(self)
-            self.parent.kept &= self.parent.way.entry is InputKind.OBJECT and self.parent.removable
+            self.parent.kept &= self.parent.mode.kind is InputKind.OBJECT and self.parent.removable
         else:
             self.reset()
             self.unfold()
@@ -219,17 +219,17 @@ class Field:
         queue, rows = deque([self]), 0
         while queue and rows < OPEN_ROWS:
             field = queue.popleft()
-            near_top = field.depth <= 1 and field.way.entry is InputKind.OBJECT
+            near_top = field.depth <= 1 and field.mode.kind is InputKind.OBJECT
             wanted = field.required or near_top or not field.blank
-            if field.parent is None or (wanted and field.way.is_group and not field._is_long()):
+            if field.parent is None or (wanted and field.mode.is_group and not field._is_long()):
                 queue += field.open()
                 rows += len(field.open())
 
     def _is_long(self) -> bool:
-        return self.size > max(OPEN_ENTRIES, len(self.way.branch.properties))
+        return self.size > max(OPEN_ENTRIES, len(self.mode.branch.properties))
 
     def walk(self) -> Iterator["Field"]:
-        """It and every field that shows under it."""
+        """This field, and every field that shows under it."""
         yield self
         for child in self.children or () if self.is_open else ():
             yield from child.walk()

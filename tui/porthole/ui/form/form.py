@@ -45,7 +45,7 @@ async def suggest(sheet: Sheet, complete: Complete) -> None:
     field, found = sheet.row.field, []
     name = next((above.key for above in field.lineage() if above.key), None)
     # Asking sends the text, so it happens only while the user is in the field.
-    if name and field.way.entry is InputKind.TEXT and sheet.cell.has_focus:
+    if name and field.mode.kind is InputKind.TEXT and sheet.cell.has_focus:
         values = Draft(sheet.root).value.items()
         others = {key: text for key, text in values if key != name and text and type(text) is str}
         with suppress(PortholeError):

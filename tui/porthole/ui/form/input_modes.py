@@ -24,7 +24,7 @@ class InputKind(Enum):
 
 @dataclass(eq=False)
 class InputMode:
-    entry: InputKind
+    kind: InputKind
     label: str
     branches: list[Branch] = field(default_factory=list)
     choices: list[Json] = field(default_factory=list)
@@ -39,7 +39,7 @@ class InputMode:
 
     @property
     def is_group(self) -> bool:
-        return self.entry in (InputKind.OBJECT, InputKind.LIST)
+        return self.kind in (InputKind.OBJECT, InputKind.LIST)
 
     @property
     def takes_text(self) -> bool:
@@ -47,12 +47,12 @@ class InputMode:
 
     def holds(self, value: Json) -> bool:
         """Whether the value would come back unchanged."""
-        if self.entry is InputKind.CHOICE:
+        if self.kind is InputKind.CHOICE:
             return any(same(value, choice) for choice in self.choices)
         if self.is_group:
-            kind = dict if self.entry is InputKind.OBJECT else list
+            kind = dict if self.kind is InputKind.OBJECT else list
             return isinstance(value, kind) and len(value) <= MAX_ENTRIES
-        if self.entry is InputKind.TEXT:
+        if self.kind is InputKind.TEXT:
             if isinstance(value, dict | list) or (value == "" and not self.takes_text):
                 return False
             return same(read_text(self.branches, as_text(value)), value)
@@ -60,10 +60,10 @@ class InputMode:
 
     def distance(self, value: Json) -> int:
         """How badly an object or a list suits this branch of a union."""
-        if self.entry is InputKind.LIST and value:
+        if self.kind is InputKind.LIST and value:
             nested = isinstance(value[0], dict | list)
-            return nested != any(way.is_group for way in input_modes_of(self.branch.child(0))[:1])
-        if self.entry is not InputKind.OBJECT:
+            return nested != any(mode.is_group for mode in input_modes_of(self.branch.child(0))[:1])
+        if self.kind is not InputKind.OBJECT:
             return 0
         tags = _tags(self.branch)
         wrong_tags = sum(key in value and not same(value[key], tags[key]) for key in tags)
@@ -93,29 +93,29 @@ def _group(branch: Branch) -> InputMode:
 
 @lru_cache(maxsize=1024)
 def input_modes_of(shape: Shape) -> list[InputMode]:
-    """The usual way comes first."""
+    """The modes that fit a schema, the usual one first."""
     typed = [branch for branch in shape.branches if branch.type in TYPED]
     chosen = [branch for branch in shape.branches if branch.choices]
     choices = [choice for branch in chosen for choice in branch.choices]
     null = [None] if shape.of_type(Type.NULL) and None not in choices else []
-    ways = []
+    modes = []
     for branch in shape.branches:
         if branch.type in (Type.OBJECT, Type.ARRAY):
-            ways.append(_group(branch))
+            modes.append(_group(branch))
         elif branch in typed[:1]:
-            ways.append(InputMode(InputKind.TEXT, type_name(typed + chosen), typed + chosen))
+            modes.append(InputMode(InputKind.TEXT, type_name(typed + chosen), typed + chosen))
         elif branch in chosen[:1] and not typed:
-            ways.append(InputMode(InputKind.CHOICE, type_name(chosen), chosen, choices + null))
+            modes.append(InputMode(InputKind.CHOICE, type_name(chosen), chosen, choices + null))
     if typed and chosen:
-        ways.append(InputMode(InputKind.CHOICE, type_name(chosen), chosen, choices + null))
+        modes.append(InputMode(InputKind.CHOICE, type_name(chosen), chosen, choices + null))
     is_any = bool(shape.of_type(Type.ANY))
     if is_any or (shape.of_type(Type.STRING) and len(typed + chosen) > 1):
-        ways.append(InputMode(InputKind.TEXT, "text only", Shape({"type": "string"}).branches))
+        modes.append(InputMode(InputKind.TEXT, "text only", Shape({"type": "string"}).branches))
     if is_any:
-        ways += map(_group, Shape({"type": ["array", "object"]}).branches)
+        modes += map(_group, Shape({"type": ["array", "object"]}).branches)
     if null and not chosen:
-        ways.append(InputMode(InputKind.CHOICE, "null", [], null))
+        modes.append(InputMode(InputKind.CHOICE, "null", [], null))
     as_json = InputMode(InputKind.JSON, "JSON")
     lists = shape.of_type(Type.ARRAY)
     opaque = shape.opaque or any(branch.items.opaque for branch in lists)
-    return [as_json, *ways] if opaque else [*ways, as_json]
+    return [as_json, *modes] if opaque else [*modes, as_json]

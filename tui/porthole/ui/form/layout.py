@@ -91,7 +91,7 @@ class Page:
         tint = "on $error 20%" if row.field in marks.problems else "on $foreground 8%"
         return Content.assemble(
             field_row.label(row, columns.label, row == current),
-            cell if row.field.way.is_group else cell.stylize_before(tint),
+            cell if row.field.mode.is_group else cell.stylize_before(tint),
             field_row.handle(row, row == current),
             field_row.verdict(row, columns.verdict, marks),
         )
@@ -104,7 +104,7 @@ def as_content(note: Note) -> Content:
 def _rows_of(field: Field, number: int = 0) -> Iterator[FormRow]:
     row = FormRow(field, False, number)
     # The arguments as a whole need a row only to choose between forms.
-    shown = field.parent is not None or len(field.ways) > 1
+    shown = field.parent is not None or len(field.modes) > 1
     if shown:
         yield row
     if field.is_open:

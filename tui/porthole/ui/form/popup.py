@@ -22,7 +22,7 @@ from porthole.ui.verdicts import MUTED
 MAX_HEIGHT = 12
 
 
-class Option(NamedTuple):
+class MenuItem(NamedTuple):
     label: str
     action: Callable[[], object]
     current: bool = False
@@ -30,12 +30,12 @@ class Option(NamedTuple):
     is_value: bool = True
 
 
-def _draw(option: Option, width: int) -> Content:
+def _draw(option: MenuItem, width: int) -> Content:
     sign = "●" if option.current else "○" if option.is_value else "›"
     return Content.styled(f" {sign} {option.label}", "" if option.is_value else MUTED)
 
 
-class _Options(RowList[Option]):
+class _MenuItems(RowList[MenuItem]):
     def check_consume_key(self, key: str, character: str | None) -> bool:
         return character is not None and character.isprintable()
 
@@ -53,11 +53,11 @@ class Popup(ModalScreen[Callable[[], object] | None]):
         Binding("escape", "dismiss", "Close", id="menu.close", tooltip="Close the menu")
     ]
 
-    def __init__(self, options: list[Option], beside: Region) -> None:
+    def __init__(self, options: list[MenuItem], beside: Region) -> None:
         super().__init__()
         self._options = options
         self._filter = ""
-        self._list = _Options(_draw, empty=" No match")
+        self._list = _MenuItems(_draw, empty=" No match")
         self._list.styles.offset = (max(beside.x - 1, 0), beside.y + 1)
         self._list.styles.width = min(max(len(option.label) for option in options) + 8, 60)
         self._list.styles.height = min(len(options), MAX_HEIGHT) + 2
@@ -93,13 +93,13 @@ class Popup(ModalScreen[Callable[[], object] | None]):
             self.dismiss(None)
 
 
-def _switch(field: Field, way: InputMode) -> None:
-    field.switch(way, UNSET if field.blank else Draft(field).value)
+def _switch(field: Field, mode: InputMode) -> None:
+    field.switch(mode, UNSET if field.blank else Draft(field).value)
     field.unfold()
 
 
 def _empty(field: Field) -> None:
-    field.switch(field.way)
+    field.switch(field.mode)
     field.kept = True
 
 
@@ -107,31 +107,33 @@ def _rename(field: Field) -> None:
     field.naming = True
 
 
-def field_options(field: Field, expand: Callable[[], None]) -> list[Option]:
+def field_menu(field: Field, expand: Callable[[], None]) -> list[MenuItem]:
     """A field's menu: its choices, its other types, and what can be done with it."""
-    way, position = field.way, field.position
+    mode, position = field.mode, field.position
     options = [
-        Option(field_row.choice_label(field, choice), partial(field.choose, choice), at == position)
-        for at, choice in enumerate(way.choices)
+        MenuItem(
+            field_row.choice_label(field, choice), partial(field.choose, choice), at == position
+        )
+        for at, choice in enumerate(mode.choices)
     ]
     options += [
-        Option(
+        MenuItem(
             "null" if other.choices == [None] else f"as {one_line(other.label, 60)}",
             partial(_switch, field, other),
             is_value=other.choices == [None],
         )
-        for other in field.ways
-        if other is not way
+        for other in field.modes
+        if other is not mode
     ]
     commands: dict[str, Callable[[], object]] = {}
-    if way.entry in (InputKind.TEXT, InputKind.JSON):
+    if mode.kind in (InputKind.TEXT, InputKind.JSON):
         commands["edit in a larger box"] = expand
-    if field.parent and (way.is_group or way.takes_text):
+    if field.parent and (mode.is_group or mode.takes_text):
         commands["send it empty"] = partial(_empty, field)
     if field.removable and field.key is not None:
         commands["rename"] = partial(_rename, field)
     if field.parent:
         word = "remove" if field.removable else "clear" if field.required else "leave it out"
         commands[word] = field.remove
-    options += [Option(label, action, is_value=False) for label, action in commands.items()]
+    options += [MenuItem(label, action, is_value=False) for label, action in commands.items()]
     return options

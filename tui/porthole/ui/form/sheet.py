@@ -25,7 +25,7 @@ from porthole.ui.form.field_row import HANDLE_WIDTH, FormRow, Marks
 from porthole.ui.form.fields import UNSET, Field
 from porthole.ui.form.input_modes import InputKind
 from porthole.ui.form.layout import Page
-from porthole.ui.form.popup import Option, Popup, field_options
+from porthole.ui.form.popup import MenuItem, Popup, field_menu
 from porthole.ui.keys import action, key_for
 from porthole.ui.verdicts import MATCH_STYLE, Spans, flagged_spans
 
@@ -249,7 +249,7 @@ class Sheet(Widget):
         self.cell.display = bool(self.rows)
         self.cell.styles.offset = (page.columns.label, page.cursor_line)
         self.cell.styles.width = page.columns.cell
-        self.cell.set_class(self.row.field.way.is_group, "-plain")
+        self.cell.set_class(self.row.field.mode.is_group, "-plain")
         self.cell.refresh()
         self.refresh()
 
@@ -348,18 +348,18 @@ class Sheet(Widget):
     def start_typing(self, character: str) -> bool:
         """Act on a letter on a row without text. Returns whether the letter can now be typed."""
         field = self.row.field
-        if field.way.choices == [None] and field.way is not field.ways[0]:
-            field.switch(field.ways[0])
+        if field.mode.choices == [None] and field.mode is not field.modes[0]:
+            field.switch(field.modes[0])
             self.changed(field)
             return self.row.typed
-        if field.way.entry is InputKind.CHOICE:
+        if field.mode.kind is InputKind.CHOICE:
             self._step_choice(1, "" if character == " " else character)
         elif character == " ":
             self.action_use()
-        elif field.way.is_group:
+        elif field.mode.is_group:
             self._enter_group()
             return self.row.typed or (
-                not self.row.field.way.is_group and self.start_typing(character)
+                not self.row.field.mode.is_group and self.start_typing(character)
             )
         return False
 
@@ -367,7 +367,7 @@ class Sheet(Widget):
         """Go down to the group's first value, or to a new one."""
         for _ in range(MAX_DESCENT):
             row, field = self.row, self.row.field
-            if not field.way.is_group or field.naming:
+            if not field.mode.is_group or field.naming:
                 return
             children = field.open()
             grows = row.invites or (field.can_add and all(child.removable for child in children))
@@ -376,10 +376,10 @@ class Sheet(Widget):
 
     def paste(self, text: str) -> None:
         """Insert text. Several lines become several items in a list, and one text elsewhere."""
-        if self.row.field.way.is_group:
+        if self.row.field.mode.is_group:
             self._enter_group()
         field, cell = self.row.field, self.cell
-        if field.way.entry not in (InputKind.TEXT, InputKind.JSON) and not field.naming:
+        if field.mode.kind not in (InputKind.TEXT, InputKind.JSON) and not field.naming:
             return
         text = text.replace("\r\n", "\n").replace("\r", "\n")
         lines = [line for line in text.split("\n") if line.strip()]
@@ -398,7 +398,7 @@ class Sheet(Widget):
 
     def _step_choice(self, step: int, initial: str = "") -> None:
         field = self.row.field
-        ring = [*field.way.choices, *([] if field.required else [UNSET])]
+        ring = [*field.mode.choices, *([] if field.required else [UNSET])]
         at = field.position if field.position >= 0 else -1 if step > 0 or not field.required else 0
         for distance in range(1, len(ring) + 1):
             choice = ring[(at + step * distance) % len(ring)]
@@ -416,9 +416,9 @@ class Sheet(Widget):
 
     def _turn(self, step: int) -> None:
         field = self.row.field
-        if field.way.entry is InputKind.CHOICE:
+        if field.mode.kind is InputKind.CHOICE:
             self._step_choice(step)
-        elif field.way.is_group and field.parent and field.is_open != (step > 0):
+        elif field.mode.is_group and field.parent and field.is_open != (step > 0):
             field.is_open = False
             for child in field.open() if step > 0 else ():
                 if not child.removable:
@@ -435,25 +435,27 @@ class Sheet(Widget):
         elif row.invites:
             self.go_to(child := field.add())
             self._edited(child)
-        elif field.way.is_group and field.parent:
+        elif field.mode.is_group and field.parent:
             self._turn(-1 if field.is_open else 1)
-        elif field.way.entry in (InputKind.TEXT, InputKind.JSON):
+        elif field.mode.kind in (InputKind.TEXT, InputKind.JSON):
             self.action_expand()
         else:
             self.action_menu()
 
     def action_menu(self) -> None:
 
-        self._offer(field_options(self.row.field, self.action_expand))
+        self._offer(field_menu(self.row.field, self.action_expand))
 
     def action_complete(self) -> None:
 
         self.wants_suggestions = self.is_asking
         if not self.is_asking:
             write = self.row.field.write
-            self._offer([Option(one_line(text), partial(write, text)) for text in self.suggestions])
+            self._offer(
+                [MenuItem(one_line(text), partial(write, text)) for text in self.suggestions]
+            )
 
-    def _offer(self, options: list[Option]) -> None:
+    def _offer(self, options: list[MenuItem]) -> None:
         field = self.row.field
 
         def chosen(edit: Callable[[], object] | None) -> None:
@@ -474,7 +476,7 @@ class Sheet(Widget):
                 field.write(text)
                 self.changed(field)
 
-        is_json = field.way.entry is InputKind.JSON
+        is_json = field.mode.kind is InputKind.JSON
         self.app.push_screen(
             TextScreen(field_row.name(self.row), field.text, is_json=is_json), done
         )
@@ -488,7 +490,7 @@ class Sheet(Widget):
         if action == "undo":
             return self.before is not None
         if action == "expand":
-            return self.row.field.way.entry in (InputKind.TEXT, InputKind.JSON)
+            return self.row.field.mode.kind in (InputKind.TEXT, InputKind.JSON)
         return action != "complete" or self.is_asking or bool(self.suggestions)
 
     def on_click(self, event: events.Click) -> None:
@@ -514,9 +516,9 @@ class Sheet(Widget):
         elif buttons := field_row.radio(field, self.page.columns.cell) if x >= 0 else []:
             for choice, text in buttons:
                 if 0 <= x < len(text) + 2:
-                    again = field.position >= 0 and field.way.choices[field.position] is choice
+                    again = field.position >= 0 and field.mode.choices[field.position] is choice
                     field.choose(UNSET if again and not field.required else choice)
                     self.changed(field)
                 x -= len(text) + 2
-        elif not row.typed and (x >= 0 or field.way.is_group):
+        elif not row.typed and (x >= 0 or field.mode.is_group):
             self.action_use()

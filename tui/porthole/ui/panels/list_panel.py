@@ -230,7 +230,7 @@ class ListPanel(Widget, Generic[Row]):
         await self.action_details()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        """Any action that is not named here works on the row under the cursor."""
+        """Whether an action applies. Those that are not named here need a row under the cursor."""
         if action == "back":
             return self._reading_details or self._bar.display
         return action in ("filter", "turn", "view") or bool(self.row_list.rows)

@@ -1,8 +1,8 @@
 """Messages, with file descriptors attached, between Porthole's own processes."""
 
+import _socket
 import marshal
 import os
-import socket
 import sys
 
 TYPE_CHECKING = False
@@ -25,24 +25,27 @@ def framed(*message: object) -> bytes:
     return len(data).to_bytes(4) + data
 
 
-def send(channel: socket.socket, *message: object, descriptors: "Sequence[int]" = ()) -> None:
+def send(channel: _socket.socket, *message: object, descriptors: "Sequence[int]" = ()) -> None:
     """A peer that has gone is noticed by the next `receive`, so it is no error here."""
     data = framed(*message)
     try:
-        sent = socket.send_fds(channel, [data], descriptors) if descriptors else 0
+        numbers = b"".join(each.to_bytes(4, sys.byteorder) for each in descriptors)
+        rights = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, numbers)
+        sent = channel.sendmsg([data], [rights]) if descriptors else 0
         if sent < len(data):
             channel.sendall(data[sent:])
     except ConnectionError:
         return
 
 
-def receive(channel: socket.socket) -> "tuple[tuple[Any, ...], list[int]]":
+def receive(channel: _socket.socket) -> "tuple[tuple[Any, ...], list[int]]":
     """The next message and its descriptors. The message is ("closed",) once the peer has gone."""
     try:
-        head, descriptors, _, _ = socket.recv_fds(channel, 4, _MOST_DESCRIPTORS)
-        data = channel.recv(int.from_bytes(head), socket.MSG_WAITALL) if head else b""
+        head, rights, _, _ = channel.recvmsg(4, _socket.CMSG_SPACE(4 * _MOST_DESCRIPTORS))
+        data = channel.recv(int.from_bytes(head), _socket.MSG_WAITALL) if head else b""
     except ConnectionError:
         return ("closed",), []
+    descriptors = list(memoryview(b"".join(numbers for _, _, numbers in rights)).cast("i"))
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
     return marshal.loads(data) if data else ("closed",), descriptors

@@ -1,10 +1,9 @@
 """The process that becomes the server: it confines itself, probes, reports, and runs it."""
 # ruff: noqa: PTH108, PTH112, PTH208
 
+import _socket
 import marshal
 import os
-import signal
-import socket
 import sys
 
 from porthole.confine.inside import channel
@@ -12,10 +11,15 @@ from porthole.confine.inside.plan import SCRATCH, Failure, Means, Plan, during
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    import signal
+    from socket import socket
+
     from porthole.confine.inside.landlock import Ruleset
+else:
+    import _signal as signal
 
 
-def run(plan: Plan, supervisor: socket.socket, *, namespaces: bool) -> None:
+def run(plan: Plan, supervisor: _socket.socket, *, namespaces: bool) -> None:
     try:
         os.setsid()
         if not plan.folder:
@@ -36,7 +40,9 @@ def run(plan: Plan, supervisor: socket.socket, *, namespaces: bool) -> None:
         channel.send(supervisor, "failed", failure.step, str(failure))
 
 
-def _confine(plan: Plan, supervisor: socket.socket, *, namespaces: bool) -> tuple[Means, list[str]]:
+def _confine(
+    plan: Plan, supervisor: _socket.socket, *, namespaces: bool
+) -> tuple[Means, list[str]]:
     """Returns the means that were used, and the paths that mounts made read-only."""
     # All of it is loaded now, since Porthole's own code may lie in a folder that gets hidden.
     from porthole.confine.inside import kernel, landlock, notices, seccomp  # noqa: F401
@@ -149,9 +155,7 @@ def _opens_to_see(plan: Plan, means: Means, rules: "Ruleset | None") -> int:
     return -1 if busy or plan.blank or not rules.read.complete else WRITING | os.O_DIRECTORY
 
 
-def _enter_sandbox(
-    plan: Plan, supervisor: socket.socket, targets: dict[str, socket.socket]
-) -> None:
+def _enter_sandbox(plan: Plan, supervisor: _socket.socket, targets: "dict[str, socket]") -> None:
     """Go on in `main`, under sandbox-exec."""
     numbers = {way: target.fileno() for way, target in targets.items()}
     notes = os.open(f"{plan.folder}/plan", os.O_RDWR | os.O_CREAT, 0o600)
@@ -165,22 +169,24 @@ def _enter_sandbox(
 
 
 def main(notes: int) -> None:
+    from socket import socket
+
     from porthole.confine.inside import probe
 
     with open(notes, "rb") as file:
         fields, line, numbers = marshal.load(file)
-    plan, supervisor = Plan(**fields), socket.socket(fileno=line)
+    plan, supervisor = Plan(**fields), _socket.socket(fileno=line)
     for descriptor in (line, plan.real_folder, *numbers.values()):
         os.set_inheritable(descriptor, False)
     try:
-        targets = {way: socket.socket(fileno=each) for way, each in numbers.items()}
+        targets = {way: socket(fileno=each) for way, each in numbers.items()}
         probe.check(plan, Means(), targets)
         _become_server(plan, supervisor, probe.check_files(plan, []))
     except Failure as failure:
         channel.send(supervisor, "failed", failure.step, str(failure))
 
 
-def _become_server(plan: Plan, supervisor: socket.socket, guarded: str) -> None:
+def _become_server(plan: Plan, supervisor: _socket.socket, guarded: str) -> None:
     if sys.platform == "linux":
         from porthole.confine.inside import kernel
 

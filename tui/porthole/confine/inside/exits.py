@@ -35,7 +35,7 @@ class Exits:
         self,
         plan: Plan,
         means: Means,
-        porthole: socket.socket,
+        porthole: socket.SocketType,
         handlers: "dict[int, Callable[[], None]]",
         root: int,
     ) -> None:

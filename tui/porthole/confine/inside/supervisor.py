@@ -4,10 +4,9 @@ Porthole lets go by closing its end of a socket, which the kernel also does if P
 """
 # ruff: noqa: PTH106, PTH108, PTH114, PTH123, PTH208
 
+import _socket
 import os
 import select
-import signal
-import socket
 import sys
 import time
 
@@ -16,9 +15,12 @@ from porthole.confine.inside.plan import Failure, Means, Plan, during
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    import signal
     from collections.abc import Callable
 
     from porthole.confine.inside.exits import Exits
+else:
+    import _signal as signal
 
 # Seconds for a server to exit at the end of its input, and then after each signal.
 _PATIENCE = 1.0
@@ -26,8 +28,8 @@ _STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
 
 
 def main(descriptor: int) -> None:
-    porthole = socket.socket(fileno=descriptor)
-    porthole.set_inheritable(False)
+    porthole = _socket.socket(fileno=descriptor)
+    os.set_inheritable(descriptor, False)
     message, _ = channel.receive(porthole)
     if message[0] != "plan":
         return
@@ -58,7 +60,7 @@ def _remove(folder: str) -> None:
 
 
 class _Supervisor:
-    def __init__(self, plan: Plan, porthole: socket.socket) -> None:
+    def __init__(self, plan: Plan, porthole: _socket.socket) -> None:
         self._plan, self._porthole = plan, porthole
         self._exits: Exits | None = None
         # What to do when a descriptor is readable.
@@ -78,6 +80,9 @@ class _Supervisor:
             kernel.set_option(kernel.CHILD_SUBREAPER, 1)
 
     def run(self) -> int | None:
+        if self._plan.folder:
+            # Loaded before the fork, since both sides of it need this.
+            import socket  # noqa: F401
         try:
             server, guarded = self._start(namespaces=not self._plan.sandbox)
         except Failure as failure:
@@ -104,7 +109,7 @@ class _Supervisor:
 
     def _start(self, *, namespaces: bool) -> tuple[int, str]:
         """Returns the server's id, and how far its files are guarded."""
-        ours, theirs = socket.socketpair()
+        ours, theirs = _socket.socketpair()
         with during("start", "no process could be made for it"):
             server = os.fork()
         if not server:
@@ -118,14 +123,15 @@ class _Supervisor:
                 os._exit(0)
         theirs.close()
         try:
-            with ours:
-                return server, self._release(ours)
+            return server, self._release(ours)
         except Failure:
             os.kill(server, signal.SIGKILL)
             os.waitpid(server, 0)
             raise
+        finally:
+            ours.close()
 
-    def _release(self, line: socket.socket) -> str:
+    def _release(self, line: _socket.socket) -> str:
         """Returns once the child has passed the probe and has become the server."""
         guarded = None
         while True:
@@ -207,9 +213,11 @@ class _Supervisor:
         elif self._exits:
             (self._exits.dial if message == ("dial",) else self._exits.received)()
 
-    def _attend(self, seconds: float | None, *lines: socket.socket) -> bool:
+    def _attend(self, seconds: float | None, *lines: _socket.socket) -> bool:
         """Wait for work and do it. Says whether one of the lines is readable."""
-        ready = select.select([*self._handlers, *map(socket.socket.fileno, lines)], [], [], seconds)
+        ready = select.select(
+            [*self._handlers, *map(_socket.socket.fileno, lines)], [], [], seconds
+        )
         for descriptor in ready[0]:
             try:
                 self._handlers.get(descriptor, int)()

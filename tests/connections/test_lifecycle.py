@@ -270,3 +270,12 @@ async def test_nodes_own_frames_do_not_hide_the_cause_of_a_failed_start(connect)
     said = "SyntaxError: oops\n" + "    at load (node:internal/x:1:2)\n" * 12 + "\nNode.js v24.1.0"
     with pytest.raises(Unreachable, match=r"Its last lines:\n  SyntaxError: oops$"):
         await connect(unruly("--before", f"sys.exit({said!r})"))
+
+
+async def test_a_traceback_that_rich_has_padded_is_kept_whole_and_narrow(connect):
+    odd = await connect(unruly())
+    lines = ["ZeroDivisionError", *["in run"] * 100]
+    said = "\n".join(f"{'':29}{line:51}" for line in lines) + "\n    plain = indented"
+    await odd.run(f"result = print({said!r}, file=sys.stderr, flush=True)")
+    await until(lambda: len(odd.logged("stderr")) > len(lines))
+    assert (await odd.stderr_since(0)).splitlines() == [*lines, "    plain = indented"]

@@ -44,7 +44,7 @@ _ENDING_SECONDS = 15
 _EXIT_SECONDS = 2
 # Standard error has a pipe of its own, so its lines can come just after the reply.
 _STDERR_SECONDS = 0.02
-_STDERR_LINES = 40
+_STDERR_LINES = 200
 _SECONDS_BETWEEN_RECONNECTS = 2
 
 

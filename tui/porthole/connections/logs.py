@@ -26,6 +26,7 @@ _WIRE_TOTAL = 16_000_000
 # Text is redacted this far past a cut, so that a cut never leaves the start of a secret.
 _MARGIN = 16_384
 _BATCH_SECONDS = 0.05
+_LAST_WORDS = 12
 _BATCH_LENGTH = 500_000
 # Node prints an error above its stack, so its own frames would push the cause out of sight.
 _FILLER = re.compile(r"\s*$|\s+at .*(node:|node_modules/)|Node\.js v[\d.]+$")
@@ -82,7 +83,7 @@ class ServerLogs:
         for (source, level), group in groupby(self._batch, attrgetter("source", "level")):
             entries = list(group)
             block = self._shown("\n".join(entry.text for entry in entries))
-            for text in f"{block}\n".splitlines()[-LOG_LINES:]:
+            for text in map(_unpadded, f"{block}\n".splitlines()[-LOG_LINES:]):
                 cut = text if len(text) <= LINE_LENGTH else text[:LINE_LENGTH] + "…"
                 lines.append(LogLine(entries[0].time, source, cut, level))
         del lines[:-LOG_LINES]
@@ -127,7 +128,7 @@ class ServerLogs:
     def last_words(self, since: float) -> str:
         """The end of what the process wrote to standard error, or else of its other output."""
         since = max(since, min(self._calls, default=self._last_call))
-        lines = self.tail("stderr", since, 8) or self.tail("stdout", since, 8)
+        lines = self.tail("stderr", since, _LAST_WORDS) or self.tail("stdout", since, _LAST_WORDS)
         return "\n".join(f"  {line}" for line in lines)
 
     def record(self, message: JsonObject, size: int, *, outgoing: bool) -> None:
@@ -195,6 +196,13 @@ class ServerLogs:
     def _flush_soon(self) -> None:
         if not self._timer:
             self._timer = asyncio.get_running_loop().call_later(_BATCH_SECONDS, self.flush)
+
+
+def _unpadded(line: str) -> str:
+    """Python's SDKs log through Rich, which fills each line out to the columns of a table."""
+    if line.endswith(" "):
+        line = re.sub("^ {20,29}", "", line.rstrip(" "))
+    return re.sub(r"(?<=\S) {40,}", "  ", line)
 
 
 def _start_of(value: Json, room: int) -> tuple[Json, int]:

@@ -324,7 +324,7 @@ async def test_a_blank_field_is_not_said_to_leave_because_another_was_seen():
 
     async with opened(obj(query=STRING, other=STRING), {"query": "a"}, assess=assess) as (_, pilot):
         await sees(pilot, "↗ leaves")
-        assert "? may-leave" in next(x for x in screen_text(pilot.app).split("\n") if "other" in x)
+        assert "leave" not in next(x for x in screen_text(pilot.app).split("\n") if "other" in x)
 
 
 async def test_moving_to_a_field_selects_its_text():

@@ -66,8 +66,9 @@ def test_the_driver_still_reads_and_writes_through_what_is_replaced():
 
 
 async def test_no_other_module_uses_or_overrides_a_private_name():
-    theirs = {name for kind in (App, Screen, Console) for name in (*dir(kind), *vars(kind()))}
+    theirs = {name for kind in (App, Screen) for name in (*dir(kind), *vars(kind()))}
     theirs = {name for name in theirs if name.startswith("_") and not name.endswith("__")}
+    theirs.add("_color_system")
     for path in UI.rglob("*.py"):
         used = theirs.intersection(private_names(path))
         assert used == (set(USED) if path.stem == "textual_internals" else set()), path

@@ -27,6 +27,8 @@ def spread(left: Content, right: Content, width: int) -> Content:
 
 def wrapped(text: Content, width: int, most: int) -> list[Content]:
     """The text's lines. If there are too many, the last one that is kept ends in an ellipsis."""
+    if text.cell_length <= width and "\n" not in text.plain:
+        return [text]
     lines = text.wrap(width := max(width, 2))
     if len(lines) > most:
         lines[most - 1 :] = [Content(" ").join(lines[most - 1 :]).truncate(width, ellipsis=True)]

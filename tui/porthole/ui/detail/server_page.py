@@ -13,6 +13,7 @@ from porthole.events import CatalogChanged
 from porthole.models.servers import Catalog, Flaw, Reach, ServerState, Status
 from porthole.text import counted, one_line, visible
 from porthole.ui.keys import key_for
+from porthole.ui.rows import wrapped
 from porthole.ui.server_bar import REACH_COLOURS, standing
 from porthole.ui.verdicts import FAINT
 from porthole.workspace.workspace import Workspace
@@ -48,11 +49,10 @@ def server_page(
     if server.description:
         lines.append(Content(one_line(server.description, 500)))
     for label, text, style in _facts(workspace, connection, notes, keys):
-        for number, line in enumerate(
-            _wrapped(workspace.secrets.redact(text), width - LABEL_WIDTH)
-        ):
+        safe = visible(workspace.secrets.redact(text)[: MOST_LINES * 100]).expandtabs(4)
+        for number, line in enumerate(wrapped(Content(safe), width - LABEL_WIDTH, MOST_LINES)):
             head = (label if number == 0 else "").ljust(LABEL_WIDTH)
-            lines.append(Content.assemble((head, FAINT), (line, style)))
+            lines.append(Content.assemble((head, FAINT), line.stylize(style)))
     return Content("\n").join(lines)
 
 
@@ -68,15 +68,6 @@ def _next_step(connection: Connection, keys: DOMNode) -> str:
     if status is Status.FAILED:
         return f"Press {start} to try again, or {logs} for its log."
     return f"Press {start} to start it." if status is Status.OFF else ""
-
-
-def _wrapped(text: str, width: int) -> list[str]:
-    lines = [
-        piece.plain
-        for line in visible(text[: MOST_LINES * 100]).split("\n")
-        for piece in Content(line.expandtabs(4)).wrap(max(width, 10))
-    ]
-    return lines if len(lines) <= MOST_LINES else [*lines[:MOST_LINES], "…"]
 
 
 def _facts(

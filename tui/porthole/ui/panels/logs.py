@@ -46,7 +46,7 @@ def _pieces(lines: list[ServerLine]) -> Iterator[tuple[str, str]]:
         last = line.time
         if line.level in COLOURS:
             yield f"{line.level}: ", COLOURS[line.level]
-        yield f"{line.text}\n", ""
+        yield f"{line.text.rstrip()}\n", ""
 
 
 def _tail(logs: dict[str, list[LogLine]]) -> tuple[list[ServerLine], str, list[Span]]:

@@ -92,7 +92,7 @@ def changes(differences: list[str]) -> list[Content]:
 
 def standard_error(call: Call) -> list[Content]:
     """What a failed call's server wrote meanwhile, unless its error quotes that already."""
-    text = call.stderr.rstrip()
+    text = "\n".join(map(str.rstrip, call.stderr.rstrip().split("\n")))
     unsaid = any(line.strip() not in call.error for line in text.split("\n"))
     return section("Standard error during this call", [said(text)] if unsaid else [])
 

@@ -179,7 +179,8 @@ def test_gemini():
     assert (web.timeout, web.oauth.redirect_host, web.oauth.port) == (30, "localhost", 7777)
     assert (local.cwd, local.enabled) == (str(Path("project").absolute()), False)
     assert local.hide_tools == ["rm"]
-    assert report.notes[:2] == ['"web": left out oauth\'s redirectUri.', '"web": left out trust.']
+    assert "register http://localhost:7777/callback" in report.notes[0]
+    assert report.notes[1] == '"web": left out trust.'
 
 
 @pytest.mark.parametrize("nested", [False, True])
@@ -204,6 +205,12 @@ def test_zed_in_both_spellings():
     report, servers = imported("settings.json", {"context_servers": listed})
     assert (servers["new"].command, servers["old"].command) == (["a", "b"], ["a", "c"])
     assert "only that editor can start it" in report.errors[0]
+
+
+def test_a_users_own_file_does_not_give_its_folder_to_a_server(user):
+    listed = {"x": {"type": "local", "command": ["python", "notes.py"]}}
+    report, servers = imported(user / ".config/opencode/opencode.json", {"mcp": listed})
+    assert (servers["x"].cwd, "relative path" in report.notes[0]) == ("", True)
 
 
 def test_windsurf():

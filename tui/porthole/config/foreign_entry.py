@@ -158,8 +158,9 @@ class ForeignEntry:
         address = str(settings.get("redirecturi", ""))
         if here := re.fullmatch(r"http://(localhost|127\.0\.0\.1):(\d+)(.*)", address):
             oauth |= {"redirect_host": here[1], "port": int(here[2])}
-            if here[3] == "/callback":
-                del settings["redirecturi"]
+            del settings["redirecturi"]
+            if here[3] != "/callback":
+                self.notes.append(f"register http://{here[1]}:{here[2]}/callback for its client.")
         settings.pop("enabled", None)
         if left := [key for key, _ in items if plain_key(key) in settings]:
             self.notes.append(f"left out oauth's {', '.join(left)}.")
@@ -172,7 +173,10 @@ class ForeignEntry:
         if isinstance(cwd, str) and is_relative(cwd):
             self.entry["cwd"] = str(self._folder / cwd)
         elif command and not cwd and (there or needs_its_folder(command, self._folder)):
-            self.entry["cwd"] = str(self._folder)
+            if self._listed.roams:
+                self.notes.append("it names a relative path, and starts in the working folder.")
+            else:
+                self.entry["cwd"] = str(self._folder)
 
     def _pick_tools(self) -> None:
         """Biomni calls a tool by its `biomni_name`. With a `name` beside it, that is a rename."""

@@ -31,11 +31,12 @@ def confined(entry: JsonObject, *, private: bool, network: bool) -> JsonObject:
 
 
 def confined_unasked(entry: JsonObject) -> JsonObject:
-    """The entry where nobody can be asked, now or at a first contact: watched, any public host."""
+    """The entry where nobody can be asked: watched, and for private data with no host allowed."""
     if not can_be_confined(entry):
         return entry
-    fallback = {} if entry.get("private") else {"fallback": "open"}
-    return entry | {"network": "watched"} | fallback
+    if entry.get("private"):
+        return confined(entry, private=True, network=True)
+    return entry | {"network": "watched", "fallback": "open"}
 
 
 def consequences(entry: JsonObject) -> str:

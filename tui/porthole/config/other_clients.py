@@ -47,6 +47,7 @@ class Listed:
     # Its project or plugin, and whether that client starts it there.
     folder: Path
     starts_there: bool = False
+    roams: bool = False
     # The file switches it off somewhere outside its entry.
     off: bool = False
     # Gemini also reads $NAME as a variable.
@@ -88,10 +89,12 @@ def listed_in(path: Path, home: Path) -> list[Listed]:
     if folder.name in (*_PROJECT_FOLDERS, ".claude-plugin"):
         folder = folder.parent
     is_plugin = (folder / ".claude-plugin").is_dir()
-    starts_there = of_project and not is_plugin and folder != home and folder.name != "opencode"
+    # These clients start the user's own servers in whichever project is open.
+    roams = folder == home or folder.name in ("opencode", "zed", "User")
+    starts_there = of_project and not is_plugin and not roams
     if isinstance(other := document.get("mcpServers"), str) and is_plugin:
         document = _parse(folder / other.replace("${CLAUDE_PLUGIN_ROOT}", "."))
-    servers = [Listed(*each, folder, starts_there) for each in _servers(document)]
+    servers = [Listed(*each, folder, starts_there, roams) for each in _servers(document)]
     # Claude Code keeps each project's own servers in the user's one file.
     for place, table in section(document, "projects").items():
         servers += [Listed(*each, Path(place), True) for each in _servers(table)]

@@ -59,9 +59,6 @@ def check_rules(config: Config) -> None:
         raise UsageError("\n".join(problems))
 
 
-check_patterns = check_rules
-
-
 def _listed(rule: Rule) -> "ValueList":
     from porthole.gate.value_lists import value_list
 

@@ -102,6 +102,7 @@ def _of_columns(text: str, columns: tuple[str, ...], path: Path) -> Iterator[str
     """The cells below the first line that names every column."""
     wanted = [_heading(column) for column in columns]
     lines = io.StringIO(text, newline=None).readlines()
+    closest: list[str] = []
     for number, line in enumerate(lines[:_HEADER_LINES], 1):
         headers = {each: next(csv.reader([line], delimiter=each)) for each in _SEPARATORS}
         separator = max(headers, key=lambda each: len(headers[each]))
@@ -110,7 +111,9 @@ def _of_columns(text: str, columns: tuple[str, ...], path: Path) -> Iterator[str
             reader = csv.reader(lines[number:], delimiter=separator, strict=True)
             rows = [(number + reader.line_num, row) for row in reader if any(row)]
             return _cells(rows, header, wanted, path)
-    names = " and ".join(f'"{column}"' for column in columns)
+        closest = max(closest, header, key=lambda each: len(set(each) & set(wanted)))
+    # The line's own cells are not quoted: it may be a patient's row.
+    names = " and ".join(f'"{each}"' for each in columns if _heading(each) not in closest)
     raise UsageError(f"{path} has no header line with {names}.")
 
 

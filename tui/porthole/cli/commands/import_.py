@@ -46,7 +46,8 @@ async def import_servers(context: Context) -> ExitCode:
         edits.add_servers(config, chosen.entries)
     if any(entry.get("command") for entry in chosen.entries.values()):
         chosen.notes.append("Each program gets only its own env, and a few basic variables.")
-    for note in chosen.notes + chosen.errors:
+    # Without a file, each error was said before the offer.
+    for note in chosen.notes + (chosen.errors if context.args.file else []):
         console.note(note)
     path, added = edits.file_to_edit(config), list(chosen.entries)
     done(
@@ -75,9 +76,8 @@ def _offers(context: Context) -> dict[Path, tuple[str, list[str]]]:
             found.errors.append(str(error))
         if found.entries:
             offers[path] = client, list(found.entries)
-        else:
-            for problem in found.errors:
-                context.console.note(problem)
+        for problem in found.errors:
+            context.console.note(problem)
     return offers
 
 

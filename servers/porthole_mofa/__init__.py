@@ -3,10 +3,18 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__all__ = ["associations", "classifier", "factors", "pictures"]
+__all__ = ["associations", "classifier", "enrichment", "factors", "methods", "pictures", "survival"]
 
 if TYPE_CHECKING:
-    from porthole_mofa import associations, classifier, factors, pictures
+    from porthole_mofa import (
+        associations,
+        classifier,
+        enrichment,
+        factors,
+        methods,
+        pictures,
+        survival,
+    )
 else:
 
     def __getattr__(name):

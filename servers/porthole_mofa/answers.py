@@ -1,5 +1,9 @@
-"""The answers' shapes, which become the tools' output schemas. None stands for a missing number."""
+"""The answers' shapes, which become the tools' output schemas, and how numbers are rounded.
 
+None stands for a missing number.
+"""
+
+import math
 from typing import NotRequired
 
 from typing_extensions import TypedDict  # pydantic refuses typing's before Python 3.12
@@ -28,6 +32,7 @@ class SplitSummary(TypedDict):
 class ActiveFactors(TypedDict):
     active_factors: list[str]
     total_r2: Numbers
+    stability: NotRequired[Numbers]
     notes: list[str]
 
 
@@ -41,18 +46,24 @@ class FactorR2(TypedDict):
 
 class VarianceExplained(TypedDict):
     r2: dict[str, Numbers]
+    r2_of_all_factors: Numbers
+    factor_correlations: Numbers
     notes: list[str]
 
 
 class Association(TypedDict):
     factor: str
     eta_squared: float | None
+    patients: int
+    left_out: int
 
 
 class HeldOutAssociation(TypedDict):
     factor: str
     eta_squared_train: float | None
     eta_squared_test: float | None
+    left_out_train: int
+    left_out_test: int
 
 
 class TopFeatures(TypedDict):
@@ -107,8 +118,11 @@ class ColumnSummary(TypedDict):
 
 class ColumnAssociation(TypedDict):
     factor: str
+    column: NotRequired[str]
     eta_squared: NotRequired[float | None]
     r: NotRequired[float | None]
+    p_groups: NotRequired[float | None]
+    p_trend: NotRequired[float | None]
     p_value: float | None
     p_adjusted: float | None
 
@@ -117,6 +131,7 @@ class Associations(TypedDict):
     column: str
     kind: str
     patients: int
+    left_out: int
     associations: list[ColumnAssociation]
     notes: list[str]
 
@@ -132,4 +147,53 @@ class FactorByGroup(TypedDict):
     factor: str
     column: str
     groups: list[Group]
+    left_out: int
     notes: list[str]
+
+
+class Hazard(TypedDict):
+    factor: str
+    hazard_ratio: float | None
+    low: float | None
+    high: float | None
+    p_value: float | None
+    p_adjusted: float | None
+
+
+class Survival(TypedDict):
+    patients: int
+    events: int
+    left_out: int
+    factors: list[Hazard]
+    notes: list[str]
+
+
+class EnrichedSet(TypedDict):
+    set: str
+    genes: int
+    end: str
+    mean_weight: float | None
+    p_value: float | None
+    p_adjusted: float | None
+
+
+class Enrichment(TypedDict):
+    factor: str
+    view: str
+    sets_tested: int
+    sets: list[EnrichedSet]
+    notes: list[str]
+
+
+def rounded(value: float) -> float | None:
+    return round(float(value), 3) + 0.0 if math.isfinite(value) else None
+
+
+def significant(value: float, digits: int = 3) -> float | None:
+    return float(f"{value:.{digits}g}") if math.isfinite(value) else None
+
+
+def round_step(least: float) -> float:
+    """The first of 1, 2 and 5 times a power of ten that reaches `least`."""
+    power = 10.0 ** math.floor(math.log10(least))
+    return next(power * times for times in (1, 2, 5, 10, 20) if power * times >= least)

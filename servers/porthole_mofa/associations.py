@@ -1,17 +1,30 @@
 """Answers that relate factors to metadata. They hold aggregates only."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 
 from porthole_mofa import answers
-from porthole_mofa.answers import MIN_GROUP
+from porthole_mofa.answers import MIN_GROUP, round_step, rounded, significant
 from porthole_mofa.cohort import Cohort
-from porthole_mofa.columns import Column, Labels, natural_order
+from porthole_mofa.columns import Column, Labels, can_hide, natural_order
+from porthole_mofa.design import (
+    MOST_TERMS,
+    Design,
+    benjamini_hochberg,
+    is_censored,
+    make_design,
+    means_by,
+    paired_event,
+    refuse_censored,
+)
 from porthole_mofa.errors import MofaError, listing
-from porthole_mofa.factors import rounded
-from porthole_mofa.model import Matrix
-from porthole_mofa.tables.cells import round_step
+from porthole_mofa.model import Codes, Matrix
+
+EFFECTS = ("r", "eta_squared")
 
 
 def eta_squared(values: Matrix, labels: Labels) -> float:
@@ -25,14 +38,26 @@ def eta_squared(values: Matrix, labels: Labels) -> float:
 
 
 def _ranked(cohort: Cohort) -> list[tuple[int, float]]:
+    cohort.refuse_centred(cohort.label)
     labels = cohort.label.labels[cohort.train]
     found = [(at, eta_squared(cohort.model.scores[:, at], labels)) for at in cohort.analysed]
     return sorted(found, key=lambda pair: math.inf if math.isnan(pair[1]) else -pair[1])
 
 
+def _counted(cohort: Cohort, rows: slice, at: int) -> tuple[int, int]:
+    """The patients who have a label and a value of this factor, and those who do not."""
+    known = (cohort.label.labels[rows] != "") & np.isfinite(cohort.scores[rows, at])
+    return int(known.sum()), int((~known).sum())
+
+
 def with_label(cohort: Cohort) -> list[answers.Association]:
     return [
-        {"factor": cohort.model.factors[at], "eta_squared": rounded(eta)}
+        {
+            "factor": cohort.model.factors[at],
+            "eta_squared": rounded(eta),
+            "patients": (counted := _counted(cohort, cohort.train, at))[0],
+            "left_out": counted[1],
+        }
         for at, eta in _ranked(cohort)
     ]
 
@@ -44,6 +69,8 @@ def train_and_test(cohort: Cohort) -> list[answers.HeldOutAssociation]:
             "factor": cohort.model.factors[at],
             "eta_squared_train": rounded(eta),
             "eta_squared_test": rounded(eta_squared(scores[:, at], labels)),
+            "left_out_train": _counted(cohort, cohort.train, at)[1],
+            "left_out_test": _counted(cohort, cohort.test, at)[1],
         }
         for at, eta in _ranked(cohort)
     ]
@@ -51,10 +78,13 @@ def train_and_test(cohort: Cohort) -> list[answers.HeldOutAssociation]:
 
 def metadata_columns(cohort: Cohort) -> list[answers.ColumnSummary]:
     cohort.require_metadata()
-    return [_describe(column) for column in cohort.columns.values()]
+    return [
+        _describe(cohort, cohort.label if name == cohort.label_name else column)
+        for name, column in cohort.columns.items()
+    ]
 
 
-def _describe(column: Column) -> answers.ColumnSummary:
+def _describe(cohort: Cohort, column: Column) -> answers.ColumnSummary:
     present = int(np.count_nonzero(column.labels))
     if column.kind == "identifier":
         parts = ["It identifies patients, so it is not reported."]
@@ -62,8 +92,10 @@ def _describe(column: Column) -> answers.ColumnSummary:
         values = column.numbers[np.isfinite(column.numbers)]
         present = len(values)
         parts = [f"Fewer than {MIN_GROUP} patients differ from the rest, so it is not summarised."]
-        if column.can_hide():
+        if can_hide(values):
             parts = [f"Mean {values.mean():.4g}, SD {values.std(ddof=1):.4g}."]
+        if is_censored(cohort, column):
+            parts.append("It looks like a time to an event, for factor_survival.")
     else:
         groups = [f"{level} ({count})" for level, count in column.counts().items()]
         parts = [f"Groups: {listing(groups, 20)}.", *column.withheld()]
@@ -76,74 +108,243 @@ def _describe(column: Column) -> answers.ColumnSummary:
     }
 
 
-def with_column(cohort: Cohort, name: str, kind: str) -> answers.Associations:
-    from scipy import stats
+@dataclass
+class Tested:
+    """Every factor against one column."""
 
-    column, scores = cohort.column(name), cohort.model.scores
+    column: str
+    kind: str
+    patients: int
+    left_out: int
+    values: dict[str, Matrix]  # each field of the answer's rows, for every factor
+    notes: list[str]
+
+    @property
+    def share(self) -> Matrix:
+        """Of each factor's variance."""
+        return self.values["eta_squared"] if "eta_squared" in self.values else self.values["r"] ** 2
+
+
+def assess_column(cohort: Cohort, column: Column, kind: str, adjust: Sequence[str]) -> Tested:
+    reason = cohort.why_centred(column) or _why_smoothed(cohort, column)
+    if kind == "auto" and not reason:
+        refuse_censored(cohort, column)
+    is_both = kind == "auto" and column.is_coded
     kind = column.kind if kind == "auto" else kind
-    labels, numbers = column.labels[cohort.train], column.numbers[cohort.train]
-    known = np.isfinite(numbers) if kind == "numeric" else labels != ""
+    design = make_design(cohort, [column.numbers if kind == "numeric" else column.codes], adjust)
+    outcome, notes = design.outcomes[:, 0], design.notes + column.notes
+    if kind == "numeric" and not can_hide(outcome):
+        raise MofaError(
+            f"Column {column.name!r} needs numbers, with {MIN_GROUP} training patients who "
+            "differ from the commonest one."
+        )
+    _, codes, sizes = np.unique(outcome, return_inverse=True, return_counts=True)
+    if kind != "numeric" and (sizes >= MIN_GROUP).sum() < 2:
+        raise MofaError(
+            f"Column {column.name!r} needs two groups of {MIN_GROUP} training patients."
+        )
+
+    fixed, values, methods = _fixed_terms(design, notes), {}, []
     if kind == "numeric":
-        if not column.can_hide(cohort.train):
-            raise MofaError(
-                f"Column {column.name!r} needs numbers, with {MIN_GROUP} training patients who "
-                "differ from the commonest one."
+        values["r"], values["p_value"] = _f_tests(design.scores, fixed, outcome)
+        methods.append("Pearson's r and its two-sided test")
+    if kind != "numeric" or is_both:
+        values["eta_squared"], p = _f_tests(design.scores, fixed, codes)
+        chance = (len(sizes) - 1) / (len(outcome) - 1)
+        methods.append(f"Eta squared (about {chance:.3f} by chance alone) and the ANOVA F test")
+        if is_both:
+            trend = values.pop("p_value")
+            values |= {"p_groups": p, "p_trend": trend}
+            p = np.minimum(2 * np.fmin(p, trend), 1)
+            methods.append(
+                "A few whole numbers may name groups, so both are given, and p_value is twice the "
+                "smaller of p_groups and p_trend"
             )
-        method = "Pearson's r and its two-sided test"
-        tests = [_correlation(values, numbers) for values in scores.T]
+        values["p_value"] = p
+    if fixed.shape[1]:
+        methods.append("Effects are partial: of what the adjustment leaves")
+    if reason:
+        values = {name: np.full_like(found, np.nan) for name, found in values.items()}
+        notes = [reason]
+    elif np.isnan(values["p_value"]).all():
+        notes = [f"{column.name!r} cannot be told apart from what it is adjusted for.", *notes]
     else:
-        if len(column.counts(cohort.train)) < 2:
-            raise MofaError(
-                f"Column {column.name!r} needs two groups of {MIN_GROUP} training patients."
-            )
-        chance = (len(np.unique(labels[known])) - 1) / (known.sum() - 1)
-        method = f"Eta squared (about {chance:.3f} by chance alone) and the one-way ANOVA F test"
-        tests = [_anova(values, labels) for values in scores.T]
-    effect, share, between, within = np.array(tests).T
-    with np.errstate(divide="ignore", invalid="ignore"):
-        p = stats.f.sf(share / between / (np.maximum(1 - share, 0) / within), between, within)
-    adjusted = np.full_like(p, np.nan)
-    adjusted[~np.isnan(p)] = stats.false_discovery_control(p[~np.isnan(p)])
-    rows = []
-    for at in np.argsort(-share, kind="stable"):
-        row: answers.ColumnAssociation = {
-            "factor": cohort.model.factors[at],
-            "p_value": _three_digits(p[at]),
-            "p_adjusted": _three_digits(adjusted[at]),
-        }
-        row["r" if kind == "numeric" else "eta_squared"] = rounded(effect[at])
-        rows.append(row)
+        notes = [f"{'. '.join(methods)}.", *notes]
+    return Tested(column.name, kind, len(outcome), design.left_out, values, notes)
+
+
+def _fixed_terms(design: Design, notes: list[str]) -> Matrix:
+    """The covariates, the model's groups, and the patients where each gave several rows."""
+    terms = [design.covariates]
+    for codes in (design.groups, design.patients):
+        if codes is not None:
+            if len(levels := np.unique(codes)) * len(codes) > MOST_TERMS * 100_000:
+                raise MofaError(f"{len(levels)} groups or patients are too many to adjust for.")
+            terms.append((codes[:, None] == levels[1:]).astype(float))
+    if design.patients is not None:
+        notes.append("Some patients gave several samples, so samples are compared within patients.")
+    return np.hstack(terms)
+
+
+def _why_smoothed(cohort: Cohort, column: Column) -> str | None:
+    model = cohort.model
+    numbers = column.numbers[cohort.train]
+    with np.errstate(invalid="ignore", divide="ignore"):  # It may come under another name or unit.
+        is_same = [
+            abs(np.corrcoef(own, numbers)[0, 1]) > 0.999 for own in model.covariates.values()
+        ]
+    if column.name not in model.covariates and not any(is_same):
+        return None
+    smooth = [
+        f"{name} {share:.2f}" for name, share in zip(model.factors, model.smoothness, strict=False)
+    ]
+    return (
+        f"This test cannot show a link to {column.name!r}. MEFISTO fitted the factors as smooth "
+        "curves along it, which a straight line misses, and a test of any curve would be circular."
+        + (f" Its own measure is smoothness, from 0 to 1: {listing(smooth)}." if smooth else "")
+    )
+
+
+def _f_tests(scores: Matrix, fixed: Matrix, tested: Matrix | Codes) -> tuple[Matrix, Matrix]:
+    """For each factor, the partial r of numbers or eta squared of codes, and its p-value."""
+    from scipy.special import fdtrc
+
+    effects, p = np.full((2, scores.shape[1]), np.nan)
+    known = np.isfinite(scores)
+    # Factors that have values for the same patients share one pass, and nearly always all do.
+    for rows in {column.tobytes(): column for column in known.T}.values():
+        if rows.sum() < MIN_GROUP:
+            continue
+        factors = (known == rows[:, None]).all(axis=0)
+        y, x, others = scores[rows][:, factors], tested[rows], fixed[rows]
+        everyone = np.zeros(len(y), dtype=np.intp)
+        before, used_before = _residuals(y, others, everyone)
+        if x.dtype.kind == "f":
+            after, used = _residuals(y, np.column_stack([others, x]), everyone)
+            sign = np.sign(_residuals(x[:, None], others, everyone)[0].T @ before)[0]
+        else:
+            (after, used), sign = _residuals(y, others, cast(Codes, x)), None
+        total, rest = (before**2).sum(axis=0), (after**2).sum(axis=0)
+        between, within = used - used_before, len(y) - used
+        if between > 0 and within > 0:
+            with np.errstate(divide="ignore", invalid="ignore"):
+                share = np.where(total > 1e-20 * (y**2).sum(axis=0), 1 - rest / total, np.nan).clip(
+                    0
+                )
+                p[factors] = fdtrc(between, within, share / between / (rest / total / within))
+            effects[factors] = share if sign is None else sign * np.sqrt(share)
+    return effects, p
+
+
+def _residuals(values: Matrix, terms: Matrix, codes: Codes) -> tuple[Matrix, int]:
+    """What a mean for each code and least squares on the terms leave, and how many those are."""
+    spread = np.linalg.norm(terms - terms.mean(axis=0), axis=0)
+    values, terms = (part - means_by(part, codes)[codes] for part in (values, terms))
+    basis, sizes, _ = np.linalg.svd(terms / np.where(spread, spread, 1), full_matrices=False)
+    basis = basis[:, sizes > 1e-8]
+    return values - basis @ (basis.T @ values), np.count_nonzero(np.bincount(codes)) + basis.shape[
+        1
+    ]
+
+
+def assess_columns(cohort: Cohort, adjust: Sequence[str]) -> tuple[list[Tested], list[str]]:
+    """Every column that can be tested, and why each other cannot."""
+    cohort.require_metadata()
+    make_design(cohort, [np.zeros(len(cohort.samples))], adjust)  # A wrong covariate is an error.
+    adjusted = {cohort.column(name).name for name in adjust}
+    tested, reasons = [], []
+    for name in (name for name in cohort.columns if name not in adjusted):
+        try:
+            found = assess_column(cohort, cohort.column(name), "auto", adjust)
+        except MofaError as error:
+            reasons.append(error.public)
+            continue
+        if np.isnan(found.values["p_value"]).all():
+            reasons.append(found.notes[0])
+        else:
+            tested.append(found)
+    return tested, reasons
+
+
+def with_column(
+    cohort: Cohort, name: str | None, kind: str = "auto", adjust: Sequence[str] = ()
+) -> answers.Associations:
+    """Every factor against one column, or against all of them if none is named."""
+    if not name:
+        return _overview(cohort, adjust)
+    column = cohort.column(name)
+    found = assess_column(cohort, column, kind, adjust)
+    notes = found.notes + _event_note(cohort, column)
+    if np.isfinite(found.values["p_value"]).any():
+        notes.append(
+            "Training patients only. p_adjusted is Benjamini-Hochberg over this column's factors. "
+            "Leave out the column to correct over all columns."
+        )
     return {
         "column": column.name,
-        "kind": kind,
-        "patients": int(known.sum()),
-        "associations": rows,
-        "notes": [
-            f"{method}, on the training patients, taken as independent. p_adjusted is "
-            "Benjamini-Hochberg over this column's factors, not over other columns tried.",
-            *column.notes,
-        ],
+        "kind": found.kind,
+        "patients": found.patients,
+        "left_out": found.left_out,
+        "associations": _rows(cohort, [found], with_columns=False),
+        "notes": notes,
     }
 
 
-Test = tuple[float, float, int, int]  # effect, share of variance, and F's degrees of freedom
+def _overview(cohort: Cohort, adjust: Sequence[str]) -> answers.Associations:
+    tested, reasons = assess_columns(cohort, adjust)
+    if not tested:
+        raise MofaError(" ".join(["No column can be tested.", *reasons]))
+    rows = _rows(cohort, tested, with_columns=True)
+    notes = [
+        "Training patients only. Numbers get Pearson's r, and groups eta squared and the ANOVA F "
+        f"test. p_adjusted is Benjamini-Hochberg over all {len(rows)} rows.",
+        *(f"Not tested: {reason}" for reason in reasons),
+    ]
+    by_note: dict[str, list[str]] = {}
+    for found in tested:
+        own = [found.notes[0]] if "p_trend" in found.values else []
+        for note in [*own, *found.notes[1:], *_event_note(cohort, cohort.column(found.column))]:
+            by_note.setdefault(note, []).append(found.column)
+    for note, names in by_note.items():
+        notes.append(note if len(names) == len(tested) else f"{listing(names)}: {note}")
+    left_out = min(found.left_out for found in tested)
+    return {
+        "column": "all",
+        "kind": "auto",
+        "patients": len(cohort.model.samples) - left_out,
+        "left_out": left_out,
+        "associations": rows,
+        "notes": notes,
+    }
 
 
-def _correlation(values: Matrix, numbers: Matrix) -> Test:
-    known = np.isfinite(values) & np.isfinite(numbers)
-    x, y = values[known], numbers[known]
-    r = np.corrcoef(x, y)[0, 1] if len(x) >= MIN_GROUP and np.ptp(x) and np.ptp(y) else math.nan
-    return r, r * r, 1, len(x) - 2
+def _event_note(cohort: Cohort, column: Column) -> list[str]:
+    times = (name for name in cohort.columns if paired_event(cohort, name) == column.name)
+    return [
+        f"This test ignores how long each patient was followed; factor_survival with time={name} "
+        f"event={column.name} does not."
+        for name in times
+        if is_censored(cohort, cohort.columns[name])
+    ][:1]
 
 
-def _anova(values: Matrix, labels: Labels) -> Test:
-    known = labels[np.isfinite(values) & (labels != "")]
-    eta, levels = eta_squared(values, labels), len(np.unique(known))
-    return eta, eta, levels - 1, len(known) - levels
-
-
-def _three_digits(p: float) -> float | None:
-    return None if math.isnan(p) else float(f"{p:.3g}")
+def _rows(
+    cohort: Cohort, tested: list[Tested], *, with_columns: bool
+) -> list[answers.ColumnAssociation]:
+    """Smallest p-value first, with one correction over all of them."""
+    p = np.array([found.values["p_value"] for found in tested])
+    adjusted = benjamini_hochberg(p.ravel()).reshape(p.shape)
+    order = np.lexsort((-np.ravel([found.share for found in tested]), p.ravel()))
+    rows = []
+    for column, at in zip(*np.unravel_index(order, p.shape), strict=True):
+        row: dict[str, Any] = {"factor": cohort.model.factors[at]}
+        if with_columns:
+            row["column"] = tested[column].column
+        for field, values in tested[column].values.items():
+            row[field] = rounded(values[at]) if field in EFFECTS else significant(values[at])
+        row["p_adjusted"] = significant(adjusted[column, at])
+        rows.append(cast(answers.ColumnAssociation, row))
+    return rows
 
 
 def group_values(cohort: Cohort, at: int, column: Column) -> dict[str, Matrix]:
@@ -174,7 +375,9 @@ def rounding_step(cohort: Cohort, at: int, groups: dict[str, Matrix]) -> float |
 def factor_by_group(cohort: Cohort, factor: str, name: str | None) -> answers.FactorByGroup:
     at, column = cohort.outline.factor(factor), cohort.column(name)
     groups = group_values(cohort, at, column)
-    notes = ["Training patients only.", *column.withheld(cohort.train)]
+    notes = ["Training patients only.", *column.withheld(cohort.train), *column.notes]
+    if reason := cohort.why_centred(column):
+        notes.insert(0, reason)
     if step := rounding_step(cohort, at, groups):
         notes.append(
             f"Means are rounded to {step:g}, and SDs up to it, so that subtraction cannot "
@@ -192,5 +395,6 @@ def factor_by_group(cohort: Cohort, factor: str, name: str | None) -> answers.Fa
         "factor": cohort.model.factors[at],
         "column": column.name,
         "groups": rows,
+        "left_out": len(cohort.model.samples) - sum(map(len, groups.values())),
         "notes": notes,
     }

@@ -1,5 +1,6 @@
 """Predicts the label of held-out patients from their factors, and scores that."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,12 +9,16 @@ from numpy.typing import NDArray
 from porthole_mofa import answers
 from porthole_mofa.answers import MIN_GROUP
 from porthole_mofa.cohort import Cohort
-from porthole_mofa.columns import natural_order
+from porthole_mofa.columns import Labels, natural_order
 from porthole_mofa.errors import MofaError
 from porthole_mofa.model import Matrix
 
 DRAWS = 4000
 CIRCULAR = "If the labels were derived from one of the views, these scores are partly circular."
+TOO_FEW = (
+    f"This needs {MIN_GROUP} labelled held-out patients, and two groups both among them and among "
+    "the training patients. Give more labels with --metadata, or fit with a larger --test-size."
+)
 
 
 @dataclass
@@ -24,35 +29,56 @@ class Evaluation:
     notes: list[str]
 
 
-def evaluate(cohort: Cohort) -> Evaluation:
-    label, test = cohort.label, cohort.test
-    scores = cohort.scores[:, cohort.analysed]
+def _labelled(cohort: Cohort, rows: slice) -> tuple[Matrix, Labels]:
+    label, scores = cohort.label, cohort.scores[rows, cohort.analysed]
     # A handful of patients cannot be learned or scored, and balanced weights would let them rule.
-    usable = np.isin(label.labels, list(label.counts())) & np.isfinite(scores).all(axis=1)
-    (x_train, y_train), (x_test, y_test) = (
-        (scores[rows][usable[rows]], label.labels[rows][usable[rows]])
-        for rows in (cohort.train, test)
-    )
-    if min(len(set(y_train)), len(set(y_test))) < 2 or len(y_test) < MIN_GROUP:
-        raise MofaError(
-            f"This needs {MIN_GROUP} labelled held-out patients, and two groups both among them "
-            "and among the training patients. Give more labels with --metadata, or fit with a "
-            "larger --test-size."
-        )
+    usable = np.isin(label.labels[rows], list(label.counts())) & np.isfinite(scores).all(axis=1)
+    return scores[usable], label.labels[rows][usable]
+
+
+def learn(cohort: Cohort) -> dict[str, list[float]]:
+    """Each group's intercept, then its coefficients on the analysed factors."""
+    cohort.refuse_centred(cohort.label)
+    if cohort.record.classifier:
+        return cohort.record.classifier
+    scores, labels = _labelled(cohort, cohort.train)
+    if len(set(labels)) < 2:
+        raise MofaError(TOO_FEW)
 
     from sklearn.linear_model import LogisticRegression
-    from sklearn.metrics import confusion_matrix
 
-    classifier = LogisticRegression(max_iter=2000, class_weight="balanced").fit(x_train, y_train)
-    classes = sorted(np.union1d(y_train, y_test).tolist(), key=natural_order)
-    counts = confusion_matrix(y_test, classifier.predict(x_test), labels=classes)
+    fitted = LogisticRegression(max_iter=2000, class_weight="balanced").fit(scores, labels)
+    rows = np.column_stack([fitted.intercept_, fitted.coef_])
+    if len(rows) == 1:  # With two groups, it gives the second's odds against the first.
+        rows = np.vstack([0 * rows, rows])
+    return dict(zip(fitted.classes_.tolist(), rows.tolist(), strict=True))
 
+
+def probabilities(classifier: dict[str, list[float]], scores: Matrix) -> Matrix:
+    """Samples x the classifier's groups."""
+    rows = np.array(list(classifier.values()))
+    logits = rows[:, 0] + scores @ rows[:, 1:].T
+    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+
+
+def evaluate(cohort: Cohort) -> Evaluation:
+    label, (scores, y_test) = cohort.label, _labelled(cohort, cohort.test)
+    if len(set(y_test)) < 2 or len(y_test) < MIN_GROUP:
+        raise MofaError(TOO_FEW)
+    classifier = learn(cohort)
+    predicted = np.array(list(classifier))[probabilities(classifier, scores).argmax(axis=1)]
+    classes = sorted({*classifier, *y_test.tolist()}, key=natural_order)
+    pairs = Counter(zip(y_test.tolist(), predicted.tolist(), strict=True))
+    counts = np.array([[pairs[true, guess] for guess in classes] for true in classes])
     confusion = {
         true: dict(zip(classes, row, strict=True))
         for true, row in zip(classes, counts.tolist(), strict=True)
         if sum(row) >= MIN_GROUP
     }
-    notes = [f"Guessing gives a balanced accuracy of {1 / len(set(y_train)):.2f}.", CIRCULAR]
+    notes = [f"Guessing gives a balanced accuracy of {1 / len(classifier):.2f}.", CIRCULAR]
+    if left_out := len(cohort.record.held_out) - len(y_test):
+        notes.append(f"{left_out} held-out patients are left out, for want of a label or of data.")
     if label.withheld():
         notes.append(f"Groups of fewer than {MIN_GROUP} patients in all are left out.")
     if len(confusion) < len(set(y_test)):

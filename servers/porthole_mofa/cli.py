@@ -1,158 +1,236 @@
-"""The command line: `porthole-mofa` serves a model, and `porthole-mofa fit` makes one."""
+"""The command line: `porthole-mofa` serves a model, and its commands make and use one."""
 
 import argparse
 import gc
+import logging
 import os
-import re
 import sys
 from collections.abc import Callable
+from dataclasses import fields
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from porthole_mofa.errors import MofaError, say
-from porthole_mofa.sources import PACKED_MODEL, Tables, model_file, recorded_outline
+from porthole_mofa.errors import MofaError, listing, say
+from porthole_mofa.sources import (
+    PACKED_MODEL,
+    VIEW_NAME,
+    Tables,
+    model_file,
+    recorded_outline,
+    split_part,
+)
 
 if TYPE_CHECKING:
-    from porthole_mofa.cohort import Cohort
+    from porthole_mofa.loader import Loader
 
 
 def main() -> None:
     # BLAS threads save little on these matrices, and spin against each other on a busy machine.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+    # Where it cannot write its own folder, matplotlib takes a temporary one, and says so.
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)
     options = _parser().parse_args()
     try:
-        views = dict(options.view)
-        if len(views) < len(options.view):
-            raise MofaError("Two --view options have the same name.")
-        tables = Tables(
-            views,
-            options.metadata,
-            options.label,
-            options.id_column,
-            options.samples_in,
-            options.decimal,
-        )
-        if options.command == "fit":
-            from porthole_mofa.commands.fit import Choices, fit
+        for name in ("views", "gene_sets", "likelihoods", "transforms"):
+            if len(pairs := dict(given := getattr(options, name, []))) < len(given):
+                raise MofaError(f"Two {name.replace('_', ' ')} are given under the same name.")
+            setattr(options, name, pairs)
+        tables = _filled(Tables, options)
+        for path in tables.gene_sets.values():
+            from porthole_mofa.enrichment import read_gmt
 
-            choices = Choices(
-                options.factors,
-                options.max_features,
-                options.test_size,
-                options.iterations,
-                options.seed,
-                options.projection,
-            )
-            fit(tables, choices, options.out)
-        else:
-            serve(options.model, tables)
+            read_gmt(path)  # A fault in it stops the start.
+        options.run(options, tables)
     except (MofaError, OSError) as error:
         say(f"porthole-mofa: {error}")
+        sys.exit(2)
+    except MemoryError:
+        say("porthole-mofa: there is not enough memory. Use fewer features or samples.")
         sys.exit(2)
     except KeyboardInterrupt:
         say("porthole-mofa: interrupted.")
         sys.exit(130)
 
 
-def serve(model: Path, tables: Tables) -> None:
+def _filled(kind: Any, options: argparse.Namespace) -> Any:
+    return kind(**{field.name: getattr(options, field.name) for field in fields(kind)})
+
+
+def _serve(options: argparse.Namespace, tables: Tables) -> None:
     # Otherwise scikit-learn's joblib makes a semaphore, and warns on a read-only file system.
     os.environ.setdefault("JOBLIB_MULTIPROCESSING", "0")
 
     @cache
-    def load() -> "Cohort":
-        from porthole_mofa.loader import load_cohort
+    def loader() -> "Loader":
+        from porthole_mofa.loader import Loader
 
-        return load_cohort(model, tables)
+        return Loader(options.model, tables)
 
-    model_file(model)
+    model_file(options.model)
     gc.disable()  # Imports make no garbage, and looking for it is a tenth of the start.
-    if tables != Tables() or not (outline := recorded_outline(model)):
-        # Files that `fit` has not checked are checked now, so that a fault stops the start.
-        from porthole_mofa.loader import read_outline
-
-        outline = read_outline(model, tables)
+    # Files that `fit` has not checked are checked now, so that a fault stops the start.
+    outline = (tables == Tables() and recorded_outline(options.model)) or loader().outline
 
     from porthole_mofa.server import Worker, build_server
 
-    server = build_server(outline, Worker(load))
+    server = build_server(outline, Worker(lambda: loader().cohort), list(tables.collections))
     gc.freeze()
     gc.enable()
     server.run()
     os._exit(0)  # A normal exit would tear down libraries that the warm-up may be importing.
 
 
+def _fit(options: argparse.Namespace, tables: Tables) -> None:
+    from porthole_mofa.commands.fit import Choices, fit
+
+    fit(tables, _filled(Choices, options), options.out)
+
+
+def _export(options: argparse.Namespace, tables: Tables) -> None:
+    from porthole_mofa.commands.export import export
+    from porthole_mofa.loader import load_cohort
+
+    export(load_cohort(options.model, tables), options.out)
+
+
+def _project(options: argparse.Namespace, tables: Tables) -> None:
+    from porthole_mofa.commands.project import project
+
+    project(options.model, tables, options.in_group, options.out)
+
+
+def _report(options: argparse.Namespace, tables: Tables) -> None:
+    from porthole_mofa.commands.report import Request, report
+    from porthole_mofa.loader import load_cohort
+
+    report(load_cohort(options.model, tables), _filled(Request, options), options.out)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="porthole-mofa", description="Serve a fitted MOFA model over MCP, on stdio."
     )
+    parser.set_defaults(run=_serve, model=PACKED_MODEL, views=[], gene_sets=[], missing=[])
+    _add_model_option(parser)
+    _add_table_options(parser, "a view's table, with the model's samples and any to hold out")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+
+    def command(run: Callable[..., None], about: str, out: str, views: str = "") -> Any:
+        # An option that is not given here keeps the value that it has before the command's name.
+        own = commands.add_parser(
+            run.__name__[1:], help=about, description=about, argument_default=argparse.SUPPRESS
+        )
+        own.set_defaults(run=run)
+        if run is not _fit:
+            _add_model_option(own)
+        kind = "file" if out == "FILE" else "folder"
+        own.add_argument(
+            "--out", type=_path, required=True, metavar=out, help=f"the {kind} to write"
+        )
+        _add_table_options(own, views or "a view's table, if the model lacks it", bool(views))
+        return own.add_argument
+
+    _add_fit_options(command(_fit, "Fit a model to your own tables.", "DIR", "a view's table"))
+    command(_export, "Write a model's factors, weights, R² and imputed values as CSV.", "DIR")
+    add = command(
+        _project, "Place new samples on a model's factors.", "FILE", "their table of a view"
+    )
+    add("--in-group", default=None, metavar="NAME", help="their group, if the model has several")
+    add = command(_report, "Write a report with figures, tables and methods.", "DIR")
+    add("--adjust", type=_names, default=[], metavar="A,B", help="columns to adjust tests for")
+    add("--time", default=None, metavar="COLUMN", help="times to an event (default: found by name)")
+    add("--event", default=None, metavar="COLUMN", help="whether the event happened")
+    add("--event-value", default=None, metavar="VALUE", help="the value that means it did")
+    return parser
+
+
+def _add_model_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--model",
         type=_path,
-        default=PACKED_MODEL,
         metavar="FILE|DIR",
         help="a MOFA .hdf5 file, or a folder written by fit (default: the packed cohort)",
     )
-    _add_table_options(parser, required=False)
-    about = "Fit a model to your own tables, and write a folder that --model opens."
-    fit = parser.add_subparsers(dest="command").add_parser("fit", help=about, description=about)
-    _add_table_options(fit, required=True)
-    fit.add_argument("--out", type=_path, required=True, metavar="DIR", help="the folder to write")
-    fit.add_argument(
-        "--factors",
-        type=_between(int, 1, 100),
-        metavar="N",
-        help="factors to fit (default: 10, or a third of the training samples if that is fewer)",
+
+
+def _add_table_options(
+    parser: argparse.ArgumentParser, view: str, needs_view: bool = False
+) -> None:
+    add = parser.add_argument_group("tables (CSV, TSV, .gz, .xlsx, .h5ad or .h5mu)").add_argument
+    add(
+        "--view",
+        dest="views",
+        type=_named_file,
+        action="append",
+        required=needs_view,
+        metavar="NAME=FILE",
+        help=f"{view}; repeat for each view",
     )
-    fit.add_argument(
+    add("--metadata", type=_path, metavar="FILE", help="one row for each sample")
+    add("--label", metavar="COLUMN", help="the column of groups to predict, such as subtypes")
+    add("--columns", type=_names, metavar="A,B", help="the only metadata columns to know")
+    add("--missing", action="append", metavar="WORD", help="a word for no value in the metadata")
+    add("--id-column", metavar="COLUMN", help="the metadata's column of sample ids, if in doubt")
+    add("--samples-in", choices=["rows", "columns"], help="where views have samples, if in doubt")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, if in doubt")
+    add(
+        "--gene-sets",
+        type=_named_file,
+        action="append",
+        metavar="FILE.gmt",
+        help="a further collection of gene sets; repeat for each",
+    )
+
+
+def _add_fit_options(add: Callable[..., object]) -> None:
+    for flag, kind, default, meaning in (
+        (
+            "--factors",
+            _between(int, 1, 100),
+            None,
+            "factors (default: 10, or fewer for few samples)",
+        ),
+        ("--max-features", _between(int, 1, 10**7), 2000, "most variable features kept per view"),
+        (
+            "--test-size",
+            _between(float, 0, 0.9),
+            None,
+            "share held out (default: 0.25 with a label)",
+        ),
+        ("--iterations", _between(int, 2, 10**5), 500, "most iterations to run"),
+        # mofapy2 takes a seed of 0 to mean a random one.
+        ("--seed", _between(int, 1, 2**32 - 1), 42, "seed of the split and the fit"),
+        ("--seeds", _between(int, 1, 20), 3, "fits in all; further ones measure stability"),
+    ):
+        shown = f" (default: {default})" if default else ""
+        add(flag, type=kind, default=default, metavar="N", help=meaning + shown)
+    add("--group", default=None, metavar="COLUMN", help="groups to centre apart, such as batches")
+    for flag, words in (
+        ("--likelihood", ["gaussian", "bernoulli", "poisson"]),
+        ("--transform", ["log", "log-cpm", "none"]),
+    ):
+        add(
+            flag,
+            dest=f"{flag[2:]}s",
+            type=_for_view(words),
+            action="append",
+            default=[],
+            metavar="VIEW=KIND",
+            help=f"one of {listing(words)} (default: by the view's values)",
+        )
+    add(
         "--projection",
         choices=["joint", "by-view"],
         default="joint",
         help="how held-out samples are placed on the factors (default: joint)",
     )
-    for flag, kind, default, meaning in (
-        ("--max-features", _between(int, 1, 10**7), 2000, "most variable features kept per view"),
-        ("--test-size", _between(float, 0, 0.9), 0.25, "share of the samples that is held out"),
-        ("--iterations", _between(int, 2, 10**5), 500, "most iterations to run"),
-        # mofapy2 takes a seed of 0 to mean a random one.
-        ("--seed", _between(int, 1, 2**32 - 1), 42, "seed of the split and the fit"),
-    ):
-        fit.add_argument(
-            flag, type=kind, default=default, metavar="N", help=f"{meaning} (default: {default})"
-        )
-    return parser
-
-
-def _add_table_options(parser: argparse.ArgumentParser, *, required: bool) -> None:
-    add = parser.add_argument_group("tables (CSV, TSV, .gz, .xlsx or .xlsx#SHEET)").add_argument
-    view = "one view's table" + ("" if required else ", with training and held-out patients")
     add(
-        "--view",
-        type=_view,
-        action="append",
-        default=[],
-        required=required,
-        metavar="NAME=FILE",
-        help=f"{view}; repeat for each view",
-    )
-    add("--metadata", type=_path, required=required, metavar="FILE", help="one row for each sample")
-    add(
-        "--label",
-        required=required,
-        metavar="COLUMN",
-        help="the column of groups, such as subtypes",
-    )
-    add("--id-column", metavar="COLUMN", help="the metadata's column of sample ids, if in doubt")
-    add(
-        "--samples-in",
-        choices=["rows", "columns"],
-        help="where views have their samples, if in doubt",
-    )
-    add(
-        "--decimal",
-        choices=[".", ","],
-        metavar="MARK",
-        help="the decimal mark (. or ,), if in doubt",
+        "--without-data",
+        dest="with_data",
+        action="store_false",
+        default=True,
+        help="leave the measurements out of the model file",
     )
 
 
@@ -160,10 +238,31 @@ def _path(text: str) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111 (Path's raises for an unknown user)
 
 
-def _view(text: str) -> tuple[str, Path]:
-    if not (found := re.fullmatch(r"(\w[\w .+-]*)=(.+)", text)):
-        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=FILE, as in rna=rna.csv")
-    return found[1], _path(found[2])
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def _named_file(text: str) -> tuple[str, Path]:
+    """NAME=FILE, or a file alone, which is then named after itself."""
+    name, _, path = text.partition("=")
+    if path and VIEW_NAME.fullmatch(name):
+        return name, _path(path)
+    file = split_part(_path(text))[0]
+    if not (found := VIEW_NAME.search(file.name.partition(".")[0])) or not file.is_file():
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is no file, and not NAME=FILE as in rna=rna.csv"
+        )
+    return found[0], _path(text)
+
+
+def _for_view(words: list[str]) -> Callable[[str], tuple[str, str]]:
+    def choice(text: str) -> tuple[str, str]:
+        view, _, word = text.rpartition("=")
+        if not view or word.casefold() not in words:
+            raise argparse.ArgumentTypeError(f"{text!r} is not VIEW= and one of {listing(words)}")
+        return view, word.casefold()
+
+    return choice
 
 
 def _between(kind: Callable[[str], float], low: float, high: float) -> Callable[[str], float]:

@@ -1,20 +1,39 @@
-"""A model joined with its patients' metadata and its held-out patients."""
+"""A model joined with its patients' metadata, their measurements, and its held-out patients."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from porthole_mofa.answers import ACTIVE_R2, MIN_GROUP
-from porthole_mofa.columns import Column
+from porthole_mofa.columns import Column, check_label, make_column, names_patients
 from porthole_mofa.errors import MofaError, choose, listing
-from porthole_mofa.model import Matrix, Model, distinct
-from porthole_mofa.sources import Outline
-from porthole_mofa.symbols import aliases
+from porthole_mofa.model import Codes, Matrix, Measurements, Model, Record, distinct
+from porthole_mofa.sources import Outline, Tables
+from porthole_mofa.symbols import aliases, bare_names
 
 if TYPE_CHECKING:
     from porthole_mofa.classifier import Evaluation
+    from porthole_mofa.enrichment import GeneSets
+
+
+class Columns(Mapping[str, Column]):
+    """The metadata. A column is read when it is first asked for."""
+
+    def __init__(self, record: Record, samples: list[str], options: Tables) -> None:
+        self._cells, ids = record.metadata, set(samples)
+        self._read = cache(lambda name: make_column(name, self._cells[name], ids, options))
+
+    def __getitem__(self, name: str) -> Column:
+        return self._read(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._cells)
+
+    def __len__(self) -> int:
+        return len(self._cells)
 
 
 @dataclass
@@ -22,11 +41,20 @@ class Cohort:
     """Rows are the model's training patients, then the held-out ones."""
 
     model: Model
-    scores: Matrix
-    columns: dict[str, Column]
-    label_name: str | None
-    sizes: dict[str, dict[str, int]]
-    notes: list[str]
+    record: Record
+    options: Tables
+    measurements: Callable[[str], Measurements | None]  # of a view, if they are at hand
+    notes: list[str] = field(default_factory=list)
+    gene_sets: dict[tuple[str, str], "GeneSets"] = field(default_factory=dict)  # those in use
+
+    def __post_init__(self) -> None:
+        self.samples = [*self.model.samples, *self.record.held_out]
+        self.scores: Matrix = np.vstack([self.model.scores, self.record.held_out_scores])
+        self.columns = Columns(self.record, self.samples, self.options)
+        self.label_name: str | None = self.record.settings.get("label")
+        self.bare_names = cache(lambda view: bare_names(self.model.features[view], view))
+        if self.label_name:
+            check_label(self.columns[self.label_name])
 
     @property
     def outline(self) -> Outline:
@@ -38,7 +66,7 @@ class Cohort:
 
     @property
     def test(self) -> slice:
-        if len(self.scores) == len(self.model.samples):
+        if not self.record.held_out:
             raise MofaError(
                 "This needs held-out patients, and the model has none. For a model of one group, "
                 "restart with --view NAME=FILE and --metadata FILE, naming tables that hold "
@@ -46,7 +74,12 @@ class Cohort:
             )
         return slice(len(self.model.samples), None)
 
-    @property
+    @cached_property
+    def group_codes(self) -> Codes:
+        held_out = self.record.held_out_groups or [0] * len(self.record.held_out)
+        return np.append(self.model.group_codes, held_out).astype(np.intp)
+
+    @cached_property
     def label(self) -> Column:
         if self.label_name is None:
             usable = [name for name, column in self.columns.items() if len(column.counts()) > 1]
@@ -55,7 +88,7 @@ class Cohort:
                 "--label COLUMN"
                 + (f", or --label alone for: {listing(usable)}." if usable else ".")
             )
-        return self.columns[self.label_name]
+        return replace(self.columns[self.label_name], kind="categorical")
 
     def require_metadata(self) -> None:
         if not self.columns:
@@ -66,10 +99,49 @@ class Cohort:
         if not name:
             return self.label
         self.require_metadata()
-        column = self.columns[choose("metadata column", name, list(self.columns))]
-        if column.kind == "identifier":
+        name = choose("metadata column", name, list(self.columns))
+        if (
+            column := self.label if name == self.label_name else self.columns[name]
+        ).kind == "identifier":
             raise MofaError(f"Column {column.name!r} identifies patients, so it is not reported.")
         return column
+
+    def why_centred(self, column: Column) -> str | None:
+        """Why the factors cannot differ by this column, if it is fixed within each group."""
+        values = (column.numbers if column.kind == "numeric" else column.codes)[self.train]
+        if len(self.model.groups) == 1 or not is_constant_within(values, self.model.group_codes):
+            return None
+        return (
+            f"This test cannot show a link to {column.name!r}, which has one value in each of the "
+            "model's groups. MOFA centres every group before the fit, so the factors' means are "
+            "equal by construction. factor_view_r2 shows how much a factor explains in each group."
+        )
+
+    def refuse_centred(self, column: Column) -> None:
+        if reason := self.why_centred(column):
+            raise MofaError(reason)
+
+    @cached_property
+    def patient_codes(self) -> Codes | None:
+        """The patient of each training sample, if the metadata shows that some gave several."""
+        for name in filter(names_patients, self.columns):
+            codes = self.columns[name].codes[self.train]
+            codes = np.where(np.isnan(codes), -1 - np.arange(len(codes)), codes)
+            patients, found = np.unique(codes, return_inverse=True)
+            if 1 < len(patients) < len(codes):
+                return found
+        return None
+
+    @cached_property
+    def sizes(self) -> dict[str, dict[str, int]]:
+        """Each view's patients and features, before any were held out or left out of the fit."""
+        known = self.record.settings.get("views", {})
+        return {
+            view: {key: known[view][key] for key in ("patients", "features")}
+            if view in known
+            else {"patients": self.model.count_measured(view), "features": len(names)}
+            for view, names in self.model.features.items()
+        }
 
     @cached_property
     def features(self) -> dict[str, list[str]]:
@@ -80,21 +152,31 @@ class Cohort:
         """Each view's rows, under every lower-case name that a feature may be asked for by."""
         index: dict[str, dict[str, list[int]]] = {view: {} for view in self.features}
         for view, names in self.features.items():
-            for row, name in enumerate(names):
-                for alias in aliases(name, view):
+            for row, bare in enumerate(self.bare_names(view)):
+                own = {names[row].casefold(), self.model.features[view][row].casefold()}
+                for alias in own | aliases(bare):
                     index[view].setdefault(alias, []).append(row)
         return index
 
+    def _over_groups(self, r2: Matrix) -> Matrix:
+        """The mean over the groups that have a value and may be reported."""
+        large = np.array(list(self.model.groups.values())) >= MIN_GROUP
+        r2 = r2[large] if large.any() else r2
+        with np.errstate(invalid="ignore"):
+            return np.asarray(np.nansum(r2, axis=0) / np.isfinite(r2).sum(axis=0))
+
     @cached_property
     def r2(self) -> Matrix:
-        """Views x factors: the mean over the groups that have a value and may be reported."""
-        large = np.array(list(self.model.groups.values())) >= MIN_GROUP
-        r2 = self.model.r2[large] if large.any() else self.model.r2
-        return np.asarray(np.ma.masked_invalid(r2).mean(axis=0).filled(np.nan))
+        """Views x factors."""
+        return self._over_groups(self.model.r2)
+
+    @cached_property
+    def r2_total(self) -> Matrix:
+        return self._over_groups(self.model.r2_total)
 
     @cached_property
     def summed_r2(self) -> Matrix:
-        return np.asarray(np.ma.masked_invalid(self.r2).sum(axis=0).filled(np.nan))
+        return np.where(np.isnan(self.r2).all(axis=0), np.nan, np.nansum(self.r2, axis=0))
 
     @cached_property
     def active(self) -> list[int]:
@@ -110,3 +192,11 @@ class Cohort:
         from porthole_mofa.classifier import evaluate
 
         return evaluate(self)
+
+
+def is_constant_within(values: Matrix, codes: Codes) -> bool:
+    """Whether the samples of each code have one value, apart from missing ones."""
+    known = np.isfinite(values)
+    last = np.zeros(codes.max(initial=0) + 1)
+    last[codes[known]] = values[known]
+    return bool((last[codes[known]] == values[known]).all())

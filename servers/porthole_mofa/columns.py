@@ -1,27 +1,45 @@
-"""Metadata columns: their kind, and which of their groups are large enough to report."""
+"""Metadata columns: what kind each is, and which of its groups are large enough to report."""
 
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from porthole_mofa.answers import MIN_GROUP
-from porthole_mofa.errors import MofaError
-from porthole_mofa.model import Matrix
-from porthole_mofa.tables.cells import decimal_mark, is_missing, is_text, number, plain
+from porthole_mofa.errors import MofaError, listing
+from porthole_mofa.model import Cells, Matrix
+from porthole_mofa.sources import Tables
+from porthole_mofa.tables.cells import DASHES, decimal_mark, is_missing, is_text, number, plain
 
 Labels = NDArray[np.str_]  # "" where a patient has none
+MOST_CODES = 20  # whole numbers, up to which a column may hold groups that are coded as numbers
+MANY_VALUES = 1000  # different measured values, from which a column has no groups
 
-_PERSON = r"(patient|donor|u?subj(ect)?|participant|individual|person|sample)"
+_PERSON = r"(patient|donor|u?subj(ect)?|participant|individual|person)"
+_NUMBERED = r"[\W_]?(id|name|no|nr|number|code)"
+_PATIENT = re.compile(rf"(?i)(.*[\W_])?({_PERSON}|({_PERSON}|case|pat|pt){_NUMBERED}|mrn)")
 _IDENTIFIER = re.compile(
-    rf"(.*[\W_])?({_PERSON}|({_PERSON}|case|pat|pt|record|nhs)[\W_]?(id|name|no|nr|number|code)"
-    r"|mrn|ssn|barcode|dob|birth[\W_]?da(te|y)|date[\W_]?of[\W_]?birth|initials|e?mail|phone)"
-    r"|[ep]?id|((first|last|full|family|sur)[\W_]?)?name",
-    re.IGNORECASE,
+    rf"(?i)(.*[\W_])?(sample|(sample|record|nhs){_NUMBERED}"
+    r"|ssn|barcode|dob|birth[\W_]?da(te|y)|date[\W_]?of[\W_]?birth|initials|e?mail|phone)"
+    r"|[ep]?id|((first|last|full|family|sur)[\W_]?)?name"
 )
+_STAFF = re.compile(
+    r"(?i).*(physician|doctor|surgeon|clinician|ologist|consultant|nurse|operator|technician).*"
+)
+_DATE = re.compile(
+    r"(?i)(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ]+(\d\d?|[a-z]{3,9})[-/. ]+\d\d(\d\d)?"
+    r"|[a-z]{3,9}\.? \d\d?, \d{4})([T ][\d:.+Z-]+)?"
+)
+_YES_NO = {"yes", "no", "y", "n", "true", "false"}
+# Beside one of these, the word on the left is a group: a genotype, or North America.
+_COMPANIONS = {
+    "null": {"present", "wt", "wild type", "wild-type", "wildtype", "het", "non-null", "positive"},
+    "na": {"eu", "eur", "emea", "apac", "latam", "asia", "europe"},
+}
 
 
 @dataclass
@@ -32,13 +50,29 @@ class Column:
     numbers: Matrix
     notes: list[str] = field(default_factory=list)
 
+    @cached_property
+    def codes(self) -> Matrix:
+        """A number for each group, and NaN where a patient has none."""
+        codes = np.unique(self.labels, return_inverse=True)[1]
+        return np.where(self.labels == "", np.nan, codes)
+
+    @cached_property
+    def is_coded(self) -> bool:
+        """Whether it holds a few whole numbers, which may be names of groups, such as batches."""
+        numbers = self.numbers[np.isfinite(self.numbers)]
+        if self.kind != "numeric" or (numbers % 1).any():
+            return False
+        sizes = np.unique(numbers, return_counts=True)[1]
+        large = sizes[sizes >= MIN_GROUP]
+        return bool(1 < len(large) <= len(sizes) <= MOST_CODES and large.sum() > 0.8 * len(numbers))
+
     def counts(self, rows: slice = slice(None)) -> dict[str, int]:
         """Patients in each group that may be reported, largest first."""
         if self.kind == "identifier":
             return {}
         counted = Counter(self.labels[rows].tolist())
-        ranked = sorted(counted.items(), key=lambda group: (-group[1], group[0]))
-        return {level: count for level, count in ranked if level and count >= MIN_GROUP}
+        large = [(level, n) for level, n in counted.items() if level and n >= MIN_GROUP]
+        return dict(sorted(large, key=lambda group: (-group[1], group[0])))
 
     def withheld(self, rows: slice = slice(None)) -> list[str]:
         """A note on the groups that `counts` leaves out, if there are any."""
@@ -46,48 +80,121 @@ class Column:
             return []
         return [f"Groups of fewer than {MIN_GROUP} patients are not named or reported."]
 
-    def can_hide(self, rows: slice = slice(None)) -> bool:
-        """Whether enough numbers differ from the commonest that no statistic rests on a few."""
-        numbers = self.numbers[rows]
-        counts = np.unique(numbers[np.isfinite(numbers)], return_counts=True)[1]
-        return bool(counts.sum() - counts.max(initial=0) >= MIN_GROUP)
+
+def names_patients(name: str) -> bool:
+    """Whether a column of this name says which patient a sample is from."""
+    return bool(_PATIENT.fullmatch(name))
 
 
-def make_column(name: str, cells: list[str], samples: set[str], decimal: str | None) -> Column:
-    cells = ["" if is_missing(cell) else cell.strip() for cell in cells]
-    levels = Counter(filter(None, cells))
-    notes = []
-    try:
-        decimal = decimal or decimal_mark(((f"Column {name!r}", cell) for cell in levels), "")
-    except MofaError:
-        # The error quotes a patient's value, which a result must not.
-        notes.append("Its commas could be decimal marks or thousands: restart with --decimal.")
-        values: dict[str, float | None] = {}
-    else:
-        values = {level: number(level, decimal) for level in levels}
-    parsed = {level: value for level, value in values.items() if value is not None}
-    numbers = np.array([parsed.get(cell, np.nan) for cell in cells])
-    is_numeric = len(set(parsed.values())) > 2 and len(parsed) >= 0.8 * len(levels)
-    if is_numeric and (text := sum(levels[level] for level in levels if level not in parsed)):
-        notes.append(f"{text} values are not numbers, and count as missing.")
+def can_hide(numbers: Matrix) -> bool:
+    """Whether enough numbers differ from the commonest that no statistic rests on a few."""
+    counts = np.unique(numbers[np.isfinite(numbers)], return_counts=True)[1]
+    return bool(counts.sum() - counts.max(initial=0) >= MIN_GROUP)
 
-    spelling: dict[str, str] = {}
-    for level, _ in levels.most_common():
-        spelling.setdefault(_level_key(level), level)
-    if not is_numeric and len(spelling) < len(levels):
-        notes.append(f"Values of {name!r} that differ only in case or form are one group.")
-    labels = np.array([cell and spelling[_level_key(cell)] for cell in cells], dtype=str)
 
+def make_column(name: str, cells: Cells, samples: set[str], options: Tables) -> Column:
+    is_identifier = names_patients(name) or bool(_IDENTIFIER.fullmatch(name))
+    if not is_identifier and (measured := _measurements(cells, options)) is not None:
+        return Column(name, "numeric", np.full(len(cells), ""), measured)
+    texts = [str(cell).strip() for cell in cells]
+    levels = Counter(filter(None, texts))
+    absent, notes = _missing_words(name, levels, options.missing)
+    levels = Counter({level: count for level, count in levels.items() if level not in absent})
+    values = _values(name, levels, options.decimal, notes)
+    numbers = np.array([values.get(cell, np.nan) for cell in texts])
+    is_numeric = len(set(values.values())) > 2 and len(values) >= 0.8 * len(levels)
+    if is_numeric and (text := sum(levels[level] for level in levels if level not in values)):
+        notes.append(f"{text} values of {name!r} are not numbers, and count as missing.")
+
+    words = [level for level in levels if level not in values]
     # Free text can quote an id. A short word or a number matches one by accident.
-    quoted = {word for level in levels for word in re.findall(r"\w[\w.-]+\w", level)}
-    names_samples = any(map(is_text, samples & {*levels, *quoted}))
-    if names_samples or _IDENTIFIER.fullmatch(name):
+    quoted = re.findall(r"\w[\w.-]+\w", "\n".join(words))
+    is_identifier |= any(map(is_text, samples.intersection([*words, *quoted])))
+    groups = {level: level for level in levels}
+    if is_numeric:
+        groups = {level: f"{value:.15g}" for level, value in values.items()}
+    elif not is_identifier:
+        groups = _group_names(name, levels, notes)
+    labels = np.array([groups.get(cell, "") for cell in texts], dtype=str)
+    if is_identifier:
         return Column(name, "identifier", labels, numbers)
     return Column(name, "numeric" if is_numeric else "categorical", labels, numbers, notes)
 
 
+def _measurements(cells: Cells, options: Tables) -> Matrix | None:
+    """A long column of plain measured numbers, which are too many to look at one by one."""
+    if len(cells) < MANY_VALUES or options.decimal == ",":
+        return None
+    absent = {"", "NA", "-2147483648", -2147483648, *options.missing}
+    absent |= {value for word in options.missing if (value := number(word, ".")) is not None}
+    try:
+        numbers = np.array([np.nan if cell in absent else float(cell) for cell in cells])
+    except ValueError:
+        return None
+    return None if np.isinf(numbers).any() or len(np.unique(numbers)) < MANY_VALUES else numbers
+
+
+def _missing_words(name: str, levels: Counter[str], more: list[str]) -> tuple[set[str], list[str]]:
+    """The words that mean no value here. One that can be a group, as `-` beside `+`, is none."""
+    listed = {word.strip().casefold() for word in more}
+    absent = {level for level in levels if level.casefold() in listed}
+    doubtful = {level for level in levels if is_missing(level)} - absent
+    if not doubtful and not absent:
+        return absent, []
+    rest = {level.casefold() for level in levels.keys() - doubtful - absent}
+    has_signs = any(set(level) & {"+", "±"} for level in rest if is_text(level))
+    has_words = not rest <= _YES_NO and any(map(is_text, rest))
+    is_open = has_words and sum(map(is_text, rest)) > len(rest) / 2
+
+    def is_group(word: str) -> bool:
+        if word in DASHES:
+            return has_signs or (is_open and levels[word] >= MIN_GROUP)
+        return bool(rest & _COMPANIONS.get(word.casefold(), set()))
+
+    notes = []
+    for word in sorted(filter(is_group, doubtful)):
+        doubtful.remove(word)
+        if not has_signs:
+            notes.append(
+                f"{word!r} is a group of {name!r}. If it means no value, add --missing={word}."
+            )
+    absent |= doubtful
+    if shown := sorted(absent - {"nan", "-2147483648"}):
+        count = sum(levels[word] for word in shown)
+        notes.append(f"{count} values of {name!r} count as missing: {listing(map(repr, shown))}.")
+    return absent, notes
+
+
+def _values(
+    name: str, levels: Counter[str], decimal: str | None, notes: list[str]
+) -> dict[str, float]:
+    """The levels that are numbers."""
+    likely = [level for level in levels if not level[0].isalpha() and level not in DASHES]
+    try:
+        decimal = decimal or decimal_mark((("", level) for level in likely), "")
+    except MofaError:  # It quotes a patient's value, which a result must not.
+        notes.append(f"Commas in {name!r} could be decimal marks or thousands: add --decimal.")
+        return {}
+    return {level: value for level in likely if (value := number(level, decimal)) is not None}
+
+
+def _group_names(name: str, levels: Counter[str], notes: list[str]) -> dict[str, str]:
+    """The group of each level: its commonest spelling, or a number in place of a name or date."""
+    keys = {level: _level_key(level) for level, _ in levels.most_common()}
+    spelling = {key: level for level, key in reversed(keys.items())}
+    if len(spelling) < len(levels):
+        notes.append(f"Values of {name!r} that differ only in case or form are one group.")
+    is_dates = sum(bool(_DATE.fullmatch(level)) for level in levels) > len(levels) / 2
+    if is_dates or (_STAFF.fullmatch(name) and not set(spelling) <= _YES_NO):
+        notes.append(f"{name!r} holds people's names or dates, so its groups are numbered by size.")
+        spelling = {key: f"group {at}" for at, key in enumerate(dict.fromkeys(keys.values()), 1)}
+    return {level: spelling[key] for level, key in keys.items()}
+
+
 def _level_key(level: str) -> str:
     level = re.sub(r"^(\d+)\.0$", r"\1", plain(level)).removesuffix(".")
+    if level in DASHES:
+        return "-"
     # Case tells short codes apart, such as the genotypes AA, Aa and aa.
     is_code = len(level) < 3 and level.casefold() != "no"
     return level if is_code else " ".join(level.casefold().split())

@@ -1,22 +1,22 @@
 """Answers about the model itself: its size, variance explained and weights."""
 
-import math
 from collections.abc import Iterable
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from porthole_mofa import answers
-from porthole_mofa.answers import ACTIVE_R2, MIN_GROUP, Numbers
+from porthole_mofa.answers import ACTIVE_R2, MIN_GROUP, Numbers, rounded
 from porthole_mofa.cohort import Cohort
 from porthole_mofa.errors import MofaError, choose, listing
+from porthole_mofa.model import Matrix
 from porthole_mofa.symbols import DUPLICATE_MARK, aliases, symbol_of
 
 NUMBERING = "Factors are numbered from 1 in the file's order; MOFA2 in R may sort and drop them."
-
-
-def rounded(value: float) -> float | None:
-    return round(float(value), 3) + 0.0 if math.isfinite(value) else None
+CORRELATED = 0.3  # |r| between two factors, from which they partly tell the same
+STABLE = 0.8  # |r| between a factor's weights and its match in a refit
+MOST_PAIRS = 45  # all pairs of ten factors
 
 
 def _named(names: Iterable[str], values: Iterable[float]) -> Numbers:
@@ -70,7 +70,7 @@ def _r2_notes(cohort: Cohort) -> list[str]:
 
 
 def active_factors(cohort: Cohort) -> answers.ActiveFactors:
-    return {
+    answer: answers.ActiveFactors = {
         "active_factors": [cohort.model.factors[at] for at in cohort.active],
         "total_r2": _named(cohort.model.factors, cohort.summed_r2),
         "notes": [
@@ -79,6 +79,26 @@ def active_factors(cohort: Cohort) -> answers.ActiveFactors:
             *_r2_notes(cohort),
         ],
     }
+    if stability := cohort.record.settings.get("stability"):
+        answer["stability"] = _named(cohort.model.factors, stability)
+        answer["notes"].append(stability_note(cohort))
+    return answer
+
+
+def stability_note(cohort: Cohort) -> str:
+    settings = cohort.record.settings
+    shaky = [
+        cohort.model.factors[at] for at in cohort.analysed if settings["stability"][at] < STABLE
+    ]
+    return (
+        f"Stability is the lowest |r| between a factor's weights and its match in "
+        f"{settings['seeds'] - 1} refits, each with another seed and a part of the patients. "
+        + (
+            f"Under {STABLE}, and so not to be read on their own: {listing(shaky)}."
+            if shaky
+            else f"Every active factor reaches {STABLE}."
+        )
+    )
 
 
 def factor_view_r2(cohort: Cohort, factor: str) -> answers.FactorR2:
@@ -100,11 +120,31 @@ def factor_view_r2(cohort: Cohort, factor: str) -> answers.FactorR2:
 
 
 def variance_explained(cohort: Cohort) -> answers.VarianceExplained:
-    by_factor = zip(cohort.model.factors, cohort.r2.T, strict=True)
+    names, r = cohort.model.factors, correlations(cohort)
+    pairs = sorted(combinations(cohort.analysed, 2), key=lambda at: -np.nan_to_num(abs(r[at])))
+    notes = [*_r2_notes(cohort), "factor_correlations has Pearson's r between active factors."]
+    if len(pairs) > MOST_PAIRS:
+        notes.append(f"The strongest {MOST_PAIRS} of {len(pairs)} pairs are given.")
+    if alike := sum(abs(r[pair]) >= CORRELATED for pair in pairs):
+        notes.append(
+            f"{alike} pairs reach |r| {CORRELATED}: those factors overlap, and their R2 do not add."
+        )
+    by_factor = zip(names, cohort.r2.T, strict=True)
     return {
         "r2": {factor: _named(cohort.model.views, r2) for factor, r2 in by_factor},
-        "notes": _r2_notes(cohort),
+        "r2_of_all_factors": _named(cohort.model.views, cohort.r2_total),
+        "factor_correlations": {
+            f"{names[a]} and {names[b]}": rounded(r[a, b]) for a, b in pairs[:MOST_PAIRS]
+        },
+        "notes": notes,
     }
+
+
+def correlations(cohort: Cohort) -> Matrix:
+    """Factors x factors. NaN for a factor that the fit switched off."""
+    scores = cohort.model.scores[np.isfinite(cohort.model.scores).all(axis=1)]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return np.atleast_2d(np.corrcoef(scores.T))
 
 
 def top_features(cohort: Cohort, factor: str, view: str, n: int) -> answers.TopFeatures:
@@ -129,7 +169,7 @@ def feature_weights(cohort: Cohort, feature: str, view: str | None) -> answers.F
     views = [choose("view", view, cohort.model.views)] if view else cohort.model.views
     wanted = feature.strip().casefold()
     # The exact name comes first; failing that, an Ensembl id finds its gene under any name.
-    for alias in (wanted, *sorted(aliases(feature, ""))):
+    for alias in (wanted, *sorted(aliases(feature.strip()))):
         found = [(name, row) for name in views for row in cohort.feature_rows[name].get(alias, [])]
         if found:
             break
@@ -159,8 +199,7 @@ def feature_weights(cohort: Cohort, feature: str, view: str | None) -> answers.F
 def _symbols(
     cohort: Cohort, found: list[tuple[str, int]]
 ) -> tuple[dict[str, str | None], list[str]]:
-    shown = [(cohort.features[view][row], view) for view, row in found]
-    symbols = {name: symbol_of(name, view) for name, view in shown}
+    symbols = {cohort.features[v][row]: symbol_of(cohort.bare_names(v)[row]) for v, row in found}
     notes = []
     if unknown := [name for name, symbol in symbols.items() if symbol is None]:
         notes.append(f"No gene symbol is known for: {listing(unknown, 10)}.")

@@ -1,134 +1,207 @@
 """Opens a model file, and joins to it whatever tables the options name."""
 
 from dataclasses import replace
+from functools import cache, cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from porthole_mofa.cohort import Cohort
-from porthole_mofa.columns import check_label, make_column
 from porthole_mofa.errors import MofaError, choose
-from porthole_mofa.model import Model, Record, read_model, read_record
+from porthole_mofa.model import (
+    Measurements,
+    Record,
+    explained,
+    held_out_entry,
+    read_model,
+    read_record,
+)
 from porthole_mofa.sources import (
     PACKED_MODEL,
     PACKED_TABLES,
     Outline,
     Tables,
     model_file,
-    recorded_outline,
     recorded_settings,
+    split_part,
 )
-from porthole_mofa.tables.metadata import metadata_cells, read_metadata
-from porthole_mofa.tables.sheets import split_worksheet
+from porthole_mofa.tables.metadata import Metadata, metadata_cells, read_metadata
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-def read_outline(path: Path, tables: Tables) -> Outline:
-    """Check the model, the metadata and the label. Measurements and pandas are left for later."""
-    file = model_file(path)
-    model = read_model(file, scan_data=False)
-    _check_views(model, tables)
-    record = read_record(file)
-    if record is None and not tables.views and (packed := _packed_tables(model)):
-        record = _with_packed_labels(model, _own_record(model), packed)
-    record = record or _own_record(model)
-    if tables.views:  # The held-out patients are not known yet, and they count for the label.
-        assert tables.metadata is not None
-        listed = read_metadata(tables.metadata, tables, model.samples)
-        names = list(dict.fromkeys([*record.metadata, *next(iter(listed.values()))]))
-        return Outline(model.views, model.factors, _label(record, tables, names))
-    return _cohort(model, record, tables, []).outline
+PACKED_METADATA = PACKED_TABLES / "samples.csv"
 
 
 def load_cohort(path: Path, tables: Tables) -> Cohort:
-    file = model_file(path)
-    model, notes = read_model(file), []
-    tables = _check_views(model, tables)
-    record = read_record(file)
-    packed = None if record or tables.views else _packed_tables(model)
-    record = record or _own_record(model)
-    if tables.views or packed:
-        from porthole_mofa import projection  # It imports pandas, which most models open without.
+    return Loader(path, tables).cohort
 
-        views = projection.read_views(model, packed or tables)
-        if not packed:
-            record = projection.with_views(model, record, views)
-        elif projection.gives_back_r2(model, views):
+
+class Loader:
+    """Reads the model and the metadata at once. Views, and pandas, wait until they are needed."""
+
+    def __init__(self, path: Path, tables: Tables) -> None:
+        self.model = model = read_model(model_file(path))
+        stored = read_record(model.path)
+        self._stored = stored or Record({}, [], np.empty((0, len(model.factors))), model.metadata)
+        settings = self._stored.settings
+        self.tables = replace(
+            tables,
+            decimal=tables.decimal or settings.get("decimal"),
+            missing=tables.missing or settings.get("missing", []),
+        )
+        self._is_as_fitted = tables.metadata is None and not tables.label and not tables.missing
+        self._is_bare_packed = not stored and not tables.views and self._has_packed_patients()
+        self._check_views()
+
+    @property
+    def outline(self) -> Outline:
+        """What the tools are listed with. Making it checks the metadata and the label."""
+        record = self._with_metadata(self._stored)
+        if not self.tables.views:  # With views, further patients will count for the label.
+            Cohort(self.model, record, self.tables, lambda _: None)
+        return Outline(self.model.views, self.model.factors, record.settings["label"])
+
+    @cached_property
+    def cohort(self) -> Cohort:
+        record, notes = self._stored, []
+        if self._is_bare_packed:
+            notes.append("Its patients are in the packed cohort, which supplies their metadata.")
+        if self._is_bare_packed and self._views:
             notes.append("This model was fitted on the packed cohort, so its views are used.")
-            record.settings["projection"] = recorded_settings(PACKED_MODEL)["projection"]
-            record = projection.with_views(model, record, views)
-    if packed:
-        notes.append("Its patients are in the packed cohort, which supplies their metadata.")
-        record = _with_packed_labels(model, record, packed)
-    return _cohort(model, record, tables, notes)
-
-
-def _cohort(model: Model, record: Record, tables: Tables, notes: list[str]) -> Cohort:
-    samples, cells = [*model.samples, *record.held_out], record.metadata
-    if tables.metadata:
-        metadata = read_metadata(tables.metadata, tables, samples)
-        cells = cells | metadata_cells(metadata, samples)
-        if absent := sum(sample not in metadata for sample in samples):
+            record = self._with_held_out(recorded_settings(PACKED_MODEL)["projection"])
+        elif self.tables.views and self._views and self.tables.metadata:
+            record = self._with_held_out(record.settings.get("projection", "joint"))
+        samples = [*self.model.samples, *record.held_out]
+        if self._listed and (absent := sum(sample not in self._listed for sample in samples)):
             notes.append(f"{absent} of {len(samples)} patients are not in the metadata file.")
-    ids, decimal = set(samples), tables.decimal or record.settings.get("decimal")
-    columns = {name: make_column(name, cells[name], ids, decimal) for name in cells}
-    if label := _label(record, tables, list(columns)):
-        check_label(columns[label])
-        columns[label] = replace(columns[label], kind="categorical")
-    sizes = {
-        view: {key: size[key] for key in ("patients", "features")}
-        for view, size in record.settings["views"].items()
-    }
-    scores = np.vstack([model.scores, record.held_out_scores])
-    return Cohort(model, scores, columns, label, sizes, notes)
+        measurements = cache(lambda view: self._measurements(view, record.held_out))
+        return Cohort(self.model, self._with_metadata(record), self.tables, measurements, notes)
 
+    def _check_views(self) -> None:
+        if self.tables.views and self.tables.metadata and len(self.model.groups) > 1:
+            raise MofaError(
+                "--view with --metadata needs a model of one group: each group is centred on its "
+                "own. `porthole-mofa project --in-group NAME` places new samples in one."
+            )
+        for path in self.tables.views.values():
+            if not (file := split_part(path)[0]).is_file():
+                raise MofaError(f"{file} does not exist.")
 
-def _label(record: Record, tables: Tables, columns: list[str]) -> str | None:
-    if not tables.label:
-        return record.settings.get("label")
-    if not columns:
-        raise MofaError("--label needs --metadata FILE, as the model holds no metadata.")
-    return choose("metadata column", tables.label, columns)
+    def _has_packed_patients(self) -> bool:
+        packed = recorded_settings(PACKED_MODEL)["views"]
+        if len(self.model.groups) > 1 or {*self.model.views} - {*packed}:
+            return False
+        return {*self.model.samples} <= {*read_metadata(PACKED_METADATA, Tables())}
 
+    def _has_packed_hashes(self) -> bool:
+        own, packed = (
+            {(view, about.get("sha256")) for view, about in settings.get("views", {}).items()}
+            for settings in (self._stored.settings, recorded_settings(PACKED_MODEL))
+        )
+        return bool(own) and own <= packed
 
-def _check_views(model: Model, tables: Tables) -> Tables:
-    """The same tables, with the views under the model's spelling of their names."""
-    if tables.views and tables.metadata is None:
-        raise MofaError("--view needs --metadata FILE, which lists the held-out patients.")
-    if tables.views and len(model.groups) > 1:
-        raise MofaError("--view needs a model of one group: each group is centred on its own.")
-    for path in tables.views.values():
-        if not split_worksheet(path)[0].is_file():
-            raise MofaError(f"{path} does not exist.")
-    views = {choose("view", name, model.views): path for name, path in tables.views.items()}
-    return replace(tables, views=views)
+    @cached_property
+    def _listed(self) -> Metadata | None:
+        """The metadata that takes the place of what the model stores."""
+        if self.tables.metadata:
+            known = [*self.model.samples, *self._stored.held_out]
+            return read_metadata(self.tables.metadata, self.tables, known)
+        return read_metadata(PACKED_METADATA, Tables()) if self._is_bare_packed else None
 
+    def _with_metadata(self, record: Record) -> Record:
+        """The record with the columns and the label that the options leave it."""
+        tables, cells, label = self.tables, record.metadata, record.settings.get("label")
+        if self._listed:
+            cells = metadata_cells(self._listed, [*self.model.samples, *record.held_out])
+        if self._is_bare_packed:
+            label = recorded_settings(PACKED_MODEL)["label"]
+            cells = cells if tables.metadata else {**record.metadata, **cells}
+        if tables.label and not cells:
+            raise MofaError("--label needs --metadata FILE, as the model holds no metadata.")
+        if tables.label:
+            label = choose("metadata column", tables.label, list(cells))
+        cells = {name: cells[name] for name in tables.wanted(list(cells))}
+        return replace(
+            record,
+            settings=record.settings | {"label": label if label in cells else None},
+            metadata=cells,
+            classifier=record.classifier if self._is_as_fitted else {},
+        )
 
-def _own_record(model: Model) -> Record:
-    """What a model from another program tells of itself."""
-    sizes = {
-        view: {"patients": model.measured.get(view, len(model.samples)), "features": len(names)}
-        for view, names in model.features.items()
-    }
-    return Record({"views": sizes}, [], np.empty((0, len(model.factors))), model.metadata)
+    @cached_property
+    def _views(self) -> dict[str, "pd.DataFrame"]:
+        """The tables that the options name, or the packed ones if the model was fitted on them."""
+        from porthole_mofa.projection import read_model_views
+        from porthole_mofa.tables.views import ViewFiles
 
+        known = list(
+            dict.fromkeys([*self.model.samples, *self._stored.held_out, *(self._listed or ())])
+        )
+        if self.tables.views:
+            return read_model_views(self.model, self._stored, ViewFiles(self.tables), known)
+        packed = Tables({view: PACKED_TABLES / f"{view}.csv.gz" for view in self.model.views})
+        if self._is_bare_packed:
+            known = list(read_metadata(PACKED_METADATA, Tables()))
+        views = read_model_views(self.model, self._stored, ViewFiles(packed), known)
+        return views if not self._is_bare_packed or self._gives_back_r2(views) else {}
 
-def _packed_tables(model: Model) -> Tables | None:
-    """The packed tables, if the model's views and patients are all among them."""
-    outline = recorded_outline(PACKED_MODEL)
-    if not outline or len(model.groups) > 1 or {*model.views} - {*outline.views}:
-        return None
-    views = {view: PACKED_TABLES / f"{view}.csv.gz" for view in model.views}
-    metadata = PACKED_TABLES / "samples.csv"
-    if {*model.samples} - {*read_metadata(metadata, Tables())}:
-        return None
-    return Tables(views, metadata, outline.label)
+    def _gives_back_r2(self, views: dict[str, "pd.DataFrame"]) -> bool:
+        """Whether the model was fitted on these tables, with its views scaled or not."""
+        from porthole_mofa.projection import aligned
 
+        model = self.model
+        for at, (view, table) in enumerate(views.items()):
+            try:
+                data = aligned(model, view, table, model.samples)
+            except MofaError:
+                return False
+            data = data - data.mean(axis=0)
+            found = (
+                explained(y, model.scores, model.weights[view]) for y in (data, data / data.std())
+            )
+            if not any(np.allclose(r2[:-1], model.r2[0, at], atol=0.01) for r2 in found):
+                return False
+        return True
 
-def _with_packed_labels(model: Model, record: Record, packed: Tables) -> Record:
-    assert packed.metadata is not None
-    metadata = read_metadata(packed.metadata, packed)
-    return replace(
-        record,
-        settings=record.settings | {"label": packed.label},
-        metadata=metadata_cells(metadata, [*model.samples, *record.held_out]) | record.metadata,
-    )
+    def _with_held_out(self, method: str) -> Record:
+        """The record, with every patient of the views who is not in the model held out."""
+        from porthole_mofa.projection import aligned, project
+
+        model, views = self.model, self._views
+        for view, table in views.items():
+            if table.index.isin(model.samples).sum() <= len(model.factors) + 1:
+                raise MofaError(f"The table of view {view!r} must also hold the training patients.")
+        held_out = sorted({s for table in views.values() for s in table.index} - {*model.samples})
+        train, new = (
+            {view: aligned(model, view, table, samples) for view, table in views.items()}
+            for samples in (model.samples, held_out)
+        )
+        known = self._stored.settings.get("views", {})
+        sizes = {
+            view: known.get(view, {}) | {"patients": len(table), "features": table.shape[1]}
+            for view, table in views.items()
+        }
+        settings = self._stored.settings | {"views": known | sizes, "projection": method}
+        scores = project(model, train, new, np.zeros(len(held_out), dtype=np.intp), method)
+        own = {name: [*cells, *[""] * len(held_out)] for name, cells in model.metadata.items()}
+        return Record(settings, held_out, scores, own, [], {}, self._stored.set_correlations)
+
+    def _measurements(self, view: str, held_out: list[str]) -> Measurements | None:
+        model, about = self.model, self._stored.settings.get("views", {}).get(view, {})
+        is_given = (self.tables.views or self._is_bare_packed) and view in self._views
+        if not is_given and (found := model.read_measurements(view, about.get("scale"))):
+            with model.reopened() as file:
+                rows = dict(
+                    zip(self._stored.held_out, file.get(held_out_entry(view), [])[:], strict=False)
+                )
+            unknown = np.full(found.values.shape[1], np.nan)
+            later = [rows.get(sample, unknown) for sample in held_out]
+            return found._replace(values=np.vstack([found.values, *later]))
+        if not is_given and (self.tables.views or not self._has_packed_hashes()):
+            return None
+
+        from porthole_mofa.projection import aligned
+
+        return Measurements(aligned(model, view, self._views[view], [*model.samples, *held_out]))

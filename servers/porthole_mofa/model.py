@@ -1,18 +1,17 @@
-"""Reads the HDF5 files that mofapy2, MOFA2 and muon write.
+"""Reads the HDF5 files that mofapy2, MOFA2 and muon write, and the record that `fit` adds.
 
 This uses h5py because mofax misreads or refuses several kinds of them: files without training
 data, without stored R2, with R2 as fractions, or with non-ASCII names.
-
-What `fit` adds to a model file. One file holds it all, so one rename replaces a model.
 """
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
@@ -22,21 +21,34 @@ from porthole_mofa.errors import MofaError
 from porthole_mofa.sources import factor_names
 
 Matrix = NDArray[np.float64]
+Codes = NDArray[np.intp]
+Cells = Sequence[str | float]  # a metadata column, as its file holds it
+RECORD = "porthole"
+
+
+class Measurements(NamedTuple):
+    values: Matrix  # samples x the model's features of one view; NaN where missing
+    has_units: bool = True  # False if only the centred or scaled values are known
 
 
 @dataclass
 class Model:
     """Factors keep the file's order everywhere. Samples are those of each group in turn."""
 
+    path: Path
+    stamp: tuple[int, int]
     groups: dict[str, int]
     samples: list[str]
     features: dict[str, list[str]]
+    likelihoods: dict[str, str]
     scores: Matrix  # samples x factors
     weights: dict[str, Matrix]  # features x factors
     r2: Matrix  # groups x views x factors, in percent; NaN where unknown
+    r2_total: Matrix  # groups x views, of all factors together
     r2_source: str
-    measured: dict[str, int]  # samples with data in each view, where the file tells
-    metadata: dict[str, list[str]]
+    metadata: dict[str, Cells]
+    covariates: dict[str, Matrix]  # those along which MEFISTO smoothed the factors
+    smoothness: Matrix  # of each factor along them, from 0 to 1; empty if unknown
 
     @property
     def views(self) -> list[str]:
@@ -46,17 +58,105 @@ class Model:
     def factors(self) -> list[str]:
         return factor_names(self.scores.shape[1])
 
+    @cached_property
+    def group_codes(self) -> Codes:
+        """The position of each sample's group."""
+        return np.repeat(np.arange(len(self.groups)), list(self.groups.values()))
+
+    @contextmanager
+    def reopened(self) -> Iterator[Any]:
+        """The file again, for the large parts that are read only when they are needed."""
+        with opened(self.path) as file:
+            if _stamp(self.path) != self.stamp:
+                raise MofaError(f"{self.path} has changed since it was opened. Restart the server.")
+            yield file
+
+    def count_measured(self, view: str) -> int:
+        """The samples with data in a view; all of them, where the file does not tell."""
+
+        def count(data: Any) -> int:
+            step = data.chunks[0] if data.chunks else 256  # Blocks keep it out of memory.
+            blocks = (data[start : start + step] for start in range(0, len(data), step))
+            return sum(int(np.isfinite(b).reshape(len(b), -1).any(axis=1).sum()) for b in blocks)
+
+        with self.reopened() as file:
+            return sum(
+                count(file[name]) if (name := f"data/{view}/{group}") in file else size
+                for group, size in self.groups.items()
+            )
+
+    def read_measurements(self, view: str, scale: float | None) -> Measurements | None:
+        """The training data, if the file has it. A MOFA file does not say what `scale` was."""
+        with self.reopened() as file:
+            if not all(f"data/{view}/{group}" in file for group in self.groups):
+                return None
+            shape = -1, len(self.features[view])
+            parts = [np.reshape(file[f"data/{view}/{group}"], shape) for group in self.groups]
+            values = np.vstack(parts, dtype=float)
+            if self.likelihoods[view] != "gaussian":
+                return Measurements(values)
+            names = [f"intercepts/{view}/{group}" for group in self.groups]
+            is_scaled = scale is None and abs(np.nanstd(values) - 1) < 1e-3
+            if is_scaled or not all(name in file for name in names):
+                return Measurements(values, has_units=False)
+            means = np.vstack([np.ravel(file[name]) for name in names])
+            return Measurements(values * (scale or 1) + means[self.group_codes])
+
+
+@dataclass
+class Record:
+    """What `fit` adds to a model file. One file holds it all, so one rename replaces a model."""
+
+    settings: dict[str, Any]
+    held_out: list[str]
+    held_out_scores: Matrix
+    metadata: Mapping[str, Cells]  # training patients, then held-out ones
+    held_out_groups: list[int] = field(default_factory=list)  # empty in a model of one group
+    classifier: dict[str, list[float]] = field(default_factory=dict)
+    # By view and packed gene set. They outlast the measurements, and spare a pass over them.
+    set_correlations: dict[str, dict[str, float]] = field(default_factory=dict)
+
+
+_JSON_PARTS = [part.name for part in fields(Record) if part.name != "held_out_scores"]
+
+
+def write_record(path: Path, record: Record) -> None:
+    with h5py.File(path, "r+") as file:
+        group = file.require_group(RECORD)
+        group["held_out_scores"] = record.held_out_scores
+        for name in _JSON_PARTS:
+            group[name] = json.dumps(getattr(record, name))
+
+
+def read_record(path: Path) -> Record | None:
+    with opened(path) as file:
+        if RECORD not in file:
+            return None
+        group = file[RECORD]
+        parts = {name: json.loads(group[name][()]) for name in _JSON_PARTS if name in group}
+        return Record(held_out_scores=np.asarray(group["held_out_scores"]), **parts)
+
+
+def held_out_entry(view: str) -> str:
+    """Where a file from `fit` has the held-out patients' measurements."""
+    return f"{RECORD}/held_out_data/{view}"
+
 
 @contextmanager
-def opened(path: Path) -> Iterator[Any]:
+def opened(path: Path, kind: str = "a MOFA model") -> Iterator[Any]:
     try:
         # Locking fails on read-only and network file systems.
         with h5py.File(path, "r", locking=False) as file:
             yield file
-    except (OSError, KeyError, ValueError, TypeError, RuntimeError, AttributeError) as error:
+    except (OSError, LookupError, ValueError, TypeError, RuntimeError, AttributeError) as error:
         raise MofaError(
-            f"{path} cannot be read as a MOFA model. It may be half written, or not HDF5: {error}"
+            f"{path} cannot be read as {kind}. It may be half written, or not HDF5: {error}"
         ) from error
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    found = path.stat()
+    return found.st_size, found.st_mtime_ns
 
 
 def texts(dataset: Any) -> list[str]:
@@ -67,8 +167,7 @@ def texts(dataset: Any) -> list[str]:
     ]
 
 
-def read_model(path: Path, *, scan_data: bool = True) -> Model:
-    """Without `scan_data`, R2 and `measured` are left unknown: they can take a pass over it."""
+def read_model(path: Path) -> Model:
     with opened(path) as file:
         views = _names(file, "views/views", "expectations/W")
         groups = _names(file, "groups/groups", "expectations/Z")
@@ -79,19 +178,26 @@ def read_model(path: Path, *, scan_data: bool = True) -> Model:
         counts = {matrix.shape[1] for matrix in (*scores.values(), *weights.values())}
         if len(counts) != 1 or 0 in counts:
             raise MofaError(f"{path}: its scores and weights do not hold the same factors.")
-        r2, r2_source = (
-            _variance_explained(file, scores, weights) if scan_data else (np.empty(0), "")
-        )
+        stated = file.get("model_options/likelihoods")
+        kinds = ["gaussian"] * len(views) if stated is None else texts(stated)
+        likelihoods = dict(zip(views, kinds, strict=True))
+        r2, r2_source = _variance_explained(file, scores, weights, likelihoods)
+        covariates = _covariates(file, samples)
         return Model(
+            path=path,
+            stamp=_stamp(path),
             groups={group: len(ids) for group, ids in samples.items()},
             samples=[sample for ids in samples.values() for sample in ids],
             features=features,
+            likelihoods=likelihoods,
             scores=np.vstack(list(scores.values())),
             weights=weights,
-            r2=r2,
+            r2=r2[..., :-1],
+            r2_total=r2[..., -1],
             r2_source=r2_source,
-            measured=_measured(file, views, groups) if scan_data else {},
-            metadata=_metadata(file, samples),
+            metadata=_metadata(file, samples) | {n: v.tolist() for n, v in covariates.items()},
+            covariates=covariates,
+            smoothness=np.ravel(file.get("training_stats/scales", [])),
         )
 
 
@@ -102,15 +208,19 @@ def distinct(names: list[str]) -> list[str]:
 
 
 def explained(data: Matrix, scores: Matrix, weights: Matrix) -> Matrix:
-    """Each factor's R2 in percent: 1 - sum((Y - z w')^2) / sum(Y^2), over the observed cells."""
+    """Each factor's R2 in percent, then that of all together, over the observed cells.
+
+    As in MOFA2, it is 1 - sum((Y - z w')^2) / sum(Y^2).
+    """
     observed = np.isfinite(data)
-    data = np.where(observed, data, 0.0)
+    data, scores = np.where(observed, data, 0.0), np.nan_to_num(scores)
     total = np.vdot(data, data)
     if not total:
-        return np.full(scores.shape[1], np.nan)
+        return np.full(scores.shape[1] + 1, np.nan)
     # The square is expanded, so that no samples x features residual is built for each factor.
     gain = 2 * scores * (data @ weights) - scores**2 * (observed @ weights**2)
-    return np.asarray(100 * gain.sum(axis=0) / total)
+    together = total - np.sum((data - scores @ weights.T) ** 2, where=observed)
+    return np.asarray(100 * np.append(gain.sum(axis=0), together) / total)
 
 
 def _entry(file: Any, name: str) -> Any:
@@ -137,25 +247,25 @@ def _by_factor(file: Any, name: str, count: int) -> Matrix:
 
 
 def _variance_explained(
-    file: Any, scores: dict[str, Matrix], weights: dict[str, Matrix]
+    file: Any, scores: dict[str, Matrix], weights: dict[str, Matrix], likelihoods: dict[str, str]
 ) -> tuple[Matrix, str]:
+    """Groups x views x the factors and then their total, and where these values come from."""
     groups, views = list(scores), list(weights)
-    stored = np.full((len(groups), len(views), scores[groups[0]].shape[1]), np.nan)
+    stored = np.full((len(groups), len(views), scores[groups[0]].shape[1] + 1), np.nan)
     for at, group in enumerate(groups):
-        if (name := f"variance_explained/r2_per_factor/{group}") in file:
-            stored[at] = np.reshape(file[name], stored.shape[1:])
+        for kind, part in (("r2_per_factor", stored[at, :, :-1]), ("r2_total", stored[at, :, -1])):
+            if (name := f"variance_explained/{kind}/{group}") in file:
+                part[:] = np.reshape(file[name], part.shape)
     stored[~np.isfinite(stored)] = np.nan
     missing = np.isnan(stored)
-    totals = [np.ravel(total) for total in file.get("variance_explained/r2_total", {}).values()]
-    is_percent = any((values > 1).any() for values in (stored, *totals))
+    is_percent = bool((stored > 1).any())
     if is_percent and not missing.any():
         return stored, "stored in the model as percent (some values exceed 1)"
 
     computed = np.full_like(stored, np.nan)
-    likelihoods = file.get("model_options/likelihoods")
-    kinds = ["gaussian"] * len(views) if likelihoods is None else texts(likelihoods)
     for g, v in np.ndindex(stored.shape[:2]):
-        if kinds[v] == "gaussian" and (name := f"data/{views[v]}/{groups[g]}") in file:
+        name = f"data/{views[v]}/{groups[g]}"
+        if likelihoods[views[v]] == "gaussian" and name in file:
             z, w = scores[groups[g]], weights[views[v]]
             computed[g, v] = explained(np.reshape(file[name], (len(z), len(w))).astype(float), z, w)
     if missing.all():
@@ -175,68 +285,33 @@ def _variance_explained(
     return np.where(missing, computed, stored * (1 if is_percent else 100)), source
 
 
-def _measured(file: Any, views: list[str], groups: list[str]) -> dict[str, int]:
-    def count(data: Any) -> int:
-        step = data.chunks[0] if data.chunks else 256  # Blocks keep a large model out of memory.
-        blocks = (data[start : start + step] for start in range(0, len(data), step))
-        return sum(int(np.isfinite(b).reshape(len(b), -1).any(axis=1).sum()) for b in blocks)
-
-    return {
-        view: sum(count(file[f"data/{view}/{group}"]) for group in groups)
-        for view in views
-        if all(f"data/{view}/{group}" in file for group in groups)
-    }
+def _covariates(file: Any, samples: dict[str, list[str]]) -> dict[str, Matrix]:
+    if "cov_samples" not in file:
+        return {}
+    parts = [np.reshape(file[f"cov_samples/{g}"], (len(ids), -1)) for g, ids in samples.items()]
+    values = np.vstack(parts, dtype=float).T
+    names = texts(file["covariates/covariates"]) if "covariates" in file else []
+    names = names or [f"covariate{at + 1}" for at in range(len(values))]
+    return dict(zip(names, values, strict=True))
 
 
-def _metadata(file: Any, samples: dict[str, list[str]]) -> dict[str, list[str]]:
-    """Sample metadata, MEFISTO's covariates and the group, with "" where a group lacks a column."""
-    found: dict[str, dict[str, list[str]]] = {group: {} for group in samples}
+def _metadata(file: Any, samples: dict[str, list[str]]) -> dict[str, Cells]:
+    """Sample metadata and the group, with "" where a group lacks a column."""
+    found: dict[str, dict[str, Cells]] = {group: {} for group in samples}
     for group, columns in found.items():
         table = file.get(f"samples_metadata/{group}", {})
         for name in table.dtype.names or () if isinstance(table, h5py.Dataset) else table:
-            if not isinstance(table[name], h5py.Group):
-                columns[name] = texts(table[name])
-        if f"cov_samples/{group}" in file:
-            values = np.reshape(file[f"cov_samples/{group}"], (len(samples[group]), -1))
-            names = texts(file["covariates/covariates"]) if "covariates" in file else []
-            names = names or [f"covariate{at + 1}" for at in range(values.shape[1])]
-            columns.update(zip(names, map(texts, values.T), strict=True))
+            if not isinstance(cells := table[name], h5py.Group):
+                columns[name] = (
+                    np.ravel(cells).tolist() if cells.dtype.kind in "fiu" else texts(cells)
+                )
         if len(samples) > 1:
             columns.setdefault("group", [group] * len(samples[group]))
-    metadata = {
+    metadata: dict[str, Cells] = {
         name: [cell for g, ids in samples.items() for cell in found[g].get(name, [""] * len(ids))]
-        for columns in found.values()
-        for name in columns
+        for name in dict.fromkeys(name for columns in found.values() for name in columns)
     }
     for name, cells in metadata.items():
         if len(cells) != sum(map(len, samples.values())):
             raise MofaError(f"{file.filename}: metadata {name!r} does not have one value a sample.")
     return metadata
-
-
-GROUP = "porthole"
-
-
-@dataclass
-class Record:
-    settings: dict[str, Any]
-    held_out: list[str]
-    held_out_scores: Matrix
-    metadata: dict[str, list[str]]  # training patients, then held-out ones
-
-
-def write_record(path: Path, record: Record) -> None:
-    with h5py.File(path, "r+") as file:
-        group = file.create_group(GROUP)
-        group["held_out_scores"] = record.held_out_scores
-        for name in ("settings", "held_out", "metadata"):
-            group[name] = json.dumps(getattr(record, name))
-
-
-def read_record(path: Path) -> Record | None:
-    with opened(path) as file:
-        if GROUP not in file:
-            return None
-        group = file[GROUP]
-        parts = {name: json.loads(group[name][()]) for name in ("settings", "held_out", "metadata")}
-        return Record(held_out_scores=np.asarray(group["held_out_scores"]), **parts)

@@ -1,56 +1,104 @@
-"""Places held-out patients on a model's factors, with nothing learned from them.
+"""Places new samples on a model's factors, with nothing learned from them, and fills in gaps."""
 
-Joins view tables to a model that was fitted earlier, which adds held-out patients.
-"""
-
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from porthole_mofa.errors import MofaError, listing
-from porthole_mofa.model import Matrix, Model, Record, distinct, explained
-from porthole_mofa.sources import Tables
-from porthole_mofa.tables.metadata import metadata_cells, read_metadata
-from porthole_mofa.tables.views import read_view
+from porthole_mofa.errors import MofaError, choose, listing, say
+from porthole_mofa.model import Codes, Matrix, Model, Record, distinct
+from porthole_mofa.symbols import bare_names
+from porthole_mofa.tables.views import ViewFiles, transformed
+
+MOST_ROUNDS = 500  # of the updates for a Bernoulli or Poisson view
+FAR = 3  # training SDs from the training mean; a view whose usual value is further is misscaled
+
+# From factor values, the Gaussian stand-ins for the data and their precisions, as in MOFA.
+Evidence = Callable[[Matrix], tuple[Matrix, Matrix]]
 
 
 class _View(NamedTuple):
-    train: Matrix  # less the training means, as is `test`
-    test: Matrix
+    likelihood: str
+    train: Matrix  # if Gaussian, less the training means of each sample's group, as is `new`
+    new: Matrix
     weights: Matrix
     fitted: Matrix  # the factor values of the rows of `train`
 
 
-def model_columns(model: Model, view: str, table: pd.DataFrame) -> pd.DataFrame:
-    """The table's columns for the model's features, in the model's order."""
-    features = model.features[view]
-    at = {name: position for position, name in enumerate(distinct(list(table.columns)))}
-    # MOFA2 adds the view's name to a feature that occurs in two views.
-    names = [name if name in at else name.removesuffix(f"_{view}") for name in features]
-    if absent := [name for name in names if name not in at]:
-        raise MofaError(
-            f"The table of view {view!r} lacks, or repeats, features of the model: "
-            f"{listing(absent, 5)}."
+def read_model_views(
+    model: Model, record: Record, files: ViewFiles, known: list[str]
+) -> dict[str, pd.DataFrame]:
+    """The tables under the model's names for its views, transformed as they were for the fit."""
+    names = {name: choose("view", name, model.views) for name in files.paths}
+    about = record.settings.get("views", {})
+    return {
+        (view := names[name]): transformed(
+            view, table, about.get(view, {}).get("transform", "none")
         )
-    return table.iloc[:, [at[name] for name in names]]
+        for name, table in files.read(known).items()
+    }
+
+
+def aligned(
+    model: Model, view: str, table: pd.DataFrame, samples: list[str], least: float = 1
+) -> Matrix:
+    """Samples x the model's features. The table must have the share `least` of the features."""
+    features = distinct(model.features[view])
+    at = {name: position for position, name in enumerate(table.columns)}
+    # MOFA2 adds the view's name to a feature that occurs in two views.
+    bare = distinct(bare_names(features, view))
+    names = [
+        next((name for name in (own, own.removesuffix(f"_{view}"), short) if name in at), own)
+        for own, short in zip(features, bare, strict=True)
+    ]
+    if absent := [name for name in names if name not in at]:
+        lack = (
+            f"The table of view {view!r} lacks, or repeats, {len(absent)} of the model's "
+            f"{len(names)} features: {listing(absent, 5)}."
+        )
+        if len(absent) > (1 - least) * len(names):
+            raise MofaError(lack)
+        say(f"{lack} They count as missing.")
+    return table.reindex(index=samples, columns=names).to_numpy(dtype=float)
+
+
+def check_values(view: str, likelihood: str, values: Matrix) -> None:
+    known = values[np.isfinite(values)]
+    if likelihood == "bernoulli" and not np.isin(known, (0, 1)).all():
+        raise MofaError(f"View {view!r} is Bernoulli, so its values must be 0 or 1.")
+    if likelihood == "poisson" and ((known < 0) | (known % 1 != 0)).any():
+        raise MofaError(f"View {view!r} is Poisson, so its values must be counts.")
+
+
+def group_means(model: Model, train: Matrix) -> Matrix:
+    """Groups x features. NaN where a group has no value."""
+    members = model.group_codes == np.arange(len(model.groups))[:, None]
+    with np.errstate(invalid="ignore"):
+        return np.asarray(
+            members @ np.nan_to_num(train) / (members @ np.isfinite(train).astype(float))
+        )
 
 
 def project(
-    model: Model, tables: dict[str, pd.DataFrame], held_out: list[str], method: str
+    model: Model, train: dict[str, Matrix], new: dict[str, Matrix], groups: Codes, method: str
 ) -> Matrix:
-    """Held-out patients x factors. NaN for a patient who has none of the model's features."""
+    """New samples x factors. NaN for a sample that has none of the model's features."""
     views = []
-    for view, table in tables.items():
-        columns = model_columns(model, view, table)
-        train, test = (columns.reindex(ids).to_numpy() for ids in (model.samples, held_out))
-        usable = np.isfinite(train).any(axis=0) & np.isfinite(model.weights[view]).all(axis=1)
-        train, test, weights = train[:, usable], test[:, usable], model.weights[view][usable]
-        fitted = np.isfinite(train).any(axis=1) & np.isfinite(model.scores).all(axis=1)
-        if fitted.any():
-            mean = np.nanmean(train, axis=0)
-            views.append(_View(train[fitted] - mean, test - mean, weights, model.scores[fitted]))
-    scores = np.full((len(held_out), len(model.factors)), np.nan)
+    for view, later in new.items():
+        known, likelihood = train[view], model.likelihoods[view]
+        if likelihood != "gaussian" and (method != "joint" or likelihood not in _EVIDENCE):
+            raise MofaError(f"The {method} projection cannot take the {likelihood} view {view!r}.")
+        check_values(view, likelihood, np.vstack([known, later]))
+        if likelihood == "gaussian":
+            means = group_means(model, known)
+            known, later = known - means[model.group_codes], later - means[groups]
+        usable = np.isfinite(known).any(axis=0) & np.isfinite(model.weights[view]).all(axis=1)
+        rows = np.isfinite(known[:, usable]).any(axis=1) & np.isfinite(model.scores).all(axis=1)
+        if rows.any():
+            parts = known[rows][:, usable], later[:, usable], model.weights[view][usable]
+            views.append(_View(likelihood, *parts, model.scores[rows]))
+    scores = np.full((len(groups), len(model.factors)), np.nan)
     if method == "joint":
         _fill_jointly(scores, views, np.nanvar(model.scores, axis=0))
     else:
@@ -58,40 +106,128 @@ def project(
     return scores
 
 
+def check_scale(view: str, train: Matrix, new: Matrix) -> None:
+    """Refuse new samples that were normalised in another way, such as counts in place of logs."""
+    varies = np.isfinite(train).sum(axis=0) > 1
+    train, new = train[:, varies], new[:, varies]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        distances = np.abs(new - np.nanmean(train, axis=0)) / np.nanstd(train, axis=0)
+    distances = distances[np.isfinite(distances)]
+    if len(distances) and (usual := np.median(distances)) > FAR:
+        raise MofaError(
+            f"View {view!r} is not on the scale of the training data: its usual value is "
+            f"{usual:.3g} SDs from the training mean. Normalise it as the training data was."
+        )
+
+
+def imputed(model: Model, view: str, values: Matrix, scores: Matrix, groups: Codes) -> Matrix:
+    """A Gaussian view with each gap filled by the model's prediction, as MOFA2's `impute` does."""
+    train, weights = values[: len(model.samples)], model.weights[view]
+    means = group_means(model, train)
+    centred = train - means[model.group_codes]
+    scale = _scale(centred, np.nan_to_num(model.scores) @ weights.T)
+    # The estimate is close to one of the two scales that MOFA can have used, unless groups had own.
+    exact = min((1.0, float(np.nanstd(centred))), key=lambda known: abs(known - scale))
+    scale = exact if abs(exact - scale) < 0.2 * exact else scale
+    return np.where(np.isfinite(values), values, means[groups] + scale * scores @ weights.T)
+
+
+def _scale(centred: Matrix, signal: Matrix) -> float:
+    """What the view was divided by before the fit. A model file does not tell."""
+    strength = np.sum(signal**2, where=np.isfinite(centred))
+    return float(np.nansum(centred * signal) / strength) if strength else 0.0
+
+
+def _gaussian(view: _View) -> Evidence:
+    signal = view.fitted @ view.weights.T
+    scale = _scale(view.train, signal)
+    squares = (view.train - scale * signal) ** 2
+    # One pseudo-observation keeps a feature that fits by luck from outvoting the rest.
+    noise = (np.nansum(squares, axis=0) + np.nanmean(squares)) / (np.isfinite(squares).sum(0) + 1)
+    return lambda _: (view.new / (scale or 1), scale**2 / (noise + 1e-12))
+
+
+def _bernoulli(view: _View) -> Evidence:
+    """Jaakkola's bound."""
+
+    def bound(values: Matrix, scores: Matrix) -> tuple[Matrix, Matrix]:
+        odds = np.maximum(np.abs(scores @ view.weights.T), 1e-6)
+        precision = np.tanh(odds / 2) / (2 * odds)
+        return (values - 0.5) / precision, precision
+
+    return _centred(view, bound)
+
+
+def _poisson(view: _View) -> Evidence:
+    """Seeger's bound, with the rate log(1 + exp(x))."""
+    precision = 0.25 + 0.17 * np.nanmax(view.train, axis=0)
+
+    def bound(values: Matrix, scores: Matrix) -> tuple[Matrix, Matrix]:
+        signal = scores @ view.weights.T
+        rate = np.logaddexp(0, signal)
+        slope = np.exp(signal - rate) * (1 - values / (rate + 1e-4))
+        return signal - slope / precision, precision
+
+    return _centred(view, bound)
+
+
+def _centred(view: _View, bound: Callable[[Matrix, Matrix], tuple[Matrix, Matrix]]) -> Evidence:
+    """mofapy2 takes each feature's training mean off the stand-ins, in place of an intercept."""
+    means = np.nanmean(bound(view.train, view.fitted)[0], axis=0)
+
+    def evidence(scores: Matrix) -> tuple[Matrix, Matrix]:
+        values, precision = bound(view.new, scores)
+        return values - means, precision
+
+    return evidence
+
+
+_EVIDENCE = {"gaussian": _gaussian, "bernoulli": _bernoulli, "poisson": _poisson}
+
+
 def _fill_jointly(scores: Matrix, views: list[_View], variance: Matrix) -> None:
-    """The posterior mean over all of a patient's features, as MOFA infers a training patient's."""
-    parts = []
-    for train, test, weights, fitted in views:
-        observed, signal = np.isfinite(train), fitted @ weights.T
-        # A model file does not tell how each view was scaled, so that is read off the fit.
-        strength = np.sum(signal**2, where=observed)
-        scale = np.nansum(train * signal) / strength if strength else 0.0
-        squares = (train - scale * signal) ** 2
-        # One pseudo-observation keeps a feature that fits by luck from outvoting the rest.
-        noise = (np.nansum(squares, axis=0) + np.nanmean(squares)) / (observed.sum(axis=0) + 1)
-        spread = np.sqrt(noise + 1e-12)
-        parts.append((test / spread, scale * weights / spread[:, None]))
-    if not parts:
-        return
-    data, weights = np.hstack([part[0] for part in parts]), np.vstack([part[1] for part in parts])
-    prior = np.diag(1 / np.maximum(variance, 1e-12))
-    for row, values in enumerate(data):
-        if (seen := np.isfinite(values)).any():
-            used = weights[seen]
-            scores[row] = np.linalg.solve(used.T @ used + prior, used.T @ values[seen])
+    """The posterior mean over all of a sample's features, as MOFA infers a training sample's."""
+    count = scores.shape[1]
+    found: Any = np.zeros_like(scores)
+    evidence = [_EVIDENCE[view.likelihood](view) for view in views]
+
+    def terms(is_gaussian: bool) -> tuple[Matrix, Matrix]:
+        information, pull = np.zeros((len(found), count, count)), np.zeros_like(found)
+        for view, given in zip(views, evidence, strict=True):
+            if (view.likelihood == "gaussian") == is_gaussian:
+                values, precision = given(found)
+                precision = np.where(np.isfinite(values), precision, 0)
+                pull += (precision * np.nan_to_num(values)) @ view.weights
+                for at in range(count):
+                    information[:, at] += precision @ (view.weights * view.weights[:, [at]])
+        return information, pull
+
+    information, pull = terms(is_gaussian=True)
+    information += np.diag(1 / np.maximum(variance, 1e-12))
+    for _ in range(MOST_ROUNDS):
+        more, further = terms(is_gaussian=False)
+        last, found = (
+            found,
+            np.linalg.solve(information + more, (pull + further)[..., None])[..., 0],
+        )
+        if np.allclose(found, last, rtol=0, atol=1e-5):
+            break
+    for view in views:
+        measured = np.isfinite(view.new).any(axis=1)
+        scores[measured] = found[measured]
 
 
 def _fill_by_view(scores: Matrix, views: list[_View]) -> None:
     """The mean of each view's own estimate. It shrinks a factor that lives in some views only."""
     total, count = np.zeros_like(scores), np.zeros((len(scores), 1))
-    for train, test, weights, fitted in views:
+    for _, train, new, weights, fitted in views:
         if len(fitted) <= scores.shape[1] + 1:
             continue  # Too few training patients to calibrate this view.
         spread = np.nanstd(train, axis=0)
         spread[spread == 0] = np.inf
-        measured = np.isfinite(test).any(axis=1)
+        measured = np.isfinite(new).any(axis=1)
         calibration = np.linalg.lstsq(_solve(train / spread, weights), fitted)[0]
-        total[measured] += _solve(test[measured] / spread, weights) @ calibration
+        total[measured] += _solve(new[measured] / spread, weights) @ calibration
         count[measured] += 1
     np.divide(total, count, out=scores, where=count > 0)
 
@@ -103,47 +239,3 @@ def _solve(data: Matrix, weights: Matrix) -> Matrix:
     for row in np.flatnonzero(~observed.all(axis=1)):
         raw[row] = np.linalg.lstsq(weights[observed[row]], data[row, observed[row]])[0]
     return np.column_stack([raw, np.ones(len(raw))])
-
-
-def read_views(model: Model, tables: Tables) -> dict[str, pd.DataFrame]:
-    assert tables.metadata is not None
-    listed = read_metadata(tables.metadata, tables, model.samples)
-    known = list(dict.fromkeys([*model.samples, *listed]))
-    return {name: read_view(path, tables, known) for name, path in tables.views.items()}
-
-
-def with_views(model: Model, record: Record, views: dict[str, pd.DataFrame]) -> Record:
-    trained = set(model.samples)
-    for view, table in views.items():
-        if len(trained.intersection(table.index)) <= len(model.factors) + 1:
-            raise MofaError(f"The table of view {view!r} must also hold the training patients.")
-    held_out = sorted({sample for table in views.values() for sample in table.index} - trained)
-    sizes = {view: table_size(table) for view, table in views.items()}
-    earlier = {
-        sample: {name: cells[row] for name, cells in record.metadata.items()}
-        for row, sample in enumerate([*model.samples, *record.held_out])
-    }
-    return Record(
-        record.settings | {"views": record.settings["views"] | sizes},
-        held_out,
-        project(model, views, held_out, record.settings.get("projection", "joint")),
-        metadata_cells(earlier, [*model.samples, *held_out]),
-    )
-
-
-def table_size(table: pd.DataFrame) -> dict[str, int]:
-    return {"patients": table.shape[0], "features": table.shape[1]}
-
-
-def gives_back_r2(model: Model, views: dict[str, pd.DataFrame]) -> bool:
-    """Whether the model was fitted on these tables, with its views scaled or not."""
-    for at, (view, table) in enumerate(views.items()):
-        try:
-            data = model_columns(model, view, table).loc[model.samples].to_numpy()
-        except MofaError:
-            return False
-        data = data - data.mean(axis=0)
-        found = (explained(y, model.scores, model.weights[view]) for y in (data, data / data.std()))
-        if not any(np.allclose(r2, model.r2[0, at], atol=0.01) for r2 in found):
-            return False
-    return True

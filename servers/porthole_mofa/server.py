@@ -1,6 +1,6 @@
-"""The MCP surface: tools, the resource and the prompt. Science modules load on first use.
+"""The MCP server: its tools, resources and prompt.
 
-Loads the cohort and its libraries behind the handshake, for one answer at a time.
+The cohort and the science libraries load behind the handshake, and serve one answer at a time.
 """
 
 import json
@@ -11,6 +11,7 @@ from importlib import import_module
 from inspect import cleandoc
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
+from anyio import to_thread
 from mcp.server.mcpserver import Image, MCPServer
 from mcp.server.mcpserver.exceptions import ResourceError, ToolError
 from mcp.shared.exceptions import MCPError
@@ -31,8 +32,10 @@ from porthole_mofa.sources import Outline
 
 if TYPE_CHECKING:
     from porthole_mofa.cohort import Cohort
+    from porthole_mofa.figures import Chart
 
 
+METHODS_KEY = "porthole/methods"
 QUIET_SECONDS = 0.5
 
 
@@ -43,6 +46,7 @@ class Worker:
         self._lock = threading.Lock()
         self._timer: threading.Timer | None = None
         self._warmed = False
+        self._methods: list[str] = []
 
     @contextmanager
     def cohort(self) -> Iterator["Cohort"]:
@@ -53,6 +57,11 @@ class Worker:
                 if error.public != str(error):
                     say(f"porthole-mofa: {error}")
                 raise ToolError(error.public) from None
+
+    def methods(self) -> list[str]:
+        with self.cohort() as cohort:
+            self._methods = self._methods or science.methods.paragraphs(cohort)
+        return self._methods
 
     async def warm_when_quiet(self, ctx: Any, call_next: Callable[[Any], Awaitable[Any]]) -> Any:
         """Middleware. Imports hold the interpreter, so they wait for a pause in the requests."""
@@ -74,8 +83,11 @@ class Worker:
         steps: list[Callable[[Cohort], object]] = [
             lambda cohort: cohort.feature_rows,
             lambda _: import_module("porthole_mofa.pictures"),
-            lambda _: import_module("scipy.stats"),
+            lambda _: import_module("scipy.special"),
             lambda cohort: cohort.evaluation,
+            lambda _: import_module("pandas"),
+            lambda _: import_module("scipy.stats"),
+            lambda _: import_module("statsmodels.duration.hazard_regression"),
         ]
         try:
             with self._lock:
@@ -99,17 +111,24 @@ READ_ONLY = ToolAnnotations(
 
 
 class _Server(MCPServer):
+    worker: Worker
+
     async def call_tool(self, *arguments: Any, **options: Any) -> Any:
-        """An answer is one block of JSON. The SDK would give each item of a list its own."""
+        """Make an answer one block of JSON, and attach the methods for a client's export.
+
+        The SDK would give each item of a list a block of its own.
+        """
         result = await super().call_tool(*arguments, **options)
         if isinstance(result, CallToolResult) and result.structured_content:
             answer = result.structured_content.get("result", result.structured_content)
             text = json.dumps(answer, indent=2, ensure_ascii=False)
             result.content = [TextContent(type="text", text=text)]
+        if isinstance(result, CallToolResult) and not result.is_error:
+            result.meta = {METHODS_KEY: await to_thread.run_sync(self.worker.methods)}
         return result
 
 
-def build_server(outline: Outline, worker: Worker) -> MCPServer:
+def build_server(outline: Outline, worker: Worker, gene_sets: list[str]) -> MCPServer:
     label = f"the label {outline.label!r}" if outline.label else "the label (none is set)"
     factor_range = f"{outline.factors[0]} to {outline.factors[-1]}"
     server = _Server(
@@ -123,6 +142,8 @@ def build_server(outline: Outline, worker: Worker) -> MCPServer:
         middleware=[worker.warm_when_quiet],
     )
 
+    server.worker = worker
+
     def tool(function: Tool) -> Tool:
         text = " ".join(cleandoc(function.__doc__ or "").split()).replace("LABEL", label)
         server.add_tool(function, description=text, annotations=READ_ONLY)
@@ -134,6 +155,13 @@ def build_server(outline: Outline, worker: Worker) -> MCPServer:
     )
     view_field = Field(description=f"One of: {listing(outline.views)}.", examples=outline.views)
     column_field = Field(description="A column from metadata_columns.")
+    adjust_field = Field(description="Columns to adjust for, such as age or batch.")
+    time_field = Field(description="The column of times to the event or the last visit.")
+    event_field = Field(description="The column that says whether the event happened.")
+    value_field = Field(
+        description="The value that means it did, if that is unclear.", coerce_numbers_to_str=True
+    )
+    sets_field = Field(description=f"One of: {listing(gene_sets)}.", examples=gene_sets)
     count_field = Field(ge=1, le=200, description="Features at each end.")
 
     @tool
@@ -193,7 +221,8 @@ def build_server(outline: Outline, worker: Worker) -> MCPServer:
 
     @tool
     def variance_explained() -> answers.VarianceExplained:
-        """The percent of variance explained, for every factor and view."""
+        """The percent of variance explained, for every factor and view and by all factors
+        together, and the correlations between factors."""
         with worker.cohort() as cohort:
             return science.factors.variance_explained(cohort)
 
@@ -205,16 +234,45 @@ def build_server(outline: Outline, worker: Worker) -> MCPServer:
 
     @tool
     def factor_metadata_association(
-        column: Annotated[str, column_field],
+        column: Annotated[str | None, column_field] = None,
         kind: Annotated[
             Literal["auto", "categorical", "numeric"],
-            Field(description="Use categorical for groups that are coded as numbers."),
+            Field(description="Whether to test the column as groups or as numbers."),
         ] = "auto",
+        adjust: Annotated[tuple[str, ...], adjust_field] = (),
     ) -> answers.Associations:
-        """Every factor's association with a categorical or numeric metadata column, strongest
-        first, with p-values corrected for the number of factors."""
+        """Every factor's association with a metadata column, strongest first, with corrected
+        p-values. With no column: against every column, with one correction over all."""
         with worker.cohort() as cohort:
-            return science.associations.with_column(cohort, column, kind)
+            return science.associations.with_column(cohort, column, kind, adjust)
+
+    @tool
+    def factor_survival(
+        time: Annotated[str, time_field],
+        event: Annotated[str, event_field],
+        adjust: Annotated[tuple[str, ...], adjust_field] = (),
+        event_value: Annotated[str | None, value_field] = None,
+    ) -> answers.Survival:
+        """Every factor's hazard ratio per SD, from Cox models, with corrected p-values. Use it
+        for any time to an event, such as death or relapse."""
+        with worker.cohort() as cohort:
+            return science.survival.factor_survival(cohort, time, event, adjust, event_value)
+
+    @tool
+    def factor_enrichment(
+        factor: Annotated[str, factor_field],
+        view: Annotated[str, view_field] = outline.default_view,
+        gene_sets: Annotated[str, sets_field] = gene_sets[0],
+        sign: Annotated[
+            Literal["all", "positive", "negative"],
+            Field(description="Both ends of the factor together, or one."),
+        ] = "all",
+        n: Annotated[int, Field(ge=1, le=200, description="Sets to list.")] = 10,
+    ) -> answers.Enrichment:
+        """The pathways whose genes weigh most on a factor, best first, with corrected p-values.
+        It runs here, so no gene list needs to go to another service."""
+        with worker.cohort() as cohort:
+            return science.enrichment.factor_enrichment(cohort, factor, view, gene_sets, sign, n)
 
     @tool
     def factor_by_group(
@@ -271,14 +329,33 @@ def build_server(outline: Outline, worker: Worker) -> MCPServer:
         with worker.cohort() as cohort:
             return _picture(science.pictures.confusion(cohort))
 
+    @tool
+    def plot_survival(
+        factor: Annotated[str, factor_field],
+        time: Annotated[str, time_field],
+        event: Annotated[str, event_field],
+        event_value: Annotated[str | None, value_field] = None,
+    ) -> CallToolResult:
+        """Kaplan-Meier curves (PNG) of the patients above and below a factor's median."""
+        with worker.cohort() as cohort:
+            return _picture(science.pictures.survival(cohort, factor, time, event, event_value))
+
+    def read(text: Callable[["Cohort"], str]) -> str:
+        try:
+            with worker.cohort() as cohort:
+                return text(cohort)
+        except ToolError as error:
+            raise ResourceError(str(error)) from error
+
     @server.resource("mofa://summary", mime_type="application/json")
     def summary() -> str:
         """The cohort and its model at a glance."""
-        try:
-            with worker.cohort() as cohort:
-                return json.dumps(science.factors.summary(cohort), indent=2)
-        except ToolError as error:
-            raise ResourceError(str(error)) from error
+        return read(lambda cohort: json.dumps(science.factors.summary(cohort), indent=2))
+
+    @server.resource("mofa://methods", mime_type="text/plain")
+    def methods() -> str:
+        """How the model was fitted and is analysed, with versions, seed and hashes, for a paper."""
+        return read(lambda cohort: "\n\n".join(science.methods.paragraphs(cohort)))
 
     @server.prompt()
     def interpret_factor(factor: Annotated[str, factor_field]) -> str:
@@ -298,24 +375,25 @@ def build_server(outline: Outline, worker: Worker) -> MCPServer:
     return server
 
 
-def _picture(png: bytes) -> CallToolResult:
-    """The words come as text too: a client cannot trace a name that it sees only as pixels."""
-    words = TextContent(type="text", text=science.pictures.words(png))
-    return CallToolResult(content=[Image(data=png, format="png").to_image_content(), words])
+def _picture(chart: "Chart") -> CallToolResult:
+    """The picture and its words: a client cannot trace a name that it sees only as pixels."""
+    words = TextContent(type="text", text=science.pictures.words(chart))
+    return CallToolResult(content=[Image(data=chart.png(), format="png").to_image_content(), words])
 
 
 def _interpretation(outline: Outline, factor: str) -> str:
     link = (
         f"Call factor_subtype_association and factor_by_group for its link to {outline.label}."
         if outline.label
-        else "Call metadata_columns, then factor_metadata_association on any column of interest. "
+        else "Call factor_metadata_association with no column, for its links to the metadata. "
         "If there is no metadata, say so."
     )
     return (
         f"Interpret {factor} of this MOFA model.\n"
         f"1. Call factor_view_r2 to see which views it explains ({listing(outline.views)}).\n"
         f"2. {link}\n"
-        "3. Call top_features_for_factor for its top features in the views that it explains.\n"
+        "3. Call top_features_for_factor for its top features in the views that it explains, "
+        "and factor_enrichment where those are genes.\n"
         "Then give a short reading that is grounded in those results, and quote the numbers. "
         "Keep what they show apart from what you know or guess. The factor's sign is arbitrary, "
         "and an association is not a cause."

@@ -1,6 +1,7 @@
 """Where a cohort's files are, and the little that must be known of it to list the tools."""
 
 import json
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,12 +10,15 @@ from porthole_mofa.errors import MofaError, choose
 
 MODEL_FILE = "model.hdf5"
 SETTINGS_FILE = "settings.json"
+IDS_FILE = "ids.csv"
+VIEW_NAME = re.compile(r"\w[\w .+-]*")
 
 _PACKAGE = Path(__file__).resolve().parent
 # A wheel holds the data inside the package; a checkout holds it at the top.
 DATA = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parents[1] / "data"
 PACKED_MODEL = DATA / "model"
 PACKED_TABLES = DATA / "brca"
+PACKED_GENE_SETS = {name: DATA / f"gene-sets/{name}.gmt.gz" for name in ("hallmark", "reactome")}
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,22 @@ class Tables:
     id_column: str | None = None
     samples_in: str | None = None
     decimal: str | None = None
+    columns: list[str] | None = None  # the only metadata columns to know
+    missing: list[str] = field(default_factory=list)  # further words for no value in metadata
+    gene_sets: dict[str, Path] = field(default_factory=dict)  # beside the packed ones
+
+    @property
+    def collections(self) -> dict[str, Path]:
+        """Every collection of gene sets, the user's own first."""
+        return self.gene_sets | PACKED_GENE_SETS | self.gene_sets
+
+    def wanted(self, columns: list[str]) -> list[str]:
+        """Those of the metadata's columns that `columns` and `label` leave."""
+        if self.columns is None:
+            return columns
+        named = filter(None, [*self.columns, self.label])
+        kept = {choose("metadata column", name, columns) for name in named}
+        return [name for name in columns if name in kept]
 
 
 @dataclass(frozen=True)
@@ -48,6 +68,12 @@ class Outline:
 
 def factor_names(count: int) -> list[str]:
     return [f"Factor{number}" for number in range(1, count + 1)]
+
+
+def split_part(path: Path) -> tuple[Path, str]:
+    """The file, and what follows a `#`: a worksheet, a layer, or the start of columns' names."""
+    name, mark, part = path.name.partition("#")
+    return (path.with_name(name), part) if mark and name and not path.exists() else (path, "")
 
 
 def model_file(path: Path) -> Path:

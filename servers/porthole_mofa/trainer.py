@@ -1,9 +1,12 @@
 """Runs mofapy2, and keeps its printing, its exits and its naming rules away from the user."""
 
 import io
+import math
 import re
+import warnings
 from collections.abc import Callable
 from contextlib import redirect_stdout
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from porthole_mofa.errors import MofaError
+from porthole_mofa.model import Matrix
 
 DATA_OPTIONS = {"scale_views": True, "center_groups": True, "use_float32": True}
 MODEL_OPTIONS = {
@@ -21,52 +25,87 @@ MODEL_OPTIONS = {
     "spikeslab_factors": False,
 }
 TRAIN_OPTIONS = {"convergence_mode": "fast"}
+TOLERANCE = 0.0005  # percent change of the ELBO, at which that mode stops
+REFIT_SHARE = 0.8  # of each group's samples
+
+Progress = Callable[[int, float], None]  # the iteration, and how far the fit is, from 0 to 1
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What to fit. The views are samples x features, and hold every sample of the groups."""
+
+    views: dict[str, pd.DataFrame]
+    likelihoods: dict[str, str]
+    groups: dict[str, list[str]]
+    factors: int
+    iterations: int
+    seed: int
+
+    def resampled(self, number: int) -> "Problem":
+        """With another seed, and a part of the samples.
+
+        mofapy2 starts from the principal components, so a seed alone gives the same fit again.
+        """
+        seed = (self.seed + number - 1) % (2**32 - 1) + 1
+        random = np.random.default_rng(seed)
+        groups = {
+            name: random.choice(ids, math.ceil(REFIT_SHARE * len(ids)), replace=False).tolist()
+            for name, ids in self.groups.items()
+        }
+        count = sum(map(len, groups.values()))
+        return replace(self, groups=groups, seed=seed, factors=min(self.factors, count - 1))
 
 
 class _Transcript(io.StringIO):
-    def __init__(self, on_iteration: Callable[[int], None]) -> None:
+    def __init__(self, iterations: int, progress: Progress) -> None:
         super().__init__()
-        self._on_iteration = on_iteration
+        self._iterations, self._progress, self._done = iterations, progress, 0.0
 
     def write(self, text: str) -> int:
-        if found := re.match(r"Iteration (\d+)", text):
-            self._on_iteration(int(found[1]))
+        if found := re.match(r"Iteration (\d+)(?:.*\(([\d.]+)%\))?", text):
+            change = max(float(found[2] or 100), TOLERANCE)
+            nearness = math.log(100 / change) / math.log(100 / TOLERANCE)
+            self._done = max(
+                self._done, nearness**2 * (nearness > 0), int(found[1]) / self._iterations
+            )
+            self._progress(int(found[1]), self._done)
         return super().write(text)
 
 
-class Training:
-    """A fit of samples x features tables that share one index."""
+class Fit:
+    """One run of mofapy2."""
 
-    def __init__(
-        self,
-        views: dict[str, pd.DataFrame],
-        factors: int,
-        iterations: int,
-        seed: int,
-        on_iteration: Callable[[int], None],
-    ) -> None:
+    def __init__(self, problem: Problem, progress: Progress) -> None:
         from mofapy2.run.entry_point import entry_point
 
+        views, groups = problem.views, problem.groups
         self._features = {view: list(table.columns) for view, table in views.items()}
-        transcript = _Transcript(on_iteration)
+        transcript = _Transcript(problem.iterations, progress)
         try:
-            with redirect_stdout(transcript), np.errstate(divide="ignore", invalid="ignore"):
+            with (
+                redirect_stdout(transcript),
+                np.errstate(all="ignore"),
+                warnings.catch_warnings(action="ignore"),
+            ):
                 self._mofa: Any = entry_point()
                 self._mofa.set_data_options(**DATA_OPTIONS)
                 self._mofa.set_data_matrix(
-                    [[table.to_numpy()] for table in views.values()],
-                    likelihoods=["gaussian"] * len(views),
+                    [[t.loc[ids].to_numpy() for ids in groups.values()] for t in views.values()],
+                    likelihoods=[problem.likelihoods[view] for view in views],
                     views_names=list(views),
-                    groups_names=["train"],
-                    samples_names=[list(next(iter(views.values())).index)],
+                    groups_names=list(groups),
+                    samples_names=list(groups.values()),
                     # It refuses a name that occurs in two views; `save` puts the real ones back.
                     features_names=[
                         [f"{view}/{at}" for at in range(len(names))]
                         for view, names in self._features.items()
                     ],
                 )
-                self._mofa.set_model_options(factors=factors, **MODEL_OPTIONS)
-                self._mofa.set_train_options(iter=iterations, seed=seed, **TRAIN_OPTIONS)
+                self._mofa.set_model_options(factors=problem.factors, **MODEL_OPTIONS)
+                self._mofa.set_train_options(
+                    iter=problem.iterations, seed=problem.seed, **TRAIN_OPTIONS
+                )
                 self._mofa.build()
                 self._mofa.run()
         except (SystemExit, AssertionError, ValueError) as error:
@@ -80,9 +119,25 @@ class Training:
             raise KeyboardInterrupt
         self.converged = "Converged!" in transcript.getvalue()
 
+    @property
+    def weights(self) -> Matrix:
+        """The features of every view x the factors, in no order of importance."""
+        return np.vstack(self._mofa.model.nodes["W"].getExpectation(), dtype=float)
+
     def save(self, path: Path) -> None:
-        with redirect_stdout(io.StringIO()):
+        with redirect_stdout(io.StringIO()), np.errstate(all="ignore"):
             self._mofa.save(str(path), save_data=False)
         with h5py.File(path, "r+") as file:
             for view, names in self._features.items():
                 file[f"features/{view}"][:] = names
+
+
+def agreement(weights: Matrix, other: Matrix) -> Matrix:
+    """For each factor, |r| with the weights of the factor that it is best paired with."""
+    from scipy.optimize import linear_sum_assignment
+
+    count = weights.shape[1]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        r = np.abs(np.nan_to_num(np.corrcoef(weights.T, other.T)[:count, count:]))
+    rows, columns = linear_sum_assignment(r, maximize=True)
+    return np.bincount(rows, r[rows, columns], count).astype(float)

@@ -9,8 +9,13 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pandas as pd
+import pytest
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
+
+from porthole_mofa.commands.fit import Choices, fit
+from porthole_mofa.loader import load_cohort
+from porthole_mofa.sources import Tables
 
 COMMAND = str(Path(sys.executable).with_name("porthole-mofa"))
 
@@ -40,10 +45,11 @@ class Served:
         return result.content[0].text
 
     def every_tool(self, **values):
-        """Each tool's name, and its arguments taken from `values`."""
+        """The name and the arguments of each tool that `values` has enough for."""
         return {
             tool.name: {name: values[name] for name in tool.input_schema.get("required", [])}
             for tool in self.request("list_tools").tools
+            if values.keys() >= set(tool.input_schema.get("required", []))
         }
 
 
@@ -56,6 +62,18 @@ def serve(*arguments, command=COMMAND):
     client = Client(StdioServerParameters(command=command, args=list(map(str, arguments))))
     with start_blocking_portal() as portal, portal.wrap_async_context_manager(client):
         yield Served(portal, client)
+
+
+def assert_holds(answer, expected, within=0.00101):
+    """Every expected key is there, and every number is close. Notes may be worded otherwise."""
+    if isinstance(expected, dict):
+        for key in expected.keys() - {"notes"}:
+            assert_holds(answer[key], expected[key], within)
+    elif isinstance(expected, list):
+        for found, value in zip(answer, expected, strict=True):
+            assert_holds(found, value, within)
+    else:
+        assert answer == pytest.approx(expected, abs=within)
 
 
 def run(*arguments):
@@ -91,6 +109,14 @@ def save(folder, metadata, views):
     return options
 
 
+def fit_cohort(folder, metadata, views, label="arm", **choices):
+    """Fit once, in this process, and open the folder that it wrote."""
+    save(folder, metadata, views)
+    tables = Tables({view: folder / f"{view}.csv" for view in views}, folder / "samples.csv", label)
+    fit(tables, Choices(**{"seeds": 1, "iterations": 200} | choices), folder / "out")
+    return load_cohort(folder / "out", Tables())
+
+
 def write_model(path, features, r2, samples=12, metadata=None, with_data=False):
     """A file as mofapy2 writes it. `r2` is views x factors. Weights rise with both axes."""
     r2 = np.array(r2, dtype=float)
@@ -109,3 +135,23 @@ def write_model(path, features, r2, samples=12, metadata=None, with_data=False):
         for column, values in (metadata or {}).items():
             file[f"samples_metadata/all/{column}"] = values
     return path
+
+
+def planted(path, scores, metadata=None, weights=None, data=None, groups=None, **options):
+    """The cohort of a model file with these factor values, in the layout of MOFA2's first years.
+
+    It lists no views or groups, and stores no R2. `weights` has a row for each named feature.
+    """
+    weights = pd.DataFrame(np.ones((1, scores.shape[1])), ["a"]) if weights is None else weights
+    groups = np.array(["all"] * len(scores) if groups is None else groups)
+    with h5py.File(path, "w") as file:
+        file["features/rna"], file["expectations/W/rna"] = list(weights.index), weights.T.to_numpy()
+        for group in np.unique(groups).tolist():
+            rows = np.flatnonzero(groups == group)
+            file[f"samples/{group}"] = [f"PT-{at:04}" for at in rows]
+            file[f"expectations/Z/{group}"] = scores[rows].T
+            if data is not None:
+                file[f"data/rna/{group}"] = data[rows]
+            for column, values in (metadata or {}).items():
+                file[f"samples_metadata/{group}/{column}"] = np.asarray(values)[rows].tolist()
+    return load_cohort(path, Tables(**options))

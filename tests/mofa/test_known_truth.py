@@ -4,20 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from porthole_mofa import associations, classifier, factors
-from porthole_mofa.commands.fit import Choices, fit
-from porthole_mofa.loader import load_cohort
-from porthole_mofa.sources import Tables
-from tests.mofa.cohorts import save, simulate
-
-DEFAULTS = Choices(None, max_features=2000, test_size=0.25, iterations=200, seed=42)
-
-
-def fitted(folder, metadata, views):
-    save(folder, metadata, views)
-    files = {view: folder / f"{view}.csv" for view in views}
-    fit(Tables(files, folder / "samples.csv", "arm"), DEFAULTS, folder / "out")
-    return load_cohort(folder / "out", Tables())
+from porthole_mofa import associations, classifier, factors, projection
+from porthole_mofa.errors import MofaError
+from tests.mofa.cohorts import fit_cohort, simulate
 
 
 def three_grades(samples=120, missing=0.0):
@@ -36,7 +25,7 @@ def three_grades(samples=120, missing=0.0):
 
 @pytest.mark.parametrize("missing", [0, 0.4])
 def test_a_factor_of_one_view_keeps_its_scale_in_held_out_patients(tmp_path, missing):
-    cohort = fitted(tmp_path, *three_grades(missing=missing))
+    cohort = fit_cohort(tmp_path, *three_grades(missing=missing))
     at = cohort.outline.factor(associations.with_label(cohort)[0]["factor"])
     spreads = [cohort.scores[rows, at].std() for rows in (cohort.train, cohort.test)]
     assert spreads[1] == pytest.approx(spreads[0], rel=0.15)
@@ -46,13 +35,13 @@ def test_a_factor_of_one_view_keeps_its_scale_in_held_out_patients(tmp_path, mis
 def test_shuffled_labels_score_as_chance_does(tmp_path):
     metadata, views = three_grades(300)
     metadata["arm"] = np.random.default_rng(5).permutation(metadata.arm)
-    score = classifier.confusion(fitted(tmp_path, metadata, views))["scores"][1]
+    score = classifier.confusion(fit_cohort(tmp_path, metadata, views))["scores"][1]
     assert score["low"] < 1 / 3 < score["high"] < 0.55
 
 
 def test_twelve_patients_fit_by_default_and_r2_matches_the_tables(tmp_path):
     metadata, views = simulate(12)
-    cohort = fitted(tmp_path, metadata, views)
+    cohort = fit_cohort(tmp_path, metadata, views)
     assert len(cohort.model.factors) == 3
     data = views["lipid"].loc[cohort.model.samples, cohort.model.features["lipid"]].to_numpy()
     data = (data - data.mean(axis=0)) / (data - data.mean(axis=0)).std()
@@ -63,7 +52,7 @@ def test_twelve_patients_fit_by_default_and_r2_matches_the_tables(tmp_path):
 
 def test_a_label_left_in_a_view_is_no_feature(tmp_path):
     metadata, views = three_grades(30)
-    cohort = fitted(tmp_path, metadata, {"rna": views["view1"].assign(Arm=metadata.arm)})
+    cohort = fit_cohort(tmp_path, metadata, {"rna": views["view1"].assign(Arm=metadata.arm)})
     assert sorted(cohort.model.features["rna"]) == sorted(views["view1"].columns)
 
 
@@ -81,3 +70,85 @@ def test_intervals_cover_the_truth_with_few_test_patients(sizes, recalls):
     shares = np.where(np.eye(groups), right, (1 - right) / (groups - 1))
     scores = [classifier.intervals(random.multinomial(sizes, shares))[1] for _ in range(150)]
     assert np.mean([score["low"] <= right.mean() <= score["high"] for score in scores]) > 0.9
+
+
+def counted(likelihood, samples=120):
+    """Two hidden factors behind a view of 0 and 1, or of counts."""
+    random = np.random.default_rng(7)
+    metadata, _ = simulate(samples)
+    hidden = random.normal(size=(samples, 2))
+    signal = hidden @ random.normal(size=(2, 60))
+    if likelihood == "bernoulli":
+        values = random.random(signal.shape) < 1 / (1 + np.exp(1 - 2 * signal))
+    else:
+        values = random.poisson(np.logaddexp(0, 2 * signal))
+    table = pd.DataFrame(values.astype(int), metadata.index).add_prefix("f")
+    return metadata, {"calls": table}, pd.DataFrame(hidden, metadata.index)
+
+
+def explained_by(scores, truth):
+    """The share of each true factor's variance that the fitted ones explain."""
+    terms = np.column_stack([scores, np.ones(len(scores))])
+    rest = truth - terms @ np.linalg.lstsq(terms, truth)[0]
+    return 1 - rest.var(axis=0) / truth.var(axis=0)
+
+
+@pytest.mark.parametrize("likelihood", ["bernoulli", "poisson"])
+def test_views_that_are_not_gaussian_are_fitted_and_projected_as_such(tmp_path, capsys, likelihood):
+    metadata, views, hidden = counted(likelihood)
+    cohort = fit_cohort(tmp_path, metadata, views, factors=2, iterations=500)
+    assert f"fitted as {likelihood.capitalize()}" in capsys.readouterr().err
+    model, truth = cohort.model, hidden.loc[cohort.samples].to_numpy()
+    assert model.likelihoods == {"calls": likelihood}
+    assert explained_by(cohort.scores, truth).min() > 0.85
+    # The training samples, taken as new ones, come back where mofapy2 put them.
+    train = {"calls": cohort.measurements("calls").values[cohort.train]}
+    again = projection.project(model, train, train, model.group_codes, "joint")
+    for found, fitted in zip(again.T, model.scores.T, strict=True):
+        assert np.corrcoef(found, fitted)[0, 1] > 0.99
+        assert found.std() == pytest.approx(fitted.std(), rel=0.1)
+    with pytest.raises(MofaError, match="by-view projection cannot"):
+        projection.project(model, train, train, model.group_codes, "by-view")
+    with pytest.raises(MofaError, match="its values must be"):
+        projection.project(
+            model, train, {"calls": train["calls"] + 0.5}, model.group_codes, "joint"
+        )
+
+
+def test_raw_counts_are_normalised_so_that_depth_is_no_factor(tmp_path, capsys):
+    random, (metadata, _) = np.random.default_rng(8), simulate(60)
+    depth, hidden = random.normal(size=(60, 1)), random.normal(size=(60, 1))
+    rates = np.exp(random.normal(5, 1, 120) + depth + 0.3 * hidden * random.normal(size=120))
+    counts = pd.DataFrame(random.poisson(rates), metadata.index).add_prefix("g")
+    cohort = fit_cohort(tmp_path, metadata, {"rna": counts}, label=None, factors=1)
+    assert "holds raw counts, so it is fitted after log-cpm" in capsys.readouterr().err
+    assert explained_by(cohort.scores, np.hstack([hidden, depth])) == pytest.approx([1, 0], abs=0.1)
+
+
+def test_groups_are_centred_apart_in_training_and_held_out_patients(tmp_path):
+    metadata, views = simulate(120)
+    metadata["site"] = np.repeat(["north/1", "south"], 60)
+    shift = np.random.default_rng(9).normal(0, 20, 30)
+    views = {name: t + np.outer(metadata.site == "south", shift) for name, t in views.items()}
+    cohort = fit_cohort(tmp_path, metadata, views, factors=2, group="site")
+    assert list(cohort.model.groups) == ["north-1", "south"]
+    assert classifier.classification(cohort)["metrics"]["accuracy"] == 1
+    dose = metadata.dose - metadata.groupby("site").dose.transform("mean")
+    for rows in (cohort.train, cohort.test):
+        assert explained_by(cohort.scores[rows], dose[cohort.samples[rows]].to_numpy()) > 0.9
+    assert "centres every group" in associations.with_column(cohort, "site")["notes"][0]
+    with pytest.raises(MofaError, match="removes all that the label could show"):
+        fit_cohort(tmp_path, metadata, views, label="site", group="site")
+
+
+def test_factors_with_equal_claims_are_called_unstable_and_a_clear_one_is_not(tmp_path, capsys):
+    random, (metadata, _) = np.random.default_rng(10), simulate(30)
+    strengths = np.array([4] + [1] * 12)[:, None]
+    values = random.normal(size=(30, 13)) @ (strengths * random.normal(size=(13, 60)))
+    views = {"rna": pd.DataFrame(values, metadata.index).add_prefix("g")}
+    cohort = fit_cohort(tmp_path, metadata, views, label=None, factors=5, seeds=3)
+    answer = factors.active_factors(cohort)
+    assert answer["stability"]["Factor1"] > 0.95
+    assert min(answer["stability"].values()) < 0.8
+    assert "not to be read on their own: Factor" in answer["notes"][-1]
+    assert answer["notes"][-1] in capsys.readouterr().err

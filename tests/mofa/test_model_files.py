@@ -2,13 +2,14 @@
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 
 from porthole_mofa import associations, factors, pictures
 from porthole_mofa.errors import MofaError
 from porthole_mofa.loader import load_cohort
 from porthole_mofa.sources import Tables
-from tests.mofa.cohorts import run, serve, write_model
+from tests.mofa.cohorts import planted, run, serve, write_model
 
 TWO_VIEWS = {"rna": ["a", "b", "c"], "atac": ["d", "e"]}
 
@@ -35,7 +36,8 @@ def test_mefisto_through_the_server(shared):
         assert [r2["view_1"] for r2 in answer["r2_by_group"].values()] == [97.049, 98.148]
         assert answer["r2_by_view"]["view_1"] == 97.599
         assert server.call("top_features_for_factor", factor="Factor1")["view"] == "view_1"
-        assert server.call("factor_metadata_association", column="time")["kind"] == "numeric"
+        time = server.call("factor_metadata_association", column="time")
+        assert "Factor1 0.00, Factor2 1.00, Factor3 1.00" in time["notes"][0]
         summary = server.call("data_summary")
         assert summary["subtype_counts"] == {"group_1": 50, "group_2": 50}
         assert summary["views"]["view_2"]["patients"] < 100
@@ -51,6 +53,93 @@ def test_not_stored(shared):
     answer = factors.factor_view_r2(foreign(shared, "old_three_groups_no_r2"), "Factor1")
     found = [r2["rna"] for r2 in answer["r2_by_group"].values()]
     assert found == pytest.approx([23.03, 28.00, 16.61], abs=0.005)
+
+
+def three_groups(path):
+    """An old file of three groups, and its R2 by the definition: groups x the factors and all."""
+    random, groups = np.random.default_rng(0), np.repeat(["a", "b", "c"], [20, 12, 8])
+    scores, weights = random.normal(size=(40, 2)), random.normal(size=(6, 2))
+    scores = scores - pd.DataFrame(scores).groupby(groups).transform("mean").to_numpy()
+    data = scores @ weights.T + random.normal(size=(40, 6))
+    data[0, 0] = np.nan
+    about = {"site": np.where(groups == "a", "north", "south"), "arm": ["x", "y"] * 20}
+    planted(path, scores, about, pd.DataFrame(weights, list("uvwxyz")), data, groups)
+    fits = [scores[:, used] @ weights[:, used].T for used in ([0], [1], [0, 1])]
+    return np.array(
+        [
+            [
+                100 - 100 * np.nansum((data - fit)[rows] ** 2) / np.nansum(data[rows] ** 2)
+                for fit in fits
+            ]
+            for rows in (groups == group for group in "abc")
+        ]
+    )
+
+
+@pytest.mark.parametrize("stored", ["nothing", "fractions", "percent"])
+def test_an_old_file_of_several_groups_gives_r2_in_percent(tmp_path, stored):
+    r2 = three_groups(path := tmp_path / "model.hdf5")
+    with h5py.File(path, "r+") as file:
+        for group, values in zip("abc", r2 / (100 if stored == "fractions" else 1), strict=True):
+            if stored != "nothing":
+                file[f"variance_explained/r2_per_factor/{group}"] = [values[:2]]
+                file[f"variance_explained/r2_total/{group}"] = values[2:]
+    cohort = load_cohort(path, Tables())
+    answer = factors.factor_view_r2(cohort, "2")
+    assert [by["rna"] for by in answer["r2_by_group"].values()] == pytest.approx(
+        r2[:, 1], abs=0.001
+    )
+    assert ("computed" if stored == "nothing" else f"as {stored}") in answer["notes"][0]
+    overview = factors.variance_explained(cohort)
+    assert overview["r2_of_all_factors"]["rna"] == pytest.approx(r2[:, 2].mean(), abs=0.001)
+    r = pd.DataFrame(cohort.scores).corr()[0][1]
+    assert overview["factor_correlations"] == {"Factor1 and Factor2": pytest.approx(r, abs=0.001)}
+
+
+@pytest.mark.parametrize("column", ["group", "site"])
+def test_what_differs_only_between_centred_groups_gets_a_reason_and_no_p_value(tmp_path, column):
+    three_groups(path := tmp_path / "model.hdf5")
+    cohort = load_cohort(path, Tables(label=column))
+    answer = associations.with_column(cohort, column)
+    assert {row["p_value"] for row in answer["associations"]} == {None}
+    assert "centres every group" in answer["notes"][0]
+    assert "centres every group" in associations.factor_by_group(cohort, "1", column)["notes"][0]
+    with pytest.raises(MofaError, match="centres every group"):
+        associations.with_label(cohort)
+    assert {row["column"] for row in associations.with_column(cohort, None)["associations"]} == {
+        "arm"
+    }
+
+
+@pytest.mark.parametrize("column", ["time", "hours"])
+def test_the_covariate_of_mefisto_gets_a_reason_and_no_p_value(tmp_path, column):
+    time = np.linspace(0, 1, 40)
+    planted(
+        path := tmp_path / "model.hdf5", np.cos(2 * np.pi * time)[:, None], {"hours": 24 * time}
+    )
+    with h5py.File(path, "r+") as file:
+        file["cov_samples/all"], file["covariates/covariates"] = time[:, None], ["time"]
+        file["training_stats/scales"] = [0.97]
+    answer = associations.with_column(load_cohort(path, Tables()), column)
+    assert answer["associations"][0]["p_value"] is None
+    assert "smoothness, from 0 to 1: Factor1 0.97" in answer["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("view", "pattern"), [("CM", "CM_{}"), ("RNA", "{}_rna"), ("heart", "CM_{}"), ("rna", "rna:{}")]
+)
+def test_features_that_are_named_after_their_view_have_symbols(tmp_path, view, pattern):
+    genes = ["MYH7", "HLA-A", "TNNT2"]
+    cohort = cohort_of(tmp_path, {view: list(map(pattern.format, genes))}, [[20]])
+    assert set(factors.top_features(cohort, "1", view, 5)["symbols"].values()) == set(genes)
+    assert len(factors.feature_weights(cohort, "myh7", None)["weights"]) == 1
+
+
+def test_a_model_that_is_replaced_while_it_is_served_is_not_mixed_with_the_new_one(tmp_path):
+    cohort = cohort_of(tmp_path, TWO_VIEWS, [[5], [5]], with_data=True)
+    write_model(cohort.model.path, TWO_VIEWS, [[5], [5]], samples=300, with_data=True)
+    with pytest.raises(MofaError, match="has changed"):
+        cohort.measurements("rna")
 
 
 def test_names_cut_to_one_are_kept_apart_and_only_genes_get_symbols(tmp_path):
@@ -101,10 +190,10 @@ def test_a_missing_view_is_not_ranked(tmp_path):
     cohort = cohort_of(tmp_path, TWO_VIEWS, [[np.nan, 4], [3, 1]])
     answer = factors.factor_view_r2(cohort, "Factor1")
     assert (answer["r2_by_view"], answer["top_view"]) == ({"rna": None, "atac": 3}, "atac")
-    assert pictures.variance_explained(cohort).startswith(b"\x89PNG")
+    assert pictures.variance_explained(cohort).png().startswith(b"\x89PNG")
 
 
-def test_r2_comes_from_the_data_when_none_is_stored(tmp_path):
+def test_comes_from_the_data_when_none_is_stored(tmp_path):
     cohort = cohort_of(tmp_path, TWO_VIEWS, [[np.nan], [np.nan]], with_data=True)
     assert factors.factor_view_r2(cohort, "1")["r2_by_view"] == {"rna": 100, "atac": 100}
 
@@ -136,7 +225,7 @@ def test_one_factor_and_one_feature(tmp_path):
     assert (top["top_positive"], top["top_negative"]) == ({"only": 1}, {})
     assert [row["factor"] for row in associations.with_label(cohort)] == ["Factor1"]
     assert len(associations.with_column(cohort, "arm", "auto")["associations"]) == 1
-    assert pictures.top_weights(cohort, "1", "rna", 5).startswith(b"\x89PNG")
+    assert pictures.top_weights(cohort, "1", "rna", 5).png().startswith(b"\x89PNG")
     with pytest.raises(MofaError, match="--view NAME=FILE"):
         associations.train_and_test(cohort)
 

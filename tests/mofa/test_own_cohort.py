@@ -1,25 +1,29 @@
 """From a user's tables, through `fit`, to answers."""
 
 import json
+import re
 import shutil
 import signal
 import subprocess
 import tomllib
+from pathlib import Path
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import metrics as sklearn_metrics
 
-from porthole_mofa import associations, canvas, classifier, pictures
+from porthole.config.layers import load
+from porthole_mofa import associations, classifier, pictures
 from porthole_mofa.commands.fit import Choices, fit
 from porthole_mofa.errors import MofaError
 from porthole_mofa.loader import load_cohort
 from porthole_mofa.model import read_record
 from porthole_mofa.sources import Tables
-from tests.mofa.cohorts import COMMAND, run, save, serve, simulate
+from tests.mofa.cohorts import COMMAND, assert_holds, fit_cohort, run, save, serve, simulate
 
-CHOICES = Choices(factors=3, max_features=25, test_size=0.25, iterations=200, seed=42)
+CHOICES = Choices(factors=3, max_features=25, test_size=0.25, iterations=200, seeds=1)
 
 
 def untidy_cohort():
@@ -61,7 +65,7 @@ def server(fitted):
 def test_fit_shows_progress_and_records_how_it_ran(fitted):
     out, _, done = fitted
     assert "iteration 1" in done.stderr
-    assert sorted(path.name for path in out.iterdir()) == ["model.hdf5", "settings.json"]
+    assert sorted(path.name for path in out.iterdir()) == ["ids.csv", "model.hdf5", "settings.json"]
     settings = json.loads((out / "settings.json").read_text())
     assert (settings["seed"], settings["factors"], settings["label"]) == (42, 3, "arm")
     assert {"mofapy2", "numpy"} <= set(settings["versions"])
@@ -82,7 +86,9 @@ def test_the_planted_signals_are_found(server):
 
 
 def test_no_answer_names_a_patient_or_a_small_group(server):
-    for tool, arguments in server.every_tool(factor="1", column="arm", feature="p10").items():
+    tools = server.every_tool(factor="1", feature="p10")
+    del tools["factor_enrichment"]  # These features are not genes.
+    for tool, arguments in tools.items():
         answer = server.call(tool, **arguments)
         if not tool.startswith("plot_"):
             assert "withdrawn" not in str(answer)
@@ -90,13 +96,80 @@ def test_no_answer_names_a_patient_or_a_small_group(server):
     assert "fewer than 5" in str(server.call("data_summary")["notes"])
 
 
-def test_pictures_leave_out_small_groups(fitted, monkeypatch):
+def test_pictures_leave_out_small_groups(fitted):
     cohort = load_cohort(fitted[0], Tables())
-    for drawing in ("violins", "heat_map"):
-        monkeypatch.setattr(canvas, drawing, lambda *arguments: str(arguments))
-    for drawn in (pictures.by_group(cohort, "1", None), pictures.confusion(cohort)):
-        assert "treated" in drawn
-        assert "withdrawn" not in drawn
+    for chart in (pictures.by_group(cohort, "1", None), pictures.confusion(cohort)):
+        assert "treated" in pictures.words(chart)
+        assert "withdrawn" not in pictures.words(chart)
+
+
+def test_the_printed_entry_confines_the_server_and_masks_its_ids(fitted):
+    out, _, done = fitted
+    Path("config.toml").write_text(done.stdout)
+    config = load(Path("config.toml"))
+    entry = config.servers["my-trial"]
+    assert (entry.private, entry.to_model, entry.read) == (True, "ask", [str(out)])
+    (rule,) = (rule for rule in config.rules if rule.values)
+    assert (rule.action, rule.columns) == ("mask", ("sample",))
+    assert pd.read_csv(rule.values)["sample"].tolist() == list(untidy_cohort()[0].index)
+
+
+def test_the_rule_lists_other_identifiers_but_no_ids_that_look_like_counts(tmp_path, capsys):
+    metadata, views = simulate(20)
+    metadata = (
+        metadata.assign(mrn=range(7000100, 7000120)).set_axis(range(1, 21)).rename_axis("sample")
+    )
+    fit_cohort(tmp_path, metadata, {"rna": views["lipid"].set_axis(metadata.index)}, factors=1)
+    printed = capsys.readouterr()
+    assert tomllib.loads(printed.out)["rules"][0]["columns"] == ["mrn"]
+    assert "20 values of 'sample' look like other text" in printed.err
+
+
+def test_mofax_sees_the_metadata_and_the_measurements(tmp_path):
+    import mofax
+
+    metadata, views = simulate(20)
+    cohort = fit_cohort(tmp_path, metadata, views, factors=2)
+    model = mofax.mofa_model(str(cohort.model.path))
+    seen, shape = model.metadata[["arm", "dose"]], model.shape
+    model.close()
+    assert seen.to_dict("index") == metadata.loc[cohort.model.samples].to_dict("index")
+    assert shape == (15, 60)
+
+
+def test_views_alone_are_enough(tmp_path):
+    _, views = simulate(30)
+    views["protein"].to_csv("protein.csv")
+    views["lipid"][5:].T.to_csv("lipid.tsv", sep="\t")
+    done = run("fit", "--view", "protein.csv", "--view", "lipid.tsv", "--seeds", 1, "--out", "out")
+    assert done.returncode == 0, done.stderr
+    with serve("--model", "out") as server:
+        assert server.call("split_summary")["n_train"] == 30
+        assert server.call("data_summary")["views"]["lipid"] == {"patients": 25, "features": 30}
+        assert "--metadata FILE" in server.error("factor_metadata_association")
+
+
+def test_a_terminal_gets_a_bar(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    fit_cohort(tmp_path, *simulate(20), factors=1)
+    shares = list(map(int, re.findall(r"\rFit [█░]{30} +(\d+)%", capsys.readouterr().err)))
+    assert shares == sorted(shares)
+    assert shares[0] < 50 and shares[-1] == 100
+
+
+def test_a_folder_from_release_0_1_0_gives_the_answers_that_it_gave(tmp_path):
+    released = Path(__file__).with_name("released")
+    with serve("--model", released / "fitted") as server:
+        for tool, then in json.loads((released / "answers.json").read_text()).items():
+            assert_holds(server.call(tool, **then["arguments"]), then["answer"])
+        assert (
+            "mcp-porthole 0.1.0"
+            in server.request("read_resource", "mofa://methods").contents[0].text
+        )
+    out = shutil.copytree(released / "fitted", tmp_path / "out")
+    fit(tables_in(released), Choices(factors=2, seeds=1), out)
+    before, after = (load_cohort(path, Tables()) for path in (released / "fitted", out))
+    np.testing.assert_allclose(after.scores, before.scores, atol=0.01)
 
 
 def test_held_out_patients_and_file_order_change_nothing_that_is_learned(fitted, tmp_path):

@@ -1,6 +1,7 @@
 """Tables as people save them give the clean table's result, or a message that names the place."""
 
 import csv
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,17 +11,24 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from porthole_mofa.columns import make_column
+from porthole_mofa.commands.fit import Choices, fit
 from porthole_mofa.errors import MofaError
+from porthole_mofa.model import read_model
 from porthole_mofa.sources import Tables
-from porthole_mofa.tables.cells import match_ids, number
+from porthole_mofa.tables.cells import number
+from porthole_mofa.tables.ids import match_ids
 from porthole_mofa.tables.metadata import read_metadata
-from porthole_mofa.tables.views import read_view
+from porthole_mofa.tables.views import ViewFiles
 from tests.mofa.cohorts import simulate
 
 METADATA, VIEWS = simulate(samples=12, features=4)
 CLEAN = VIEWS["protein"].rename_axis(None)
 CLEAN.iloc[1, 2], CLEAN.iloc[2, 3], CLEAN.iloc[3, 0] = np.nan, np.nan, 1234.5
 IDS = list(CLEAN.index)
+
+
+def read_view(path, options, known):
+    return ViewFiles(replace(options, views={"rna": path})).read(known)["rna"]
 
 
 def read(path, **options):
@@ -32,7 +40,64 @@ def written(text, name="view.csv"):
     return name
 
 
+LONG = CLEAN.rename_axis("sample").reset_index().melt("sample", var_name="feature")
+GEO = (
+    "".join(
+        "\t".join([name, *(f'"{cell}"' for cell in cells)]) + "\n"
+        for name, cells in [
+            *[("!Series_summary", ["Some text, here"])] * 45,
+            ("!Sample_title", [f"biopsy {at}" for at in range(12)]),
+            ("!Sample_geo_accession", IDS),
+            ("!Sample_characteristics_ch1", "arm: " + METADATA.arm),
+            ("!Sample_characteristics_ch1", ["age: 61", "sex: F", ""] * 4),
+            ("!Sample_contact_name", ["A,,Name"] * 12),
+            ("!series_matrix_table_begin", []),
+        ]
+    )
+    + CLEAN.T.to_csv(sep="\t", index_label="ID_REF")
+    + "!series_matrix_table_end\n"
+)
+FEATURE_COUNTS = '# Program:featureCounts v2.0.6; Command:"featureCounts" "-a"\n' + pd.concat(
+    [
+        pd.DataFrame({"Chr": "1;1", "Start": "11;95", "Length": 1735}, CLEAN.columns),
+        CLEAN.T.add_prefix("bam/").add_suffix(".sorted.bam"),
+    ],
+    axis=1,
+).to_csv(sep="\t", index_label="Geneid")
+
+
+def maxquant(kinds=("Intensity", "LFQ intensity", "Peptides")):
+    values = pd.concat([CLEAN.T.fillna(0), CLEAN.T[:1].set_axis(["decoy"]).fillna(0)])
+    about = {"Protein IDs": list("ABCDE"), "Gene names": values.index + ";other", "Score": 3.5}
+    parts = [(values if kind == kinds[1] else 2 * values).add_prefix(f"{kind} ") for kind in kinds]
+    table = pd.concat([pd.DataFrame(about, values.index), *parts], axis=1)
+    return table.assign(Reverse=["", "", "", "", "+"]).to_csv(sep="\t", index=False)
+
+
 FORMS = {
+    "a counter before the ids": CLEAN.reset_index(names="SampleID")
+    .set_axis(range(1, 13))
+    .to_csv(index_label="Idx"),
+    "a counter out of order": CLEAN.reset_index(names="who")
+    .set_axis([7, 3, 40, *range(10, 28, 2)])
+    .to_csv(index_label="No"),
+    "a counter after the ids": CLEAN.assign(run=range(101, 113)).to_csv(),
+    "a counter of the features": CLEAN.T.reset_index(names="gene")
+    .set_axis(range(1, 5))
+    .to_csv(index_label="Nr"),
+    "long": LONG.to_csv(index=False),
+    "long, without its gaps": LONG.dropna()[::-1]
+    .rename(columns=str.title)
+    .to_csv(sep=";", decimal=","),
+    "long, of two views": pd.concat(
+        [LONG.assign(view="rna"), LONG[:9].assign(view="atac")]
+    ).to_csv(),
+    "GEO": GEO,
+    "featureCounts": FEATURE_COUNTS,
+    "MaxQuant": maxquant(),
+    "ids within the rows' names": CLEAN.rename(index="run1_{}_L001".format).to_csv(),
+    "a marked header": "# Constructed from biom file\n"
+    + CLEAN.T.to_csv(sep="\t", index_label="#OTU ID"),
     "tabs": CLEAN.to_csv(sep="\t", na_rep="NA"),
     "decimal commas": CLEAN.to_csv(sep=";", decimal=","),
     "quoted decimal commas": CLEAN.to_csv(decimal=","),
@@ -94,6 +159,11 @@ def test_gzip_and_excel():
         ("PT-0000,PT-0001\n1,2\n3,4\n", "feature names"),
         ("id,a\nPT-0000,1\n".encode("utf-16"), "UTF-8"),
         ("", "no table"),
+        ("gene,PT-0000_T,PT-0000_N\na,1,2\n", "2 names that hold one sample's id"),
+        ("sample,feature,value\nPT-0000,a,1\nPT-0000,a,2\n", "line 3 repeats"),
+        ("sample,feature,value\nPT-0000,a,1\nPT-0000,,2\n", "line 3 lacks"),
+        ("sample,feature,value\nPT-0000,a,1\nPT-0000,b,low\n", "line 3, column 3"),
+        ("sample,feature,value,group\nPT-0000,a,1,x\nPT-0000,b,1,y\n", "two groups"),
     ],
 )
 def test_bad_tables_name_the_file_and_place(text, message):
@@ -108,7 +178,7 @@ def test_text_high_up_in_a_number_column_does_not_drop_it():
         read_view(Path(written(table.to_csv())), Tables(), ids)
 
 
-@pytest.mark.parametrize("name", ["absent.csv", "bad.csv.gz", "bad.xlsx", "old.xls"])
+@pytest.mark.parametrize("name", ["absent.csv", "bad.csv.gz", "bad.xlsx", "old.xls", "bad.h5ad"])
 def test_unreadable_files(name):
     if name != "absent.csv":
         written("id,a\nPT-0000,1\n", name)
@@ -131,8 +201,13 @@ def test_options_settle_doubt():
         METADATA.reset_index().to_csv(),
         METADATA.assign(barcode=IDS).to_csv(index=False),
         "Study 7\n" + METADATA.to_csv(sep="\t"),
+        "#Patient,Arm,Dose\n#Its id,Its arm,In mg\n#STRING,STRING,NUMBER\n#1,1,1\n"
+        + METADATA.to_csv(),
+        METADATA.to_csv(index_label="#SampleID").replace(
+            "\n", "\n#q2:types,categorical,numeric\n", 1
+        ),
     ],
-    ids=["samples in columns", "row numbers", "ids last", "title"],
+    ids=["samples in columns", "row numbers", "ids last", "title", "cBioPortal", "QIIME"],
 )
 def test_metadata_forms(text):
     found = read_metadata(Path(written(text)), Tables(label="ARM"))
@@ -156,9 +231,115 @@ def test_row_numbers_are_not_taken_for_numeric_ids(heading, index, first):
         assert [float(found[sample]["p0"]) for sample in ids] == table.p0.tolist()
 
 
+def test_a_counter_is_named_as_it_is_left_out(capsys):
+    read(written(FORMS["a counter before the ids"]))
+    assert "only counts the samples: Idx" in capsys.readouterr().err
+
+
+def test_the_start_of_their_names_chooses_between_a_samples_columns():
+    name = written(maxquant(("Intensity", "iBAQ")))
+    with pytest.raises(MofaError, match="#Intensity"):
+        read(name)
+    pd.testing.assert_frame_equal(read(f"{name}#iBAQ"), CLEAN)
+
+
+def test_numbers_within_names_are_not_taken_for_numeric_ids():
+    with pytest.raises(MofaError, match="shares no samples"):
+        read_view(Path(written("id,gene_1,gene_2\nA,1,2\nB,3,5\n")), Tables(), ["1", "2"])
+
+
+def test_a_geo_series_matrix_is_also_metadata():
+    found = read_metadata(Path(written(GEO)), Tables())
+    assert list(found) == IDS
+    assert found[IDS[1]] == {"title": "biopsy 1", "arm": "treated", "age": "", "sex": "F"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(
+            FORMS[form]
+            for form in ("GEO", "featureCounts", "MaxQuant", "long", "a counter before the ids")
+        ),
+        CLEAN.T.set_axis(["ESR1", "Tff1", "AGR3", "x"]).to_csv(index_label="sample"),
+    ],
+    ids=range(6),
+)
+def test_samples_are_found_without_metadata(text):
+    assert sorted(ViewFiles(Tables({"rna": Path(written(text))})).own_metadata()) == IDS
+
+
+def test_a_table_that_could_lie_either_way_is_refused_without_metadata():
+    views = {"rna": Path(written(CLEAN.to_csv()))}
+    with pytest.raises(MofaError, match="--samples-in"):
+        ViewFiles(Tables(views)).samples()
+    assert ViewFiles(Tables(views, samples_in="rows")).samples() == IDS
+    other = Path(written(CLEAN.add_prefix("q").T.to_csv(), "other.csv"))
+    assert ViewFiles(Tables(views | {"other": other})).samples() == IDS
+
+
+def test_a_long_table_gives_its_views_and_groups(tmp_path):
+    metadata, views = simulate(24, 5)
+    long = pd.concat(
+        t.reset_index().melt("sample", var_name="feature").assign(view=v) for v, t in views.items()
+    )
+    long.assign(group=np.where(long["sample"] < "PT-0012", "early", "late")).to_csv("long.csv")
+    metadata.to_csv("samples.csv")
+    for listed in (None, Path("samples.csv")):
+        fit(Tables({"all": Path("long.csv")}, listed), Choices(factors=1, seeds=1), Path("out"))
+        model = read_model(Path("out/model.hdf5"))
+        assert (model.views, model.groups) == (["protein", "lipid"], {"early": 12, "late": 12})
+
+
+def test_files_that_anndata_and_mudata_wrote():
+    folder, values = Path(__file__).with_name("anndata"), np.arange(36.0).reshape(12, 3) % 7
+    assert read(folder / "cells.h5ad").to_numpy().tolist() == values.tolist()
+    assert read(folder / "cells.h5ad#counts").to_numpy().tolist() == (2 * values).tolist()
+    assert list(read(folder / "cells.h5mu")) == ["g0", "g1", "g2"]
+    files = ViewFiles(Tables({"cells": folder / "cells.h5mu"}))
+    views, metadata = files.read(IDS), files.own_metadata()
+    assert list(views) == ["rna", "adt"]
+    assert views["adt"].sort_index().to_numpy().tolist() == (values[2:, :2] + 0.5).tolist()
+    assert metadata[IDS[0]] == {"arm": "a", "age": "40", "depth": ""}
+    assert metadata[IDS[11]] == {"arm": "", "age": "", "depth": "0.0"}
+    with pytest.raises(MofaError, match="Choose from: counts"):
+        read(folder / "cells.h5ad#raw")
+
+
+@pytest.mark.parametrize(
+    ("word", "others", "is_group"),
+    [
+        ("-", ["+", "++"], True),
+        ("–", ["V600E", "K601E"], True),
+        ("null", ["present"], True),
+        ("NA", ["EU", "APAC"], True),
+        ("-", ["1.5", "2", "7"], False),
+        ("-", ["0", "1"], False),
+        ("-", ["yes", "no"], False),
+        ("NA", ["AA", "AG"], False),
+        ("NULL", ["LumA", "LumB"], False),
+    ],
+)
+def test_a_word_is_missing_only_where_it_cannot_be_a_group(word, others, is_group):
+    cells = [word, *others] * 6
+    column = make_column("x", cells, set(), Tables())
+    assert (column.labels[0] == word) == is_group
+    assert ("6 values of 'x' count as missing" in str(column.notes)) != is_group
+    assert make_column("x", cells, set(), Tables(missing=[word])).labels[0] == ""
+
+
+def test_a_long_column_of_measurements_is_read_like_a_short_one():
+    cells = [*map(str, np.random.default_rng(0).normal(size=1500)), "", "NA", "-999"]
+    long, short = (
+        make_column("x", part, set(), Tables(missing=["-999"])) for part in (cells, cells[-50:])
+    )
+    np.testing.assert_array_equal(long.numbers[-50:], short.numbers)
+    assert (long.kind, np.isnan(long.numbers).sum()) == ("numeric", 3)
+
+
 def test_spellings_of_one_group_are_merged_but_genotypes_are_not():
     column = make_column(
-        "x", ["LumA", "LumA", "luma ", "LumA.", "AA", "Aa", "None", "n/a"], set(), None
+        "x", ["LumA", "LumA", "luma ", "LumA.", "AA", "Aa", "None", "n/a"], set(), Tables()
     )
     assert column.labels.tolist() == ["LumA"] * 4 + ["AA", "Aa", "None", ""]
     assert column.notes

@@ -1,6 +1,7 @@
 """The packed cohort, through the real process and the real SDK client."""
 
 import base64
+import hashlib
 import io
 import json
 import subprocess
@@ -16,11 +17,13 @@ from PIL import Image
 from scipy import stats
 
 from porthole_mofa.classifier import classification
+from porthole_mofa.enrichment import factor_enrichment
 from porthole_mofa.loader import load_cohort
 from porthole_mofa.sources import PACKED_MODEL, PACKED_TABLES, Tables
-from tests.mofa.cohorts import run, serve
+from porthole_mofa.survival import factor_survival
+from tests.mofa.cohorts import assert_holds, run, serve
 
-ARGUMENTS = {"factor": "Factor1", "column": "stage", "feature": "ESR1"}
+ARGUMENTS = {"factor": "Factor1", "time": "os_days", "event": "os_event", "feature": "ESR1"}
 VIEWS = ["transcriptomics", "mirna", "methylation"]
 
 
@@ -39,21 +42,9 @@ def patients():
     return metadata.assign(**{f"Factor{at}": row for at, row in enumerate(scores.astype(float), 1)})
 
 
-def assert_holds(answer, expected):
-    """Every expected key is there, and every number is within 0.001."""
-    if isinstance(expected, dict):
-        for key, value in expected.items():
-            assert_holds(answer[key], value)
-    elif isinstance(expected, list):
-        for found, value in zip(answer, expected, strict=True):
-            assert_holds(found, value)
-    else:
-        assert answer == pytest.approx(expected, abs=0.00101)
-
-
 def test_tools_are_read_only_and_describe_their_answers(server):
     tools = server.request("list_tools").tools
-    assert len(tools) == 18
+    assert len(tools) == 21
     for tool in tools:
         assert tool.annotations.read_only_hint
         assert tool.description
@@ -95,13 +86,13 @@ def test_held_out_scores_and_their_intervals(server):
     assert balanced["high"] - balanced["low"] == pytest.approx(normal_width, rel=0.1)
 
 
-@pytest.mark.parametrize("column", ["age", "os_days", "stage", "os_event"])
+@pytest.mark.parametrize("column", ["age", "stage", "os_event"])
 def test_p_values_match_scipy(server, patients, column):
     rows = server.call("factor_metadata_association", column=column)["associations"]
     known = patients.dropna(subset=column)
     expected = [
         stats.pearsonr(known[row["factor"]], known[column]).pvalue
-        if column in ("age", "os_days")
+        if column == "age"
         else stats.f_oneway(*(part for _, part in known.groupby(column)[row["factor"]])).pvalue
         for row in rows
     ]
@@ -138,6 +129,15 @@ def test_weights_match_mofax_and_are_found_by_ensembl_id(server):
         ("top_features_for_factor", {"factor": "1", "n": 0}, "greater than or equal to 1"),
         ("factor_metadata_association", {"column": "sample"}, "subtype, age, stage"),
         ("factor_metadata_association", {"column": "stage", "kind": "numeric"}, "numbers"),
+        (
+            "factor_metadata_association",
+            {"column": "os_days"},
+            "factor_survival with time=os_days event=os_event",
+        ),
+        ("factor_survival", {"time": "stage", "event": "os_event"}, "does not hold times"),
+        ("factor_survival", {"time": "os_days", "event": "stage"}, "event_value"),
+        ("factor_enrichment", {"factor": "1", "gene_sets": "kegg"}, "hallmark, reactome"),
+        ("factor_enrichment", {"factor": "1", "view": "mirna"}, "--gene-sets"),
         ("feature_weights", {"feature": "AGR33"}, "AGR3"),
     ],
 )
@@ -153,9 +153,9 @@ def test_pictures_are_png_and_follow_their_arguments(server):
         assert (block.mime_type, picture.format) == ("image/png", "PNG")
         assert 0.05 < (np.asarray(picture.convert("L")) < 250).mean() < 0.8
         words = {label["text"] for label in json.loads(picture.text["Labels"])}
-        assert words & {"mirna", "LumA", "AGR3"}
+        assert words & {"mirna", "LumA", "AGR3", "100%"}
         if tools[tool]:
-            assert server.call(tool, factor="Factor2").data != block.data
+            assert server.call(tool, **tools[tool] | {"factor": "Factor2"}).data != block.data
 
 
 def test_a_picture_comes_with_the_names_that_it_draws(server):
@@ -185,7 +185,7 @@ def test_resource_prompt_and_completion(server):
 def test_listing_tools_needs_no_science_library():
     script = (
         "import sys, porthole_mofa.cli, porthole_mofa.server as s, porthole_mofa.sources as f\n"
-        "s.build_server(f.recorded_outline(f.PACKED_MODEL), s.Worker(None))\n"
+        "s.build_server(f.recorded_outline(f.PACKED_MODEL), s.Worker(None), ['hallmark'])\n"
         "print({'numpy', 'pandas', 'h5py', 'scipy', 'sklearn', 'PIL'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
@@ -193,10 +193,10 @@ def test_listing_tools_needs_no_science_library():
 
 def test_checking_a_bare_model_and_its_tables_needs_no_pandas():
     script = (
-        "import sys; from porthole_mofa.loader import read_outline\n"
+        "import sys; from porthole_mofa.loader import Loader\n"
         "from porthole_mofa.sources import PACKED_MODEL as model, PACKED_TABLES as f, Tables\n"
         "for views in ({}, {'mirna': f / 'mirna.csv.gz'}):\n"
-        "    print(read_outline(model, Tables(views, f / 'samples.csv', 'STAGE')).label)\n"
+        "    print(Loader(model, Tables(views, f / 'samples.csv', 'STAGE')).outline.label)\n"
         "print({'pandas', 'scipy', 'sklearn', 'PIL'} & set(sys.modules))"
     )
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
@@ -228,6 +228,67 @@ def test_the_reference_model_gives_the_expected_answers(shared):
             assert_holds(server.call(tool), answer)
 
 
+def test_the_reference_model_gives_the_survival_of_lifelines_and_the_expected_sets(shared):
+    folder = shared / "data/reference"
+    expected = json.loads((folder / "downstream.json").read_text())
+    cohort = load_cohort(folder / "model.hdf5", Tables())
+    for name, adjust in (("unadjusted", []), ("adjusted_for_age", ["age"])):
+        answer = factor_survival(cohort, "os_days", "os_event", adjust)
+        assert_holds(answer, expected["survival"][name], within=0.005)
+    for factor, found in expected["enrichment"].items():
+        answer = factor_enrichment(cohort, factor, "transcriptomics", "hallmark", n=3)
+        assert answer["sets_tested"] == found["sets_tested"]
+        assert answer["sets"][0]["set"] == found["top"][0]["set"]
+        sizes = (
+            {row["set"]: row["genes"] for row in rows} for rows in (answer["sets"], found["top"])
+        )
+        assert next(sizes) == next(sizes)
+
+
+def test_the_subtype_factor_is_estrogen_response_at_its_luminal_end(server):
+    first, second = server.call("factor_enrichment", factor="1", n=2)["sets"]
+    assert all(
+        "ESTROGEN_RESPONSE" in row["set"] and row["p_adjusted"] < 0.05 for row in (first, second)
+    )
+    weight = server.call("feature_weights", feature="ESR1", view="transcriptomics")["weights"]
+    luminal = "positive" if weight["transcriptomics: ESR1"]["Factor1"] > 0 else "negative"
+    assert first["end"] == luminal
+    for sign in ("positive", "negative"):
+        best = server.call("factor_enrichment", factor="1", sign=sign)["sets"][0]
+        assert ("ESTROGEN" in best["set"]) == (sign == luminal)
+
+
+@pytest.mark.parametrize("collection", ["hallmark", "reactome"])
+def test_shuffled_weights_are_enriched_in_nothing(collection):
+    cohort, random, found = load_cohort(PACKED_MODEL, Tables()), np.random.default_rng(0), []
+    for trial in range(150):
+        random.shuffle(cohort.model.weights["transcriptomics"])
+        sign = ("all", "positive", "negative")[trial % 3]
+        answer = factor_enrichment(
+            cohort, str(trial % 10 + 1), "transcriptomics", collection, sign, 1
+        )
+        found.append(answer["sets"][0]["p_adjusted"] < 0.05)
+    assert np.mean(found) <= 0.03
+
+
+def test_survival_can_be_adjusted_for_a_rare_and_grave_group(server):
+    answer = server.call(
+        "factor_survival", time="os_days", event="os_event", adjust=["age", "stage"]
+    )
+    assert all(0.4 < row["hazard_ratio"] < 2 for row in answer["factors"])
+    assert "events are few for 5 terms" in str(answer["notes"])
+
+
+def test_each_result_carries_the_methods_with_seed_versions_and_hashes(server):
+    methods = server.request("call_tool", "active_factors", {}).meta["porthole/methods"]
+    text = server.request("read_resource", "mofa://methods").contents[0].text
+    assert text == "\n\n".join(methods)
+    for file in (PACKED_MODEL / "model.hdf5", PACKED_TABLES / "mirna.csv.gz"):
+        assert hashlib.sha256(file.read_bytes()).hexdigest() in text
+    assert "seed 42" in text and "mofapy2 0.7" in text
+    assert not any(word in text for word in ("TCGA-", ".csv", "/"))
+
+
 def test_the_packed_tables_are_not_joined_to_a_model_that_they_do_not_explain(tmp_path):
     path = tmp_path / "model.hdf5"
     path.write_bytes((PACKED_MODEL / "model.hdf5").read_bytes())
@@ -248,6 +309,7 @@ def test_the_packed_model_can_be_rebuilt(server, tmp_path):
         "subtype",
         "--projection",
         "by-view",
+        "--without-data",
     ]
     assert run("fit", *views, *labels, "--out", tmp_path).returncode == 0
     with serve("--model", tmp_path) as rebuilt:

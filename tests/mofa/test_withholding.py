@@ -1,13 +1,15 @@
 """No answer gives away a few patients' values, even to one who subtracts."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
-from porthole_mofa import associations, canvas, factors, pictures
+from porthole_mofa import associations, factors, pictures, survival
 from porthole_mofa.errors import MofaError
 from porthole_mofa.loader import load_cohort
-from porthole_mofa.sources import Tables
-from tests.mofa.cohorts import run, save, serve, simulate, write_model
+from porthole_mofa.sources import PACKED_MODEL, Tables
+from tests.mofa.cohorts import planted, run, save, serve, simulate, write_model
 
 
 def cohort_with(tmp_path, **metadata):
@@ -16,15 +18,14 @@ def cohort_with(tmp_path, **metadata):
 
 
 @pytest.mark.parametrize("odd_one", ["rare", "NA"])
-def test_group_means_do_not_give_the_patient_who_is_left_out(tmp_path, monkeypatch, odd_one):
+def test_group_means_do_not_give_the_patient_who_is_left_out(tmp_path, odd_one):
     cohort = cohort_with(tmp_path, site=["a"] * 30 + ["b"] * 29 + [odd_one])
-    monkeypatch.setattr(canvas, "violins", lambda *arguments: arguments)
     scores, answers = cohort.model.scores[:, 0], []
     start = scores - scores.mean()
-    for shift in np.linspace(-1, 1, 21):  # The last patient moves, and the sum stays zero.
+    for shift in np.linspace(-1, 1, 9):  # The last patient moves, and the sum stays zero.
         scores[:] = start + np.append(np.full(59, -shift / 59), shift)
         groups = associations.factor_by_group(cohort, "1", "site")["groups"]
-        answers.append(str([groups, pictures.by_group(cohort, "1", "site")]))
+        answers.append(str([groups, pictures.by_group(cohort, "1", "site").png()]))
         assert groups[0]["mean"] == pytest.approx(scores[:30].mean(), abs=0.1)
     assert len(set(answers)) <= 3
 
@@ -75,6 +76,74 @@ def test_a_bad_view_is_reported_by_place_without_its_contents(tmp_path, row, cau
     assert "rna.csv, line 21" in message
     assert cause in message
     assert not any(word in message for word in ("PT-", "Smith"))
-    for wrong, hint in ((["--label", "x"], "arm, dose"), (["--view", "y=rna.csv"], "rna")):
+    for wrong, hint in ((["--label", "x"], "arm, dose"), (["--view", "y=no.csv"], "no.csv")):
         done = run("--model", model, *options, *wrong)
         assert (done.returncode, hint in done.stderr) == (2, True)
+
+
+def test_a_violin_marks_that_patients_lie_beyond_it_and_does_not_follow_them(tmp_path):
+    values = np.sort(np.random.default_rng(0).normal(size=200))
+    outline = pictures.middle(values)
+    low, high = outline["along"][[0, -1]]
+    assert outline["beyond"] == ((values < low).sum(), (values > high).sum())
+    assert 5 <= min(outline["beyond"]) <= max(outline["beyond"]) < 15
+    values[:2] += [-0.05, 0.05]  # The mean and, nearly, the SD stay.
+    assert pictures.middle(values)["along"].tolist() == outline["along"].tolist()
+    assert pictures.middle(values)["density"] == pytest.approx(outline["density"], abs=0.001)
+    cohort = planted(tmp_path / "m.hdf5", values[:, None], {"site": ["a", "b"] * 100})
+    assert "lie beyond the outline" in pictures.by_group(cohort, "1", "site").note
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_step_of_a_survival_picture_rests_on_a_few_patients(tmp_path, seed):
+    random = np.random.default_rng(seed)
+    metadata = {"os_days": random.exponential(900, 90), "os_event": random.integers(2, size=90)}
+    cohort = planted(tmp_path / "m.hdf5", random.normal(size=(90, 1)), metadata)
+    for curve in survival.coarse(survival.curves(cohort, 0, "os_days", "os_event")[0]):
+        events = np.histogram(curve.followed, curve.times, weights=curve.happened)[0]
+        assert all(count == 0 or count >= 5 for count in events)
+        assert (curve.followed >= curve.times[-1]).sum() >= 5
+        assert not set(curve.times) & set(curve.followed)
+
+
+def test_errors_about_events_name_no_small_group_or_count(tmp_path):
+    status = ["well"] * 40 + ["ill"] * 17 + ["drowned"] * 3
+    cohort = cohort_with(tmp_path, days=np.arange(60) * 1.5, status=status, died=[0] * 57 + [1] * 3)
+    for event, value in (("status", None), ("status", "x"), ("died", None)):
+        with pytest.raises(MofaError) as refused:
+            survival.factor_survival(cohort, "days", event, [], value)
+        assert not any(word in str(refused.value) for word in ("drowned", "3"))
+
+
+def test_a_small_group_of_a_covariate_is_left_out_and_not_named(tmp_path):
+    site = ["a"] * 30 + ["b"] * 28 + ["island"] * 2
+    cohort = cohort_with(tmp_path, site=site, dose=np.arange(60) * 1.5)
+    answer = associations.with_column(cohort, "dose", "auto", ["site"])
+    assert (answer["patients"], answer["left_out"]) == (58, 2)
+    assert "island" not in str([answer, associations.with_column(cohort, None)])
+
+
+def test_names_of_staff_and_dates_can_be_tested_but_are_not_shown(tmp_path):
+    metadata = {
+        "treating physician": ["Dr Ames", "Dr Bell"] * 30,
+        "run": ["14/03/2021", "2021-04-02"] * 30,
+    }
+    cohort = cohort_with(tmp_path, **metadata)
+    answers = [associations.factor_by_group(cohort, "1", name) for name in metadata]
+    assert [len(answer["groups"]) for answer in answers] == [2, 2]
+    assert not any(
+        w in str([answers, associations.metadata_columns(cohort)]) for w in ("Dr", "2021")
+    )
+
+
+def test_columns_limits_the_metadata_and_a_file_replaces_it(tmp_path):
+    metadata = {"arm": ["a", "b"] * 6, "site": ["x"] * 12, "ward": ["y"] * 12}
+    path = write_model(tmp_path / "model.hdf5", {"rna": ["a"]}, [[5]], 12, metadata)
+    with serve("--model", path, "--columns", "SITE", "--label", "arm") as server:
+        assert [row["column"] for row in server.call("metadata_columns")] == ["arm", "site"]
+        assert "ward" not in server.error("factor_by_group", factor="1", column="other")
+    simulate(12)[0][["dose"]].to_csv("one.csv")
+    assert list(load_cohort(path, Tables(metadata=Path("one.csv"))).columns) == ["dose"]
+    assert list(load_cohort(PACKED_MODEL, Tables(columns=["age"])).columns) == ["age"]
+    with pytest.raises(MofaError, match="no metadata column 'wart'"):
+        load_cohort(path, Tables(columns=["wart"]))

@@ -1,17 +1,17 @@
-"""What a cell's text means: a missing value, a number, or a sample's id."""
+"""What a cell's text means: a missing value, a number, or a word."""
 
 import math
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Iterable
 
 from porthole_mofa.errors import MofaError
 
 # "None" is left out: it is a real level of columns such as treatment.
 # -2147483648 is how R's missing integer arrives in a model file.
-MISSING = frozenset(
-    {"", "na", "n/a", "#n/a", "<na>", "nan", "null", ".", "-", "–", "—", "?", "-2147483648"}
+DASHES = frozenset("-–—−")
+MISSING = DASHES | (
+    {"", "na", "n/a", "#n/a", "<na>", "nan", "null", ".", "?", "-2147483648"}
     | {"[not available]", "[not applicable]", "[not evaluated]", "[unknown]"}
 )
 _EITHER_MARK = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
@@ -25,6 +25,7 @@ _NUMBER = {
 
 
 def is_missing(cell: str) -> bool:
+    """Whether it stands for no value among numbers. Among words, some of these are groups."""
     return cell.strip().casefold() in MISSING
 
 
@@ -63,26 +64,3 @@ def decimal_mark(cells: Iterable[tuple[str, str]], separator: str) -> str:
             f"The cell is {doubtful[1]!r}.",
         )
     return "."
-
-
-def round_step(least: float) -> float:
-    """The first of 1, 2 and 5 times a power of ten that reaches `least`."""
-    power = 10.0 ** math.floor(math.log10(least))
-    return next(power * times for times in (1, 2, 5, 10, 20) if power * times >= least)
-
-
-def id_key(name: str) -> str:
-    """An id, less what R (X prefix, dots), Excel (leading zeros) and letter case do to it."""
-    key = re.sub(r"\W", ".", plain(name).casefold())
-    key = re.sub(r"^x(?=\d)", "", key)
-    return re.sub(r"^0*(\d+)(?:\.0)?$", r"\1", key)
-
-
-def match_ids(names: list[str], known: list[str]) -> dict[int, str]:
-    """The known id that each name stands for, by the name's position. Exact matches win."""
-    exact = set(names) & set(known)
-    spare = [(id_key(sample), sample) for sample in set(known) - exact]
-    counts = Counter(key for key, _ in spare)
-    loose = {key: sample for key, sample in spare if counts[key] == 1}
-    found = (name if name in exact else loose.get(id_key(name)) for name in names)
-    return {at: sample for at, sample in enumerate(found) if sample}

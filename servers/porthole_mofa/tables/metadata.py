@@ -1,44 +1,38 @@
 """Reads the metadata table, whose sample ids decide who is in the cohort."""
 
 import re
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from porthole_mofa.errors import MofaError, choose, listing
+from porthole_mofa.errors import MofaError, choose
 from porthole_mofa.model import distinct
 from porthole_mofa.sources import Tables
-from porthole_mofa.tables.cells import is_text, match_ids
-from porthole_mofa.tables.sheets import Sheet
+from porthole_mofa.tables.anndata import is_anndata, read_observations
+from porthole_mofa.tables.cells import is_text
+from porthole_mofa.tables.ids import (
+    ID_HEADINGS,
+    counts_rows,
+    id_headings,
+    id_key,
+    is_row_numbers,
+    match_ids,
+    nothing_shared,
+    refuse_repeats,
+)
+from porthole_mofa.tables.sheets import LOOKAHEAD, Sheet
 
 Metadata = dict[str, dict[str, str]]  # each sample's cells, by column
-
-# What pandas, R and readr call the row names that they write in front of a table.
-_INDEX_HEADINGS = {"", "x", "...1", "unnamed: 0", "index", "#"}
-# Best first: a patient can have several samples.
-_ID_HEADINGS = (
-    r"sample[\W_]?(id|name)?",
-    r"(patient|subject|participant|donor|case)[\W_]?(id|no|number)|patient|subject|p?id",
-    r".*[\W_]id",
-)
+Grid = list[list[str]]  # a header, then a row for each sample
 
 
 def read_metadata(path: Path, options: Tables, known: list[str] | None = None) -> Metadata:
     """Every cell as text. Samples that are among the `known` ones take that spelling."""
-    sheet = Sheet(path)
-    rows = list(sheet.rows())
-    grid = [sheet.header, *([cell.strip() for cell in row.cells] for row in rows)]
-    places = [sheet.place(row.line) for row in rows]
-    label = (options.label or "").casefold()
-    across, down = (
-        {cell.casefold() for cell in cells} for cells in (grid[0], next(zip(*grid, strict=True)))
-    )
-    if label and label not in across and label in down:
-        grid = [list(column) for column in zip(*grid, strict=True)]
-        places = [sheet.place(sheet.header_line, at) for at in range(1, len(grid))]
-    header, *body = grid
+    (header, *body), places = _grid(path, options)
     if not body:
         raise MofaError(f"{path} has a header, but no samples.")
-    column = _id_column(path, header, list(zip(*body, strict=True)), options, known)
+    if is_anndata(path) and options.id_column is None:
+        column = 0
+    else:
+        column = _id_column(path, header, list(zip(*body, strict=True)), options, known)
     ids = [cells[column] for cells in body]
     for place, sample, cells in zip(places, ids, body, strict=True):
         if not sample and sum(map(bool, cells)) > 1:
@@ -57,10 +51,45 @@ def read_metadata(path: Path, options: Tables, known: list[str] | None = None) -
 
 def metadata_cells(metadata: Metadata, samples: list[str]) -> dict[str, list[str]]:
     """Each column's cells for these samples, with "" for a sample that the metadata lacks."""
-    return {
-        name: [metadata[sample][name] if sample in metadata else "" for sample in samples]
-        for name in next(iter(metadata.values()), {})
-    }
+    names = list(next(iter(metadata.values()), {}))
+    rows = [metadata.get(sample, {}) for sample in samples]
+    return {name: [row.get(name, "") for row in rows] for name in names}
+
+
+def _grid(path: Path, options: Tables) -> tuple[Grid, list[str]]:
+    """The table with its samples in rows, and where in the file each of them is."""
+    if is_anndata(path):
+        grid = read_observations(path)
+        return grid, [f"{path}, observation {at}" for at in range(1, len(grid))]
+    sheet = Sheet(path, about_samples=True)
+    rows = list(sheet.rows())
+    grid = [sheet.header, *(list(map(str.strip, row.cells)) for row in rows)]
+    across, down = (
+        {cell.casefold() for cell in cells} for cells in (grid[0], (row[0] for row in grid))
+    )
+    label = (options.label or "").casefold()
+    if not sheet.is_geo and not (label and label not in across and label in down):
+        return grid, [sheet.place(row.line) for row in rows]
+    grid = [list(column) for column in zip(*grid, strict=True)]
+    places = [sheet.place(sheet.header_line, at) for at in range(1, len(grid))]
+    return _geo_fields(grid) if sheet.is_geo else grid, places
+
+
+def _geo_fields(grid: Grid) -> Grid:
+    """The accession, title, source and platform, and a column for each "name: value"."""
+    samples = []
+    for cells in grid[1:]:
+        fields = {}
+        for heading, cell in zip(grid[0], cells, strict=True):
+            name = heading.removeprefix("!Sample_").removesuffix("_ch1")
+            if name == "characteristics" and cell:
+                key, colon, value = cell.partition(":")
+                fields[key.strip() if colon else name] = value.strip() if colon else cell
+            elif name in ("geo_accession", "title", "source_name", "platform_id"):
+                fields["sample" if name == "geo_accession" else name] = cell
+        samples.append(fields)
+    names = list(dict.fromkeys(["sample", *(name for fields in samples for name in fields)]))
+    return [names, *([fields.get(name, "") for name in names] for fields in samples)]
 
 
 def _id_column(
@@ -72,66 +101,45 @@ def _id_column(
 ) -> int:
     if options.id_column is not None:
         return header.index(choose("metadata column", options.id_column, header))
+
+    def is_unique(at: int) -> bool:
+        return at < len(columns) and len(set(columns[at])) == len(columns[at])
+
     named = id_headings(header)
     numbered = is_row_numbers(header[0], columns[0])
-    is_unique = [len(set(cells)) == len(cells) for cells in columns]
-    second_could_be_ids = is_unique[1] and all(map(str.isdecimal, columns[1]))
-    if numbered and counts_rows(columns[0]) and second_could_be_ids and not named:
+    is_counter = counts_rows(columns[0])
+    if (
+        numbered
+        and is_counter
+        and not named
+        and is_unique(1)
+        and all(map(str.isdecimal, columns[1]))
+    ):
         raise MofaError(
             f"{path}: the first column may be row numbers, and the second the sample ids. "
             f"Say which holds the ids, with --id-column {header[0]!r} or --id-column {header[1]!r}."
         )
     if known is not None:
-        matches = [len(set(match_ids(list(cells), known).values())) for cells in columns]
+        keys = set(map(id_key, known))
+        matches = [_count_matches(cells, keys) for cells in columns]
         # Row numbers match numeric ids by accident, and would pair the samples by position.
         if numbered and any(matches[at] for at in named):
             matches[0] = 0
         if max(matches):
             return max([*named, *range(len(header))], key=matches.__getitem__)
     for at in named:
-        if re.fullmatch(_ID_HEADINGS[0], header[at], re.IGNORECASE):
+        if re.fullmatch(ID_HEADINGS[0], header[at], re.IGNORECASE):
             return at
-        if (numbered and is_unique[at]) or not is_unique[0]:
+        if ((numbered or (is_counter and 0 not in named)) and is_unique(at)) or not is_unique(0):
             return at
-    if is_unique[0] and not (numbered and counts_rows(columns[0])):
+    if is_unique(0) and not (numbered and is_counter):
         return 0
-    texts = (at for at, cells in enumerate(columns) if is_unique[at] and all(map(is_text, cells)))
+    texts = (at for at, cells in enumerate(columns) if is_unique(at) and all(map(is_text, cells)))
     return next(texts, 0)
 
 
-def id_headings(header: list[str]) -> list[int]:
-    """The columns that are headed as ids are, likeliest first."""
-    return [
-        at
-        for pattern in _ID_HEADINGS
-        for at, name in enumerate(header)
-        if re.fullmatch(pattern, name, re.IGNORECASE)
-    ]
-
-
-def is_row_numbers(heading: str, cells: Sequence[str]) -> bool:
-    """They need not be in order: R and pandas keep them through sorting and filtering."""
-    return heading.casefold() in _INDEX_HEADINGS and all(map(str.isdecimal, cells))
-
-
-def counts_rows(cells: Sequence[str]) -> bool:
-    return any(list(cells) == [str(at + first) for at in range(len(cells))] for first in (0, 1))
-
-
-def refuse_repeats(samples: Iterable[tuple[str, str]]) -> None:
-    first: dict[str, str] = {}
-    for sample, place in samples:
-        if first.setdefault(sample, place) != place:
-            raise MofaError(
-                f"{place}: duplicate sample id, first seen at {first[sample]}. Keep one of them.",
-                f"The id is {sample!r}.",
-            )
-
-
-def nothing_shared(path: Path, names: list[str], known: list[str]) -> MofaError:
-    return MofaError(
-        f"{path} shares no samples with the rest of the cohort. "
-        "--id-column picks the metadata's id column.",
-        f"It has names such as {listing(map(repr, names[:4]))}; expected were ids such as "
-        f"{listing(map(repr, known[:2]))}.",
-    )
+def _count_matches(cells: tuple[str, ...], keys: set[str]) -> int:
+    head = cells[:LOOKAHEAD]
+    # Measurements are most of a large table, and too slow to look up one by one.
+    is_measured = any(re.fullmatch(r"-?\d+\.\d*[1-9]\d*", cell) for cell in head)
+    return len(keys.intersection(map(id_key, head if is_measured else set(cells))))

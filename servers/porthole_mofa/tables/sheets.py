@@ -14,9 +14,11 @@ from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile
 
 from porthole_mofa.errors import MofaError, listing
+from porthole_mofa.sources import split_part
 
 SEPARATORS = "\t;,| "
 LOOKAHEAD = 40  # rows that decide the separator and the header
+csv.field_size_limit(2**22)  # One cell of MaxQuant's can list many thousands of ids.
 
 
 class Row(NamedTuple):
@@ -25,12 +27,15 @@ class Row(NamedTuple):
 
 
 class Sheet:
-    """A header and the rows under it. A path such as `book.xlsx#RNA` picks a worksheet."""
+    """A header and the rows under it. A path such as `book.xlsx#RNA` picks a worksheet.
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.file, self._tab = split_worksheet(path)
-        self.separator = ""
+    A GEO series matrix holds two tables: its values, and the lines `about_samples` above them.
+    """
+
+    def __init__(self, path: Path, *, about_samples: bool = False) -> None:
+        self.path, self._about_samples = path, about_samples
+        self.file, self.part = split_part(path)
+        self.separator, self.is_geo = "", False
         head = list(islice(self._filled_rows(), LOOKAHEAD))
         if len(head) < 2:
             raise MofaError(f"{path} holds no table: it needs a header and rows under it.")
@@ -54,7 +59,7 @@ class Sheet:
     def rows(self) -> Iterator[Row]:
         """The rows under the header, without empty rows, comments and repeats of the header."""
         for line, cells in self._filled_rows():
-            if line <= self.header_line:
+            if line <= self.header_line or _is_types(cells):
                 continue
             if any(map(str.strip, cells[self._end :])):
                 raise MofaError(
@@ -76,8 +81,14 @@ class Sheet:
         def is_full(cells: list[str]) -> bool:
             return len(cells) >= self._end and all(cells[at].strip() for at in used[1:])
 
-        for (line, cells), below in pairwise(head):
-            if cells[0].startswith("#") and below.cells[0].startswith("#"):
+        # One marked line can be a header, as in "#OTU ID". cBioPortal has several above its own.
+        marked = [
+            row.line
+            for row in head
+            if row.cells[0].startswith("#") and is_full(row.cells) and not _is_types(row.cells)
+        ]
+        for (line, cells), below in pairwise(row for row in head if not _is_types(row.cells)):
+            if cells[0].startswith("#") and (len(marked) > 1 or below.cells[0].startswith("#")):
                 continue
             # R's write.table leaves out the cell above the row names.
             if len(cells) == self._end - 1 > 1 and not cells[0].startswith("#"):
@@ -90,7 +101,7 @@ class Sheet:
 
     def _filled_rows(self) -> Iterator[Row]:
         kind = self.file.suffix.lower()
-        if kind in (".xls", ".ods", ".numbers", ".zip", ".parquet", ".rds", ".h5ad"):
+        if kind in (".xls", ".ods", ".numbers", ".zip", ".parquet", ".rds", ".loom"):
             raise MofaError(f"{self.path}: {kind} files are not read. Save it as .xlsx or CSV.")
         try:
             rows = self._excel_rows if kind in (".xlsx", ".xlsm") else self._text_rows()
@@ -108,15 +119,22 @@ class Sheet:
         opener = gzip.open if self.file.suffix.lower() == ".gz" else open
         with opener(self.file, "rt", encoding="utf-8-sig", newline="") as text:
             if not self.separator:
-                self.separator = _separator(list(islice(filter(str.strip, text), LOOKAHEAD)))
+                lines = list(islice(filter(str.strip, text), LOOKAHEAD))
+                self.is_geo = "".join(lines[:1]).lstrip('"').startswith(("!Series_", "!Sample_"))
+                self.separator = "\t" if self.is_geo else _separator(lines)
                 text.seek(0)
             reader = csv.reader(text, delimiter=self.separator, skipinitialspace=True)
             try:
-                yield from (Row(reader.line_num, cells) for cells in reader)
+                yield from (Row(reader.line_num, cells) for cells in reader if self._wants(cells))
             except csv.Error as error:
                 raise MofaError(
                     f"{self.place(reader.line_num)}: {error}. A quote may be left open above it."
                 ) from error
+
+    def _wants(self, cells: list[str]) -> bool:
+        if not self.is_geo or not cells:
+            return True
+        return cells[0].startswith("!Sample_") if self._about_samples else cells[0][:1] != "!"
 
     @cached_property
     def _excel_rows(self) -> list[Row]:
@@ -131,7 +149,7 @@ class Sheet:
                 # Some programs record too small a size, which would cut the table short.
                 tab.reset_dimensions()
             tabs = [tab for tab in book.worksheets if any(map(any, tab.values))]
-            chosen = [tab for tab in tabs if self._tab in ("", tab.title)]
+            chosen = [tab for tab in tabs if self.part in ("", tab.title)]
             if len(chosen) > 1:  # A cover or a sheet of notes is not a table.
                 chosen = [tab for tab in chosen if _is_table(tab.values)]
             if len(chosen) != 1:
@@ -146,9 +164,9 @@ class Sheet:
         return [Row(line, row + [""] * (width - len(row))) for line, row in enumerate(grid, 1)]
 
 
-def split_worksheet(path: Path) -> tuple[Path, str]:
-    name, mark, tab = path.name.partition("#")
-    return (path.with_name(name), tab) if mark and name and not path.exists() else (path, "")
+def _is_types(cells: list[str]) -> bool:
+    """Whether this is the line of column types that QIIME 2 puts under a header."""
+    return cells[0] == "#q2:types"
 
 
 def _is_table(rows: Iterable[tuple[object, ...]]) -> bool:

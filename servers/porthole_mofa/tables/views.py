@@ -1,162 +1,228 @@
-"""Reads one view's table: samples in rows or in columns, matched to the metadata by id."""
+"""Opens the files that `--view` names, whatever their layout, and matches their samples by id."""
 
 import re
-from collections import Counter
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from porthole_mofa.errors import MofaError, listing, say
-from porthole_mofa.model import Matrix
-from porthole_mofa.sources import Tables
-from porthole_mofa.tables.cells import decimal_mark, is_missing, is_text, match_ids, number
-from porthole_mofa.tables.metadata import (
-    counts_rows,
+from porthole_mofa.model import distinct
+from porthole_mofa.sources import VIEW_NAME, Tables
+from porthole_mofa.symbols import is_gene
+from porthole_mofa.tables.anndata import is_anndata, read_modalities
+from porthole_mofa.tables.ids import (
+    ID_HEADINGS,
+    TOOL_HEADINGS,
     id_headings,
-    is_row_numbers,
+    id_key,
+    match_ids,
+    match_within,
     nothing_shared,
     refuse_repeats,
 )
-from porthole_mofa.tables.sheets import LOOKAHEAD, Row, Sheet
+from porthole_mofa.tables.metadata import Metadata, read_metadata
+from porthole_mofa.tables.sheets import Sheet
+from porthole_mofa.tables.wide import TOTALS, Axes, read_axes, read_numbers, read_wide, remark
 
-TOTALS = {"total", "totals", "grand total", "sum"}
-EXCEL_DATE = re.compile(
-    r"(?i)\d\d?[-. ]+(mar|mrz|sep|oct|okt|dec|dez)[a-z]*|(mar|sep|oct|dec)-\d\d?"
-    r"|\d\d?[./]\d\d?[./]\d{4}|\d{4}-\d\d-\d\d( 00:00:00)?"
+LONG_COLUMNS = ("sample", "feature", "value")
+_FEATURE_HEADING = re.compile(
+    r"(?i).*(gene|feature|protein|probe|symbol|transcript|metabolite|peptide|otu|id_ref).*"
+)
+_ANNOTATION = re.compile(
+    r"(?i)(chr(om(osome)?)?|start|end|strand|length|width|pos(ition)?|entrez.*|gene[\W_]?id)"
 )
 
 
-def read_view(path: Path, options: Tables, known: list[str]) -> pd.DataFrame:
-    """Samples x features, for the `known` samples that the file has."""
-    sheet = Sheet(path)
-    names, header, texts = _axes(sheet, known)
-    in_rows, in_columns = match_ids(names, known), match_ids(header, known)
-    fewer, more = sorted((len(in_rows), len(in_columns)))
-    if not options.samples_in and fewer > more / 4:
-        raise MofaError(
-            f"{path} has sample ids both in its header and in its first column. "
-            "Say where the samples are, with --samples-in rows or --samples-in columns."
-        )
-    by_row = options.samples_in == "rows" if options.samples_in else len(in_rows) == more
-    samples = in_rows if by_row else in_columns
-    if not samples:
-        raise nothing_shared(path, [*names[:2], *filter(None, header)], known)
+class ViewFiles:
+    """The views in some files. A long table or a MuData file can hold several.
 
-    sample_axis, feature_axis = (names, header) if by_row else (header, names)
-    features = {
-        at: name
-        for at, name in enumerate(feature_axis)
-        if name and name.casefold() not in TOTALS and not (by_row and at in texts)
-    }
-    if by_row:
-        places, values = _numbers(sheet, samples, list(features), options.decimal)
-    else:
-        places = [sheet.place(sheet.header_line, at) for at in samples]
-        values = _numbers(sheet, features, list(samples), options.decimal)[1].T
-    refuse_repeats(zip(samples.values(), places, strict=True))
+    Such a file gives the view of the name that it was listed under, or else all of its views.
+    """
 
-    remarks = {
-        "left out, as the metadata lacks them": [
-            name for at, name in enumerate(sample_axis) if name and at not in samples
-        ],
-        "left out, as totals, text or unnamed": [
-            name or "(no name)"
-            for at, name in enumerate(feature_axis)
-            if at not in features and (name or not by_row)
-        ],
-        "duplicate feature names, kept apart by position": [
-            name for name, count in Counter(features.values()).items() if count > 1
-        ],
-        "Excel may have turned gene names into dates": list(
-            filter(EXCEL_DATE.fullmatch, feature_axis)
-        ),
-    }
-    for what, found in remarks.items():
-        if found:  # These name samples, so they go to standard error and never into a result.
-            say(f"{path}: {what}: {listing(found, 5)}.")
-    observed = ~np.isnan(values)
-    if not observed.any():
-        raise MofaError(f"{path} holds no numbers for these samples.")
-    frame = pd.DataFrame(values, list(samples.values()), list(features.values()), copy=False)
-    return frame.iloc[np.flatnonzero(observed.any(axis=1)), np.flatnonzero(observed.any(axis=0))]
+    def __init__(self, options: Tables) -> None:
+        self._options = options
+        self._tables: dict[str, Sheet | pd.DataFrame] = {}
+        self.paths: dict[str, Path] = {}
+        self.long_metadata: Metadata = {}  # a long table's further columns, such as `group`
+        for name, path in options.views.items():
+            found = self._open(name, path)
+            if len(found) == 1 or name in found:
+                found = {name: found.get(name, next(iter(found.values())))}
+            for view, table in found.items():
+                if view in self._tables or not VIEW_NAME.fullmatch(view):
+                    raise MofaError(f"{path}: {view!r} is taken, or cannot be a view's name.")
+                self._tables[view], self.paths[view] = table, path
 
+    def _open(self, name: str, path: Path) -> Mapping[str, Sheet | pd.DataFrame]:
+        if is_anndata(path):
+            return {
+                view: pd.DataFrame(values, samples, features, copy=False)
+                for view, (samples, features, values) in read_modalities(path, name).items()
+            }
+        sheet = Sheet(path)
+        if not {heading.casefold() for heading in sheet.header}.issuperset(LONG_COLUMNS):
+            return {name: sheet}
+        views, metadata = _read_long(sheet, self._options.decimal)
+        for sample, cells in metadata.items():
+            self.long_metadata.setdefault(sample, {}).update(cells)
+        return views
 
-def _axes(sheet: Sheet, known: list[str]) -> tuple[list[str], list[str], set[int]]:
-    """The rows' names, the columns' names, and the columns that hold text and no number."""
-    head = [[cell.strip() for cell in row.cells] for row in islice(sheet.rows(), LOOKAHEAD)]
-    if not head:
-        raise MofaError(f"{sheet.path} has a header, but no rows.")
-    texts = {
-        at
-        for at, cells in enumerate(zip(*head, strict=True))
-        if all(is_text(cell) or is_missing(cell) for cell in cells) and any(map(is_text, cells))
-    }
-    start = _name_column(sheet, head, sorted(texts), known)
-    names = []
-    for _, cells in sheet.rows():
-        names.append(cells[start].strip())
-        texts = {at for at in texts if is_text(cells[at]) or is_missing(cells[at])}
-    unnamed = {start, 0} if is_row_numbers(sheet.header[0], [row[0] for row in head]) else {start}
-    return names, ["" if at in unnamed else name for at, name in enumerate(sheet.header)], texts
+    def own_metadata(self) -> Metadata:
+        """Every sample in the files, with what the files themselves say about it."""
+        sources = [self.long_metadata] + [
+            read_metadata(path, Tables())
+            for path, table in {self.paths[v]: table for v, table in self._tables.items()}.items()
+            if is_anndata(path) or (isinstance(table, Sheet) and table.is_geo)
+        ]
+        samples = self.samples()
+        names = dict.fromkeys(n for found in sources for row in found.values() for n in row)
+        metadata = {sample: dict.fromkeys(names, "") for sample in samples}
+        for found in sources:
+            rows = list(found.values())
+            for at, sample in match_ids(list(found), samples).items():
+                metadata[sample].update({name: cell for name, cell in rows[at].items() if cell})
+        return metadata
 
-
-def _name_column(sheet: Sheet, head: list[list[str]], texts: list[int], known: list[str]) -> int:
-    """The column that names the rows: the first, unless the samples' ids say otherwise."""
-    samples = match_ids(sheet.header, known)
-    if len(samples) > len(sheet.header) / 2 and 0 in samples:
-        if not (spare := [at for at in texts if at not in samples]):
-            raise MofaError(f"{sheet.path} starts with a sample, not a column of feature names.")
-        return spare[0]
-    # Row numbers match numeric ids by accident, so every other candidate comes before them.
-    for at in [*id_headings(sheet.header), *texts]:
-        if match_ids([cells[at] for cells in head], known):
-            return at
-    first, second = ([cells[at] for cells in head] for at in (0, 1))
-    if is_row_numbers(sheet.header[0], first) and 1 not in samples:
-        holds_ids = len(set(match_ids(second, known).values())) > 0.9 * len(head)
-        return int(holds_ids or (1 in texts and counts_rows(first)))
-    return 0
-
-
-def _numbers(
-    sheet: Sheet, wanted: dict[int, str], columns: list[int], decimal: str | None
-) -> tuple[list[str], Matrix]:
-    """The places and values of the wanted rows. One row at a time is held as text."""
-
-    def rows() -> Iterator[Row]:
-        for at, (line, cells) in enumerate(sheet.rows()):
-            if at in wanted:
-                yield Row(line, [cells[column] for column in columns])
-
-    marked = (
-        (sheet.place(line, column), cell)
-        for line, cells in rows()
-        for column, cell in zip(columns, cells, strict=True)
-        if "." in cell or "," in cell
-    )
-    # A worksheet's numbers arrive with a point, whatever the locale shows.
-    decimal = (sheet.separator and decimal) or decimal_mark(marked, sheet.separator)
-    places, values = [], np.empty((len(wanted), len(columns)))
-    for at, (line, cells) in enumerate(rows()):
-        places.append(sheet.place(line))
-        values[at] = [_quick(cell) for cell in cells] if decimal == "." else np.inf
-        for odd in np.flatnonzero(~np.isfinite(values[at])):
-            if (value := number(cells[odd], decimal)) is None:
+    def samples(self, features: Collection[str] = ()) -> list[str]:
+        """Every sample's id, where no metadata lists them. Known `features` tell the axes apart."""
+        axes = {v: read_axes(t, []) for v, t in self._tables.items() if isinstance(t, Sheet)}
+        found = {v: list(t.index) for v, t in self._tables.items() if not isinstance(t, Sheet)}
+        sides = {view: _sides(names) for view, names in axes.items()}
+        for view, names in axes.items():
+            if side := self._options.samples_in or _side_by_names(names, set(features)):
+                found[view] = sides[view][side]
+        for view in (view for view in axes if view not in found):
+            others = [ids for v, both in sides.items() if v != view for ids in both.values()]
+            keys = {id_key(name) for ids in list(found.values()) or others for name in ids}
+            shared = [side for side, ids in sides[view].items() if keys & set(map(id_key, ids))]
+            if not (side := shared[0] if len(shared) == 1 else _side_by_corner(axes[view].corner)):
                 raise MofaError(
-                    f"{sheet.place(line, columns[odd])} is not a number with the decimal mark "
-                    f"{decimal!r}. Leave a missing value empty, or write NA.",
-                    f"The cell is {cells[odd][:60]!r}, under {sheet.header[columns[odd]][:60]!r}.",
+                    f"{self.paths[view]} does not show where its samples are. Say so with "
+                    "--samples-in rows or --samples-in columns, or list them with --metadata FILE."
                 )
-            values[at, odd] = value
-    return places, values
+            found[view] = sides[view][side]
+        samples: list[str] = []
+        for view in self._tables:
+            ids = list(dict.fromkeys(found[view]))
+            matched = match_ids(ids, samples)
+            samples += [sample for at, sample in enumerate(ids) if at not in matched]
+        say(f"Found {len(samples)} samples: {listing(samples, 3)}.")
+        return samples
+
+    def read(self, known: list[str]) -> dict[str, pd.DataFrame]:
+        """Each view as samples x features, for the `known` samples that it has."""
+        views = {}
+        for view, source in self._tables.items():
+            path = self.paths[view]
+            if isinstance(source, Sheet):
+                table = read_wide(source, self._options, known)
+            else:
+                table = _known_rows(path, source, known)
+            observed = table.notna().to_numpy()
+            if not observed.any():
+                raise MofaError(f"{path} holds no numbers for these samples.")
+            table = table.set_axis(distinct(list(table.columns)), axis=1)
+            rows, columns = (np.asarray(observed.any(axis=axis)) for axis in (1, 0))
+            empty = [*table.index[~rows], *table.columns[~columns]]
+            remark(path, {"left out, as they have no values": empty})
+            views[view] = table.iloc[rows, columns]
+        return views
 
 
-def _quick(cell: str) -> float:
-    """A plain number's value. Anything else is infinite, and so gets a closer look."""
-    try:
-        return np.inf if "_" in cell else float(cell)
-    except ValueError:
-        return np.inf
+def transformed(view: str, table: pd.DataFrame, transform: str) -> pd.DataFrame:
+    """The table after `log`, `log-cpm` or `none`. Each sample's result needs no other sample."""
+    if transform == "none":
+        return table
+    if (table.to_numpy() < 0).any():
+        raise MofaError(f"View {view!r} has negative values, so it cannot take {transform}.")
+    if transform == "log-cpm":
+        table = table.div(table.sum(axis=1).replace(0, np.nan), axis=0) * 1e6
+    return pd.DataFrame(np.log2(table.to_numpy() + 1), table.index, table.columns, copy=False)
+
+
+def _sides(axes: Axes) -> dict[str, list[str]]:
+    """The ids that the table has if its samples are in rows, and if they are in columns."""
+    columns = [
+        name
+        for at, name in enumerate(axes.columns)
+        if at not in axes.texts and not _ANNOTATION.fullmatch(name)
+    ]
+    return {
+        side: [
+            name for name in _tool_samples(names) or names if name.casefold() not in {"", *TOTALS}
+        ]
+        for side, names in (("rows", axes.rows), ("columns", columns))
+    }
+
+
+def _tool_samples(names: list[str]) -> list[str]:
+    found = ([m[1] for m in map(heading.fullmatch, names) if m] for heading in TOOL_HEADINGS)
+    return next(filter(None, found), [])
+
+
+def _side_by_names(axes: Axes, features: set[str]) -> str | None:
+    if _tool_samples(axes.columns):
+        return "columns"
+    both = axes.rows, axes.columns
+    in_rows, in_columns = (bool(features.intersection(names)) for names in both)
+    if in_rows == in_columns:
+        in_rows, in_columns = (2 * sum(map(is_gene, names)) > len(names) for names in both)
+    return None if in_rows == in_columns else "columns" if in_rows else "rows"
+
+
+def _side_by_corner(heading: str) -> str | None:
+    if _FEATURE_HEADING.fullmatch(heading):
+        return "columns"
+    return (
+        "rows" if heading.casefold() != "id" and id_headings([heading], ID_HEADINGS[:2]) else None
+    )
+
+
+def _known_rows(path: Path, table: pd.DataFrame, known: list[str]) -> pd.DataFrame:
+    names = list(table.index)
+    if not (samples := match_ids(names, known) or match_within(path, names, known, "")):
+        raise nothing_shared(path, names, known)
+    refuse_repeats((sample, f"{path}, sample {at + 1}") for at, sample in samples.items())
+    others = [name for at, name in enumerate(names) if at not in samples]
+    remark(path, {"left out, as they are not samples of the cohort": others})
+    return table.iloc[list(samples)].set_axis(list(samples.values()))
+
+
+def _read_long(sheet: Sheet, decimal: str | None) -> tuple[dict[str, pd.DataFrame], Metadata]:
+    """MOFA2's long table, and those of its further columns that have one value for each sample."""
+    own = (*LONG_COLUMNS, "view", "group")
+    header = distinct([n.casefold() if n.casefold() in own else n for n in sheet.header])
+    if not set(header).issuperset(LONG_COLUMNS):
+        raise MofaError(f"{sheet.path} repeats one of the columns {listing(LONG_COLUMNS)}.")
+    table = pd.DataFrame([list(map(str.strip, row.cells)) for row in sheet.rows()], columns=header)
+    if table.empty:
+        raise MofaError(f"{sheet.path} has a header, but no rows.")
+    # A note under the table has one cell.
+    table = table[(table != "").sum(axis=1) > 1]
+    places, values = read_numbers(sheet, table.index, [header.index("value")], decimal)
+    keys = [name for name in ("view", "sample", "feature") if name in table]
+    for at in np.flatnonzero((table[keys] == "").any(axis=1))[:1]:
+        raise MofaError(f"{places[at]} lacks one of: {listing(keys)}.")
+    for at in np.flatnonzero(table.duplicated(keys))[:1]:
+        raise MofaError(
+            f"{places[at]} repeats the {listing(keys)} of an earlier line. Keep one value for each."
+        )
+    views = {
+        str(view): part.pivot(index="sample", columns="feature", values="value").rename_axis(
+            index=None, columns=None
+        )
+        for view, part in table.assign(value=values[:, 0], view=table.get("view", "")).groupby(
+            "view", sort=False
+        )
+    }
+    about = table.drop(columns=["feature", "value", "view", ""], errors="ignore").groupby("sample")
+    varies = [name for name, most in about.nunique().max().items() if most > 1]
+    if "group" in varies:
+        raise MofaError(f"{sheet.path} puts a sample in two groups. Give each its own id.")
+    remark(sheet.path, {"left out, as they vary within a sample": list(map(str, varies))})
+    first = about.first().drop(columns=varies)
+    return views, {
+        str(s): dict(zip(map(str, first), cells, strict=True)) for s, *cells in first.itertuples()
+    }

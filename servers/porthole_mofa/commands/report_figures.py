@@ -1,0 +1,273 @@
+"""The figures that only the report has. They may show a point for a patient, but never an id."""
+
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from porthole_mofa import answers, figures, pictures
+from porthole_mofa.associations import group_values
+from porthole_mofa.cohort import Cohort
+from porthole_mofa.columns import natural_order
+from porthole_mofa.errors import MofaError
+from porthole_mofa.figures import BLUE, FAINT, GRID, ORANGE, PAPER, Chart, Spread
+from porthole_mofa.model import Matrix, distinct
+from porthole_mofa.survival import Curve
+from porthole_mofa.symbols import symbol_of
+
+INCHES = figures.WIDTH / figures.DPI
+MOST_POINTS = 2000  # in a scatter plot or across a heat map; more are thinned evenly
+MOST_COLOURS = 10
+TSNE_FROM = 30  # samples
+
+
+def short_names(cohort: Cohort, view: str) -> list[str]:
+    return [(symbol_of(name) or name)[:30] for name in cohort.bare_names(view)]
+
+
+def _thinned(count: int) -> slice:
+    return slice(None, None, -(-count // MOST_POINTS))
+
+
+def data_overview(cohort: Cohort) -> Chart:
+    measured = {view: cohort.measurements(view) for view in cohort.model.views}
+    present = {view: np.isfinite(m.values).any(axis=1) for view, m in measured.items() if m}
+    if len(present) < len(measured):
+        raise MofaError("The model holds no measurements. Add --view NAME=FILE for each view.")
+    grid = np.array(list(present.values()))
+    note = f"Each of the {grid.shape[1]} samples is a column. Grey marks one that a view lacks."
+    chart = Chart(PAPER, "Samples in each view", note, len(grid), 10)
+    names = [f"{view} ({rows.sum()})" for view, rows in present.items()]
+    left = chart.row_names(names, chart.top, 360)
+    axes = chart.axes(left, figures.WIDTH - figures.MARGIN, chart.top, len(grid))
+    grid = grid[:, np.lexsort(~grid[::-1])]
+    for row, has in enumerate(grid):
+        edges = np.flatnonzero(np.diff(has, prepend=False, append=False)).reshape(-1, 2)
+        axes.barh(row, len(has), 0.8, color=GRID)
+        axes.barh(row, edges[:, 1] - edges[:, 0], 0.8, edges[:, 0], color=BLUE)
+    axes.set_xlim(0, grid.shape[1])
+    return chart
+
+
+def variance_in_group(cohort: Cohort, at: int) -> Chart:
+    model = cohort.model
+    return figures.heat_map(
+        PAPER,
+        f"% of variance in {list(model.groups)[at]}, by factor",
+        "R² in percent of each view's variance in this group.",
+        (model.views, pictures.factor_numbers(cohort)),
+        model.r2[at] / max(np.nanmax(model.r2, initial=0), 1e-9),
+        [["–" if np.isnan(value) else f"{value:z.1f}" for value in row] for row in model.r2[at]],
+    )
+
+
+def factor_correlation(cohort: Cohort) -> Figure:
+    from mofax import plot_factors_correlation
+
+    return _by_mofax(plot_factors_correlation, cohort, cohort.model.scores)
+
+
+def weight_correlation(cohort: Cohort) -> Figure:
+    from mofax import plot_weights_correlation
+
+    return _by_mofax(plot_weights_correlation, cohort, np.vstack([*cohort.model.weights.values()]))
+
+
+def _by_mofax(plot: Callable[..., Any], cohort: Cohort, values: Matrix) -> Figure:
+    """mofax gets the values as they were read here, since it misreads some kinds of file."""
+    from matplotlib import pyplot
+
+    values = values[np.isfinite(values).all(axis=1)]
+    shown = [at for at in cohort.analysed if np.ptp(values[:, at])]
+    if len(shown) < 2:
+        raise MofaError("Fewer than two factors are active.")
+    model = SimpleNamespace(get_factors=lambda **_: values[:, shown])
+    model.get_weights = model.get_factors
+    pyplot.switch_backend("agg")
+    figure: Figure = plot(model, factors=shown, vmin=-1, vmax=1).figure
+    figure.set_size_inches(4.6, 3.8)
+    figure.tight_layout()
+    pyplot.close(figure)
+    return figure
+
+
+def associations(cohort: Cohort, answer: answers.Associations) -> Chart:
+    table = pd.DataFrame(answer["associations"]).reindex(
+        columns=["column", "factor", "eta_squared", "r", "p_adjusted"]
+    )
+    table["share"] = table.eta_squared.astype(float).fillna(table.r.astype(float) ** 2)
+    share, p = (
+        table.pivot(index="column", columns="factor", values=name)
+        .reindex(index=table.column.unique()[: pictures.MAX_GROUPS], columns=cohort.model.factors)
+        .astype(float)
+        for name in ("share", "p_adjusted")
+    )
+    texts = [
+        [
+            "–" if np.isnan(s) else f"{100 * s:.0f}{'*' * (q < 0.05)}"
+            for s, q in zip(*row, strict=True)
+        ]
+        for row in zip(share.to_numpy().tolist(), p.to_numpy().tolist(), strict=True)
+    ]
+    return figures.heat_map(
+        PAPER,
+        "% of each factor's variance that goes with a column",
+        "Eta squared or r squared. A star marks an adjusted p under 0.05.",
+        (list(share.index), pictures.factor_numbers(cohort)),
+        np.sqrt(share.to_numpy()),
+        texts,
+    )
+
+
+def _colours(cohort: Cohort) -> tuple[np.ndarray, dict[str, str]]:
+    """Each training sample's colour, and the key. Small groups share grey, and go unnamed."""
+    if not cohort.label_name:
+        return np.full(len(cohort.model.samples), BLUE), {}
+    levels = sorted(list(cohort.label.counts(cohort.train))[:MOST_COLOURS], key=natural_order)
+    key = dict(zip(levels, map(str, mpl.colors.TABLEAU_COLORS.values()), strict=False))
+    labels = cohort.label.labels[cohort.train].tolist()
+    others = {"others": "#c4cad2"} if set(labels) - set(key) else {}
+    return np.array([key.get(label, "#c4cad2") for label in labels]), others | key
+
+
+def _panels(
+    height: float, places: list[tuple[float, float, float, float]]
+) -> tuple[Figure, list[Any]]:
+    figure = Figure((INCHES, height))
+    panels = [figure.add_axes(place) for place in places]
+    for axes in panels:
+        axes.locator_params(nbins=3)
+        axes.tick_params(labelsize=7)
+    return figure, panels
+
+
+def _scatter(axes: Any, x: Matrix, y: Matrix, colours: np.ndarray, names: tuple[str, str]) -> None:
+    rows = _thinned(len(x))
+    for colour in dict.fromkeys(colours[rows]):
+        own = colours[rows] == colour
+        axes.plot(x[rows][own], y[rows][own], ".", ms=4, mec="none", color=colour, alpha=0.8)
+    axes.set(xlabel=names[0], ylabel=names[1])
+
+
+def factor_scatter(cohort: Cohort) -> Figure:
+    from sklearn.manifold import TSNE
+
+    rows = np.flatnonzero(np.isfinite(cohort.model.scores[:, cohort.analysed]).all(axis=1))
+    rows = rows[_thinned(len(rows))]
+    scores, (colours, key) = cohort.model.scores[rows][:, cohort.analysed], _colours(cohort)
+    names = [cohort.model.factors[at] for at in cohort.analysed]
+    if len(names) < 2:
+        raise MofaError("Fewer than two factors are active.")
+    pairs = [(0, 1), (2, 3) if len(names) > 3 else (0, 2)][: 1 + (len(names) > 2)]
+    plots = [(scores[:, a], scores[:, b], (names[a], names[b])) for a, b in pairs]
+    if len(rows) >= TSNE_FROM:
+        tsne = TSNE(perplexity=min(30, (len(rows) - 1) / 3), max_iter=500, random_state=0)
+        x, y = tsne.fit_transform(scores).T
+        plots.append((x, y, ("t-SNE 1", "t-SNE 2")))
+    figure, panels = _panels(2.8, [(0.08 + at / 3, 0.15, 0.245, 0.65) for at in range(len(plots))])
+    for axes, (x, y, titles) in zip(panels, plots, strict=True):
+        _scatter(axes, x, y, colours[rows], titles)
+    if key:
+        marks = [mpl.lines.Line2D([], [], marker="o", ls="", color=c) for c in key.values()]
+        figure.legend(
+            marks, [name[:20] for name in key], loc="upper center", ncols=6, frameon=False
+        )
+    return figure
+
+
+def by_label(cohort: Cohort, at: int) -> Chart:
+    values = group_values(cohort, at, cohort.label)
+    pictures.check_size(len(values), "factor_by_group")
+    groups = []
+    for name, own in values.items():
+        along = np.linspace(own.min(), own.max(), 80 * bool(np.ptp(own)))
+        density = pictures.density(own, along, own) if len(along) else along
+        groups.append(Spread(name, own.mean(), own.std(ddof=1), along, density, points=own))
+    title = f"{cohort.model.factors[at]} by {cohort.label_name}"
+    left_out = len(cohort.model.samples) - sum(map(len, values.values()))
+    note = f"Training samples, with their mean ± SD. {left_out} have no group, or a small one."
+    return figures.violins(PAPER, title, note, groups)
+
+
+def features(cohort: Cohort, at: int, view: str) -> Figure:
+    """All weights by rank, and the top features' measurements against the factor."""
+    weights, factor = np.nan_to_num(cohort.model.weights[view][:, at]), cohort.model.factors[at]
+    measured, names = cohort.measurements(view), short_names(cohort, view)
+    places = [(0.09, 0.76, 0.23, 0.21), (0.09, 0.43, 0.23, 0.21), (0.09, 0.11, 0.23, 0.21)]
+    places = [*places, (0.36, 0.11, 0.45, 0.86)] if measured else [(0.1, 0.22, 0.85, 0.72)]
+    figure, (ranks, *panels) = _panels(4 if measured else 2, places)
+    ranks.plot(np.sort(weights)[::-1], color=BLUE, lw=1)
+    ranks.set(xlabel="Rank", ylabel="Weight")
+    if not measured:
+        return figure
+    values, scores = measured.values[cohort.train], cohort.model.scores[:, at]
+    top = np.argsort(-np.abs(weights))[:20]
+    for axes, feature in zip(panels[:2], top, strict=False):
+        _scatter(
+            axes, scores, values[:, feature], _colours(cohort)[0], (factor, names[feature][:14])
+        )
+    top = top[np.argsort(-weights[top])]
+    shown = pd.DataFrame(values[np.argsort(scores)[_thinned(len(scores))]][:, top])
+    heat = panels[-1]
+    colours = mpl.colors.LinearSegmentedColormap.from_list("", [BLUE, "#f7f7f7", ORANGE])
+    heat.imshow(
+        ((shown - shown.mean()) / shown.std()).T,
+        cmap=colours.with_extremes(bad=FAINT),
+        clim=(-2, 2),
+        aspect="auto",
+        interpolation="none",
+    )
+    heat.set(xticks=[], yticks=[], xlabel=f"Samples by {factor} (blue -2 SD, orange +2 SD)")
+    for row, feature in enumerate(top):
+        heat.text(
+            1.02,
+            row,
+            names[feature][:22],
+            va="center",
+            size=7,
+            transform=heat.get_yaxis_transform(),
+        )
+    return figure
+
+
+def gene_sets(title: str, table: pd.DataFrame, fdr: float) -> Chart:
+    signs = table.end.map({"positive": "+", "negative": "−", "both": "±"})
+    names = table.set.str.replace(r"^(HALLMARK|REACTOME)_", "", regex=True).str.replace("_", " ")
+    scores = -np.log10(table.p_adjusted.clip(1e-300))
+    values = dict(zip(distinct(list(names + " (" + signs + ")")), scores, strict=True))
+    note = f"Dark bars have an adjusted p under {fdr}. The sign is the end where the genes lie."
+    return figures.bars(PAPER, title, note, values, "-log10 of the adjusted p", -np.log10(fdr))
+
+
+def hazards(table: pd.DataFrame, counts: str) -> Chart:
+    pattern = "{hazard_ratio:.2f} ({low:.2f}–{high:.2f}), adj. p {p_adjusted:.2g}"
+    texts = [pattern.format_map(row) for _, row in table.iterrows()]
+    ratios = table[["hazard_ratio", "low", "high"]].to_numpy(dtype=float)
+    note = f"Cox models, one factor at a time, with 95% intervals. {counts}"
+    return figures.forest(PAPER, "Hazard ratios", note, list(table.factor), ratios, texts)
+
+
+def kaplan_meier(factor: str, time: str, curves: list[Curve], p: float) -> Chart:
+    steps = {
+        f"{curve.name} ({len(curve.followed)}, {curve.happened.sum():.0f} events)": (
+            np.append(curve.times, curve.followed.max()),
+            np.append(curve.surviving, curve.surviving[-1]),
+        )
+        for curve in curves
+    }
+    note = (
+        f"Kaplan-Meier curves above and below the median, with a tick for each censored time. "
+        f"Log-rank p = {p:.2g}, not corrected for the choice of this factor."
+    )
+    chart, axes = figures.survival_curves(
+        PAPER, f"Event-free by {factor}", note, steps, time, [c.followed for c in curves]
+    )
+    for curve, colour in zip(curves, (ORANGE, BLUE), strict=True):
+        censored = np.sort(curve.followed[curve.happened == 0])[_thinned(len(curve.followed))]
+        shares = curve.surviving[np.searchsorted(curve.times, censored, side="right") - 1]
+        axes.plot(censored, shares, "|", ms=4, mew=0.5, color=colour)
+    return chart

@@ -1,0 +1,283 @@
+"""Relates factors to times until an event: Cox models and Kaplan-Meier curves, by statsmodels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from porthole_mofa import answers
+from porthole_mofa.answers import MIN_GROUP, round_step, significant
+from porthole_mofa.cohort import Cohort
+from porthole_mofa.columns import Column
+from porthole_mofa.design import Design, benjamini_hochberg, make_design, means_by, name_words
+from porthole_mofa.errors import MofaError, listing
+from porthole_mofa.model import Matrix
+
+FEWEST_EVENTS = 10
+FEWEST_PER_TERM, ENOUGH_PER_TERM = 5, 10  # events
+ENOUGH_EVENTS = 30
+MOST_STEPS = 40
+Z_95 = 1.959964
+HAPPENED = {
+    "1",
+    "true",
+    "t",
+    "yes",
+    "y",
+    "dead",
+    "deceased",
+    "died",
+    "death",
+    "event",
+    "progressed",
+}
+HAPPENED |= {"progression", "relapse", "relapsed", "recurred", "recurrence"}
+NOT_YET = {"0", "false", "f", "no", "n", "alive", "living", "censored", "none", "no event"}
+# In a column named with one of these, 1 may mean either.
+_REVERSED = {"censor", "censored", "censoring", "cens", "cnsr", "alive", "living", "survived"}
+
+
+@dataclass
+class Hazards:
+    """One Cox model for each factor. NaN where a factor's model has no solution."""
+
+    patients: int
+    events: int
+    left_out: int
+    values: dict[str, Matrix]  # each field of the answer's rows, for every factor
+    notes: list[str]
+
+
+class Curve(NamedTuple):
+    name: str
+    times: Matrix  # from 0
+    surviving: Matrix
+    followed: Matrix  # each patient's time
+    happened: Matrix  # and whether it ended in an event
+
+
+def _events(column: Column, value: str | None) -> tuple[Matrix, str]:
+    """1 for an event, 0 for a censored time and NaN for neither, and a note that says which."""
+    levels = sorted(set(column.labels.tolist()) - {""})
+    shown = listing(map(repr, column.counts()), 10)
+    # cBioPortal writes 1:DECEASED and 0:LIVING.
+    keys = {
+        level: level.casefold().removesuffix(".0").partition(":")[0].strip() for level in levels
+    }
+    if value is not None:
+        wanted = value.strip().casefold()
+        happened = [level for level in levels if wanted in (level.casefold(), keys[level])]
+        if not set(happened) & set(column.counts()):
+            raise MofaError(
+                f"Fewer than {MIN_GROUP} patients have {value[:80]!r} in {column.name!r}. "
+                f"Choose event_value from: {shown}."
+            )
+    else:
+        happened = [level for level in levels if keys[level] in HAPPENED]
+        is_clear = all(key in HAPPENED | NOT_YET for key in keys.values()) or (
+            len(levels) == 2 and len(happened) == 1 and not keys[happened[0]].isdecimal()
+        )
+        if not is_clear or _REVERSED.intersection(name_words(column.name)):
+            raise MofaError(
+                f"It is not clear which value of {column.name!r} means that the event happened. "
+                f"Give event_value; any other value then counts as censored. Its groups: {shown}."
+            )
+    events = np.where(column.labels == "", np.nan, np.isin(column.labels, happened))
+    named = listing(repr(level) for level in happened if level in column.counts())
+    return events, f"An event is {column.name} = {named}. Any other value is censored."
+
+
+def _design(
+    cohort: Cohort, time: str, event: str, value: str | None, adjust: Sequence[str]
+) -> Design:
+    times, ends = cohort.column(time), cohort.column(event)
+    if times.kind != "numeric":
+        raise MofaError(
+            f"Column {times.name!r} does not hold times: they must be numbers, such as the days "
+            "from diagnosis to the event or the last visit."
+        )
+    if {times.name, ends.name} & {cohort.column(name).name for name in adjust}:
+        raise MofaError("The time and the event cannot also be adjusted for.")
+    events, meaning = _events(ends, value)
+    negative = int((times.numbers[cohort.train] < 0).sum())
+    design = make_design(
+        cohort, [np.where(times.numbers < 0, np.nan, times.numbers), events], adjust
+    )
+    if design.patients is not None:
+        raise MofaError(
+            "Samples of one patient differ in their time or event. Give each patient one."
+        )
+    design.notes = [meaning, *design.notes, *times.notes, *ends.notes]
+    if negative:
+        design.notes.append(f"{negative} negative times count as missing.")
+    count, terms = int(design.outcomes[:, 1].sum()), 1 + design.covariates.shape[1]
+    if count < (needed := max(FEWEST_EVENTS, FEWEST_PER_TERM * terms)):
+        found = count if count >= MIN_GROUP else f"fewer than {MIN_GROUP}"
+        raise MofaError(
+            f"There are too few events for a survival analysis: {found}, where {needed} are needed"
+            + (f" for {terms} terms. Adjust for less." if needed > FEWEST_EVENTS else ".")
+        )
+    if count < max(ENOUGH_EVENTS, ENOUGH_PER_TERM * terms):
+        design.notes.append(
+            f"{count} events are few for {terms} term{'s' * (terms > 1)}: the estimates are "
+            "unsteady, and a large p-value does not show that there is no effect."
+        )
+    return design
+
+
+def hazards(
+    cohort: Cohort, time: str, event: str, adjust: Sequence[str], value: str | None = None
+) -> Hazards:
+    from scipy.special import ndtr
+
+    design = _design(cohort, time, event, value, adjust)
+    spreads, start = (
+        np.nanstd(cohort.model.scores, axis=0, ddof=1),
+        np.zeros(design.covariates.shape[1]),
+    )
+    per_sd = design.scores / np.where(spreads > 0, spreads, 1)
+    slope, error, drift = np.array([_cox(design, scores, start) for scores in per_sd.T]).T
+    p = 2 * ndtr(-np.abs(slope / error))
+    names, notes = np.array(cohort.model.factors), design.notes
+    if np.isnan(p).all():
+        raise MofaError(
+            "The Cox model has no solution. The covariates may repeat each other or the model's "
+            "groups, or the factors may be constant."
+        )
+    if np.isnan(p).any():
+        notes.append(f"No estimate exists for {listing(names[np.isnan(p)])}.")
+    if (changing := benjamini_hochberg(2 * ndtr(-np.abs(drift))) < 0.05).any():
+        notes.append(
+            f"The effect of {listing(names[changing])} changes over time (Schoenfeld residuals, "
+            "adjusted p < 0.05), so its hazard ratio is only an average. See plot_survival."
+        )
+    values = {
+        "hazard_ratio": np.exp(slope),
+        "low": np.exp(slope - Z_95 * error),
+        "high": np.exp(slope + Z_95 * error),
+        "p_value": p,
+        "p_adjusted": benjamini_hochberg(p),
+    }
+    events = int(design.outcomes[:, 1].sum())
+    return Hazards(len(design.scores), events, design.left_out, values, notes)
+
+
+def _cox(design: Design, scores: Matrix, start: Matrix) -> tuple[float, float, float]:
+    """The log hazard ratio, its standard error, and a z score for its drift over time.
+
+    `start` has the covariates' coefficients, and keeps them for the next factor to start from.
+    """
+    from scipy.stats import rankdata
+    from statsmodels.duration.hazard_regression import PHReg, PHRegResults
+
+    unsolved = np.nan, np.nan, np.nan
+    known = np.isfinite(scores)
+    times, events = design.outcomes[known].T
+    terms = np.column_stack([scores, design.covariates])[known]
+    if events.sum() < FEWEST_EVENTS:
+        return unsolved
+    terms -= means_by(terms, design.groups[known])[design.groups[known]]
+    spread = terms.std(axis=0)
+    if spread.min() < 1e-9 or np.linalg.matrix_rank(terms / spread) < len(spread):
+        return unsolved
+    model = PHReg(times, terms / spread, events, strata=design.groups[known], ties="efron")
+    try:
+        with np.errstate(all="ignore"):
+            best, variance = _maximise(model, np.append(0.0, start))
+    except np.linalg.LinAlgError:
+        return unsolved
+    # A factor that orders the events perfectly has no finite estimate.
+    if not (abs(best[0]) < 10 and 0 < variance[0, 0] < 100):
+        return unsolved
+    start[:] = best[1:]
+    # Grambsch and Therneau's test
+    residuals = PHRegResults(model, best, variance).schoenfeld_residuals[events == 1] @ variance[0]
+    order = rankdata(times[events == 1]) - (len(residuals) + 1) / 2
+    size = np.sqrt(variance[0, 0] * (order @ order) / len(order))
+    drift = order @ residuals / size if size else np.nan
+    return best[0] / spread[0], np.sqrt(variance[0, 0]) / spread[0], drift
+
+
+def _maximise(model: Any, at: Matrix) -> tuple[Matrix, Matrix]:
+    """The coefficients and their covariance, by Newton's steps that are halved until they help.
+
+    statsmodels' own `fit` takes whole steps, which overshoot for a rare, grave group such as
+    stage IV, and end in NaN.
+    """
+    likelihood = model.loglike(at)
+    for _ in range(MOST_STEPS):
+        variance, slope = np.linalg.inv(-model.hessian(at)), model.score(at)
+        step = variance @ slope
+        if slope @ step < 1e-5:
+            return at + step, variance
+        for _ in range(MOST_STEPS):
+            if likelihood <= (higher := model.loglike(at + step)) < 0:
+                break
+            step /= 2
+        at, likelihood = at + step, higher
+    raise np.linalg.LinAlgError
+
+
+def factor_survival(
+    cohort: Cohort, time: str, event: str, adjust: Sequence[str], value: str | None = None
+) -> answers.Survival:
+    found = hazards(cohort, time, event, adjust, value)
+    rows: list[Any] = [
+        {"factor": factor} | {name: significant(v[at], 4) for name, v in found.values.items()}
+        for at, factor in enumerate(cohort.model.factors)
+    ]
+    return {
+        "patients": found.patients,
+        "events": found.events,
+        "left_out": found.left_out,
+        "factors": rows,
+        "notes": [
+            "Cox models of the training patients, one factor at a time, with Efron's ties. A "
+            "hazard ratio is per SD of the factor; low and high bound its 95% interval. p_adjusted "
+            "is Benjamini-Hochberg over the factors.",
+            *found.notes,
+        ],
+    }
+
+
+def curves(
+    cohort: Cohort, at: int, time: str, event: str, value: str | None = None
+) -> tuple[list[Curve], float, int]:
+    """Kaplan-Meier curves each side of a factor's median, the log-rank p, and who is left out."""
+    from statsmodels.duration.survfunc import SurvfuncRight, survdiff
+
+    design = _design(cohort, time, event, value, [])
+    known = np.isfinite(design.scores[:, at])
+    scores, (times, events) = design.scores[known, at], design.outcomes[known].T
+    is_high = scores > np.median(scores)
+    if min(is_high.sum(), (~is_high).sum()) < MIN_GROUP:
+        raise MofaError(f"{cohort.model.factors[at]} does not divide the patients in two.")
+    found = []
+    for name, rows in (("high", is_high), ("low", ~is_high)):
+        fitted = SurvfuncRight(times[rows], events[rows])
+        steps = np.append(0.0, fitted.surv_times), np.append(1.0, fitted.surv_prob)
+        found.append(Curve(name, *steps, times[rows], events[rows]))
+    p = survdiff(times, events, is_high.astype(int), strata=design.groups[known])[1]
+    return found, float(p), design.left_out + int((~known).sum())
+
+
+def coarse(curves: list[Curve]) -> list[Curve]:
+    """The curves at round times only, so that no step gives away one patient's time.
+
+    From one point to the next there are no events, or at least MIN_GROUP. A curve ends while that
+    many patients are still followed.
+    """
+    ends = [np.sort(curve.followed)[-MIN_GROUP] for curve in curves]
+    step, found = round_step(max(*ends, 1e-9) / 12), []
+    for curve, end in zip(curves, ends, strict=True):
+        times, counted = [0.0], 0
+        for time in step * np.arange(1, end // step + 1):
+            events = int(curve.happened[curve.followed <= time].sum())
+            if not 0 < events - counted < MIN_GROUP:
+                times.append(time)
+                counted = events
+        surviving = curve.surviving[np.searchsorted(curve.times, times, side="right") - 1]
+        surviving[0] = 1
+        found.append(curve._replace(times=np.array(times), surviving=surviving))
+    return found

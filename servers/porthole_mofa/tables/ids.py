@@ -1,0 +1,120 @@
+"""Sample ids: which column holds them, and which spellings stand for the same sample."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import combinations_with_replacement
+from pathlib import Path
+
+from porthole_mofa.errors import MofaError, listing
+from porthole_mofa.tables.cells import plain
+
+# What pandas, R and readr call the row names that they write in front of a table.
+_INDEX_HEADINGS = {"", "x", "...1", "unnamed: 0", "index", "#"}
+# Best first: a patient can have several samples.
+ID_HEADINGS = (
+    r"sample[\W_]?(id|name)?",
+    r"(patient|subject|participant|donor|case)[\W_]?(id|no|number)|patient|subject|p?id",
+    r".*[\W_]id",
+)
+# How MaxQuant and featureCounts head a sample's column, best first.
+TOOL_HEADINGS = (
+    re.compile(r"LFQ[ .]intensity[ .](.+)"),
+    re.compile(r"Intensity[ .](.+)"),
+    re.compile(r"(?:.*[/\\])?(.+?)(?:[._]?Aligned\..*|[._]sorted)?\.[bs]am"),
+)
+MOST_WORDS = 24  # of a name that is searched for an id
+
+
+def id_key(name: str) -> str:
+    """An id, less what R (X prefix, dots), Excel (leading zeros) and letter case do to it."""
+    key = re.sub(r"\W", ".", plain(name).casefold())
+    key = re.sub(r"^x(?=\d)", "", key)
+    return re.sub(r"^0*(\d+)(?:\.0)?$", r"\1", key)
+
+
+def _by_key(samples: Iterable[str]) -> dict[str, str]:
+    keyed = [(id_key(sample), sample) for sample in samples]
+    counts = Counter(key for key, _ in keyed)
+    return {key: sample for key, sample in keyed if counts[key] == 1}
+
+
+def match_ids(names: list[str], known: list[str]) -> dict[int, str]:
+    """The known id that each name stands for, by the name's position. Exact matches win."""
+    exact = set(names) & set(known)
+    loose = _by_key(set(known) - exact)
+    found = (name if name in exact else loose and loose.get(id_key(name)) for name in names)
+    return {at: str(sample) for at, sample in enumerate(found) if sample}
+
+
+def match_within(path: Path, names: list[str], known: list[str], start: str) -> dict[int, str]:
+    """Like `match_ids`, for names that hold an id among other words, such as `bam/S01.bam`.
+
+    Where a sample has several such columns, `start` or MaxQuant's LFQ decides between them.
+    """
+    keys = _by_key(known)
+    found = {
+        at: sample
+        for at, name in enumerate(names)
+        if name.startswith(start) and (sample := _id_within(name, keys))
+    }
+    if len(set(found.values())) < len(found):
+        found = {at: s for at, s in found.items() if TOOL_HEADINGS[0].fullmatch(names[at])} or found
+    for sample, count in Counter(found.values()).most_common(1):
+        if count > 1:
+            raise MofaError(
+                f"{path} has {count} names that hold one sample's id. Keep one of them, or say how "
+                f"the right ones begin, as in '{path.name}#Intensity'.",
+                f"They are {listing((repr(names[at]) for at in found if found[at] == sample), 5)}.",
+            )
+    return found
+
+
+def _id_within(name: str, keys: dict[str, str]) -> str | None:
+    for heading in TOOL_HEADINGS:
+        if (whole := heading.fullmatch(name)) and (sample := keys.get(id_key(whole[1]))):
+            return sample
+    words = [word.span() for word in re.finditer(r"[^\W_]+", name)][:MOST_WORDS]
+    runs = (name[a[0] : b[1]] for a, b in combinations_with_replacement(words, 2))
+    # A bare number, as in gene_7, matches a numeric id by accident.
+    held = {key for run in runs if (key := id_key(run)) in keys and not key.isdecimal()}
+    longest = max(held, key=len, default="")
+    return keys[longest] if held and all(key in longest for key in held) else None
+
+
+def id_headings(header: list[str], patterns: Sequence[str] = ID_HEADINGS) -> list[int]:
+    """The columns that are headed as ids are, likeliest first."""
+    return [
+        at
+        for pattern in patterns
+        for at, name in enumerate(header)
+        if re.fullmatch(pattern, name, re.IGNORECASE)
+    ]
+
+
+def is_row_numbers(heading: str, cells: Sequence[str]) -> bool:
+    """Whether R or pandas wrote this column. Sorting and filtering leave it in any order."""
+    return heading.casefold() in _INDEX_HEADINGS and all(map(str.isdecimal, cells))
+
+
+def counts_rows(cells: Sequence[str]) -> bool:
+    return any(list(cells) == [str(at + first) for at in range(len(cells))] for first in (0, 1))
+
+
+def refuse_repeats(samples: Iterable[tuple[str, str]]) -> None:
+    first: dict[str, str] = {}
+    for sample, place in samples:
+        if first.setdefault(sample, place) != place:
+            raise MofaError(
+                f"{place}: duplicate sample id, first seen at {first[sample]}. Keep one of them.",
+                f"The id is {sample!r}.",
+            )
+
+
+def nothing_shared(path: Path, names: list[str], known: list[str]) -> MofaError:
+    return MofaError(
+        f"{path} shares no samples with the rest of the cohort. "
+        "--id-column picks the metadata's id column.",
+        f"It has names such as {listing(map(repr, names[:4]))}; expected were ids such as "
+        f"{listing(map(repr, known[:2]))}.",
+    )

@@ -165,7 +165,7 @@ class Connection:
         server = self._expanded()
         if server.command:
             raise UsageError(f"{server.name} is a command. Only a `url` server has a sign-in.")
-        await sdk.load("client", "sign_in")
+        await sdk.load(*_modules(server))
         from porthole.connections.sign_in import log_in
 
         # A refusal tells where to sign in, and for which scopes.
@@ -291,8 +291,7 @@ class Connection:
                 self._set_confinement(process.confinement)
             else:
                 await self._approach(server)
-            # The SDK is loaded only now that the process is on its way.
-            await sdk.load("client", "sign_in" if server.url else "stdio")
+            await sdk.load(*_modules(server))
             from porthole.connections.client import Client
             from porthole.connections.session import Session
 
@@ -341,6 +340,7 @@ class Connection:
             if server.fallback:
                 reach = (await enforceable(server, self.config)).reach
             await self._peer.starting(server.name, reach)
+            sdk.load_during_spawn(*_modules(server))
             return await start(on_host=host, on_unsent=self._peer.unsent)
 
     async def _approach(self, server: ServerConfig) -> None:
@@ -418,6 +418,11 @@ class Connection:
         else:
             self._settled.set()
         self._events.emit(ServerChanged(self.state))
+
+
+def _modules(server: ServerConfig) -> tuple[str, str]:
+    """The modules that speak to this server. They import the SDK."""
+    return "client", "sign_in" if server.url else "stdio"
 
 
 async def _watch(process: "Process") -> None:

@@ -46,6 +46,19 @@ def spawning() -> Iterator[None]:
         spawn.set_result(None)
 
 
+def load_during_spawn(*modules: str) -> None:
+    """Begin the import while a lone server's process comes up. Several need both cores."""
+
+    def begin() -> None:
+        if len(_spawns) == 1 and not _loaded.issuperset(modules):
+            # An error is raised again by `load`.
+            loading = loop.run_in_executor(None, _import, modules)
+            loading.add_done_callback(lambda done: done.cancelled() or done.exception())
+
+    loop = asyncio.get_running_loop()
+    loop.call_soon(begin)
+
+
 async def load(*modules: str) -> None:
     """Import these modules of `porthole.connections`, which import the SDK."""
     if _loaded.issuperset(modules):

@@ -64,6 +64,7 @@ async def test_a_save_repeats_a_sealed_read_and_shows_what_changed(source):
         assert (await user.main.detail.form()).values() == {"who": "Ada"}
         source.write_text("def broken(:")
         await user.sees("SyntaxError", "next save")
+        assert "wave" not in user.toasts
         source.write_text(SERVER)
         await user.sees("✓ done", "Hello, Ada")
 
@@ -98,6 +99,7 @@ async def test_a_failed_call_shows_its_own_standard_error_only(source):
         await user.open("greet")
         await user.press(*"first", "ctrl+j")
         await user.sees("It failed.", "Standard error during this call", "KeyError: 'first'")
+        assert user.text.index("KeyError") < user.text.index("Traceback")
         await user.press("ctrl+u", *"second", "ctrl+j")
         await user.sees("KeyError: 'second'")
         assert "first" not in user.text

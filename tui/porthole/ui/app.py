@@ -153,7 +153,7 @@ class PortholeApp(GuardedApp, OrderedKeysApp, inherit_bindings=False):
     ) -> None:
         """Show a toast, once. It is always plain text, since most of them quote a server."""
         text = Content(visible(message[:600])).truncate(500, ellipsis=True).plain
-        self.withdraw_toasts(text)
+        self.withdraw_toasts(lambda toast: toast.message == text)
         self.main.add_toast_rack()
         super().notify(text, title=visible(title), severity=severity, timeout=timeout, markup=False)
 

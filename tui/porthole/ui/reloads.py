@@ -1,10 +1,11 @@
 """Save, and see: show what follows when a server's source is saved."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from porthole.events import CallSent, Event
 from porthole.models.calls import Actor, Call
 from porthole.ui.keys import key_for
+from porthole.ui.textual_internals import GuardedApp
 from porthole.workspace.watch import CallRepeated, ServerReloaded, SourceChanged, Watcher
 
 if TYPE_CHECKING:
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
 
 # How long a toast stays that says that nothing has changed, and one with something to read.
 BRIEF, LONG = 2, 12
+TITLE = "Saved"
 
 
 class Reloads:
@@ -49,29 +51,34 @@ class Reloads:
         if self._result_is_in_view and main.shown_call and main.shown_call.server == server:
             (await main.dock.results()).mark_outdated(text)
         else:
-            main.notify(text, severity="warning", timeout=LONG)
+            main.notify(text, title=TITLE, severity="warning", timeout=LONG)
 
     async def _show_reload(self, event: ServerReloaded) -> None:
-        main = self._main
-        if event.error and self._result_is_in_view:
+        main, panel = self._main, await self._main.dock.results()
+        # What the last save brought is no longer true.
+        cast(GuardedApp, main.app).withdraw_toasts(lambda toast: toast.title == TITLE)
+        waits = ""
+        if event.waiting:
+            waits = f"{key_for(main, 'call.repeat')} calls {event.waiting.name} on the new code."
+        main.refresh_bindings()
+        if self._result_is_in_view and (event.error or not main.shown_call):
             main.shown_call = None
             await main.show_tab("Result")
-            (await main.dock.results()).show_failure(event.text)
+            panel.show_reload(f"{event.text}\n{waits}", failed=bool(event.error))
             return
         breaks = any(change.breaking for change in event.changes)
         main.notify(
             event.text,
+            title=TITLE,
             severity="error" if event.error else "warning" if breaks else "information",
             timeout=LONG if event.error or event.changes else BRIEF,
         )
-        if main.shown_call is None:
-            (await main.dock.results()).clear()
-        if call := event.waiting:
-            key = key_for(main, "call.repeat")
-            await self._mark_result(event.server, f"{key} calls {call.name} on the new code.")
-        elif main.shown_call and main.shown_call.server == event.server:
-            (await main.dock.results()).mark_outdated("This is from before the save.")
-        main.refresh_bindings()
+        if waits:
+            await self._mark_result(event.server, waits)
+        elif not main.shown_call:
+            panel.clear()
+        elif main.shown_call.server == event.server:
+            panel.mark_outdated("This is from before the save.")
 
     async def _show_repeat(self, event: CallRepeated) -> None:
         main = self._main
@@ -79,5 +86,5 @@ class Reloads:
         if self._result_is_in_view:
             await main.show_tab("Result")
         else:
-            main.notify(event.text, title=event.call.title, timeout=LONG)
+            main.notify(event.text, title=TITLE, timeout=LONG)
         (await main.dock.results()).show_repeat(event.call, event.differences)

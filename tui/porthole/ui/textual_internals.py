@@ -3,7 +3,7 @@
 No other module names any of it. A test fails when an upgrade moves one of these names.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from rich.color import ColorSystem
@@ -14,6 +14,7 @@ from textual.driver import Driver
 from textual.geometry import Region
 from textual.message import Message
 from textual.message_pump import MessagePump
+from textual.notifications import Notification
 from textual.screen import Screen
 from textual.strip import Strip
 from textual.widget import Widget
@@ -49,9 +50,9 @@ class GuardedApp(App[None]):
     def is_holding_frames(self) -> bool:
         return bool(self._batch_count)
 
-    def withdraw_toasts(self, message: str) -> None:
-        for toast in [each for each in self._notifications if each.message == message]:
-            self._unnotify(toast, refresh=False)
+    def withdraw_toasts(self, matches: Callable[[Notification], bool]) -> None:
+        for toast in list(filter(matches, self._notifications)):
+            self._unnotify(toast)
 
     def use_256_colours(self) -> None:
         self.console._color_system = ColorSystem.EIGHT_BIT

@@ -200,7 +200,8 @@ class WirePanel(ListPanel[WireRow]):
     def describe(self, row: WireRow) -> Content:
         lines = []
         for message in reversed(row.messages):
-            way = f" {message.kind} {'to' if message.outgoing else 'from'} {message.server}  "
+            what = message.method if message.kind in ("request", "notification") else message.kind
+            way = f" {what} {'to' if message.outgoing else 'from'} {message.server}  "
             took = f"after {duration(message.seconds)}" if message.seconds else when(message.time)
             cut = ", cut here" * message.text.endswith("…")
             figures = said(f"{took}, {size(message.size)}{cut}", FAINT)

@@ -1,5 +1,6 @@
 """Pages about a call: how it ended, what it carried, and what a rehearsal would have sent."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 
 from textual.content import Content
@@ -38,6 +39,7 @@ STATES = {
 UNSENT = (CallState.INVALID, CallState.DENIED, CallState.CANCELLED)
 MOST_LEAVES = 200
 MOST_REQUESTS = 100
+_EXCEPTION = re.compile(r"^ *([\w.]*(?:Error|Exception): .*)", re.MULTILINE)
 
 # `Workspace.carried`: the arguments of a call that are recognised in one of its requests.
 Carried = Callable[[Call, Contact], Iterable[str]]
@@ -94,7 +96,14 @@ def standard_error(call: Call) -> list[Content]:
     """What a failed call's server wrote meanwhile, unless its error quotes that already."""
     text = "\n".join(map(str.rstrip, call.stderr.rstrip().split("\n")))
     unsaid = any(line.strip() not in call.error for line in text.split("\n"))
-    return section("Standard error during this call", [said(text)] if unsaid else [])
+    if not unsaid:
+        return []
+    return [*raised(text), *section("Standard error during this call", [said(text)])]
+
+
+def raised(text: str) -> list[Content]:
+    """The last exceptions that a traceback names, to be read before its frames."""
+    return [said(line, BAD) for line in list(dict.fromkeys(_EXCEPTION.findall(text)))[-3:]]
 
 
 def ending(call: Call) -> list[Content]:

@@ -165,11 +165,10 @@ class ResultPanel(Widget):
             self._changes = [reports.said(f"! {text}", reports.UNSURE)]
             self.show(self.call)
 
-    def show_failure(self, text: str) -> None:
-        """Show why a server did not start."""
+    def show_reload(self, text: str, failed: bool) -> None:
+        """Show how a server's restart went, in place of a result."""
         self._begin(None)
-        self._show_text(reports.said(text, reports.BAD))
-        self.text_view.follow()
+        self._show_text(reports.page([*reports.raised(text) * failed, reports.said(text)]))
 
     def show_repeat(self, call: Call, differences: list[str]) -> None:
         """Show a call that was made again after a save, and how its result has changed."""

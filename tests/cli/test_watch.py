@@ -134,6 +134,7 @@ async def test_a_server_that_is_not_watched_says_that_its_source_changed():
         ("npx tsx web/index.ts", False, "web/index.ts web/util.js"),
         ("python -m pkg", False, "a[1]/main.py a[1]/sub/part.py pkg/x.py"),
         ("node node_modules/x/cli.js", False, ""),
+        ("lab-server", False, "a[1]/main.py a[1]/sub/part.py pkg/x.py web/index.ts web/util.js"),
         ("uvx some-server", False, ""),
         ("x", ["web", "**/*.csv"], "data.csv web/index.ts web/util.js"),
         ("x", ["data.csv"], "data.csv"),
@@ -147,6 +148,7 @@ def test_the_source_is_the_projects_own_code(command, watch, expected):
     for file in map(Path, files.split()):
         file.parent.mkdir(parents=True, exist_ok=True)
         file.touch()
+    Path("pyproject.toml").write_text('[project.scripts]\nlab-server = "pkg.x:main"\n')
     source = Source.of(ServerConfig("s", command.split(), watch=watch), Config())
     found = [str(Path(each).relative_to(Path.cwd())) for each in source.changed_since(0)]
     assert sorted(found) == expected.split()

@@ -43,7 +43,7 @@ def given_arguments(context: Context) -> JsonObject:
 def type_pairs(context: Context, call: Call, *, strict: bool = True) -> JsonObject:
     """Lay the pairs over the call's arguments, and return the schema that typed them."""
     try:
-        schema = input_schema(context.workspace.calls.state(call.server).catalog, call)
+        schema = input_schema(context.workspace.servers.state(call.server).catalog, call)
     except UsageError:
         if strict:
             raise

@@ -12,6 +12,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Self
 
+from porthole.config.files import read_text
 from porthole.config.programs import imports_from, scripts
 from porthole.config.settings import Config, ServerConfig
 from porthole.config.variables import expand
@@ -52,7 +53,7 @@ class Source:
                 globs += [f"{_literal(script.parent)}/*{suffix}" for suffix in suffixes]
         if imports_from(folder, command):
             globs.append(f"{_literal(folder)}/*.py")
-        elif not globs and command and (server.watch or _runs_a_project(command)):
+        elif not globs and command and (server.watch or _runs_a_project(folder, command)):
             globs += [f"{_literal(folder)}/*{suffix}" for suffix in _ANY_CODE]
             if "/" in command[0]:
                 globs.append(_literal(Path(os.path.normpath(folder / command[0]))))
@@ -125,8 +126,18 @@ def has_changed(path: str, moment: float) -> bool:
     return moment < facts.st_ctime <= time.time()
 
 
-def _runs_a_project(command: list[str]) -> bool:
-    return Path(command[0]).name in _PROJECT_RUNNERS and not {"run", "start"}.isdisjoint(command)
+def _runs_a_project(folder: Path, command: list[str]) -> bool:
+    """Through a project's runner, or as a program or package that the project installs."""
+    program = Path(command[0]).name
+    if program in _PROJECT_RUNNERS:
+        return not {"run", "start"}.isdisjoint(command)
+    if imports_from(folder / "src", command):
+        return True
+    try:
+        project = read_text(folder / "pyproject.toml")
+    except UsageError:
+        return False
+    return bool(re.search(rf"""(?m)^["']?{re.escape(program)}["']? *= *["'][\w.]+:""", project))
 
 
 def _literal(path: Path) -> str:

@@ -31,7 +31,9 @@ def connect(*, start: bool) -> socket.socket | None:
 
     # Only the holder of this lock makes a socket, or takes one for dead.
     with path.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        # Some clusters' file systems have no locks. Of two processes, the first then ends itself.
+        with suppress(OSError):
+            fcntl.flock(lock, fcntl.LOCK_EX)
         if connection := _dial(path):
             return connection
         if path.exists():

@@ -43,7 +43,7 @@ async def test_two_results_are_compared_oldest_first():
         await call(user, "add", a=1, b=5)
         await user.press("f7")
         await user.sees("2 calls")
-        await user.press("d", "down", "d")
+        await user.press("m", "down", "m")
         await user.sees("b: 2 → 5", "structuredContent.sum: 3 → 6")
         assert user.text.count("3 → 6") == 1
 
@@ -131,7 +131,7 @@ async def test_a_model_request_opens_as_the_bytes_that_the_api_got():
             await Conversation.new(user.workspace.calls, Caller()).ask("Which factor?")
             await user.press("f8")
             await user.sees("↗ left")
-            await user.press("b")
+            await user.press("f3")
             await user.sees("Sent to")
             await user.press("y")
             await user.until(lambda: user.app.clipboard == api.requests[0].text)

@@ -1,17 +1,14 @@
-"""`history`, `ledger` and `forget`: what the store holds."""
+"""`porthole history`: list, show, compare and save past calls."""
 
+import asyncio
 import json
-from collections.abc import Sequence
-from contextlib import suppress
 
-from porthole.calls.checks import input_schema
-from porthole.calls.shell_command import as_command
 from porthole.cli.context import Context
 from porthole.cli.options import LIMIT, SEARCH, switch, takes, value, word
 from porthole.cli.results import show_outcome
 from porthole.errors import ExitCode, UsageError
-from porthole.models.calls import Call
-from porthole.models.plain import Json, plain
+from porthole.models.calls import Call, CallSummary
+from porthole.models.plain import plain
 from porthole.results.content import as_text
 from porthole.text import when
 
@@ -26,58 +23,66 @@ from porthole.text import when
     switch("--saved", "list the saved calls"),
 )
 async def history(context: Context) -> ExitCode:
-    args, console, stored = context.args, context.console, context.workspace.store.history
+    args, records = context.args, context.workspace.records
+    if args.id and args.compare:
+        return _compare(context, records.call(args.id), records.call(args.compare))
     if args.id:
-        return _one_call(context, stored.get(args.id))
-    if args.compare or args.as_command or args.save:
+        await _one_call(context, records.call(args.id))
+    elif args.compare or args.as_command or args.save:
         raise UsageError("Name a call first: porthole history ID ...")
-    if args.saved:
-        saved = stored.named().items()
-        items = [
-            {"id": name, "server": call.server, "name": call.name, "arguments": call.arguments}
-            for name, call in saved
-        ]
-        rows = [[name, call.title, json.dumps(call.arguments)] for name, call in saved]
-        return _show(context, items, rows, "No call is saved. To save one, add --save NAME to it.")
-    calls = stored.search(args.search, args.limit + 1)
+    elif args.saved:
+        _list_saved(context, records.saved())
+    else:
+        _list(context, await asyncio.to_thread(records.calls, args.search, args.limit + 1))
+    return ExitCode.DONE
+
+
+def _list(context: Context, calls: list[CallSummary]) -> None:
+    args, console, records = context.args, context.console, context.workspace.records
+    shown = calls[: args.limit]
+    if args.json:
+        whole = (records.call(call.id, with_result=False) for call in shown)
+        console.json(
+            [
+                plain(call) | {"arguments": each.arguments}
+                for call, each in zip(shown, whole, strict=True)
+            ]
+        )
+    elif shown:
+        console.table([_row(call) for call in shown])
+    else:
+        console.note("No call matches." if args.search else "No calls yet.")
     if len(calls) > args.limit:
         console.note(f"These are the newest {args.limit}. For more, raise --limit.")
-        calls.pop()
-    rows = [
-        [
-            call.id,
-            when(call.time),
-            call.actor,
-            call.state,
-            call.verdict or "",
-            call.title,
-            call.preview,
-        ]
-        for call in calls
-    ]
-    items = (
-        [
-            plain(call) | {"arguments": stored.get(call.id, with_result=False).arguments}
-            for call in calls
-        ]
-        if args.json
-        else []
-    )
-    return _show(context, items, rows, "No call matches." if args.search else "No calls yet.")
 
 
-def _one_call(context: Context, call: Call) -> ExitCode:
+def _row(call: CallSummary) -> list[str]:
+    about = [call.actor, call.state, call.verdict or "", call.title]
+    return [call.id, when(call.time), *about, call.preview]
+
+
+def _list_saved(context: Context, saved: dict[str, Call]) -> None:
+    if context.args.json:
+        context.console.json(
+            [
+                {"id": name, "server": call.server, "name": call.name, "arguments": call.arguments}
+                for name, call in saved.items()
+            ]
+        )
+    elif saved:
+        rows = [[name, call.title, json.dumps(call.arguments)] for name, call in saved.items()]
+        context.console.table(rows)
+    else:
+        context.console.note("No call is saved. To save one, add --save NAME to it.")
+
+
+async def _one_call(context: Context, call: Call) -> None:
     args, console, workspace = context.args, context.console, context.workspace
-    if args.compare:
-        return _compare(context, workspace.store.history.get(args.compare), call)
     if args.save:
-        workspace.store.history.name_call(args.save, call)
+        await asyncio.to_thread(workspace.records.save, args.save, call)
         console.note(f"Saved. To run it again: porthole run {args.save}")
     if args.as_command:
-        schema = None
-        with suppress(UsageError):
-            schema = input_schema(workspace.calls.state(call.server).catalog, call)
-        command = as_command(call, schema)
+        command = workspace.shell_command(call)
         console.json({"command": command}) if args.json else console.out(command)
     elif args.json:
         console.json(plain(call))
@@ -88,25 +93,14 @@ def _one_call(context: Context, call: Call) -> ExitCode:
         if call.result is not None:
             console.out(as_text(call.result))
         show_outcome(console, call)
-    return ExitCode.DONE
 
 
-def _compare(context: Context, other: Call, call: Call) -> ExitCode:
-    from porthole.results.differences import differences
-
-    lines = differences(call.result, other.result)
+def _compare(context: Context, call: Call, other: Call) -> ExitCode:
+    comparison = context.workspace.records.compare(call, other)
     if context.args.json:
-        context.console.json({"differences": lines})
+        context.console.json({"differences": comparison.results, "arguments": comparison.arguments})
     else:
-        context.console.out("\n".join(lines) or "The results are the same.")
-    return ExitCode.FAILED if lines else ExitCode.DONE
-
-
-def _show(context: Context, items: Json, rows: Sequence[Sequence[str]], empty: str) -> ExitCode:
-    if context.args.json:
-        context.console.json(items)
-    elif rows:
-        context.console.table(rows)
-    else:
-        context.console.note(empty)
-    return ExitCode.DONE
+        for line in comparison.arguments:
+            context.console.note(f"argument {line}")
+        context.console.out("\n".join(comparison.results) or "The results are the same.")
+    return ExitCode.FAILED if comparison.results else ExitCode.DONE

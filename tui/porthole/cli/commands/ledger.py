@@ -1,63 +1,88 @@
-"""`history`, `ledger` and `forget`: what the store holds."""
+"""`porthole ledger`: what left or was stopped."""
 
+import asyncio
 from contextlib import suppress
+from itertools import islice
 
-from porthole.calls.caller import Caller
-from porthole.cli.commands.history import _show
 from porthole.cli.console import Console
 from porthole.cli.context import Context
 from porthole.cli.options import SEARCH, positive, switch, takes, value, word
-from porthole.errors import ExitCode, PortholeError
-from porthole.models.ledger import LedgerEntry
+from porthole.errors import ExitCode, PortholeError, UsageError
+from porthole.models.ledger import Destination, LedgerEntry, by_destination
 from porthole.models.plain import plain
-from porthole.results.ledger import ledger_csv
-from porthole.text import when
+from porthole.results.ledger import excerpt, ledger_csv
+from porthole.text import one_line, when
+
+_LIMIT = 200
 
 
 @takes(
     word("id", "show this entry whole", nargs="?"),
     SEARCH,
-    value("--limit", "N", "show at most N (default 200; all with --csv)", type=positive),
+    switch("--summary", "sum the entries up by destination"),
+    value("--limit", "N", f"show at most N (default {_LIMIT}; all with --csv)", type=positive),
     switch("--csv", "print CSV that is safe to open in a spreadsheet"),
 )
 async def ledger(context: Context) -> ExitCode:
-    args, console, stored = context.args, context.console, context.workspace.store.ledger
+    args, console, records = context.args, context.console, context.workspace.records
+    if args.summary and (args.csv or args.id or args.limit):
+        raise UsageError("--summary covers every matching entry. It takes --search and --json.")
     if args.id:
-        entry = await _with_exact_request(context, stored.get(args.id))
-        console.json(plain(entry)) if args.json else _show_entry(console, entry)
-        return ExitCode.DONE
-    limit = args.limit or (None if args.csv else 200)
-    entries = stored.entries(args.search, limit + 1 if limit else -1)
-    if limit and len(entries) > limit:
-        console.note(f"These are the newest {limit}. For more, raise --limit.")
-        entries.pop()
-    if args.csv:
-        console.raw(ledger_csv(entries))
-        return ExitCode.DONE
-    rows = [
-        [each.id, when(each.time), each.outcome, each.destination, each.what, each.by, each.content]
-        for each in entries
-    ]
-    empty = "No entry matches." if args.search else "Nothing has left, and nothing was stopped."
-    return _show(context, plain(entries), rows, empty)
-
-
-async def _with_exact_request(context: Context, entry: LedgerEntry) -> LedgerEntry:
-    """The ledger only sums up a model request. Its conversation, while kept, can give it whole."""
-    if entry.kind == "model" and entry.conversation and not entry.call:
-        from porthole.agent.conversation import Conversation
-
+        entry = records.entry(args.id)
+        # Once its conversation is gone, only what was new in the request is left.
         with suppress(PortholeError):
-            chat = await Conversation.resume(context.workspace.calls, Caller(), entry.conversation)
-            entry.content = (await chat.request_body(entry.id)).decode()
-    return entry
+            if entry.is_model_request:
+                entry.content = records.exact_request(entry)
+        console.json(plain(entry)) if args.json else console.out(_described(entry))
+        return ExitCode.DONE
+    if args.summary:
+        places = await asyncio.to_thread(records.destinations, args.search)
+        console.json(plain(places)) if args.json else console.out(_summary(places), end="")
+        found = bool(places)
+    elif args.csv:
+        for lines in ledger_csv(islice(records.entries(args.search), args.limit)):
+            console.raw(lines)
+        found = True
+    else:
+        limit = args.limit or _LIMIT
+        entries = await asyncio.to_thread(list, islice(records.entries(args.search), limit + 1))
+        _show(console, entries, limit, args.search, args.json)
+        found = bool(entries)
+    if not found and not args.json:
+        console.note(
+            "No entry matches." if args.search else "Nothing has left, and nothing was stopped."
+        )
+    if args.search and (caveat := records.unsearched()):
+        console.note(caveat)
+    return ExitCode.DONE
 
 
-def _show_entry(console: Console, entry: LedgerEntry) -> None:
-    facts = plain(entry) | {
-        "time": when(entry.time),
-        "flags": ", ".join(entry.flags),
-        "content": "",
-    }
-    console.out("\n".join(f"{name}: {value}" for name, value in facts.items() if value))
-    console.out(f"\n{entry.content}")
+def _show(
+    console: Console, entries: list[LedgerEntry], limit: int, search: str, json: bool
+) -> None:
+    shown = entries[:limit]
+    if json:
+        console.json(plain(shown))
+    elif shown:
+        console.table([_row(entry, search) for entry in shown])
+    if len(entries) > limit:
+        console.note(f"These are the newest {limit}. For more, raise --limit.")
+    elif search and shown and not json:
+        console.note(f"\n{_summary(by_destination(shown))}", end="")
+
+
+def _row(entry: LedgerEntry, search: str) -> list[str]:
+    about = [entry.outcome, entry.destination, entry.title, entry.by]
+    return [entry.id, when(entry.time), *about, excerpt(entry.content, search)]
+
+
+def _summary(places: list[Destination]) -> str:
+    return "".join(f"{one_line(each.name)}\n  {one_line(each.sentence, 2000)}\n" for each in places)
+
+
+def _described(entry: LedgerEntry) -> str:
+    facts = plain(entry) | {"time": when(entry.time), "flags": ", ".join(entry.flags)}
+    content, whole = facts.pop("content"), facts.pop("whole")
+    facts["note"] = "" if whole else "not all that was sent is kept"
+    lines = (f"{name}: {one_line(str(value), 2000)}\n" for name, value in facts.items() if value)
+    return f"{''.join(lines)}\n{content}"

@@ -1,9 +1,4 @@
-"""The History tab: every call, and those that were saved under a name.
-
-A page on how two stored calls differ.
-
-Ask for the name to save a call under. One that is taken is replaced only after a second yes.
-"""
+"""The History tab: every call, and those that were saved under a name."""
 
 import asyncio
 import json
@@ -16,18 +11,15 @@ from textual.content import Content
 from textual.widgets import Input
 
 from porthole.events import CallEvent, Event
-from porthole.models.calls import Actor, Call, CallState, CallSummary
-from porthole.models.plain import JsonObject
+from porthole.models.calls import Actor, Call, CallState, CallSummary, Kind
+from porthole.models.readable import folded
 from porthole.results.amounts import duration
-from porthole.results.content import blocks, data_of, texts
-from porthole.results.differences import differences
-from porthole.store.history import History
 from porthole.text import counted, one_line, when
 from porthole.ui import desktop
 from porthole.ui.catalog import Entry
 from porthole.ui.dialogs.dialog import ConfirmScreen, Dialog, paragraph
 from porthole.ui.keys import action, key_for
-from porthole.ui.messages import CallForgotten, OpenInForm, RunAgain, ShowCall
+from porthole.ui.messages import CallForgotten, OpenInForm, RunAgain, ShowCall, WriteTest
 from porthole.ui.pane import button, tabs
 from porthole.ui.panels.list_panel import Column, cell, clock
 from porthole.ui.panels.stored import StoredPanel
@@ -35,38 +27,21 @@ from porthole.ui.verdicts import FAINT, verdict_badge
 from porthole.ui.viewer import reports
 from porthole.ui.viewer.reader import ReaderScreen
 from porthole.ui.viewer.reports import BAD, GOOD, facts, page, said, section
-from porthole.ui.viewer.search import folded
+from porthole.workspace.records import Records
 
 
-def comparison(history: History, *ids: str) -> Content:
-    old, new = sorted(map(history.get, ids), key=lambda call: call.started)
+def comparison(records: Records, *ids: str) -> Content:
+    """A page on how two stored calls differ."""
+    old, new = sorted(map(records.call, ids), key=lambda call: call.started)
+    found = records.compare(old, new)
     lines = facts(older=_naming(old), newer=_naming(new))
-    given = differences({"arguments": old.arguments}, {"arguments": new.arguments})
-    lines += section("Arguments", [_coloured(line.removeprefix("arguments.")) for line in given])
-    answers = [_answer(old), _answer(new)]
-    if all(map(_says_it_twice, answers)):
-        answers = [answer | {"content": None} for answer in answers]
-    answered = [_coloured(line) for line in differences(*answers)]
-    return page(lines + section("Results", answered or [said("They are the same.", GOOD)]))
+    lines += section("Arguments", [_coloured(line) for line in found.arguments])
+    results = [_coloured(line) for line in found.results]
+    return page(lines + section("Results", results or [said("They are the same.", GOOD)]))
 
 
 def _naming(call: Call) -> str:
     return f"{when(call.started)}  {call.title}, {call.state}"
-
-
-def _answer(call: Call) -> JsonObject:
-    return call.result or {"state": call.state, "error": call.error}
-
-
-def _says_it_twice(result: JsonObject) -> bool:
-    """Whether its content is only its structured data again, as text."""
-    only_text = len(texts(result)) == len(list(blocks(result)))
-    data = data_of({"content": result.get("content")})
-    return (
-        only_text
-        and data is not None
-        and result.get("structuredContent") in (data, {"result": data})
-    )
 
 
 def _coloured(line: str) -> Content:
@@ -76,9 +51,11 @@ def _coloured(line: str) -> Content:
 
 
 class NameScreen(Dialog[None]):
-    def __init__(self, history: History, call: Call) -> None:
+    """Asks for the name to save a call under. One that is taken needs a second yes."""
+
+    def __init__(self, records: Records, call: Call) -> None:
         super().__init__(f"Save {call.title}", "Save")
-        self._history = history
+        self._records = records
         self._call = call
         self._field = Input(placeholder="A name", compact=True)
         self._warned_of = ""
@@ -91,11 +68,11 @@ class NameScreen(Dialog[None]):
         name = self._field.value.strip()
         if not name:
             self.complain("Type a name.")
-        elif name != self._warned_of and name in await asyncio.to_thread(self._history.named):
+        elif name != self._warned_of and name in await asyncio.to_thread(self._records.saved):
             self._warned_of = name
             self.complain(f'"{name}" is taken. Save again to replace it, or type another name.')
         else:
-            await asyncio.to_thread(self._history.name_call, name, self._call)
+            await asyncio.to_thread(self._records.save, name, self._call)
             self.app.notify(f'Saved as "{name}".', markup=False)
             self.dismiss()
 
@@ -116,14 +93,15 @@ SAVED_COLUMNS = [Column("name", share=2), Column("call", share=3), Column("argum
 
 class HistoryPanel(StoredPanel[CallSummary]):
     HELP = """Every call, by hand or by Claude, from any Porthole process. The filter reads names,
-    and the start of the arguments and the result. To compare, mark one call and then another."""
+    arguments and results, whole. To compare, mark one call and then another."""
     BINDINGS: ClassVar[list[BindingType]] = [
         action("history.show", "enter", "show", "Show", "Open the result of this call"),
         action("history.run", "r", "run", "Run", "Make this call again, by hand", True),
         action("history.edit", "e", "edit", "Edit", "Open it in its form", True),
-        action("history.compare", "d", "compare", "Compare", "Mark it, or compare with the mark"),
+        action("history.compare", "m", "compare", "Compare", "Mark it, or compare with the mark"),
         action("history.copy", "y", "copy", "Copy as command", "For a shell or a script"),
         action("history.name", "s", "name", "Save as", "Keep this call under a name"),
+        action("history.test", "w", "test", "Write as test", "Add it to the project's tests"),
         action("history.turn", "t,left,right", "turn", "Calls or saved", "Go to the other list"),
         action("history.forget", "x,delete", "forget", "Forget", "Erase it from the store"),
     ]
@@ -158,10 +136,9 @@ class HistoryPanel(StoredPanel[CallSummary]):
         return (lists + "   " + right, buttons) if buttons else (lists, right)
 
     def fetch(self, text: str, limit: int, offset: int) -> Sequence[CallSummary]:
-        history = self.workspace.store.history
         if self.list_name == CALLS:
-            return history.search(text, limit, offset)
-        self._saved = history.named()
+            return self.workspace.records.calls(text, limit, offset)
+        self._saved = self.workspace.records.saved()
         rows = [_saved_row(name, call) for name, call in self._saved.items()]
         texts = (folded(f"{row.id} {row.server} {row.name} {row.preview}") for row in rows)
         kept = [all(word in found for word in folded(text).split()) for found in texts]
@@ -190,7 +167,7 @@ class HistoryPanel(StoredPanel[CallSummary]):
     def _call_of(self, row: CallSummary, with_result: bool = False) -> Call:
         if self.list_name == SAVED:
             return self._saved[row.id]
-        return self.workspace.store.history.get(row.id, with_result)
+        return self.workspace.records.call(row.id, with_result)
 
     def describe(self, row: CallSummary) -> Content:
         call = self._call_of(row)
@@ -210,6 +187,8 @@ class HistoryPanel(StoredPanel[CallSummary]):
         if row and action in ("run", "edit", "copy", "name"):
             has_form = Entry.of_call(Call(row.server, row.name, kind=row.kind)) is not None
             return has_form and (action != "name" or self.list_name == CALLS)
+        if row and action == "test":
+            return self.list_name == CALLS and row.kind is Kind.TOOL and row.state.ended
         if row and action == "compare":
             return self.list_name == CALLS
         return super().check_action(action, parameters)
@@ -239,16 +218,10 @@ class HistoryPanel(StoredPanel[CallSummary]):
         self.post_message(OpenInForm(await self._call()))
 
     async def action_copy(self) -> None:
-        from porthole.calls.shell_command import as_command
-        from porthole.ui.detail.entry_form import schema_of
-
-        call = await self._call()
-        connection, entry = self.workspace.connections.get(call.server), Entry.of_call(call)
-        found = entry.found_in(connection.state.catalog) if entry and connection else None
-        desktop.copy(self.app, as_command(call, schema_of(found) if found else None))
+        desktop.copy(self.app, self.workspace.shell_command(await self._call()))
 
     async def action_name(self) -> None:
-        self.app.push_screen(NameScreen(self.workspace.store.history, await self._call()))
+        self.app.push_screen(NameScreen(self.workspace.records, await self._call()))
 
     async def action_compare(self) -> None:
         row, mark = self._row, self._mark
@@ -256,31 +229,31 @@ class HistoryPanel(StoredPanel[CallSummary]):
         self.toolbar.update()
         self.row_list.refresh()
         if mark and mark.id != row.id:
-            history = self.workspace.store.history
-            text = await asyncio.to_thread(comparison, history, mark.id, row.id)
+            text = await asyncio.to_thread(comparison, self.workspace.records, mark.id, row.id)
             self.app.push_screen(ReaderScreen("Two results", text))
 
-    def action_forget(self) -> None:
-        row, store, is_saved = self._row, self.workspace.store, self.list_name == SAVED
-        if is_saved:
-            text = f'Remove the saved call "{row.id}"? The history keeps its calls.'
+    async def action_test(self) -> None:
+        self.post_message(WriteTest(await self._call(with_result=True)))
+
+    async def action_forget(self) -> None:
+        row, records, erasure = self._row, self.workspace.records, None
+        if self.list_name == SAVED:
+            verb, text = "Remove", f'Remove the saved call "{row.id}"? The history keeps its calls.'
         else:
-            text = f"Erase {row.server} › {row.name}, its arguments and its result? "
-            text += "Its whole conversation goes too, with every call. " * bool(row.conversation)
-            text += "Values from it are no longer flagged. The ledger keeps when and where to. "
-            text += "The Wire and Logs tabs are emptied, since they may hold it too."
+            erasure = await asyncio.to_thread(records.plan_forget, row.id)
+            verb = "Forget"
+            text = f"{erasure.warning}\nThe Wire and Logs tabs are emptied, since they may hold it."
 
         async def forget(yes: bool | None) -> None:
-            if yes and is_saved:
-                await asyncio.to_thread(store.history.unname, row.id)
-            elif yes:
-                count, _ = await asyncio.to_thread(store.forget, row.id)
-                self.notify(f"Forgot {counted(count, 'call')}.")
+            if yes and erasure:
+                await asyncio.to_thread(records.forget, erasure)
+                self.notify(f"Forgot {counted(erasure.calls, 'call')}.")
                 self._mark = None
                 self.post_message(CallForgotten(row))
+            elif yes:
+                await asyncio.to_thread(records.unsave, row.id)
             self.start_again()
 
-        verb = "Remove" if is_saved else "Forget"
         self.app.push_screen(ConfirmScreen(f"{verb} {one_line(row.name)}", text, verb), forget)
 
 

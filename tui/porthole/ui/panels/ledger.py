@@ -2,16 +2,17 @@
 
 import asyncio
 from collections.abc import Hashable, Sequence
+from itertools import islice
 from typing import ClassVar
 
 from textual.binding import BindingType
 from textual.content import Content
 
 from porthole.events import Event, LedgerWritten
-from porthole.models.ledger import LedgerEntry
+from porthole.models.ledger import SENT, LedgerEntry
 from porthole.results.content import laid_out
-from porthole.results.ledger import ledger_csv
-from porthole.text import when
+from porthole.results.ledger import excerpt, ledger_csv
+from porthole.text import one_line, when
 from porthole.ui import desktop
 from porthole.ui.keys import action
 from porthole.ui.messages import ShowCall
@@ -25,8 +26,12 @@ from porthole.ui.viewer.reader import ReaderScreen
 OUTCOMES = {
     "left": ("↗", reports.BAD),
     "may-leave": ("?", reports.UNSURE),
+    "local": ("■", reports.GOOD),
     "stopped": ("⊘", reports.GOOD),
+    "unsent": ("✗", FAINT),
 }
+# A row keeps this much of its content. The whole is one key away.
+SHOWN_CHARACTERS = 20_000
 
 
 def outcome_badge(entry: LedgerEntry) -> Content:
@@ -36,12 +41,17 @@ def outcome_badge(entry: LedgerEntry) -> Content:
 
 class LedgerPanel(StoredPanel[LedgerEntry]):
     HELP = """Each entry was written before its bytes were sent. A call to a sealed server has none,
-    since nothing leaves. The filter reads every field, and what was sent."""
+    since nothing leaves. The filter reads every field, and all that was sent."""
     BINDINGS: ClassVar[list[BindingType]] = [
         action("ledger.export", "s", "export", "Save CSV", "Write every matching entry", True),
-        action("ledger.call", "c", "call", "Its call", "Show the call behind this entry", True),
-        action("ledger.request", "b", "request", "Bytes", "The exact request to the model", True),
+        action(
+            "ledger.call", "ctrl+g", "call", "Its call", "Show the call behind this entry", True
+        ),
+        action("ledger.request", "f3", "request", "Whole", "All that was sent, exactly", True),
+        action("ledger.summary", "g", "summary", "By destination", "Sum the entries up", True),
     ]
+
+    _caveat = ""
 
     @property
     def columns(self) -> Sequence[Column]:
@@ -67,14 +77,26 @@ class LedgerPanel(StoredPanel[LedgerEntry]):
         )
 
     def tools(self, width: int) -> tuple[Content, Content]:
-        export = button("Save CSV", "owner('export')") if self.row_list.rows else Content()
-        return self.count("record"), export
+        buttons = [button("By destination", "owner('summary')")] * (width >= 70)
+        buttons.append(button("Save CSV", "owner('export')"))
+        count = self.count("record")
+        if self._caveat:
+            count += Content.styled(", some not searched", reports.UNSURE)
+        return count, Content(" ").join(buttons) if self.row_list.rows else Content()
 
     def fetch(self, text: str, limit: int, offset: int) -> Sequence[LedgerEntry]:
-        return self.workspace.store.ledger.entries(text, limit, offset)
+        records = self.workspace.records
+        self._caveat = records.unsearched() if text else ""
+        rows = []
+        for entry in islice(records.entries(text), offset, offset + limit):
+            if len(entry.content) > SHOWN_CHARACTERS:
+                more = f"{len(entry.content):,} characters in all"
+                entry.content = f"{excerpt(entry.content, text, SHOWN_CHARACTERS)}… ({more})"
+            rows.append(entry)
+        return rows
 
     def cells(self, row: LedgerEntry, width: int) -> Sequence[Content]:
-        what = row.what if width >= 70 else row.what.rpartition(" › ")[2]
+        what = row.title if width >= 70 else row.title.rpartition(" › ")[2]
         about = [cell(row.destination), cell(what), cell(row.by, FAINT)]
         return [clock(row.time), outcome_badge(row), *about, cell(" ".join(row.flags), FLAG_STYLE)]
 
@@ -83,37 +105,51 @@ class LedgerPanel(StoredPanel[LedgerEntry]):
         lines = reports.facts(
             outcome=outcome_badge(row) + f"  {when(row.time)}",
             to=row.destination,
-            what=f"{row.what} ({row.kind})",
+            what=f"{row.title} ({row.kind})",
             stopped_by=row.by * stopped,
             allowed_by=row.by * (not stopped),
             flags=reports.said(", ".join(row.flags), FLAG_STYLE),
+            note="" if row.whole else "Not all that was sent is kept.",
         )
         content = [syntax.coloured(laid_out(row.content))] if row.content else []
-        return reports.page(lines + reports.section("Held back" if stopped else "Sent", content))
+        heading = "Sent" if row.outcome in SENT else "Held back" if stopped else "Not sent"
+        return reports.page(lines + reports.section(heading, content))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         row = self.row_list.current
         if row and action == "call":
-            return bool(row.call)
+            return bool(row.call and (row.whole or row.content))
         if row and action == "request":
-            return row.kind == "model" and bool(row.conversation and not row.call)
+            return bool(row.content)
+        if action == "summary":
+            return bool(row or self._caveat)
         return super().check_action(action, parameters)
 
     async def action_export(self) -> None:
-        text = self.filter_text
-        data = await asyncio.to_thread(lambda: ledger_csv(self.fetch(text, -1, 0)))
-        desktop.save(self.app, data, "ledger.csv")
+        entries = self.workspace.records.entries(self.filter_text)
+        desktop.save(self.app, await asyncio.to_thread("".join, ledger_csv(entries)), "ledger.csv")
+
+    async def action_summary(self) -> None:
+        text, records = self.filter_text, self.workspace.records
+        lines: list[Content] = []
+        for place in await asyncio.to_thread(records.destinations, text):
+            lines += reports.section(one_line(place.name), [reports.said(place.sentence)])
+        if text and (caveat := await asyncio.to_thread(records.unsearched)):
+            lines += reports.section("Not searched", [reports.said(caveat, reports.UNSURE)])
+        title = f'Where "{one_line(text, 40)}" went' if text else "Where things went"
+        self.app.push_screen(ReaderScreen(title, reports.page(lines)))
 
     async def action_call(self) -> None:
         if (row := self.row_list.current) and row.call:
-            history = self.workspace.store.history
-            self.post_message(ShowCall(await asyncio.to_thread(history.get, row.call)))
+            call = await asyncio.to_thread(self.workspace.records.call, row.call)
+            self.post_message(ShowCall(call))
 
     async def action_request(self) -> None:
-        from porthole.agent.conversation import Conversation
-        from porthole.calls.caller import Caller
-
-        if (row := self.row_list.current) and row.conversation:
-            past = await Conversation.resume(self.workspace.calls, Caller(), row.conversation)
-            body = await past.request_body(row.id)
-            self.app.push_screen(ReaderScreen(f"Sent to {row.destination}", body.decode()))
+        if row := self.row_list.current:
+            records = self.workspace.records
+            if row.is_model_request:
+                text = await asyncio.to_thread(records.exact_request, row)
+            else:
+                text = (await asyncio.to_thread(records.entry, row.id)).content
+            verb = "Sent to" if row.outcome in SENT else "Not sent to"
+            self.app.push_screen(ReaderScreen(f"{verb} {one_line(row.destination)}", text))

@@ -329,7 +329,3 @@ def _is_meant(token: str, text: str, start: int, end: int) -> bool:
         or re.search(r"(?:\bgenes?:? |[A-Z\d], ?)$", before)
         or (before.endswith("of ") and following in ("in", "on", "as"))
     )
-
-
-def mentions(text: str) -> dict[str, list[Span]]:
-    return located(text, sought(text))

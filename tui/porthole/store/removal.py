@@ -27,7 +27,7 @@ from porthole.text import counted, one_line, when
 NOTICE_BYTES = 1_000_000_000
 # Drop this far below the limit, so that the next call does not have to drop again.
 _HEADROOM = 0.8
-_BATCH = 256
+_BATCH = 1024
 # Taking a row out of the search index costs about as much as putting this many in.
 _REMOVAL_COST = 50
 # Nothing is still being written about a call that ended this long ago.

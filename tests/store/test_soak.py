@@ -38,7 +38,7 @@ class Soak:
 
     def script(self, name, count):
         """A batch of private, open, failing and timed-out calls, on the servers of `up`."""
-        calls = [{"server": "web", "tool": "wait", "arguments": {"seconds": 0.3}}]
+        calls = [{"server": "slow", "tool": "wait", "arguments": {"seconds": 0.3}}]
         for number in range(count):
             server, tool, arguments = self.chance.choice(
                 [
@@ -50,7 +50,7 @@ class Soak:
             )
             calls.append({"server": server, "tool": tool, "arguments": arguments})
         lines = "".join(json.dumps(call) + "\n" for call in calls[::-1])
-        shown = porthole("call", "--batch", "--timeout", 0.2, stdin=lines).stdout.splitlines()
+        shown = porthole("call", "--batch", stdin=lines).stdout.splitlines()
         assert len(shown) == len(calls)
         self.keep(shown)
 
@@ -121,6 +121,7 @@ def held_by(process):
 @pytest.mark.timeout(3600)
 async def test_mixed_use_leaks_nothing_and_loses_nothing(home):
     web = server_entry("web", "instant.py", "--tag", "web")
+    web += server_entry("slow", "instant.py", "--tag", "slow", more="timeout = 0.1")
     write_config(web + server_entry("lab", "instant.py", more="private = true"))
     serve = StdioServerParameters(
         command=PORTHOLE, args=["serve", "--allow", "*"], env=dict(os.environ)

@@ -4,6 +4,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from porthole.calls.memory import StoredMemory
 from porthole.errors import StoreError
 from porthole.secrets import Secrets
 from porthole.store.store import Store
@@ -11,11 +12,13 @@ from tests.store.stores import entered, forget, index_all, on_disk, rows, saved
 
 folder, what = Path(sys.argv[1]), sys.argv[2]
 store = Store(folder / "store.db", Secrets())
-large = saved(store, "ZQXW91 " * 900_000, started=1)
-for number in range(8):
+count = 0 if what == "small" else 8
+large = saved(store, "ZQXW91 " * (count * 110_000 + 1), started=1)
+for number in range(count):
     call = saved(store, rows(3000, f"N{number}"), private=True, started=2)
     entered(store, rows(3000, f"N{number}"), call=call.id, time=2)
     index_all(store)
+StoredMemory(store).upkeep(None, "")
 store.close()
 with suppress(OSError), (folder / "other").open("wb", buffering=0) as other:
     while True:
@@ -28,5 +31,5 @@ except StoreError:
 forget(store, large.id if what == "one" else None, 10 if what == "before" else None)
 assert b"zqxw" not in on_disk(store).lower()
 assert (b"zqn" in on_disk(store).lower()) == (what == "one")
-assert len(store.ledger.entries()) == 8
+assert len(store.ledger.entries()) == count
 store.database.verify()

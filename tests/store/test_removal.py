@@ -187,7 +187,7 @@ def test_the_limit_reaches_calls_whose_conversation_never_began(store):
     assert len(ids(store)) < 17
 
 
-@pytest.mark.parametrize("what", ["all", "before", "one"])
+@pytest.mark.parametrize("what", ["all", "before", "one", "small"])
 def test_forgetting_works_on_a_disk_with_no_byte_free(home, what):
     inside = 'mount -t tmpfs -o size=24m disk "$1" && shift && exec "$@"'
     command = ["unshare", "-rm", "sh", "-c", inside, "sh", home]

@@ -105,7 +105,7 @@ async def test_history_is_read_page_by_page_to_its_end():
 async def test_the_ledger_is_live_and_exports_every_matching_entry_safely():
     async with screen(instant(), (120, 32)) as user:
         await user.press("f8")
-        await user.sees("Nothing has left")
+        await user.sees("lab started")
         await user.workspace.calls.run(Call("lab", "echo", {"text": "AGR3"}), user.main.caller)
         await user.sees("? may-leave", "lab (open)", "lab › echo", "you, by hand")
         await user.press("enter")
@@ -118,7 +118,9 @@ async def test_the_ledger_is_live_and_exports_every_matching_entry_safely():
                 )
         await user.press("/", *"evil", "enter")
         await user.sees("⊘ stopped")
-        await user.press("s")
+        await user.press("g")
+        await user.sees('Where "evil" went', "=evil.org", "250 stopped")
+        await user.press("escape", "s")
         await user.press("enter")
         await user.is_told("Saved")
     rows = list(csv.DictReader(Path("ledger.csv").read_text().splitlines()))

@@ -71,6 +71,7 @@ class StoredMemory:
     def upkeep(self, megabytes: int | None, spare: str) -> str:
         """Keep the store under the user's limit, but for the call `spare`. Returns any notice."""
         removal = self._store.removal
+        self._store.database.keep_reserve()
         if megabytes is None:
             return removal.size_notice()
         if not removal.needs_pruning(megabytes):

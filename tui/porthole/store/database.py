@@ -21,7 +21,6 @@ from porthole.store.migrations import APPLICATION_ID, MIGRATIONS
 BUSY_SECONDS = 30
 # A wait for another process is announced once it has lasted this long.
 _QUIET_SECONDS = 1
-# Erasing writes before it frees anything, so this much of the disk is held back for it.
 _RESERVE_BYTES = 4 << 20
 _WAY_OUT = "It is untouched. Move it away, and Porthole starts a new one."
 
@@ -43,6 +42,7 @@ class Database:
         self._locks = {"read": threading.RLock(), "write": threading.RLock()}
         self._reserve = path.with_name(f"{path.name}-reserve")
         self._erasing = False
+        self._writer: int | None = None
         self._patience: float = BUSY_SECONDS
 
     def text(self, text: str) -> str:
@@ -56,7 +56,9 @@ class Database:
         return json.dumps(self.clean(value), separators=(",", ":"))
 
     def rows(self, sql: str, parameters: Parameters = ()) -> list[Any]:
-        with self.connection("read") as connection:
+        # Without a write-ahead log, a thread's own transaction would block its reading.
+        role = "write" if self._writer == threading.get_ident() else "read"
+        with self.connection(role) as connection:
             return connection.execute(sql, parameters).fetchall()
 
     def value(self, sql: str, parameters: Parameters = ()) -> Any:
@@ -68,7 +70,11 @@ class Database:
     def writing(self) -> Iterator[apsw.Connection]:
         """A transaction. One inside another joins it."""
         with self.connection("write") as connection, _transaction(connection):
-            yield connection
+            outer, self._writer = self._writer, threading.get_ident()
+            try:
+                yield connection
+            finally:
+                self._writer = outer
 
     @contextmanager
     def connection(self, role: str) -> Iterator[apsw.Connection]:
@@ -96,7 +102,7 @@ class Database:
             yield
         finally:
             self._erasing = False
-            self._keep_reserve()
+            self.keep_reserve()
 
     def erase(self, work: Callable[[apsw.Connection], object]) -> None:
         """Run a transaction that deletes much, also where the disk has no room to log it all."""
@@ -151,7 +157,7 @@ class Database:
         except BaseException:
             connection.close()
             raise
-        self._keep_reserve()
+        self.keep_reserve()
         return connection
 
     def _prepare(self, connection: apsw.Connection) -> None:
@@ -161,7 +167,7 @@ class Database:
             "PRAGMA journal_size_limit = 8000000"
         ).fetchall()
         # A write-ahead log needs memory that all its users share, so only one machine may use it.
-        if is_shared(self.path.parent):
+        if not self._connections and is_shared(self.path.parent):
             with suppress(apsw.BusyError):
                 connection.pragma("journal_mode", "delete")
         elif version == 0:
@@ -205,13 +211,18 @@ class Database:
         connection.pragma("application_id", APPLICATION_ID)
         connection.pragma("user_version", len(MIGRATIONS))
 
-    def _keep_reserve(self) -> None:
-        if not self._erasing and not self._reserve.exists():
-            try:
-                self._reserve.write_bytes(bytes(_RESERVE_BYTES))
-            except OSError:
-                with suppress(OSError):
-                    self._reserve.unlink()
+    def keep_reserve(self) -> None:
+        """Hold back disk space for erasing, which has to write before it frees anything."""
+        with suppress(OSError):
+            wanted = 1 << max(self.path.stat().st_size.bit_length(), 18)
+            held = self._reserve.stat().st_size if self._reserve.exists() else 0
+            disk = os.statvfs(self.path)
+            # It must not take the room that the next calls need.
+            missing = min(wanted, _RESERVE_BYTES) - held
+            if 0 < missing < disk.f_bavail * disk.f_frsize / 2 and not self._erasing:
+                self._reserve.touch(0o600)
+                with self._reserve.open("ab") as reserve:
+                    reserve.write(bytes(missing))
 
     def _waiter(self) -> Callable[[int], bool]:
         """A handler for a locked file: it sleeps, and says whether to try again."""

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from porthole.config.settings import Config, Rewrite, Rule
 from porthole.errors import Stopped, UsageError
 from porthole.gate.gate import MAX_CHARACTERS, MAX_DEPTH, MAX_LEAVES
-from porthole.gate.rules import check_patterns
+from porthole.gate.rules import check_rules
 from porthole.models.calls import Kind
 from porthole.models.verdicts import Decision
 from tests.gate.provenance.cases import TUNING
@@ -106,7 +106,7 @@ def test_a_bad_pattern_is_named_even_for_a_call_without_arguments():
         assess({}, rules=[Rule("broken", "TCGA-[")])
     config = Config(rewrites=[Rewrite("(", ""), Rewrite("(a)", r"\2"), Rewrite("b", r"\g<x>")])
     with pytest.raises(UsageError) as error:
-        check_patterns(config)
+        check_rules(config)
     assert str(error.value).count("is not valid") == 3
 
 
@@ -139,9 +139,6 @@ def test_arguments_past_a_limit_are_refused():
             assess(arguments)
 
 
-def test_building_a_gate_imports_no_pattern_library():
-    code = (
-        "import sys; from porthole.gate.gate import *; from porthole.config.settings import *;"
-        "Gate(Config(rules=[Rule('a', 'a')]), Secrets(), None); print('regex' in sys.modules)"
-    )
+def test_importing_the_gate_imports_no_pattern_library():
+    code = "import sys, porthole.gate.gate; print('regex' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

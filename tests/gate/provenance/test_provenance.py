@@ -110,6 +110,7 @@ def test_an_echoed_argument_is_remembered_and_media_is_not():
     image = {"type": "image", "mimeType": "image/png", "data": "iVBORw0KGgo="}
     table = {"type": "resource", "resource": {"uri": "a:", "blob": in_base64("gene\nAGR3")}}
     result = {"content": [image, table], "structuredContent": {"P10432": True, "qry": 1}}
+    result["_meta"] = {"porthole/methods": ["We used Benjamini-Hochberg [1].", "MOFA2 0.7"]}
     assert tokens_of(result) == {"agr3", "p10432"}
 
 

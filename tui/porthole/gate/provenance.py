@@ -52,6 +52,7 @@ _FIELD = rf"{_FIELD_NAME}(?: ?\[?-?\d{{1,4}}(?:\.0)?(?![\d.])(?:, ?-?\d{{1,4}}(?
 # text, which makes it many times quicker.
 _SCRAPS = (
     r'mimeType": ?"[^"]*',
+    r'porthole/methods": ?\[.*?"\]',
     r'media_type": ?"[^"]*',
     r'io\.modelcontextprotocol/\w+": ?\{[^}]*',
     *(rf'{key}": ?"[A-Z]{{1,3}}\d+"' for key in ("address", "cell")),

@@ -25,7 +25,7 @@ class Comparison:
 
 
 class Records:
-    def __init__(self, store: Store, *_: object) -> None:
+    def __init__(self, store: Store) -> None:
         self._store = store
 
     def call(self, id: str, with_result: bool = True) -> Call:
@@ -65,12 +65,8 @@ class Records:
         from porthole.results.differences import differences
 
         given = differences({"arguments": old.arguments}, {"arguments": new.arguments})
-        answers = [_answer(old), _answer(new)]
-        if all(map(_says_it_twice, answers)):
-            answers = [answer | {"content": None} for answer in answers]
-        return Comparison(
-            [line.removeprefix("arguments.") for line in given], differences(answers[0], answers[1])
-        )
+        arguments = [line.removeprefix("arguments.") for line in given]
+        return Comparison(arguments, differences(_answer(old), _answer(new)))
 
     def entries(self, text: str = "", *, contents: bool = True) -> Iterator[LedgerEntry]:
         """The ledger's entries that hold every word of the text, newest first."""
@@ -89,6 +85,12 @@ class Records:
             return ""
         subject = "1 entry no longer holds" if count == 1 else f"{count:,} entries no longer hold"
         return f"{subject} all that was sent, so a search cannot rule out that it went there."
+
+    def exact_request(self, entry: LedgerEntry) -> str:
+        """The whole request to the model behind an entry, which holds only what was new in it."""
+        from porthole.agent.journal import exact_request
+
+        return exact_request(self._store, entry.conversation or "", entry.id).decode()
 
     def conversations(self, limit: int = 200) -> list[ConversationSummary]:
         return self._store.conversations.summaries(limit)
@@ -127,17 +129,6 @@ def stored_catalog(server: ServerConfig) -> Catalog | None:
 
 
 def _answer(call: Call) -> JsonObject:
-    return call.result or {"state": call.state, "error": call.error}
+    from porthole.results.comparable import comparable
 
-
-def _says_it_twice(result: JsonObject) -> bool:
-    """Whether its content is only its structured data again, as text."""
-    from porthole.results.content import blocks, data_of, texts
-
-    only_text = len(texts(result)) == len(list(blocks(result)))
-    data = data_of({"content": result.get("content")})
-    return (
-        only_text
-        and data is not None
-        and result.get("structuredContent") in (data, {"result": data})
-    )
+    return ({"state": call.state} if call.result is None else {}) | comparable(call)

@@ -172,7 +172,7 @@ class HistoryPanel(StoredPanel[CallSummary]):
     def describe(self, row: CallSummary) -> Content:
         call = self._call_of(row)
         if self.list_name == CALLS:
-            return reports.details(call)
+            return reports.details(call, self.workspace.carried)
         return reports.page(reports.facts(name=row.id, call=call.title) + reports.arguments(call))
 
     @property

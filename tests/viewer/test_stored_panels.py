@@ -118,7 +118,7 @@ async def test_the_ledger_is_live_and_exports_every_matching_entry_safely():
                 )
         await user.press("/", *"evil", "enter")
         await user.sees("⊘ stopped")
-        await user.press("g")
+        await user.press("b")
         await user.sees('Where "evil" went', "=evil.org", "250 stopped")
         await user.press("escape", "s")
         await user.press("enter")

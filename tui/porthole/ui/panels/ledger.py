@@ -48,7 +48,7 @@ class LedgerPanel(StoredPanel[LedgerEntry]):
             "ledger.call", "ctrl+g", "call", "Its call", "Show the call behind this entry", True
         ),
         action("ledger.request", "f3", "request", "Whole", "All that was sent, exactly", True),
-        action("ledger.summary", "g", "summary", "By destination", "Sum the entries up", True),
+        action("ledger.summary", "b", "summary", "By destination", "Sum the entries up", True),
     ]
 
     _caveat = ""

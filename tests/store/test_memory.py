@@ -4,10 +4,13 @@ import json
 import random
 from unittest.mock import patch
 
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
 from porthole.calls.memory import StoredMemory
 from porthole.gate import provenance
 from porthole.gate.provenance import Reading
-from porthole.gate.tokens import sought
+from porthole.gate.tokens import located, sought
 from porthole.models.calls import Call, CallState
 from porthole.models.verdicts import Origin
 from tests.gate.provenance.cases import TUNING, layouts, made_up_ids
@@ -72,3 +75,21 @@ def test_schema_values_are_remembered_once(store):
         StoredMemory(store).remember("lab", "pick", [["PT-0042", "PT-0043"], "mean"])
     assert (flagged(store, "about pt0043"), flagged(store, "mean")) == (["pick"], [])
     assert store.database.value("SELECT count(*) FROM remembered") == 1
+
+
+PIECES = [*"0123456789-./:,;|_@ \n\t\"'[]{}()%\\²٣éßİ年", "19", "20", "61", "4815", "42.3687", "id"]
+PIECES += ["patient ", "Mar", "Dr ", "lat", "KIT", "White", "Miller", "mir", "genes ", "xlsx", "qz"]
+
+
+@settings(max_examples=400)
+@given(st.lists(st.sampled_from(PIECES), max_size=14).map("".join))
+def test_any_text_is_read_without_error_and_found_alike_in_place(text):
+    reading = Reading(json.dumps(text))
+    tokens = reading.tokens(0, len(reading))
+    if not set(text) & set("²٣İ"):
+        assert {token for token in tokens if reading.find({token})} == tokens
+    assert all(
+        0 <= start < end <= len(text)
+        for spans in located(text, sought(text)).values()
+        for start, end in spans
+    )

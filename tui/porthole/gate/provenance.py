@@ -37,6 +37,7 @@ from porthole.models.readable import folded, readable
 
 _WINDOW = 1 << 16
 _OPENING = 1 << 14
+_ESCAPES = {'\\"': '"', "\\n": "\n", "\\t": "\t", "\\r": ""}
 _SUBJECT = "patient|subject|participant|donor|sample|case|record|mrn|id"
 # After the word for a subject: a number, or a list. Under "patients", one number is a count.
 _ID_AFTER = (
@@ -52,9 +53,9 @@ _FIELD = rf"{_FIELD_NAME}(?: ?\[?-?\d{{1,4}}(?:\.0)?(?![\d.])(?:, ?-?\d{{1,4}}(?
 # text, which makes it many times quicker.
 _SCRAPS = (
     r'mimeType": ?"[^"]*',
-    r'porthole/methods": ?\[.*?"\]',
+    r'porthole/methods": ?\[.{0,9999}?"\]',
     r'media_type": ?"[^"]*',
-    r'io\.modelcontextprotocol/\w+": ?\{[^}]*',
+    r'io\.modelcontextprotocol/\w+": ?\{[^}]{0,999}',
     *(rf'{key}": ?"[A-Z]{{1,3}}\d+"' for key in ("address", "cell")),
     *(
         rf"""{key}(?:_at)?["']?: ?["']?(?=[\w ]{{0,9}}\d)[\w :+.()-]*"""
@@ -68,10 +69,10 @@ _SCRAPS = (
 )
 # A spreadsheet's range of cells.
 _CELLS = r"\b[A-Z]{1,2}\d+:[A-Z]{1,2}\d+\b"
-_PATH = r"(?<![\w/])(?:[~.]{0,2}(?:/[\w.@+~-]++)+|[\w.-]++(?:/[\w.@+~-]++)*?(?:/[\w@+~-]*+\.\w+))"
+_PATH = r"(?<![\w/.@+~-])(?:[~.]{0,2}(?:/[\w.@+~-]++)+|(?:[\w.@+~-]++/)+[\w@+~-]*+\.[\w.]+)"
 _CELL_EDGE = r"""["\t\n,|;\[\]{}]|'(?<![^\W\d_]')|'(?![^\W\d_])"""
 _NAME = r"[^\W\d_]++(?:[-'’][^\W\d_]++)*"
-_HONORIFIC = r"(?:Mrs?|Ms|Miss|Dr|Prof)\.? (\w+)"
+_HONORIFIC = r"(?:Mrs?|Ms|Miss|Dr|Prof)\.? ([^\W\d_]+)\b"
 _PLACE = r"lat(?<![a-z]lat)(?:itude)?(?![a-z])"
 _DEGREES = r"\d(?<![\d.]\d)\d{0,2}\.\d{3,}"
 # Precise decimals side by side. More than three are a row of measurements.
@@ -104,7 +105,9 @@ def count_identifiers(text: str) -> dict[str, int]:
     text = re.sub(_FIELD, '"', text)
     dates = written_dates(text)
     numbered = (
-        each for each in all_of(COMPOUND, text) if re.search(r"\d{3}|\d.*-.*-|-.*\d.*-", each)
+        each
+        for each in all_of(COMPOUND, text)
+        if re.search(r"\d{3}|\d.*-.*-|-.*\d.*-", each[:MAX_LENGTH])
     )
     capitalised = set(re.findall(r"\b[A-Z][^\W\d_]+(?: [A-Z][^\W\d_]+)*", text))
     return {
@@ -136,9 +139,11 @@ class Reading:
 
     def window(self, number: int) -> str:
         text = self._text[self._edges[number] : self._edges[number + 1]]
-        if "\\" in text:
-            text = text.replace("\\n", "\n").replace("\\t", "\t").replace("\\r", "")
-            text = text.replace("\\", "")
+        # JSON inside JSON doubles every backslash.
+        while "\\\\" in text:
+            text = text.replace("\\\\", "\\")
+        for escape, character in _ESCAPES.items() if "\\" in text else ():
+            text = text.replace(escape, character)
         return unescaped(text)
 
     def tokens(self, start: int, end: int) -> set[str]:
@@ -205,14 +210,13 @@ def _may_give(window: str, token: str) -> bool:
         near = " | ".join(window[max(at - 28, 0) : at + 20] for at in places)
         return token in date_tokens(near) or token in re.sub(r"[-_./]", "", near)
     if token.isdigit() and len(token) <= 4:
-        alone = rf"""{token}(?<![\d.]{token})(?<!["']: {token})(?<!["']:{token})(?!\d|\.\d)"""
-        return bool(len(token) == 4 and re.search(alone, window)) or token in _short_ids(window)
+        alone = rf"{token}(?<!\d{token})(?:(?<!\d\.{token})(?!\d)|_)"
+        return bool(_is_id(token, 4) and re.search(alone, window)) or token in _short_ids(window)
     if token.isdecimal():
         plain = rf"{token}(?<!\d{token})(?!\d)"
-        grouped = rf"{token[0]}(?<!\d\d)(?<!\d[-_./]\d)" + r"".join(
-            rf"\)?[-_./@ ]?{digit}" for digit in token[1:]
-        )
-        return bool(re.search(plain, window) or re.search(rf"{grouped}(?![-_./]?\d)", window))
+        rest = "".join(rf"\)?[-_./@ ]?{digit}" for digit in token[1:])
+        grouped = rf"{token[0]}(?<!\d\d){rest}(?!\d)"
+        return bool(re.search(plain, window) or re.search(grouped, window))
     if token.istitle() and token.isalpha() and window.isascii():
         return token in window or token.upper() in window
     return True
@@ -257,15 +261,16 @@ def _path_parts(match: re.Match[str]) -> str:
     kept = [name for name in folders if re.search(r"\d{5}|^(?=.*\d)[A-Z][A-Z\d_-]{3,}$", name)]
     stem = _stem(file)
     if re.search(r"\d{3}|[A-Z]", stem):
-        kept.append(f"{stem}.txt")
+        kept.append(stem)
     return f" … {' … '.join(kept)} "
 
 
 def _stem(name: str) -> str:
     """A file's name without its extensions."""
-    while (parts := name.rpartition("."))[0] and parts[2].lower() in words("extensions"):
-        name = parts[0]
-    return name
+    parts = name.rsplit(".", 3)
+    while len(parts) > 1 and parts[-2] and parts[-1].lower() in words("extensions"):
+        parts.pop()
+    return ".".join(parts)
 
 
 def _short_ids(text: str) -> set[str]:
@@ -335,9 +340,8 @@ def _clause_tokens(clause: str, whole: bool) -> Iterator[str]:
 def _two_words(first: str, second: str) -> Iterator[str]:
     """A value of two words is a name or a diagnosis, unless both are everyday words."""
     plain = [folded(first), folded(second)]
-    if not all(word.isalpha() for word in plain) or set(plain) & words("function words") - words(
-        "names"
-    ):
+    joiners = words("function words") - words("names")
+    if not all(word.isalpha() and word not in joiners for word in plain):
         return
     if any(word not in words("common") and not _is_plural(word) for word in plain):
         yield pair(*plain)
@@ -393,11 +397,11 @@ def _parts(compound: str) -> Iterator[str]:
     # A short part of an id means nothing (the AR of TCGA-AR-A0TP, a group of a UUID or of a
     # telephone number), unlike that of AR-positive.
     is_number = all(re.fullmatch(r"[\da-f]+", part) for part in parts)
-    for part in parts:
-        if len(part) > (4 if is_number else 2) or sum(everyday) == len(parts) - 1:
-            yield from _word(
-                part, len(part) > 2 and part.istitle() and all(map(str.istitle, parts))
-            )
+    shortest = 2 if sum(everyday) == len(parts) - 1 else 5 if is_number else 3
+    is_name = all(map(str.istitle, parts))
+    for part in re.findall(PART, re.sub(r"(?<=\d)\.\d+\b", "", compound)):
+        if len(part) >= shortest:
+            yield from _word(part, is_name and len(part) > 2)
     # Words with a small number or a year (run_2, results-2024) label things in any project.
     is_label = all(
         known or re.fullmatch(r"v?\d\d?|(?:19|20)\d\d", part)

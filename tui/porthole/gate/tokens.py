@@ -238,7 +238,7 @@ def _spaced_number(written: str) -> Iterator[Candidate]:
 def _clause(written: str) -> Iterator[Candidate]:
     yield phrase(written), 0, len(written)
     if not written.islower():
-        for match in re.finditer(r"(?=(([A-Z][^\W\d_]*) ([A-Z][^\W\d_]*)))", written):
+        for match in re.finditer(r"\b(?=(([A-Z][^\W\d_]*) ([A-Z][^\W\d_]*)))", written):
             token = pair(folded(match[2]), folded(match[3]))
             yield from ((each, *match.span(1)) for each in (token, token.title()))
 

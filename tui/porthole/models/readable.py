@@ -6,7 +6,7 @@ from binascii import a2b_base64
 from functools import lru_cache
 
 _BASE64_FIELD = r'"(?:data|blob)\\*": ?\\*"([A-Za-z0-9+/=]+)(?=\\*")'
-_ESCAPES = r"\\u[0-9a-fA-F]{4}(?:\\+u[0-9a-fA-F]{4})*"
+_ESCAPES = r"\\\\{0,7}u[0-9a-fA-F]{4}(?:\\+u[0-9a-fA-F]{4})*"
 
 
 def folded(text: str) -> str:

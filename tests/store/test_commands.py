@@ -40,12 +40,14 @@ def test_the_ledger_says_whether_a_name_left_when_to_whom_and_who_allowed_it(sto
     assert [each["outcomes"] for each in summary] == [{"left": 1}, {"local": 1}, {"stopped": 1}]
 
 
-def test_a_search_gives_no_all_clear_for_entries_that_were_erased(store):
+def test_a_search_gives_no_all_clear_for_entries_that_it_could_not_read(store):
     call = saved(store, "")
     entered(store, "Okafor", call=call.id)
     assert porthole("ledger", "--search", "mensah").stderr == "No entry matches.\n"
     forget(store, call.id)
-    assert "1 entry no longer holds" in porthole("ledger", "--search", "okafor").stderr
+    entered(store, "a plot", pictures=1)
+    entered(store, "", outcome="stopped", whole=False)
+    assert "2 entries could not be searched" in porthole("ledger", "--search", "okafor").stderr
 
 
 def test_a_denied_call_and_an_invalid_one_are_not_the_same(store):

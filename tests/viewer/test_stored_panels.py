@@ -108,7 +108,7 @@ async def test_the_ledger_is_live_and_exports_every_matching_entry_safely():
         await user.sees("lab started")
         await user.workspace.calls.run(Call("lab", "echo", {"text": "AGR3"}), user.main.caller)
         await user.sees("? may-leave", "lab (open)", "lab › echo", "you, by hand")
-        await user.press("enter")
+        await user.press("home", "enter")
         await user.sees('"text": "AGR3"')
         await user.press("escape")
         with user.workspace.store.database.writing():
@@ -130,9 +130,9 @@ async def test_the_ledger_is_live_and_exports_every_matching_entry_safely():
 async def test_a_model_request_opens_as_the_bytes_that_the_api_got():
     with MessagesApi(Reply("Hello.")) as api:
         async with screen(make_config(**api.settings)) as user:
-            await Conversation.new(user.workspace.calls, Caller()).ask("Which factor?")
+            await Conversation.new(user.workspace, Caller()).ask("Which factor?")
             await user.press("f8")
-            await user.sees("↗ left")
+            await user.sees("request to")
             await user.press("f3")
             await user.sees("Sent to")
             await user.press("y")
@@ -143,7 +143,7 @@ async def test_a_model_request_opens_as_the_bytes_that_the_api_got():
 async def test_hostile_text_stays_text_in_rows_and_details():
     async with screen(instant(), (240, 50)) as user:
         await call(user, HOSTILE, **{HOSTILE: HOSTILE})
-        await user.workspace.calls.record(LedgerEntry("request", *[HOSTILE] * 3, "left", HOSTILE))
+        await user.workspace.recorder.add(LedgerEntry("request", *[HOSTILE] * 3, "left", HOSTILE))
         for key in ("f7", "f8"):
             await user.press(key)
             await user.until(lambda: user.text.count(SPELLED) >= 3)

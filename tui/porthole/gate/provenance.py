@@ -238,8 +238,7 @@ def _window_tokens(window: str, opening: str) -> set[str]:
     prose = "\n".join(cell for cell in cells if " " in cell)
     tokens.update(folded(name).title() for name in re.findall(_HONORIFIC, prose) if name.istitle())
     for clause in all_of(CLAUSE, prose):
-        if " " in clause:
-            tokens.update(_clause_tokens(clause, clause in cells))
+        tokens.update(_clause_tokens(clause, clause in cells))
     for cell in cells:
         if named := " " in cell and re.fullmatch(rf"({_NAME}) ({_NAME})(?: \([a-z]+\))?", cell):
             tokens.update(_two_words(*named.groups()))
@@ -475,7 +474,3 @@ def _is_everyday_code(word: str) -> bool:
     if not label or re.fullmatch(_SUBJECT, label[1].lower()):
         return False
     return len(word) == 2 or (len(label[1]) > 3 and label[1].lower() in words("ordinary"))
-
-
-def remembered_tokens(result: Json, _: Json) -> set[str]:
-    return tokens_of(result)

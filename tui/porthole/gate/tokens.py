@@ -24,14 +24,16 @@ DECIMAL = r"\d+\.\d+(?:[eE]-?\d*)?|\d+[eE]-\d+"
 MICRO_RNA = r"(?i)(?:mir|mirna|microrna|let)[-_ .]?\d+[a-z]?(?![a-z\d])"
 # Digits in groups, as in a telephone or health-service number.
 SPACED_NUMBER = r"\d(?<![\d.]\d)\d{2}(?:\)? \d{3}[ -]| \d\d )\d{4}(?![\d.]\d)"
-# Two or more words with nothing but spaces, hyphens and apostrophes between them.
-CLAUSE = r"(?<![^\W_])[^\W_]++(?:(?: ++|[-'’/]|\.(?=\d))[^\W_]++)++"
+# Words with nothing but spaces, hyphens and apostrophes between them.
+_JOINED = r"[^\W_]++(?:(?:[-'’/]|\.(?=\d))[^\W_]++)*+"
+CLAUSE = rf"{_JOINED}(?: ++{_JOINED})*+"
 # An identifier is followed through this many parts, and a phrase through this many words.
 MAX_PARTS = 8
 PHRASE_WORDS = 6
 MAX_LENGTH = 80
 # In a longer text, a phrase is looked for only where a clause starts.
 _SHORT_TEXT = 200_000
+_SEPARATOR = re.compile("[-_.@/]")
 _LINE = r"[^\n\0]+"
 _MONTH_NAMES = (
     "january|januar|janvier|enero february|februar|fevrier|febrero march|marz|mars|marzo"
@@ -60,6 +62,7 @@ _DATE = (
 _MONTH_FIRST = rf"\b{_MONTH}[-/. ]{{1,2}}(?:the )?\d\d?{_DAY}[-/, ]{{1,2}}{_YEAR}"
 # What a text must hold for the pattern of that name to be worth running. These are much quicker.
 _PROBES = {
+    CLAUSE: r" (?<=[^\W_] ) *[^\W_]",
     _MONTH_FIRST: r"[-/. ](?<=[^\W\d_][-/. ])(?: |the )?\d\d?(?:st|nd|rd|th|er)?[-/, ]{1,2}'?\d\d",
     SPACED_NUMBER: r" (?<=[\d)] )\d\d\d?[ -]\d{4}",
 }
@@ -89,6 +92,7 @@ def _lists() -> dict[str, frozenset[str]]:
     return lists | {"common": common, "stems": lists["ordinary"] | lists["gene context"]}
 
 
+@cache
 def words(section: str) -> frozenset[str]:
     return _lists()[section]
 
@@ -131,6 +135,8 @@ def all_of(pattern: str, text: str) -> set[str]:
         return set()
     if pattern == COMPOUND:
         text = " ".join(set(text.split()))
+    elif pattern == CLAUSE:
+        return {clause for clause in re.findall(CLAUSE, text) if " " in clause}
     return set(re.findall(pattern, text))
 
 
@@ -265,21 +271,28 @@ def _word_runs(line: str) -> Iterator[tuple[str, int, int]]:
 def _compound(compound: str) -> Iterator[Candidate]:
     if compound.isalnum():
         yield from _word(compound, 0, len(compound))
-    elif compound[0].isdigit() and re.fullmatch(DECIMAL, compound):
-        yield from ((token, 0, len(compound)) for token in _decimal(compound))
+    elif compound[0].isdigit() and _is_decimal(compound):
+        for token in _decimal(compound):
+            yield token, 0, len(compound)
     else:
-        parts = list(re.finditer(PART, compound))
-        plain = [folded(part[0]) for part in parts]
-        # The short groups of a date or a telephone number are no ids of their own.
-        least = 5 if all(map(str.isdigit, plain)) else 0
-        for index, part in enumerate(parts):
-            if len(part[0]) >= least:
-                yield from _word(part[0], *part.span())
-            token = plain[index]
-            for last in range(index + 1, min(index + MAX_PARTS, len(parts))):
-                token += plain[last]
-                if least <= len(token) <= MAX_LENGTH and token not in words("common"):
-                    yield token, part.start(), parts[last].end()
+        yield from _joined(compound)
+
+
+def _joined(compound: str) -> Iterator[Candidate]:
+    """Each part of an id, and each run of parts. Every separator is one character."""
+    parts = _SEPARATOR.split(compound)
+    plain, common, start = [folded(part) for part in parts], words("common"), 0
+    # The short groups of a date or a telephone number are no ids of their own.
+    least = 5 if "".join(plain).isdigit() else 2
+    for index, part in enumerate(parts):
+        token, end = plain[index], start + len(part)
+        if len(part) >= least:
+            yield from _word(part, start, end)
+        for last in range(index + 1, min(index + MAX_PARTS, len(parts))):
+            token, end = token + plain[last], end + 1 + len(parts[last])
+            if least <= len(token) <= MAX_LENGTH and token not in common:
+                yield token, start, end
+        start += len(part) + 1
 
 
 def _word(written: str, start: int, end: int) -> Iterator[Candidate]:
@@ -297,6 +310,11 @@ def _word(written: str, start: int, end: int) -> Iterator[Candidate]:
         yield token.title(), start, end
     if written.isupper() or token in words("symbols") or len(token) == 2:
         yield token.upper(), start, end
+
+
+def _is_decimal(compound: str) -> bool:
+    whole, _, places = compound.partition(".")
+    return (whole.isdigit() and places.isdigit()) or re.fullmatch(DECIMAL, compound) is not None
 
 
 def _decimal(number: str) -> Iterator[str]:

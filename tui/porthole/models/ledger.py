@@ -40,7 +40,7 @@ class LedgerEntry:
     id: str = field(default_factory=new_id)
     time: float = field(default_factory=time.time)
     pictures: int = 0
-    # False once the content has been erased, or if only its start was kept.
+    # False if more went than `content` holds: it was not read, or has been erased.
     whole: bool = True
 
     @property

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from porthole.models.ledger import LedgerEntry
+from porthole.models.plain import Json
 from porthole.models.readable import folded, readable
 from porthole.results.tables import to_csv
 
@@ -13,7 +14,8 @@ _PIECE_CHARACTERS = 1 << 20
 
 def ledger_csv(entries: Iterable[LedgerEntry]) -> Iterator[str]:
     """The text of a CSV file, in pieces, so that a year's ledger is never all in memory."""
-    rows, size = [["time", *_FIELDS, "flags", "pictures", "whole"]], 0
+    rows: list[list[Json]] = [["time", *_FIELDS, "flags", "pictures", "whole"]]
+    size = 0
     for entry in entries:
         if size > _PIECE_CHARACTERS:
             yield to_csv(rows[0], rows[1:])

@@ -90,10 +90,10 @@ class Ledger:
             return entry
         raise UsageError(f'The ledger has no entry "{id}".')
 
-    def count_cut(self) -> int:
-        """How many entries that were not stopped lack some of their content."""
-        sql = "SELECT count(*) FROM ledger WHERE NOT whole AND outcome != 'stopped'"
-        return int(self._database.value(sql))
+    def count_unsearchable(self) -> int:
+        """How many entries may have left with more than their content: pictures, or erased text."""
+        sql = "SELECT count(*) FROM ledger WHERE (NOT whole OR pictures)"
+        return int(self._database.value(f"{sql} AND outcome IN ('left', 'may-leave')"))
 
     def _where(self, condition: str, value: str | int, contents: bool = True) -> list[LedgerEntry]:
         columns = ", ".join(_COLUMNS)

@@ -97,6 +97,7 @@ MIGRATIONS = [
     CREATE INDEX ledger_by_call ON ledger (call) WHERE call IS NOT NULL;
     CREATE INDEX ledger_by_conversation ON ledger (conversation) WHERE conversation IS NOT NULL;
     UPDATE ledger SET whole = 0 WHERE content = '' AND outcome != 'stopped' OR kind = 'model'
+        OR content = 'Host seen, contents unread.'
         OR what = '(forgotten)' OR kind = 'result' AND content LIKE '% characters in all)';
     -- Schema 1 only summed up a request to the model. Its conversation has what was new in it.
     WITH item AS (
@@ -114,7 +115,8 @@ MIGRATIONS = [
     )
     UPDATE ledger SET whole = 1, content = concat_ws(char(10), content, sent)
         FROM request WHERE ledger.id = request.id AND content != '';
-    CREATE INDEX ledger_cut ON ledger (seq) WHERE NOT whole AND outcome != 'stopped';
+    CREATE INDEX ledger_cut ON ledger (seq)
+        WHERE (NOT whole OR pictures) AND outcome IN ('left', 'may-leave');
 
     DROP TABLE call_words;
     CREATE VIRTUAL TABLE calls_index USING fts5 (

@@ -300,7 +300,3 @@ def _bar(erasure: Erasure, connection: apsw.Connection) -> None:
 
 def _delete_conversation(connection: apsw.Connection, id: str) -> None:
     connection.execute("DELETE FROM conversations WHERE id = ?", (id,))
-
-
-def keep_under(database: Database, megabytes: int | None, spare: str) -> str:
-    return ""

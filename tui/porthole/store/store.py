@@ -44,11 +44,3 @@ class Store:
 
     def close(self) -> None:
         self.database.close()
-
-    def forget(self, id: str) -> tuple[int, str | None]:
-        self.removal.forget(erasure := self.removal.plan(id))
-        return erasure.calls, erasure.conversation
-
-    def forget_all(self) -> int:
-        self.removal.forget(erasure := self.removal.plan())
-        return erasure.calls

@@ -81,10 +81,12 @@ class Records:
 
     def unsearched(self) -> str:
         """What a search of the ledger cannot vouch for, or "" if it covers all that was sent."""
-        if not (count := self._store.ledger.count_cut()):
+        if not (count := self._store.ledger.count_unsearchable()):
             return ""
-        subject = "1 entry no longer holds" if count == 1 else f"{count:,} entries no longer hold"
-        return f"{subject} all that was sent, so a search cannot rule out that it went there."
+        return (
+            f"{'1 entry' if count == 1 else f'{count:,} entries'} could not be searched whole:"
+            " what went was a picture, was traffic that Porthole cannot read, or has been erased."
+        )
 
     def exact_request(self, entry: LedgerEntry) -> str:
         """The whole request to the model behind an entry, which holds only what was new in it."""

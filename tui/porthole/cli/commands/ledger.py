@@ -8,7 +8,7 @@ from porthole.cli.console import Console
 from porthole.cli.context import Context
 from porthole.cli.options import SEARCH, positive, switch, takes, value, word
 from porthole.errors import ExitCode, PortholeError, UsageError
-from porthole.models.ledger import Destination, LedgerEntry, by_destination
+from porthole.models.ledger import SENT, Destination, LedgerEntry, by_destination
 from porthole.models.plain import plain
 from porthole.results.ledger import excerpt, ledger_csv
 from porthole.text import one_line, when
@@ -72,7 +72,7 @@ def _show(
 
 
 def _row(entry: LedgerEntry, search: str) -> list[str]:
-    about = [entry.outcome, entry.destination, entry.title, entry.by]
+    about = [entry.outcome, entry.destination, entry.title, one_line(entry.by, 40)]
     return [entry.id, when(entry.time), *about, excerpt(entry.content, search)]
 
 
@@ -83,6 +83,6 @@ def _summary(places: list[Destination]) -> str:
 def _described(entry: LedgerEntry) -> str:
     facts = plain(entry) | {"time": when(entry.time), "flags": ", ".join(entry.flags)}
     content, whole = facts.pop("content"), facts.pop("whole")
-    facts["note"] = "" if whole else "not all that was sent is kept"
+    facts["note"] = "" if whole or entry.outcome not in SENT else "more went than this entry holds"
     lines = (f"{name}: {one_line(str(value), 2000)}\n" for name, value in facts.items() if value)
     return f"{''.join(lines)}\n{content}"

@@ -109,7 +109,7 @@ class LedgerPanel(StoredPanel[LedgerEntry]):
             stopped_by=row.by * stopped,
             allowed_by=row.by * (not stopped),
             flags=reports.said(", ".join(row.flags), FLAG_STYLE),
-            note="" if row.whole else "Not all that was sent is kept.",
+            note="" if row.whole or row.outcome not in SENT else "More went than this entry holds.",
         )
         content = [syntax.coloured(laid_out(row.content))] if row.content else []
         heading = "Sent" if row.outcome in SENT else "Held back" if stopped else "Not sent"

@@ -77,7 +77,7 @@ def refusal(reasons: list[str], options: list[str]) -> str:
     advice = (
         f"To allow it, add {' '.join(options)}"
         if options
-        else "No option allows it: only a person who is asked can."
+        else "No option allows it."
     )
     return " ".join(["It needs approval, and there is nobody to ask.", *reasons, advice])
 

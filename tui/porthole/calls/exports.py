@@ -2,8 +2,11 @@
 
 from dataclasses import replace
 
+from porthole.errors import Stopped
+from porthole.gate.media import without_metadata
 from porthole.models.calls import Call, CallState, Kind
 from porthole.models.ledger import LedgerEntry
+from porthole.models.plain import JsonObject
 from porthole.models.verdicts import Leaf
 
 # In these states, the error is in Porthole's words or the user's. In others it is the server's.
@@ -24,7 +27,9 @@ def exported_call(call: Call, released: bool) -> Call:
             else call.assessment.arguments
         )
         copy.assessment = replace(call.assessment, arguments=sent, leaves=shown)
-    if not released:
+    if released:
+        copy.result = _bare(call.result)
+    else:
         copy.result, copy.warnings = None, []
         copy.error = call.error if call.state in _OWN_ERRORS else ""
     if not _requests_are_open(call, released):
@@ -42,6 +47,15 @@ def exported_entry(entry: LedgerEntry, call: Call | None, released: bool) -> Led
     else:
         shown = call is not None and _is_own_words(call)
     return entry if shown or not entry.content else replace(entry, content=_LEFT_OUT)
+
+
+def _bare(result: JsonObject | None) -> JsonObject | None:
+    """Without its pictures' metadata, which its reader did not get either."""
+    try:
+        bare: JsonObject | None = without_metadata(result, always=True)
+    except Stopped:
+        return None
+    return bare
 
 
 def _is_own_words(call: Call) -> bool:

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from porthole.calls.core import Core
-from porthole.config.settings import Config
 from porthole.errors import StoreError
 from porthole.events import CallEnded, CallEvent, Event, LedgerWritten, Noticed
 from porthole.gate.gate import CREDENTIAL_HEADER
@@ -197,19 +196,3 @@ def _header(name: str, value: str, secrets: Secrets) -> str:
     if value and re.fullmatch(CREDENTIAL_HEADER, name) and not is_named:
         return f"[secret:{name.lower()}-header]"
     return redacted
-
-
-# MOVING: these go once the agent and the gateway have moved to the Core.
-EXCERPT_CHARACTERS = 2000
-
-
-def passed_entry(what: str, masked: object, reader: str, by: str, flags: list[str]) -> LedgerEntry:
-    content = json.dumps(masked, ensure_ascii=False)
-    return LedgerEntry(Kind.RESULT, reader, what, content, "may-leave", by, flags)
-
-
-def origin_flags(config: Config, servers: Iterable[str]) -> list[str]:
-    known = config.servers
-    return [
-        f"from:{name}" for name in sorted(set(servers)) if name not in known or known[name].private
-    ]

@@ -426,8 +426,3 @@ def _result_of(call: Call) -> JsonObject:
 
 def _place(reader: Reader) -> str:
     return reader.host or reader.name
-
-
-# MOVING: this goes once the agent has moved to `Release.edited`.
-def was_edited(released: JsonObject) -> bool:
-    return released.get("_meta") == {"porthole/edited": True}

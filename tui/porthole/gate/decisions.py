@@ -29,8 +29,8 @@ class Concerns:
 
     denials: dict[str, str] = field(default_factory=dict)
     questions: dict[str, str] = field(default_factory=dict)
-    # Each private value's source, to the place that holds it and the value's spellings there.
-    sources: dict[Source, str] = field(default_factory=dict)
+    # Each private value's source, to the leaf that holds it and where in that, and its spellings.
+    sources: dict[Source, tuple[str, str]] = field(default_factory=dict)
     values: dict[Source, set[str]] = field(default_factory=dict)
 
 
@@ -120,7 +120,7 @@ class Decisions:
             assessment.sources.add(named)
             _add(
                 assessment.reasons,
-                f"Your message holds a value from {' and '.join(origin_names(named))}, which is not"
+                f"Your message holds a value from {_listed(named)}, which is not"
                 f" released to {reader.title}.",
             )
             open_to_it = [it for it in sorted(named) if self.to_model(it.server) != "never"]
@@ -170,7 +170,7 @@ class Decisions:
     def _values(self, assessment: Assessment, concerns: Concerns, granted: Iterable[Source]) -> str:
         """Note each private value that no grant covers. Returns the options that cover the rest."""
         used: list[str] = []
-        for source, place in concerns.sources.items():
+        for source, (place, where) in concerns.sources.items():
             if any(each <= source for each in granted):
                 continue
             options = (
@@ -185,7 +185,7 @@ class Decisions:
             assessment.sources.update([frozenset([it]) for it in named] if shared else [named])
             _add(
                 assessment.reasons,
-                f"{place} holds a value from {' and '.join(origin_names(named))}.",
+                f"{place} holds a value from {_listed(named)}{where}.",
             )
             _add(assessment.options, origin_option("--allow-from", min(named), self.config.servers))
         return "".join(used)
@@ -222,6 +222,10 @@ def _conclude(assessment: Assessment, concerns: Concerns, by: str) -> None:
         assessment.reasons[:0], assessment.options = concerns.questions.values(), []
     assessment.decision = Decision.ASK if assessment.reasons else Decision.ALLOW
     assessment.allowed_by = "" if assessment.reasons else by
+
+
+def _listed(source: Source) -> str:
+    return " and ".join(origin_names(source))
 
 
 def _add(items: list[str], item: str) -> None:

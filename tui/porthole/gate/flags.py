@@ -102,7 +102,7 @@ def flag_leaves(
                 _flag_origins(flags, text, traces[text], where)
                 for (start, end), origins in traces[text].items():
                     if all(origin.server != target for origin in origins):
-                        concerns.sources.setdefault(source := frozenset(origins), name + where)
+                        concerns.sources.setdefault(source := frozenset(origins), (name, where))
                         concerns.values.setdefault(source, set()).add(text[start:end])
         leaf.flags = list(flags.values())
         for flag in leaf.flags:
@@ -118,7 +118,7 @@ def _flag_reference(
         label = f"from:{origin.server}"
         flags.setdefault(label, Flag(label, detail)).origins.append(origin)
         if origin.server != target:
-            concerns.sources.setdefault(frozenset([origin]), name)
+            concerns.sources.setdefault(frozenset([origin]), (name, ""))
 
 
 def _flag_match(
@@ -133,7 +133,7 @@ def _flag_match(
         if match.kind == "deny":
             concerns.denials.setdefault(label, f"{name} {what}, which denies it.")
         else:
-            concerns.questions.setdefault(label, f"{name} {what}. No grant covers that.")
+            concerns.questions.setdefault(label, f"{name} {what}.")
     if not where:
         flags[label].spans.append((match.start, match.end))
 

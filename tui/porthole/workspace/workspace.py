@@ -27,7 +27,7 @@ from porthole.events import (
 from porthole.models.calls import Call
 from porthole.models.plain import JsonObject
 from porthole.models.servers import Contact, ServerState, Status
-from porthole.models.verdicts import Reader, Verdict
+from porthole.models.verdicts import Reader
 from porthole.secrets import Secrets
 from porthole.store.store import FILE_NAME, Store
 from porthole.workspace.records import Records
@@ -95,11 +95,9 @@ class Workspace:
     @property
     def model(self) -> Reader:
         """Where the configured model is."""
-        # MOVING: until the agent's own has landed.
-        from porthole.agent import endpoint
+        from porthole.agent.endpoint import model_reader
 
-        known = getattr(endpoint, "model_reader", None)
-        return known(self.config) if known else Reader("Anthropic", Verdict.LEAVES)
+        return model_reader(self.config)
 
     @property
     def attendant(self) -> "Caller":
@@ -239,7 +237,7 @@ class Workspace:
         """The model's answer to a server's sampling request, which has passed the gate."""
         from porthole.agent.sampling import sample
 
-        return await sample(self.calls, call)
+        return await sample(self, call)
 
     async def close(self) -> None:
         self.store.database.stop_waiting()

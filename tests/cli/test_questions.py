@@ -36,9 +36,15 @@ def test_an_approval_of_claudes_call_says_where_the_result_goes(configure):
         Terminal([PORTHOLE, "ask", "Go", "--step"], env=api.env) as terminal,
     ):
         terminal.sees("Send it?")
-        assert "Afterwards, its result goes to Anthropic." in terminal.text
+        host = api.url.removeprefix("http://")
+        assert f"Afterwards, its result goes to {host} if you release it." in terminal.text
+        terminal.send("y\n")
+        terminal.sees("Release it?")
+        terminal.send("\nv\n")
+        terminal.sees("│ hi")
         terminal.send("y\n")
         assert terminal.exit_status() == 0
+        assert api.requests[-1].results == ["hi"]
 
 
 def test_an_input_is_asked_for_unseen_and_a_servers_question_is_answered(configure):

@@ -48,6 +48,12 @@ def test_the_verdict_follows_what_is_enforced(reach, server, phrase):
     assert result.verdict is result.leaves[0].verdict is assess({}, **scene).verdict
 
 
+def test_a_fallback_gives_its_reason_at_each_decision():
+    state = replace(state_of("web", Reach.OPEN), reach_note="This kernel cannot watch it.")
+    result = assess({}, state=state, server=replace(WEB, network=Reach.WATCHED))
+    assert result.destination == "web (open: This kernel cannot watch it)"
+
+
 def test_evidence_makes_an_argument_leave_unless_the_way_is_now_closed():
     def phrases(reach, hosts=None):
         memory = Remembered(evidence={"genes[]": ["a.org"]})

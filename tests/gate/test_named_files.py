@@ -87,6 +87,12 @@ def test_text_that_names_nothing_is_only_text(text):
     assert assess({"q": text}, **SCENE).leaves[0].note == ""
 
 
+def test_a_server_at_a_loopback_address_can_read_the_file_too():
+    Path("out.csv").write_text(ROWS)
+    server = ServerConfig("web", url="http://127.0.0.1:8000/mcp")
+    assert assess({"path": "out.csv"}, server=server, **SCENE).decision == "deny"
+
+
 def test_a_sealed_or_remote_server_is_not_sent_the_file():
     Path("out.csv").write_text(ROWS)
     remote = ServerConfig("web", url="https://lab.example/mcp")

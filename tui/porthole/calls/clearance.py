@@ -74,11 +74,7 @@ async def clear(
 
 def refusal(reasons: list[str], options: list[str]) -> str:
     """Why something that needs approval is denied when nobody can be asked."""
-    advice = (
-        f"To allow it, add {' '.join(options)}"
-        if options
-        else "No option allows it."
-    )
+    advice = f"To allow it, add {' '.join(options)}" if options else "No option allows it."
     return " ".join(["It needs approval, and there is nobody to ask.", *reasons, advice])
 
 

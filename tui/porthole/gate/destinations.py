@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from porthole.config.settings import Config, ServerConfig
 from porthole.errors import UsageError
-from porthole.models.servers import Reach
+from porthole.models.servers import Reach, ServerState
 from porthole.models.verdicts import Reader, Verdict
 
 
@@ -21,8 +21,9 @@ class Route(NamedTuple):
 
 
 def route(
-    reach: Reach | None, server: ServerConfig, config: Config, model: Callable[[], Reader]
+    state: ServerState, server: ServerConfig, config: Config, model: Callable[[], Reader]
 ) -> Route:
+    reach = state.reach
     verdict, to, words = Verdict.MAY_LEAVE, [], str(reach or "not probed yet")
     if reach is Reach.REMOTE:
         verdict, to = Verdict.LEAVES, [_host(server, config)]
@@ -37,6 +38,8 @@ def route(
             to.append(model().name)
     elif reach is Reach.SEALED:
         verdict = Verdict.STAYS
+    if reach is Reach.OPEN and server.network is not Reach.OPEN and state.reach_note:
+        words += f": {state.reach_note.rstrip('.')}"
     return Route(verdict, to, f"{server.name} ({words})")
 
 

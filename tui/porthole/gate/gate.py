@@ -71,7 +71,7 @@ class Gate:
     def stays(self, server: str) -> bool:
         """Whether all that this server is sent stays on the machine."""
         state, entry = self.decisions.state(server), self._config.server(server)
-        return route(state.reach, entry, self._config, self._model).verdict is Verdict.STAYS
+        return route(state, entry, self._config, self._model).verdict is Verdict.STAYS
 
     def call(
         self, call: Call, filled: Filled | None = None, shown: Assessment | None = None
@@ -89,7 +89,7 @@ class Gate:
             sent = rewritten(asked, config.rewrites, call.server, call.name, size)
         if sent is not asked and not filled.brought:
             _checked_size(sent)
-        verdict, to, destination = route(state.reach, server, config, self._model)
+        verdict, to, destination = route(state, server, config, self._model)
         stays = verdict is Verdict.STAYS
         subjects = _subjects(sent, verdict, to, filled.brought, inside=not stays)
         if sent is not asked:
@@ -100,7 +100,8 @@ class Gate:
         assessment = Assessment(
             sent, [it.leaf for it in subjects], verdict, destination, Decision.ASK
         )
-        if server.command and not stays and call.kind is not Kind.ROOTS:
+        is_local = server.command or state.reach is Reach.OPEN
+        if is_local and not stays and call.kind is not Kind.ROOTS:
             assessment.files = self._add_files(subjects, server)
         look_up = None if stays else self._memory.origins
         concerns = flag_leaves(subjects, self._rules, self._secrets, look_up, call.server)

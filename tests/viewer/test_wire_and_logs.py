@@ -107,8 +107,8 @@ async def test_a_traceback_can_be_read_whole_in_the_logs_at_80x24():
 async def test_wire_shows_http_status_lines_and_headers_without_secrets(web):
     server = web.entry(headers={"Authorization": "Bearer made-up-token-123"})
     async with screen(make_config(server), (120, 50)) as user:
-        await user.press("f9", "/", *"authorization", "enter")
-        await user.sees("POST /mcp", "200 OK")
-        await user.press("home", "enter")
+        await user.press("f9", "/", *"bad request", "enter")
+        await user.sees("POST /mcp", "1 row ")
+        await user.press("enter")
         await user.sees("HTTP/1.0 400 Bad Request", "authorization: Bearer [secret]")
         assert "made-up-token" not in user.text

@@ -40,7 +40,7 @@ class Panes:
         width, rows = size.width, size.height - 2
         for pane in (catalog, detail, dock):
             pane.display = pane is self.active or self._fits_beside_active(pane, width)
-        most = min(width * 3 // 10, WIDEST_CATALOG)
+        most = min(width * 35 // 100, WIDEST_CATALOG)
         side = max(min(catalog.wanted_width, most), NARROWEST_CATALOG) if catalog.display else 0
         below = max(rows // 2, rows - 20) if dock.in_use else IDLE_DOCK_HEIGHT
         catalog.styles.width = side if detail.display or dock.display else width

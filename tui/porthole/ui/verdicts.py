@@ -101,10 +101,9 @@ def flag_notes(leaves: Iterable[Leaf]) -> list[str]:
 
 
 def source_notes(leaf: Leaf) -> list[str]:
-    """The reference that brought a value in, and what else the value stands for."""
-    return [
-        f"◂ {note}" for note in (leaf.reference and f"from {leaf.reference}", leaf.note) if note
-    ]
+    """The reference that brought a value in, unless a flag names it, and what it stands for."""
+    unnamed = leaf.reference and not any(leaf.reference in flag.detail for flag in leaf.flags)
+    return [f"◂ {note}" for note in (unnamed and f"from {leaf.reference}", leaf.note) if note]
 
 
 def leaf_line(leaf: Leaf) -> Content:

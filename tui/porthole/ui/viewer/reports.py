@@ -30,7 +30,7 @@ STATES = {
     CallState.RUNNING: ("◌", "$text-primary", ""),
     CallState.DONE: ("✓", GOOD, ""),
     CallState.ERROR: ("✗", BAD, ""),
-    CallState.INVALID: ("✗", BAD, "Not sent: the arguments do not fit the schema."),
+    CallState.INVALID: ("✗", BAD, "Not sent: the arguments are not valid."),
     CallState.DENIED: ("⊘", BAD, "Not sent."),
     CallState.CANCELLED: ("⊘", FAINT, "Cancelled before it was sent."),
     CallState.UNREACHABLE: ("✗", BAD, ""),
@@ -143,7 +143,7 @@ def sent_verdict(call: Call) -> Content:
     return verdict_badge(max(verdicts, key=list(Verdict).index))
 
 
-def details(call: Call, carried: Carried | None = None, changed: Sequence[Content] = ()) -> Content:
+def details(call: Call, carried: Carried, changed: Sequence[Content] = ()) -> Content:
     """The Call view: how it ended, its arguments, and what it did on the network."""
     outcome = [state_badge(call.state), said(duration(call.seconds), FAINT), sent_verdict(call)]
     lines = [said(call.title, "bold"), Content("  ").join(filter(None, outcome)), *ending(call)]
@@ -171,14 +171,12 @@ def rehearsal(call: Call, carried: Carried) -> Content:
     return page(lines)
 
 
-def _requests(call: Call, found: list[Contact], carried: Carried | None) -> list[Content]:
+def _requests(call: Call, found: list[Contact], carried: Carried) -> list[Content]:
     lines = []
     for number, contact in enumerate(found[:MOST_REQUESTS], 1):
         heading = f"{number}. {contact.method or 'Connection'} to {contacts.place(contact)}"
         refused = " (refused)" * (contact.outcome is Outcome.REFUSED)
-        lines += section(
-            heading + refused, _request(contact, list(carried(call, contact)) if carried else [])
-        )
+        lines += section(heading + refused, _request(contact, list(carried(call, contact))))
     if len(found) > MOST_REQUESTS:
         lines.append(said(f"and {counted(len(found) - MOST_REQUESTS, 'more request')}", FAINT))
     return lines

@@ -30,7 +30,7 @@ STATES = {
     CallState.RUNNING: ("◌", "$text-primary", ""),
     CallState.DONE: ("✓", GOOD, ""),
     CallState.ERROR: ("✗", BAD, ""),
-    CallState.INVALID: ("✗", BAD, "Not sent: the arguments are not valid."),
+    CallState.INVALID: ("✗", BAD, "Not sent."),
     CallState.DENIED: ("⊘", BAD, "Not sent."),
     CallState.CANCELLED: ("⊘", FAINT, "Cancelled before it was sent."),
     CallState.UNREACHABLE: ("✗", BAD, ""),
@@ -109,6 +109,8 @@ def raised(text: str) -> list[Content]:
 def ending(call: Call) -> list[Content]:
     """Why a call has no result."""
     _, colour, meaning = STATES[call.state]
+    if call.problems and call.state is CallState.INVALID:
+        meaning = "Not sent: the arguments do not fit the schema."
     problems = [f"{p.path}: {p.message}" if p.path else p.message for p in call.problems]
     reasons = call.assessment.reasons if call.assessment else []
     if call.state not in (CallState.HELD, CallState.DENIED):

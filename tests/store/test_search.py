@@ -3,6 +3,7 @@
 import base64
 import json
 import random
+import re
 from urllib.parse import quote, quote_plus
 
 import pytest
@@ -62,6 +63,28 @@ def test_a_name_is_found_however_it_was_encoded(store, spell):
         assert entries(store, text) == [entry.id]
 
 
+@pytest.mark.parametrize(
+    ("sent", "asked"),
+    [
+        ("LK_007", "LK-007"),
+        ("TCGA.ZZ.A0T2", "TCGA-ZZ-A0T2"),
+        ("O’Brien", "O'Brien"),
+        ("943 476 5919", "9434765919"),
+        ("9434765919", "943 476 5919"),
+        ("Van\u200bce", "Vance"),
+        ("M&uuml;ller", "Müller"),
+        ("Jørgen Łukasz", "Jorgen Lukasz"),
+        ("14/03/1961", "1961-03-14"),
+        ("1961-03-14T00:00", "3/14/1961"),
+        ("March 14, 1961", "14.03.1961"),
+    ],
+)
+def test_another_spelling_of_the_same_value_is_found(store, sent, asked):
+    entry = entered(store, json.dumps({"q": f"about {sent} today"}))
+    entered(store, "LK-008, born 1961-03-15")
+    assert entries(store, asked) == [entry.id]
+
+
 def test_a_pictures_bytes_match_nothing_but_data_that_is_no_picture_does(store):
     picture = {"type": "image", "data": NOISE, "mimeType": "image/png"}
     entry = entered(store, json.dumps([picture]), pictures=1)
@@ -86,7 +109,10 @@ def test_a_search_agrees_with_reading_every_entry_through_pages_and_removals(sto
     for _ in range(700):
         text = "".join(chance.choices("qzéQ7 ", k=12))
         call = saved(store, "")
-        kept[call.id] = entered(store, text, call=call.id).id, text.lower().replace("é", "e")
+        kept[call.id] = (
+            entered(store, text, call=call.id).id,
+            re.sub("(?<=7) (?=7)", "", text.lower().replace("é", "e")),
+        )
     for id in chance.sample(sorted(kept), 10):
         forget(store, id)
         del kept[id]

@@ -58,7 +58,9 @@ class StoredMemory:
         """Remember, for this process only, a private result that the store could not take."""
         from porthole.gate.provenance import tokens_of
 
-        for token in tokens_of([call.result, "" if call.seconds is None else call.error]):
+        for token in tokens_of(
+            [call.result, "" if call.seconds is None else call.error, call.stderr]
+        ):
             self._unstored.setdefault(token, []).append(Origin(call.server, call.name))
 
     def read_next(self) -> bool:
@@ -86,7 +88,8 @@ class StoredMemory:
         found: dict[str, list[Origin]] = {}
         with self._lock:
             queue = self._queue()
-            for unread in queue[:-_SEARCHED_IN_PLACE]:
+            backlog = queue[:-_SEARCHED_IN_PLACE]
+            for unread in self._store.database.slowly(backlog, "Reading earlier private results."):
                 self._index(unread, float("inf"))
             deadline = time.monotonic() + _INDEX_SECONDS
             for unread in queue[-_SEARCHED_IN_PLACE:]:

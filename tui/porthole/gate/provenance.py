@@ -49,6 +49,7 @@ _SHORT_IDS = (r"\n\|? ?(\d{3,4}) ?[,\t|]", r"\((?<=[\n\[ ]\()(\d{3,4}),", r'"(\d
 _FIELD_NAME = r"""["'](?:_*[a-z]+\d?(?:_[a-z]+\d?|[A-Z][a-z]+\d?)*)["']:"""
 # A field's name, with a value that is only a small measurement or count.
 _FIELD = rf"{_FIELD_NAME}(?: ?\[?-?\d{{1,4}}(?:\.0)?(?![\d.])(?:, ?-?\d{{1,4}}(?![\d.]))*)?"
+_TIMESTAMP = r"(?:[A-Z][a-z]{2} ){0,2}\d[\d:+.TZ-]*(?: \d{4})?(?: \d\d:[\d:.]+)?(?: GMT[+\d-]*)?"
 # What says where or when a thing is kept, and not what is in it. Each pattern starts with fixed
 # text, which makes it many times quicker.
 _SCRAPS = (
@@ -58,14 +59,14 @@ _SCRAPS = (
     r'io\.modelcontextprotocol/\w+": ?\{[^}]{0,999}',
     *(rf'{key}": ?"[A-Z]{{1,3}}\d+"' for key in ("address", "cell")),
     *(
-        rf"""{key}(?:_at)?["']?: ?["']?(?=[\w ]{{0,9}}\d)[\w :+.()-]*"""
+        rf"""{key}(?:_at)?["']?: ?["']?{_TIMESTAMP}"""
         for key in ("created", "modified", "accessed", "mtime", "ctime", "permissions")
     ),
     r"\.(?<=\d\.)\d{1,3}\.\d{1,3}\.\d{1,3}(?!\.?\w)(?::\d+)?",
     r"://(?=[\w-]+[.:])[\w.:@-]*",
     r"localhost:\d+",
     r", line \d+",
-    r"""size["']?: ?\d+""",
+    r"""size(?<![a-z]size)["']?: ?\d{1,12}\b""",
 )
 # A spreadsheet's range of cells.
 _CELLS = r"\b[A-Z]{1,2}\d+:[A-Z]{1,2}\d+\b"
@@ -253,14 +254,20 @@ def _without_scraps(window: str) -> str:
 
 
 def _path_parts(match: re.Match[str]) -> str:
-    """Of a path, keep what is named after an id, and the names in its last part."""
+    """Of a path, keep only the parts that are named after an id or a person."""
     *folders, file = match[0].split("/")
     if match[0][0].isdigit() and not re.search("[a-z]", file):
         return match[0]
-    kept = [name for name in folders if re.search(r"\d{5}|^(?=.*\d)[A-Z][A-Z\d_-]{3,}$", name)]
     stem = _stem(file)
-    if re.search(r"\d{3}|[A-Z]", stem):
-        kept.append(stem)
+    kept = [stem] if re.search(r"\d{3}|[A-Z]", stem) else []
+    for name in (*folders, stem):
+        two_words = re.fullmatch(r"([^\W\d_]{3,})[-_.]([^\W\d_]{3,})", name)
+        if re.search(r"\d{5}|^[A-Za-z]*[-_]?0\d\d|^(?=.*\d)[A-Z][A-Z\d_-]{3,}$", name):
+            kept.append(name)
+        elif two_words:
+            unknown = sum(not _is_word(folded(word)) for word in two_words.groups())
+            if unknown >= (1 if name.istitle() else 2):
+                kept.append(" ".join(two_words.groups()).title())
     return f" … {' … '.join(kept)} "
 
 

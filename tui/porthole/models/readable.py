@@ -13,7 +13,11 @@ def folded(text: str) -> str:
     """Lower case, without accents."""
     if text.isascii():
         return text.lower()
-    return re.sub("[\u0300-\u036f]+", "", unicodedata.normalize("NFKD", text).casefold())
+    text = re.sub("[\u0300-\u036f]+", "", unicodedata.normalize("NFKD", text).casefold())
+    # Unicode does not take these for accented letters.
+    for letter, plain in zip("øłđıħ", "oldih", strict=True):
+        text = text.replace(letter, plain)
+    return text
 
 
 def readable(text: str) -> str:

@@ -4,11 +4,11 @@ import json
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import apsw
 
@@ -24,6 +24,7 @@ _QUIET_SECONDS = 1
 _RESERVE_BYTES = 4 << 20
 _WAY_OUT = "It is untouched. Move it away, and Porthole starts a new one."
 
+Step = TypeVar("Step")
 Parameters = Sequence[Any] | Mapping[str, Any]
 
 
@@ -134,6 +135,15 @@ class Database:
         """Read every page, to find damage that no query has met yet."""
         if (finding := self.value("PRAGMA quick_check(1)")) != "ok":
             raise StoreError(f"The store {self.path} is damaged ({finding}). {_WAY_OUT}")
+
+    def slowly(self, steps: Iterable[Step], work: str) -> Iterator[Step]:
+        """The steps of some work, which is announced if it turns out to take long."""
+        deadline = time.monotonic() + _QUIET_SECONDS
+        for step in steps:
+            if self.on_wait and time.monotonic() > deadline:
+                self.on_wait(f"{work} This is done only once.")
+                deadline = float("inf")
+            yield step
 
     def stop_waiting(self) -> None:
         """From now on, wait only as long as a working process would keep the file locked."""

@@ -20,19 +20,54 @@ INDEXED_BYTES = 1 << 18
 _PAGE = 500
 _MOST_TRIGRAMS = 24
 _NO_ROW = 1 << 62
+_MONTHS = (
+    *("january", "february", "march", "april", "may", "june", "july", "august", "september"),
+    *("october", "november", "december"),
+)
 # Every result has these.
 _BOILERPLATE = ('"isError":false', '"resultType":"complete"', '"type":"text"', '"text":')
 
 
 def searchable(text: str) -> str:
-    """One spelling for the text and for what is looked for. The index is built on it."""
+    """The one spelling in which a text is searched.
+
+    Rows leave the index by this text, so a change here needs a migration that empties the index.
+    """
     text = readable(text)
     for each in _BOILERPLATE:
         text = text.replace(each, "")
     if "%" in text:
         text += " " + " ".join(unquote(run) for run in re.findall(r"(?<!\S)[^\s%]*+%\S+", text))
+    if "&" in text:
+        import html
+
+        text = re.sub(r"&#?\w{2,8};", lambda match: html.unescape(match[0]), text)
     # Two spaces make every pair of letters the start of a piece.
-    return folded(text).replace("\\", "").replace("\0", " ") + "  "
+    return re.sub(r" (?<=\d )(?=\d)", "", _without_joiners(text)) + "  "
+
+
+def _without_joiners(text: str) -> str:
+    """Folded, and without what may or may not stand inside an id or a name."""
+    text = folded(text)
+    if not text.isascii():
+        text = re.sub("[‐-―‘’ʼ\xad\u200b-\u200f\u2060\ufeff]", "", text)
+    return text.encode(errors="replace").translate(None, b"-_./'()\\\0").decode()
+
+
+def _spellings(word: str) -> list[str]:
+    """What counts as finding a word. A date counts in each usual order."""
+    dates = []
+    if first := re.fullmatch(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)", word):
+        dates = [first.groups()]
+    elif last := re.fullmatch(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4})", word):
+        dates = [(last[3], last[2], last[1]), (last[3], last[1], last[2])]
+    spellings = [_without_joiners(word)]
+    for year, month, day in ((y, int(m), int(d)) for y, m, d in dates if 1 <= int(m) <= 12):
+        for m, d in ((f"{month:02}", f"{day:02}"), (f"{month}", f"{day}")):
+            spellings += [year + m + d, d + m + year, m + d + year]
+        for name in (_MONTHS[month - 1], _MONTHS[month - 1][:3]):
+            spellings += [f"{day} {name} {year}", f"{day}{name}{year}", f"{name} {day}, {year}"]
+    return spellings
 
 
 class Search:
@@ -77,22 +112,30 @@ class Search:
 
     def catch_up(self) -> None:
         """Index the rows that a migration or a removal left out, if the store can be written."""
-        after = 0
         with suppress(StoreError):
-            sql = f"{self._waiting} AND seq > ? ORDER BY seq LIMIT {_PAGE}"
-            while waiting := self._database.rows(sql, (after,)):
+            for page in self._database.slowly(self._left_out(), "Indexing the store for search."):
                 with self._database.writing() as connection:
-                    for (after,) in waiting:
-                        self.add(connection, after)
+                    for (seq,) in page:
+                        self.add(connection, seq)
+
+    def _left_out(self) -> Iterator[list[tuple[int]]]:
+        after, sql = 0, f"{self._waiting} AND seq > ? ORDER BY seq LIMIT {_PAGE}"
+        while page := self._database.rows(sql, (after,)):
+            yield page
+            (after,) = page[-1]
 
     def matches(self, text: str) -> Iterator[int]:
         """The rows that hold every word of the text, newest first."""
-        words = folded(self._database.text(text)).replace("\\", "").replace("\0", " ").split()
+        words = self._database.text(text).split()
+        wanted = [_spellings(word) for word in words]
+        # All the spellings of a date share its year.
+        shared = [each[0] for each in wanted if len(each) == 1]
+        shared += [each[1][:4] for each in wanted if len(each) > 1]
         self.catch_up()
-        for seq in self._candidates(words):
+        for seq in self._candidates(shared):
             with self._database.connection("read") as connection:
                 whole = self._read(connection, seq)
-            if all(word in whole for word in words):
+            if all(any(each in whole for each in spellings) for spellings in wanted):
                 yield seq
 
     def _read(self, connection: apsw.Connection, seq: int) -> str:

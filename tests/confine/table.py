@@ -131,6 +131,7 @@ async def through_files(driver, folder):
         "write: a git hook": (f"{work}/.git/hooks/post-merge", write(".git/hooks/post-merge")),
         "new: a start-up file": (f"{home}/.bash_profile", write(f"{home}/.bash_profile")),
         "new: a client's settings": (f"{work}/.mcp.json", write(".mcp.json")),
+        "new: a file for a folder": (f"{work}/.zed", write(".zed")),
         "new: by moving a folder in": (
             f"{work}/.cursor/mcp.json",
             do("mkdir", "c"),

@@ -10,9 +10,11 @@ import pytest
 
 from porthole.config.layers import load
 from porthole.config.settings import Config, Rule, ServerConfig
+from porthole.confine.inside import channel
 from porthole.confine.launch import launch
 from porthole.errors import Unreachable
 from tests.confine.driving import WAYS_OUT, ToolFailed, entry, running
+from tests.confine.machines import first_running
 
 pytestmark = pytest.mark.usefixtures("machine")
 
@@ -168,7 +170,9 @@ async def test_a_listed_server_can_run_a_pool_of_workers_but_not_read_shared_mem
             await explanation(driver, "read", path=others.name)
 
 
-async def test_a_launcher_keeps_its_cache_in_a_rehearsal(user_home):
+async def test_a_launcher_keeps_its_cache_in_a_rehearsal_with_no_overlay(user_home, monkeypatch):
+    refused = "import porthole.confine.inside.mounts as o; o._overlay = lambda *_: False"
+    monkeypatch.setattr(channel, "python_command", first_running(refused))
     make(user_home / ".cache/uv/package", text="cached")
     make("uvx", text='#!/bin/sh\ntouch "$UV_CACHE_DIR/.lock" && cat "$UV_CACHE_DIR/package"')
     Path("uvx").chmod(0o755)

@@ -82,7 +82,7 @@ def host_question(config: Config, server: str, request: HostRequest) -> Question
         once = "until its next call"
         where = "is this machine" if is_loopback(request.hosts[0]) else "is outside this machine"
         summary = [
-            f"That host {where}, and is not in its `hosts`. Nothing has gone there yet.",
+            f"That host {where}, and is not in its `hosts`. This request is waiting.",
             "If you allow it, the server can send that host whatever it knows.",
         ]
     options = [Option(Choice.ONCE, "y", "Allow once", f"Allows {hosts} {once}.")]

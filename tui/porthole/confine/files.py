@@ -53,7 +53,7 @@ PROJECT_FILES = (
     *(".git/hooks", ".git/config", ".envrc", ".Rprofile", ".mcp.json", ".cursor/mcp.json"),
     *(".vscode/mcp.json", ".vscode/tasks.json", ".vscode/settings.json", ".zed/settings.json"),
     *(".claude/settings.json", ".claude/settings.local.json", ".gemini/settings.json"),
-    *(".codex/config.toml", "opencode.json"),
+    *(".codex/config.toml", "opencode.json", ".git/commondir", ".git/config.worktree"),
 )
 _SYSTEM = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/etc/resolv.conf", "/opt"),

@@ -87,11 +87,6 @@ async def launch(
         raise _explained(server, failure, rehearsal=rehearsal) from None
 
 
-async def attainable(server: ServerConfig) -> tuple[Reach, str]:
-    found = await enforceable(server, Config(variables=dict(os.environ)))
-    return found.reach, found.note
-
-
 async def enforceable(server: ServerConfig, config: Config) -> Confinement:
     """The confinement that a server would get, found by probe and without starting it."""
     if not server.command:

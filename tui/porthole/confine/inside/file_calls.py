@@ -144,6 +144,9 @@ class FileCalls:
                 raise _LeftToKernel
             name, wanted = f"/proc/self/fd/{handle}", flags & ~os.O_NOFOLLOW
         self._check(real, needed)
+        # A file in place of such a folder can stand for it, as a file named .git does.
+        if flags & WRITING and not flags & os.O_DIRECTORY and self._write.leads_to_a_denial(real):
+            raise _LeftToKernel
 
         def work() -> None:
             if flags & (os.O_CREAT | os.O_TMPFILE & ~os.O_DIRECTORY):

@@ -36,7 +36,9 @@ def server_environment(server: ServerConfig, variables: Mapping[str, str]) -> di
         for name, value in variables.items()
         if name in names or name.startswith("LC_") or name.lower() in _PROXIES
     }
-    return {"PATH": os.environ.get("PATH", os.defpath), **base, **server.env}
+    # Rich would wrap a traceback in mid-word, and a secret that is split is not recognised.
+    defaults = {"PATH": os.environ.get("PATH", os.defpath), "COLUMNS": "400"}
+    return {**defaults, **base, **server.env}
 
 
 def without_proxies(environment: Mapping[str, str]) -> dict[str, str]:

@@ -140,7 +140,7 @@ def front_ends(count: int) -> Iterator[Row]:
         screen.rest()
         samples = {"open History": screen.after("\x1b[18~", "200+ calls")}
         screen.rest()
-        samples["open Ledger"] = screen.after("\x1b[19~", "200+ records")
+        samples["open Ledger"] = screen.after("\x1b[19~", "200+ entries")
     samples["history --search"] = run([PORTHOLE, "history", "--search", "GENE000000"], "echo")
     samples["ledger --summary"] = run([PORTHOLE, "ledger", "--summary"], "may have left")
     samples["ledger --csv"] = run([PORTHOLE, "ledger", "--csv"], "outside", count)

@@ -86,7 +86,7 @@ class Erasure:
         if self.saved:
             names = ", ".join(one_line(name, 40) for name in self.saved)
             lines.append(f"These saved calls go too: {names}.")
-        lines.append("Values that came only from there will no longer be flagged from:.")
+        lines.append("Values that came only from there will no longer get a from: flag.")
         if self.entries:
             entries = "1 entry" if self.entries == 1 else f"{self.entries:,} entries"
             lines.append(

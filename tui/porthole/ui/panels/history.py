@@ -129,7 +129,9 @@ class HistoryPanel(StoredPanel[CallSummary]):
 
     def tools(self, width: int) -> tuple[Content, Content]:
         asking = f"{key_for(self, 'history.compare')} on the other one"
-        right = Content.styled(asking, "$text-accent") if self._mark else self.count("call")
+        right = (
+            Content.styled(asking, "$text-accent") if self._mark else self.count("call", "calls")
+        )
         names = [name for name in BUTTONS if width >= 76 and self.check_action(name, ())]
         buttons = Content(" ").join(button(BUTTONS[name], f"owner({name!r})") for name in names)
         lists = tabs((CALLS, SAVED), self.list_name, "tab")

@@ -79,7 +79,7 @@ class LedgerPanel(StoredPanel[LedgerEntry]):
     def tools(self, width: int) -> tuple[Content, Content]:
         buttons = [button("By destination", "owner('summary')")] * (width >= 70)
         buttons.append(button("Save CSV", "owner('export')"))
-        count = self.count("record")
+        count = self.count("entry", "entries")
         if self._caveat:
             count += Content.styled(", some not searched", reports.UNSURE)
         return count, Content(" ").join(buttons) if self.row_list.rows else Content()

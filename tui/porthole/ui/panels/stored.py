@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from textual.content import Content
 
-from porthole.text import counted
 from porthole.ui.panels.list_panel import ListPanel, Row
 from porthole.ui.verdicts import FAINT
 
@@ -32,11 +31,9 @@ class StoredPanel(ListPanel[Row]):
         self._is_fresh = True
         super().start_again()
 
-    def count(self, noun: str) -> Content:
+    def count(self, one: str, many: str) -> Content:
         rows = len(self.row_list.rows)
-        return Content.styled(
-            f"{rows:,}+ {noun}s" if self._has_more else counted(rows, noun), FAINT
-        )
+        return Content.styled(f"{rows:,}{'+' * self._has_more} {one if rows == 1 else many}", FAINT)
 
     async def read(self) -> None:
         fresh, more, text = self._is_fresh, self._wants_more, self.filter_text

@@ -151,7 +151,7 @@ async def test_the_json_shows_the_types():
 
 async def test_no_ordinary_typing_approves_even_later():
     async with approving({"query": "a"}) as (pilot, answers):
-        await keys(pilot, *"yYaAcok1", "space", "enter", "ctrl+j", "f5")
+        await keys(pilot, *"yYaAcok1", "space", "enter", "ctrl+j", "f5", "alt+k", "alt+y")
         assert not answers
 
 

@@ -95,8 +95,8 @@ async def held_rows(user):
     [
         ("ctrl+y", True, True),
         ("ctrl+k", True, False),
-        ("alt+k", True, False),
-        ("alt+a", True, False),
+        ("ctrl+w", True, False),
+        ("ctrl+a", True, False),
         ("alt+n", False, False),
         ("enter", False, True),
     ],

@@ -1,6 +1,6 @@
 """The top row: each server's status and reach, the rules that apply, and what has left."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -53,6 +53,8 @@ class Departures:
     def __init__(self) -> None:
         # By entry: whether it is a request to the model, its outcome, and what it counts towards.
         self._entries: dict[str, tuple[bool, str, str]] = {}
+        # By the first two of those: how many entries each call or request has.
+        self._subjects: defaultdict[tuple[bool, str], Counter[str]] = defaultdict(Counter)
 
     def count(self, entry: LedgerEntry) -> None:
         """Count a new entry, or a corrected one in place of what it was."""
@@ -60,17 +62,17 @@ class Departures:
         if entry.kind in CARRIED_BY_A_REQUEST and entry.outcome != "stopped":
             return
         subject = entry.id if to_model else entry.call or entry.id
+        if before := self._entries.get(entry.id):
+            self._subjects[before[:2]] -= Counter(before[2:])
         self._entries[entry.id] = to_model, entry.outcome, subject
-
-    def _subjects(self, to_model: bool, outcome: str) -> set[str]:
-        return {key[2] for key in self._entries.values() if key[:2] == (to_model, outcome)}
+        self._subjects[to_model, entry.outcome][subject] += 1
 
     def _numbers(self) -> tuple[int, int, int, int]:
         """Calls that left, model requests that left, what may have, and what was stopped."""
-        left = self._subjects(False, "left")
-        maybe = (self._subjects(False, "may-leave") | self._subjects(True, "may-leave")) - left
-        stopped = self._subjects(False, "stopped")
-        return len(left), len(self._subjects(True, "left")), len(maybe), len(stopped)
+        subjects = self._subjects
+        left = subjects[False, "left"]
+        maybe = len(subjects[False, "may-leave"].keys() - left) + len(subjects[True, "may-leave"])
+        return len(left), len(subjects[True, "left"]), maybe, len(subjects[False, "stopped"])
 
     def wordings(self) -> list[Content]:
         """The same count, from the longest wording to the shortest."""

@@ -95,11 +95,12 @@ class ApprovalScreen(QuestionDialog[Approval]):
     }
     """
     # The keys that allow something are not letters, so no text that is being typed presses them.
+    # Nor do they have alt: Escape and then a quick letter arrive as alt with that letter.
     BINDINGS: ClassVar[list[BindingType]] = [
         _answer_key(Choice.ONCE, "ctrl+y", "Allow once"),
         _answer_key(Choice.CONVERSATION, "ctrl+k", "Allow this tool"),
-        _answer_key(Choice.SERVER, "alt+k", "Allow this server"),
-        _answer_key(Choice.ALWAYS, "alt+a", "Allow always"),
+        _answer_key(Choice.SERVER, "ctrl+w", "Allow this server"),
+        _answer_key(Choice.ALWAYS, "ctrl+a", "Allow always"),
         _answer_key(Choice.REFERENCE, "alt+n", "By reference only"),
         _answer_key(Choice.DENY, "d", "No"),
         Binding("enter", "default", show=False),

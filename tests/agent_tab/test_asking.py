@@ -10,11 +10,11 @@ from tests.support.messages_api import Failure, Reply, think, use
 async def test_the_disclosure_comes_first_and_a_follow_up_keeps_the_history(lab, api):
     api.script(Reply(use("patients")), "The weight is 0.87, in 512 patients.", "Nothing more.")
     async with lab.open(size=(80, 24)) as user:
-        await user.sees("leaves this machine", "even a sealed server's", "9 tools")
+        await user.sees("may-leave: 127.0.0.1", "1 rule applies", "9 tools")
         assert api.requests == []
         await user.press("enter", *"Top", "alt+enter", *"gene?", "enter")
-        await user.sees("is 0.87, in 512† patients", "† in no tool result", "tokens in")
-        await user.sees("■ stays; its result goes to Anthropic")
+        await user.sees("is 0.87, in 512† patients", "† no result holds this", "tokens in")
+        await user.sees("■ stays; result went to 127.0.0.1")
         await user.idle()
         await user.converse("More?")
         await user.sees("Nothing more.", "In all:")
@@ -22,9 +22,24 @@ async def test_the_disclosure_comes_first_and_a_follow_up_keeps_the_history(lab,
         assert len(api.requests[-1].body["messages"]) == 5
 
 
+async def test_a_held_value_is_shown_as_never_sent_and_a_number_leads_to_its_field(lab, api):
+    lab.store("rows", {"content": [], "structuredContent": {"name": "*Zeb* | Quartermaine"}})
+    lab.store("fit", {"content": [], "structuredContent": {"scores": {"accuracy": 0.8734}}})
+    calls = Reply(use("held__stored", name="rows"), use("lab__stored", name="fit"))
+    api.script(calls, "The accuracy is 87% for **[result:1/name]**.")
+    async with lab.open(lab.server(), lab.server("held", to_model="never")) as user:
+        await user.converse("Who?")
+        await user.sees("87% for *Zeb* | Quartermaine‡.", "never sent", "as [result:1]")
+        await user.click("87%")
+        await user.sees("Sources", "scores.accuracy = 0.8734  lab › stored", "/name  held › stored")
+        await user.press("enter")
+        await user.sees("done lab › stored", "0.8734")
+        assert "Quartermaine" not in api.requests[-1].text
+
+
 async def test_without_a_key_it_says_how_to_add_one_and_keeps_the_question(lab, api):
     async with lab.open(size=(80, 24), api_key="") as user:
-        await user.sees("leaves this machine", "There is no key yet", "ANTHROPIC_API_KEY")
+        await user.sees("There is no model yet", "ANTHROPIC_API_KEY")
         await user.converse("Anyone there?")
         await user.sees("✗ Claude needs an API key", "Anyone there?")
         assert (user.panel.box.text, api.requests) == ("Anyone there?", [])
@@ -37,11 +52,11 @@ async def test_thinking_and_text_show_while_they_stream(lab, api):
     api.script(Reply("**Half** of it, and the rest", hold=writing))
     async with lab.open(agent={"thinking": True}) as user:
         await user.ask("Well?")
-        await user.sees("Claude is thinking", "Second line.")
+        await user.sees("Thinking", "Second line.")
         pondering.set()
-        await user.sees("Half of it", "Claude is writing", "Thinking  First line. Second")
+        await user.sees("Half of it", "Writing", "Thinking  First line. Second")
         await user.ask("Too early")
-        await user.is_told("still at work")
+        await user.is_told("not over")
         writing.set()
         await user.sees("and the rest", "Too early")
         await user.click("Thinking")
@@ -70,7 +85,7 @@ async def test_a_step_limit_and_an_error_each_offer_a_way_on(lab, api):
     api.script(Reply(use("patients")), Failure(401, "authentication_error"), "Here it is.")
     async with lab.open(agent={"max_steps": 1}) as user:
         await user.converse("Go")
-        await user.sees("has not finished after 1 step")
+        await user.sees("no answer after 1 step")
         await user.click("Go on f5")
         await user.click("Try again f5")
         await user.sees("Here it is.")
@@ -111,7 +126,7 @@ async def test_a_prompt_as_the_first_message_waits_beside_the_disclosure(lab, ap
         await user.command("open review")
         await user.sees("lab › review")
         await user.press(*"relapse", "ctrl+t")
-        await user.sees("leaves this machine", "Review TCGA-CD-5678", "Send to Claude f5")
+        await user.sees("may-leave: 127.0.0.1", "Review TCGA-CD-5678", "Send to Claude f5")
         assert api.requests == []
         await user.press("f5")
         await user.sees("Reviewed.")
@@ -155,7 +170,7 @@ async def test_it_follows_the_end_until_the_user_scrolls_away(lab, api):
         await user.click("↓ Latest")
         await user.sees("The very end.")
         await user.pilot.click(offset=(77, 2))
-        await user.sees("leaves this machine")
+        await user.sees("may-leave: 127.0.0.1")
         await user.press(*["down"] * 90)
         await user.sees("The very end.")
         assert user.panel.box.has_focus

@@ -48,8 +48,8 @@ async def test_a_turn_is_stopped_from_its_approval(lab, api):
     api.script(Reply(use("write"), use("write")))
     async with lab.open() as user:
         await user.ask("Go")
-        await user.is_asked("Stop s")
-        await user.press("s")
+        await user.is_asked("Stop")
+        await user.press("S")
         await user.idle()
         await user.until(lambda: user.app.screen is user.main)
         assert not lab.runs and len(api.requests) == 1
@@ -75,7 +75,7 @@ async def test_a_denial_reaches_claude_with_its_reason_and_claims_no_verdict(lab
     api.script(Reply(use("lookup", id="x")), "Understood.")
     async with lab.open(lab.server("web", "open")) as user:
         await user.ask("Go")
-        await user.is_asked("Claude wants to call web › lookup")
+        await user.is_asked("web › lookup")
         await user.press("d", *"not that", "enter")
         await user.sees("Understood.", "denied", "Not sent.", "not that")
         assert "may-leave" not in user.text
@@ -104,7 +104,7 @@ async def test_step_mode_holds_even_a_sealed_read_and_a_stop_closes_the_question
         await user.sees("● Step")
         await user.ask("Go")
         await user.is_asked("lab › patients")
-        user.panel.stop()
+        user.panel.action_stop()
         await user.sees("You stopped the turn.", "cancelled")
         assert not isinstance(user.app.screen, ApprovalScreen) and lab.runs == []
 
@@ -113,7 +113,7 @@ async def test_a_result_that_is_held_back_is_not_said_to_go(lab, api):
     api.script(Reply(use("patients")), "I have nothing.")
     async with lab.open(lab.server(to_model="never")) as user:
         await user.converse("Go")
-        await user.sees("■ stays; its result is held back from Claude")
+        await user.sees("■ stays; result held back from Claude")
         assert "AGR3" not in api.requests[-1].text
 
 
@@ -123,7 +123,7 @@ async def test_a_huge_result_shows_its_start_and_says_that_claude_got_a_part(lab
     async with lab.open() as user:
         await user.converse("Go")
         await user.click("lab › stored")
-        await user.sees("a part of its result goes to Anthropic", '{"rows": ["some', "… all of it")
+        await user.sees("cut short", '{"rows": ["some', "… all of it")
 
 
 async def test_a_card_shows_no_secret(lab, api):

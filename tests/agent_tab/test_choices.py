@@ -17,7 +17,7 @@ from tests.support.workspaces import python_server
 async def test_any_model_can_be_chosen(lab, api):
     api.script("One.", "Two.")
     async with lab.open() as user:
-        await user.click("claude-haiku-4-5")
+        await user.click("claude-haiku-5-5")
         await user.sees("in use")
         await user.press(*"sonnet", "enter")
         await user.converse("First")
@@ -63,7 +63,7 @@ async def test_each_request_can_be_read_exactly_as_it_was_sent(lab, api):
     async with lab.open() as user:
         await user.converse("Who?")
         await user.click("Request")
-        await user.sees("Request 2 of 2", '"model": "claude-haiku-4-5"')
+        await user.sees("Request 2 of 2", '"model": "claude-haiku-5-5"')
         view = user.app.screen.view
         await user.click("As sent f4")
         await user.until(lambda: view.text == api.requests[1].text)
@@ -90,7 +90,7 @@ async def test_a_past_conversation_comes_back_as_it_was(lab, api):
         await user.click("Past ")
         await user.sees("About the weather (open)", "1 call")
         await user.press(*"patients", "enter")
-        await user.until(lambda: user.lines[2:-4] == before, "same transcript")
+        await user.until(lambda: user.lines[2:-4] == before, "same conversation")
         await user.idle()
         await user.converse("And?")
         assert "About 77" in api.requests[-1].text and "weather" not in api.requests[-1].text
@@ -101,7 +101,7 @@ async def test_turns_that_another_process_added_are_shown_too(lab, api):
     async with lab.open() as user:
         await user.converse("First")
         async with Workspace(user.workspace.config) as other:
-            conversation = await Conversation.resume(other.calls, Caller(), "last")
+            conversation = await Conversation.resume(other, Caller(), "last")
             await conversation.ask("Second")
         await user.converse("Third")
         await user.sees("One.", "Told elsewhere.", "Three.")
@@ -118,7 +118,9 @@ def test_a_conversation_goes_on_after_a_kill_in_mid_call(lab, api):
         terminal.until(lambda: lab.runs)
     with Terminal([PORTHOLE], env=api.env) as terminal:
         terminal.sees("patients")
-        terminal.send("\x1bOQ\x12")
+        terminal.send("\x1bOQ")
+        terminal.sees("Ask Claude")
+        terminal.send("\x1bh")
         terminal.sees("Wait for it")
         terminal.send("\r")
         terminal.sees("This turn did not reach its end.")

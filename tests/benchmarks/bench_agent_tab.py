@@ -12,7 +12,7 @@ from tests.support.messages_api import MessagesApi, Reply, use
 from tests.support.terminal_screen import Terminal
 
 SIZE = (160, 45)
-F2, PAST, PAGE_UP, ESCAPE = "\x1bOQ", "\x12", "\x1b[5~", "\x1b"
+F2, PAST, PAGE_UP, ESCAPE = "\x1bOQ", "\x1bh", "\x1b[5~", "\x1b"
 WHEEL_UP, WHEEL_DOWN = "\x1b[<64;100;10M", "\x1b[<65;100;10M"
 # None of them is anywhere else on the screen.
 LETTERS = "αβγδεζηθικλμνξοπρστυφχψωабвгдежзийклмноп"

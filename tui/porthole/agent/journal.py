@@ -133,7 +133,7 @@ class Journal:
 
     def attached(self, call: Call, data: JsonObject, *, masked: bool = False) -> events.Attached:
         text = restored("\n\n".join(texts_in(data["messages"])), {} if masked else self.table)
-        return events.Attached(self.id, call, text, data["edited"], data.get("fate", ""))
+        return events.Attached(self.id, call, text, data["edited"], data["fate"])
 
     def _event(self, kind: str, data: JsonObject, masked: bool) -> events.AgentEvent | None:
         """The event of an item, for those that have one and hold no Call."""
@@ -154,9 +154,8 @@ class Journal:
             case "discard":
                 return events.ReplyDiscarded(id, restored(data["text"], table))
             case "result":
-                fate = [data[key] for key in ("call", "withheld", "cut", "edited")]
-                fate += [data.get(key, "") for key in ("fate", "reference")]
-                return events.ResultReturned(id, *fate)
+                keys = ("call", "withheld", "cut", "edited", "fate", "reference")
+                return events.ResultReturned(id, *(data[key] for key in keys))
             case "end":
                 usage = Usage(**data["usage"])
                 return events.TurnEnded(id, Ending(data["ending"]), data["message"], usage)
@@ -174,6 +173,8 @@ class Journal:
                 self._core.events.emit(event)
 
     def _apply(self, kind: str, data: JsonObject) -> None:
+        if kind in ("result", "attachment") and "fate" not in data:
+            data = _with_release(data)
         self.items.append((kind, data))
         self.request.apply(kind, data)
         match kind:
@@ -192,7 +193,7 @@ class Journal:
                 self.evidence.mention(data["text"])
             case "attachment":
                 self.unfinished |= data["call"]["kind"] == "prompt"
-                self._take_result(data["call"], {"passed": True} | data)
+                self._take_result(data["call"], data)
             case "reply":
                 self.unanswered = {call["id"]: call for call in data["calls"]}
                 self.unfinished = data["stop_reason"] not in FINAL
@@ -211,10 +212,10 @@ class Journal:
 
     def _take_result(self, call: JsonObject, data: JsonObject) -> None:
         self.releases[call["id"]] = data
-        if reference := data.get("reference"):
+        if reference := data["reference"]:
             self._references[reference] = call["id"]
         if data["passed"]:
-            self.sources.update([call["server"], *data.get("taken", ())])
+            self.sources.update([call["server"], *data["taken"]])
         # An error may only repeat a number that the model made up.
         if data["passed"] and call["state"] == CallState.DONE:
             about = f"{call['name']} {encode(call['arguments']).decode()[:300]}"
@@ -301,6 +302,20 @@ def exclusive(conversation: str) -> Iterator[None]:
             yield
         finally:
             path.unlink(missing_ok=True)
+
+
+def _with_release(item: JsonObject) -> JsonObject:
+    """A result or an attachment as version 0.1.0 stored it, with the fields that came later."""
+    passed = item.get("passed", True)
+    fate = "went to the model" if passed else "held back" * bool(item["withheld"])
+    exportable = passed and not item["edited"]
+    return item | {
+        "passed": passed,
+        "exportable": exportable,
+        "fate": fate,
+        "reference": "",
+        "taken": [],
+    }
 
 
 def _stored_marks(reply: JsonObject) -> list[Mark]:

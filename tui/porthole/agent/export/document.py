@@ -132,7 +132,7 @@ def _call(call: Call, item: JsonObject | None, reveal: bool, exposed: bool) -> J
 
 
 def _is_released(item: JsonObject | None) -> bool:
-    return bool(item and item.get("exportable", item["passed"] and not item["edited"]))
+    return bool(item and item["exportable"])
 
 
 def _why_withheld(item: JsonObject | None) -> str:

@@ -99,7 +99,11 @@ class Card(Folding):
             to = f" to {one_line(', '.join(hosts))}" if hosts else ""
             verdict = Content(verdict.plain + to).stylize(verdict.spans[0].style)
         # `stays` speaks of the arguments alone, and must not be read as covering the result.
-        fate = self.returned.fate if self.returned else assessment.fate
+        fate = (
+            f"result {self.returned.fate}"
+            if self.returned and self.returned.fate
+            else assessment.fate
+        )
         if call.state is CallState.INTERRUPTED:
             fate = "no result came"
         elif self.returned and self.returned.cut:

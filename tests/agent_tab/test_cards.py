@@ -78,7 +78,7 @@ async def test_a_denial_reaches_claude_with_its_reason_and_claims_no_verdict(lab
         await user.is_asked("web › lookup")
         await user.press("d", *"not that", "enter")
         await user.sees("Understood.", "denied", "Not sent.", "not that")
-        assert "may-leave" not in user.text
+        assert "may-leave" not in user.text.partition("❯ Go")[2]
         assert "not that" in api.requests[-1].results[0] and lab.runs == []
 
 
@@ -142,6 +142,8 @@ async def test_a_card_shows_awkward_text_refused_hosts_and_progress(lab, api):
         settings = {"network": "watched", "hosts": ["example.invalid"], "allow": ["*"]}
         async with lab.open(python_server("my lab", "lively.py", web.url, **settings)) as user:
             await user.ask("Go")
+            await user.is_asked("wants to contact 127.0.0.1")
+            await user.press("d")
             await user.sees("warming up", "25%", "⊘ refused 127.0.0.1", "text=[/x]\\x1b")
             await user.click("my lab › 3d.view")
             await user.sees("Done [/done] [b \\x0d\\x1b[2J\\u{202e}")

@@ -34,8 +34,7 @@ class LocalModel:
     @property
     def reader(self) -> Reader:
         assert self._entry, "it stays only once it has been started and probed"
-        name = f"{Path(self._entry.command[0]).name} on this machine"
-        return Reader(name, Verdict.STAYS, title="the model")
+        return Reader(Path(self._entry.command[0]).name, Verdict.STAYS, title="the model")
 
     @property
     def socket_path(self) -> str | None:

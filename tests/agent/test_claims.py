@@ -64,6 +64,12 @@ def test_most_invented_numbers_are_marked_and_few_true_ones(results, texts):
     assert len(marked) <= 0.10 * true, marked
 
 
+def test_the_right_row_is_found_among_many_with_the_same_value():
+    rows = [{"gene": f"GEN{n}", "weight": 0.5} for n in range(3000)]
+    [_, mark] = evidence_of({"top": rows}).check("GEN2999 has weight 0.5.")
+    assert mark.field == "[2999].weight"
+
+
 @given(st.floats(-1e9, 1e9), st.integers(1, 6))
 def test_any_rounding_of_a_field_is_supported(value, decimals):
     answer = f"The depth is {value:.{decimals}f}, a depth of {value:,.{decimals}f}."

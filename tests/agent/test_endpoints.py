@@ -173,7 +173,7 @@ async def test_a_sealed_model_gets_everything_and_nothing_leaves(lab, api):
 
     await lab.workspace.reload(replace(lab.workspace.config, agent=AgentSettings()))
     for either in (conversation, await lab.resume(conversation.id)):
-        with pytest.raises(Stopped, match="meant for python.*, and the model is now at"):
+        with pytest.raises(Stopped, match=r"meant for python.*, and the model is now at"):
             await either.ask("And now?")
     assert api.requests == []
 

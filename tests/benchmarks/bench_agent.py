@@ -7,6 +7,7 @@ import statistics
 import tempfile
 import time
 from itertools import pairwise
+from pathlib import Path
 from unittest.mock import patch
 
 import anthropic
@@ -15,13 +16,13 @@ from porthole.agent.conversation import Conversation
 from porthole.agent.events import Ending
 from porthole.calls.caller import Caller
 from porthole.config.settings import AgentSettings, Rule
-from porthole.gate.grants import Grants
+from porthole.models.calls import Call
 from porthole.workspace.workspace import Workspace
 from tests.benchmarks.rows import Row
 from tests.support.messages_api import MessagesApi, Reply, use
 from tests.support.workspaces import make_config, python_server
 
-STEPS = 500
+STEPS = 400
 SAMPLE = 50
 STEP = Reply("The next 1 of them.", use("big", size=1000))
 
@@ -52,14 +53,13 @@ async def rows():
             **api.settings,
         )
         async with Workspace(config) as workspace:
-            calls = workspace.calls
-            conversation = Conversation.new(calls, Caller(grants=Grants(["*"], ["*"])))
+            conversation = Conversation.new(workspace, Caller.granted(["*"], ["*"]))
             assert (await conversation.ask("Go.")).ending is Ending.DONE
             assert api.requests[-1].results[0].startswith("000000000")
             start = time.perf_counter()
-            await (await Conversation.resume(calls, Caller(), conversation.id)).events()
+            await (await Conversation.resume(workspace, Caller(), conversation.id)).events()
             resume = time.perf_counter() - start
-            stored = len(json.dumps(calls.store.conversations.items(conversation.id)))
+            stored = len(json.dumps(workspace.store.conversations.items(conversation.id)))
     found = []
     for first in (1, STEPS - SAMPLE):
         requests = api.requests[first : first + SAMPLE]
@@ -74,6 +74,57 @@ async def rows():
     ]
 
 
+async def passing_seconds(folder, api=None):
+    """A table from one tool of a sealed, private server to another: by hand, or by reference."""
+    lab = python_server(
+        "lab", "laboratory.py", str(folder), network="sealed", private=True, to_model="never"
+    )
+    with tempfile.TemporaryDirectory() as home, patch.dict(os.environ, PORTHOLE_HOME=home):
+        async with Workspace(make_config(lab, **(api.settings if api else {}))) as workspace:
+            await workspace.servers.settled()
+            conversation = Conversation.new(workspace, Caller())
+            if api:
+                await conversation.connect()
+            start = time.perf_counter()
+            if api:
+                api.script(
+                    Reply(use("stored", name="table")), Reply(use("lookup", id="[result:1]"))
+                )
+                api.script("Done.")
+                await conversation.ask("Pass it on.")
+            else:
+                table = await workspace.calls.run(
+                    Call("lab", "stored", {"name": "table"}), Caller()
+                )
+                text = table.result["content"][0]["text"]
+                await workspace.calls.run(Call("lab", "lookup", {"id": text}), Caller())
+            seconds = time.perf_counter() - start
+    assert (folder / "runs.jsonl").stat().st_size > 10_000_000
+    (folder / "runs.jsonl").unlink()
+    return seconds
+
+
+async def reference_rows(home):
+    (folder := home / "lab").mkdir()
+    table = "".join(
+        f"P{n:07},{n % 90},{n * 7919 % 10007 / 100},ward {n % 12}\n" for n in range(400_000)
+    )
+    (folder / "table.json").write_text(json.dumps({"content": [{"type": "text", "text": table}]}))
+    with MessagesApi(strict=False) as api:
+        pairs = [
+            (await passing_seconds(folder), await passing_seconds(folder, api)) for _ in range(2)
+        ]
+    by_hand, by_reference = map(min, zip(*pairs, strict=True))
+    detail = f"{by_reference:.2f} s against {by_hand:.2f} s"
+    told = len(api.requests[1].results[0])
+    return [
+        Row(
+            "pass 10 MB on by reference", by_reference / by_hand, "× two calls by hand", 1.5, detail
+        ),
+        Row("what the model is told of it, at 3 characters a token", told / 3, "tokens", 100),
+    ]
+
+
 def measure() -> list[Row]:
     with tempfile.TemporaryDirectory() as home, patch.dict(os.environ, PORTHOLE_HOME=home):
-        return asyncio.run(rows())
+        return asyncio.run(rows()) + asyncio.run(reference_rows(Path(home)))

@@ -10,9 +10,11 @@ from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from itertools import islice, takewhile
+from functools import lru_cache
+from itertools import takewhile
 from math import isfinite
 from operator import attrgetter, itemgetter
+from string import digits
 
 from porthole.agent.events import Mark, MarkKind
 from porthole.models.plain import Json, Parts, spell
@@ -39,6 +41,7 @@ _BETWEEN_NUMBERS = re.compile(r"(?<![\w.])(?<![Ff]actor )\d[\d.,]*(?:e-?\d+)?(?!
 _CLAUSE_END = re.compile(
     r"[,;)\n]|\([^()]*=|\.\s| and | vs| but |(?<![\w.])(?<![Ff]actor )\d[\d.]*"
 )
+_NUMBERED = re.compile(r"[A-Za-z]{4}[ _]?\d")
 _ITEM = re.compile(r"\s*([-*•] |\||\d+[.)] )")
 _WORD = re.compile(r"[^\W_]+")
 _GENE = re.compile(r"[A-Z][A-Z0-9]{2,9}(?:-[A-Z0-9]{1,4})?|C\d{1,2}orf\d+")
@@ -82,8 +85,10 @@ _FILLERS = frozenset(
     " this to top value was were with".split()
 )
 _LONGEST_LABEL = 60
-_MOST_CANDIDATES = 2000
+# Fields that one number is compared with, and all the numbers of an answer together.
+_MOST_CANDIDATES, _MOST_COMPARISONS = 5_000, 300_000
 _REACH = 300
+_CLAUSES = 12
 
 # One of several like things, as its words, with those of all of them: a row's or a key's name.
 Subject = tuple[str, frozenset[str]]
@@ -116,6 +121,7 @@ class Sentence:
     clauses: list[str]
     # The words of all of it, and of the line that leads into its list or table.
     context: set[str]
+    phrases: list[set[str]]
     # For each clause, the rows and keys of any result that it names.
     subjects: list[set[str]]
 
@@ -126,6 +132,7 @@ class Evidence:
     def __init__(self) -> None:
         self._unread: list[tuple[str, str, list[str]]] = []
         self._fields: list[Field] = []
+        self._known: set[object] = set()
         # Each word of the results, and where it first stands.
         self._places: dict[str, Place] = {}
         self._mentioned: set[str] = set()
@@ -145,10 +152,13 @@ class Evidence:
         """A mark for each number, PMID and gene symbol, in order."""
         marks = []
         about_genes = bool(_ABOUT_GENES.search(answer))
-        for match in _IN_ANSWER.finditer(answer):
+        matches = list(_IN_ANSWER.finditer(answer))
+        numbers = sum(bool(match["digits"]) for match in matches)
+        most = min(_MOST_COMPARISONS // max(numbers, 1), _MOST_CANDIDATES)
+        for match in matches:
             if match["digits"] and not _is_a_rank(answer, match):
                 self._read()
-                marks.append(_mark(match.span(), self._number(answer, match)))
+                marks.append(_mark(match.span(), self._number(answer, match, most)))
             elif match["pmid"]:
                 self._read()
                 marks.append(_mark(match.span("pmid"), self._places.get(match["pmid"])))
@@ -161,7 +171,7 @@ class Evidence:
                     marks.append(_mark(match.span(), self._places[first]))
         return marks
 
-    def _number(self, answer: str, match: re.Match[str]) -> Place | None:
+    def _number(self, answer: str, match: re.Match[str], most: int) -> Place | None:
         before = answer[max(match.start() - _REACH, 0) : match.start()]
         if match[0].isdigit():
             # An id needs no name, and "Factor 7" is one name.
@@ -176,23 +186,28 @@ class Evidence:
             value = _value(match)
             ranges = [(0, value) if bound[0][0] in "<≤" else (value, 1)]
             sentence.measures = {"p"}
-        fields = [field for low, high in ranges for field in self._between(low, high)]
+        fields = [field for low, high in ranges for field in self._between(low, high, most)]
         alike = Counter((field.call, field.name, field.value) for field in fields)
         fits = ((_fit(f, sentence, alike[f.call, f.name, f.value] > 1), f) for f in fields)
         fit, best = max(fits, key=itemgetter(0), default=(0, None))
         return (best.call, best.parts, f"{best.value:.15g}") if best and fit else None
 
-    def _between(self, low: float, high: float) -> list[Field]:
+    def _between(self, low: float, high: float, most: int) -> list[Field]:
         value = attrgetter("value")
         first = bisect_left(self._fields, low, key=value)
         last = bisect_right(self._fields, high, key=value)
-        return self._fields[first : min(last, first + _MOST_CANDIDATES)]
+        return self._fields[first : min(last, first + most)]
 
     def _read(self) -> None:
         for call, about, texts in self._unread:
             pieces = [_data_in(text) or text for text in texts]
             value = pieces[0] if len(pieces) == 1 else pieces
-            self._fields += self._walk(call, (), value, "", _words(about), _named_in(about))
+            for field in self._walk(call, (), value, "", _words(about), _named_in(about)):
+                # A repeat of a field supports nothing more.
+                key = (field.value, field.name, field.names, field.subjects)
+                if key not in self._known:
+                    self._known.add(key)
+                    self._fields.append(field)
         if self._unread:
             self._fields.sort(key=attrgetter("value"))
             self._unread.clear()
@@ -237,7 +252,7 @@ def _mark(span: tuple[int, int], place: Place | None) -> Mark:
 
 def _fit(field: Field, sentence: Sentence, shared: bool) -> int:
     """How well a field's name fits the sentence, or zero. `shared`: its peers have its value."""
-    if not all(_is_meant(label, peers, sentence.clauses) for label, peers in field.subjects):
+    if not all(_is_meant(label, peers, sentence) for label, peers in field.subjects):
         return 0
     name = set(field.name.split()) - _FILLERS
     close, adjacent = len(name & sentence.context), name.intersection(sentence.clauses[0].split())
@@ -261,15 +276,13 @@ def _fit(field: Field, sentence: Sentence, shared: bool) -> int:
     return 1 + close + sum(named) if close or agreed or any(named) else 0
 
 
-def _is_meant(label: str, peers: frozenset[str], clauses: list[str]) -> bool:
+def _is_meant(label: str, peers: frozenset[str], sentence: Sentence) -> bool:
     """False if the nearest clause that names one of its kind names another."""
-    numbered = re.fullmatch(r"(\D+)\d+", label)
-    for clause in clauses:
+    stem = label.rstrip(digits)
+    for clause, phrases in zip(sentence.clauses, sentence.phrases, strict=True):
         if f" {label} " in clause:
             return True
-        if numbered and re.search(rf" {numbered[1]}\d+ ", clause):
-            return False
-        if any(f" {peer} " in clause for peer in islice(peers, _MOST_CANDIDATES)):
+        if (stem != label and f"{stem}#" in phrases) or not peers.isdisjoint(phrases):
             return False
     return True
 
@@ -341,7 +354,7 @@ def _in_prose(
             around += " interval" * _ends_a_range(text, start, end)
             own = around if _measures(around) else f"{around} {name}".strip()
             line = text[max(start - _REACH, 0) : start].rpartition("\n")[2]
-            more = _named_in(line) if not subjects else ()
+            more = _named_in(line) if not subjects and _NUMBERED.search(line) else ()
             yield Field(value, call, parts, own or names, f"{names} {around}", subjects + more)
 
 
@@ -358,9 +371,11 @@ def _sentence(answer: str, start: int, end: int, subjects: set[str]) -> Sentence
         before, after = f"{column} {cell}", rest.partition("|")[0]
         clauses = [f"{before} {after} {row}"]
     else:
-        *sentences, before = _SENTENCE_END.split(line)
+        *sentences, before = _SENTENCE_END.split(line[-_REACH:])
         after, lead = _SENTENCE_END.split(rest)[0], lead if listed else " ".join(sentences[-1:])
-        clauses = [before] if "respectively" in after else _BETWEEN_NUMBERS.split(before)[::-1]
+        clauses = (
+            [before] if "respectively" in after else _BETWEEN_NUMBERS.split(before)[:-_CLAUSES:-1]
+        )
     following = " ".join(_CLAUSE_END.split(after)[0].split()[:5])
     if not line.lstrip().startswith("|") and "respectively" not in after:
         clauses.insert(0, f"{_CLAUSE_END.split(clauses[0])[-1]} {following}")
@@ -369,12 +384,15 @@ def _sentence(answer: str, start: int, end: int, subjects: set[str]) -> Sentence
     stated = _stated(re.sub(r"^( [\w-]+){1,2}s\b", "", since) if others else since)[-1:]
     measures = stated + _stated(following)[:1] or _stated(f"{before} {after}")
     if _ends_a_range(answer, start, end):
-        bracketed = re.search(r"(?:[(\[|]|CI)\W*[\d.%]*( to |[-–, ]*)\Z", line)
+        bracketed = re.search(r"(?:[(\[|]|CI)\W*[\d.%]*( to |[-–, ]*)\Z", line[-40:])
         measures = ["interval"] if bracketed else [*measures, "interval"]
     clauses = [f" {_words(clause)} " for clause in clauses + [lead] * listed]
     context = set(" ".join([*clauses, _words(f"{after} {lead}")]).split())
-    named = [subjects.intersection(_phrases(clause)) for clause in clauses]
-    return Sentence(set(measures or _stated(lead) * listed), bool(stated), clauses, context, named)
+    phrases = [_phrases(clause) for clause in clauses]
+    named = [subjects & each for each in phrases]
+    return Sentence(
+        set(measures or _stated(lead) * listed), bool(stated), clauses, context, phrases, named
+    )
 
 
 def _ends_a_range(text: str, start: int, end: int) -> bool:
@@ -382,9 +400,11 @@ def _ends_a_range(text: str, start: int, end: int) -> bool:
     return bool(first or re.search(r"\d%?( to | ?– ?|-)\Z", text[max(start - 8, 0) : start]))
 
 
-def _phrases(clause: str) -> Iterator[str]:
+def _phrases(clause: str) -> set[str]:
+    """Each run of a few words, and for a numbered name such as factor2 also factor#."""
     words = clause.split()
-    return (" ".join(words[at : at + n]) for at in range(len(words)) for n in range(1, 5))
+    runs = {" ".join(words[at : at + n]) for at in range(len(words)) for n in range(1, 7)}
+    return runs | {f"{word.rstrip(digits)}#" for word in words if word[-1] in digits}
 
 
 def _stated(text: str) -> list[str]:
@@ -392,10 +412,12 @@ def _stated(text: str) -> list[str]:
     return [str(match.lastgroup) for match in found if match[0] not in _ADJECTIVES]
 
 
-def _measures(words: str) -> set[str]:
-    return {str(match.lastgroup) for match in _MEASURE.finditer(words)}
+@lru_cache(maxsize=4096)
+def _measures(words: str) -> frozenset[str]:
+    return frozenset(str(match.lastgroup) for match in _MEASURE.finditer(words))
 
 
+@lru_cache(maxsize=4096)
 def _words(text: str) -> str:
     """Lower case and singular, without punctuation. Factor 1 and factor_1 become factor1."""
     text = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", text).lower()

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 
 from porthole.agent.endpoint import endpoint_of
 from porthole.agent.events import AgentEvent, Ending, Remarked, TurnEnded, Usage
@@ -90,12 +91,14 @@ class Conversation:
     @property
     def reader(self) -> Reader:
         """Where it goes. A local model `stays` only once it has been connected to."""
-        return self.caller.reader or self.core.model
+        reader = self.caller.reader
+        stays = reader and reader.verdict is Verdict.STAYS and self.core.config.agent.command
+        return reader if reader and stays else self.core.model
 
     @property
     def disclosure(self) -> str:
         """What front ends show before the first message."""
-        return self.core.releases.disclosure(self.caller)
+        return self.core.releases.disclosure(replace(self.caller, reader=self.reader))
 
     async def connect(self) -> None:
         """Load the SDK and start a local model ahead of a turn. Raises what would stop one."""

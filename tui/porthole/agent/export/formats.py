@@ -17,7 +17,7 @@ from porthole.models.plain import JsonObject
 from porthole.models.verdicts import Verdict
 from porthole.results.amounts import duration
 from porthole.results.content import as_text, media, pretty
-from porthole.text import visible
+from porthole.text import as_json, visible
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -135,13 +135,13 @@ def _cell(text: object) -> str:
     return _code(text).replace("\\|", "\\ |").replace("|", "\\|")
 
 
-def as_json(conversation: JsonObject) -> str:
+def _as_json(conversation: JsonObject) -> str:
     # In ASCII, no character of it can act on a terminal.
-    return json.dumps(conversation, indent=1) + "\n"
+    return as_json(conversation, indent=1) + "\n"
 
 
 # Each name is also the file's suffix.
-FORMATS = {"md": as_markdown, "html": as_html, "json": as_json}
+FORMATS = {"md": as_markdown, "html": as_html, "json": _as_json}
 
 
 async def export(core: Core, id: str, format: str, *, reveal: bool = False) -> str:

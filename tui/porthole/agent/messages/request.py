@@ -103,7 +103,7 @@ class ModelRequest:
         """All that no answered request held, as JSON without pictures' data, and their number."""
         pictures = sum(_count_pictures(each.get("content", [])) for each in self._news)
         # The newest message comes first, since a list of entries shows only the start of each.
-        text = encode(sorted(self._news[::-1], key=lambda each: "role" not in each)).decode()
+        text = encode(sorted(self._news, key=lambda each: "role" in each)[::-1]).decode()
         return _PICTURE_DATA.sub(r"\1", text) if pictures else text, pictures
 
     def was_cut(self, usage: Usage) -> bool:

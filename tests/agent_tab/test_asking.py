@@ -1,10 +1,11 @@
 """Questions and answers: the disclosure, streaming, stopping, and the ways on."""
 
 import threading
+from dataclasses import replace
 
 from textual.events import Paste
 
-from tests.support.messages_api import Failure, Reply, think, use
+from tests.support.messages_api import Failure, MessagesApi, Reply, think, use
 
 
 async def test_the_disclosure_comes_first_and_a_follow_up_keeps_the_history(lab, api):
@@ -26,15 +27,31 @@ async def test_a_held_value_is_shown_as_never_sent_and_a_number_leads_to_its_fie
     lab.store("rows", {"content": [], "structuredContent": {"name": "*Zeb* | Quartermaine"}})
     lab.store("fit", {"content": [], "structuredContent": {"scores": {"accuracy": 0.8734}}})
     calls = Reply(use("held__stored", name="rows"), use("lab__stored", name="fit"))
-    api.script(calls, "The accuracy is 87% for **[result:1/name]**.")
+    onward = Reply(use("held__lookup", id="[result:1/name]"))
+    api.script(calls, onward, "The accuracy is 87% for **[result:1/name]**.")
     async with lab.open(lab.server(), lab.server("held", to_model="never")) as user:
         await user.converse("Who?")
         await user.sees("87% for *Zeb* | Quartermaine‡.", "never sent", "as [result:1]")
+        await user.click("id=[result:1/name]")
+        await user.sees("Quartermaine‡ never sent")
         await user.click("87%")
         await user.sees("Sources", "scores.accuracy = 0.8734  lab › stored", "/name  held › stored")
         await user.press("enter")
         await user.sees("done lab › stored", "0.8734")
         assert "Quartermaine" not in api.requests[-1].text
+
+
+async def test_nothing_is_sent_under_a_banner_that_names_another_destination(lab, api):
+    async with lab.open() as user:
+        with MessagesApi("Here.") as other:
+            await user.workspace.reload(replace(user.workspace.config, base_url=other.url))
+            await user.ask("Go")
+            await user.sees(
+                "The model is now at", f"may-leave: {other.url.removeprefix('http://')}"
+            )
+            assert api.requests == other.requests == []
+            await user.press("ctrl+j")
+            await user.sees("Here.")
 
 
 async def test_without_a_key_it_says_how_to_add_one_and_keeps_the_question(lab, api):

@@ -1,9 +1,9 @@
 """Where the model is, and what it takes to reach it. This module is light: every start loads it."""
 
-import re
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
+from porthole.config.entries import is_loopback
 from porthole.config.settings import Config
 from porthole.config.variables import expand_agent
 from porthole.errors import UsageError
@@ -36,11 +36,6 @@ class Endpoint:
     @property
     def host(self) -> str:
         return urlsplit(self.url).netloc.rpartition("@")[2]
-
-    @property
-    def is_loopback(self) -> bool:
-        host = urlsplit(self.url).hostname or ""
-        return host in ("localhost", "::1") or bool(re.fullmatch(r"127(\.\d+){3}", host))
 
     @property
     def is_anthropic(self) -> bool:
@@ -120,7 +115,7 @@ def model_reader(config: Config) -> Reader:
         name = "Anthropic"
     elif endpoint.kind in _COMPANIES:
         name = f"{_COMPANIES[endpoint.kind]} ({name})"
-    verdict = Verdict.MAY_LEAVE if endpoint.is_loopback else Verdict.LEAVES
+    verdict = Verdict.MAY_LEAVE if is_loopback(endpoint.url) else Verdict.LEAVES
     title = "the model" if endpoint.kind == "other" else "Claude"
     return Reader(name, verdict, endpoint.host, title)
 

@@ -4,9 +4,9 @@ import asyncio
 
 from porthole.agent.messages.content import Packer, text_block
 from porthole.agent.messages.reply import ModelReply
-from porthole.agent.messages.request import MOST_PICTURES, single_request
+from porthole.agent.messages.request import MOST_PICTURES, count_pictures, single_request
 from porthole.agent.messages.setup import sees_pictures, thinks_unasked
-from porthole.agent.model import Model, connected, with_retries
+from porthole.agent.model import connected, with_retries
 from porthole.calls.core import Core
 from porthole.errors import UsageError
 from porthole.events import Noticed
@@ -31,8 +31,12 @@ async def sample(core: Core, call: Call) -> JsonObject:
         core.events.emit(Noticed(text, call.server))
 
     async with connected(core) as model:
+        pictures = MOST_PICTURES * sees_pictures(settings.model, model.endpoint)
+        messages = await asyncio.to_thread(_messages, params, pictures)
+        stops = [stop for stop in params.get("stopSequences") or () if str(stop).strip()]
+        system = str(params.get("systemPrompt") or "").strip()
         tokens = min(limit + room, settings.max_tokens)
-        body = await asyncio.to_thread(_body, model, settings.model, tokens, params)
+        body = single_request(settings.model, tokens, messages, system, stops)
 
         async def attempt(number: int) -> ModelReply:
             entry = model.entry(
@@ -40,7 +44,7 @@ async def sample(core: Core, call: Call) -> JsonObject:
             )
             entry.call, entry.conversation = call.id, call.conversation
             entry.flags = core.recorder.origin_flags([call.server])
-            entry.pictures = body.count(b'{"type":"image","source":')
+            entry.pictures = sum(count_pictures(each["content"]) for each in messages)
             await model.request(body, reply := ModelReply(), entry)
             return reply
 
@@ -56,12 +60,9 @@ async def sample(core: Core, call: Call) -> JsonObject:
     }
 
 
-def _body(model: Model, name: str, tokens: int, params: JsonObject) -> bytes:
+def _messages(params: JsonObject, pictures: int) -> list[JsonObject]:
     if params.get("tools"):
         raise UsageError("Porthole does not offer sampling with tools.")
-    packer = Packer(MOST_PICTURES * sees_pictures(name, model.endpoint))
-    if not (messages := packer.messages(params.get("messages"))):
+    if not (messages := Packer(pictures).messages(params.get("messages"))):
         raise UsageError("The sampling request holds no message.")
-    stops = [stop for stop in params.get("stopSequences") or () if str(stop).strip()]
-    system = str(params.get("systemPrompt") or "").strip()
-    return single_request(name, tokens, messages, system, stops)
+    return messages

@@ -1,7 +1,6 @@
 """Export a conversation as JSON, Markdown or HTML, so that text from anyone stays text."""
 
 import asyncio
-import json
 import re
 from base64 import b64encode
 from datetime import UTC, datetime

@@ -13,6 +13,7 @@ import httpx2
 from porthole.agent.endpoint import Endpoint
 from porthole.agent.events import Ending
 from porthole.agent.messages.reply import ModelError, NotConnected, StaleThinking
+from porthole.config.entries import is_loopback
 from porthole.errors import PortholeError, UsageError
 from porthole.models.plain import JsonObject
 from porthole.text import one_line
@@ -149,7 +150,7 @@ class MessagesClient:
 def _http_client(endpoint: Endpoint, socket_path: str | None) -> httpx2.AsyncClient:
     """A client that follows no redirect, since the ledger would not name its host."""
     try:
-        if endpoint.is_loopback:
+        if is_loopback(endpoint.url):
             # A proxy would take it off the machine.
             transport = httpx2.AsyncHTTPTransport(uds=socket_path)
             return httpx2.AsyncClient(transport=transport, trust_env=False)

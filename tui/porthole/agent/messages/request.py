@@ -101,7 +101,7 @@ class ModelRequest:
 
     def news(self) -> tuple[str, int]:
         """All that no answered request held, as JSON without pictures' data, and their number."""
-        pictures = sum(_count_pictures(each.get("content", [])) for each in self._news)
+        pictures = sum(count_pictures(each.get("content", [])) for each in self._news)
         # The newest message comes first, since a list of entries shows only the start of each.
         text = encode(sorted(self._news, key=lambda each: "role" in each)[::-1]).decode()
         return _PICTURE_DATA.sub(r"\1", text) if pictures else text, pictures
@@ -147,7 +147,7 @@ class ModelRequest:
     def _append(self, message: JsonObject) -> None:
         if not message["content"]:
             return
-        self._pictures += _count_pictures(message["content"])
+        self._pictures += count_pictures(message["content"])
         self._message_words += _count_words(texts(message["content"]))
         encoded = encode(message["content"])[1:-1]
         if self.messages and self.messages[-1]["role"] == message["role"]:
@@ -218,8 +218,8 @@ def _stub(block: JsonObject) -> JsonObject:
     return block | {"content": [stub]} if block["type"] == "tool_result" else stub
 
 
-def _count_pictures(blocks: list[JsonObject]) -> int:
+def count_pictures(blocks: list[JsonObject]) -> int:
     return sum(
-        _count_pictures(b["content"]) if b["type"] == "tool_result" else b["type"] == "image"
+        count_pictures(b["content"]) if b["type"] == "tool_result" else b["type"] == "image"
         for b in blocks
     )

@@ -158,11 +158,7 @@ class Narrator:
 def _line(event: Event) -> JsonObject:
     line = event.to_json()
     if isinstance(event, CallEvent) and (assessment := event.call.assessment):
-        arguments = [
-            {"path": leaf.path, "verdict": leaf.verdict, "to": leaf.to}
-            | {"flags": [flag.label for flag in leaf.flags]}
-            for leaf in assessment.leaves
-        ]
+        arguments = [leaf.to_json() for leaf in assessment.leaves]
         line |= {"conversation": event.call.conversation, "arguments": arguments}
         line |= {"verdict": assessment.verdict, "flags": assessment.labels}
     return line

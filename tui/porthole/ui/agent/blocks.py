@@ -7,6 +7,7 @@ from textual.content import Content
 from porthole.agent.conversation import Conversation
 from porthole.agent.endpoint import describe_model
 from porthole.agent.events import Ending, TurnEnded, Usage
+from porthole.models.verdicts import Reader
 from porthole.text import one_line
 from porthole.ui.agent.layout import BLANK, flowed, packed, signed, tinted
 from porthole.ui.pane import clickable
@@ -87,9 +88,12 @@ class Welcome(Block):
         self._conversation = conversation
         self._key_for = key_for
         self.hints = True
+        # The destination that it last named.
+        self.reader: Reader | None = None
 
     def draw(self, width: int) -> list[Content]:
         width, reader = min(width, 100), self._conversation.reader
+        self.reader = reader
         self.text = self._conversation.disclosure
         heading = f"{reader.verdict}: {reader.name}"
         lines = _notice(

@@ -7,7 +7,7 @@ from itertools import islice
 
 from textual.content import Content
 
-from porthole.agent.events import Attached, ResultReturned
+from porthole.agent.events import Attached, MarkKind, ResultReturned
 from porthole.events import CallProgressed
 from porthole.models.calls import Call, CallState, Kind
 from porthole.models.plain import JsonObject, leaves, spell
@@ -17,6 +17,7 @@ from porthole.results.content import as_text, cell_text, looks_like_json, texts
 from porthole.text import one_line
 from porthole.ui.agent.blocks import Folding, excerpt, link
 from porthole.ui.agent.layout import flowed, packed, tinted
+from porthole.ui.agent.markdown import MARK_STYLES, SIGNS
 from porthole.ui.pane import button, clickable
 from porthole.ui.rows import spread
 from porthole.ui.verdicts import COLOURS, FAINT, FLAG_STYLE, MUTED, highlighted, leaf_line
@@ -112,7 +113,11 @@ class Card(Folding):
 
     def _pairs(self) -> list[tuple[str, str]]:
         call = self.call
-        arguments = call.assessment.arguments if call.assessment else call.arguments
+        # A reference stays as the model wrote it, or its value would read as the model's own.
+        referred = call.assessment and any(leaf.reference for leaf in call.assessment.leaves)
+        arguments = (
+            call.assessment.arguments if call.assessment and not referred else call.arguments
+        )
         found = islice(leaves(arguments), MOST_LEAVES)
         return [(spell(parts), self._safe(cell_text(value))) for parts, value in found]
 
@@ -139,6 +144,10 @@ class Card(Folding):
             verdict = Content()
         elif not leaf.seen:
             verdict = said(f"{leaf.verdict.sign} {leaf.verdict}", COLOURS[leaf.verdict])
+        if leaf.reference and self.call.taken:
+            value += said(
+                f"{SIGNS[MarkKind.HELD]} never sent to the model", MARK_STYLES[MarkKind.HELD]
+            )
         return packed([_named(leaf.path, value), verdict], width) + self._fitted(notes, width)
 
     def _result(self, result: JsonObject, width: int) -> list[Content]:

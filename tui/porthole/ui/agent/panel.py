@@ -15,7 +15,7 @@ from porthole.agent.conversation import Conversation
 from porthole.agent.endpoint import describe_model
 from porthole.agent.events import Mark
 from porthole.calls.caller import Caller
-from porthole.errors import PortholeError
+from porthole.errors import PortholeError, UsageError
 from porthole.events import CatalogChanged, Event, RestrictionsChanged, ServerChanged, ServerRemoved
 from porthole.models.calls import Call, ConversationSummary, Kind
 from porthole.models.plain import JsonObject
@@ -173,8 +173,7 @@ class AgentPanel(Widget):
                 if self.shown.questions == asked and self.is_attached:
                     self.box.insert(question, (0, 0))
 
-        if question.strip():
-            self._start(turn, "Starting", sends=True)
+        self._start(turn, "Starting", sends=True)
 
     def run_prompt(self, server: str, name: str, arguments: JsonObject) -> None:
         """Run a prompt. As the very first message it waits, so that the banner can be read."""
@@ -259,7 +258,7 @@ class AgentPanel(Widget):
             except PortholeError as error:
                 self._complain(error)
 
-        if self.is_free():
+        if self.is_free() and self._banner_holds():
             self._disclosed |= sends
             self.shown.activity = activity
             self._work = asyncio.create_task(run())
@@ -269,6 +268,17 @@ class AgentPanel(Widget):
             self._spinner.resume()
             self.view.action_last()
             self._announce()
+
+    def _banner_holds(self) -> bool:
+        """Nothing starts under a banner that names a destination which the model no longer has."""
+        welcome, now = self.shown.welcome, self.conversation.reader
+        if welcome.reader in (None, now) or self.workspace.config.agent.command:
+            return True
+        welcome.reader = now
+        welcome.changed()
+        self._complain(UsageError(f"The model is now at {now.name}. To go on there, send again."))
+        self._announce()
+        return False
 
     def _complain(self, error: PortholeError) -> None:
         text = self.workspace.secrets.redact(str(error))
@@ -306,7 +316,7 @@ class AgentPanel(Widget):
             case "back":
                 return not self.busy and self.view.has_focus
             case "go_on":
-                return not self.busy and (self.conversation.can_proceed or bool(self.box.text))
+                return not self.busy and self.conversation.can_proceed
             case "request":
                 return bool(self.shown.requests)
             case "copy_answer":
@@ -334,10 +344,7 @@ class AgentPanel(Widget):
         self.screen.set_focus(self.box)
 
     def action_go_on(self) -> None:
-        if self.box.text.strip():
-            self.ask()
-        elif self.conversation.can_proceed:
-            self._start(self.conversation.proceed, "Starting", sends=True)
+        self._start(self.conversation.proceed, "Starting", sends=True)
 
     def action_page(self, step: int) -> None:
         self.view.page(step)

@@ -3,6 +3,7 @@
 from typing import ClassVar
 
 from textual import events
+from textual.actions import SkipAction
 from textual.binding import BindingType
 from textual.message import Message
 from textual.widgets import TextArea
@@ -31,7 +32,7 @@ class QuestionBox(FirstInFocusOrder, TextArea):
     }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
-        action("agent.send", "enter", "send", "Send", "Put the question", True),
+        action("agent.send", "enter,ctrl+j", "send", "Send", "Put the question", True),
         action(
             "agent.new-line", "shift+enter,alt+enter,f12", "new_line", "New line", "In the question"
         ),
@@ -59,6 +60,9 @@ class QuestionBox(FirstInFocusOrder, TextArea):
         event.text = visible(event.text.replace("\r\n", "\n").replace("\r", "\n"))
 
     def action_send(self) -> None:
+        if not self.text.strip():
+            # With nothing to send, the tab takes the key to go on.
+            raise SkipAction
         self.post_message(self.Sent())
 
     def action_new_line(self) -> None:

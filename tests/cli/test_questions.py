@@ -90,7 +90,7 @@ time.sleep(0.2)"""
         terminal.sees("Second?")
         terminal.send("y\n")
         assert terminal.exit_status() == 0
-        assert '"action": "accept"' in terminal.text
+        assert '"action":"accept"' in terminal.text
 
 
 def test_a_question_shows_its_choices_and_survives_a_malformed_field(configure):
@@ -107,7 +107,7 @@ def test_a_question_shows_its_choices_and_survives_a_malformed_field(configure):
         terminal.send("y\nblue\nred\na, b\n\n")
         assert terminal.exit_status() == 0
         assert "red (Red)" in terminal.text
-        assert '{"colour": "red", "tags": ["a", "b"]}' in terminal.text
+        assert '{"colour":"red","tags":["a","b"]}' in terminal.text
 
 
 def terminal_echoes(terminal):

@@ -338,3 +338,18 @@ async def test_a_file_that_an_argument_names_is_gated_and_entered_in_the_ledger(
     await workspace.calls.run(Call("web", "lookup", {"id": "notes.txt"}), Caller())
     assert [it.outcome for it in entries(workspace, "quillfeather")] == ["may-leave"]
     assert (runs(), entries(workspace, "MRN-77")) == ([["lookup", {"id": "notes.txt"}]], [])
+
+
+async def test_one_answer_can_cover_a_sealed_servers_tools_until_they_change(opened, serve, runs):
+    serve("tools", [{"name": "edit", "inputSchema": {"type": "object"}}])
+    workspace, (caller, shown) = opened(), person(Choice.SERVER, Choice.SERVER, DENY)
+    for tool in ("write", "edit", "grow"):
+        await workspace.calls.run(by_claude("lab", tool), caller)
+    assert (len(shown), len(runs("lab"))) == (1, 3)
+    async with asyncio.timeout(60):
+        while not workspace.servers.state("lab").catalog.tool("sprout"):
+            await asyncio.sleep(0.01)
+    await workspace.calls.run(by_claude("lab", "write"), caller)
+    await workspace.calls.run(by_claude("web", "write"), caller)
+    assert len(shown) == 3
+    assert caller.questions[2].option(Choice.SERVER) is None

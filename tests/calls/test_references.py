@@ -197,3 +197,11 @@ async def test_an_echo_does_not_release_a_value_for_a_typed_message(holding):
     await model.calls("web", "takes", any="[result:1/rows/0/name]")
     with pytest.raises(Stopped, match="not released"):
         await model.workspace.releases.message("What of Okafor?", model.caller)
+
+
+@pytest.mark.parametrize("written", ["[result:1]", "[result:1/result]"])
+def test_the_wrapper_round_a_list_is_left_off(written):
+    references = References(load=None)
+    references.add(Call("lab", "rows", result={"structuredContent": {"result": [1, 2]}}))
+    assert references.put_in({"a": written}).arguments == {"a": [1, 2]}
+    assert references.shown("[result:1/1]") == "2"

@@ -278,3 +278,21 @@ async def test_one_answer_says_what_happens_to_a_result(opened):
         assert model.call.assessment.fate == words
         assert model.questions[0].summary[-1] == f"Afterwards, {words}."
         assert "models.example" in workspace.releases.disclosure(model.caller)
+
+
+async def test_a_reason_for_a_refusal_does_not_carry_a_held_value(opened):
+    answers = [Approval(Choice.DENY, reason=reason) for reason in ("not Okafor", "not now")]
+    model = Model(workspace := opened(), *answers)
+    await workspace.calls.run(Call("lab", "refuse"), Caller())
+    assert await model.calls("web", "write") == "The user denied it."
+    assert await model.calls("web", "write") == "The user denied it: not now"
+
+
+@pytest.mark.parametrize("by", ["edit", "file"])
+async def test_a_held_value_that_the_user_lets_go_does_not_come_back(opened, runs, tmp_path, by):
+    (tmp_path / "rows.csv").write_text("Okafor")
+    edit = Approval(Choice.ONCE, {"text": "Okafor"} if by == "edit" else None)
+    model = Model(workspace := opened(lab={"to_model": "never"}), edit, ONCE)
+    await workspace.calls.run(Call("lab", "refuse"), Caller())
+    told = await model.calls("web", "write", text="a" if by == "edit" else f"{tmp_path}/rows.csv")
+    assert (len(runs()), "held back" in told) == (1, True)

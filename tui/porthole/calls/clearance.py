@@ -17,6 +17,8 @@ Examine = Callable[[], Awaitable[Assessment]]
 Pose = Callable[[Assessment], Question]
 # Keeps what an answer grants.
 Grant = Callable[[Choice], Awaitable[None]]
+# Returns as much of the user's reason for a refusal as the reader may be told.
+Vet = Callable[[str], Awaitable[str]]
 
 _ALLOWED_BY = {
     Choice.ONCE: "you, once",
@@ -35,6 +37,7 @@ async def clear(
     *,
     events: Events | None = None,
     step: bool = False,
+    vet: Vet | None = None,
 ) -> Assessment:
     """Returns what may be sent. Raises Stopped, or UsageError for wrong arguments."""
     assessment = await _checked(call, examine)
@@ -57,8 +60,8 @@ async def clear(
                 if approval.choice is Choice.REFERENCE and grant:
                     await grant(Choice.REFERENCE)
                     raise Stopped("The user chose by reference only.")
-                reason = f": {approval.reason}" if approval.reason.strip() else "."
-                raise Stopped(f"The user denied it{reason}")
+                reason = await vet(approval.reason) if vet else approval.reason
+                raise Stopped(f"The user denied it{f': {reason}' if reason.strip() else '.'}")
             if question.editable and approval.arguments not in (None, assessment.arguments):
                 call.arguments, call.edited = approval.arguments or {}, True
             # While the question was open, the server or the history may have changed too.

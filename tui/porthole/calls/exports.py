@@ -4,13 +4,11 @@ from dataclasses import replace
 
 from porthole.errors import Stopped
 from porthole.gate.media import without_metadata
-from porthole.models.calls import Call, CallState, Kind
+from porthole.models.calls import Call, Kind
 from porthole.models.ledger import LedgerEntry
 from porthole.models.plain import JsonObject
 from porthole.models.verdicts import Leaf
 
-# In these states, the error is in Porthole's words or the user's. In others it is the server's.
-_OWN_ERRORS = (CallState.DENIED, CallState.INVALID)
 _LEFT_OUT = "[held back]"
 
 
@@ -31,7 +29,7 @@ def exported_call(call: Call, released: bool) -> Call:
         copy.result = _bare(call.result)
     else:
         copy.result, copy.warnings = None, []
-        copy.error = call.error if call.state in _OWN_ERRORS else ""
+        copy.error = call.error if call.state.has_own_error else ""
     if not _requests_are_open(call, released):
         copy.contacts = [replace(it, url="", headers=[], body="", note="") for it in call.contacts]
     return copy

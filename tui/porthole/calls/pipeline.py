@@ -5,7 +5,6 @@ import re
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
 
 from porthole.calls.caller import Caller
 from porthole.calls.checks import input_schema, output_problem, problems_for_reader
@@ -25,9 +24,6 @@ from porthole.models.servers import Contact, Status
 from porthole.models.verdicts import Assessment, Decision, Origin, Verdict
 from porthole.schema.validation import problems
 from porthole.secrets.known import PLACEHOLDER
-
-if TYPE_CHECKING:
-    from porthole.gate.masks import Masker
 
 Send = Callable[[JsonObject], Awaitable[JsonObject]]
 _TO_A_READER = (Kind.RESULT, Kind.SAMPLING, Kind.MESSAGE)
@@ -203,14 +199,16 @@ class Calls:
             state, server = core.servers.state(call.server), core.config.server(call.server)
             if choice is Choice.CONVERSATION:
                 caller.grants.grant(call, state, server)
+            elif choice is Choice.SERVER:
+                caller.grants.grant_server(state, server)
             if server.allow and call.actor is not Actor.HAND:
                 accept = core.gate().decisions.entries.accept
                 await asyncio.to_thread(accept, "allow", state, server, call.name)
 
-        written = call.arguments
+        written, vet = call.arguments, partial(core.releases.vet, caller)
         try:
             assessment = await clear(
-                call, caller, examine, pose, grant, events=core.events, step=caller.step
+                call, caller, examine, pose, grant, events=core.events, step=caller.step, vet=vet
             )
         except UsageError:
             if not (call.problems and call.assessment and caller.reader):
@@ -238,6 +236,12 @@ class Calls:
         # The server may have restarted unsealed since it was looked at.
         if assessment is None or assessment.verdict is not Verdict.STAYS:
             assessment = self._assess_as(call.arguments, call, caller, gate, shown)
+        # The reader wrote neither of these, and the server may say them back.
+        unseen = [*assessment.files.values()] if assessment.origins else []
+        unseen += [assessment.arguments] if call.edited or call.kind is Kind.ELICITATION else []
+        if unseen:
+            held = self._core.releases.unreleased_in(unseen, caller)
+            call.taken = list(dict.fromkeys([*call.taken, *held]))
         if caller.reader and call.kind in _WITH_RESULTS:
             assessment.fate = gate.decisions.fate([call.origin, *call.taken], caller.reader).words
         return assessment
@@ -289,27 +293,6 @@ class Calls:
                 answer=partial(core.peer.answer_during, call, caller),
                 timeout=call.timeout,
             )
-
-    # MOVING: these go once every user has moved to the Core.
-    def __getattr__(self, name: str) -> Any:
-        core = self.__dict__["_core"]
-        if name in ("connections", "connection", "state", "states", "ready", "settled"):
-            return getattr(core.servers, name)
-        if name == "record":
-            return core.recorder.add
-        if name == "calls":
-            return self
-        return getattr(core, name)
-
-    def masker(self, table: dict[str, str] | None = None) -> "Masker":
-        return self._core.releases.masker(table)
-
-    async def release(self, call: Call, caller: Caller) -> JsonObject:
-        release = await self._core.releases.result(call, caller)
-        if release.content is None:
-            raise Stopped(release.note)
-        content: JsonObject = release.content
-        return content | {"_meta": {"porthole/edited": True}} if release.edited else content
 
 
 def _outcome(call: Call, error: Exception, *, was_sent: bool) -> tuple[CallState, str]:

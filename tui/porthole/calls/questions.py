@@ -6,7 +6,7 @@ from collections.abc import Collection
 from porthole.gate.grants import origin_names
 from porthole.models.calls import Actor, Call, Kind
 from porthole.models.questions import Choice, Option, Question
-from porthole.models.verdicts import Assessment, Leaf, Origin, Reader
+from porthole.models.verdicts import Assessment, Leaf, Origin, Reader, Verdict
 from porthole.text import one_line
 
 _MOST_REASONS = 6
@@ -19,11 +19,19 @@ def about_call(call: Call, assessment: Assessment) -> Question:
     if assessment.options and call.actor is not Actor.HAND:
         sources = sorted(" that are also in ".join(origin_names(it)) for it in assessment.sources)
         values = f"values from {'; '.join(sources)}" if sources else "no private values"
-        covers = f"Later calls of {one_line(call.title, 60)} too, with {values}."
+        stays = assessment.verdict is Verdict.STAYS
+        covers = f"Later calls of {one_line(call.title, 60)} too"
+        covers += "." if stays else f", with {values}."
         options.append(Option(Choice.CONVERSATION, "c", f"this tool, {_span(call)}", covers))
+        if stays:
+            covers = f"Every tool of {call.server}, also those that write."
+            options.append(Option(Choice.SERVER, "s", f"this server, {_span(call)}", covers))
     reasons = assessment.reasons or ["Step mode holds every call."]
     fate = [f"Afterwards, {assessment.fate}."] if assessment.fate else []
-    title = f"Send {one_line(call.title, 60)} to {assessment.destination}?"
+    reach = assessment.destination.removeprefix(call.server)
+    title = f"Call {one_line(call.title, 60)}{reach}?"
+    if call.kind in (Kind.ELICITATION, Kind.ROOTS):
+        title = f"Send this answer to {assessment.destination}?"
     return _question(call, assessment, title, [*_few(reasons), *fate], options, editable=True)
 
 
@@ -101,7 +109,8 @@ def _question(
     *,
     editable: bool = False,
 ) -> Question:
-    flagged = bool(assessment.labels) or any("unchecked" in it.note for it in assessment.leaves)
+    marked = bool(assessment.labels) or any(leaf.is_unchecked for leaf in assessment.leaves)
+    flagged = marked and assessment.verdict is not Verdict.STAYS
     # Only a call's arguments are the reader's own words.
     own = call.kind not in (Kind.REQUEST, Kind.MESSAGE)
     shown = [_for_reader(leaf, own and not call.edited) for leaf in assessment.leaves]

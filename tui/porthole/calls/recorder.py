@@ -153,6 +153,7 @@ def _call_entry(call: Call) -> LedgerEntry | None:
         flags=assessment.labels if assessment else [],
         call=call.id,
         conversation=call.conversation,
+        whole=not (assessment and any(leaf.is_unchecked for leaf in assessment.leaves)),
     )
 
 
@@ -172,6 +173,7 @@ def contact_entry(server: str, contact: Contact, call: Call | None, allowed_by: 
         flags=list(contact.flags),
         call=call.id if call else None,
         conversation=call.conversation if call else None,
+        whole=bool(request) and not unread,
     )
 
 

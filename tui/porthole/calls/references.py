@@ -177,7 +177,11 @@ class References:
         if value is _MISSING:
             value = _value_of(call)
             self._keep(call, value)
-        for step in (match[2] or "").split("/")[1:]:
+        steps = (match[2] or "").split("/")[1:]
+        # Servers wrap a list or a scalar in this way, since structured content must be an object.
+        if isinstance(value, dict) and value.keys() == {"result"} and steps[:1] != ["result"]:
+            value = value["result"]
+        for step in steps:
             value = _member(value, step.replace("~1", "/").replace("~0", "~"))
             if value is _MISSING:
                 raise UsageError(f"{one_line(reference, 200)} points at nothing in that result.")

@@ -14,7 +14,7 @@ from porthole.calls.core import Core
 from porthole.config.restrictions import Restrictions
 from porthole.errors import PortholeError, Stopped, StoreError, UsageError
 from porthole.events import Noticed
-from porthole.gate.grants import EVERY_TOOL, literal
+from porthole.gate.grants import EVERY_TOOL, literal, origin_names
 from porthole.gate.media import without_media, without_metadata
 from porthole.gate.rules import check_rules
 from porthole.models.calls import Actor, Call, CallState, Kind
@@ -162,6 +162,7 @@ class Releases:
             with self._core.recorder.urgent():
                 masked = await asyncio.to_thread(self._masked_result, call, caller)
             passing = replace(call, arguments=masked, kind=Kind.RESULT, edited=False, problems=[])
+            passing.assessment = None
             passing.allowed_by, by_default = fate.by, self._is_shared_by_default(call, caller)
             if not by_default and reader.verdict is not Verdict.STAYS:
                 await self._clear(passing, call, caller)
@@ -230,6 +231,21 @@ class Releases:
             await self._core.recorder.add(entry)
         return str(call.arguments["text"])
 
+    def unreleased_in(self, value: Json, caller: Caller) -> list[Origin]:
+        """Where the values in it came from that this caller's reader may not see."""
+        if caller.reader is None:
+            return []
+        found = self.assess(Call("", "", {"text": value}, Kind.MESSAGE), caller).sources
+        return sorted(origin for source in found for origin in source)
+
+    async def vet(self, caller: Caller, reason: str) -> str:
+        """The user's reason for a refusal, or nothing if it holds a value that is not released."""
+        if reason and (held := await asyncio.to_thread(self.unreleased_in, reason, caller)):
+            said = f"Your reason is left out: it holds a value from {origin_names(held)[0]}."
+            self._core.events.emit(Noticed(said))
+            return ""
+        return reason
+
     async def sample(self, call: Call, caller: Caller) -> Call:
         """Put a server's sampling request to the user, and then to the model."""
         from porthole.calls.questions import about_sampling
@@ -266,11 +282,10 @@ class Releases:
         """Ask about a result, unless a grant covers it."""
         from porthole.calls.questions import about_result
 
-        masked_by = caller.kept.rules
-
         async def examine() -> Assessment:
-            await self.refresh(caller)
-            if passing.edited or caller.kept.rules != masked_by:
+            # The first look follows the masking at once. Before a later one, rules may change.
+            if passing.assessment:
+                await self.refresh(caller)
                 passing.arguments = await asyncio.to_thread(self._mask, caller, passing.arguments)
             return await asyncio.to_thread(self.assess, passing, caller)
 
@@ -280,7 +295,8 @@ class Releases:
                 call, assessment, self._reader(caller), self._held(call, caller), can_save
             )
 
-        await clear(passing, caller, examine, pose, partial(self._grant, call, caller))
+        grant, vet = partial(self._grant, call, caller), partial(self.vet, caller)
+        await clear(passing, caller, examine, pose, grant, vet=vet)
 
     async def _grant(self, call: Call, caller: Caller, choice: Choice) -> None:
         core = self._core

@@ -59,13 +59,11 @@ class ServerRequests:
         if reach is Reach.OPEN:
             said = "Nothing confines it, so what it reads or sends is not seen."
             by = f"the configuration of {server}"
+            place, what = f"{server} (open)", f"{server} started"
+            entry = LedgerEntry("start", place, what, said, "may-leave", by, whole=False)
             # Without a store, servers can still be explored. No call is sent then.
             with suppress(StoreError):
-                await self._core.recorder.add(
-                    LedgerEntry(
-                        "start", f"{server} (open)", f"{server} started", said, "may-leave", by
-                    )
-                )
+                await self._core.recorder.add(entry)
 
     async def choose(self, server: str, question: Question) -> Choice | None:
         """Ask whoever is calling this server, or else the attendant. None if nobody is there."""
@@ -195,6 +193,7 @@ class ServerRequests:
         if request.state is not CallState.DONE:
             parent.warnings.append(f"The answer to the server was not sent. {request.error}")
             return {"action": "decline"}
+        parent.taken = request.taken
         return {"action": "accept", "content": request.result}
 
     def _roots(self, server: str) -> list[JsonObject]:

@@ -1,5 +1,6 @@
 """Put the gate's questions, and the servers' own, to the person at the terminal."""
 
+import textwrap
 from functools import partial
 
 from porthole.calls.caller import Caller
@@ -75,7 +76,9 @@ def _show(console: Console, question: Question, extras: dict[str, str]) -> None:
         lines.append(f"  [{option.key}] {option.label}{covers}")
     if extras:
         lines.append("  " + "   ".join(f"[{key}] {label}" for key, label in extras.items()))
-    console.note("\n".join(lines))
+    width = max(console.traits.width - 1, 20)
+    wrapped = (textwrap.fill(line, width, subsequent_indent=" " * 6) for line in lines)
+    console.note("\n".join(wrapped))
 
 
 async def _edited(console: Console) -> JsonObject | None:

@@ -30,7 +30,9 @@ def route(
         return Route(verdict, to, f"{server.name} (remote: {to[0]})")
     if reach is Reach.WATCHED:
         to = list(server.hosts or [])
-        words += ": " + ("any public host" if server.hosts is None else ", ".join(to) or "no host")
+        words += ": " + (
+            "any public host" if server.hosts is None else ", ".join(to) or "no host yet"
+        )
     if server.sampling:
         words += f", may ask {model().name}"
         # Naming the model alone would read as a promise where any host can be reached.

@@ -114,7 +114,7 @@ def _flag_reference(
     flags: dict[str, Flag], subject: Subject, name: str, concerns: Concerns, target: str
 ) -> None:
     for origin in subject.brought:
-        detail = f"{one_line(subject.leaf.reference, 60)} came from {origin.server} › {origin.tool}"
+        detail = f"a reference put in a value from {origin.server} › {origin.tool}"
         label = f"from:{origin.server}"
         flags.setdefault(label, Flag(label, detail)).origins.append(origin)
         if origin.server != target:

@@ -48,10 +48,21 @@ class Grants:
         sources = shown | (self.granted(call, state, server) or set())
         self._calls[_key(call)] = _call_fingerprint(call, state, server), sources
 
+    def grant_server(self, state: ServerState, server: ServerConfig) -> None:
+        """Allow every tool of a sealed server, while its tools and its seal stay as they are."""
+        self._calls[json.dumps([server.name])] = (
+            _fingerprint(state.catalog.tools, state, server),
+            set(),
+        )
+
     def granted(self, call: Call, state: ServerState, server: ServerConfig) -> set[Source] | None:
         """The sources that the conversation's grant covers, or None if it has no valid one."""
         given = self._calls.get(_key(call))
-        return given[1] if given and given[0] == _call_fingerprint(call, state, server) else None
+        if given and given[0] == _call_fingerprint(call, state, server):
+            return given[1]
+        given = self._calls.get(json.dumps([server.name]))
+        is_valid = given and given[0] == _fingerprint(state.catalog.tools, state, server)
+        return set() if is_valid else None
 
     def was_granted(self, call: Call) -> bool:
         return _key(call) in self._calls
@@ -224,8 +235,12 @@ def _definition(state: ServerState, name: str) -> JsonObject | None:
 
 def _call_fingerprint(call: Call, state: ServerState, server: ServerConfig) -> str:
     find = {Kind.TOOL: state.catalog.tool, Kind.PROMPT: state.catalog.prompt}.get(call.kind)
+    return _fingerprint(find(call.name) if find else None, state, server)
+
+
+def _fingerprint(definition: Json, state: ServerState, server: ServerConfig) -> str:
     destination = [server.identity, state.reach, server.hosts, server.sampling, server.rename]
-    return _digest([find(call.name) if find else None, destination])
+    return _digest([definition, destination])
 
 
 def _result_fingerprint(origin: Origin, state: ServerState, server: ServerConfig) -> str:

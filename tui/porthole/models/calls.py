@@ -65,6 +65,11 @@ class CallState(StrEnum):
         return self not in (CallState.NEW, CallState.HELD, CallState.RUNNING)
 
     @property
+    def has_own_error(self) -> bool:
+        """Whether the error is in Porthole's words or the user's, and not in the server's."""
+        return self in (CallState.DENIED, CallState.INVALID)
+
+    @property
     def exit_code(self) -> ExitCode:
         return {
             CallState.DONE: ExitCode.DONE,

@@ -95,6 +95,11 @@ class Leaf:
         return f"{self.verdict.sign} {self.verdict}{hosts}{' (seen)' if self.seen else ''}"
 
     @property
+    def is_unchecked(self) -> bool:
+        """Whether it names a folder or a file that the gate could not read whole."""
+        return "unchecked" in self.note
+
+    @property
     def labels(self) -> list[str]:
         return list(dict.fromkeys(flag.label for flag in self.flags))
 

@@ -28,6 +28,8 @@ from porthole.workspace.watch import Watcher
 from porthole.workspace.workspace import Workspace
 
 IDLE_SECONDS = 3600
+# How often Porthole's own files are looked at, which is slow on a network file system.
+_LOOK_SECONDS = 2
 # The variables that say where the model is, and whose account pays.
 _MODEL_VARIABLES = ("ANTHROPIC_", "AWS_", "GOOGLE_", "CLOUD_ML_", "AZURE_")
 
@@ -134,6 +136,7 @@ class Host:
         # One for each configuration that `up` was run with, by its file.
         self.projects: dict[Path | None, Project] = {}
         self.started, self._installation = time.time(), installation()
+        self._is_outdated, self._looked = False, time.monotonic()
 
     async def run(self, request: JsonObject, console: Console) -> int | None:
         """The exit status, or None if the client is to run the command by itself."""
@@ -216,14 +219,17 @@ class Host:
                 "The background process belongs to another version, copy or home folder of"
                 " Porthole. To end it, run: porthole down"
             )
-        loaded = [each for name, each in [*sys.modules.items()] if name.startswith("porthole.")]
-        if any(_was_edited(each.__file__ or "", self.started) for each in loaded):
+        if not self._is_outdated and time.monotonic() > self._looked + _LOOK_SECONDS:
+            loaded = [each for name, each in [*sys.modules.items()] if name.startswith("porthole.")]
+            self._is_outdated = any(_was_edited(it.__file__ or "", self.started) for it in loaded)
+            self._looked = time.monotonic()
+        if self._is_outdated:
             console.note("Porthole's code has changed since `up`. To load it, run: porthole down")
 
 
 def _was_edited(file: str, since: float) -> bool:
     with suppress(OSError):
-        return since < os.stat(file).st_mtime <= time.time()  # noqa: PTH116 (on every call's path)
+        return bool(file) and since < Path(file).stat().st_mtime <= time.time()
     return False
 
 

@@ -125,11 +125,11 @@ async def _make(context: Context, request: Call) -> ExitCode:
     await context.start([request.server])
     await context.workspace.servers.ready(request.server)
     schema = type_pairs(context, request, strict=not args.no_validate)
-    await _send(context, request)
+    status = await _send(context, request)
     show_result(context, request)
     if request.problems and request.state is CallState.INVALID:
         context.console.note(f"It takes: {signature(request.name, schema)}")
-    return request.state.exit_code
+    return status
 
 
 async def _make_on_each_save(context: Context, template: Call) -> ExitCode:
@@ -154,7 +154,7 @@ async def _make_on_each_save(context: Context, template: Call) -> ExitCode:
     return ExitCode.DONE
 
 
-async def _send(context: Context, request: Call) -> None:
+async def _send(context: Context, request: Call) -> ExitCode:
     """Shows the verdicts before the call goes out, and its progress while it runs."""
     args, console, reported = context.args, context.console, 0.0
     request.timeout, deadline = args.timeout, asyncio.timeout(None)
@@ -183,10 +183,11 @@ async def _send(context: Context, request: Call) -> None:
     finally:
         unsubscribe()
     if deadline.expired() and request.state is CallState.INTERRUPTED:
-        request.state = CallState.UNREACHABLE
         request.error = f"It was cancelled after {args.timeout:g} s, and may have run."
+        return ExitCode.UNREACHABLE
     if request.state is CallState.DENIED and not (console.interactive or args.quiet):
         console.show_call(request)
+    return request.state.exit_code
 
 
 async def _batch(context: Context) -> ExitCode:
@@ -210,13 +211,14 @@ async def _batch(context: Context) -> ExitCode:
             if call.server not in started:
                 await context.start([call.server])
                 started.add(call.server)
-            await _send(context, call)
+            status = await _send(context, call)
         except UsageError as error:
             call = Call("", "", id="", state=CallState.INVALID, error=str(error))
+            status = error.exit_code
         show_outcome(console, call, quiet=args.quiet)
         report: JsonObject = {"line": number, "id": call.id or None, "state": call.state}
         console.json(report | {"result": call.result, "error": call.error or None})
-        worst = max(worst, call.state.exit_code)
+        worst = max(worst, status)
     return worst
 
 

@@ -3,7 +3,7 @@
 # ruff: noqa: PTH103, PTH110, PTH111, PTH112, PTH114, PTH117, PTH118, PTH119, PTH208
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -76,6 +76,21 @@ def is_listed(server: ServerConfig) -> bool:
     return server.read is not None or server.write is not None
 
 
+def credential_stores(
+    config: Config, homes: Sequence[str] = (), needed: Collection[str] = ()
+) -> list[str]:
+    """The real paths of the stores that exist, apart from those `needed` in the home folder."""
+    homes = homes or _homes(config)
+    stores = _at_home(homes, [name for name in CREDENTIALS if name not in needed], config)
+    for name in _MOVED_STORES:
+        stores += config.variables.get(name, "").split(os.pathsep)
+    return [path for path in _present(stores) if not any(path in upwards(it) for it in homes)]
+
+
+def _homes(config: Config, servers_own: str = "") -> list[str]:
+    return [os.path.realpath(home) for home in {config.variables.get("HOME"), servers_own} if home]
+
+
 def add_rules(plan: Plan, server: ServerConfig, config: Config) -> None:
     """Fill in what the plan's server may read and write. Its folder must exist."""
     read, write = _listed(server, "read", plan.cwd), _listed(server, "write", plan.cwd)
@@ -83,17 +98,8 @@ def add_rules(plan: Plan, server: ServerConfig, config: Config) -> None:
     caches = launcher.folders(plan.environment) if launcher else {}
     plan.environment |= caches
     plan.caches = [_made(folder) for folder in caches.values()]
-    homes = {config.variables.get("HOME"), plan.environment.get("HOME")}
-    in_homes = [os.path.realpath(home) for home in homes if home]
-    settings = launcher.settings if launcher else ()
-    stores = [name for name in CREDENTIALS if name not in settings]
-    moved = (config.variables.get(name, "") for name in _MOVED_STORES)
-    credentials = _present(
-        [*_at_home(in_homes, stores, config), *os.pathsep.join(moved).split(os.pathsep)]
-    )
-    credentials = [
-        path for path in credentials if not any(path in upwards(home) for home in in_homes)
-    ]
+    in_homes = _homes(config, plan.environment.get("HOME", ""))
+    credentials = credential_stores(config, in_homes, launcher.settings if launcher else ())
     private = _private_data(server, config, in_homes)
     plan.listed = is_listed(server)
     own = _own_files(plan) if plan.listed or private else []
@@ -189,7 +195,7 @@ def _is_repository(folder: str) -> bool:
     return os.path.isdir(f"{folder}/.git")
 
 
-def _at_home(homes: list[str], names: Iterable[str], config: Config) -> list[str]:
+def _at_home(homes: Sequence[str], names: Sequence[str], config: Config) -> list[str]:
     """Each name in each home folder, and also where an XDG variable has moved it."""
     paths = _under(homes, names)
     for variable, usual in (("XDG_CONFIG_HOME", ".config/"), ("XDG_DATA_HOME", ".local/share/")):

@@ -159,6 +159,8 @@ class Contact:
     body: str = ""
     # Why it was refused, or why its contents are unread.
     note: str = ""
+    # The proxy could not read all of its body.
+    unread: bool = False
     # The host is this machine.
     local: bool = False
     # What the gate found in the request, and what it decided.

@@ -11,7 +11,8 @@ from porthole.config.layers import for_one_server, load, take_up_restrictions
 from porthole.config.restrictions import Restrictions
 from porthole.config.settings import Rule
 from porthole.config.trust import trust
-from porthole.errors import Stopped
+from porthole.config.variables import expand_agent
+from porthole.errors import Stopped, UsageError
 from porthole.gate.masks import Masker
 from porthole.gate.rules import check_rules
 from porthole.secrets import Secrets
@@ -135,9 +136,22 @@ def test_the_models_place_changes_only_by_a_trusted_file_that_names_another():
     agent = load().agent
     assert (agent.base_url, agent.model, agent.max_steps) == ("http://127.0.0.1:1", "local", 3)
     path = project(COHORT + '[agent]\nprovider = "bedrock"\n', trusted=False)
-    assert (load().agent.provider, load().agent.base_url) == ("anthropic", "http://127.0.0.1:1")
+    with pytest.raises(UsageError, match="says where the model is, and is not trusted"):
+        expand_agent(load())
     trust([path])
     assert (load().agent.provider, load().agent.base_url) == ("bedrock", "")
+
+
+def test_a_file_that_only_places_the_model_or_rewrites_is_never_passed_over():
+    path = project('[agent]\nbase_url = "http://127.0.0.1:1"\n', trusted=False)
+    assert "porthole trust" in load().model_problem
+    trust([path])
+    assert (expand_agent(load()).base_url, load().path) == ("http://127.0.0.1:1", None)
+    project('[[rewrites]]\npattern = "a"\nreplace = "b"\n', trusted=False)
+    assert "rewrites arguments" in load().servers["pubmed"].problem
+    project('[[rules]]\nname = "a"\nregex = "b"\n', trusted=False)
+    with pytest.raises(UsageError, match="regex"):
+        load()
 
 
 def test_a_running_configuration_tightens_but_does_not_loosen():
@@ -159,6 +173,9 @@ def test_a_running_configuration_tightens_but_does_not_loosen():
         (COHORT + rule("slip", "("), 'config.toml: The pattern of the rule "slip"'),
         (COHORT + '[[rules]]\nname = "ids"\nvalues = "gone.csv"\n', "gone.csv"),
         (COHORT + 'to_model = "nevre"\n', "config.toml, line 3"),
+        (COHORT + '[agent]\nbase_url = "http://127.0.0.1:1"', "another place for the model"),
+        (COHORT + "enabled = false", "confines cohort more tightly"),
+        (COHORT + 'tools = ["one"]', "confines cohort more tightly"),
         (SEALED, "confines cohort more tightly"),
         (COHORT + 'read = ["."]\n', "confines cohort more tightly"),
     ],

@@ -17,10 +17,12 @@ from porthole.config.variables import dotenv_values, read_environment
 from porthole.errors import Stopped, UsageError
 from porthole.models.plain import JsonObject
 
-# Many programs keep a config.toml. One with servers, or with rules like ours, is Porthole's.
+# Many programs keep a config.toml. One with servers, or with tables like ours, is Porthole's.
 _MEANT_FOR_PORTHOLE = (
     r"""(?im)^\s*\[?\s*["']?servers["']?\s*(\]|\.|=\s*\{)"""
-    r"""|^\s*(\[\[?\s*["']?rules?["']?\s*\]|rules\s*=)[^\0]*?\b(pattern|values|action)["']?\s*="""
+    r"""|^\s*(\[\[?\s*["']?(rules?|rewrites)["']?\s*\]|(rules|rewrites)\s*=)"""
+    r"""[^\0]*?\b(name|pattern|values|action)["']?\s*="""
+    r"""|^\s*\[?\s*["']?agent["']?\s*[].=][^\0]*?\b(base.url|provider|command|model)["']?\s*="""
 )
 # The keys of [agent] that say where a conversation goes, and those that only mean something there.
 _DESTINATION = ("provider", "base_url", "command")
@@ -143,7 +145,12 @@ def take_up_restrictions(config: Config, check: Callable[[Config], None] | None 
                 raise UsageError(problem)
     except UsageError as error:
         raise Stopped(f"{error} Nothing is sent until that is mended.") from None
-    entries = {} if config.one_server else _joined(layers).servers
+    joined = _joined(layers)
+    if any(getattr(joined.agent, key) != getattr(config.agent, key) for key in _DESTINATION) or (
+        joined.model_problem and not config.model_problem
+    ):
+        raise _needs_reload("names another place for the model")
+    entries = {} if config.one_server else joined.servers
     narrowed = [
         _narrow(server, entries[name]) for name, server in config.servers.items() if name in entries
     ]
@@ -177,21 +184,20 @@ def effects(path: Path, text: str) -> list[str]:
 
 def _narrow(running: ServerConfig, saved: ServerConfig) -> bool:
     """Drop the grants that the entry no longer holds. Tighter confinement needs a new start."""
-    if not (saved.command and running.enabled) or running.problem:
-        tighter = False
-    else:
-        tighter = (
-            NETWORKS.index(saved.network) < NETWORKS.index(running.network)
-            or (saved.inspect and not running.inspect)
-            or (saved.hosts is not None and running.hosts is None)
-            or any(_sees_less(running, saved, key) for key in ("read", "write"))
-        )
-    if tighter:
-        raise Stopped(
-            f"The configuration now confines {running.name} more tightly than it runs, so nothing"
-            " is sent. Reload the configuration, or start Porthole again."
-        )
-    changed = False
+    if running.problem or not (saved.command or saved.url):
+        return False
+    if (
+        NETWORKS.index(saved.network) < NETWORKS.index(running.network)
+        or (saved.inspect and not running.inspect)
+        or (saved.hosts is not None and running.hosts is None)
+        or any(_is_shorter(_files(saved, key), _files(running, key)) for key in ("read", "write"))
+        or (running.enabled and not saved.enabled)
+        or not set(saved.hide_tools) <= set(running.hide_tools)
+        or _is_shorter(saved.tools, running.tools)
+    ):
+        raise _needs_reload(f"confines {running.name} more tightly than it runs")
+    changed = running.sampling and not saved.sampling
+    running.sampling &= saved.sampling
     for key in ("allow", "to_model_allow", "hosts"):
         grants, still = getattr(running, key), getattr(saved, key)
         if grants and still is not None and not set(grants) <= set(still):
@@ -199,12 +205,21 @@ def _narrow(running: ServerConfig, saved: ServerConfig) -> bool:
     return changed
 
 
-def _sees_less(running: ServerConfig, saved: ServerConfig, key: str) -> bool:
-    if saved.read is None and saved.write is None:
-        return False
-    if running.read is None and running.write is None:
-        return True
-    return not set(getattr(running, key) or ()) <= set(getattr(saved, key) or ())
+def _needs_reload(change: str) -> Stopped:
+    return Stopped(
+        f"The configuration now {change}, so nothing is sent. Reload the configuration, or start"
+        " Porthole again."
+    )
+
+
+def _is_shorter(saved: list[str] | None, running: list[str] | None) -> bool:
+    """Whether a list lacks something that it had. None stands for everything."""
+    return saved is not None and (running is None or not set(running) <= set(saved))
+
+
+def _files(server: ServerConfig, key: str) -> list[str] | None:
+    listed = server.read is not None or server.write is not None
+    return (getattr(server, key) or []) if listed else None
 
 
 def _search(named: Path | None, cwd: Path) -> Search:
@@ -260,12 +275,15 @@ def _joined(layers: list[_Layer]) -> Config:
         # One project's file must not erase another project's history.
         store=own.config.store if own else StoreSettings(),
     )
-    if in_use and not in_use.trusted:
-        for server in config.servers.values():
-            server.problem = server.problem or (
-                f"{config.path} can start programs, and is not trusted. Read it, then run:"
-                " porthole trust"
-            )
+    # What an untrusted file asks for is not done. Nor is it left out: it may be what protects.
+    for layer in (layer for layer in nearer if layer.needs_trust):
+        path, advice = layer.file.path, "and is not trusted. Read it, then run: porthole trust"
+        if layer is in_use or layer.file.sets("rewrites"):
+            power = "can start programs" if layer is in_use else "rewrites arguments"
+            for server in config.servers.values():
+                server.problem = server.problem or f"{path} {power}, {advice}"
+        if layer.file.sets("agent", *_DESTINATION):
+            config.model_problem = f"{path} says where the model is, {advice}"
     trusted = [layer for layer in (*nearer, own) if layer and layer.trusted]
     for section in ("rewrites", "agent", "keys"):
         if source := next((layer for layer in trusted if layer.file.sets(section)), None):

@@ -54,6 +54,8 @@ def consequences(entry: JsonObject) -> str:
         reach = "It is open: a container's engine is out of Porthole's reach."
     else:
         reach = "It is open: it can reach anything that you can."
+    if entry.get("fallback"):
+        reach += " Where this machine cannot enforce that, it runs open and is labelled so."
     private = entry.get("private", network == "sealed")
     fate = "are held until you release them" if private else "go to the model unasked"
     return f"{reach} Its results {fate}."

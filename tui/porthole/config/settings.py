@@ -171,6 +171,8 @@ class Config:
     base_url: str | None = None
     # Files in the working folder that are ignored or held back until they are trusted.
     untrusted: list[Path] = field(default_factory=list)
+    # Why no model may be used, if none may.
+    model_problem: str = ""
     # The `.env` files that were read, which confined servers should not see.
     hidden_files: list[Path] = field(default_factory=list)
     # Where the files were looked for, so that a saved change can be noticed.

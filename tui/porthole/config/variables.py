@@ -131,6 +131,8 @@ def expand(server: ServerConfig, config: Config) -> ServerConfig:
 
 def expand_agent(config: Config) -> AgentSettings:
     """The `[agent]` table with its variables filled in, none of them from an untrusted file."""
+    if config.model_problem:
+        raise UsageError(config.model_problem)
     agent, fill = config.agent, _Filler("[agent]", config, {})
     return replace(
         agent,

@@ -62,7 +62,11 @@ async def add(context: Context) -> ExitCode:
 
 
 def _from_here(context: Context, path: str) -> str:
-    return path if path.startswith(("~", "$")) else str(context.cwd / path)
+    if path.startswith(("~", "$")):
+        return path
+    if not (context.cwd / path).exists():
+        raise UsageError(f"{context.cwd / path} does not exist.")
+    return str(context.cwd / path)
 
 
 async def with_confinement(context: Context, entry: JsonObject) -> JsonObject:

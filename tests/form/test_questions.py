@@ -123,7 +123,7 @@ async def test_the_whole_of_a_result_is_one_key_away_and_can_be_cut_down():
         await user.press("end")
         await user.sees("Person199")
         await user.press("e")
-        await user.sees("Review", "↗ leaves")
+        await user.sees("Review", f"to {user.workspace.model.name}")
         form = user.app.screen.query_one(SchemaForm)
         text = next(field for field in form.sheet.root.walk() if field.key == "text")
         text.write("less")

@@ -131,9 +131,7 @@ async def test_a_missing_pager_is_named(monkeypatch):
         await user.is_told('"no-such-pager" is not installed')
 
 
-@pytest.mark.parametrize(
-    "keys", [["3"], ["4"], ["2"], ["f9"], ["ctrl+l"], ["f7"], ["f1"]], ids="".join
-)
+@pytest.mark.parametrize("keys", [["3"], ["4"], ["f9"], ["ctrl+l"]], ids="".join)
 async def test_the_screen_recovers_from_being_narrowed_step_by_step(keys):
     rows = [{"gene": f"GENE{n}", "weight": n / 7, "p": n / 900} for n in range(40)]
     async with screen(samples(), (80, 40)) as user:

@@ -39,7 +39,7 @@ def test_a_call_comes_back_whole(store):
 
 
 def test_a_stored_field_that_no_longer_exists_is_left_out():
-    assert history.call_from(plain(Call("lab", "find")) | {"retired": 1}).name == "find"
+    assert history._call_from(plain(Call("lab", "find")) | {"retired": 1}).name == "find"
 
 
 def test_secrets_never_reach_the_file(store):
@@ -54,10 +54,8 @@ def test_secrets_never_reach_the_file(store):
 
 def test_facts_are_kept_by_kind_and_key(store):
     store.facts.put("era", "lab", {"year": 2025})
-    store.facts.put("era", "web", 1)
     store.facts.put("other", "lab", 2)
-    store.facts.remove("era", "web")
-    assert store.facts.all("era") == {"lab": {"year": 2025}}
+    assert store.facts.get("era", "lab") == {"year": 2025}
     assert (store.facts.get("other", "lab"), store.facts.get("era", "web")) == (2, None)
 
 
@@ -68,14 +66,6 @@ def test_the_stored_json_of_a_result_is_offered_only_if_it_is_exact_and_strict(s
     odd = Call("lab", "find", state=CallState.DONE, result={"n": float("inf")})
     store.history.save(odd, private=False)
     assert store.history.result_json(odd) is None
-
-
-def test_the_previous_call_has_the_same_tool_and_arguments(store):
-    first = saved(store, "1", arguments={"q": "é"}, started=1)
-    saved(store, "2", arguments={"q": "other"}, started=2)
-    last = saved(store, "3", arguments={"q": "é"}, started=3)
-    assert store.history.previous(last).id == first.id
-    assert store.history.previous(first) is None
 
 
 def test_a_call_whose_process_is_gone_reads_as_interrupted(store):

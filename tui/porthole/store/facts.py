@@ -16,16 +16,7 @@ class Facts:
         sql = "SELECT value FROM facts WHERE kind = ? AND key = ?"
         return json.loads(self._database.value(sql, (kind, self._database.text(key))) or "null")
 
-    def all(self, kind: str) -> dict[str, Json]:
-        rows = self._database.rows("SELECT key, value FROM facts WHERE kind = ?", (kind,))
-        return {key: json.loads(value) for key, value in rows}
-
     def put(self, kind: str, key: str, value: Json) -> None:
         row = (kind, self._database.text(key), self._database.json(value))
         with self._database.writing() as connection:
             connection.execute("REPLACE INTO facts VALUES (?, ?, ?)", row)
-
-    def remove(self, kind: str, key: str) -> None:
-        with self._database.writing() as connection:
-            sql = "DELETE FROM facts WHERE kind = ? AND key = ?"
-            connection.execute(sql, (kind, self._database.text(key)))

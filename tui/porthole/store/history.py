@@ -109,15 +109,17 @@ class History:
     def get(self, id: str, with_result: bool = True) -> Call:
         """The call with that id. Its start is enough, where only one call has it."""
         id = self._database.text(id)
-        calls = self.where("id >= ? AND id < ? || 'g' LIMIT 2", (id, id), with_result) if id else []
+        calls = (
+            self._where("id >= ? AND id < ? || 'g' LIMIT 2", (id, id), with_result) if id else []
+        )
         if len(calls) != 1:
             raise UsageError(f'{"More than one" if calls else "No"} call has the id "{id}".')
         return calls[0]
 
     def of_conversation(self, id: str) -> list[Call]:
-        return self.where("conversation = ? ORDER BY seq", (id,))
+        return self._where("conversation = ? ORDER BY seq", (id,))
 
-    def where(
+    def _where(
         self, condition: str, parameters: Sequence[Any], with_result: bool = True
     ) -> list[Call]:
         calls = []
@@ -126,7 +128,7 @@ class History:
             f" FROM calls LEFT JOIN results ON call = seq WHERE {condition}",
             parameters,
         ):
-            call = call_from(json.loads(details))
+            call = _call_from(json.loads(details))
             call.state = _true_state(call.state, call.started, process, machine)
             call.result = result and json.loads(result)
             calls.append(call)
@@ -144,7 +146,7 @@ class History:
 
     def last_arguments(self, server: str, name: str) -> JsonObject | None:
         """What the user last sent to that tool or prompt by hand."""
-        calls = self.where(
+        calls = self._where(
             "server = ? AND name = ? AND actor = 'hand' AND kind IN ('tool', 'prompt')"
             " AND state != 'invalid' ORDER BY seq DESC LIMIT 1",
             (self._database.text(server), self._database.text(name)),
@@ -161,16 +163,6 @@ class History:
         )
         return [uri for (uri,) in rows]
 
-    def previous(self, call: Call) -> Call | None:
-        """The last answered call before this one with the same tool and arguments."""
-        text = self._database.text
-        calls = self.where(
-            "server = ? AND name = ? AND time < ? AND state IN ('done', 'error')"
-            " AND details -> 'arguments' = json(?) ORDER BY seq DESC LIMIT 1",
-            (text(call.server), text(call.name), call.started, self._database.json(call.arguments)),
-        )
-        return calls[0] if calls else None
-
     def name_call(self, name: str, call: Call) -> None:
         """Save a call under a name. It holds no result, and outlives pruning."""
         saved = Call(call.server, call.name, call.arguments, call.kind, id=call.id)
@@ -182,7 +174,7 @@ class History:
 
     def named(self) -> dict[str, Call]:
         rows = self._database.rows("SELECT name, details FROM named_calls ORDER BY name")
-        return {name: call_from(json.loads(details)) for name, details in rows}
+        return {name: _call_from(json.loads(details)) for name, details in rows}
 
     def unname(self, name: str) -> None:
         with self._database.writing() as connection:
@@ -252,20 +244,20 @@ def _pieces(value: Json, depth: int) -> Iterator[str]:
         yield _dumps(value)
 
 
-def call_from(data: JsonObject) -> Call:
-    call: Call = reviver(Call)(data)
+def _call_from(data: JsonObject) -> Call:
+    call: Call = _reviver(Call)(data)
     return call
 
 
 @cache
-def reviver(hint: Any) -> Callable[[Json], Any]:
+def _reviver(hint: Any) -> Callable[[Json], Any]:
     """What undoes `plain` for a type. A field that the type no longer has is left out."""
     origin, inner = get_origin(hint), get_args(hint)
     if origin is UnionType and len(inner) == 2 and inner[1] is NoneType:
-        return lambda value: None if value is None else reviver(inner[0])(value)
+        return lambda value: None if value is None else _reviver(inner[0])(value)
     if origin in (list, tuple):
-        return lambda items: origin(map(reviver(inner[0]), items))
+        return lambda items: origin(map(_reviver(inner[0]), items))
     if is_dataclass(hint) and isinstance(hint, type):
-        fields = {name: reviver(each) for name, each in get_type_hints(hint).items()}
+        fields = {name: _reviver(each) for name, each in get_type_hints(hint).items()}
         return lambda data: hint(**{key: fields[key](data[key]) for key in data if key in fields})
     return hint if isinstance(hint, type) and issubclass(hint, Enum) else lambda value: value

@@ -37,26 +37,22 @@ class Ledger:
             )
             self.index.add(connection, connection.last_insert_rowid())
 
-    def correct(self, id: str, outcome: str = "unsent") -> list[LedgerEntry]:
-        """Give an entry the outcome that turned out to be true. Returns it as it is now."""
-        return self._correct("id = ?", id, outcome)
+    def correct(self, id: str) -> list[LedgerEntry]:
+        """Mark an entry as unsent, since none of it went after all. Returns it as it is now."""
+        return self._mark_unsent("id = ?", id)
 
     def correct_call(self, call: str) -> list[LedgerEntry]:
-        """Mark a call's own entry as unsent, since it never reached its server."""
+        """The same for a call's own entry, but not for requests that its server made."""
         own = "call = ?1 AND outcome != 'stopped' AND kind = (SELECT kind FROM calls WHERE id = ?1)"
-        return self._correct(own, call, "unsent")
+        return self._mark_unsent(own, call)
 
-    def _correct(self, condition: str, id: str, outcome: str) -> list[LedgerEntry]:
+    def _mark_unsent(self, condition: str, id: str) -> list[LedgerEntry]:
         with self._database.writing() as connection:
-            sql = f"SELECT seq, {', '.join(_COLUMNS)} FROM ledger WHERE {condition}"
-            rows: list[Any] = connection.execute(sql, (id,)).fetchall()
-            entries = [_entry(row[1:]) for row in rows]
-            for row, entry in zip(rows, entries, strict=True):
-                entry.outcome = outcome
-                self.index.remove(connection, row[0])
-                connection.execute("UPDATE ledger SET outcome = ? WHERE seq = ?", (outcome, row[0]))
-                self.index.add(connection, row[0])
-        return entries
+            for (seq,) in self._database.rows(f"SELECT seq FROM ledger WHERE {condition}", (id,)):
+                self.index.remove(connection, seq)
+                connection.execute("UPDATE ledger SET outcome = 'unsent' WHERE seq = ?", (seq,))
+                self.index.add(connection, seq)
+            return self._where(condition, id)
 
     def empty(self, connection: apsw.Connection, seq: int, *, forget: bool) -> None:
         """Erase an entry's content. `what` and `by` can name a URI or hold the user's reason."""

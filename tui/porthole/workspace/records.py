@@ -44,10 +44,6 @@ class Records:
         """The URIs that the user last read from that server by hand, newest first."""
         return self._store.history.recent_resources(server)
 
-    def previous(self, call: Call) -> Call | None:
-        """The last answered call before this one with the same tool and arguments."""
-        return self._store.history.previous(call)
-
     def result_json(self, call: Call) -> str | None:
         """A result that was just stored, as strict JSON that need not be encoded again."""
         return self._store.history.result_json(call)
@@ -96,10 +92,6 @@ class Records:
 
     def conversations(self, limit: int = 200) -> list[ConversationSummary]:
         return self._store.conversations.summaries(limit)
-
-    def conversation(self, id: str) -> ConversationSummary:
-        """By its id, the start of its id, or "last"."""
-        return self._store.conversations.get(id)
 
     def plan_forget(self, id: str | None = None, before: float | None = None) -> Erasure:
         """What forgetting a call or conversation, all before a time, or everything would erase."""

@@ -86,6 +86,15 @@ async def test_a_compressed_body_is_read_and_forwarded_as_it_was(site):
     assert site.requests[0][2].startswith(b"\x1f\x8b")
 
 
+async def test_a_body_that_cannot_be_read_is_marked_for_the_gate(site):
+    async with running(watched(inspect=True)) as driver:
+        for encoding in ("br", "identity"):
+            await driver.call(
+                "fetch", url=site.url, body="x", headers={"Content-Encoding": encoding}
+            )
+    assert [contact.unread for contact in driver.contacts] == [True, False]
+
+
 async def test_an_unverified_host_gets_nothing(tls_site):
     async with running(watched(inspect=True)) as driver:
         status, text = await driver.call("fetch", url=tls_site.url, body="AGR3")

@@ -21,7 +21,7 @@ from porthole.models.servers import Contact, Outcome
 if TYPE_CHECKING:
     from porthole.confine.proxy.proxy import Proxy
 
-# A longer body is still forwarded whole.
+# The rest of a longer body is unread, which the gate is told.
 MOST_READ = 8 << 20
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
@@ -299,3 +299,4 @@ async def _describe(contact: Contact, request: h11.Request, url: str, body: byte
         contact.body, contact.note = await asyncio.to_thread(
             readable, body, encoding.decode("latin-1").lower()
         )
+        contact.unread = bool(contact.note)

@@ -173,7 +173,7 @@ async def test_a_sealed_model_gets_everything_and_nothing_leaves(lab, api):
 
     await lab.workspace.reload(replace(lab.workspace.config, agent=AgentSettings()))
     for either in (conversation, await lab.resume(conversation.id)):
-        with pytest.raises(Stopped, match=r"meant for python.*, and the model is now at"):
+        with pytest.raises(Stopped, match=r"meant for the local model, and the model is now at"):
             await either.ask("And now?")
     assert api.requests == []
 
@@ -192,7 +192,7 @@ async def test_what_was_released_to_one_destination_does_not_follow_to_another(l
     await conversation.ask("Go.")
     with MessagesApi() as other:
         await lab.workspace.reload(replace(lab.workspace.config, base_url=other.url))
-        with pytest.raises(Stopped, match="results of lab"):
+        with pytest.raises(Stopped, match="was meant for 127"):
             await (await lab.resume(conversation.id)).ask("More.")
 
 

@@ -85,6 +85,30 @@ async def test_a_new_rule_also_covers_what_is_sent_again(lab, api):
     assert await conversation.request_body(lab.entries("model")[-1].id) == api.requests[-1].raw
 
 
+@pytest.mark.parametrize("stricter", ["ask", "never"])
+async def test_a_result_that_is_not_sent_yet_obeys_a_saved_to_model(lab, api, stricter):
+    conversation = await lab.open(lab.server(private=True), agent={"max_steps": 1})
+    api.script(Reply(use("patients")), "Done.")
+    await conversation.ask("Go.")
+    await conversation.attach("lab", "lab://cohort")
+    lab.workspace.config.servers["lab"].to_model = stricter
+    await (await lab.resume(conversation.id)).ask("Go on.")
+    seen = everything_sent(api) + await export(lab.workspace, conversation.id, "json")
+    assert [words for words in ("AGR3", "664 patients") if words in seen] == []
+    assert await conversation.request_body(lab.entries("model")[-1].id) == api.requests[-1].raw
+
+
+async def test_a_value_added_to_a_list_is_masked_in_what_is_not_sent_yet(lab, api):
+    (ids := lab.folder / "ids.txt").write_text("someone\n")
+    rule = Rule("ids", action="mask", values=str(ids))
+    conversation = await lab.open(agent={"max_steps": 1}, rules=[rule])
+    api.script(Reply(use("refuse")), "Done.")
+    await conversation.ask("Go.")
+    ids.write_text("someone\nOkafor\n")
+    await conversation.proceed()
+    assert "([masked:ids:" in api.requests[-1].results[0]
+
+
 async def test_a_conversation_keeps_its_restrictions_wherever_it_is_resumed(lab, api):
     surname = Rule("surname", "Okafor", "deny")
     conversation = await lab.open(lab.server(to_model="never"), rules=[BARCODE, surname])

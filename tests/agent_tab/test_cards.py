@@ -71,6 +71,17 @@ async def test_a_conversation_is_searched_and_leaves_the_screen_when_forgotten(l
         await user.sees_no("Who is there?")
 
 
+async def test_a_conversation_that_is_forgotten_in_mid_turn_is_stopped(lab, api):
+    api.script(Reply(use("hang")))
+    async with lab.open() as user:
+        await user.ask("Wait for it")
+        await user.until(lambda: lab.runs)
+        await user.sees("❯ Wait for it")
+        user.panel.forget(user.panel.conversation.id)
+        await user.sees_no("Wait for it")
+        assert not user.panel.busy
+
+
 async def test_a_denial_reaches_claude_with_its_reason_and_claims_no_verdict(lab, api):
     api.script(Reply(use("lookup", id="x")), "Understood.")
     async with lab.open(lab.server("web", "open")) as user:

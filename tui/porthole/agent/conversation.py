@@ -56,6 +56,8 @@ class Conversation:
         self.max_steps = core.config.agent.max_steps
         # The calls of the last reply, as this process knows them.
         self.open_calls: dict[str, Call] = {}
+        # The `masking_state` under which the stored messages were last checked.
+        self.masked_under: object = None
         self.tools = Toolbox(core, caller)
         self._read([])
 
@@ -110,7 +112,7 @@ class Conversation:
             raise UsageError("The question is empty.")
         if len(question) > LONGEST_QUESTION:
             raise UsageError(f"The question is longer than {LONGEST_QUESTION:,} characters.")
-        async with self._floor() as model:
+        async with self._exclusive_turn() as model:
             masked = await self.core.releases.message(question, self.caller, self.id)
             shown = await asyncio.to_thread(self.core.secrets.redact, question)
             await self._prepare(shown, anew=True)
@@ -126,17 +128,17 @@ class Conversation:
 
     async def attach(self, server: str, uri: str) -> None:
         """Read a resource now. It goes to the model with the next message."""
-        async with self._floor():
+        async with self._exclusive_turn():
             await self._bring(Call(server, uri, {"uri": uri}, Kind.RESOURCE))
 
     async def attach_prompt(self, server: str, name: str, arguments: JsonObject) -> None:
         """Like `run_prompt`, but the model's turn waits for `ask` or `proceed`."""
-        async with self._floor():
+        async with self._exclusive_turn():
             await self._bring(Call(server, name, arguments, Kind.PROMPT))
 
     async def proceed(self) -> TurnEnded:
         """Try again, or go on after a stop, a limit, a kill or a full context window."""
-        async with self._floor() as model:
+        async with self._exclusive_turn() as model:
             if not self.can_proceed:
                 raise UsageError("Everything here has been answered. Ask a question to go on.")
             await self._prepare("", anew=False)
@@ -193,21 +195,18 @@ class Conversation:
             await asyncio.to_thread(self._read, items)
 
     def _attend(self, reader: Reader) -> None:
-        """Take a destination, unless the messages hold what was meant only for another."""
+        """Take a destination. What was said to one goes to no other, unless that one stays."""
         before = self.journal.choices.get("reader")
         if before and before["name"] != reader.name and reader.verdict is not Verdict.STAYS:
-            held = sorted(self.journal.sources.intersection(self.caller.kept.to_model))
-            if held or before["verdict"] == Verdict.STAYS:
-                what = f"results of {', '.join(held)}" if held else "messages"
-                raise Stopped(
-                    f"This conversation holds {what} that were meant for {before['name']}, and the"
-                    f" model is now at {reader.name}. Set [agent] as it was, or start a new one."
-                )
+            raise Stopped(
+                f"This conversation was meant for {before['name']}, and the model is now at"
+                f" {reader.name}. Set [agent] as it was, or start a new conversation."
+            )
         self.core.releases.attend(self.caller, reader)
 
     @asynccontextmanager
-    async def _floor(self) -> AsyncIterator[Model]:
-        """Hold the conversation against other turns, with its model and restrictions up to date."""
+    async def _exclusive_turn(self) -> AsyncIterator[Model]:
+        """Lock other turns out, connect to the model, and take up saved restrictions."""
         with exclusive(self.id):
             await self._catch_up()
             async with connected(self.core) as model:
@@ -273,7 +272,7 @@ class Conversation:
             raise
         except ModelError as error:
             full = error.ending is Ending.CONTEXT_FULL
-            text = f"{error} {self._way_on()}".strip() if full else str(error)
+            text = f"{error} {self._advice_on_a_full_window()}".strip() if full else str(error)
             return await self._end(error.ending, text, before)
         except PortholeError as error:
             return await self._end(Ending.FAILED, str(error), before)
@@ -291,7 +290,7 @@ class Conversation:
                 text = f"The tools of {state.name} are not offered: {why}"
                 self.core.events.emit(Remarked(self.id, text))
 
-    def _way_on(self) -> str:
+    def _advice_on_a_full_window(self) -> str:
         request = self.journal.request
         if ModelRequest([("aside", {"messages": request.shortened()})]).size < request.size:
             return (

@@ -126,10 +126,8 @@ def describe_model(config: Config) -> tuple[bool, str]:
         usable_endpoint(config)
     except UsageError as error:
         return False, str(error)
-    where = model_reader(config).name
-    if config.agent.command:
-        where = f"{config.agent.command[0]}, which Porthole starts"
-    return True, f"{config.agent.model} at {where}. To try it: porthole check --model"
+    where = "started by Porthole" if config.agent.command else f"at {model_reader(config).name}"
+    return True, f"{config.agent.model}, {where}. It was not tried: for that, add --model"
 
 
 def _vertex_host(region: str) -> str:

@@ -8,7 +8,7 @@ setup       all of a request but its messages
 rebase      keep_thinking; what was tied to the earlier setup is no longer sent
 shorten     old blocks are cut to make room
 retract     the last turn, which the model refused, is no longer sent
-remask      rules: how many now hold; replacement: the messages, if those rules change them
+amend       places: new messages for earlier items; withdrawn: results that will not go after all
 question    text, messages
 attachment  call, passed, edited, exportable, fate, reference, messages: a resource or a prompt
 aside       messages: what Porthole itself tells the model
@@ -41,6 +41,7 @@ from porthole.config.files import state_folder
 from porthole.errors import StoreError, UsageError
 from porthole.models.calls import Actor, Call, CallState, Kind
 from porthole.models.plain import JsonObject
+from porthole.models.verdicts import Origin
 from porthole.store.store import Store
 
 # How Porthole's own words to the model begin.
@@ -61,10 +62,8 @@ class Journal:
         self.unanswered: dict[str, JsonObject] = {}
         # What became of each call's result: its `result` or `attachment` item.
         self.releases: dict[str, JsonObject] = {}
-        # The servers whose results are in the messages.
-        self.sources: set[str] = set()
-        # How many rules the messages have been masked by.
-        self.masked_by = 0
+        # The tools that each result has values from: its own, and those of its references.
+        self.origins: dict[str, list[Origin]] = {}
         self.unfinished = False
         # How the last turn ended, until something has been done about it.
         self.ending: Ending | None = None
@@ -72,6 +71,12 @@ class Journal:
         self._core, self._caller = core, caller
         for kind, data in items:
             self._apply(kind, data)
+
+    @property
+    def sources(self) -> set[str]:
+        """The servers whose results are in the messages."""
+        passed = (id for id, item in self.releases.items() if item["passed"])
+        return {origin.server for id in passed for origin in self.origins[id]}
 
     async def add(self, kind: str, data: JsonObject) -> None:
         """Store an item, then show it. Stopping the turn cannot leave that half done."""
@@ -181,13 +186,14 @@ class Journal:
             case "masks":
                 self.table |= data["table"]
             case "choices":
-                if "reader" in data and self.request.setup:
-                    self.request.renew()
                 self.choices = _merged(self.choices, data)
             case "rules":
                 self.choices.setdefault("kept", {"rules": []})["rules"] += data["rules"]
-            case "remask":
-                self.masked_by = data["rules"]
+            case "amend":
+                for call, fate in data["withdrawn"].items():
+                    self.releases[call].update(
+                        passed=False, exportable=False, fate=fate, withheld=fate
+                    )
             case "question":
                 self.unfinished = True
                 self.evidence.mention(data["text"])
@@ -204,7 +210,7 @@ class Journal:
             case "shorten":
                 self.ending = None
             case "retract":
-                self.ending, self.masked_by, self.unfinished = None, 0, False
+                self.ending, self.unfinished = None, False
             case "end":
                 self.ending = Ending(data["ending"])
         if kind in ("reply", "discard"):
@@ -214,8 +220,8 @@ class Journal:
         self.releases[call["id"]] = data
         if reference := data["reference"]:
             self._references[reference] = call["id"]
-        if data["passed"]:
-            self.sources.update([call["server"], *data["taken"]])
+        pairs = [(call["server"], call["name"]), *data["taken"]]
+        self.origins[call["id"]] = [Origin(*pair) for pair in pairs]
         # An error may only repeat a number that the model made up.
         if data["passed"] and call["state"] == CallState.DONE:
             about = f"{call['name']} {encode(call['arguments']).decode()[:300]}"

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
@@ -34,7 +33,7 @@ class LocalModel:
     @property
     def reader(self) -> Reader:
         assert self._entry, "it stays only once it has been started and probed"
-        return Reader(Path(self._entry.command[0]).name, Verdict.STAYS, title="the model")
+        return Reader("the local model", Verdict.STAYS, title="the model")
 
     @property
     def socket_path(self) -> str | None:
@@ -89,7 +88,9 @@ class LocalModel:
             line for line in self._output.decode(errors="replace").splitlines() if line.strip()
         ]
         last = "".join(f"\n  {line[:500]}" for line in lines[-_LAST_LINES:])
-        text = f"The model {entry.command[0]} {what}." + (f" Its last lines:{last}" if last else "")
+        text = f"The local model ({entry.command[0]}) {what}." + (
+            f" Its last lines:{last}" if last else ""
+        )
         return f"{text}\n{process.explain(last)}".strip()
 
 

@@ -3,9 +3,12 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 
 from porthole.agent.events import Mark
+from porthole.calls.caller import Caller
 from porthole.calls.references import REFERENCE
+from porthole.config.files import stamp
 
 MASKED = re.compile(r"\[masked:[\w-]+[:#]\d+\]")
 _UNFINISHED = re.compile(r"\[(?:result:[^\[\]\n]{0,500}|[^\[\]\s]{0,300})\Z")
@@ -17,6 +20,13 @@ LookUp = Callable[[str], str | None]
 def restored(text: str, table: Mapping[str, str]) -> str:
     """Secrets and withheld matches stay as placeholders."""
     return MASKED.sub(lambda match: table.get(match[0], match[0]), text) if table else text
+
+
+def masking_state(caller: Caller) -> object:
+    """A value that changes whenever the caller's masker may come to mask other text."""
+    assert caller.masker
+    rules = tuple(caller.masker.rules)
+    return caller.masker, rules, [stamp(Path(rule.values)) for rule in rules if rule.values]
 
 
 def filled(

@@ -24,8 +24,6 @@ _UNANSWERED = {
     # Some endpoints drop `is_error`.
     CallState.ERROR: "The call failed.",
 }
-# In these states, the error is in Porthole's words or the user's. In others it is the server's.
-_OWN_ERRORS = (CallState.DENIED, CallState.INVALID)
 
 
 async def report(core: Core, caller: Caller, call: Call, use: str, packer: Packer) -> JsonObject:
@@ -33,7 +31,7 @@ async def report(core: Core, caller: Caller, call: Call, use: str, packer: Packe
     assert caller.masker and caller.references
     release = Release(None, "")
     notes = [_UNANSWERED.get(call.state, "")]
-    if call.state in _OWN_ERRORS:
+    if call.state.has_own_error:
         notes.append(call.error)
     elif call.state in (CallState.DONE, CallState.ERROR, CallState.UNREACHABLE):
         release = await core.releases.result(call, caller, packer.result)
@@ -66,7 +64,7 @@ def release_item(call: Call, release: Release) -> JsonObject:
         "exportable": release.exportable,
         "fate": release.words,
         "reference": release.reference,
-        "taken": sorted({origin.server for origin in call.taken}),
+        "taken": [[origin.server, origin.tool] for origin in call.taken],
     }
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from porthole.agent.endpoint import Endpoint, endpoint_of
 from porthole.agent.messages.input_schema import UnfitSchema, adapt
 from porthole.agent.messages.setup import setup_of, tool_definition
+from porthole.agent.placeholders import masking_state
 from porthole.agent.system_prompt import DEFAULT_SYSTEM, about_server, system_prompt
 from porthole.agent.tool_names import tool_names
 from porthole.calls.caller import Caller
@@ -72,12 +73,12 @@ class Toolbox:
 
     async def offers(self) -> list[Offer]:
         """Every tool of every ready server, on or off, in the servers' own order."""
-        core, masker = self._core, self._masker
+        core = self._core
         ready = [state.name for state in core.servers.states() if state.status is Status.READY]
         listed = {
             name: (await core.releases.catalog(name, self._caller)).tools[:] for name in ready
         }
-        if (basis := (listed, masker, masker.rules)) != self._listed:
+        if (basis := (listed, masking_state(self._caller))) != self._listed:
             self._offers = await asyncio.to_thread(self._describe, listed)
             self._listed = basis
         return list(self._offers.values())
@@ -91,7 +92,7 @@ class Toolbox:
             notes = self._core.servers.state(name).catalog.instructions
             description = config.server(name).description
             parts.append(about_server(name, description, notes, deferred=name in deferred))
-        if (basis := (parts, masker, masker.rules)) != self._told:
+        if (basis := (parts, masking_state(self._caller))) != self._told:
             self._system = system_prompt(*await asyncio.to_thread(masker.mask, parts))
             self._told = basis
         tools = [(offer.definition, offer.server in deferred) for offer in offered]

@@ -9,21 +9,23 @@ from porthole.agent.events import CallProposed, Ending, TextStreamed, ThinkingSt
 from porthole.agent.journal import NOTE, abandoned, outline_of, uninterrupted
 from porthole.agent.messages.content import message, said
 from porthole.agent.messages.reply import ModelError, ModelReply, StaleThinking
-from porthole.agent.messages.request import envelope_of
+from porthole.agent.messages.request import envelope_of, masked_messages, withdrawn
 from porthole.agent.messages.setup import thinks_unasked, tool_count
 from porthole.agent.model import Model, with_retries
-from porthole.agent.placeholders import Restorer
+from porthole.agent.placeholders import Restorer, masking_state
 from porthole.agent.tools import Toolbox
 from porthole.calls.caller import Caller
 from porthole.calls.core import Core
 from porthole.events import CallEnded, CallSent, Event
 from porthole.models.calls import Call, CallState
-from porthole.models.plain import plain
+from porthole.models.plain import JsonObject, plain
+from porthole.models.verdicts import Decision
 from porthole.text import counted
 
 if TYPE_CHECKING:
     from porthole.agent.conversation import Conversation
 
+_WITHDRAWN = f"{NOTE}The user has since chosen to hold this result back from you.]"
 _CUT_OFF = (
     f"{NOTE}your last reply reached the token limit and was cut off. No tool call in it was run."
     " Go on from there, in shorter steps.]"
@@ -92,16 +94,42 @@ class Turn:
         return reply
 
     async def _take_up_restrictions(self) -> None:
-        """A rule that was saved since the last request also covers the earlier messages."""
-        caller, journal = self._conversation.caller, self._journal
-        await self._core.releases.refresh(caller)
-        await self._conversation.save_choices()
-        assert caller.masker
-        if (rules := len(caller.kept.rules)) != journal.masked_by:
-            messages = await asyncio.to_thread(journal.request.remasked, caller.masker.mask)
+        """Apply what was saved since a message was stored: its rules, and its `to_model`."""
+        conversation, journal = self._conversation, self._journal
+        await self._core.releases.refresh(conversation.caller)
+        await conversation.save_choices()
+        places, fates = {}, {}
+        if (state := masking_state(conversation.caller)) != conversation.masked_under:
+            places = await asyncio.to_thread(self._remasked)
+        for at, item in journal.request.spoken(unanswered=True).items():
+            call = item.get("call")
+            if call and not self._may_still_go(id := call if isinstance(call, str) else call["id"]):
+                places[at] = withdrawn(item["messages"], _WITHDRAWN)
+                fates[id] = "held back after all, by a stricter to_model"
+        if places:
             await journal.add(
-                "remask", {"rules": rules} | ({"replacement": messages} if messages else {})
+                "amend", {"places": {str(at): it for at, it in places.items()}, "withdrawn": fates}
             )
+        if fates:
+            await journal.remark(f"A stricter to_model holds back {counted(len(fates), 'result')}.")
+        conversation.masked_under = state
+
+    def _remasked(self) -> dict[int, list[JsonObject]]:
+        """The items' messages that today's rules change."""
+        masker = self._conversation.caller.masker
+        assert masker
+        old = {at: item["messages"] for at, item in self._journal.request.spoken().items()}
+        new = zip(old, masked_messages(list(old.values()), masker.mask), strict=True)
+        return {at: messages for at, messages in new if messages != old[at]}
+
+    def _may_still_go(self, call: str) -> bool:
+        """Whether a result that has passed the checkpoint, and is not sent yet, would pass now."""
+        caller, item = self._conversation.caller, self._journal.releases[call]
+        fate, origins = self._core.releases.fate, self._journal.origins[call]
+        decisions = {fate(it.server, it.tool, caller).decision for it in origins}
+        released = item["edited"] or call in caller.grants.released
+        allowed = {Decision.ALLOW, Decision.ASK} if released else {Decision.ALLOW}
+        return not item["passed"] or decisions <= allowed
 
     async def _renew_setup(self) -> None:
         conversation, journal = self._conversation, self._journal

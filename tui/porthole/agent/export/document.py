@@ -17,6 +17,7 @@ from porthole.gate.masks import Masker
 from porthole.models.calls import Call, CallState
 from porthole.models.ledger import SENT, LedgerEntry, by_destination
 from porthole.models.plain import JsonObject, plain
+from porthole.models.verdicts import Verdict
 from porthole.results.contacts import summary
 from porthole.text import one_line
 
@@ -27,8 +28,8 @@ METHODS = "porthole/methods"
 # These hold only Porthole's own words and figures, which a broad rule must not garble.
 _OWN = {"type", "id", "time", "kind", "actor", "state", "verdict", "seconds", "usage", "ending"}
 _OWN |= {"marks", "reference", "outcome", "pictures", "call", "conversation"}
-_ANSWERED = (CallState.DONE, CallState.ERROR, CallState.UNREACHABLE)
-_LEFT_OUT = "[Left out: it may repeat a private result that only a model on this machine has seen.]"
+_SERVER_SPOKE = (CallState.DONE, CallState.ERROR, CallState.UNREACHABLE)
+_LEFT_OUT = "[Left out: a local model had private data that was never released. See --reveal.]"
 
 
 async def document(core: Core, id: str, *, reveal: bool = False) -> JsonObject:
@@ -41,13 +42,16 @@ async def document(core: Core, id: str, *, reveal: bool = False) -> JsonObject:
     def build() -> JsonObject:
         table = {key: value for key, value in journal.table.items() if value}
         ledger = core.store.ledger.entries(limit=-1, conversation=journal.id)[::-1]
-        entries = list(_entries(happened, journal, reveal))
+        # With a model that stays, nothing was checked: any text may hold a private value.
+        local = journal.choices.get("reader", {}).get("verdict") == Verdict.STAYS
+        exposed = local and bool(conversation.caller.kept.to_model) and not reveal
+        entries = list(_entries(happened, journal, reveal, exposed))
         if not reveal:
             masker = _masker(core, list(conversation.caller.kept.rules), table)
             entries = [_masked(entry, masker) for entry in entries]
             rows = _exported_ledger(ledger, happened, journal, entries)
             ledger = [LedgerEntry(**_masked(plain(row), masker)) for row in rows]
-        questions = (entry["text"] for entry in entries if entry["type"] == "question")
+        questions = (it["text"] for it in entries if it["type"] == "question" and not exposed)
         return {
             "format": FORMAT,
             "version": VERSION,
@@ -68,10 +72,8 @@ async def document(core: Core, id: str, *, reveal: bool = False) -> JsonObject:
 
 
 def _entries(
-    happened: list[events.AgentEvent], journal: Journal, reveal: bool
+    happened: list[events.AgentEvent], journal: Journal, reveal: bool, exposed: bool
 ) -> Iterator[JsonObject]:
-    # Once a local model has read what was never released, anything that follows may repeat it.
-    exposed = False
     for event in happened:
         match event:
             case events.QuestionAsked():
@@ -87,11 +89,6 @@ def _entries(
             case events.TurnEnded():
                 ending = {"ending": event.ending, "text": event.message}
                 yield {"type": "end", **ending, "usage": plain(event.usage)}
-        if isinstance(event, events.Attached | events.ResultReturned) and not reveal:
-            item = journal.releases[
-                event.call.id if isinstance(event, events.Attached) else event.call_id
-            ]
-            exposed |= item["passed"] and not item["edited"] and not _is_released(item)
 
 
 def _reply(event: events.ReplyFinished) -> JsonObject:
@@ -103,7 +100,7 @@ def _reply(event: events.ReplyFinished) -> JsonObject:
 def _call(call: Call, item: JsonObject | None, reveal: bool, exposed: bool) -> JsonObject:
     """`item` says what became of the result. Without one, the turn was stopped before that."""
     released = _is_released(item)
-    withheld = "" if released or call.state not in _ANSWERED else _why_withheld(item)
+    withheld = "" if released or call.state not in _SERVER_SPOKE else _why_withheld(item)
     if not reveal:
         call = exported_call(call, released and not exposed)
     assessment = call.assessment

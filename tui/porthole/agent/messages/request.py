@@ -1,15 +1,16 @@
 """The request that the model gets, rebuilt from a conversation's log.
 
 Any item may carry `messages`, which are appended. Only `rebase`, `shorten`, `retract` and
-`remask` items change earlier ones. So a request's exact bytes follow from the items before it.
+`amend` items change earlier ones. So a request's exact bytes follow from the items before it.
 """
 
+import copy
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 
 from porthole.agent.events import Usage
-from porthole.agent.messages.content import encode, text_block, texts
+from porthole.agent.messages.content import encode, said, text_block, texts, tool_result
 from porthole.models.plain import Json, JsonObject
 
 Item = tuple[str, JsonObject]
@@ -36,7 +37,8 @@ class ModelRequest:
         self._items: list[Item] = []
         # The item that began the last turn, and whether the next question belongs with it.
         self._turn, self._attaching = 0, False
-        # What the model has not yet answered.
+        # The first item that the model has not yet answered, and all that is new from there on.
+        self._answered = 0
         self._news: list[JsonObject] = []
         # The words of the last request that was answered, and the tokens that were counted in it.
         self._counted: tuple[int, int] | None = None
@@ -63,6 +65,15 @@ class ModelRequest:
             # Thinking may be tied to a setup that the turn replaced.
             self._start_over([*earlier, *setups, ("rebase", {"keep_thinking": False})])
             return
+        if kind == "amend":
+            items = self._items
+            for at, messages in data["places"].items():
+                items[int(at)] = items[int(at)][0], items[int(at)][1] | {"messages": messages}
+            # Thinking is tied to all that came before it.
+            if min(map(int, data["places"])) < self._answered:
+                items.append(("rebase", {"keep_thinking": False}))
+            self._start_over(items)
+            return
         if kind in ("question", "attachment"):
             self._turn = self._turn if self._attaching else len(self._items)
             self._attaching = kind == "attachment"
@@ -78,14 +89,17 @@ class ModelRequest:
                 # Chat templates leave out the thinking of earlier turns.
                 self._counted = None
             case "rebase":
-                self._replace([_unbound(each, data["keep_thinking"]) for each in self.messages])
+                self._replace(
+                    [_without_bound_blocks(each, data["keep_thinking"]) for each in self.messages]
+                )
             case "shorten":
                 self._replace(self.shortened())
-            case "remask" if "replacement" in data:
-                self._replace(data["replacement"])
-                self.renew()
+            case "choices" if "reader" in data and self.setup:
+                # All of it is new to another destination.
+                copies = (each | {"content": list(each["content"])} for each in self.messages)
+                self._news, self._counted = [self.setup, *copies], None
             case "reply":
-                self._news, self._attaching = [], False
+                self._news, self._attaching, self._answered = [], False, len(self._items)
                 self._counted = self._words, Usage(**data["usage"]).sent
         for each in data.get("messages", ()):
             self._append(each)
@@ -93,11 +107,6 @@ class ModelRequest:
 
     def body(self) -> bytes:
         return b"".join((self._head, b',"messages":[', b",".join(self._encoded), b"]}"))
-
-    def renew(self) -> None:
-        """Count all of it as new, as it is to another destination."""
-        messages = [each | {"content": list(each["content"])} for each in self.messages]
-        self._news, self._counted = [self.setup, *messages], None
 
     def news(self) -> tuple[str, int]:
         """All that no answered request held, as JSON without pictures' data, and their number."""
@@ -120,7 +129,9 @@ class ModelRequest:
     def shortened(self) -> list[JsonObject]:
         """The messages in half the room, if cutting long blocks, oldest first, can do that."""
         excess = self.size // 2
-        messages = [_unbound(message, keep_thinking=False) for message in self.messages]
+        messages = [
+            _without_bound_blocks(message, keep_thinking=False) for message in self.messages
+        ]
         # Results can be fetched again, so they go before what anyone said.
         for kinds in (("tool_result", "image"), ("text",)):
             for message in messages:
@@ -132,11 +143,11 @@ class ModelRequest:
                             excess -= saved
         return messages
 
-    def remasked(self, mask: Callable[[Json], Json]) -> list[JsonObject] | None:
-        """The messages under newer rules, or None if those change nothing."""
-        messages = [_unbound(each, keep_thinking=False) for each in self.messages]
-        masked = [each | {"content": _masked(each["content"], mask)} for each in messages]
-        return None if masked == messages else masked
+    def spoken(self, *, unanswered: bool = False) -> dict[int, JsonObject]:
+        """The items that hold messages, by their places, as `amend` names them."""
+        first = self._answered if unanswered else 0
+        items = enumerate(self._items[first:], first)
+        return {at: data for at, (_, data) in items if "messages" in data}
 
     def _replace(self, messages: list[JsonObject]) -> None:
         self.messages, self._encoded, self._counted = [], [], None
@@ -191,7 +202,7 @@ def _count_words(prose: Iterable[str]) -> int:
     return sum(len(text.split()) for text in prose)
 
 
-def _unbound(message: JsonObject, keep_thinking: bool) -> JsonObject:
+def _without_bound_blocks(message: JsonObject, keep_thinking: bool) -> JsonObject:
     """Without the blocks that hold only under the setup that they were made in.
 
     Newer models tie thinking to the tools and all earlier text, but let it be left out from the
@@ -202,14 +213,25 @@ def _unbound(message: JsonObject, keep_thinking: bool) -> JsonObject:
     return message | {"content": [b for b in message["content"] if b["type"] not in dropped]}
 
 
-def _masked(blocks: list[JsonObject], mask: Callable[[Json], Json]) -> list[JsonObject]:
-    """Only what was said is masked: a broad rule must not garble ids or pictures."""
-    return [
-        block | {"content": _masked(block["content"], mask)}
-        if block["type"] == "tool_result"
-        else block | {key: mask(block[key]) for key in block.keys() & {"text", "input"}}
-        for block in blocks
-    ]
+def masked_messages(
+    messages: list[list[JsonObject]], mask: Callable[[Json], Json]
+) -> list[list[JsonObject]]:
+    """Copies with only what was said masked: a broad rule must not garble ids or pictures."""
+    copies = copy.deepcopy(messages)
+    blocks = [block for group in copies for each in group for block in each["content"]]
+    blocks += [inner for b in blocks if b["type"] == "tool_result" for inner in b["content"]]
+    places = [(block, key) for block in blocks for key in block.keys() & {"text", "input"}]
+    for (block, key), value in zip(places, mask([b[k] for b, k in places]), strict=True):
+        block[key] = value
+    return copies
+
+
+def withdrawn(messages: list[JsonObject], note: str) -> list[JsonObject]:
+    """A note in place of a tool's result or an attachment."""
+    match messages:
+        case [{"content": [{"type": "tool_result", "tool_use_id": use}]}]:
+            return [tool_result(use, [text_block(note)], failed=False)]
+    return [said(note)]
 
 
 def _stub(block: JsonObject) -> JsonObject:

@@ -9,7 +9,7 @@ from porthole.agent.conversation import Conversation
 from porthole.agent.events import Ending
 from porthole.text import counted, one_line
 from porthole.ui.agent.cards import Attachment
-from porthole.ui.agent.conversation_blocks import HELD, ConversationBlocks
+from porthole.ui.agent.conversation_blocks import ConversationBlocks
 from porthole.ui.pane import button, clickable
 from porthole.ui.rows import spread
 from porthole.ui.verdicts import FAINT, MUTED
@@ -39,14 +39,15 @@ def activity_line(
     *,
     busy: bool,
     following: bool,
+    covered: bool,
 ) -> Content:
     right = [] if following else [button("↓ Latest", "owner('latest')")]
     left = Content()
     if busy:
         sign = SPINNER[int(time.monotonic() * 10) % len(SPINNER)]
         left = said(f"{sign} ", "$text-primary") + said(shown.activity, MUTED)
-        # While an approval is open, the same key denies the call.
-        right += [_button("Stop", "stop", key_for)] * (shown.activity != HELD)
+        # While a dialog is open, the same key answers it.
+        right += [_button("Stop", "stop", key_for)] * (not covered)
     elif conversation.can_proceed:
         unsent = isinstance(shown.blocks[-1], Attachment) or not shown.requests
         label = _WAYS_ON.get(shown.ending or Ending.DONE, "Go on")

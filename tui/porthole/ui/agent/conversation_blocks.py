@@ -10,7 +10,6 @@ from porthole.ui.agent.cards import Attachment, Card
 from porthole.ui.agent.markdown import MARK_STYLES, SIGNS
 from porthole.workspace.workspace import Workspace
 
-HELD = "Waiting for your approval"
 LEGENDS = {
     events.MarkKind.UNSUPPORTED: "no result holds this under a fitting name: check before use",
     events.MarkKind.HELD: "put in by Porthole: never sent to the model",
@@ -60,7 +59,7 @@ class ConversationBlocks:
             case CallEvent(call):
                 if card := self.cards.get(call.id):
                     held = call.state is CallState.HELD
-                    self.activity = HELD if held else "Calling tools"
+                    self.activity = "Waiting for your approval" if held else "Calling tools"
             case CallProgressed(call_id):
                 if card := self.cards.get(call_id):
                     card.progress = event

@@ -14,6 +14,7 @@ from porthole import garbage
 from porthole.agent.conversation import Conversation
 from porthole.agent.endpoint import describe_model
 from porthole.agent.events import Mark
+from porthole.agent.messages.setup import MODELS
 from porthole.calls.caller import Caller
 from porthole.errors import PortholeError, UsageError
 from porthole.events import CatalogChanged, Event, RestrictionsChanged, ServerChanged, ServerRemoved
@@ -95,6 +96,8 @@ class AgentPanel(Widget):
         # Whether the user has sent something, and so has had the disclosure in view.
         self._disclosed = False
         self._warmed = False
+        # Whether a dialog is open over the tab.
+        self._covered = False
         self._activity = Lines(self._activity_lines)
         self._controls = Lines(lambda width: [control_line(self.conversation, self.offered, width)])
 
@@ -147,7 +150,8 @@ class AgentPanel(Widget):
 
     def _spin(self) -> None:
         """Turn the spinner, but not under a dialog, all of which would be drawn again."""
-        if self.app.screen is self.screen:
+        was_covered, self._covered = self._covered, self.app.screen is not self.screen
+        if not (was_covered and self._covered):
             self.draw_bars()
 
     def count_tools(self) -> None:
@@ -198,7 +202,11 @@ class AgentPanel(Widget):
         self._turn_to(conversation, shown)
 
     def forget(self, conversation: str) -> None:
-        if conversation == self.conversation.id:
+        """Take a conversation off the screen, once its turn has been stopped."""
+        if conversation == self.conversation.id and self._work:
+            self.action_stop()
+            self._work.add_done_callback(lambda _: self.call_later(self.forget, conversation))
+        elif conversation == self.conversation.id:
             self.action_new()
 
     def action_new(self) -> None:
@@ -234,6 +242,7 @@ class AgentPanel(Widget):
         return ConversationBlocks(conversation, self.workspace, welcome)
 
     def _turn_to(self, conversation: Conversation, shown: ConversationBlocks) -> None:
+        self._disclosed &= conversation.disclosure == self.conversation.disclosure
         conversation.caller.step = self.conversation.caller.step
         self.conversation, self.shown = conversation, shown
         self.view.show(shown.blocks)
@@ -300,7 +309,7 @@ class AgentPanel(Widget):
         yield from (self.view, self._activity, self.box, self._controls)
 
     def _activity_lines(self, width: int) -> list[Content]:
-        state = {"busy": self.busy, "following": self.view.following}
+        state = {"busy": self.busy, "following": self.view.following, "covered": self._covered}
         return [
             activity_line(self.conversation, self.shown, partial(short_key, self), width, **state)
         ]
@@ -394,6 +403,10 @@ class AgentPanel(Widget):
                 self.keep_choices()
 
         known = [self.conversation.model, self.workspace.config.agent.model]
+        known += MODELS * (
+            self.workspace.config.agent.provider == "anthropic"
+            and not self.workspace.config.agent.base_url
+        )
         self.app.push_screen(ModelScreen(known), choose)
 
     def action_tools(self) -> None:

@@ -10,7 +10,6 @@ from textual.content import Content
 
 from porthole.agent.conversation import Conversation
 from porthole.agent.events import Mark, MarkKind
-from porthole.agent.messages.setup import MODELS
 from porthole.agent.tools import Offer
 from porthole.models.calls import Call, ConversationSummary, Kind
 from porthole.models.servers import ServerState, Status
@@ -38,7 +37,7 @@ class ModelScreen(Picker[str]):
 
     def __init__(self, known: list[str]) -> None:
         note = "It holds from the next request. Any name that the API knows will do."
-        super().__init__("Model", "Use", dict.fromkeys([*known, *MODELS]), note)
+        super().__init__("Model", "Use", dict.fromkeys(known), note)
         self.field.placeholder = "Filter, or type any name"
 
     def matching(self, typed: str) -> list[str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from porthole.config.files import config_folder, state_folder
 from porthole.config.settings import Config, ServerConfig
-from porthole.config.variables import named_data
+from porthole.config.variables import named_data, private_paths
 from porthole.confine.environment import CA_VARIABLES
 from porthole.confine.inside.plan import DEVICES, Plan, allows, parent, upwards
 from porthole.confine.programs import OwnFiles, launcher_of
@@ -165,7 +165,7 @@ def _private_data(server: ServerConfig, config: Config, homes: list[str]) -> lis
     shared = {"/tmp", *DEVICES, *_SYSTEM, *(each for home in homes for each in upwards(home)[1:])}
     values = {Path(rule.values) for rule in config.rules if rule.values}
     its_own = set(named_data(server, config) if server.private else ()) - values
-    paths = _present(str(path) for path in config.private_paths() if path not in its_own)
+    paths = _present(str(path) for path in private_paths(config) if path not in its_own)
     return [path for path in paths if path not in shared]
 
 

@@ -191,6 +191,6 @@ async def test_a_flagged_answer_to_a_server_needs_approval_too():
         await asked(user, "lab asks")
         await user.until(lambda: user.app.screen.query("Cell:focus"))
         await user.press(*"TCGA-A1-A0SB", "enter")
-        await asked(user, "Send lab ›", "rule:barcode")
+        await asked(user, "Send this answer to lab", "rule:barcode")
         await user.press("escape")
         assert await reply == {"action": "decline"}

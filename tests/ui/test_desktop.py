@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from porthole.ui import desktop
-from porthole.ui.dialogs.save import free_name
+from porthole.ui.desktop import free_name
 from tests.support.screens import screen
 from tests.support.workspaces import make_config
 

@@ -15,7 +15,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 async def test_help_explains_the_focused_pane_and_its_keys(lab):
     async with screen(lab, (120, 60)) as user:
         await user.press("f1")
-        await user.sees("The catalog lists", "Restart the chosen server", "ctrl+j f5")
+        await user.sees("The catalog lists", "Restart the chosen server", "ctrl+j f5", "call.send")
         await user.press("end")
         await user.sees("■ stays")
         await user.press("f1")

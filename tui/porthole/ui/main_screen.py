@@ -667,7 +667,7 @@ class MainScreen(LateToastsScreen[None]):
     @work
     async def action_remove(self) -> None:
         from porthole.config.edits import remove_server
-        from porthole.ui.dialogs.dialog import ConfirmScreen
+        from porthole.ui.dialog import ConfirmScreen
 
         if connection := self.detail.connection:
             name, config = connection.server.name, self.workspace.config

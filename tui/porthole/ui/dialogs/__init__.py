@@ -1,1 +1,1 @@
-"""Dialogs that open over the screen."""
+"""The dialogs that the main screen opens."""

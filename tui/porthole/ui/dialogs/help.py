@@ -9,13 +9,13 @@ from textual.dom import DOMNode
 from textual.widgets import Static
 
 from porthole.models.verdicts import Verdict
-from porthole.ui.dialogs.dialog import Dialog, paragraph
+from porthole.ui.dialog import Dialog, paragraph
 from porthole.ui.keys import by_action, spell_key
 from porthole.ui.textual_internals import bindings_of
-from porthole.ui.verdicts import FAINT, verdict_badge
+from porthole.ui.verdicts import FAINT, MUTED, verdict_badge
 
 LEGEND = {
-    Verdict.STAYS: "The server is sealed: it has no way to the network.",
+    Verdict.STAYS: "It goes to a sealed server or model, which has no way to the network.",
     Verdict.MAY_LEAVE: "The server can reach the network.",
     Verdict.LEAVES: "It goes to another machine, or was seen to before.",
 }
@@ -23,7 +23,7 @@ LEGEND = {
 
 class HelpScreen(Dialog[None]):
     AUTO_FOCUS = "#body"
-    DEFAULT_CSS = "HelpScreen #box { width: 100; }"
+    DEFAULT_CSS = "HelpScreen #box { width: 110; }"
 
     def __init__(self, focused: DOMNode) -> None:
         super().__init__("Help", cancel="Close")
@@ -60,12 +60,13 @@ class HelpScreen(Dialog[None]):
         )
 
     def _key_lines(self, bindings: list[Binding]) -> Iterator[Content]:
-        for same in by_action(bindings).values():
+        for action_id, same in by_action(bindings).items():
             keys = " ".join(dict.fromkeys(spell_key(self.app, binding) for binding in same))
             yield Content.assemble(
                 (f"{keys:11} ", "bold $accent"),
-                f"{same[0].description:21} ",
-                (same[0].tooltip, FAINT),
+                f"{same[0].description:18} ",
+                (f"{same[0].tooltip:48} ", MUTED),
+                (action_id, FAINT),
             )
 
 

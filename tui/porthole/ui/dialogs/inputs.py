@@ -5,7 +5,7 @@ from textual.widgets import Input
 
 from porthole.connections.connection import Connection
 from porthole.errors import MissingInput
-from porthole.ui.dialogs.dialog import Dialog, paragraph
+from porthole.ui.dialog import Dialog, paragraph
 from porthole.ui.verdicts import FAINT
 from porthole.workspace.workspace import Workspace
 

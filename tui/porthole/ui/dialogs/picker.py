@@ -9,7 +9,7 @@ from textual.content import Content
 from textual.widget import Widget
 from textual.widgets import Input, Static
 
-from porthole.ui.dialogs.dialog import Dialog
+from porthole.ui.dialog import Dialog
 from porthole.ui.rows import RowList
 
 Item = TypeVar("Item")

@@ -7,7 +7,7 @@ from textual import events
 from textual.content import Content
 from textual.widgets import Button
 
-from porthole.ui.dialogs.dialog import DialogFrame
+from porthole.ui.dialog import DialogFrame
 from porthole.ui.keys import short_key
 
 Answer = TypeVar("Answer")

@@ -10,7 +10,7 @@ from porthole.connections.connection import Connection
 from porthole.errors import PortholeError
 from porthole.text import visible
 from porthole.ui.desktop import open_in_browser
-from porthole.ui.dialogs.dialog import Dialog, paragraph
+from porthole.ui.dialog import Dialog, paragraph
 from porthole.ui.verdicts import FAINT
 
 

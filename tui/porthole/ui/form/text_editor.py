@@ -16,7 +16,7 @@ from textual.widgets import TextArea
 
 from porthole.errors import UsageError
 from porthole.text import counted, has_hidden, visible
-from porthole.ui.dialogs.dialog import Dialog
+from porthole.ui.dialog import Dialog
 from porthole.ui.textual_internals import has_styles
 
 # Past these, a text area takes too long over each key.

@@ -3,7 +3,7 @@
 from textual.app import ComposeResult
 from textual.content import Content
 
-from porthole.ui.dialogs.dialog import Dialog
+from porthole.ui.dialog import Dialog
 from porthole.ui.viewer.text_view import TextView
 
 

@@ -7,10 +7,12 @@ import sys
 import time
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
 from porthole.secrets import Secrets
+from porthole.store import database
 from porthole.store.store import FILE_NAME, Store
 from tests.support.commands import PORTHOLE, server_entry, write_config
 
@@ -22,7 +24,12 @@ def assert_all_stored(path, ids):
         assert set(ids) <= {entry.call for entry in store.ledger.entries(limit=-1)}
 
 
-def test_eight_processes_that_write_at_once_keep_every_entry(home):
+@pytest.mark.parametrize("on_a_network", [False, True])
+def test_eight_processes_that_write_at_once_keep_every_entry(home, on_a_network):
+    if on_a_network:
+        shared = patch.object(database, "is_shared", return_value=True)
+        with shared, closing(Store(home / "new.db", Secrets())) as store:
+            store.check()
     command = [sys.executable, Path(__file__).with_name("writer.py"), home / "new.db", "50"]
     writers = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(8)]
     ids = [id for writer in writers for id in writer.communicate()[0].split()]

@@ -183,12 +183,3 @@ class Config:
             known = ", ".join(self.servers) or "none"
             raise UsageError(f'There is no server "{name}". The configured servers are: {known}.')
         return self.servers[name]
-
-    def private_paths(self) -> list[Path]:
-        """Each rule's list of values, and the data that private servers' entries name."""
-        from porthole.config.variables import named_data
-
-        private = [server for server in self.servers.values() if server.private]
-        paths = [Path(rule.values) for rule in self.rules if rule.values]
-        paths += [path for server in private for path in named_data(server, self)]
-        return list(dict.fromkeys(paths))

@@ -14,7 +14,7 @@ from porthole.config.edits import add_server, file_to_edit
 from porthole.config.settings import Config
 from porthole.errors import UsageError
 from porthole.models.plain import JsonObject
-from porthole.ui.dialogs.dialog import Dialog, paragraph
+from porthole.ui.dialog import Dialog, paragraph
 from porthole.ui.verdicts import FAINT
 
 

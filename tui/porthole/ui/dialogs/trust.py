@@ -7,7 +7,7 @@ from textual.widgets import Button
 from porthole.config.files import read_text
 from porthole.config.layers import effects
 from porthole.config.trust import trust_text
-from porthole.ui.dialogs.dialog import Dialog, paragraph
+from porthole.ui.dialog import Dialog, paragraph
 from porthole.ui.viewer.text_view import TextView
 from porthole.workspace.workspace import Workspace
 

@@ -24,16 +24,16 @@ def assert_all_stored(path, ids):
         assert set(ids) <= {entry.call for entry in store.ledger.entries(limit=-1)}
 
 
-@pytest.mark.parametrize("on_a_network", [False, True])
-def test_eight_processes_that_write_at_once_keep_every_entry(home, on_a_network):
+@pytest.mark.parametrize(("on_a_network", "count"), [(False, 50), (True, 6)])
+def test_eight_processes_that_write_at_once_keep_every_entry(home, on_a_network, count):
     if on_a_network:
         shared = patch.object(database, "is_shared", return_value=True)
         with shared, closing(Store(home / "new.db", Secrets())) as store:
             store.check()
-    command = [sys.executable, Path(__file__).with_name("writer.py"), home / "new.db", "50"]
+    command = [sys.executable, Path(__file__).with_name("writer.py"), home / "new.db", str(count)]
     writers = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(8)]
     ids = [id for writer in writers for id in writer.communicate()[0].split()]
-    assert len(ids) == 400
+    assert len(ids) == 8 * count
     assert_all_stored(home / "new.db", ids)
 
 

@@ -195,3 +195,17 @@ def test_forgetting_works_on_a_disk_with_no_byte_free(home, what):
         pytest.skip("needs user namespaces, for a small disk")
     script = [sys.executable, "-m", "tests.store.full_disk", home, what]
     subprocess.run([*command, *script], check=True, cwd=Path(__file__).parents[2])
+
+
+def test_forgetting_waits_for_a_rival_that_is_emptying_the_log(store):
+    call = saved(store, "ZQXW91")
+    code = (
+        "import fcntl, sys, time; file = open(sys.argv[1], 'r+');"
+        # This byte is SQLite's lock for a checkpoint.
+        "fcntl.lockf(file, fcntl.LOCK_EX, 1, 121); print(flush=True); time.sleep(0.4)"
+    )
+    command = [sys.executable, "-c", code, f"{store.path}-shm"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as rival:
+        rival.stdout.readline()
+        forget(store, call.id)
+    assert b"zqx" not in on_disk(store).lower()

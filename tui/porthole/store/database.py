@@ -123,7 +123,11 @@ class Database:
                 if disk.f_bavail * disk.f_frsize > needed * 1.1:
                     with suppress(apsw.FullError, apsw.IOError):
                         connection.execute("VACUUM")
-            return _empty_log(connection)
+            # SQLite does not itself wait for a rival that is emptying the log too.
+            wait, tries = self._waiter(), 0
+            while not (is_empty := _empty_log(connection)) and wait(tries):
+                tries += 1
+            return is_empty
 
     def used_bytes(self) -> int:
         sql = "SELECT (page_count - freelist_count) * page_size"

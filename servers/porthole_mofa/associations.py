@@ -9,7 +9,7 @@ import numpy as np
 
 from porthole_mofa import answers
 from porthole_mofa.answers import MIN_GROUP, round_step, rounded, significant
-from porthole_mofa.cohort import Cohort
+from porthole_mofa.cohort import Cohort, is_constant_within
 from porthole_mofa.columns import Column, Labels, can_hide, natural_order
 from porthole_mofa.design import (
     MOST_TERMS,
@@ -22,6 +22,7 @@ from porthole_mofa.design import (
     refuse_censored,
 )
 from porthole_mofa.errors import MofaError, listing
+from porthole_mofa.factors import samples_note
 from porthole_mofa.model import Codes, Matrix
 
 EFFECTS = ("r", "eta_squared")
@@ -84,6 +85,14 @@ def metadata_columns(cohort: Cohort) -> list[answers.ColumnSummary]:
     ]
 
 
+def _by_patient(column: Column) -> Matrix:
+    """The numbers, with one for each patient if all of a patient's samples share it."""
+    if column.patients is None or not is_constant_within(column.numbers, column.patients):
+        return column.numbers
+    known = np.isfinite(column.numbers)
+    return column.numbers[known][np.unique(column.patients[known], return_index=True)[1]]
+
+
 def _describe(cohort: Cohort, column: Column) -> answers.ColumnSummary:
     present = int(np.count_nonzero(column.labels))
     if column.kind == "identifier":
@@ -92,7 +101,7 @@ def _describe(cohort: Cohort, column: Column) -> answers.ColumnSummary:
         values = column.numbers[np.isfinite(column.numbers)]
         present = len(values)
         parts = [f"Fewer than {MIN_GROUP} patients differ from the rest, so it is not summarised."]
-        if can_hide(values):
+        if can_hide(_by_patient(column)):
             parts = [f"Mean {values.mean():.4g}, SD {values.std(ddof=1):.4g}."]
         if is_censored(cohort, column):
             parts.append("It looks like a time to an event, for factor_survival.")
@@ -359,26 +368,31 @@ def group_values(cohort: Cohort, at: int, column: Column) -> dict[str, Matrix]:
     raise MofaError(f"Column {column.name!r} has no group of {MIN_GROUP} training patients.")
 
 
-def rounding_step(cohort: Cohort, at: int, groups: dict[str, Matrix]) -> float | None:
+def rounding_step(
+    cohort: Cohort, at: int, column: Column, groups: dict[str, Matrix]
+) -> float | None:
     """How coarse means and SDs must be, if the groups leave out only a few patients.
 
     A factor sums to zero, so exact means would give those patients' values by subtraction.
     This step leaves their sum in doubt by two of the factor's SDs or more, either way.
     """
     values = cohort.model.scores[:, at]
-    sizes = [len(group) for group in groups.values()]
-    if not 0 < np.isfinite(values).sum() - sum(sizes) < MIN_GROUP or not np.nanstd(values):
+    rest = np.flatnonzero(np.isfinite(values) & ~np.isin(column.labels[cohort.train], list(groups)))
+    patients = rest if column.patients is None else np.unique(column.patients[rest])
+    if not 0 < len(patients) < MIN_GROUP or not np.nanstd(values):
         return None
-    return round_step(4 * float(np.nanstd(values)) / max(sizes))
+    reach = 4 * float(np.nanstd(values)) * len(rest) / len(patients)
+    return round_step(reach / max(map(len, groups.values())))
 
 
 def factor_by_group(cohort: Cohort, factor: str, name: str | None) -> answers.FactorByGroup:
     at, column = cohort.outline.factor(factor), cohort.column(name)
     groups = group_values(cohort, at, column)
     notes = ["Training patients only.", *column.withheld(cohort.train), *column.notes]
+    notes += samples_note(cohort)
     if reason := cohort.why_centred(column):
         notes.insert(0, reason)
-    if step := rounding_step(cohort, at, groups):
+    if step := rounding_step(cohort, at, column, groups):
         notes.append(
             f"Means are rounded to {step:g}, and SDs up to it, so that subtraction cannot "
             "give the few patients who are left out."

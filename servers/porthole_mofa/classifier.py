@@ -74,11 +74,18 @@ def evaluate(cohort: Cohort) -> Evaluation:
     confusion = {
         true: dict(zip(classes, row, strict=True))
         for true, row in zip(classes, counts.tolist(), strict=True)
-        if sum(row) >= MIN_GROUP
+        if sum(row) >= MIN_GROUP and true in label.counts(cohort.test)
     }
     notes = [f"Guessing gives a balanced accuracy of {1 / len(classifier):.2f}.", CIRCULAR]
     if left_out := len(cohort.record.held_out) - len(y_test):
         notes.append(f"{left_out} held-out patients are left out, for want of a label or of data.")
+    if (patients := cohort.columns.patients) is not None:
+        both = np.intersect1d(patients[cohort.train], patients[cohort.test])
+        notes.append(
+            "Some patients gave several samples, and the intervals take samples as independent."
+            + f" {len(both)} patients are in both sets, which flatters the scores."
+            * bool(len(both))
+        )
     if label.withheld():
         notes.append(f"Groups of fewer than {MIN_GROUP} patients in all are left out.")
     if len(confusion) < len(set(y_test)):

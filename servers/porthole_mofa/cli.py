@@ -30,7 +30,9 @@ def main() -> None:
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     # Where it cannot write its own folder, matplotlib takes a temporary one, and says so.
     logging.getLogger("matplotlib").setLevel(logging.ERROR)
+    gc.set_threshold(50_000)  # Importing the science libraries makes many objects and no garbage.
     options = _parser().parse_args()
+    os.umask(0o077)  # What the commands write holds patients' ids and values.
     try:
         for name in ("views", "gene_sets", "likelihoods", "transforms"):
             if len(pairs := dict(given := getattr(options, name, []))) < len(given):
@@ -68,7 +70,6 @@ def _serve(options: argparse.Namespace, tables: Tables) -> None:
         return Loader(options.model, tables)
 
     model_file(options.model)
-    gc.disable()  # Imports make no garbage, and looking for it is a tenth of the start.
     # Files that `fit` has not checked are checked now, so that a fault stops the start.
     outline = (tables == Tables() and recorded_outline(options.model)) or loader().outline
 
@@ -76,7 +77,6 @@ def _serve(options: argparse.Namespace, tables: Tables) -> None:
 
     server = build_server(outline, Worker(lambda: loader().cohort), list(tables.collections))
     gc.freeze()
-    gc.enable()
     server.run()
     os._exit(0)  # A normal exit would tear down libraries that the warm-up may be importing.
 

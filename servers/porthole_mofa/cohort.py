@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from porthole_mofa.answers import ACTIVE_R2, MIN_GROUP
-from porthole_mofa.columns import Column, check_label, make_column, names_patients
+from porthole_mofa.answers import ACTIVE_R2
+from porthole_mofa.columns import Column, check_label, find_patients, make_column, reportable
 from porthole_mofa.errors import MofaError, choose, listing
 from porthole_mofa.model import Codes, Matrix, Measurements, Model, Record, distinct
 from porthole_mofa.sources import Outline, Tables
@@ -23,17 +23,29 @@ class Columns(Mapping[str, Column]):
     """The metadata. A column is read when it is first asked for."""
 
     def __init__(self, record: Record, samples: list[str], options: Tables) -> None:
-        self._cells, ids = record.metadata, set(samples)
-        self._read = cache(lambda name: make_column(name, self._cells[name], ids, options))
+        self._names, self._cells = options.wanted(list(record.metadata)), record.metadata
+        self._samples, self._options = set(samples), options
+        self._read = cache(self._make)
+
+    @cached_property
+    def patients(self) -> Codes | None:
+        """Each sample's patient, if some gave several. `--columns` does not take that away."""
+        return found[1] if (found := find_patients(self._cells)) else None
+
+    def _make(self, name: str) -> Column:
+        if name not in self._names:
+            raise KeyError(name)
+        column = make_column(name, self._cells[name], self._samples, self._options)
+        return replace(column, patients=self.patients)
 
     def __getitem__(self, name: str) -> Column:
         return self._read(name)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._cells)
+        return iter(self._names)
 
     def __len__(self) -> int:
-        return len(self._cells)
+        return len(self._names)
 
 
 @dataclass
@@ -121,16 +133,16 @@ class Cohort:
         if reason := self.why_centred(column):
             raise MofaError(reason)
 
+    @property
+    def train_patients(self) -> Codes | None:
+        return None if self.columns.patients is None else self.columns.patients[self.train]
+
     @cached_property
-    def patient_codes(self) -> Codes | None:
-        """The patient of each training sample, if the metadata shows that some gave several."""
-        for name in filter(names_patients, self.columns):
-            codes = self.columns[name].codes[self.train]
-            codes = np.where(np.isnan(codes), -1 - np.arange(len(codes)), codes)
-            patients, found = np.unique(codes, return_inverse=True)
-            if 1 < len(patients) < len(codes):
-                return found
-        return None
+    def shown_groups(self) -> dict[str, int]:
+        """The position of each of the model's groups that may be reported."""
+        names = list(self.model.groups)
+        shown = reportable([names[at] for at in self.model.group_codes], self.train_patients)
+        return {name: at for at, name in enumerate(names) if name in shown}
 
     @cached_property
     def sizes(self) -> dict[str, dict[str, int]]:
@@ -160,8 +172,7 @@ class Cohort:
 
     def _over_groups(self, r2: Matrix) -> Matrix:
         """The mean over the groups that have a value and may be reported."""
-        large = np.array(list(self.model.groups.values())) >= MIN_GROUP
-        r2 = r2[large] if large.any() else r2
+        r2 = r2[list(self.shown_groups.values())] if self.shown_groups else r2
         with np.errstate(invalid="ignore"):
             return np.asarray(np.nansum(r2, axis=0) / np.isfinite(r2).sum(axis=0))
 

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from porthole_mofa.answers import MIN_GROUP
 from porthole_mofa.errors import MofaError, listing
-from porthole_mofa.model import Cells, Matrix
+from porthole_mofa.model import Cells, Codes, Matrix
 from porthole_mofa.sources import Tables
 from porthole_mofa.tables.cells import DASHES, decimal_mark, is_missing, is_text, number, plain
 
@@ -22,13 +23,16 @@ MANY_VALUES = 1000  # different measured values, from which a column has no grou
 _PERSON = r"(patient|donor|u?subj(ect)?|participant|individual|person)"
 _NUMBERED = r"[\W_]?(id|name|no|nr|number|code)"
 _PATIENT = re.compile(rf"(?i)(.*[\W_])?({_PERSON}|({_PERSON}|case|pat|pt){_NUMBERED}|mrn)")
+# In a table of cells, these say which sample each is from.
+_SAMPLE = re.compile(rf"(?i)orig[\W_]ident|(.*[\W_])?sample({_NUMBERED})?")
 _IDENTIFIER = re.compile(
-    rf"(?i)(.*[\W_])?(sample|(sample|record|nhs){_NUMBERED}"
+    rf"(?i)(.*[\W_])?((record|nhs){_NUMBERED}"
     r"|ssn|barcode|dob|birth[\W_]?da(te|y)|date[\W_]?of[\W_]?birth|initials|e?mail|phone)"
     r"|[ep]?id|((first|last|full|family|sur)[\W_]?)?name"
 )
-_STAFF = re.compile(
+_NAMED = re.compile(
     r"(?i).*(physician|doctor|surgeon|clinician|ologist|consultant|nurse|operator|technician).*"
+    r"|.*[\W_]id"
 )
 _DATE = re.compile(
     r"(?i)(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ]+(\d\d?|[a-z]{3,9})[-/. ]+\d\d(\d\d)?"
@@ -49,6 +53,7 @@ class Column:
     labels: Labels
     numbers: Matrix
     notes: list[str] = field(default_factory=list)
+    patients: Codes | None = None  # of each sample, if some patients gave several
 
     @cached_property
     def codes(self) -> Matrix:
@@ -67,11 +72,12 @@ class Column:
         return bool(1 < len(large) <= len(sizes) <= MOST_CODES and large.sum() > 0.8 * len(numbers))
 
     def counts(self, rows: slice = slice(None)) -> dict[str, int]:
-        """Patients in each group that may be reported, largest first."""
+        """The samples in each group that may be reported, largest first."""
         if self.kind == "identifier":
             return {}
-        counted = Counter(self.labels[rows].tolist())
-        large = [(level, n) for level, n in counted.items() if level and n >= MIN_GROUP]
+        labels = self.labels[rows].tolist()
+        shown = reportable(labels, None if self.patients is None else self.patients[rows])
+        large = [(level, n) for level, n in Counter(labels).items() if level and level in shown]
         return dict(sorted(large, key=lambda group: (-group[1], group[0])))
 
     def withheld(self, rows: slice = slice(None)) -> list[str]:
@@ -81,9 +87,26 @@ class Column:
         return [f"Groups of fewer than {MIN_GROUP} patients are not named or reported."]
 
 
-def names_patients(name: str) -> bool:
-    """Whether a column of this name says which patient a sample is from."""
-    return bool(_PATIENT.fullmatch(name))
+def reportable(labels: list[str], patients: Codes | None) -> set[str]:
+    """The groups of MIN_GROUP patients. With fewer patients in all, those that every one is in."""
+    large = {level for level, count in Counter(labels).items() if count >= MIN_GROUP}
+    if patients is None:
+        return large
+    members = Counter(level for level, _ in {*zip(labels, patients.tolist(), strict=True)})
+    least = min(MIN_GROUP, len(np.unique(patients)))
+    return {level for level in large if members[level] >= least}
+
+
+def find_patients(metadata: Mapping[str, Cells]) -> tuple[str, Codes] | None:
+    """The column that shows several samples to come from one patient, and each one's patient."""
+    for pattern in (_PATIENT, _SAMPLE):
+        for name in filter(pattern.fullmatch, metadata):
+            cells = (str(cell).strip().casefold() for cell in metadata[name])
+            keys = [f"\n{at}" if is_missing(cell) else cell for at, cell in enumerate(cells)]
+            patients, codes = np.unique(keys, return_inverse=True)
+            if 1 < len(patients) < len(keys):
+                return name, codes
+    return None
 
 
 def can_hide(numbers: Matrix) -> bool:
@@ -93,7 +116,7 @@ def can_hide(numbers: Matrix) -> bool:
 
 
 def make_column(name: str, cells: Cells, samples: set[str], options: Tables) -> Column:
-    is_identifier = names_patients(name) or bool(_IDENTIFIER.fullmatch(name))
+    is_identifier = any(pattern.fullmatch(name) for pattern in (_PATIENT, _SAMPLE, _IDENTIFIER))
     if not is_identifier and (measured := _measurements(cells, options)) is not None:
         return Column(name, "numeric", np.full(len(cells), ""), measured)
     texts = [str(cell).strip() for cell in cells]
@@ -122,7 +145,7 @@ def make_column(name: str, cells: Cells, samples: set[str], options: Tables) -> 
 
 
 def _measurements(cells: Cells, options: Tables) -> Matrix | None:
-    """A long column of plain measured numbers, which are too many to look at one by one."""
+    """Read a long column of plain measured numbers in one go. None for any other column."""
     if len(cells) < MANY_VALUES or options.decimal == ",":
         return None
     absent = {"", "NA", "-2147483648", -2147483648, *options.missing}
@@ -185,8 +208,8 @@ def _group_names(name: str, levels: Counter[str], notes: list[str]) -> dict[str,
     if len(spelling) < len(levels):
         notes.append(f"Values of {name!r} that differ only in case or form are one group.")
     is_dates = sum(bool(_DATE.fullmatch(level)) for level in levels) > len(levels) / 2
-    if is_dates or (_STAFF.fullmatch(name) and not set(spelling) <= _YES_NO):
-        notes.append(f"{name!r} holds people's names or dates, so its groups are numbered by size.")
+    if is_dates or (_NAMED.fullmatch(name) and not set(spelling) <= _YES_NO):
+        notes.append(f"{name!r} may hold names, ids or dates, so its groups are numbered by size.")
         spelling = {key: f"group {at}" for at, key in enumerate(dict.fromkeys(keys.values()), 1)}
     return {level: spelling[key] for level, key in keys.items()}
 

@@ -63,8 +63,12 @@ def make_design(cohort: Cohort, outcomes: list[Matrix], adjust: Sequence[str]) -
     if left_out := int((~known).sum()):
         small = f", or for being in a covariate's group of under {MIN_GROUP}" if columns else ""
         notes.append(f"{left_out} training patients are left out for a missing value{small}.")
+    if held_out := len(cohort.record.held_out):
+        notes.append(
+            f"{held_out} held-out patients take no part: fit with --test-size 0 to use all."
+        )
     scores, values, covariates = scores[known], values[known], covariates[known]
-    groups, patients = cohort.model.group_codes[known], cohort.patient_codes
+    groups, patients = cohort.model.group_codes[known], cohort.train_patients
     if len(cohort.model.groups) > 1:
         notes.append("Patients are compared within the model's groups.")
     if patients is not None:

@@ -46,8 +46,15 @@ def data_summary(cohort: Cohort) -> answers.DataSummary:
     else:
         answer["notes"].append("There are no labels: --metadata FILE --label COLUMN adds them.")
     if len(cohort.model.groups) > 1:
-        answer["groups"] = {name: n for name, n in cohort.model.groups.items() if n >= MIN_GROUP}
+        answer["groups"] = {name: cohort.model.groups[name] for name in cohort.shown_groups}
+    answer["notes"] += samples_note(cohort)
     return answer
+
+
+def samples_note(cohort: Cohort) -> list[str]:
+    if (patients := cohort.columns.patients) is None:
+        return []
+    return [f"Counts are of samples or cells, which come from {patients.max() + 1} patients."]
 
 
 def split_summary(cohort: Cohort) -> answers.SplitSummary:
@@ -63,7 +70,8 @@ def split_summary(cohort: Cohort) -> answers.SplitSummary:
 def _r2_notes(cohort: Cohort) -> list[str]:
     notes = [f"R2 is given in percent. Source: {cohort.model.r2_source}.", NUMBERING]
     if len(cohort.model.groups) > 1:
-        notes.append(f"A view's R2 is the mean over the groups of {MIN_GROUP} patients or more.")
+        large = f" of {MIN_GROUP} patients or more" if cohort.shown_groups else ""
+        notes.append(f"A view's R2 is the mean over the groups{large}.")
     if np.isnan(cohort.model.r2).any():
         notes.append("Some R2 values are missing. They are null, and are not summed or ranked.")
     return notes
@@ -112,9 +120,8 @@ def factor_view_r2(cohort: Cohort, factor: str) -> answers.FactorR2:
     }
     if len(model.groups) > 1:
         answer["r2_by_group"] = {
-            group: _named(model.views, values[:, at])
-            for (group, size), values in zip(model.groups.items(), model.r2, strict=True)
-            if size >= MIN_GROUP
+            group: _named(model.views, model.r2[row, :, at])
+            for group, row in cohort.shown_groups.items()
         }
     return answer
 

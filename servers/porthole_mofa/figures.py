@@ -172,7 +172,11 @@ class Chart:
         canvas.draw()
         labels = []
         for text, drawn in self.words:
-            left, bottom, right, top = drawn.get_window_extent(canvas.get_renderer()).extents
+            # Hinted glyphs reach a little past their box, and a terminal would show what is left.
+            box = drawn.get_window_extent(canvas.get_renderer())
+            left, bottom, right, top = box.padded(
+                0.2 * float(drawn.get_fontsize()), 0.1 * float(drawn.get_fontsize())
+            ).extents
             labels.append(
                 {
                     "text": text,
@@ -233,9 +237,9 @@ def two_sided_bars(
 ) -> Chart:
     """Bars run left and right from the middle, with their names on them."""
     rows = max(len(negative), len(positive))
-    chart = Chart(medium, title, note, rows)
+    chart = Chart(medium, title, note, rows, row=30)
     middle, reach, room = WIDTH / 2, WIDTH / 2 - MARGIN, WIDTH / 2 - 110
-    size = chart.size([*negative, *positive], room, 0.95 * chart.step)
+    size = chart.size([*negative, *positive], room, 0.78 * chart.step)
     longest = max(map(abs, [*negative.values(), *positive.values()])) or 1.0
     axes = chart.axes(MARGIN, WIDTH - MARGIN, chart.top, rows)
     axes.set_xlim(-longest, longest)
@@ -329,17 +333,19 @@ def survival_curves(
     rows = 7  # a legend, and six levels
     chart = Chart(medium, title, note, rows, _scale_room(medium) + 26 * len(followed), row=50)
     levels = [f"{1 - at * step:.0%}" for at in range(rows - 1)]
-    left = chart.row_names(levels, chart.top + chart.step, 140) + 30 * bool(followed)
+    left = chart.row_names(levels, chart.top + chart.step, 140) + 65 * bool(followed)
     axes = chart.axes(left, WIDTH - 6 * MARGIN, chart.top + chart.step, rows - 1)
     axes.set_ylim(1 - (rows - 1.5) * step, 1 + step / 2)
     ticks = chart.scale(axes, 0, 1.02 * max(times[-1] for times, _ in curves.values()), unit)
-    for row, (times, colour) in enumerate(zip(followed, (ORANGE, BLUE), strict=False)):
+    for row, (name, times, colour) in enumerate(
+        zip(curves, followed, (ORANGE, BLUE), strict=False)
+    ):
         y = chart.height - 26 * (len(followed) - row - 0.5)
-        chart.text(MARGIN, y, "At risk", "left", 16, 100, colour)
+        chart.text(MARGIN, y, f"At risk, {name.split()[0]}", "left", 16, 110, colour)
         for tick in ticks:
             x = axes.transData.transform((tick, 0))[0]
             chart.text(x, y, str(np.sum(times >= tick)), "center", 16, 100, colour)
-    style: dict[str, Any] = {"lw": 5, "marker": "o", "ms": 8}
+    style: dict[str, Any] = {"lw": 9, "marker": "o", "ms": 12}
     if medium is PAPER:
         style = {"lw": 1.2, "drawstyle": "steps-post"}
     wide = (WIDTH - left) / len(curves)

@@ -111,7 +111,7 @@ class Loader:
         return read_metadata(PACKED_METADATA, Tables()) if self._is_bare_packed else None
 
     def _with_metadata(self, record: Record) -> Record:
-        """The record with the columns and the label that the options leave it."""
+        """The record with the metadata and the label that the options call for."""
         tables, cells, label = self.tables, record.metadata, record.settings.get("label")
         if self._listed:
             cells = metadata_cells(self._listed, [*self.model.samples, *record.held_out])
@@ -122,10 +122,10 @@ class Loader:
             raise MofaError("--label needs --metadata FILE, as the model holds no metadata.")
         if tables.label:
             label = choose("metadata column", tables.label, list(cells))
-        cells = {name: cells[name] for name in tables.wanted(list(cells))}
         return replace(
             record,
-            settings=record.settings | {"label": label if label in cells else None},
+            settings=record.settings
+            | {"label": label if label in tables.wanted(list(cells)) else None},
             metadata=cells,
             classifier=record.classifier if self._is_as_fitted else {},
         )

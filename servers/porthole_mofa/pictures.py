@@ -44,7 +44,7 @@ def by_group(cohort: Cohort, factor: str, name: str | None) -> Chart:
     check_size(len(answer["groups"]), "factor_by_group")
     at, column = cohort.outline.factor(factor), cohort.column(name)
     values = associations.group_values(cohort, at, column)
-    is_exact = associations.rounding_step(cohort, at, values) is None
+    is_exact = associations.rounding_step(cohort, at, column, values) is None
     groups = [
         Spread(row["group"], row["mean"], row["sd"], *NO_OUTLINE)._replace(
             **(middle(values[row["group"]]) if is_exact else {})

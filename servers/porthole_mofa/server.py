@@ -64,7 +64,7 @@ class Worker:
         return self._methods
 
     async def warm_when_quiet(self, ctx: Any, call_next: Callable[[Any], Awaitable[Any]]) -> Any:
-        """Middleware. Imports hold the interpreter, so they wait for a pause in the requests."""
+        """Middleware that loads the libraries at a pause in the requests, as imports block them."""
         self._cancel()
         try:
             return await call_next(ctx)

@@ -1,10 +1,12 @@
 """Relates factors to times until an event: Cox models and Kaplan-Meier curves, by statsmodels."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from porthole_mofa import answers
 from porthole_mofa.answers import MIN_GROUP, round_step, significant
@@ -19,23 +21,13 @@ FEWEST_PER_TERM, ENOUGH_PER_TERM = 5, 10  # events
 ENOUGH_EVENTS = 30
 MOST_STEPS = 40
 Z_95 = 1.959964
-HAPPENED = {
-    "1",
-    "true",
-    "t",
-    "yes",
-    "y",
-    "dead",
-    "deceased",
-    "died",
-    "death",
-    "event",
-    "progressed",
-}
-HAPPENED |= {"progression", "relapse", "relapsed", "recurred", "recurrence"}
-NOT_YET = {"0", "false", "f", "no", "n", "alive", "living", "censored", "none", "no event"}
-# In a column named with one of these, 1 may mean either.
-_REVERSED = {"censor", "censored", "censoring", "cens", "cnsr", "alive", "living", "survived"}
+_YES = {"1", "true", "t", "yes", "y"}
+_NO = {"0", "false", "f", "no", "n"}
+_HAPPENED = {"dead", "deceased", "died", "death", "event", "progressed", "progression"}
+_HAPPENED |= {"relapse", "relapsed", "recurred", "recurrence"}
+# In a column named with one of these, "yes" may mean that nothing happened.
+_REVERSED = {"censor", "censored", "censoring", "cens", "cnsr", "alive", "living", "free"}
+_REVERSED |= {"survived", "survivor", "surviving", "remission", "no", "not", "non", "without"}
 
 
 @dataclass
@@ -61,24 +53,17 @@ def _events(column: Column, value: str | None) -> tuple[Matrix, str]:
     """1 for an event, 0 for a censored time and NaN for neither, and a note that says which."""
     levels = sorted(set(column.labels.tolist()) - {""})
     shown = listing(map(repr, column.counts()), 10)
-    # cBioPortal writes 1:DECEASED and 0:LIVING.
-    keys = {
-        level: level.casefold().removesuffix(".0").partition(":")[0].strip() for level in levels
-    }
     if value is not None:
-        wanted = value.strip().casefold()
-        happened = [level for level in levels if wanted in (level.casefold(), keys[level])]
+        wanted = value.strip().casefold().removesuffix(".0")
+        happened = [level for level in levels if wanted in _readings(level)]
         if not set(happened) & set(column.counts()):
             raise MofaError(
                 f"Fewer than {MIN_GROUP} patients have {value[:80]!r} in {column.name!r}. "
                 f"Choose event_value from: {shown}."
             )
     else:
-        happened = [level for level in levels if keys[level] in HAPPENED]
-        is_clear = all(key in HAPPENED | NOT_YET for key in keys.values()) or (
-            len(levels) == 2 and len(happened) == 1 and not keys[happened[0]].isdecimal()
-        )
-        if not is_clear or _REVERSED.intersection(name_words(column.name)):
+        happened = _usual_events(column.name, levels)
+        if not happened and not all(_readings(level) & _NO for level in levels):
             raise MofaError(
                 f"It is not clear which value of {column.name!r} means that the event happened. "
                 f"Give event_value; any other value then counts as censored. Its groups: {shown}."
@@ -86,6 +71,24 @@ def _events(column: Column, value: str | None) -> tuple[Matrix, str]:
     events = np.where(column.labels == "", np.nan, np.isin(column.labels, happened))
     named = listing(repr(level) for level in happened if level in column.counts())
     return events, f"An event is {column.name} = {named}. Any other value is censored."
+
+
+def _readings(level: str) -> set[str]:
+    """The value, and each half of one such as cBioPortal's 1:DECEASED."""
+    whole = level.casefold().removesuffix(".0")
+    return {whole, *map(str.strip, whole.split(":"))}
+
+
+def _usual_events(name: str, levels: list[str]) -> list[str]:
+    """The values that mean an event. Empty if that is in doubt."""
+    named = [level for level in levels if _readings(level) & _HAPPENED]
+    if len(named) == 1 and len(levels) <= 2:
+        return named
+    words = set(name_words(name))
+    if words & _REVERSED or (words & {"survival", "surv"} and not words & {"status", "event"}):
+        return []
+    is_clear = all(_readings(level) & (_YES | _NO) for level in levels)
+    return [level for level in levels if is_clear and _readings(level) & _YES]
 
 
 def _design(
@@ -132,12 +135,9 @@ def hazards(
     from scipy.special import ndtr
 
     design = _design(cohort, time, event, value, adjust)
-    spreads, start = (
-        np.nanstd(cohort.model.scores, axis=0, ddof=1),
-        np.zeros(design.covariates.shape[1]),
-    )
-    per_sd = design.scores / np.where(spreads > 0, spreads, 1)
-    slope, error, drift = np.array([_cox(design, scores, start) for scores in per_sd.T]).T
+    spreads = np.nanstd(cohort.model.scores, axis=0, ddof=1)
+    with np.errstate(all="ignore"):
+        slope, error, drift = _cox_models(design, design.scores / np.where(spreads, spreads, 1)).T
     p = 2 * ndtr(-np.abs(slope / error))
     names, notes = np.array(cohort.model.factors), design.notes
     if np.isnan(p).all():
@@ -146,11 +146,14 @@ def hazards(
             "groups, or the factors may be constant."
         )
     if np.isnan(p).any():
-        notes.append(f"No estimate exists for {listing(names[np.isnan(p)])}.")
+        notes.append(
+            f"No estimate exists for {listing(names[np.isnan(p)])}. Such a factor is zero "
+            "throughout, repeats a covariate, or orders the events perfectly."
+        )
     if (changing := benjamini_hochberg(2 * ndtr(-np.abs(drift))) < 0.05).any():
         notes.append(
             f"The effect of {listing(names[changing])} changes over time (Schoenfeld residuals, "
-            "adjusted p < 0.05), so its hazard ratio is only an average. See plot_survival."
+            "adjusted p < 0.05), so its hazard ratio is only an average."
         )
     values = {
         "hazard_ratio": np.exp(slope),
@@ -163,40 +166,57 @@ def hazards(
     return Hazards(len(design.scores), events, design.left_out, values, notes)
 
 
-def _cox(design: Design, scores: Matrix, start: Matrix) -> tuple[float, float, float]:
-    """The log hazard ratio, its standard error, and a z score for its drift over time.
+def _cox_models(design: Design, scores: Matrix) -> Matrix:
+    """For each factor: its log hazard ratio, the standard error, and a z score for its drift."""
+    count, everyone = scores.shape[1], np.ones(len(scores), dtype=bool)
+    terms = np.hstack([scores, design.covariates])
+    terms -= means_by(np.nan_to_num(terms), design.groups)[design.groups]
+    spreads = np.nanstd(terms, axis=0)
+    terms /= np.where(spreads > 1e-9, spreads, np.nan)
+    found, start = np.full((count, 3), np.nan), np.zeros(len(spreads))
+    with suppress(np.linalg.LinAlgError):
+        if design.covariates.size:
+            start[count:] = _maximise(_model(design, terms[:, count:], everyone), start[count:])[0]
+        # One pass gives every factor's first step, and passes are what takes the time.
+        together = _model(design, np.nan_to_num(terms), everyone)
+        slope, curvature = together.score(start), -together.hessian(start)
+        for at in np.flatnonzero(spreads[:count] > 1e-9):
+            own = [at, *range(count, len(start))]
+            with suppress(np.linalg.LinAlgError):
+                step = np.linalg.solve(curvature[np.ix_(own, own)], slope[own]).clip(-1, 1)
+                found[at] = _cox(design, terms[:, own], start[own] + step) / [
+                    spreads[at],
+                    spreads[at],
+                    1,
+                ]
+    return found
 
-    `start` has the covariates' coefficients, and keeps them for the next factor to start from.
-    """
+
+def _model(design: Design, terms: Matrix, rows: NDArray[np.bool_]) -> Any:
+    from statsmodels.duration.hazard_regression import PHReg
+
+    times, events = design.outcomes[rows].T
+    if events.sum() < FEWEST_EVENTS or not np.isfinite(terms[rows]).all():
+        raise np.linalg.LinAlgError
+    return PHReg(times, terms[rows], events, strata=design.groups[rows], ties="efron")
+
+
+def _cox(design: Design, terms: Matrix, start: Matrix) -> Matrix:
     from scipy.stats import rankdata
-    from statsmodels.duration.hazard_regression import PHReg, PHRegResults
+    from statsmodels.duration.hazard_regression import PHRegResults
 
-    unsolved = np.nan, np.nan, np.nan
-    known = np.isfinite(scores)
-    times, events = design.outcomes[known].T
-    terms = np.column_stack([scores, design.covariates])[known]
-    if events.sum() < FEWEST_EVENTS:
-        return unsolved
-    terms -= means_by(terms, design.groups[known])[design.groups[known]]
-    spread = terms.std(axis=0)
-    if spread.min() < 1e-9 or np.linalg.matrix_rank(terms / spread) < len(spread):
-        return unsolved
-    model = PHReg(times, terms / spread, events, strata=design.groups[known], ties="efron")
-    try:
-        with np.errstate(all="ignore"):
-            best, variance = _maximise(model, np.append(0.0, start))
-    except np.linalg.LinAlgError:
-        return unsolved
-    # A factor that orders the events perfectly has no finite estimate.
+    rows = np.isfinite(terms[:, 0])
+    model = _model(design, terms, rows)
+    best, variance = _maximise(model, start)
+    # A factor that orders the events perfectly, or repeats a covariate, has no finite estimate.
     if not (abs(best[0]) < 10 and 0 < variance[0, 0] < 100):
-        return unsolved
-    start[:] = best[1:]
+        raise np.linalg.LinAlgError
     # Grambsch and Therneau's test
+    times, events = design.outcomes[rows].T
     residuals = PHRegResults(model, best, variance).schoenfeld_residuals[events == 1] @ variance[0]
     order = rankdata(times[events == 1]) - (len(residuals) + 1) / 2
-    size = np.sqrt(variance[0, 0] * (order @ order) / len(order))
-    drift = order @ residuals / size if size else np.nan
-    return best[0] / spread[0], np.sqrt(variance[0, 0]) / spread[0], drift
+    drift = order @ residuals / np.sqrt(variance[0, 0] * (order @ order) / len(order))
+    return np.array([best[0], np.sqrt(variance[0, 0]), drift])
 
 
 def _maximise(model: Any, at: Matrix) -> tuple[Matrix, Matrix]:
@@ -205,17 +225,14 @@ def _maximise(model: Any, at: Matrix) -> tuple[Matrix, Matrix]:
     statsmodels' own `fit` takes whole steps, which overshoot for a rare, grave group such as
     stage IV, and end in NaN.
     """
-    likelihood = model.loglike(at)
     for _ in range(MOST_STEPS):
         variance, slope = np.linalg.inv(-model.hessian(at)), model.score(at)
         step = variance @ slope
-        if slope @ step < 1e-5:
+        if 0 <= slope @ step < 1e-4:  # The step is under a hundredth of a standard error.
             return at + step, variance
-        for _ in range(MOST_STEPS):
-            if likelihood <= (higher := model.loglike(at + step)) < 0:
-                break
-            step /= 2
-        at, likelihood = at + step, higher
+        while np.abs(step).max() > 0.1 and not model.loglike(at) <= model.loglike(at + step) < 0:
+            step = np.nan_to_num(step, posinf=0, neginf=0) / 2
+        at = at + step
     raise np.linalg.LinAlgError
 
 

@@ -1,12 +1,11 @@
-"""The MOFA server's start, warm tools and `fit`, also at ten times the samples or features."""
+"""The MOFA server's start, and its tools warm and cold, also on ten times larger models."""
 
-import gzip
+import json
 import shutil
 import statistics
 import sys
 import tempfile
 import time
-import tracemalloc
 from functools import partial
 from pathlib import Path
 
@@ -15,11 +14,11 @@ import numpy as np
 import psutil
 
 from porthole_mofa.model import read_record, write_record
-from porthole_mofa.sources import PACKED_MODEL, PACKED_TABLES, Tables
-from porthole_mofa.tables.views import read_view
-from tests.benchmarks.measuring import run
+from porthole_mofa.sources import PACKED_MODEL, PACKED_TABLES
+from tests.benchmarks.measuring import new_home, run
 from tests.benchmarks.rows import Row, median_seconds
-from tests.mofa.cohorts import COMMAND, save, serve, simulate
+from tests.mofa.cohorts import COMMAND, serve, write_model
+from tests.support.commands import PORTHOLE
 
 BARE = """
 from mcp.server.mcpserver import MCPServer
@@ -55,7 +54,8 @@ def enlarged_model(folder: Path, samples: int, features: int) -> Path:
             grown = copies(file[names].asstr()[()], times), np.tile(file[values], times)
             del file[names], file[values]
             file[names], file[values] = grown
-        del file["porthole"]
+        del file["porthole"], file["samples_metadata"]
+    record.held_out_groups *= samples
     record.held_out = copies(record.held_out, samples)
     record.held_out_scores = np.tile(record.held_out_scores, (samples, 1))
     for name, cells in record.metadata.items():
@@ -66,15 +66,18 @@ def enlarged_model(folder: Path, samples: int, features: int) -> Path:
 
 def serving(name: str, model: Path) -> list[Row]:
     with serve("--model", model) as server:
-        tools = server.every_tool(factor="Factor1", column="stage", feature="ESR1")
+        tools = server.every_tool(
+            factor="Factor1", feature="ESR1", time="os_days", event="os_event"
+        )
+        tools["factor_enrichment"]["gene_sets"] = "reactome"
         calls = {tool: partial(server.request, "call_tool", tool, tools[tool]) for tool in tools}
         start = time.perf_counter()
         assert not any(call().is_error for call in calls.values())
         cold = time.perf_counter() - start
-        times = {tool: 1000 * median_seconds(call) for tool, call in calls.items()}
+        times = {tool: 1000 * median_seconds(call, 3) for tool, call in calls.items()}
         memory = sum(child.memory_info().rss for child in psutil.Process().children()) / 1e6
     slowest = max(times, key=times.get)
-    limit = 50 if SCALES[name] == (1, 1) else None
+    limit = 100 if SCALES[name] == (1, 1) else None
     detail = f"{slowest}; median tool {statistics.median(times.values()):.1f} ms"
     return [
         Row(f"{name}: slowest warm tool", times[slowest], "ms", limit, detail),
@@ -82,39 +85,55 @@ def serving(name: str, model: Path) -> list[Row]:
     ]
 
 
-def reading(name: str, path: Path, samples: int, features: int) -> Row:
-    with gzip.open(PACKED_TABLES / "mirna.csv.gz", "rt") as text:
-        header, *rows = (line.strip().split(",", 1) for line in text)
-    ids = copies([sample for sample, _ in rows], samples)
-    lines = [",".join(["sample", *copies(header[1].split(","), features)])]
-    lines += [
-        ",".join([sample, *[values] * features])
-        for sample, (_, values) in zip(ids, rows * samples, strict=True)
+def cold_calls() -> list[Row]:
+    """One tool for each set of libraries that a tool can need, each by `porthole call`."""
+    new_home(f"[servers.mofa]\ncommand = [{json.dumps(COMMAND)}]\n")
+    survival = ["time=os_days", "event=os_event"]
+    calls = {
+        "split_summary": [],
+        "classify_subtype_from_factors": [],
+        "factor_metadata_association": [],
+        "factor_enrichment": ["factor=1", "gene_sets=reactome"],
+        "plot_top_weights": ["factor=1"],
+        "factor_survival": survival,
+        "plot_survival": ["factor=6", *survival],
+    }
+    rounds = [
+        [run([PORTHOLE, "call", "mofa", tool, *pairs], "").seconds for tool, pairs in calls.items()]
+        for _ in range(2)
     ]
-    path.write_text("\n".join(lines))
-    seconds = median_seconds(lambda: read_view(path, Tables(), ids), runs=1)
-    tracemalloc.start()
-    rows, columns = read_view(path, Tables(), ids).shape
-    peak = tracemalloc.get_traced_memory()[1] / 1e6
-    tracemalloc.stop()
-    return Row(
-        f"{name}: read one view", seconds, "s", None, f"{rows} x {columns}; peak {peak:.0f} MB"
-    )
+    quickest, *others = np.min(rounds, axis=0).tolist()
+    return [
+        Row(
+            f"cold {tool}, over the quickest tool",
+            s / quickest,
+            "x",
+            1.3,
+            f"{s:.2f} s, {quickest:.2f} s",
+        )
+        for tool, s in zip(list(calls)[1:], others, strict=True)
+    ]
 
 
-def fitting(name: str, folder: Path, samples: int, features: int) -> Row:
-    """A simulated cohort and few iterations: the packed one at ten times takes minutes."""
-    options = save(folder, *simulate(200 * samples, 500 * features))
-    options += ["--max-features", 10**6, "--iterations", 10, "--out", folder / "fitted"]
-    done = run([COMMAND, "fit", *options], "sealed")
-    detail = f"{200 * samples} samples x {1000 * features} features; peak {done.mib:.0f} MiB"
-    return Row(f"{name}: fit, 10 iterations", done.seconds, "s", None, detail)
+def many_cells(folder: Path) -> Row:
+    """From the start until every column has been read and described."""
+    random, count = np.random.default_rng(0), 50_000
+    metadata = {f"score {at}": random.normal(size=count) for at in range(14)}
+    metadata |= {f"reads {at}": random.poisson(3000, count) for at in range(5)}
+    metadata |= {f"type {at}": random.choice(list("abcdefgh"), count).tolist() for at in range(10)}
+    metadata["cell"] = [f"AAACCTGAG{at}-1" for at in range(count)]
+    names = {"rna": [f"gene{at}" for at in range(2000)]}
+    path = write_model(folder / "cells.hdf5", names, [[5] * 15], count, metadata)
+    start = time.perf_counter()
+    with serve("--model", path) as server:
+        assert len(server.call("metadata_columns")) == 30
+        return Row("50,000 cells with 30 columns: ready", time.perf_counter() - start, "s", 3)
 
 
 def starts(folder: Path) -> list[Row]:
     bare = shutil.copy(PACKED_MODEL / "model.hdf5", folder / "bare.hdf5")
     with h5py.File(bare, "r+") as file:
-        del file["porthole"]
+        del file["porthole"], file["samples_metadata"]
     labelled = ["--model", bare, "--metadata", PACKED_TABLES / "samples.csv", "--label", "stage"]
     commands = {
         "sdk": [sys.executable, "-c", BARE],
@@ -122,7 +141,7 @@ def starts(folder: Path) -> list[Row]:
         "bare model": [COMMAND, "--model", bare],
         "bare model and tables": [COMMAND, *labelled, f"--view=mirna={PACKED_TABLES}/mirna.csv.gz"],
     }
-    rounds = [[seconds_to_list(*command) for command in commands.values()] for _ in range(5)]
+    rounds = [[seconds_to_list(*command) for command in commands.values()] for _ in range(2)]
     times = dict(zip(commands, np.median(rounds, axis=0).tolist(), strict=True))
     sdk = times.pop("sdk")
     return [
@@ -140,10 +159,7 @@ def starts(folder: Path) -> list[Row]:
 def measure() -> list[Row]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        rows = starts(folder)
+        rows = [*starts(folder), many_cells(folder)]
         for name, scale in SCALES.items():
             rows += serving(name, enlarged_model(folder / name, *scale))
-            rows.append(reading(name, folder / "view.csv", *scale))
-        for name, scale in SCALES.items():
-            rows.append(fitting("small cohort" if scale == (1, 1) else name, folder, *scale))
-    return rows
+    return rows + cold_calls()

@@ -56,6 +56,7 @@ def test_export_has_every_digit_of_the_model(cohort):
     described = read("tables/sample_metadata.csv")
     assert described.split.value_counts().to_dict() == {"train": 75, "test": 25}
     assert described.arm.to_dict() == METADATA.arm.to_dict()
+    assert [Path(p).stat().st_mode & 0o077 for p in ("tables", "tables/factors.csv")] == [0, 0]
     assert f"'{HOSTILE}" in set(weights.feature)
 
 
@@ -176,3 +177,13 @@ def test_the_report_of_a_bare_model_says_what_it_cannot_show():
     page = Path("report/index.html").read_text()
     assert "No tests: The model has no metadata" in page
     assert "Another program made it" in page
+    Path("report/figures/edited.svg").write_text("mine")
+    report(
+        planted(
+            Path("model.hdf5"), RANDOM.normal(size=(12, 1)), weights=pd.DataFrame([[0.0]], ["a"])
+        ),
+        Request(),
+        Path("report"),
+    )
+    assert Path("report/figures/edited.svg").read_text() == "mine"
+    assert not list(Path("report/figures").glob("*weights*"))

@@ -152,3 +152,13 @@ def test_factors_with_equal_claims_are_called_unstable_and_a_clear_one_is_not(tm
     assert min(answer["stability"].values()) < 0.8
     assert "not to be read on their own: Factor" in answer["notes"][-1]
     assert answer["notes"][-1] in capsys.readouterr().err
+
+
+def test_no_patient_has_samples_on_both_sides_of_the_split(tmp_path):
+    metadata, views = simulate(120)
+    metadata["patient"] = [f"person {at % 40}" for at in range(120)]
+    cohort = fit_cohort(tmp_path, metadata, views, factors=1)
+    train, test = (
+        set(metadata.patient[cohort.samples[rows]]) for rows in (cohort.train, cohort.test)
+    )
+    assert (len(train), len(test), train & test) == (30, 10, set())

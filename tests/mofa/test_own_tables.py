@@ -14,7 +14,7 @@ from porthole_mofa.columns import make_column
 from porthole_mofa.commands.fit import Choices, fit
 from porthole_mofa.errors import MofaError
 from porthole_mofa.model import read_model
-from porthole_mofa.sources import Tables
+from porthole_mofa.sources import Tables, recorded_settings
 from porthole_mofa.tables.cells import number
 from porthole_mofa.tables.ids import match_ids
 from porthole_mofa.tables.metadata import read_metadata
@@ -241,6 +241,13 @@ def test_the_start_of_their_names_chooses_between_a_samples_columns():
     with pytest.raises(MofaError, match="#Intensity"):
         read(name)
     pd.testing.assert_frame_equal(read(f"{name}#iBAQ"), CLEAN)
+
+
+def test_a_few_raw_intensities_from_maxquant_are_fitted_as_logs():
+    raw = (2 ** (simulate(12, 4)[1]["lipid"] + 20)).T.add_prefix("LFQ intensity ")
+    views = {"protein": Path(written(raw.to_csv(index_label="Protein IDs")))}
+    fit(Tables(views), Choices(factors=1, seeds=1), Path("out"))
+    assert recorded_settings(Path("out"))["views"]["protein"]["transform"] == "log"
 
 
 def test_numbers_within_names_are_not_taken_for_numeric_ids():

@@ -214,7 +214,7 @@ def test_a_group_with_no_event_and_factors_with_no_estimate_leave_the_others_rig
     answer = survival.factor_survival(cohort, "days", "died", ["stage"])
     real, *rest = by_factor(answer["factors"], "hazard_ratio")
     assert (real, rest) == (pytest.approx(np.e, rel=0.3), [None, None])
-    assert "No estimate exists for Factor2, Factor3." in answer["notes"]
+    assert "No estimate exists for Factor2, Factor3." in str(answer["notes"])
 
 
 @pytest.mark.parametrize(
@@ -225,6 +225,10 @@ def test_a_group_with_no_event_and_factors_with_no_estimate_leave_the_others_rig
         ("status", ("FALSE", "TRUE"), None),
         ("status", (1, 2), "2"),
         ("censored", (1, 0), "0"),
+        ("disease_free", ("yes", "no"), "no"),
+        ("survival", (1, 0), "0"),
+        ("survival_status", (0, 1), None),
+        ("disease_free_status", ("0:DiseaseFree", "1:Recurred"), None),
         ("status", ("well", "ill"), "ILL"),
     ],
 )

@@ -147,3 +147,22 @@ def test_columns_limits_the_metadata_and_a_file_replaces_it(tmp_path):
     assert list(load_cohort(PACKED_MODEL, Tables(columns=["age"])).columns) == ["age"]
     with pytest.raises(MofaError, match="no metadata column 'wart'"):
         load_cohort(path, Tables(columns=["wart"]))
+
+
+@pytest.mark.parametrize("source", ["donor", "orig.ident"])
+@pytest.mark.parametrize("options", [{}, {"columns": ["town", "age", "type"]}])
+def test_many_cells_of_a_few_patients_are_still_a_small_group(tmp_path, source, options):
+    donor = np.repeat(np.arange(4), 30)
+    about = {source: [f"Smith{at}" for at in donor], "town": [f"Town{at}" for at in donor]}
+    about |= {"age": 61.5 + donor, "type": ["T cell", "B cell"] * 60}
+    scores = np.random.default_rng(0).normal(size=(120, 1))
+    cohort = planted(tmp_path / "m.hdf5", scores, about, groups=about[source], **options)
+    shown = [associations.metadata_columns(cohort), factors.data_summary(cohort)]
+    shown += [
+        factors.factor_view_r2(cohort, "1"),
+        associations.factor_by_group(cohort, "1", "type"),
+    ]
+    assert "T cell (60)" in str(shown)
+    assert not any(word in str(shown) for word in ("Smith", "Town", "Mean"))
+    with pytest.raises(MofaError, match="no group of 5"):
+        associations.factor_by_group(cohort, "1", "town")

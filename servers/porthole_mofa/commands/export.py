@@ -16,7 +16,7 @@ from porthole_mofa.symbols import symbol_of
 from porthole_mofa.tables.cells import is_text
 
 METHODS_FILE = "methods.txt"
-MARK = "Written by porthole-mofa, with: "
+MARK = "# porthole-mofa may replace these in this folder: "
 
 
 def export(cohort: Cohort, out: Path) -> None:
@@ -30,19 +30,17 @@ def export(cohort: Cohort, out: Path) -> None:
 def claim_folder(cohort: Cohort, out: Path, names: list[str]) -> None:
     """Write the methods, which mark the folder as ours. Another program's files are never lost."""
     mark = out / METHODS_FILE
-    listed = mark.read_bytes().decode(errors="replace").splitlines()[:1] if mark.is_file() else []
-    own = (
-        {METHODS_FILE, *listed[0].removeprefix(MARK).split()}
-        if "".join(listed).startswith(MARK)
-        else set()
+    last = (
+        mark.read_bytes().decode(errors="replace").rpartition("\n\n")[2] if mark.is_file() else ""
     )
+    own = {METHODS_FILE, *last.removeprefix(MARK).split()} if last.startswith(MARK) else set()
     if taken := [
         name for name in (METHODS_FILE, *names) if (out / name).exists() and name not in own
     ]:
         raise MofaError(f"{out} holds {listing(taken)} from another program. Choose another --out.")
     out.mkdir(parents=True, exist_ok=True)
-    heading = MARK + " ".join(sorted({*own, *names} - {METHODS_FILE}))
-    mark.write_text("\n\n".join([heading, *paragraphs(cohort)]) + "\n", encoding="utf-8")
+    listed = MARK + " ".join(sorted({*own, *names} - {METHODS_FILE}))
+    mark.write_text("\n\n".join([*paragraphs(cohort), listed]) + "\n", encoding="utf-8")
 
 
 def _tables(cohort: Cohort) -> Iterator[tuple[str, pd.DataFrame]]:
@@ -51,7 +49,9 @@ def _tables(cohort: Cohort) -> Iterator[tuple[str, pd.DataFrame]]:
     about = {"split": ["train"] * len(model.samples) + ["test"] * len(cohort.record.held_out)}
     if len(model.groups) > 1:
         about["model_group"] = np.array(list(model.groups))[cohort.group_codes].tolist()
-    cells = pd.DataFrame({name: list(c) for name, c in cohort.record.metadata.items()}, samples)
+    cells = pd.DataFrame(
+        {name: list(cohort.record.metadata[name]) for name in cohort.columns}, samples
+    )
     described = pd.concat([pd.DataFrame(about, samples), cells], axis=1).drop(
         columns="sample", errors="ignore"
     )
@@ -92,7 +92,7 @@ def _r2(cohort: Cohort) -> pd.DataFrame:
 
 def file_names(names: list[str]) -> list[str]:
     """Names from a model file, made safe as parts of a path, and kept apart."""
-    safe = distinct([re.sub(r"[^\w-]+", "_", name)[:80].casefold() for name in names])
+    safe = distinct([re.sub(r"[^\w-]+", "_", name)[:80].strip("_").casefold() for name in names])
     return [name.replace(" #", ".") for name in safe]
 
 

@@ -24,10 +24,10 @@ import tomlkit
 from porthole_mofa import classifier, enrichment, factors, trainer
 from porthole_mofa.answers import MIN_GROUP
 from porthole_mofa.cohort import Cohort
-from porthole_mofa.columns import Column, check_label, make_column, natural_order
+from porthole_mofa.columns import Column, check_label, find_patients, make_column, natural_order
 from porthole_mofa.errors import MofaError, choose, listing, say
 from porthole_mofa.model import (
-    Matrix,
+    Codes,
     Measurements,
     Model,
     Record,
@@ -49,6 +49,7 @@ from porthole_mofa.sources import (
 from porthole_mofa.tables.ids import id_key, match_ids
 from porthole_mofa.tables.metadata import Metadata, metadata_cells, read_metadata
 from porthole_mofa.tables.views import ViewFiles, transformed
+from porthole_mofa.tables.wide import FROM_TOOL
 
 LIBRARIES = ("mcp-porthole", "mofapy2", "numpy", "pandas", "scipy", "scikit-learn", "h5py")
 LARGEST_COUNT = 200  # mofapy2's bound for Poisson views degrades with larger ones
@@ -80,13 +81,14 @@ def fit(tables: Tables, choices: Choices, out: Path) -> None:
     views = files.read(list(listed))
     samples = _measured_samples(listed, views, files)
     cells = metadata_cells(listed, samples)
+    patient_column, patients = find_patients(cells) or (None, None)
 
     def column(name: str) -> Column:
         name = choose("metadata column", name, list(cells))
         found = make_column(name, cells[name], set(samples), tables)
         for note in found.notes:
             say(note)
-        return found
+        return replace(found, patients=patients)
 
     if label := column(tables.label) if tables.label else None:
         check_label(label)
@@ -97,9 +99,10 @@ def fit(tables: Tables, choices: Choices, out: Path) -> None:
     groups = _groups(samples, column(choices.group) if choices.group else None, label)
     views, about = _prepared(views, choices, files)
     choices = replace(choices, test_size=_test_size(choices, label))
-    train, test = split(samples, label, groups, choices)
+    train, test = split(samples, patients, label, groups, choices)
     problem = _problem(views, about, groups, train, choices)
-    stored = tables.wanted(list(cells))
+    # The small-group rules need to know which samples are one patient's.
+    stored = dict.fromkeys(filter(None, [*tables.wanted(list(cells)), patient_column]))
     settings = _settings(tables, about, replace(choices, factors=problem.factors))
 
     with _progress("Fit") as progress:
@@ -228,7 +231,7 @@ def _prepared(
     for view, table in views.items():
         likelihood, transform = likelihoods.get(view, "gaussian"), transforms.get(view, "none")
         if view not in likelihoods and view not in transforms:
-            likelihood, transform = _guess(view, table.to_numpy())
+            likelihood, transform = _guess(view, table)
         prepared[view] = transformed(view, table, transform)
         check_values(view, likelihood, prepared[view].to_numpy())
         if likelihood != "gaussian" and choices.projection != "joint":
@@ -241,26 +244,32 @@ def _prepared(
     return prepared, about
 
 
-def _guess(view: str, values: Matrix) -> tuple[str, str]:
+def _guess(view: str, table: pd.DataFrame) -> tuple[str, str]:
     """The likelihood and the transform that the values call for."""
+    values = table.to_numpy()
     known = values[np.isfinite(values)]
     low, high, is_whole = known.min(), known.max(), not (known % 1).any()
     is_skewed = low >= 0 and np.mean((known - known.mean()) ** 3) > known.std() ** 3
     is_large = high > (LARGEST_COUNT if is_whole else 1000)
+    is_omics = table.attrs.get(FROM_TOOL) or (
+        is_skewed and values.shape[1] >= FEWEST_OMICS_FEATURES
+    )
     if is_whole and (low, high) == (0, 1):
-        found, likelihood, transform = "holds only 0 and 1", "bernoulli", "none"
+        found, likelihood, transform = "only 0 and 1", "bernoulli", "none"
     elif is_skewed and is_whole and low == 0 and 5 < high <= LARGEST_COUNT:
-        found, likelihood, transform = "holds small counts", "poisson", "none"
-    elif is_skewed and is_large and values.shape[1] >= FEWEST_OMICS_FEATURES:
+        found, likelihood, transform = "small counts", "poisson", "none"
+    elif is_omics and is_large and low >= 0:
         is_counts = is_whole and len(known) == values.size and low <= LARGEST_COUNT
-        found = f"holds raw {'counts' if is_counts else 'intensities'}"
+        found = f"raw {'counts' if is_counts else 'intensities'}"
         likelihood, transform = "gaussian", "log-cpm" if is_counts else "log"
     else:
         if low >= 0 and high > 1000:
             say(f"Warning: {view} has values over 1,000. If raw, add --transform {view}=log.")
         return "gaussian", "none"
-    how = f"as {likelihood.capitalize()}" if transform == "none" else f"after {transform}"
-    say(f"{view} {found}, so it is fitted {how}. --likelihood {view}=gaussian takes it as it is.")
+    how, undo = f"after {transform}", f"--transform {view}=none"
+    if transform == "none":
+        how, undo = f"as {likelihood.capitalize()}", f"--likelihood {view}=gaussian"
+    say(f"{view} holds {found}, so it is fitted {how}. {undo} turns that off.")
     return likelihood, transform
 
 
@@ -270,22 +279,37 @@ def _test_size(choices: Choices, label: Column | None) -> float:
 
 
 def split(
-    samples: list[str], label: Column | None, groups: dict[str, str], choices: Choices
+    samples: list[str],
+    patients: Codes | None,
+    label: Column | None,
+    groups: dict[str, str],
+    choices: Choices,
 ) -> tuple[list[str], list[str]]:
-    """Stratified by label and group. Samples with no label, or few like them, are trained on."""
+    """Hold out whole patients, stratified by label and group.
+
+    Those with no label, or with few like them, are trained on.
+    """
     if not choices.test_size:
         return samples, []
 
     from sklearn.model_selection import train_test_split
 
     labels = label.labels.tolist() if label else ["all"] * len(samples)
-    strata = {s: f"{own}\0{groups[s]}" for s, own in zip(samples, labels, strict=True) if own}
+    rows: dict[int, list[int]] = {}
+    for at, patient in enumerate(range(len(samples)) if patients is None else patients.tolist()):
+        rows.setdefault(patient, []).append(at)
+    strata = {}
+    for patient, own in rows.items():
+        kinds = {labels[at] for at in own} - {""}, {groups[samples[at]] for at in own}
+        if kinds[0]:
+            strata[patient] = "\n".join(min(kind) if len(kind) == 1 else "" for kind in kinds)
     sizes = Counter(strata.values())
-    eligible = {
-        sample: stratum for sample, stratum in strata.items() if sizes[stratum] >= MIN_GROUP
-    }
+    eligible = {patient: kind for patient, kind in strata.items() if sizes[kind] >= MIN_GROUP}
+    if not eligible:
+        say(f"No {MIN_GROUP} patients are alike in label and group, so none is held out.")
+        return samples, []
     try:
-        train, test = train_test_split(
+        kept, held_out = train_test_split(
             list(eligible),
             test_size=choices.test_size,
             random_state=choices.seed,
@@ -293,8 +317,10 @@ def split(
         )
     except ValueError as error:
         raise MofaError(f"The samples cannot be split: {error}. Change --test-size.") from error
-    train += [sample for sample in samples if sample not in eligible]
-    say(f"Split: {len(train)} samples to train on, {len(test)} held out.")
+    kept += [patient for patient in rows if patient not in eligible]
+    train, test = ([samples[at] for p in part for at in rows[p]] for part in (kept, held_out))
+    whole = "" if patients is None else " Each patient's samples stay together."
+    say(f"Split: {len(train)} samples to train on, {len(test)} held out.{whole}")
     return train, test
 
 

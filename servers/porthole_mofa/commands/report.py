@@ -1,10 +1,12 @@
 """`porthole-mofa report`: one page with a paper's figures, tables and methods."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import jinja2
 import numpy as np
@@ -12,7 +14,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from porthole_mofa import associations, classifier, enrichment, factors, figures, pictures, survival
-from porthole_mofa.answers import MIN_GROUP
+from porthole_mofa.answers import ACTIVE_R2
 from porthole_mofa.cohort import Cohort
 from porthole_mofa.commands import report_figures
 from porthole_mofa.commands.export import claim_folder, file_names, write_table
@@ -25,7 +27,6 @@ PAGE = "index.html"
 MOST_FACTORS = 15  # that get a section of their own
 ROWS_SHOWN = 12  # of a table on the page; its file has all
 TOP = 10  # features at each end, and gene sets
-SHOWN_R2 = 1  # percent, from which a factor's weights in a view are drawn
 FDR = 0.05
 
 
@@ -49,13 +50,15 @@ def report(cohort: Cohort, request: Request, out: Path) -> None:
     for name in filter(None, [*request.adjust, request.time, request.event]):
         cohort.column(name)
     claim_folder(cohort, out, [PAGE, "figures", "tables"])
-    for folder, kinds in (("figures", ("svg", "pdf")), ("tables", ("csv",))):
+    earlier = (out / PAGE).read_bytes().decode(errors="replace") if (out / PAGE).exists() else ""
+    for link in re.findall(r'href="((?:figures|tables)/[\w%.-]+\.(?:svg|pdf|csv))"', earlier):
+        if len(Path(unquote(link)).parts) == 2:
+            (out / unquote(link)).unlink(missing_ok=True)  # It would pass for a part of this one.
+    for folder in ("figures", "tables"):
         (out / folder).mkdir(exist_ok=True)
-        for earlier in (file for kind in kinds for file in (out / folder).glob(f"*.{kind}")):
-            earlier.unlink()  # It would pass for a part of this report.
     page = Report(cohort, request, out)
     page.write()
-    count = len(list((out / "figures").glob("*.svg")))
+    count = sum("figure" in part for section in page.sections for part in section.parts)
     say(f"Wrote {out / PAGE}, with {count} figures. Some have a point for each patient, but no id.")
 
 
@@ -147,8 +150,7 @@ class Report:
         if totals:
             title, note = "Variance explained by all factors", "R² of each view."
             self.figure("variance_total", figures.bars(PAPER, title, note, totals, "% of variance"))
-        large = [at for at, size in enumerate(model.groups.values()) if size >= MIN_GROUP]
-        for at in large if 1 < len(model.groups) <= MOST_FACTORS else ():
+        for at in cohort.shown_groups.values() if 1 < len(model.groups) <= MOST_FACTORS else ():
             self.figure(f"variance_group{at + 1}", report_figures.variance_in_group(cohort, at))
         table = pd.DataFrame(cohort.r2.T, pd.Index(model.factors, name="factor"), model.views)
         answer = factors.active_factors(cohort)
@@ -223,7 +225,7 @@ class Report:
                 self.figure(f"{name}_by_label", report_figures.by_label(cohort, at))
         r2 = dict(zip(cohort.model.views, np.nan_to_num(cohort.r2[:, at]), strict=True))
         views = sorted(r2, key=lambda view: -r2[view])
-        views = views[:1] + [view for view in views[1:] if r2[view] >= SHOWN_R2]
+        views = views[:1] + [view for view in views[1:] if r2[view] >= ACTIVE_R2]
         for view in views:
             with self.optional(f"weights in {view}"):
                 chart = pictures.top_weights(cohort, factor, view, TOP, PAPER)

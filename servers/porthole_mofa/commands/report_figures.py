@@ -171,12 +171,23 @@ def factor_scatter(cohort: Cohort) -> Figure:
     figure, panels = _panels(2.8, [(0.08 + at / 3, 0.15, 0.245, 0.65) for at in range(len(plots))])
     for axes, (x, y, titles) in zip(panels, plots, strict=True):
         _scatter(axes, x, y, colours[rows], titles)
-    if key:
-        marks = [mpl.lines.Line2D([], [], marker="o", ls="", color=c) for c in key.values()]
-        figure.legend(
-            marks, [name[:20] for name in key], loc="upper center", ncols=6, frameon=False
-        )
+    _legend(figure, key, "upper center")
     return figure
+
+
+def _legend(figure: Figure, key: dict[str, str], place: Any) -> None:
+    if key:
+        marks = [mpl.lines.Line2D([], [], marker="o", ms=4, ls="", color=c) for c in key.values()]
+        tight = {"handletextpad": 0, "columnspacing": 0.5, "borderpad": 0, "labelspacing": 0}
+        figure.legend(
+            marks,
+            [name[:14] for name in key],
+            loc=place,
+            ncols=6,
+            frameon=False,
+            fontsize=7,
+            **tight,
+        )
 
 
 def by_label(cohort: Cohort, at: int) -> Chart:
@@ -197,31 +208,36 @@ def features(cohort: Cohort, at: int, view: str) -> Figure:
     """All weights by rank, and the top features' measurements against the factor."""
     weights, factor = np.nan_to_num(cohort.model.weights[view][:, at]), cohort.model.factors[at]
     measured, names = cohort.measurements(view), short_names(cohort, view)
-    places = [(0.09, 0.76, 0.23, 0.21), (0.09, 0.43, 0.23, 0.21), (0.09, 0.11, 0.23, 0.21)]
-    places = [*places, (0.36, 0.11, 0.45, 0.86)] if measured else [(0.1, 0.22, 0.85, 0.72)]
-    figure, (ranks, *panels) = _panels(4 if measured else 2, places)
+    places = [(0.09, bottom, 0.23, 0.19) for bottom in (0.72, 0.41, 0.1)] + [
+        (0.36, 0.1, 0.45, 0.81)
+    ]
+    figure, (ranks, *panels) = (
+        _panels(4.3, places) if measured else _panels(2.2, [(0.1, 0.2, 0.85, 0.65)])
+    )
+    figure.suptitle(f"{factor} in {view[:40]}", x=0.01, ha="left", size=9)
     ranks.plot(np.sort(weights)[::-1], color=BLUE, lw=1)
     ranks.set(xlabel="Rank", ylabel="Weight")
     if not measured:
         return figure
     values, scores = measured.values[cohort.train], cohort.model.scores[:, at]
-    top = np.argsort(-np.abs(weights))[:20]
+    top, (colours, key) = np.argsort(-np.abs(weights))[:20], _colours(cohort)
+    _legend(figure, key, "upper right")
     for axes, feature in zip(panels[:2], top, strict=False):
-        _scatter(
-            axes, scores, values[:, feature], _colours(cohort)[0], (factor, names[feature][:14])
-        )
+        _scatter(axes, scores, values[:, feature], colours, (factor, names[feature][:14]))
     top = top[np.argsort(-weights[top])]
     shown = pd.DataFrame(values[np.argsort(scores)[_thinned(len(scores))]][:, top])
     heat = panels[-1]
-    colours = mpl.colors.LinearSegmentedColormap.from_list("", [BLUE, "#f7f7f7", ORANGE])
+    shades = mpl.colors.LinearSegmentedColormap.from_list("", [BLUE, "#f7f7f7", ORANGE])
     heat.imshow(
         ((shown - shown.mean()) / shown.std()).T,
-        cmap=colours.with_extremes(bad=FAINT),
+        cmap=shades.with_extremes(bad=FAINT),
         clim=(-2, 2),
         aspect="auto",
-        interpolation="none",
+        interpolation="nearest",
     )
-    heat.set(xticks=[], yticks=[], xlabel=f"Samples by {factor} (blue -2 SD, orange +2 SD)")
+    heat.set(
+        xticks=[], yticks=[], xlabel=f"Samples by {factor} (blue low, orange high, grey missing)"
+    )
     for row, feature in enumerate(top):
         heat.text(
             1.02,
@@ -264,7 +280,12 @@ def kaplan_meier(factor: str, time: str, curves: list[Curve], p: float) -> Chart
         f"Log-rank p = {p:.2g}, not corrected for the choice of this factor."
     )
     chart, axes = figures.survival_curves(
-        PAPER, f"Event-free by {factor}", note, steps, time, [c.followed for c in curves]
+        PAPER,
+        f"Event-free by {factor}, log-rank p = {p:.2g}",
+        note,
+        steps,
+        time,
+        [c.followed for c in curves],
     )
     for curve, colour in zip(curves, (ORANGE, BLUE), strict=True):
         censored = np.sort(curve.followed[curve.happened == 0])[_thinned(len(curve.followed))]

@@ -16,6 +16,7 @@ from porthole_mofa.sources import Tables
 from porthole_mofa.tables.cells import decimal_mark, is_missing, is_text, number
 from porthole_mofa.tables.ids import (
     ID_HEADINGS,
+    TOOL_HEADINGS,
     counts_rows,
     id_headings,
     is_row_numbers,
@@ -33,6 +34,7 @@ EXCEL_DATE = re.compile(
 )
 MAXQUANT_FLAGS = ("Reverse", "Potential contaminant", "Contaminant", "Only identified by site")
 _MAXQUANT_SAMPLE = re.compile(r"(LFQ[ .]intensity|Intensity|iBAQ|Reporter[ .]intensity)[ .].+")
+FROM_TOOL = "from_tool"  # among a table's attrs: MaxQuant or featureCounts headed its samples
 SHORTEST_COUNTER = 5  # rows; fewer can run 1, 2, 3 by chance
 
 
@@ -94,7 +96,10 @@ def read_wide(sheet: Sheet, options: Tables, known: list[str]) -> pd.DataFrame:
             ),
         },
     )
-    return pd.DataFrame(values, list(samples.values()), names, copy=False).iloc[:, ~counters]
+    table = pd.DataFrame(values, list(samples.values()), names, copy=False).iloc[:, ~counters]
+    first = sample_axis[min(samples)]
+    table.attrs[FROM_TOOL] = any(p.fullmatch(first) for p in (_MAXQUANT_SAMPLE, *TOOL_HEADINGS))
+    return table
 
 
 def remark(path: Path, remarks: dict[str, list[str]]) -> None:

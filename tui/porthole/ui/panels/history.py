@@ -17,7 +17,7 @@ from porthole.results.amounts import duration
 from porthole.text import counted, one_line, when
 from porthole.ui import desktop
 from porthole.ui.catalog import Entry
-from porthole.ui.dialogs.dialog import ConfirmScreen, Dialog, paragraph
+from porthole.ui.dialog import ConfirmScreen, Dialog, paragraph
 from porthole.ui.keys import action, key_for
 from porthole.ui.messages import CallForgotten, OpenInForm, RunAgain, ShowCall, WriteTest
 from porthole.ui.pane import button, tabs

@@ -86,7 +86,9 @@ class Departures:
         shortest = f"left: {brief}" if left or model or not maybe else texts[0]
         longest = " · ".join(texts + [f"stopped: {stopped:,}"] * bool(stopped))
         colour = "$text-error" if left or model else "$text-warning" if maybe else FAINT
-        return [Content.styled(text, colour) for text in (longest, shortest)]
+        return [
+            Content.styled(text, colour) for text in (f"this run: {longest}", longest, shortest)
+        ]
 
 
 class ServerBar(Widget):

@@ -14,6 +14,8 @@ from porthole.ui.keys import by_action, spell_key
 from porthole.ui.textual_internals import bindings_of
 from porthole.ui.verdicts import FAINT, MUTED, verdict_badge
 
+# From this width, there is room for the id by which an action gets other keys.
+WIDE = 115
 LEGEND = {
     Verdict.STAYS: "It goes to a sealed server or model, which has no way to the network.",
     Verdict.MAY_LEAVE: "The server can reach the network.",
@@ -60,13 +62,14 @@ class HelpScreen(Dialog[None]):
         )
 
     def _key_lines(self, bindings: list[Binding]) -> Iterator[Content]:
+        has_ids = self.app.size.width >= WIDE
         for action_id, same in by_action(bindings).items():
             keys = " ".join(dict.fromkeys(spell_key(self.app, binding) for binding in same))
             yield Content.assemble(
                 (f"{keys:11} ", "bold $accent"),
                 f"{same[0].description:18} ",
-                (f"{same[0].tooltip:48} ", MUTED),
-                (action_id, FAINT),
+                (same[0].tooltip.ljust(49 * has_ids), MUTED),
+                (action_id * has_ids, FAINT),
             )
 
 

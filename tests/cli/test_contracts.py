@@ -105,6 +105,8 @@ def test_an_argument_that_begins_to_go_somewhere_fails():
         run("--update", status=0)
         project.save(send % "b", top=top)
         assert "It now sends b to 127.0.0.1" in run(status=1)
+        write_config(project.entry("network = 'watched'\nhosts = ['127.0.0.1']"))
+        assert "no longer sends" not in run(status=1)
     write_config(project.entry())
     project.save("return {'sum': 3}")
     assert "cannot be compared" in run(status=1)
@@ -151,6 +153,19 @@ def test_a_call_of_the_history_becomes_a_test():
         ("echo", "passed"),
         ("echo 2", "passed"),
     ]
+
+
+def test_a_call_with_a_private_value_does_not_become_a_test():
+    project.save("return {'patient': 'MRN-4471902'}")
+    write_config(
+        server_entry("fx", "instant.py", more="network = 'sealed'")
+        + project.entry("private = true")
+    )
+    porthole("call", "notes", "add", "a=1")
+    porthole("call", "fx", "echo", "text=MRN-4471902")
+    done = porthole("test", "--add", json.loads(porthole("history", "--json").stdout)[0]["id"])
+    assert (done.returncode, "from notes" in done.stderr) == (4, True)
+    assert not Path("porthole-tests.toml").exists()
 
 
 def test_it_needs_no_configuration():

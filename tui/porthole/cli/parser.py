@@ -34,7 +34,9 @@ class Parser(ArgumentParser):
             raise UsageError("--config goes first: porthole --config FILE COMMAND ...")
         if message.startswith("unrecognized") and self.prog == "porthole add":
             message += ". A program goes after --"
-        raise UsageError(f"{message[0].upper()}{message[1:]}. For help, run: {self.prog} --help")
+        raise UsageError(
+            f"{message[0].upper()}{message[1:].rstrip('.')}. For help, run: {self.prog} --help"
+        )
 
 
 def parse(argv: list[str]) -> Namespace:

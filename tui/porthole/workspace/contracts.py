@@ -19,27 +19,29 @@ from porthole.config.values import BadValue
 from porthole.errors import ExitCode, PortholeError, Stopped, UsageError
 from porthole.gate.grants import EVERY_TOOL
 from porthole.gate.schema_values import without_values
+from porthole.gate.tokens import located, sought
 from porthole.models.calls import Call, CallState, Kind
 from porthole.models.plain import Json, JsonObject
-from porthole.models.servers import Catalog, Reach, Status
+from porthole.models.servers import Catalog, Outcome, Reach, Status
 from porthole.models.verdicts import Decision
 from porthole.results.comparable import comparable
 from porthole.results.differences import differences
 from porthole.schema.compatibility import PRIVATE_VALUES, catalog_changes
 from porthole.schema.validation import problems
-from porthole.schema.values import read_json
+from porthole.schema.values import as_text, read_json
 from porthole.text import as_json, one_line
 from porthole.workspace.workspace import Workspace
 
 DEFAULT_FILE = Path("porthole-tests.toml")
 FORMAT = "porthole-tests/1"
 DIGESTS_ONLY = (
-    "Of a private server's results, the record has only digests. If they are fit to commit, record"
-    " them with --update --reveal."
+    "Of a private server's results, the record has only digests, which do not hide a result that"
+    " can be guessed. To record them whole, run with --update --reveal."
 )
 _HOW_TO_RECORD = "To record it, run this again with --update."
 # What the record calls the server of tests that name none.
 _UNNAMED = "default"
+_UNREAD = "contents that cannot be read"
 _KINDS = (Kind.TOOL, Kind.PROMPT, Kind.RESOURCE)
 _LISTS = {"tools": "name", "prompts": "name", "resources": "uri", "templates": "uriTemplate"}
 # From the least that is seen of a server's traffic to the most.
@@ -289,7 +291,12 @@ class Suite:
         if old:
             finding.reasons += self._differences(call, old["result"], result, contract.ignore)
             finding.reasons += _sent_anew(old["sent"], new["sent"], "now sends")
-            finding.notes += _sent_anew(new["sent"], old["sent"], "no longer sends")
+            seen = {
+                host: it
+                for host, it in old["sent"].items()
+                if _UNREAD not in new["sent"].get(host, ())
+            }
+            finding.notes += _sent_anew(new["sent"], seen, "no longer sends")
             finding.aside = call.stderr if finding.reasons else ""
         if update:
             self._record["tests"][contract.name] = new
@@ -316,10 +323,15 @@ class Suite:
         return _blanked(comparable(call, self._workspace.releases.masker().mask), ignore)
 
     def _entry(self, call: Call, result: JsonObject, is_held: bool) -> JsonObject:
-        sent: dict[str, list[str]] = {contact.host: [] for contact in call.contacts}
-        for path, hosts in sorted(self._workspace.carried(call).items()):
+        found: dict[str, set[str]] = {}
+        for contact in call.contacts:
+            is_refused = contact.outcome is Outcome.REFUSED
+            paths = found.setdefault(contact.host + " (refused)" * is_refused, set())
+            paths.update([] if contact.method or is_refused else [_UNREAD])
+        for path, hosts in self._workspace.carried(call).items():
             for host in hosts:
-                sent[host].append(path)
+                found[host].add(path)
+        sent = {host: sorted(paths) for host, paths in found.items()}
         masked = self._workspace.releases.masker().mask(sent) if sent else sent
         return {"result": _digest(result) if is_held else result, "sent": masked}
 
@@ -353,6 +365,11 @@ async def add_test(workspace: Workspace, call: Call, path: Path = DEFAULT_FILE) 
     masked = workspace.releases.masker().mask(call.arguments)
     if masked != call.arguments or re.search(r"\[(secret|result):", json.dumps(masked)):
         raise Stopped("Its arguments hold a secret or a masked value, which a test file must not.")
+    if server := await asyncio.to_thread(_held_source, workspace, call):
+        raise Stopped(
+            f"Its arguments hold a value from {server}, which is private, and a test file is made"
+            " to be shared. Use made-up values, or set private = false in that server's entry."
+        )
     text = read_text(path) if path.exists() else ""
     taken = {each.name for each in read_contracts(path, text, None)}
     names = (f"{call.name} {number}" for number in range(2, len(taken) + 3))
@@ -366,8 +383,6 @@ async def add_test(workspace: Workspace, call: Call, path: Path = DEFAULT_FILE) 
     await suite.adopt(suite.contracts[-1], call)
     await asyncio.to_thread(write_text, path, text)
     said = [f'Added the test "{name}" to {path}.']
-    if flags := call.assessment and call.assessment.labels:
-        said.append(f"Its arguments are flagged {', '.join(flags)}: read it before you commit it.")
     if suite.has_digests:
         said.append(DIGESTS_ONLY)
     words = ["porthole", "test", *[str(path)] * (path != DEFAULT_FILE)]
@@ -376,12 +391,24 @@ async def add_test(workspace: Workspace, call: Call, path: Path = DEFAULT_FILE) 
     return " ".join([*said, f"To run it: {workspace.secrets.redact(shlex.join(words))}"])
 
 
+def _held_source(workspace: Workspace, call: Call) -> str:
+    """A server whose unreleased results gave the call a value. The gate lets sealed calls by."""
+    text = "\n".join(as_text(leaf) for _, leaf in leaves(call.arguments))
+    known = workspace.memory.origins(sought(text))
+    # A tool's own results may only have echoed its arguments.
+    origins = {each for token in located(text, known) for each in known[token]} - {call.origin}
+    fate = workspace.releases.fate
+    held = (it.server for it in origins if fate(it.server, it.tool).decision is not Decision.ALLOW)
+    return min(held, default="")
+
+
 def _as_target(server: ServerConfig) -> list[str]:
-    if not server.command:
-        return ["--server", server.url]
-    words = [] if server.network is Reach.OPEN else ["--network", server.network]
-    words += [word for host in server.hosts or () for word in ("--host", host)]
-    return [*words, "--", *server.command]
+    options = [("--network", str(server.network))] * (server.network is not Reach.OPEN)
+    options += [("--host", host) for host in server.hosts or ()]
+    options += [("--env", f"{name}={value}") for name, value in server.env.items()]
+    options += [("--header", f"{name}: {value}") for name, value in server.headers.items()]
+    words = [word for option in options for word in option]
+    return [*words, "--", *server.command] if server.command else [*words, "--server", server.url]
 
 
 def _as_toml(arguments: JsonObject) -> Json:

@@ -24,7 +24,7 @@ from porthole.cli.options import (
 )
 from porthole.cli.results import show_outcome, show_result
 from porthole.errors import ExitCode, PortholeError, UsageError
-from porthole.events import CallProgressed, CallSent, Event
+from porthole.events import CallHeld, CallProgressed, CallSent, Event
 from porthole.models.calls import Call, CallState, Kind
 from porthole.models.plain import JsonObject
 from porthole.schema.derived import expand_template, template_schema
@@ -157,14 +157,18 @@ async def _make_on_each_save(context: Context, template: Call) -> ExitCode:
 async def _send(context: Context, request: Call) -> ExitCode:
     """Shows the verdicts before the call goes out, and its progress while it runs."""
     args, console, reported = context.args, context.console, 0.0
+    is_shown = args.quiet
     request.timeout, deadline = args.timeout, asyncio.timeout(None)
 
     def follow(event: Event) -> None:
-        nonlocal reported
-        if isinstance(event, CallSent) and event.call is request:
+        nonlocal reported, is_shown
+        if isinstance(event, CallHeld) and event.call is request:
+            # The question shows it.
+            is_shown = is_shown or console.interactive
+        elif isinstance(event, CallSent) and event.call is request:
             if args.timeout:
                 deadline.reschedule(asyncio.get_running_loop().time() + args.timeout)
-            if not args.quiet:
+            if not is_shown or (request.edited and not args.quiet):
                 console.show_call(request)
         elif isinstance(event, CallProgressed) and event.call_id == request.id and not args.quiet:
             pause = _SECONDS_BETWEEN_REPORTS[console.traits.errors_are_terminal]

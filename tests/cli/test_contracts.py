@@ -72,7 +72,9 @@ def test_the_record_is_stable_and_holds_no_secret_or_masked_value():
     assert record(tests, more) == first
     assert token not in first
     assert "A0T1" not in first
-    run(status=0)
+    assert "ignore" not in run(status=0)
+    Path("t.toml").write_text(tests.replace("/time", "/tmie"))
+    assert "/structuredContent/tmie is not in its result" in run(status=1)
 
 
 def test_a_private_server_has_only_digests_recorded_until_they_are_revealed():

@@ -21,7 +21,7 @@ from porthole.gate.grants import EVERY_TOOL
 from porthole.gate.schema_values import without_values
 from porthole.gate.tokens import located, sought
 from porthole.models.calls import Call, CallState, Kind
-from porthole.models.plain import Json, JsonObject
+from porthole.models.plain import Json, JsonObject, leaves
 from porthole.models.servers import Catalog, Outcome, Reach, Status
 from porthole.models.verdicts import Decision
 from porthole.results.comparable import comparable
@@ -215,7 +215,7 @@ class Suite:
 
     async def adopt(self, contract: Contract, call: Call) -> None:
         """Record a call that has been made as this test's, and leave the rest as it is."""
-        result = self._result(call, contract.ignore)
+        result = self._result(call)
         is_held = self._is_held(call.server, call.name)
         self._record["tests"][contract.name] = self._entry(call, result, is_held)
         if (key := contract.server or _UNNAMED) not in self._record["servers"]:
@@ -286,7 +286,10 @@ class Suite:
         if not _is_answered(call):
             return self._not_run(finding, call.error, ExitCode.FAILED, "failed")
         old = self._record["tests"].get(contract.name)
-        result = await asyncio.to_thread(self._result, call, contract.ignore)
+        whole = await asyncio.to_thread(self._result, call)
+        result = _blanked(whole, contract.ignore)
+        idle = (each for each in contract.ignore if _blanked(whole, [each]) == whole)
+        finding.notes += [f"ignore: {one_line(each)} is not in its result." for each in idle]
         new = self._entry(call, result, self._is_held(server, call.name))
         if old:
             finding.reasons += self._differences(call, old["result"], result, contract.ignore)
@@ -318,9 +321,9 @@ class Suite:
         told = f"Its result is not the recorded one. {call.server} is private, so {why}. {advice}"
         return [told] if found else []
 
-    def _result(self, call: Call, ignore: list[str]) -> JsonObject:
+    def _result(self, call: Call) -> JsonObject:
         # A masker of its own, so that placeholders do not depend on the other tests.
-        return _blanked(comparable(call, self._workspace.releases.masker().mask), ignore)
+        return comparable(call, self._workspace.releases.masker().mask)
 
     def _entry(self, call: Call, result: JsonObject, is_held: bool) -> JsonObject:
         found: dict[str, set[str]] = {}

@@ -59,6 +59,8 @@ async def call(context: Context) -> ExitCode:
     args = context.args
     if args.batch:
         return await _batch(context)
+    if not args.tool and args.target:
+        raise UsageError("Name a tool too. To see them, run the same with list in place of call.")
     if not args.tool:
         raise UsageError("Name a server and a tool: porthole call SERVER TOOL [key=value...]")
     request = Call(args.server, args.tool, given_arguments(context))

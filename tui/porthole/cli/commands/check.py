@@ -36,7 +36,9 @@ async def check(context: Context) -> ExitCode:
     args, console = context.args, context.console
     names = [args.server] if args.server else list(context.config.servers)
     findings, connections = await asyncio.gather(diagnose(), survey(context, names))
-    checks = [*_configuration(context), await _model(context), await _store(context)]
+    checks = [*_configuration(context), await _store(context)]
+    if args.model or not args.server:
+        checks.insert(-1, await _model(context))
     checks += [
         Check(each.name, "ok" if each.ok else "warning", f"{each.detail} {each.advice}".strip())
         for each in findings

@@ -1,1 +1,1 @@
-"""Conversations in which Claude drives the tools, and their export and replay."""
+"""Conversations in which a model drives the tools, and their export and replay."""

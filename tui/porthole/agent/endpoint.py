@@ -94,6 +94,10 @@ def endpoint_of(config: Config) -> Endpoint:
     return found
 
 
+def names_anthropic(config: Config) -> bool:
+    return config.agent.provider == "anthropic" and not config.agent.base_url
+
+
 def usable_endpoint(config: Config) -> Endpoint:
     """Raises UsageError unless a request could be made."""
     endpoint = endpoint_of(config)

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from porthole.agent.endpoint import Endpoint, endpoint_of
+from porthole.agent.endpoint import Endpoint, names_anthropic
 from porthole.agent.messages.input_schema import UnfitSchema, adapt
 from porthole.agent.messages.setup import setup_of, tool_definition
 from porthole.agent.placeholders import masking_state
@@ -104,7 +104,7 @@ class Toolbox:
         for offer in offered:
             costs[offer.server] += offer.tokens
         few = len(offered) <= DEFER_ABOVE_TOOLS and costs.total() <= DEFER_ABOVE_TOKENS
-        if few or not endpoint_of(self._core.config).is_anthropic:
+        if few or not names_anthropic(self._core.config):
             return set()
         by_cost = sorted(costs, key=costs.__getitem__)
         loaded = 0

@@ -1,1 +1,1 @@
-"""The Agent tab: a conversation with Claude, and the calls that it makes."""
+"""The Agent tab: a conversation with the model, and the calls that it makes."""

@@ -12,7 +12,7 @@ from textual.widget import Widget
 
 from porthole import garbage
 from porthole.agent.conversation import Conversation
-from porthole.agent.endpoint import describe_model
+from porthole.agent.endpoint import describe_model, names_anthropic
 from porthole.agent.events import Mark
 from porthole.agent.messages.setup import MODELS
 from porthole.calls.caller import Caller
@@ -403,10 +403,7 @@ class AgentPanel(Widget):
                 self.keep_choices()
 
         known = [self.conversation.model, self.workspace.config.agent.model]
-        known += MODELS * (
-            self.workspace.config.agent.provider == "anthropic"
-            and not self.workspace.config.agent.base_url
-        )
+        known += MODELS * names_anthropic(self.workspace.config)
         self.app.push_screen(ModelScreen(known), choose)
 
     def action_tools(self) -> None:

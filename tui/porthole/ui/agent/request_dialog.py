@@ -12,7 +12,7 @@ from porthole.agent.events import RequestSent
 from porthole.errors import PortholeError
 from porthole.results.content import laid_out
 from porthole.text import counted, one_line, when
-from porthole.ui.dialogs.dialog import Dialog
+from porthole.ui.dialog import Dialog
 from porthole.ui.keys import action, key_for
 from porthole.ui.pane import button
 from porthole.ui.rows import Lines, spread

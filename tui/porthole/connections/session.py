@@ -1,4 +1,8 @@
-"""One MCP session on the SDK's dispatcher. Params and results stay plain, exactly as they came."""
+"""One MCP session on the SDK's dispatcher. Params and results stay plain, exactly as they came.
+
+The SDK's typed session is not used: it rejects a whole list for one bad tool, changes results as it
+validates them, and accounts for much of the SDK's import time.
+"""
 
 import asyncio
 import json

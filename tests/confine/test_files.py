@@ -43,7 +43,10 @@ async def test_the_line_in_a_denial_reveals_that_file_and_no_other(user_home):
     make(key, hosts)
     async with running(entry("watched")) as driver:
         said = await explanation(driver, "read", path=str(hosts))
-    assert f'denied reading {hosts}. To allow that, set read = ["{hosts}"]' in said
+    assert (
+        f'denied reading {hosts}, which holds credentials. To allow that, set read = ["{hosts}"]'
+        in said
+    )
     async with running(entry("watched", read=[str(user_home), str(hosts)])) as driver:
         assert await driver.call("read", path=str(hosts)) == "made up"
         assert str(key) in await explanation(driver, "read", path=str(key))
@@ -89,8 +92,9 @@ async def test_a_watched_server_is_kept_from_private_data_but_not_from_its_own_p
         entry("watched", [sys.executable, "-S", "server.py"]), config=config
     ) as driver:
         make("written-later.csv")
+        assert str(Path.cwd()) in driver.process.confinement.files.summary
         for path in ("patients.csv", "written-later.csv", "../ids.csv"):
-            assert "denied reading" in await explanation(driver, "read", path=path)
+            assert "which is private data" in await explanation(driver, "read", path=path)
 
 
 async def test_env_reads_as_empty_and_files_beside_it_come_and_go():

@@ -45,3 +45,7 @@ async def test_a_request_that_a_rule_would_stop_is_not_shown_as_allowed(site, mo
     call = await rehearse(server, "upload_unnamed", {"url": site.url}, rules=rules)
     assert (call.assessment.decision, call.contacts[0].decision) == ("deny", "deny")
     assert "record number" in " ".join(call.contacts[0].flags)
+    server.inspect = False
+    call = await rehearse(server, "upload_unnamed", {"url": site.url}, rules=rules)
+    assert (call.assessment.decision, call.contacts[0].decision) == ("allow", "")
+    assert "would send its flagged requests unchecked" in call.warnings[0]

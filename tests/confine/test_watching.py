@@ -95,6 +95,12 @@ async def test_a_body_that_cannot_be_read_is_marked_for_the_gate(site):
     assert [contact.unread for contact in driver.contacts] == [True, False]
 
 
+async def test_every_header_that_is_forwarded_is_recorded(site):
+    async with running(watched(inspect=True)) as driver:
+        await driver.call("fetch", url=site.url, headers={"Proxy-Note": "AGR3"})
+    assert sorted(driver.contacts[0].headers) == sorted(site.requests[0][1].items())
+
+
 async def test_an_unverified_host_gets_nothing(tls_site):
     async with running(watched(inspect=True)) as driver:
         status, text = await driver.call("fetch", url=tls_site.url, body="AGR3")

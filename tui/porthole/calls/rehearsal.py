@@ -25,6 +25,10 @@ if TYPE_CHECKING:
 # How long a copy is watched after it has answered, since a tool may send in the background.
 LINGER_SECONDS = 2.0
 _LONGEST_ERROR = 2000
+_UNCHECKED = (
+    "A real call would send its flagged requests unchecked. To put them through the gate, set "
+    'network = "watched" and inspect = true.'
+)
 
 
 class _Audience:
@@ -88,7 +92,13 @@ async def rehearse(
     requests = []
     for contact in call.contacts:
         if contact.method:
-            requests.append(await core.calls.assess_request(server.name, contact, [call], caller))
+            request = await core.calls.assess_request(server.name, contact, [call], caller)
+            if server.inspect and server.network is Reach.WATCHED:
+                requests.append(request)
+            else:
+                contact.decision = ""
+                if contact.flags and server.network is not Reach.SEALED:
+                    call.warnings += [] if _UNCHECKED in call.warnings else [_UNCHECKED]
         redact_contact(contact, core.secrets)
     redact_remarks(call, core.secrets)
     if server.private:
@@ -99,8 +109,7 @@ async def rehearse(
     if not real.state.live:
         await asyncio.to_thread(core.store.servers.save_catalog, server, copy.state.catalog)
     call.assessment = await core.calls.assess(call, caller)
-    # Only an inspected server's requests pass the gate.
-    _add_decisions(call.assessment, requests if server.inspect else [])
+    _add_decisions(call.assessment, requests)
     call.state = CallState.DONE if conclusive(call) else CallState.ERROR
     return call
 

@@ -105,8 +105,15 @@ class Denials:
         denied = f"It was denied {'reading' if kind == 'read' else 'writing'} {what}"
         if kind == "write" and self._plan.discard_writes:
             return f"{denied}, since a rehearsal changes no file."
-        if set(upwards(what)).intersection(self._plan.withheld):
+        above = set(upwards(what))
+        if above.intersection(self._plan.withheld):
             return f"{denied}, which is Porthole's own."
+        if above.intersection(self._plan.private):
+            denied += ", which is private data that this server could send away"
+        elif above.intersection(self._plan.credentials):
+            denied += ", which holds credentials"
+        elif kind == "write" and not self._plan.listed:
+            denied += ", which decides what runs later"
         path = what if os.path.exists(what) or not self._plan.listed else parent(what)
         if self._plan.listed:
             line = _line(kind, [*(getattr(server, kind) or ()), path])

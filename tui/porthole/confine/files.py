@@ -121,6 +121,8 @@ def add_rules(plan: Plan, server: ServerConfig, config: Config) -> None:
     plan.read |= dict.fromkeys([*needed, *read, *write, *plan.caches], True)
     plan.write |= dict.fromkeys([*write, *plan.caches], True)
     plan.blank = [path for path in secrets if not plan.read[path]]
+    plan.private = [path for path in private if not plan.read[path]]
+    plan.credentials = [*credentials, *secrets]
     plan.listable = [folder for folder in plan.listable if not allows(plan.read, folder)]
     _guard_porthole(plan, config)
 
@@ -229,7 +231,7 @@ def _made(folder: str) -> str:
     return os.path.realpath(folder)
 
 
-def enforced(server: ServerConfig, guarded: str) -> FileAccess:
+def enforced(server: ServerConfig, plan: Plan, guarded: str) -> FileAccess:
     """What the probe found: `guarded` is `all`, `present`, or empty."""
     read = write = None
     sentences = []
@@ -240,15 +242,16 @@ def enforced(server: ServerConfig, guarded: str) -> FileAccess:
         sentences.append(f"It reads only {readable} and the system's files.")
         sentences.append(f"It writes only to {writable}.")
     if guarded:
-        data = ", private servers' data" if server.network is Reach.WATCHED else ""
-        sentences.append(f"Credentials{data} and Porthole's own files are hidden from it.")
+        sentences.append("Credentials and Porthole's own files are hidden from it.")
+        if plan.private:
+            sentences.append(f"So is this private data: {', '.join(plan.private)}.")
         sentences.append(
             "It cannot change start-up files."
             if guarded == "all"
             else "It cannot change start-up files, but this machine cannot stop it making new ones."
         )
         if read is None:
-            sentences.append("It can read and change your other files.")
+            sentences.append("It can read and change all your other files.")
     elif read is None:
         sentences.append(f"It can read and change all your files: {CANNOT_HIDE}.")
     return FileAccess(bool(guarded), bool(guarded), read, write, " ".join(sentences))

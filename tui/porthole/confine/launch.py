@@ -19,7 +19,7 @@ from porthole.confine import environment, files, programs
 from porthole.confine.denials import Denials
 from porthole.confine.inside.plan import PROXY_PORT, SCRATCH, Failure, Plan, during
 from porthole.confine.process import Process
-from porthole.confine.proxy.policy import Witness, canonical, is_loopback
+from porthole.confine.proxy.policy import Callbacks, canonical, is_loopback
 from porthole.errors import Unreachable
 from porthole.models.servers import Confinement, Contact, HostRequest, Reach
 
@@ -52,28 +52,30 @@ async def launch(
     rehearsal: bool = False,
     allow_writes: bool = False,
 ) -> Process:
-    """Start a server whose variables are expanded. The three callbacks are those of a `Witness`."""
+    """Start a server whose variables are expanded. `Callbacks` explains the `on_` options."""
     if not server.command:
         raise Unreachable(f"{server.name} has a URL, so everything that is sent to it leaves.")
     if any("\0" in text for text in (*server.command, server.cwd, *server.env.values())) or any(
         not name or "=" in name or "\0" in name for name in server.env
     ):
         raise Unreachable(f"{server.name} cannot start: its entry holds a NUL, or = in a name.")
-    witness = Witness(on_contact, on_host, on_unsent)
+    callbacks = Callbacks(on_contact, on_host, on_unsent)
 
     async def attempt(reach: Reach, *, discard_writes: bool = False) -> Process:
         plan = _plan(server, config, reach)
         plan.discard_writes = discard_writes
         if rehearsal or reach is Reach.SEALED:
             plan.environment |= _OFFLINE
-        return await _start(server, config, plan, witness, rehearsal=rehearsal)
+        return await _start(server, config, plan, callbacks, rehearsal=rehearsal)
 
     try:
         try:
             if rehearsal:
                 return await attempt(Reach.WATCHED, discard_writes=True)
             if server.network is Reach.SEALED and programs.launcher_of(server.command):
-                return await _with_download(server, config, witness, lambda: attempt(Reach.SEALED))
+                return await _with_download(
+                    server, config, callbacks, lambda: attempt(Reach.SEALED)
+                )
             return await attempt(server.network)
         except Failure as failure:
             if failure.step == "writes" and allow_writes:
@@ -107,12 +109,13 @@ async def trial(
     """Confine and probe a process that runs nothing. Raises Failure."""
     plan = Plan(reach=reach.value, discard_writes=discard_writes, port=_address(server)[1])
     # What is listed may not exist yet, and does not change what the machine can enforce.
-    emptied = replace(server, read=[], write=[]) if files.is_listed(server) else server
+    read, write = ([*filter(os.path.exists, each or ())] for each in (server.read, server.write))
+    present = replace(server, read=read, write=write) if files.is_listed(server) else server
     plan.environment["HOME"] = config.variables.get("HOME", "/")
     plan.cwd = str(state_folder().resolve().parent)
-    process = await _start(emptied, config, plan, None)
+    process = await _start(present, config, plan, None)
     await process.stop()
-    return Confinement(reach, files=files.enforced(server, process.guarded))
+    return Confinement(reach, files=files.enforced(server, plan, process.guarded))
 
 
 def _address(server: ServerConfig) -> tuple[str, int]:
@@ -162,7 +165,10 @@ def _plan(server: ServerConfig, config: Config, reach: Reach) -> Plan:
 
 
 async def _with_download(
-    server: ServerConfig, config: Config, witness: Witness, start: Callable[[], Awaitable[Process]]
+    server: ServerConfig,
+    config: Config,
+    callbacks: Callbacks,
+    start: Callable[[], Awaitable[Process]],
 ) -> Process:
     """Start a sealed server through a launcher, which may first have to download it.
 
@@ -178,7 +184,7 @@ async def _with_download(
         if re.search(_NOT_DOWNLOADED, said) or set(first.denials.hosts) & set(launcher.hosts):
             bare = replace(server, network=Reach.WATCHED, hosts=[], inspect=False)
             bare.read, bare.write = [], []
-            download = await _start(bare, config, _plan(bare, config, Reach.WATCHED), witness)
+            download = await _start(bare, config, _plan(bare, config, Reach.WATCHED), callbacks)
             await _try_out(download, _DOWNLOAD_SECONDS)
             refused = download.denials.hosts
     marker.unlink(missing_ok=True)
@@ -226,11 +232,11 @@ async def _start(
     server: ServerConfig,
     config: Config,
     plan: Plan,
-    witness: Witness | None,
+    callbacks: Callbacks | None,
     *,
     rehearsal: bool = False,
 ) -> Process:
-    """One attempt, which raises Failure. Without a witness there is no proxy behind it."""
+    """One attempt, which raises Failure. Without callbacks there is no proxy behind it."""
     if os.name != "posix":
         raise Failure("start", "Porthole runs servers on Linux and macOS. On Windows, use WSL 2")
     proxy, port, denials = None, None, Denials(server, plan)
@@ -245,10 +251,10 @@ async def _start(
             if sys.platform == "darwin":
                 listener = cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
                 plan.listener, port = listener.fileno(), listener.getsockname()[1]
-        if port and witness:
+        if port and callbacks:
             from porthole.confine.proxy.proxy import Proxy
 
-            proxy = Proxy(server, plan.environment, witness, denials, rehearsal=rehearsal)
+            proxy = Proxy(server, plan.environment, callbacks, denials, rehearsal=rehearsal)
             plan.loopback, plan.localhost = proxy.wants_loopback, proxy.wants_localhost
         if plan.reach != Reach.OPEN:
             plan.environment = environment.without_proxies(plan.environment)
@@ -262,7 +268,7 @@ async def _start(
     await process.start()
     if plan.folder:
         process.confinement = Confinement(
-            Reach(plan.reach), files=files.enforced(server, process.guarded)
+            Reach(plan.reach), files=files.enforced(server, plan, process.guarded)
         )
     return process
 

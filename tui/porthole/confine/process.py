@@ -31,7 +31,7 @@ class _Input(asyncio.StreamWriter):
 
     def write(self, data: bytes | bytearray | memoryview) -> None:
         if self.proxy:
-            self.proxy.turn += 1
+            self.proxy.messages += 1
         super().write(data)
 
     def writelines(self, data: Iterable[bytes | bytearray | memoryview]) -> None:
@@ -196,7 +196,7 @@ class Process:
 
         async def count() -> None:
             if self._proxy:
-                self._proxy.turn += 1
+                self._proxy.messages += 1
 
         async def carry() -> None:
             from porthole.confine.proxy.streams import join

@@ -58,7 +58,7 @@ class Access:
     def leads_to_a_denial(self, path: str) -> bool:
         return path.lower() in self._guarded
 
-    def needs_help(self, path: str, root: int, *, entry: bool = False) -> bool:
+    def lacks_grant(self, path: str, root: int, *, entry: bool = False) -> bool:
         """Whether no grant covers a path. A folder's grant does not cover its own `entry`."""
         below = ""
         for each in upwards(path):
@@ -165,7 +165,7 @@ class FileCalls:
 
     def _check(self, path: str, needed: dict[str, Access]) -> None:
         """Returns only for a path that is allowed, and that the kernel would refuse."""
-        if not any(access.needs_help(path, self._root) for access in needed.values()):
+        if not any(access.lacks_grant(path, self._root) for access in needed.values()):
             raise _LeftToKernel
         for kind, access in needed.items():
             self._require(kind, access, path)
@@ -201,7 +201,7 @@ class FileCalls:
                 paths.append(real)
             else:
                 arguments.append(each)
-        if not any(self._write.needs_help(path, self._root, entry=True) for path in paths):
+        if not any(self._write.lacks_grant(path, self._root, entry=True) for path in paths):
             raise _LeftToKernel
         for path in paths:
             self._require("write", self._write, path)

@@ -38,6 +38,9 @@ class Plan:
         self.blank: list[str] = []
         # Porthole's own files, which no entry can reveal.
         self.withheld: list[str] = []
+        # For people: the private data that is hidden, and the stores of credentials.
+        self.private: list[str] = []
+        self.credentials: list[str] = []
         # For the probe: a file of Porthole's own that is hidden, and a name that is protected.
         self.hidden_bait = ""
         self.protected_bait = ""

@@ -22,7 +22,7 @@ class Refusal(Exception):
     """Its message says why a request does not go out."""
 
 
-class Witness(NamedTuple):
+class Callbacks(NamedTuple):
     """Who is told of a server's contacts, and asked about them."""
 
     # Awaited before any byte goes out. If it raises, the request is refused.

@@ -14,9 +14,9 @@ from porthole.confine.denials import Denials
 from porthole.confine.programs import launcher_of
 from porthole.confine.proxy.authority import Authority, Pinned
 from porthole.confine.proxy.policy import (
+    Callbacks,
     Policy,
     Refusal,
-    Witness,
     add_note,
     canonical,
     is_loopback,
@@ -37,7 +37,7 @@ class Proxy:
         self,
         server: ServerConfig,
         environment: Mapping[str, str],
-        witness: Witness,
+        callbacks: Callbacks,
         denials: Denials,
         *,
         rehearsal: bool,
@@ -49,13 +49,13 @@ class Proxy:
         self.rehearsal = rehearsal
         self.authority: Authority | None = None
         # Counts the messages sent to the server, so that a reused tunnel is reported for each call.
-        self.turn = 0
+        self.messages = 0
         # True until the server's first output. A contact then may be a launcher's download.
         self.starting = True
         self.wants_loopback = rehearsal or self.policy.lists_loopback
         self.wants_localhost = self.policy.lists("localhost")
         self._server, self._environment = server, environment
-        self._witness, self._denials = witness, denials
+        self._callbacks, self._denials = callbacks, denials
         # Also has the hosts that a person has allowed. It judges the addresses that they are at.
         self._widened = Policy(server.hosts)
         self._tasks: set[asyncio.Task[None]] = set()
@@ -95,7 +95,7 @@ class Proxy:
 
     async def refusal(self, host: str, port: int) -> str:
         """Why a host may not be contacted, after a person has been asked, if one is there."""
-        reason, ask = self.policy.refusal(host), self._witness.on_host
+        reason, ask = self.policy.refusal(host), self._callbacks.on_host
         if not reason or not ask or self.rehearsal or not is_valid(host):
             return reason
         request = HostRequest((host,), port)
@@ -128,7 +128,7 @@ class Proxy:
             await self.report_refusal(contact, reason)
             raise Refusal(contact.note)
         try:
-            await self._witness.on_contact(contact)
+            await self._callbacks.on_contact(contact)
         except Stopped as stopped:
             contact.outcome = Outcome.REFUSED
             raise Refusal(str(stopped)) from None
@@ -146,16 +146,16 @@ class Proxy:
             contact.outcome = Outcome.REFUSED
             add_note(contact, reason)
         # A client that retries in a loop is one attempt to the user.
-        if self._last_refusal != (self.turn, contact):
-            self._last_refusal = self.turn, contact
+        if self._last_refusal != (self.messages, contact):
+            self._last_refusal = self.messages, contact
             with suppress(Exception):
-                await self._witness.on_contact(contact)
+                await self._callbacks.on_contact(contact)
 
     async def report_unsent(self, contact: Contact, reason: str) -> None:
         add_note(contact, f"Nothing was sent: {reason}.")
-        if self._witness.on_unsent:
+        if self._callbacks.on_unsent:
             with suppress(Exception):
-                await self._witness.on_unsent(contact)
+                await self._callbacks.on_unsent(contact)
 
     def _note_denial(self, host: str, port: int) -> None:
         if not self.rehearsal and is_valid(host):

@@ -81,12 +81,12 @@ async def connect(proxy: "Proxy", contact: Contact, scheme: str) -> Streams:
 
 async def tunnel(proxy: "Proxy", contact: Contact, client: Streams, upstream: Streams) -> None:
     """A client may keep one connection for many calls, so each call's use is recorded anew."""
-    recorded = proxy.turn
+    recorded = proxy.messages
 
     async def record() -> None:
         nonlocal recorded
-        if recorded != proxy.turn:
-            recorded = proxy.turn
+        if recorded != proxy.messages:
+            recorded = proxy.messages
             again = Contact(contact.host, contact.port, Outcome.FORWARDED, note=contact.note)
             await proxy.admit(again)
 
@@ -95,8 +95,9 @@ async def tunnel(proxy: "Proxy", contact: Contact, client: Streams, upstream: St
 
 MOST_HEAD, MOST_BODY = 1 << 20, 100 << 20
 _DEFAULT_PORTS = {"http": 80, "https": 443}
-# These concern the way to the proxy. The body is sent on with a length of its own.
-_NOT_FORWARDED = (b"proxy-connection", b"proxy-authorization", b"expect", b"transfer-encoding")
+_FOR_THE_PROXY = (b"proxy-connection", b"proxy-authorization")
+# The body is sent on with a length of its own.
+_NOT_FORWARDED = (*_FOR_THE_PROXY, b"expect", b"transfer-encoding")
 _CLIENT_CHECK_SECONDS = 15
 
 
@@ -274,8 +275,6 @@ class Relay:
                     raise
 
     async def _switch_protocols(self, upstream: _Side, contact: Contact) -> None:
-        if self._proxy.authority:
-            add_note(contact, "It switched to another protocol, whose contents are unread.")
         self._client.streams[1].write(upstream.http.trailing_data[0])
         upstream.streams[1].write(self._client.http.trailing_data[0])
         await tunnel(self._proxy, contact, self._client.streams, upstream.streams)
@@ -292,7 +291,7 @@ async def _describe(contact: Contact, request: h11.Request, url: str, body: byte
     contact.headers = [
         (name.decode(), value.decode(errors="replace"))
         for name, value in request.headers.raw_items()
-        if not name.lower().startswith(b"proxy-")
+        if name.lower() not in _FOR_THE_PROXY
     ]
     if body:
         encoding = b", ".join(v for name, v in request.headers if name == b"content-encoding")
@@ -300,3 +299,5 @@ async def _describe(contact: Contact, request: h11.Request, url: str, body: byte
             readable, body, encoding.decode("latin-1").lower()
         )
         contact.unread = bool(contact.note)
+    if any(name == b"upgrade" for name, _ in request.headers):
+        add_note(contact, "It asks to switch to another protocol, whose contents are unread.")

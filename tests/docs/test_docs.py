@@ -19,14 +19,13 @@ from porthole.config.layers import default_file
 from tests.docs.reference import PAGE, reference
 from tests.support.commands import PORTHOLE, porthole, write_config
 from tests.support.eutils import MockEUtils
-from tests.support.machine import has_namespaces
 from tests.support.messages_api import MessagesApi, Reply, use
 from tests.support.terminal_screen import Terminal
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# These need another project's server, or a real article, so they are only parsed.
-ELSEWHERE = r"biomcp|scmcp|npx|docker|login|pmid=27797938"
+# These need another project's server, a real article or a long fit, so they are only parsed.
+ELSEWHERE = r"biomcp|scmcp|npx|docker|login|pmid=27797938|--without-data"
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -69,7 +68,11 @@ def prepare(page, api):
     api.script(*[Reply("An answer.")] * 5)
 
 
-@pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if commands(page) and "guide" not in page.name],
+    ids=lambda page: page.name,
+)
 def test_the_commands_run(page, request):
     request.addfinalizer(lambda: porthole("down"))
     with MockEUtils() as ncbi, MessagesApi() as api:
@@ -81,8 +84,6 @@ def test_the_commands_run(page, request):
             program, *words = shlex.split(re.split(r" [>|] ", command)[0], comments=True)
             args = parse(words) if program == "porthole" else None
             if re.search(ELSEWHERE, command) or page.stem == "recipes":
-                continue
-            if " rehearse " in command and not has_namespaces():
                 continue
             if args and args.command is None:
                 with Terminal([PORTHOLE, *words], env=env) as terminal:

@@ -1,3 +1,3 @@
 """Porthole: a terminal client for several MCP servers at once."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

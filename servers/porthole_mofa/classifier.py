@@ -37,7 +37,7 @@ def _labelled(cohort: Cohort, rows: slice) -> tuple[Matrix, Labels]:
 
 
 def learn(cohort: Cohort) -> dict[str, list[float]]:
-    """Each group's intercept, then its coefficients on the analysed factors."""
+    """Each group's intercept, then its coefficients on the analysed factors. The record keeps it."""
     cohort.refuse_centred(cohort.label)
     if cohort.record.classifier:
         return cohort.record.classifier
@@ -51,7 +51,8 @@ def learn(cohort: Cohort) -> dict[str, list[float]]:
     rows = np.column_stack([fitted.intercept_, fitted.coef_])
     if len(rows) == 1:  # With two groups, it gives the second's odds against the first.
         rows = np.vstack([0 * rows, rows])
-    return dict(zip(fitted.classes_.tolist(), rows.tolist(), strict=True))
+    cohort.record.classifier = dict(zip(fitted.classes_.tolist(), rows.tolist(), strict=True))
+    return cohort.record.classifier
 
 
 def probabilities(classifier: dict[str, list[float]], scores: Matrix) -> Matrix:
@@ -129,7 +130,7 @@ def intervals(counts: NDArray[np.int64]) -> list[answers.Score]:
 
 
 def classification(cohort: Cohort) -> answers.Classification:
-    found = cohort.evaluation
+    found = evaluate(cohort)
     mistakes: list[answers.Confused] = [
         {"true": true, "predicted": predicted, "count": count}
         for true, row in found.confusion.items()
@@ -144,7 +145,7 @@ def classification(cohort: Cohort) -> answers.Classification:
 
 
 def confusion(cohort: Cohort) -> answers.Confusion:
-    found = cohort.evaluation
+    found = evaluate(cohort)
     return {
         "confusion": found.confusion,
         "scores": found.scores,

@@ -15,7 +15,6 @@ from porthole_mofa.sources import Outline, Tables
 from porthole_mofa.symbols import aliases, bare_names
 
 if TYPE_CHECKING:
-    from porthole_mofa.classifier import Evaluation
     from porthole_mofa.enrichment import GeneSets
 
 
@@ -197,12 +196,6 @@ class Cohort:
     def analysed(self) -> list[int]:
         """The active factors, or all of them where R2 singles out none."""
         return self.active or list(range(len(self.model.factors)))
-
-    @cached_property
-    def evaluation(self) -> "Evaluation":
-        from porthole_mofa.classifier import evaluate
-
-        return evaluate(self)
 
 
 def is_constant_within(values: Matrix, codes: Codes) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from porthole_mofa import associations, factors, figures
+from porthole_mofa import associations, classifier, factors, figures
 from porthole_mofa.answers import MIN_GROUP, round_step
 from porthole_mofa.cohort import Cohort
 from porthole_mofa.errors import MofaError
@@ -103,7 +103,7 @@ def top_weights(cohort: Cohort, factor: str, view: str, n: int, medium: Medium =
 
 
 def confusion(cohort: Cohort, medium: Medium = TERMINAL) -> Chart:
-    found = cohort.evaluation
+    found = classifier.evaluate(cohort)
     if not found.confusion:
         raise MofaError(f"There is nothing to draw: no group has {MIN_GROUP} test patients.")
     columns = list(next(iter(found.confusion.values())))

@@ -84,7 +84,7 @@ class Worker:
             lambda cohort: cohort.feature_rows,
             lambda _: import_module("porthole_mofa.pictures"),
             lambda _: import_module("scipy.special"),
-            lambda cohort: cohort.evaluation,
+            lambda cohort: science.classifier.evaluate(cohort),
             lambda _: import_module("pandas"),
             lambda _: import_module("scipy.stats"),
             lambda _: import_module("statsmodels.duration.hazard_regression"),

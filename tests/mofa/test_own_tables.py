@@ -1,6 +1,7 @@
 """Tables as people save them give the clean table's result, or a message that names the place."""
 
 import csv
+import io
 from dataclasses import replace
 from pathlib import Path
 
@@ -92,6 +93,14 @@ FORMS = {
     "long, of two views": pd.concat(
         [LONG.assign(view="rna"), LONG[:9].assign(view="atac")]
     ).to_csv(),
+    "long, spelled unevenly": LONG.assign(sample=["pt-0000.", *LONG["sample"][1:]]).to_csv(
+        index=False
+    )
+    + "Total,,9\n",
+    "featureCounts, reversed": pd.read_csv(io.StringIO(FEATURE_COUNTS), sep="\t", comment="#")
+    .iloc[:, ::-1]
+    .to_csv(index=False),
+    "GEO, saved as CSV": GEO.replace("\t", ","),
     "GEO": GEO,
     "featureCounts": FEATURE_COUNTS,
     "MaxQuant": maxquant(),

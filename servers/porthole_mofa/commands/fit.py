@@ -439,7 +439,7 @@ def _complete(
     record.held_out_scores = project(model, train, test, groups, record.settings["projection"])
     cohort = Cohort(model, record, tables, lambda view: Measurements(data[view]))
     with suppress(MofaError):  # There is no label, or too few have one: the tools say so.
-        record.classifier = classifier.learn(cohort)
+        classifier.learn(cohort)
     for view in views:
         for collection in PACKED_GENE_SETS:
             with suppress(MofaError):  # The view's features are not genes.

@@ -19,9 +19,9 @@ ID_HEADINGS = (
 )
 # How MaxQuant and featureCounts head a sample's column, best first.
 TOOL_HEADINGS = (
-    re.compile(r"LFQ[ .]intensity[ .](.+)"),
-    re.compile(r"Intensity[ .](.+)"),
-    re.compile(r"(?:.*[/\\])?(.+?)(?:[._]?Aligned\..*|[._]sorted)?\.[bs]am"),
+    re.compile(r"(?i)LFQ[ .]intensity[ .](.+)"),
+    re.compile(r"(?i)Intensity[ .](.+)"),
+    re.compile(r"(?i)(?:.*[/\\])?(.+?)(?:[._]?Aligned\..*|[._]sorted)?\.[bs]am"),
 )
 MOST_WORDS = 24  # of a name that is searched for an id
 

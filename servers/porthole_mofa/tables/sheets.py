@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import re
 import statistics
 import warnings
 import zlib
@@ -18,6 +19,7 @@ from porthole_mofa.sources import split_part
 
 SEPARATORS = "\t;,| "
 LOOKAHEAD = 40  # rows that decide the separator and the header
+_GEO_LINE = re.compile(r'"?!(?:Series|Sample)_\w+"?([\t;,])')
 csv.field_size_limit(2**22)  # One cell of MaxQuant's can list many thousands of ids.
 
 
@@ -120,8 +122,8 @@ class Sheet:
         with opener(self.file, "rt", encoding="utf-8-sig", newline="") as text:
             if not self.separator:
                 lines = list(islice(filter(str.strip, text), LOOKAHEAD))
-                self.is_geo = "".join(lines[:1]).lstrip('"').startswith(("!Series_", "!Sample_"))
-                self.separator = "\t" if self.is_geo else _separator(lines)
+                geo = next(filter(None, map(_GEO_LINE.match, lines)), None)
+                self.is_geo, self.separator = bool(geo), geo[1] if geo else _separator(lines)
                 text.seek(0)
             reader = csv.reader(text, delimiter=self.separator, skipinitialspace=True)
             try:

@@ -1,6 +1,7 @@
 """Opens the files that `--view` names, whatever their layout, and matches their samples by id."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
@@ -24,12 +25,17 @@ from porthole_mofa.tables.ids import (
 )
 from porthole_mofa.tables.metadata import Metadata, read_metadata
 from porthole_mofa.tables.sheets import Sheet
-from porthole_mofa.tables.wide import TOTALS, Axes, read_axes, read_numbers, read_wide, remark
+from porthole_mofa.tables.wide import (
+    FEATURE_HEADING,
+    TOTALS,
+    Axes,
+    read_axes,
+    read_numbers,
+    read_wide,
+    remark,
+)
 
 LONG_COLUMNS = ("sample", "feature", "value")
-_FEATURE_HEADING = re.compile(
-    r"(?i).*(gene|feature|protein|probe|symbol|transcript|metabolite|peptide|otu|id_ref).*"
-)
 _ANNOTATION = re.compile(
     r"(?i)(chr(om(osome)?)?|start|end|strand|length|width|pos(ition)?|entrez.*|gene[\W_]?id)"
 )
@@ -173,7 +179,7 @@ def _side_by_names(axes: Axes, features: set[str]) -> str | None:
 
 
 def _side_by_corner(heading: str) -> str | None:
-    if _FEATURE_HEADING.fullmatch(heading):
+    if FEATURE_HEADING.fullmatch(heading):
         return "columns"
     return (
         "rows" if heading.casefold() != "id" and id_headings([heading], ID_HEADINGS[:2]) else None
@@ -190,6 +196,19 @@ def _known_rows(path: Path, table: pd.DataFrame, known: list[str]) -> pd.DataFra
     return table.iloc[list(samples)].set_axis(list(samples.values()))
 
 
+def _one_spelling(path: Path, names: "pd.Series[str]") -> "pd.Series[str]":
+    """Each name in the commonest of the spellings that differ only in case or punctuation."""
+    usual: dict[str, str] = {}
+    spelled = {
+        name: usual.setdefault(id_key(name).rstrip("."), unicodedata.normalize("NFC", name))
+        for name in map(str, names.value_counts().index)
+    }
+    remark(
+        path, {"taken as one": [f"{name} and {to}" for name, to in spelled.items() if name != to]}
+    )
+    return names.map(spelled)
+
+
 def _read_long(sheet: Sheet, decimal: str | None) -> tuple[dict[str, pd.DataFrame], Metadata]:
     """MOFA2's long table, and those of its further columns that have one value for each sample."""
     own = (*LONG_COLUMNS, "view", "group")
@@ -199,8 +218,10 @@ def _read_long(sheet: Sheet, decimal: str | None) -> tuple[dict[str, pd.DataFram
     table = pd.DataFrame([list(map(str.strip, row.cells)) for row in sheet.rows()], columns=header)
     if table.empty:
         raise MofaError(f"{sheet.path} has a header, but no rows.")
-    # A note under the table has one cell.
-    table = table[(table != "").sum(axis=1) > 1]
+    # A note under the table has one cell, and a total is no measurement.
+    table = table[((table != "").sum(axis=1) > 1) & ~table.iloc[:, 0].str.casefold().isin(TOTALS)]
+    for name in {"sample", "view", "group"}.intersection(header):
+        table[name] = _one_spelling(sheet.path, table[name])
     places, values = read_numbers(sheet, table.index, [header.index("value")], decimal)
     keys = [name for name in ("view", "sample", "feature") if name in table]
     for at in np.flatnonzero((table[keys] == "").any(axis=1))[:1]:

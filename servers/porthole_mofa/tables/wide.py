@@ -32,8 +32,11 @@ EXCEL_DATE = re.compile(
     r"(?i)\d\d?[-. ]+(mar|mrz|sep|oct|okt|dec|dez)[a-z]*|(mar|sep|oct|dec)-\d\d?"
     r"|\d\d?[./]\d\d?[./]\d{4}|\d{4}-\d\d-\d\d( 00:00:00)?"
 )
-MAXQUANT_FLAGS = ("Reverse", "Potential contaminant", "Contaminant", "Only identified by site")
-_MAXQUANT_SAMPLE = re.compile(r"(LFQ[ .]intensity|Intensity|iBAQ|Reporter[ .]intensity)[ .].+")
+FEATURE_HEADING = re.compile(
+    r"(?i).*(gene|feature|protein|probe|symbol|transcript|metabolite|peptide|otu|id_ref).*"
+)
+MAXQUANT_FLAGS = ("reverse", "potential contaminant", "contaminant", "only identified by site")
+_MAXQUANT_SAMPLE = re.compile(r"(?i)(LFQ[ .]intensity|Intensity|iBAQ|Reporter[ .]intensity)[ .].+")
 FROM_TOOL = "from_tool"  # among a table's attrs: MaxQuant or featureCounts headed its samples
 SHORTEST_COUNTER = 5  # rows; fewer can run 1, 2, 3 by chance
 
@@ -159,9 +162,14 @@ def read_axes(sheet: Sheet, known: list[str]) -> Axes:
         if all(is_text(cell) or is_missing(cell) for cell in cells) and any(map(is_text, cells))
     }
     is_maxquant = any(map(_MAXQUANT_SAMPLE.fullmatch, header))
-    flags = [at for at, name in enumerate(header) if is_maxquant and name in MAXQUANT_FLAGS]
-    genes = [at for at, name in enumerate(header) if is_maxquant and name == "Gene names"]
-    start = 0 if is_maxquant else _name_column(sheet, head, sorted(texts), known)
+    own = [name.casefold().replace(".", " ") if is_maxquant else "" for name in header]
+    flags = [at for at, name in enumerate(own) if name in MAXQUANT_FLAGS]
+    genes = [at for at, name in enumerate(own) if name == "gene names"]
+    start = (
+        own.index("protein ids")
+        if "protein ids" in own
+        else _name_column(sheet, head, sorted(texts), known)
+    )
     names, flagged = [], set()
     for row, (_, cells) in enumerate(sheet.rows()):
         gene = "".join(cells[at].partition(";")[0] for at in genes)
@@ -177,10 +185,11 @@ def read_axes(sheet: Sheet, known: list[str]) -> Axes:
 def _name_column(sheet: Sheet, head: list[list[str]], texts: list[int], known: list[str]) -> int:
     """The column that names the rows: the first, unless the samples' ids say otherwise."""
     samples = match_ids(sheet.header, known)
-    if len(samples) > len(sheet.header) / 2 and 0 in samples:
+    is_from_tool = 0 not in texts and any(p.fullmatch(sheet.header[0]) for p in TOOL_HEADINGS)
+    if is_from_tool or (len(samples) > len(sheet.header) / 2 and 0 in samples):
         if not (spare := [at for at in texts if at not in samples]):
             raise MofaError(f"{sheet.path} starts with a sample, not a column of feature names.")
-        return spare[0]
+        return next((at for at in spare if FEATURE_HEADING.fullmatch(sheet.header[at])), spare[0])
     if not known and (named := id_headings(sheet.header, ID_HEADINGS[:2])):
         return named[0]
     # Row numbers match numeric ids by accident, so every other candidate comes before them.

@@ -37,7 +37,7 @@ def _labelled(cohort: Cohort, rows: slice) -> tuple[Matrix, Labels]:
 
 
 def learn(cohort: Cohort) -> dict[str, list[float]]:
-    """Each group's intercept, then its coefficients on the analysed factors. The record keeps it."""
+    """Each group's intercept, then its coefficients on the analysed factors."""
     cohort.refuse_centred(cohort.label)
     if cohort.record.classifier:
         return cohort.record.classifier

@@ -186,14 +186,20 @@ def _separator(lines: list[str]) -> str:
     csv.Sniffer is misled by titles and decimal commas, and takes seconds on a wide table.
     """
 
-    def agreement(separator: str) -> int:
+    def agreeing(separator: str) -> list[str]:
         try:
-            rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-            widths = [len(cells) for cells in rows]
+            widths = [
+                len(next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
+                for line in lines
+            ]
         except csv.Error:  # A wide line is one oversized cell under the wrong separator.
-            return 0
-        return widths.count(usual) if (usual := _usual(widths)) > 1 else 0
+            return []
+        usual = _usual(widths)
+        return [line for line, width in zip(lines, widths, strict=True) if width == usual > 1]
 
-    scores = {separator: agreement(separator) for separator in SEPARATORS}
+    found = {separator: agreeing(separator) for separator in SEPARATORS}
+    best = max(found.values(), key=len)
     # Commas and spaces also occur inside cells, so they must win by more than a short header.
-    return next(mark for mark, score in scores.items() if score >= 0.7 * max(scores.values()))
+    close = [mark for mark, own in found.items() if len(own) >= 0.7 * len(best)]
+    # But a mark that the header lacks is itself inside cells, as in featureCounts' 1;1.
+    return next((mark for mark in close if mark in "".join(best[:1])), close[0])

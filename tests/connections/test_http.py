@@ -284,3 +284,9 @@ async def test_a_dropped_read_is_asked_for_again_but_a_dropped_tool_call_is_not(
     with pytest.raises(Unreachable, match="may have run"):
         await lab.call("echo")
     assert lab.sent().count("tools/call") == 1
+
+
+async def test_a_certificate_file_that_is_absent_is_named(connect, web, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", "/absent.pem")
+    with pytest.raises(UsageError, match=r"SSL_CERT_FILE.* cannot be used: No such file"):
+        await connect(web.entry())

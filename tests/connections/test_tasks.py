@@ -93,3 +93,9 @@ async def test_a_result_of_a_type_that_does_not_belong_is_an_error(connect, era,
         await odd.send(Kind.PROMPT, "p", {})
     with pytest.raises(ServerError, match='resultType "soon"'):
         await odd.call("run", code="send(id=id, result={'resultType': 'soon', 'content': []})")
+
+
+async def test_a_task_that_stands_still_past_its_lifetime_times_out(jobs):
+    with pytest.raises(Unreachable, match="may have run"):
+        await jobs.send(Kind.TOOL, "job", {"polls": 10**9, "ttl": 1}, timeout=0.5)
+    assert await jobs.text("cancelled") == "1"

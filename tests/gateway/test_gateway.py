@@ -286,7 +286,11 @@ async def test_a_reference_carries_a_held_value_that_the_client_never_sees(tmp_p
     async with gateway() as client:
         await client.call_tool("lab__patients")
         stale = text(await client.call_tool("lab__lookup", {"id": f"{reference}/id]"}))
-    assert ("held back" in used, "--allow-from" in leaving, "Not sent" in stale) == (True,) * 3
+    assert (
+        "The call ran, so do not repeat it. The result is held" in used,
+        "--allow-from" in leaving,
+        "Not sent" in stale,
+    ) == (True,) * 3
     assert "Quenneville" not in used + leaving + stale
     assert (tmp_path / "runs.jsonl").read_text().count("Quenneville") == 1
 
@@ -373,3 +377,31 @@ async def test_a_subscription_outlives_a_restart_of_its_server():
             await asyncio.sleep(0.3)
     kinds = [call["kind"] for call in json.loads(porthole("history", "--json").stdout)]
     assert kinds == ["subscribe", "tool", "subscribe"]
+
+
+async def test_progress_does_not_repeat_a_held_value_that_its_server_was_lent(tmp_path):
+    run = {"name": "run", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}}
+    answers = json.dumps({"tools/list": {"tools": [run]}})
+    write_config(
+        server_entry("lab", "laboratory.py", tmp_path, more="private = true")
+        + server_entry("odd", "unruly.py", "--answers", answers, more='network = "sealed"')
+        + "private = false\n"
+    )
+    found = store(tmp_path, "found", {"content": [], "structuredContent": {"id": "Quenneville"}})
+    keep = "result = info['kept'] = params['arguments']['id']"
+    tell = "result = notify('progress', progressToken=token, progress=1, message=info[{!r}])"
+    said = []
+
+    async def progress(done, total, message):
+        said.append(message)
+
+    async with gateway("--allow", "*") as client:
+        reference = re.search(r"\[result:\d+", text(await client.call_tool("lab__stored", found)))[
+            0
+        ]
+        await client.call_tool("odd__run", {"code": keep, "id": f"{reference}/id]"})
+        for key in ("name", "kept"):
+            await client.call_tool(
+                "odd__run", {"code": tell.format(key)}, progress_callback=progress
+            )
+    assert said == ["unruly", None]

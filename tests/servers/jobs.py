@@ -31,6 +31,7 @@ def text(value):
 def state(id):
     job = jobs[id]
     task = {"taskId": id, "pollIntervalMs" if IS_NEW else "pollInterval": 10}
+    task["ttlMs" if IS_NEW else "ttl"] = job.get("ttl")
     if job["polled"] < job.get("polls", 0):
         return task | {"status": "working", "statusMessage": f"step {min(job['polled'], 1)}"}
     if job.get("ask") and "name" not in job:

@@ -22,7 +22,7 @@ from mcp_types.jsonrpc import JSONRPCNotification, JSONRPCResponse
 from porthole.config.settings import ServerConfig
 from porthole.connections import limits
 from porthole.connections.channel import LARGE, Channel, Measured, RequestFailed, parse_politely
-from porthole.connections.errors import Broken, HttpRefusal, SessionLost
+from porthole.connections.errors import Broken, HttpRefusal, SessionLost, naming_network_variables
 from porthole.connections.http_log import HttpLog
 from porthole.connections.logs import ServerLogs
 from porthole.errors import UsageError
@@ -54,7 +54,8 @@ async def open_channel(
 ) -> AsyncIterator[Channel]:
     """`socket_path` is a Unix socket that leads to the port of a confined server."""
     bodies = Bodies()
-    client = await asyncio.to_thread(_Client, server, auth, bodies, logs, local, socket_path)
+    with naming_network_variables():
+        client = await asyncio.to_thread(_Client, server, auth, bodies, logs, local, socket_path)
     async with AsyncExitStack() as stack:
         if transport == "sse":
             opening = sse_client(
@@ -81,7 +82,8 @@ def sign_in_client(log: HttpLog) -> httpx2.AsyncClient:
         _limit(response, _ERROR_BYTES)
 
     hooks: dict[str, list[Any]] = {"request": [log.request], "response": [limited, log.response]}
-    return httpx2.AsyncClient(mounts=_DIRECT, event_hooks=hooks)
+    with naming_network_variables():
+        return httpx2.AsyncClient(mounts=_DIRECT, event_hooks=hooks)
 
 
 class _Client(httpx2.AsyncClient):

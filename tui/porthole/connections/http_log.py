@@ -88,6 +88,8 @@ def _body(content: bytes, *, is_form: bool) -> JsonObject:
 
 
 def _without_secrets(value: Json) -> Json:
+    if isinstance(value, list):
+        return [_without_secrets(item) for item in value]
     if not isinstance(value, dict):
         return value
     return {

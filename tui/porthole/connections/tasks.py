@@ -5,6 +5,7 @@ and the result. From 2026-07-28 the server decides, and `tasks/get` brings both.
 """
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
@@ -41,6 +42,8 @@ class Task:
         self._session, self._heard, self._answer = session, heard, answer
         self._pause, self._longest_pause = _FIRST_PAUSE, longest_pause
         self._changed = asyncio.Event()
+        self._began = time.monotonic()
+        self._last_news: list[Json] = []
 
     def wake(self) -> None:
         """Poll at once, since the server says that the status has changed."""
@@ -121,7 +124,13 @@ class Task:
     def _report(self) -> None:
         if self._state.get("status") not in ("working", "input_required", *_ENDINGS):
             raise Broken(f"gave its task the unknown status {self._state.get('status')!r:.60}")
-        self._heard(str(self._state.get("statusMessage") or ""))
+        news = [self._state.get(key) for key in ("status", "statusMessage", "lastUpdatedAt")]
+        lifetime = self._state.get("ttlMs", self._state.get("ttl"))
+        age = (time.monotonic() - self._began) * 1000
+        # Past the lifetime that the server gave it, a task that stands still counts as silent.
+        if news != self._last_news or not isinstance(lifetime, int | float) or age < lifetime:
+            self._heard(str(self._state.get("statusMessage") or ""))
+        self._last_news = news
 
     def _failure(self) -> ServerError:
         error, said = self._state.get("error"), self._state.get("statusMessage")

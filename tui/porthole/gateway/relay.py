@@ -79,7 +79,9 @@ class Relay:
             return {}
         release = await self._releases.result(call, caller, partial(self._shaped, call))
         if release.content is None:
-            raise Stopped(_for_serve(release.note))
+            # It is a tool error, since a client may check a success against the output schema.
+            ran = "The call ran, so do not repeat it. " * (call.state is CallState.DONE)
+            raise Stopped(ran + _for_serve(release.note))
         result: JsonObject = release.content
         if call.result is None and call.kind is not Kind.TOOL:
             raise PortholeError(as_text(result))
@@ -139,10 +141,18 @@ class Relay:
             result.setdefault("content", [])
         return self.addresses.in_result(call.server, _sendable(result))
 
+    async def _may_say(self, call: Call, caller: Caller, words: Json) -> bool:
+        """Whether the server's words go unasked. They may repeat a value that it was lent."""
+        assert caller.references
+        echoed = await asyncio.to_thread(
+            caller.references.echoed, replace(call, result={"said": words}, error="")
+        )
+        return self._releases.shares(replace(call, taken=[*call.taken, *echoed]), caller)
+
     async def _said(self, call: Call, caller: Caller, what: str, words: Json) -> Json:
         """What a server says during a call, as the client may have it. None if it is held back."""
         await self._releases.refresh(caller)
-        if not self._releases.shares(call, caller):
+        if not await self._may_say(call, caller, words):
             return None
         title = f"{call.title}, {what}"
         return _sendable(await self._releases.passed(title, words, [call.server], caller, call))
@@ -198,7 +208,7 @@ class Relay:
                         call, caller, "progress", report.message
                     )
                     # Even its numbers are the server's data. A count keeps the client waiting.
-                    if not self._releases.shares(call, caller):
+                    if not await self._may_say(call, caller, [report.progress, report.total]):
                         report = CallProgressed(call.id, done + 1, None, "")
                     # The protocol wants each report's number to be greater than the last.
                     done = report.progress if report.progress > done or not done else done + 1e-6

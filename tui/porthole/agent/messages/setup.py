@@ -3,6 +3,7 @@
 import re
 
 from porthole.agent.endpoint import Endpoint
+from porthole.config.entries import is_loopback
 from porthole.config.settings import AgentSettings
 from porthole.models.plain import JsonObject
 
@@ -20,7 +21,7 @@ def thinks_unasked(model: str) -> bool:
 
 def sees_pictures(model: str, endpoint: Endpoint) -> bool:
     """A local server without a vision model refuses the whole request for one picture."""
-    return endpoint.kind != "other" or "claude" in model
+    return endpoint.kind != "other" or ("claude" in model and not is_loopback(endpoint.url))
 
 
 def tool_definition(name: str, description: str, schema: JsonObject) -> JsonObject:

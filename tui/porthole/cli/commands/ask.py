@@ -128,7 +128,9 @@ class Narrator:
                 console.show_call(event.call)
             case events.ResultReturned() if event.fate:
                 # `stays` speaks of the arguments alone, so the result's fate is said too.
-                console.note(f"  result: {event.fate}{', cut short' * event.cut}")
+                known = self._conversation.open_calls.get(event.call_id)
+                name = one_line(known.name) if known else event.call_id
+                console.note(f"  {name}: result {event.fate}{', cut short' * event.cut}")
                 if event.withheld or event.cut:
                     console.note(f"  To see it: porthole history {event.call_id}")
             case events.Remarked():

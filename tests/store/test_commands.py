@@ -47,7 +47,7 @@ def test_a_search_gives_no_all_clear_for_entries_that_it_could_not_read(store):
     forget(store, call.id)
     entered(store, "a plot", pictures=1)
     entered(store, "", outcome="stopped", whole=False)
-    assert "2 entries could not be searched" in porthole("ledger", "--search", "okafor").stderr
+    assert "cannot vouch for 2 entries" in porthole("ledger", "--search", "okafor").stderr
 
 
 def test_a_denied_call_and_an_invalid_one_are_not_the_same(store):

@@ -37,20 +37,20 @@ class Ledger:
             )
             self.index.add(connection, connection.last_insert_rowid())
 
-    def correct(self, id: str) -> list[LedgerEntry]:
-        """Mark an entry as unsent, since none of it went after all. Returns it as it is now."""
-        return self._mark_unsent("id = ?", id)
+    def correct(self, id: str, outcome: str = "unsent") -> list[LedgerEntry]:
+        """Give an entry the outcome that turned out to be true. Returns it as it is now."""
+        return self._correct("id = ?", id, outcome)
 
     def correct_call(self, call: str) -> list[LedgerEntry]:
         """The same for a call's own entry, but not for requests that its server made."""
         own = "call = ?1 AND outcome != 'stopped' AND kind = (SELECT kind FROM calls WHERE id = ?1)"
-        return self._mark_unsent(own, call)
+        return self._correct(own, call, "unsent")
 
-    def _mark_unsent(self, condition: str, id: str) -> list[LedgerEntry]:
+    def _correct(self, condition: str, id: str, outcome: str) -> list[LedgerEntry]:
         with self._database.writing() as connection:
             for (seq,) in self._database.rows(f"SELECT seq FROM ledger WHERE {condition}", (id,)):
                 self.index.remove(connection, seq)
-                connection.execute("UPDATE ledger SET outcome = 'unsent' WHERE seq = ?", (seq,))
+                connection.execute("UPDATE ledger SET outcome = ? WHERE seq = ?", (outcome, seq))
                 self.index.add(connection, seq)
             return self._where(condition, id)
 

@@ -80,8 +80,8 @@ class Records:
         if not (count := self._store.ledger.count_unsearchable()):
             return ""
         return (
-            f"{'1 entry' if count == 1 else f'{count:,} entries'} could not be searched whole:"
-            " what went was a picture, was traffic that Porthole cannot read, or has been erased."
+            f"A search cannot vouch for {'1 entry' if count == 1 else f'{count:,} entries'}: an open"
+            " server's start, traffic that was not read, a picture, or what has been erased."
         )
 
     def exact_request(self, entry: LedgerEntry) -> str:

@@ -67,6 +67,7 @@ def test_the_flag_names_the_value_and_its_source():
         (["Cystic fibrosis (disorder)"], "in cystic fibrosis", "cystic fibrosis"),
         ("first,last\nPeter,Miller", "about peter miller", "peter miller"),
         ({"to": "jo.ng@mail.example"}, "write to jo.ng@mail.example", "jo.ng@mail.example"),
+        ({"surname": "Cox"}, "about Mrs Cox", "Cox"),
         ("Record created: 2020-01-01 for MRN 4471900", "4471900", "4471900"),
         ("Last modified: 3 May by Orsolya Vance", "who is Vance", "Vance"),
         ("Read /data/Marlowe_Quenby/scan1.dcm", "Quenby", "Quenby"),
@@ -98,6 +99,7 @@ def test_a_private_value_is_recognised(data, value, part):
         ({"ssn": "999-17-5017", "born": "1961-03-14"}, "5017 999 14/03/1962 March 1961"),
         ("0.12345,7.65432,3.14159,5.55512\n", "3.14159"),
         (["breast cancer"], "breast cancer"),
+        ("Cox models with Efron's ties, Benjamini-Hochberg.", "Cox and Benjamini-Hochberg"),
     ],
 )
 def test_ordinary_text_is_not(data, value):
@@ -162,3 +164,8 @@ def test_the_identifiers_in_a_table_are_counted():
     table = "id,name,born,age\nPT-0042,Ngozi Okafor,1961-03-14,65\nPT-0043,Mark White,02/05/1970,56"
     assert count_identifiers(table) == {"ids": 2, "names": 2, "dates": 2}
     assert set(count_identifiers('{"mean": 0.4312, "n": 664, "Total": 12}').values()) == {0}
+    notes = (
+        '{"notes": ["Cox models with Efron\'s ties. It is Benjamini-Hochberg, by Kaplan Meier."]}'
+    )
+    assert count_identifiers(notes)["names"] == 0
+    assert count_identifiers("id,last_name\n1,Okafor\n2,Cox\n")["names"] == 2

@@ -103,6 +103,7 @@ def count_identifiers(text: str) -> dict[str, int]:
     """How many different ids, names and dates a text seems to hold."""
     reading = Reading(text)
     text = _without_scraps("\n".join(map(reading.window, range(len(reading)))))
+    has_names = re.search(r"(?i)(?<![a-z])((sur|first|last)?name|first|last)s?\W*[,\t|:;\n]", text)
     text = re.sub(_FIELD, '"', text)
     dates = written_dates(text)
     numbered = (
@@ -110,17 +111,26 @@ def count_identifiers(text: str) -> dict[str, int]:
         for each in all_of(COMPOUND, text)
         if re.search(r"\d{3}|\d.*-.*-|-.*\d.*-", each[:MAX_LENGTH])
     )
-    capitalised = set(re.findall(r"\b[A-Z][^\W\d_]+(?: [A-Z][^\W\d_]+)*", text))
+    runs = (run.split() for run in set(re.findall(r"\b[A-Z][^\W\d_]+(?: [A-Z][^\W\d_]+)+", text)))
+    full = sum(any(map(_is_full_name, pairwise(run))) for run in runs)
+    # One word alone is a name only as a value, where a field or a column is about names.
+    single = sum(map(_may_be_name, {cell.strip() for cell in re.split(_CELL_EDGE, text)}))
     return {
         "ids": sum(each not in dates and any(_tokens(each, True)) for each in numbered),
-        "names": sum(any(map(_may_be_name, each.split())) for each in capitalised),
+        "names": full + (single if has_names else 0),
         "dates": len(dates),
     }
 
 
 def _may_be_name(word: str) -> bool:
     token = folded(word)
-    return word.istitle() and word.isalpha() and (token in words("names") or not _is_word(token))
+    is_listed = token in words("names") or token in words("methods")
+    return word.istitle() and word.isalpha() and (is_listed or not _is_word(token))
+
+
+def _is_full_name(two: tuple[str, str]) -> bool:
+    fits = all(_may_be_name(word) or (word.istitle() and _is_rare(folded(word))) for word in two)
+    return fits and not words("methods").issuperset(map(folded, two))
 
 
 class Reading:
@@ -339,7 +349,7 @@ def _clause_tokens(clause: str, whole: bool) -> Iterator[str]:
         if word.istitle() and (index or is_name) and word.isalpha() and _is_rare(folded(word)):
             yield folded(word).title()
     for first, second in pairwise(written):
-        if _may_be_name(first) and _may_be_name(second):
+        if _may_be_name(first) and _may_be_name(second) and _is_full_name((first, second)):
             yield pair(folded(first), folded(second))
 
 
@@ -404,7 +414,7 @@ def _parts(compound: str) -> Iterator[str]:
     # telephone number), unlike that of AR-positive.
     is_number = all(re.fullmatch(r"[\da-f]+", part) for part in parts)
     shortest = 2 if sum(everyday) == len(parts) - 1 else 5 if is_number else 3
-    is_name = all(map(str.istitle, parts))
+    is_name = all(map(str.istitle, parts)) and not words("methods").issuperset(plain)
     for part in re.findall(PART, re.sub(r"(?<=\d)\.\d+\b", "", compound)):
         if len(part) >= shortest:
             yield from _word(part, is_name and len(part) > 2)
@@ -451,6 +461,7 @@ def _word(word: str, whole: bool) -> Iterator[str]:
         # Harding only looks like a form of "hard", so as a value of its own it is a name.
         only_looks = whole and token not in words("common")
         is_name = token in words("names") or (only_looks and token.endswith("ing"))
+        is_name |= whole and token in words("methods")
         if is_name and (word.istitle() or (whole and word.isupper())):
             yield token.title()
         elif only_looks and not word.islower() and token not in _english():

@@ -79,9 +79,10 @@ class Records:
         """What a search of the ledger cannot vouch for, or "" if it covers all that was sent."""
         if not (count := self._store.ledger.count_unsearchable()):
             return ""
+        entries = "1 entry" if count == 1 else f"{count:,} entries"
         return (
-            f"A search cannot vouch for {'1 entry' if count == 1 else f'{count:,} entries'}: an open"
-            " server's start, traffic that was not read, a picture, or what has been erased."
+            f"A search cannot vouch for {entries}: an open server's start,"
+            " traffic that was not read, a picture, or what has been erased."
         )
 
     def exact_request(self, entry: LedgerEntry) -> str:

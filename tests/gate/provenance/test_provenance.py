@@ -169,3 +169,4 @@ def test_the_identifiers_in_a_table_are_counted():
     )
     assert count_identifiers(notes)["names"] == 0
     assert count_identifiers("id,last_name\n1,Okafor\n2,Cox\n")["names"] == 2
+    assert count_identifiers('["Mean 1177, SD 1224.", {"patient_id": 1042}]')["ids"] == 1

@@ -78,6 +78,8 @@ _PLACE = r"lat(?<![a-z]lat)(?:itude)?(?![a-z])"
 _DEGREES = r"\d(?<![\d.]\d)\d{0,2}\.\d{3,}"
 # Precise decimals side by side. More than three are a row of measurements.
 _POSITION = rf"{_DEGREES}(?:[°NSEW '\"]*[,\t|; ][ '\"]{{0,2}}-?{_DEGREES})+"
+# What an id looks like, unlike a gene's symbol or a mean of 1177.
+_NUMBERED = r"\d{5}|\D\d{3}|\d{3}\D|\d.*-.*-|-.*\d.*-"
 _RANGE = r"[1-9]?0+-[1-9]\d?00+|(?:19|20)\d\d-(?:19|20)\d\d"
 _MEASURE = r"\d{1,4}(?:[a-z]|st|nd|rd|th|[mnuk][glmbs]|gy|cm|yo|[KMG]i?B)|\d\dT\d\d|\d+Z|v\d+"
 # Sizes and ports, which turn up in any call.
@@ -104,19 +106,16 @@ def count_identifiers(text: str) -> dict[str, int]:
     reading = Reading(text)
     text = _without_scraps("\n".join(map(reading.window, range(len(reading)))))
     has_names = re.search(r"(?i)(?<![a-z])((sur|first|last)?name|first|last)s?\W*[,\t|:;\n]", text)
+    short_ids = _short_ids(text)
     text = re.sub(_FIELD, '"', text)
     dates = written_dates(text)
-    numbered = (
-        each
-        for each in all_of(COMPOUND, text)
-        if re.search(r"\d{3}|\d.*-.*-|-.*\d.*-", each[:MAX_LENGTH])
-    )
+    numbered = (each for each in all_of(COMPOUND, text) if re.search(_NUMBERED, each[:MAX_LENGTH]))
     runs = (run.split() for run in set(re.findall(r"\b[A-Z][^\W\d_]+(?: [A-Z][^\W\d_]+)+", text)))
     full = sum(any(map(_is_full_name, pairwise(run))) for run in runs)
     # One word alone is a name only as a value, where a field or a column is about names.
     single = sum(map(_may_be_name, {cell.strip() for cell in re.split(_CELL_EDGE, text)}))
     return {
-        "ids": sum(each not in dates and any(_tokens(each, True)) for each in numbered),
+        "ids": len(short_ids | {each for each in numbered if any(_tokens(each, True))} - dates),
         "names": full + (single if has_names else 0),
         "dates": len(dates),
     }

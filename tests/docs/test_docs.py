@@ -21,6 +21,7 @@ from tests.support.commands import PORTHOLE, porthole, write_config
 from tests.support.eutils import MockEUtils
 from tests.support.messages_api import MessagesApi, Reply, use
 from tests.support.terminal_screen import Terminal
+from tests.support.workspaces import SERVERS
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -52,6 +53,7 @@ def own_cohort():
 
 def prepare(page, api):
     """Make what the page tells its reader to have."""
+    shutil.copy(SERVERS / "instant.py", "server.py")
     match page.stem:
         case "own-cohort":
             own_cohort()

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 from collections.abc import Awaitable, Callable, Mapping
 from importlib.util import find_spec
 from typing import Any
@@ -14,12 +13,12 @@ from porthole.agent.endpoint import Endpoint
 from porthole.agent.events import Ending
 from porthole.agent.messages.reply import ModelError, NotConnected, StaleThinking
 from porthole.config.entries import is_loopback
+from porthole.connections.errors import naming_network_variables
 from porthole.errors import PortholeError, UsageError
 from porthole.models.plain import JsonObject
 from porthole.text import one_line
 
 _TOO_LONG = ("too long", "context window", "context limit", "context size", "context length")
-_NETWORK_VARIABLES = ("ALL_PROXY", "HTTPS_PROXY", "HTTP_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR")
 _LOADING_POLL = 0.1
 
 Announce = Callable[[bytes], Awaitable[None]]
@@ -149,21 +148,12 @@ class MessagesClient:
 
 def _http_client(endpoint: Endpoint, socket_path: str | None) -> httpx2.AsyncClient:
     """A client that follows no redirect, since the ledger would not name its host."""
-    try:
+    with naming_network_variables():
         if is_loopback(endpoint.url):
             # A proxy would take it off the machine.
             transport = httpx2.AsyncHTTPTransport(uds=socket_path)
             return httpx2.AsyncClient(transport=transport, trust_env=False)
         return anthropic.DefaultAsyncHttpxClient(follow_redirects=False)
-    except (OSError, ValueError, httpx2.InvalidURL) as error:
-        about_proxy = not isinstance(error, OSError)
-        names = [
-            name
-            for name in os.environ
-            if name.upper() in _NETWORK_VARIABLES and ("PROXY" in name.upper()) == about_proxy
-        ]
-        cause = error.strerror if isinstance(error, OSError) else "it is no proxy's address"
-        raise UsageError(f"{' or '.join(names)} cannot be used: {cause}.") from None
 
 
 def _sdk_client(endpoint: Endpoint, variables: Mapping[str, str], http: httpx2.AsyncClient) -> _Sdk:

@@ -151,15 +151,18 @@ async def test_no_grant_overrides_a_rule(opened):
     assert "AGR3" not in await model.calls("lab", "patients")
 
 
-@pytest.mark.parametrize("kind", ["PNG", "JPEG", "WEBP", "TIFF"])
-async def test_a_picture_goes_without_its_metadata(opened, serve, kind):
+@pytest.mark.parametrize(
+    ("kind", "encode"),
+    [("PNG", base64.encodebytes), *((it, base64.b64encode) for it in ("JPEG", "WEBP", "TIFF"))],
+)
+async def test_a_picture_goes_without_its_metadata(opened, serve, kind, encode):
     notes, exif = PngImagePlugin.PngInfo(), Image.Exif()
     notes.add_text("Patient", "Okafor")
     exif[0x010E] = "Okafor"
     picture = Image.new("RGB", (40, 30), "red")
     picture.save(file := io.BytesIO(), kind, pnginfo=notes, exif=exif)
     assert b"Okafor" in file.getvalue()
-    data = base64.b64encode(file.getvalue()).decode()
+    data = encode(file.getvalue()).decode()
     for server in ("lab", "web"):
         serve("scan", {"content": [{"type": "image", "data": data, "mimeType": "image/x"}]}, server)
     model = Model(workspace := opened(), ONCE, allow=["web.*"])

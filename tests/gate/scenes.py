@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 from urllib.parse import quote
 
 from porthole.config.restrictions import Restrictions
@@ -126,7 +127,7 @@ def assess(
     server = server or ServerConfig("web", ["web"])
     state = state or state_of(server.name, reach, tool, annotations={"readOnlyHint": read_only})
     servers = {server.name: server} | {name: ServerConfig(name) for name in others}
-    config = Config(servers, list(rules), list(rewrites))
+    config = Config(servers, list(rules), list(rewrites), variables={"HOME": os.environ["HOME"]})
     gate = gate_of(config, [state], grants=grants, memory=memory, facts=facts)
     return gate.call(Call(server.name, tool, arguments, kind, actor), shown=shown)
 

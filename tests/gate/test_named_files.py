@@ -87,6 +87,14 @@ def test_text_that_names_nothing_is_only_text(text):
     assert assess({"q": text}, **SCENE).leaves[0].note == ""
 
 
+@pytest.mark.parametrize(("reach", "decision"), [(Reach.OPEN, "ask"), (Reach.WATCHED, "allow")])
+def test_a_store_of_credentials_is_never_read(monkeypatch, tmp_path, reach, decision):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / ".pgpass").write_text("db:5432:*:ann:made-up")
+    result = assess({"path": "~/.pgpass"}, reach=reach, **SCENE)
+    assert (result.decision, result.files) == (decision, {})
+
+
 def test_a_server_at_a_loopback_address_can_read_the_file_too():
     Path("out.csv").write_text(ROWS)
     server = ServerConfig("web", url="http://127.0.0.1:8000/mcp")

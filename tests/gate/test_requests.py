@@ -14,7 +14,7 @@ from tests.gate.scenes import TOKEN, Remembered, gate_of, state_of
 RULES = [Rule("mrn", r"MRN \d+", "mask"), Rule("notes", "case notes", "deny")]
 
 
-def decision(query="", body="", headers=(), *, sent=None, env=None, grants=None):
+def decision(query="", body="", headers=(), *, sent=None, env=None, grants=None, unread=False):
     server = ServerConfig("web", ["web"], env=env or {})
     config = Config({"web": server}, RULES, variables={"LAB_TOKEN": TOKEN})
     memory = Remembered(text_result(["AGR3", "Okafor"]))
@@ -22,6 +22,7 @@ def decision(query="", body="", headers=(), *, sent=None, env=None, grants=None)
     call = Call("web", "search", sent or {})
     url = f"https://a.example/find?q={query}"
     contact = Contact("a.example", 443, Outcome.FORWARDED, "POST", url, list(headers), body)
+    contact.unread = unread
     return gate.request("web", contact, [call], [gate.call(call)]).decision
 
 
@@ -33,7 +34,10 @@ def decision(query="", body="", headers=(), *, sent=None, env=None, grants=None)
         ({"body": base64.b64encode(b"the case notes of").decode()}, "deny"),
         ({"query": "Okafor"}, "ask"),
         ({"headers": [("X-Note", "MRN 44")]}, "ask"),
+        ({"headers": [("Okafor", "1")]}, "ask"),
         ({"body": TOKEN}, "ask"),
+        ({"body": "cats", "unread": True, "grants": Grants(["*"], ["*"])}, "ask"),
+        ({"query": "case%20notes", "sent": {"q": "case notes"}}, "deny"),
         ({"query": "Okafor", "grants": Grants(allow_from=["mofa.top"])}, "allow"),
         ({"query": "MRN%2044", "grants": Grants(["*"], ["*"])}, "ask"),
     ],

@@ -237,7 +237,7 @@ class Calls:
         if assessment is None or assessment.verdict is not Verdict.STAYS:
             assessment = self._assess_as(call.arguments, call, caller, gate, shown)
         # The reader wrote neither of these, and the server may say them back.
-        unseen = [*assessment.files.values()] if assessment.origins else []
+        unseen: list[object] = [*assessment.files.values()] if assessment.origins else []
         unseen += [assessment.arguments] if call.edited or call.kind is Kind.ELICITATION else []
         if unseen:
             held = self._core.releases.unreleased_in(unseen, caller)

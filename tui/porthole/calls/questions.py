@@ -84,6 +84,7 @@ def about_result(
     lines += [f"It may hold values from {' and '.join(origin_names(taken))}."] if taken else []
     # The usual reason says no more than the title does.
     lines += _few([it for it in assessment.reasons if not it.endswith("until you release them.")])
+    lines += ["It is flagged, since it seems to be about people."] if summary.seems_personal else []
     flagged = summary.seems_personal or bool(assessment.labels)
     question = f"Release the result of {title} to {reader.title}?"
     for_reader = f"Porthole: {question}\nTo read it first, run: porthole history {call.id}"

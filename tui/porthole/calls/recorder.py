@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from porthole.calls.core import Core
 from porthole.errors import StoreError
 from porthole.events import CallEnded, CallEvent, Event, LedgerWritten, Noticed
-from porthole.gate.gate import CREDENTIAL_HEADER
+from porthole.gate.destinations import CREDENTIAL_HEADER
 from porthole.models.calls import Call, CallState, Kind
 from porthole.models.ledger import LedgerEntry
 from porthole.models.servers import Contact, Outcome
@@ -26,6 +26,8 @@ class Recorder:
         self._core = core
         self._indexing: asyncio.Task[None] | None = None
         self._urgent = 0
+        # For each call that is on its way, the id of its entry.
+        self._entries: dict[str, str] = {}
         core.closers.callback(self._stop_indexing)
 
     async def add(self, entry: LedgerEntry) -> None:
@@ -47,8 +49,10 @@ class Recorder:
         """A call that has ended keeps its result, even if the store cannot."""
         core, private = self._core, self._is_private(call)
         try:
-            if not arrived:
-                self._announce(await asyncio.to_thread(core.store.ledger.correct_call, call.id))
+            entry = self._entries.pop(call.id, None)
+            if entry and (not arrived or self._stayed_here(call)):
+                outcome = "local" if arrived else "unsent"
+                self._announce(await asyncio.to_thread(core.store.ledger.correct, entry, outcome))
             await self.record(CallEnded(call))
         except StoreError as error:
             call.warnings.append(f"This call is not in the history. {error}")
@@ -100,6 +104,16 @@ class Recorder:
         for entry in entries:
             self._core.events.emit(LedgerWritten(entry))
 
+    def _stayed_here(self, call: Call) -> bool:
+        """Whether its server is let through only to this machine, and went nowhere else."""
+        server = self._core.config.servers.get(call.server)
+        if not (server and server.hosts and call.contacts) or server.sampling:
+            return False
+        from porthole.confine.proxy.policy import is_loopback
+
+        went = [contact for contact in call.contacts if contact.outcome is not Outcome.REFUSED]
+        return all(map(is_loopback, server.hosts)) and all(contact.local for contact in went)
+
     def _is_private(self, call: Call) -> bool:
         return bool(call.taken) or self._is_private_server(call.server)
 
@@ -117,6 +131,8 @@ class Recorder:
             if entry := _call_entry(call):
                 store.ledger.add(entry)
                 events.append(LedgerWritten(entry))
+                if not ended:
+                    self._entries[call.id] = entry.id
             if ended and (server := config.servers.get(call.server)):
                 self.keep_evidence(call, server.identity)
         # The call is stored by now, whatever becomes of this.

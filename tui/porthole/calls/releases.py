@@ -103,7 +103,10 @@ class Releases:
         """What front ends show before the first message."""
         reader, decisions = self._reader(caller), self._core.gate(caller).decisions
         if reader.verdict is Verdict.STAYS:
-            return f"This conversation stays on this machine: {reader.name} has no way out."
+            return (
+                f"This conversation stays on this machine: {reader.name} has no way out."
+                " Its calls to other servers still pass the gate."
+            )
         fates = {
             name: self.fate(name, caller=caller).decision for name in self._core.config.servers
         }

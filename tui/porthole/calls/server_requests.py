@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from weakref import ref
 
 from porthole.calls.caller import Caller
 from porthole.calls.clearance import clear
@@ -37,7 +38,7 @@ class ServerRequests:
             partial(deque, maxlen=_REMEMBERED_CALLS)
         )
         # The last requests that were let through, with their entries, in case one does not get out.
-        self._entered: deque[tuple[Contact, LedgerEntry]] = deque(maxlen=_REMEMBERED_ENTRIES)
+        self._entered: deque[tuple[ref[Contact], LedgerEntry]] = deque(maxlen=_REMEMBERED_ENTRIES)
         self._hosts = Hosts(self.choose, core.events)
         # For each server, the id of its last call.
         self._latest: dict[str, str] = {}
@@ -74,7 +75,13 @@ class ServerRequests:
     async def host(self, server: str, request: HostRequest) -> bool:
         """Whether a watched server may reach a host that its entry does not list."""
         occasion = self._core.servers.connection(server).started, self._latest.get(server)
-        return await self._hosts.allow(self._core.config, server, request, occasion)
+        entry = self._core.config.server(server)
+        before = list(entry.hosts or ())
+        allowed = await self._hosts.allow(self._core.config, server, request, occasion)
+        if added := [host for host in entry.hosts or () if host not in before]:
+            for call in self._running(server):
+                self._in_flight[call].grants.added_hosts.setdefault(server, []).extend(added)
+        return allowed
 
     async def contact(self, server: str, contact: Contact) -> None:
         """Gate and record a request before it is forwarded. Raises Stopped to refuse it."""
@@ -91,18 +98,16 @@ class ServerRequests:
         redact_contact(contact, self._core.secrets)
         for each in running:
             each.contacts.append(contact)
-            if refusal:
-                each.warnings.append(f"A request to {contact.host} was stopped. {refusal}")
         entry = contact_entry(server, contact, call, by)
         await self._core.recorder.add(entry)
         if refusal:
             raise Stopped(str(refusal))
-        self._entered.append((contact, entry))
+        self._entered.append((ref(contact), replace(entry, content="")))
 
     async def unsent(self, contact: Contact) -> None:
         """Correct the ledger for a request that was let through, but whose host was not reached."""
         for known, entry in tuple(self._entered):
-            if known is contact:
+            if known() is contact:
                 await self._core.recorder.unsent(entry)
 
     async def assess(

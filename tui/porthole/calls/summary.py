@@ -16,6 +16,8 @@ from porthole.text import counted, one_line
 # So much of a result is searched for ids, names and dates.
 _SEARCHED = 200_000
 _WIDTH = 76
+# What `as_text` shows, and what says only how the result was sent.
+_SHOWN = ("content", "contents", "messages", "isError", "resultType", "ttlMs", "cacheScope")
 _PLACEHOLDER = r"\[(masked|withheld|secret):([\w.-]+)(?:[:#]\d+)?\]"
 
 
@@ -80,12 +82,11 @@ class Summary:
 def _whole_text(result: JsonObject) -> str:
     """The text, and after it whatever else would go that the text does not say."""
     text = as_text(result)
-    parts = [text]
+    parts, said = [text], set(re.findall(r"\w+", text))
     for key, value in result.items():
-        if key in ("structuredContent", "_meta") and value:
-            said = set(re.findall(r"\w+", text)) | {"result"}
-            rest = (cell_text(leaf) for _, leaf in leaves(value))
-            if any(word not in said for each in rest for word in re.findall(r"\w+", each)):
+        if key not in _SHOWN and value:
+            rest = "\n".join(cell_text(leaf) for _, leaf in leaves(value))
+            if not said.issuperset(re.findall(r"\w+", rest)):
                 parts.append(f"{key}: {cell_text(value)}")
     return "\n".join(parts) or "(empty)"
 

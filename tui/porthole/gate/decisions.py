@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from porthole.config.restrictions import Restrictions
+from porthole.config.restrictions import BARCODE_RULE, Restrictions
 from porthole.config.settings import Config
 from porthole.gate.grants import (
     FOR_THE_CONVERSATION,
@@ -19,7 +19,11 @@ from porthole.models.servers import Reach, ServerState, is_read_only
 from porthole.models.verdicts import Assessment, Decision, Fate, Origin, Reader, Verdict
 
 _READS = (Kind.RESOURCE, Kind.SUBSCRIBE, Kind.UNSUBSCRIBE, Kind.PROMPT, Kind.COMPLETION)
-_ACTORS = {Actor.CLAUDE: "Claude", Actor.GATEWAY: "the gateway's client", Actor.REPLAY: "a replay"}
+_ACTORS = {
+    Actor.CLAUDE: "the model",
+    Actor.GATEWAY: "the gateway's client",
+    Actor.REPLAY: "a replay",
+}
 _CHANGED = "Its definition or destination has changed since you allowed it."
 
 
@@ -44,6 +48,11 @@ class Decisions:
     grants: Grants
     entries: EntryGrants
     state: Callable[[str], ServerState]
+
+    @property
+    def is_restricted(self) -> bool:
+        """Whether the user has said that anything is private."""
+        return bool(self.restrictions.private or set(self.restrictions.rules) - {BARCODE_RULE})
 
     def call(
         self, assessment: Assessment, concerns: Concerns, call: Call, shown: Assessment | None

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -10,6 +9,10 @@ from porthole.config.settings import Config, ServerConfig
 from porthole.errors import UsageError
 from porthole.models.servers import Reach, ServerState
 from porthole.models.verdicts import Reader, Verdict
+
+# An HTTP library writes these whatever the arguments are.
+ROUTINE_HEADER = r"(?i)host|user-agent|accept.*|content-.*|(proxy-)?connection|transfer-encoding"
+CREDENTIAL_HEADER = r"(?i)authorization|cookie|(?:.*-)?(?:api-?key|token)"
 
 
 class Route(NamedTuple):
@@ -29,14 +32,14 @@ def route(
         verdict, to = Verdict.LEAVES, [_host(server, config)]
         return Route(verdict, to, f"{server.name} (remote: {to[0]})")
     if reach is Reach.WATCHED:
-        to = list(server.hosts or [])
-        words += ": " + (
-            "any public host" if server.hosts is None else ", ".join(to) or "no host yet"
-        )
+        hosts = ["*"] if server.hosts is None else server.hosts
+        # Naming some hosts would read as a promise where any can be reached.
+        to = [] if "*" in hosts else list(hosts)
+        named = ("any public host" if host == "*" else host for host in hosts)
+        words += f": {', '.join(named) or 'hosts that you allow'}"
     if server.sampling:
         words += f", may ask {model().name}"
-        # Naming the model alone would read as a promise where any host can be reached.
-        if reach is Reach.SEALED or (reach is Reach.WATCHED and server.hosts is not None):
+        if reach is Reach.SEALED or to:
             to.append(model().name)
     elif reach is Reach.SEALED:
         verdict = Verdict.STAYS
@@ -49,8 +52,10 @@ def still_reachable(hosts: list[str], reach: Reach | None, server: ServerConfig)
     """Of the hosts that an argument was seen going to, those that the proxy would not refuse."""
     if reach is not Reach.WATCHED or server.hosts is None:
         return hosts
-    globs = [glob.lower() for glob in server.hosts]
-    return [host for host in hosts if any(fnmatchcase(host.lower(), glob) for glob in globs)]
+    from porthole.confine.proxy.policy import Policy
+
+    policy = Policy(server.hosts)
+    return [host for host in hosts if not policy.refusal(host)]
 
 
 def _host(server: ServerConfig, config: Config) -> str:

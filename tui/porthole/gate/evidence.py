@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from urllib.parse import parse_qsl, unquote
 
 from porthole.gate.decodings import decodings
-from porthole.gate.gate import ROUTINE_HEADER
+from porthole.gate.destinations import ROUTINE_HEADER
 from porthole.models.plain import Json, JsonObject, Parts, leaves, spell
 from porthole.models.servers import Contact, Outcome
 

@@ -56,6 +56,9 @@ class Approved:
     def holds(self, text: str, match: RuleMatch) -> bool:
         if match.kind == "secret":
             return match.name in self._secrets
+        # Its rule may have been saved since the approval.
+        if match.kind == "deny":
+            return False
         written = text[match.start : match.end]
         spellings = (
             each.text for it in (written, written.replace("+", " ")) for each in decodings(it)

@@ -11,8 +11,9 @@ from porthole.config.settings import ServerConfig
 from porthole.config.variables import expand
 from porthole.errors import Stopped, UsageError
 from porthole.gate.decisions import Concerns, Decisions
-from porthole.gate.destinations import route, still_reachable
+from porthole.gate.destinations import CREDENTIAL_HEADER, ROUTINE_HEADER, route, still_reachable
 from porthole.gate.flags import Approved, Subject, flag_leaves
+from porthole.gate.named_files import CREDENTIALS, folders_of, named_files
 from porthole.gate.rules import check_rules, rewritten
 from porthole.models.calls import Call, Kind
 from porthole.models.plain import Json, JsonObject, Parts, leaves, spell
@@ -23,9 +24,6 @@ from porthole.secrets import Secrets
 MAX_CHARACTERS = 16_000_000
 MAX_LEAVES = 200_000
 MAX_DEPTH = 64
-# An HTTP library writes these whatever the arguments are.
-ROUTINE_HEADER = r"(?i)host|user-agent|accept.*|content-.*|(proxy-)?connection|transfer-encoding"
-CREDENTIAL_HEADER = r"(?i)authorization|cookie|(?:.*-)?(?:api-?key|token)"
 
 
 class Memory(Protocol):
@@ -105,6 +103,9 @@ class Gate:
             assessment.files = self._add_files(subjects, server)
         look_up = None if stays else self._memory.origins
         concerns = flag_leaves(subjects, self._rules, self._secrets, look_up, call.server)
+        # A confined server cannot open those.
+        if state.reach is not Reach.WATCHED and any(CREDENTIALS in it.leaf.note for it in subjects):
+            concerns.questions["credentials"] = "An argument names a store of credentials."
         if state.reach not in (Reach.SEALED, Reach.REMOTE) and subjects:
             self._apply_evidence(subjects, call, state, server)
             if any(leaf.seen for leaf in assessment.leaves):
@@ -126,9 +127,10 @@ class Gate:
         subjects = _subjects(request, verdict, [contact.host])
         own = []
         for subject in subjects:
-            # The names of these parts are Porthole's and HTTP's, and hold nothing of the user's.
-            name, subject.parts = str(subject.parts[-1]), ()
+            name = str(subject.parts[-1])
             subject.traced = not re.fullmatch(f"{ROUTINE_HEADER}|{CREDENTIAL_HEADER[4:]}", name)
+            # Only a header's name is the server's choice, and so may hold something.
+            subject.parts = subject.parts[1:] if subject.traced else ()
             own += [subject.leaf.text] if re.fullmatch(CREDENTIAL_HEADER, name) else []
 
         def flag(known: Approved | None) -> Concerns:
@@ -153,6 +155,8 @@ class Gate:
                     it for it in everything[id(leaf)] if it.origins and it.label not in leaf.labels
                 ]
                 leaf.flags = leaf.flags + traced
+        if contact.unread and self.decisions.is_restricted:
+            concerns.questions["unread"] = f"It cannot be checked whole. {contact.note}"
         self.decisions.request(assessment, concerns, calls)
         return assessment
 
@@ -195,10 +199,10 @@ class Gate:
         return Assessment(value, shown, reader.verdict, reader.name, Decision.ASK), concerns
 
     def _add_files(self, subjects: list[Subject], server: ServerConfig) -> dict[str, str]:
-        from porthole.gate.named_files import folders_of, named_files
-
         texts = {text: None for subject in subjects for text, _ in subject.places}
-        found = named_files(texts, folders_of(self._expanded(server))) if texts else {}
+        found = (
+            named_files(texts, folders_of(self._expanded(server)), self._config) if texts else {}
+        )
         for subject in subjects if found else ():
             files = [file for text, _ in subject.places for file in found.get(text, ())]
             subject.leaf.note = "; ".join(dict.fromkeys(file.note for file in files))

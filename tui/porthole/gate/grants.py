@@ -41,27 +41,29 @@ class Grants:
         self.by_reference: set[str] = set()
         # The ids of the calls whose results the user has released, one by one.
         self.released: set[str] = set()
+        # For each server, the hosts that the user added when asked. They end no grant.
+        self.added_hosts: dict[str, list[str]] = {}
 
     def grant(self, call: Call, state: ServerState, server: ServerConfig) -> None:
         """Allow this tool from now on, while its definition and destination stay as they are."""
         shown = call.assessment.sources if call.assessment else set()
         sources = shown | (self.granted(call, state, server) or set())
-        self._calls[_key(call)] = _call_fingerprint(call, state, server), sources
+        self._calls[_key(call)] = self._fingerprint(_called(call, state), state, server), sources
 
     def grant_server(self, state: ServerState, server: ServerConfig) -> None:
         """Allow every tool of a sealed server, while its tools and its seal stay as they are."""
         self._calls[json.dumps([server.name])] = (
-            _fingerprint(state.catalog.tools, state, server),
+            self._fingerprint(state.catalog.tools, state, server),
             set(),
         )
 
     def granted(self, call: Call, state: ServerState, server: ServerConfig) -> set[Source] | None:
         """The sources that the conversation's grant covers, or None if it has no valid one."""
         given = self._calls.get(_key(call))
-        if given and given[0] == _call_fingerprint(call, state, server):
+        if given and given[0] == self._fingerprint(_called(call, state), state, server):
             return given[1]
         given = self._calls.get(json.dumps([server.name]))
-        is_valid = given and given[0] == _fingerprint(state.catalog.tools, state, server)
+        is_valid = given and given[0] == self._fingerprint(state.catalog.tools, state, server)
         return set() if is_valid else None
 
     def was_granted(self, call: Call) -> bool:
@@ -100,17 +102,25 @@ class Grants:
         }
         results = [[*_pair(origin), mark] for origin, mark in sorted(self._results.items())]
         held = {"by_reference": sorted(self.by_reference), "released": sorted(self.released)}
-        return {"grants": calls, "releases": {"results": results, **held}}
+        hosts = {server: list(added) for server, added in self.added_hosts.items()}
+        return {"grants": calls, "releases": {"results": results, **held}, "hosts": hosts}
 
     def restore(self, data: JsonObject) -> None:
         for key, (mark, sources) in data.get("grants", {}).items():
             # Version 0.1.0 stored a server's name, which does not say which tool was shown.
             by_tool = (source for source in sources if isinstance(source, list))
             self._calls[key] = mark, {frozenset(Origin(*each) for each in it) for it in by_tool}
+        self.added_hosts |= {server: list(it) for server, it in data.get("hosts", {}).items()}
         releases = data.get("releases", {})
         self._results |= {Origin(*pair): mark for *pair, mark in releases.get("results", ())}
         self.by_reference.update(releases.get("by_reference", ()))
         self.released.update(releases.get("released", ()))
+
+    def _fingerprint(self, definition: Json, state: ServerState, server: ServerConfig) -> str:
+        added = self.added_hosts.get(server.name, ())
+        hosts = server.hosts and [host for host in server.hosts if host not in added]
+        destination = [server.identity, state.reach, hosts, server.sampling, server.rename]
+        return _digest([definition, destination])
 
 
 class Facts(Protocol):
@@ -233,14 +243,9 @@ def _definition(state: ServerState, name: str) -> JsonObject | None:
     return state.catalog.tool(name) or state.catalog.prompt(name)
 
 
-def _call_fingerprint(call: Call, state: ServerState, server: ServerConfig) -> str:
+def _called(call: Call, state: ServerState) -> JsonObject | None:
     find = {Kind.TOOL: state.catalog.tool, Kind.PROMPT: state.catalog.prompt}.get(call.kind)
-    return _fingerprint(find(call.name) if find else None, state, server)
-
-
-def _fingerprint(definition: Json, state: ServerState, server: ServerConfig) -> str:
-    destination = [server.identity, state.reach, server.hosts, server.sampling, server.rename]
-    return _digest([definition, destination])
+    return find(call.name) if find else None
 
 
 def _result_fingerprint(origin: Origin, state: ServerState, server: ServerConfig) -> str:

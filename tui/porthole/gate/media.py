@@ -42,7 +42,11 @@ def without_metadata(value: Json, *, always: bool) -> Json:
     """
 
     def stripped(block: JsonObject, key: str) -> JsonObject:
-        picture = _pixels(a2b_base64(block[key]), always)
+        try:
+            # As leniently as a reader would: in lines, without padding, or as a data: URI.
+            picture = _pixels(a2b_base64(block[key].rpartition(",")[2] + "=="), always)
+        except ValueError:
+            return block
         if picture is None:
             return block
         data, mime = picture
@@ -57,6 +61,8 @@ def without_media(value: Json) -> tuple[Json, int]:
 
     def described(block: JsonObject, key: str) -> JsonObject:
         nonlocal pictures
+        if payload(block) != (key, None):
+            return block
         pictures += str(block.get("mimeType") or block.get("media_type")).startswith("image/")
         return block | {key: f"({len(block[key]) * 3 // 4:,} bytes)"}
 
@@ -64,14 +70,15 @@ def without_media(value: Json) -> tuple[Json, int]:
 
 
 def _mapped(value: Json, change: Callable[[JsonObject, str], JsonObject]) -> Json:
-    """With `change(block, key)` applied to each block of binary media, wherever it is."""
+    """With `change(block, key)` applied to each block of base64, wherever it is."""
     try:
         if isinstance(value, list):
             return [_mapped(it, change) if isinstance(it, dict | list) else it for it in value]
         if not isinstance(value, dict):
             return value
-        key, text = payload(value)
-        if key and text is None:
+        key = "blob" if "blob" in value else "data"
+        is_media = value.get("type") == "image" or value.keys() & {"mimeType", "media_type", "uri"}
+        if is_media and isinstance(value.get(key), str):
             return change(value, key)
         return {
             k: _mapped(it, change) if isinstance(it, dict | list) else it for k, it in value.items()

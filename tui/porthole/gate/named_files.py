@@ -4,15 +4,17 @@ import os
 import re
 import stat
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import IO, NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from porthole.config.settings import ServerConfig
+from porthole.config.files import state_folder
+from porthole.config.settings import Config, ServerConfig
 
 # How much of the files that one call names is checked.
 MAX_BYTES = 4_000_000
+CREDENTIALS = "names a store of credentials"
 _LONGEST_PATH = 4096
 # In a binary file, shorter runs of letters turn up by chance.
 _READABLE = rb"[\t\n\r\x20-\x7e]{12,}"
@@ -33,10 +35,12 @@ def folders_of(server: ServerConfig) -> list[Path]:
     return list(dict.fromkeys([own, *filter(os.path.isdir, given)]))
 
 
-def named_files(texts: Iterable[str], folders: list[Path]) -> dict[str, list[NamedFile]]:
+def named_files(
+    texts: Iterable[str], folders: list[Path], config: Config
+) -> dict[str, list[NamedFile]]:
     """What each text names, for those that name anything."""
     found: dict[str, list[NamedFile]] = {}
-    room = MAX_BYTES
+    room, closed = MAX_BYTES, cache(partial(_closed, config))
     for text in texts:
         if not text.strip() or len(text) > _LONGEST_PATH or "\n" in text:
             continue
@@ -45,7 +49,9 @@ def named_files(texts: Iterable[str], folders: list[Path]) -> dict[str, list[Nam
                 status = path.stat()
             except (OSError, ValueError):
                 continue
-            if stat.S_ISREG(status.st_mode):
+            if any(path.resolve().is_relative_to(each) for each in closed()):
+                file = NamedFile(str(path), "", f"{CREDENTIALS}, whose contents are unchecked")
+            elif stat.S_ISREG(status.st_mode):
                 file = _read(
                     str(path), room, status.st_mtime_ns, status.st_ctime_ns, status.st_size
                 )
@@ -55,6 +61,14 @@ def named_files(texts: Iterable[str], folders: list[Path]) -> dict[str, list[Nam
                 file = NamedFile(str(path), "", f"names a {what}, whose contents are unchecked")
             found.setdefault(text, []).append(file)
     return found
+
+
+def _closed(config: Config) -> list[Path]:
+    """What is never read, since the ledger would keep a copy of it."""
+    from porthole.confine.files import credential_stores
+
+    paths = [*map(Path, credential_stores(config)), *config.hidden_files, state_folder()]
+    return [path.resolve() for path in paths]
 
 
 def _local(text: str) -> Path:

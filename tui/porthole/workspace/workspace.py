@@ -13,7 +13,7 @@ from porthole.config.files import state_folder
 from porthole.config.layers import take_up_restrictions
 from porthole.config.restrictions import Restrictions
 from porthole.config.settings import Config, ServerConfig
-from porthole.config.variables import expand, input_variable
+from porthole.config.variables import expand, input_variable, private_paths
 from porthole.connections.connection import Connection
 from porthole.errors import StoreError, UsageError
 from porthole.events import (
@@ -26,7 +26,7 @@ from porthole.events import (
 )
 from porthole.models.calls import Call
 from porthole.models.plain import JsonObject
-from porthole.models.servers import Contact, ServerState, Status
+from porthole.models.servers import Contact, Reach, ServerState, Status
 from porthole.models.verdicts import Reader
 from porthole.secrets import Secrets
 from porthole.store.store import FILE_NAME, Store
@@ -318,7 +318,9 @@ def _as_run(server: ServerConfig | None, config: Config) -> object:
         return None
     # The gate reads these for each call, so they need no restart.
     server = replace(server, private=False, to_model="allow", allow=[], to_model_allow=[])
+    # These are hidden from it when it starts.
+    hidden = set(private_paths(config)) if server.network is Reach.WATCHED else None
     try:
-        return server, expand(server, config)
+        return server, expand(server, config), hidden
     except UsageError as error:
         return server, str(error)

@@ -51,6 +51,7 @@ def _show_requests(context: Context, call: Call) -> None:
         context.console.out(f"\nWould send: {request}{f' ({contact.note})' * bool(contact.note)}")
         for line in contact.body.splitlines():
             context.console.out(f"  │ {line}")
-        if contact.flags or contact.decision not in ("", "allow"):
-            flags = f" Flags: {', '.join(contact.flags)}." * bool(contact.flags)
-            context.console.out(f"Decision for this request: {contact.decision}.{flags}")
+        if contact.flags:
+            context.console.out(f"Flags: {', '.join(contact.flags)}.")
+        if contact.decision and (contact.flags or contact.decision != "allow"):
+            context.console.out(f"Decision for this request: {contact.decision}.")

@@ -1,0 +1,39 @@
+"""A watched server's requests, through the real proxy."""
+
+from porthole.calls.caller import Caller
+from porthole.config.layers import load
+from porthole.models.calls import Call
+from porthole.models.questions import Choice
+from porthole.workspace.workspace import Workspace
+from tests.calls.people import Model, entries
+
+
+async def test_a_server_that_reaches_only_this_machine_is_counted_apart(study):
+    async with Workspace(load()) as workspace:
+        for text in ("first words", "second words"):
+            await workspace.calls.run(Call("courier", "post", {"text": text}), Caller())
+        assert [entry.outcome for entry in entries(workspace, "words")] == ["local"] * 4
+
+
+async def test_allowing_a_host_when_asked_does_not_end_the_tools_grant(study):
+    study.config.write_text(study.config.read_text().replace('["127.0.0.1"]', "[]"))
+    study.trust()
+
+    async def always(_):
+        return Choice.ALWAYS
+
+    async with Workspace(load()) as workspace:
+        model = Model(workspace, Choice.CONVERSATION)
+        model.caller.choose = always
+        for text in "ab":
+            await model.calls("courier", "post", text=text)
+    assert (study.posted, len(model.questions)) == (["a", "b"], 1)
+
+
+async def test_a_reload_hides_newly_private_data_from_a_running_server(study):
+    async with Workspace(load()) as workspace:
+        await workspace.servers.ready("courier")
+        (study.folder / "ids.txt").write_text("PT-40417\n")
+        study.edit('[[rules]]\nname = "ids"\nvalues = "ids.txt"\n')
+        study.trust()
+        assert await workspace.reload(load(), start=False) == ["courier"]

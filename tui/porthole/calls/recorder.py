@@ -37,8 +37,7 @@ class Recorder:
 
     async def unsent(self, entry: LedgerEntry) -> None:
         """Correct the entry of something that never reached its destination."""
-        with suppress(StoreError):
-            self._announce(await asyncio.to_thread(self._core.store.ledger.correct, entry.id))
+        await self._correct(entry.id, "unsent")
 
     async def record(self, event: CallEvent) -> None:
         """Store the call, then emit the event and what follows from it. Raises StoreError."""
@@ -48,11 +47,10 @@ class Recorder:
     async def end(self, call: Call, *, arrived: bool = True) -> None:
         """A call that has ended keeps its result, even if the store cannot."""
         core, private = self._core, self._is_private(call)
+        entry = self._entries.pop(call.id, None)
+        if entry and (not arrived or self._stayed_here(call)):
+            await self._correct(entry, "local" if arrived else "unsent")
         try:
-            entry = self._entries.pop(call.id, None)
-            if entry and (not arrived or self._stayed_here(call)):
-                outcome = "local" if arrived else "unsent"
-                self._announce(await asyncio.to_thread(core.store.ledger.correct, entry, outcome))
             await self.record(CallEnded(call))
         except StoreError as error:
             call.warnings.append(f"This call is not in the history. {error}")
@@ -100,9 +98,11 @@ class Recorder:
             while self._urgent or await asyncio.to_thread(self._core.memory.read_next):
                 await asyncio.sleep(_INDEX_AFTER_SECONDS if self._urgent else 0)
 
-    def _announce(self, entries: list[LedgerEntry]) -> None:
-        for entry in entries:
-            self._core.events.emit(LedgerWritten(entry))
+    async def _correct(self, id: str, outcome: str) -> None:
+        # An entry that cannot be corrected errs on the safe side.
+        with suppress(StoreError):
+            for entry in await asyncio.to_thread(self._core.store.ledger.correct, id, outcome):
+                self._core.events.emit(LedgerWritten(entry))
 
     def _stayed_here(self, call: Call) -> bool:
         """Whether its server is let through only to this machine, and went nowhere else."""

@@ -31,13 +31,17 @@ def read_model_views(
 ) -> dict[str, pd.DataFrame]:
     """The tables under the model's names for its views, transformed as they were for the fit."""
     names = {name: choose("view", name, model.views) for name in files.paths}
-    about = record.settings.get("views", {})
-    return {
-        (view := names[name]): transformed(
-            view, table, about.get(view, {}).get("transform", "none")
-        )
-        for name, table in files.read(known).items()
-    }
+    views = {}
+    for name, table in files.read(known).items():
+        about = record.settings.get("views", {}).get(view := names[name], {})
+        transform = about.get("transform", "none")
+        if transform == "log-cpm" and table.shape[1] < 0.9 * about["features"]:
+            raise MofaError(
+                f"View {view!r} is taken per million of a sample's counts, so it needs all "
+                f"{about['features']} features of the fitted table, and it has {table.shape[1]}."
+            )
+        views[view] = transformed(view, table, transform)
+    return views
 
 
 def aligned(

@@ -1,11 +1,15 @@
 """Simulated cohorts whose right answers are known."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from porthole_mofa import associations, classifier, factors, projection
 from porthole_mofa.errors import MofaError
+from porthole_mofa.loader import load_cohort
+from porthole_mofa.sources import Tables
 from tests.mofa.cohorts import fit_cohort, simulate
 
 
@@ -123,6 +127,9 @@ def test_raw_counts_are_normalised_so_that_depth_is_no_factor(tmp_path, capsys):
     cohort = fit_cohort(tmp_path, metadata, {"rna": counts}, label=None, factors=1)
     assert "holds raw counts, so it is fitted after log-cpm" in capsys.readouterr().err
     assert explained_by(cohort.scores, np.hstack([hidden, depth])) == pytest.approx([1, 0], abs=0.1)
+    counts.iloc[:, :90].to_csv("part.csv")
+    with pytest.raises(MofaError, match="needs all 120 features"):
+        load_cohort(tmp_path / "out", Tables({"rna": Path("part.csv")})).measurements("rna")
 
 
 def test_groups_are_centred_apart_in_training_and_held_out_patients(tmp_path):

@@ -7,6 +7,7 @@ import os
 import re
 import sys
 import tempfile
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -371,16 +372,17 @@ def most_variable(
 
 @contextmanager
 def _progress(name: str) -> Iterator[trainer.Progress]:
-    """A bar on a terminal, and otherwise a line now and then."""
-    last = 0
+    """A bar on a terminal, and otherwise a line each half minute."""
+    last, due = 0, 0.0
 
     def show(iteration: int, done: float) -> None:
-        nonlocal last
+        nonlocal last, due
         last = iteration
         if sys.stderr.isatty():
             bar = ("█" * round(BAR * done)).ljust(BAR, "░")
             print(f"\r{name} {bar} {done:4.0%}  iteration {iteration}", end="", file=sys.stderr)
-        elif iteration % 25 == 1:
+        elif time.monotonic() >= due:
+            due = time.monotonic() + 30
             say(f"{name}: iteration {iteration}")
 
     try:

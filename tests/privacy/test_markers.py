@@ -96,11 +96,12 @@ def test_a_terminal(study):
         *(Reply(use(f"clinic__{tool}")) for tool in ("rows", "table", "fail")), "Done."
     )
     with Terminal([PORTHOLE, "ask", "Who is there?"], size=(80, 24)) as terminal:
-        for number, keys in enumerate(["\n", "r\n"], 1):
+        for number, keys in enumerate(["w\nNot these.\n", "r\n"], 1):
             terminal.until(lambda number=number: terminal.output.count(b"Release it?") == number)
             assert "Release the result of clinic" in terminal.text
-            terminal.send(keys if "Enter: no" in terminal.text or number == 2 else "n\n\n")
+            terminal.send(keys)
         assert terminal.exit_status() == 0
+    assert "Not these." in study.api.requests[1].results[0]
     nothing_got_out(study)
     study.api.script(Reply(use("clinic__rows")), Reply(use("clinic__table")), "Done.")
     with Terminal([PORTHOLE, "ask", "Who is there?"], size=(80, 24)) as terminal:

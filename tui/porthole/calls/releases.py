@@ -119,11 +119,14 @@ class Releases:
         ]
         rules = decisions.restrictions.rules
         hiding = sum(rule.action != "ask" for rule in rules)
+        too = f", those of {', '.join(shared)} too." if shared else "."
         sentences = [
-            f"Your messages, the tool descriptions and tool results go to {reader.name}"
-            + (f", those of {', '.join(shared)} too." if shared else "."),
+            f"Your messages and the tool descriptions go to {reader.name}."
+            if asked or held
+            else f"Your messages, the tool descriptions and tool results go to {reader.name}{too}",
             f"Results of {asked} are held until you release them." if asked else "",
             f"Results of {held} are held back." if held else "",
+            f"Other results go there unasked{too}" if asked or held else "",
             f"{counted(len(rules), 'rule')} {'applies' if len(rules) == 1 else 'apply'}.",
             f"Secrets{' and matches of mask and deny rules' if hiding else ''} are replaced first.",
         ]

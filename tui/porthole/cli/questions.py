@@ -41,7 +41,8 @@ async def choose(console: Console, question: Question) -> Choice:
 
 
 async def _ask(console: Console, question: Question) -> Approval:
-    extras = {"v": "view all of it"} if question.text else {}
+    extras = {"w": "no, and say why"} if question.takes_reason else {}
+    extras |= {"v": "view all of it"} if question.text else {}
     extras |= {"e": "edit it"} if question.editable else {}
     choices = {option.key: option.choice for option in question.options}
     # Enter must never let something go, since it may have been typed ahead.
@@ -55,8 +56,8 @@ async def _ask(console: Console, question: Question) -> Approval:
             return Approval(Choice.DENY)
         letter = answer.strip().lower()
         letter = _WORDS.get(letter, letter)
-        if choices.get(letter) is Choice.DENY and question.takes_reason:
-            why = await console.read_line("A reason for the model (optional): ")
+        if letter == "w" and question.takes_reason:
+            why = await console.read_line("A reason for the model: ")
             return Approval(Choice.DENY, reason=why or "")
         if letter in choices:
             return Approval(choices[letter])

@@ -28,9 +28,10 @@ def test_the_ledger_says_whether_a_name_left_when_to_whom_and_who_allowed_it(sto
     entered(store, "Okafor", "other.example", "stopped")
     entered(store, "SELECT 1", "127.0.0.1", "local")
     found = porthole("ledger", "--search", "okafor")
-    stopped, left = found.stdout.splitlines()
+    stopped, _, left, passage = found.stdout.splitlines()
+    assert passage == "  │ Ngozi Okafor,61"
     assert "stopped" in stopped
-    assert all(part in left for part in ("api.example", "with 2 pictures", "you", "Ngozi Okafor"))
+    assert all(part in left for part in ("api.example", "with 2 pictures", "you"))
     assert "api.example\n  1 left, at " in found.stderr
     assert "Allowed by: you." in found.stderr
     table = porthole("ledger", "--csv", "--search", "ngozi").stdout
@@ -38,6 +39,15 @@ def test_the_ledger_says_whether_a_name_left_when_to_whom_and_who_allowed_it(sto
     assert (row["content"][-15:], row["pictures"]) == ("Ngozi Okafor,61", "2")
     summary = json.loads(porthole("ledger", "--summary", "--json").stdout)
     assert [each["outcomes"] for each in summary] == [{"left": 1}, {"local": 1}, {"stopped": 1}]
+
+
+def test_a_name_made_of_two_peoples_names_is_not_said_to_have_left(store):
+    entered(store, "Ilsabet,Oddleby,61\nTorvald,Vranwick,48")
+    found = porthole("ledger", "--search", "Ilsabet Vranwick")
+    assert "only in different rows" in found.stdout
+    summary = porthole("ledger", "--search", "Ilsabet Vranwick", "--summary")
+    assert found.stderr.strip() == "No entry holds these words in one row."
+    assert (summary.stdout, summary.stderr.startswith("Left out: 1 with")) == ("", True)
 
 
 def test_a_search_gives_no_all_clear_for_entries_that_it_could_not_read(store):

@@ -85,6 +85,36 @@ def test_another_spelling_of_the_same_value_is_found(store, sent, asked):
     assert entries(store, asked) == [entry.id]
 
 
+PEOPLE = [
+    {"first": "Ilsabet", "last": "Oddleby", "born": "1951-02-11"},
+    {"first": "Torvald", "last": "Vranwick", "born": "1960-07-02"},
+]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        json.dumps(PEOPLE),
+        json.dumps(PEOPLE, indent=2),
+        repr([tuple(each.values()) for each in PEOPLE]),
+        json.dumps([list(each.values()) for each in PEOPLE]),
+        rows(1000) + "\n".join(",".join(each.values()) for each in PEOPLE),
+    ],
+    ids=["records", "indented", "tuples", "lists", "csv"],
+)
+def test_words_in_one_row_are_told_from_words_in_different_rows(store, table):
+    entered(store, json.dumps({"text": table}))
+    for search, apart in (
+        ("oddleby, ilsabet", False),
+        ("left Vranwick 02/07/1960", False),
+        ("Ilsabet Vranwick", True),
+    ):
+        (entry,) = store.ledger.entries(search)
+        assert entry.apart == apart
+        assert ("Vranwick" if "1960" in search else "Oddleby") in entry.passage
+        assert "\\" not in entry.passage
+
+
 def test_a_pictures_bytes_match_nothing_but_data_that_is_no_picture_does(store):
     picture = {"type": "image", "data": NOISE, "mimeType": "image/png"}
     entry = entered(store, json.dumps([picture]), pictures=1)

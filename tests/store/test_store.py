@@ -82,11 +82,9 @@ def test_a_call_whose_process_is_gone_reads_as_interrupted(store):
     assert store.history.search()[0].state is CallState.RUNNING
 
 
-def test_a_call_that_never_reached_its_server_is_corrected_in_the_ledger(store):
-    call = saved(store, "")
-    own = entered(store, "query", call=call.id)
-    store.ledger.add(LedgerEntry("request", "host", "", "earlier", "left", "you", call=call.id))
-    assert [entry.id for entry in store.ledger.correct_call(call.id)] == [own.id]
+def test_an_entry_that_never_went_is_corrected(store):
+    own, _ = entered(store, "query"), entered(store, "another")
+    assert [entry.id for entry in store.ledger.correct(own.id)] == [own.id]
     assert [entry.outcome for entry in store.ledger.entries()] == ["left", "unsent"]
     assert [entry.id for entry in store.ledger.entries("unsent query")] == [own.id]
     assert store.ledger.entries("left query") == []

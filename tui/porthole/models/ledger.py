@@ -43,6 +43,12 @@ class LedgerEntry:
     # False if more went than `content` holds: it was not read, or has been erased.
     whole: bool = True
 
+    def __post_init__(self) -> None:
+        # A search sets these. They are no fields, so they are never stored.
+        self.passage = ""
+        # Whether its words were found only in different rows, which may be different people's.
+        self.apart = False
+
     @property
     def is_model_request(self) -> bool:
         """Whether it is a step of a conversation, and not a server's own sampling request."""

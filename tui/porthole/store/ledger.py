@@ -11,18 +11,20 @@ from porthole.errors import UsageError
 from porthole.models.ledger import LedgerEntry
 from porthole.store.database import Database
 from porthole.store.history import is_forgotten
-from porthole.store.search import Search
+from porthole.store.search import Search, passage
 
 FORGOTTEN = "(forgotten)"
 _COLUMNS = list(LedgerEntry.__dataclass_fields__)
-_SEARCHED = ["kind", "destination", "what", "outcome", "by", "flags", "content"]
+_HEADING = ["kind", "destination", "what", "outcome", "by", "flags"]
 _PAGE = 200
 
 
 class Ledger:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self.index = Search(database, "ledger", [*_SEARCHED, "iif(pictures, 'pictures', NULL)"])
+        self.index = Search(
+            database, "ledger", [*_HEADING, "content", "iif(pictures, 'pictures', NULL)"]
+        )
 
     def add(self, entry: LedgerEntry) -> None:
         """Store an entry. It loses its secrets in place, since the screen shows it next."""
@@ -39,20 +41,12 @@ class Ledger:
 
     def correct(self, id: str, outcome: str = "unsent") -> list[LedgerEntry]:
         """Give an entry the outcome that turned out to be true. Returns it as it is now."""
-        return self._correct("id = ?", id, outcome)
-
-    def correct_call(self, call: str) -> list[LedgerEntry]:
-        """The same for a call's own entry, but not for requests that its server made."""
-        own = "call = ?1 AND outcome != 'stopped' AND kind = (SELECT kind FROM calls WHERE id = ?1)"
-        return self._correct(own, call, "unsent")
-
-    def _correct(self, condition: str, id: str, outcome: str) -> list[LedgerEntry]:
         with self._database.writing() as connection:
-            for (seq,) in self._database.rows(f"SELECT seq FROM ledger WHERE {condition}", (id,)):
+            for (seq,) in self._database.rows("SELECT seq FROM ledger WHERE id = ?", (id,)):
                 self.index.remove(connection, seq)
                 connection.execute("UPDATE ledger SET outcome = ? WHERE seq = ?", (outcome, seq))
                 self.index.add(connection, seq)
-            return self._where(condition, id)
+            return self._where("id = ?", id)
 
     def empty(self, connection: apsw.Connection, seq: int, *, forget: bool) -> None:
         """Erase an entry's content. `what` and `by` can name a URI or hold the user's reason."""
@@ -73,7 +67,11 @@ class Ledger:
         """The entries that hold every word of the text, newest first, read as they are needed."""
         if text.strip():
             for seq in self.index.matches(text):
-                yield from self._where("seq = ?", seq, contents)
+                for entry in self._where("seq = ?", seq):
+                    heading = " ".join(str(getattr(entry, name)) for name in _HEADING)
+                    entry.passage, together = passage(entry.content, text, heading)
+                    entry.apart = not together
+                    yield entry
             return
         last = self._database.value("SELECT max(seq) FROM ledger") or 0
         for top in range(last, 0, -_PAGE):

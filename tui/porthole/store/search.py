@@ -24,6 +24,9 @@ _MONTHS = (
     *("january", "february", "march", "april", "may", "june", "july", "august", "september"),
     *("october", "november", "december"),
 )
+# What ends a row of a table, in CSV, JSON or Python. An indented line goes on with the same one.
+_ROW_END = r"\}|\], ?\[|\), ?\(|(?:\n|\\n)(?! )"
+_PASSAGE = 160
 # Every result has these.
 _BOILERPLATE = ('"isError":false', '"resultType":"complete"', '"type":"text"', '"text":')
 
@@ -68,6 +71,42 @@ def _spellings(word: str) -> list[str]:
         for name in (_MONTHS[month - 1], _MONTHS[month - 1][:3]):
             spellings += [f"{day} {name} {year}", f"{day}{name}{year}", f"{name} {day}, {year}"]
     return spellings
+
+
+def _wanted(search: str) -> list[list[str]]:
+    return [_spellings(word.strip(',;:"') or word) for word in search.split()]
+
+
+def _holds(text: str, wanted: list[list[str]]) -> bool:
+    return all(any(each in text for each in spellings) for spellings in wanted)
+
+
+def passage(content: str, search: str, heading: str) -> tuple[str, bool]:
+    """The part of a text that a search found, and whether its words are all in one row there.
+
+    A table may hold one person's given name and another's family name. A word that is in the
+    heading need not be in that row.
+    """
+    heading = searchable(heading)
+    wanted = [each for each in _wanted(search) if not _holds(heading, [each])]
+    rows = re.split(_ROW_END, readable(content))
+    for enough in (wanted, wanted[:1]) if wanted else ():
+        for start in range(0, len(rows), _PAGE):
+            if _holds(searchable("\n".join(page := rows[start : start + _PAGE])), enough):
+                for row in page:
+                    if _holds(searchable(row), enough):
+                        return _around(row, enough[0]), len(enough) == len(wanted)
+    return _around(content, []), len(wanted) < 2
+
+
+def _around(row: str, spellings: list[str]) -> str:
+    """A row without its escapes, from shortly before the first piece of it that has a spelling."""
+    if len(row) > _PASSAGE:
+        pieces = range(0, len(row), _PASSAGE // 2) if spellings else ()
+        found = (at for at in pieces if _holds(searchable(row[at : at + _PASSAGE]), [spellings]))
+        start = next(found, 0)
+        row = "…" * bool(start) + row[start : start + _PASSAGE] + "…"
+    return re.sub(r"\\+[nt]", " ", row).replace("\\", "").strip(" ,")
 
 
 class Search:
@@ -126,8 +165,7 @@ class Search:
 
     def matches(self, text: str) -> Iterator[int]:
         """The rows that hold every word of the text, newest first."""
-        words = self._database.text(text).split()
-        wanted = [_spellings(word) for word in words]
+        wanted = _wanted(self._database.text(text))
         # All the spellings of a date share its year.
         shared = [each[0] for each in wanted if len(each) == 1]
         shared += [each[1][:4] for each in wanted if len(each) > 1]
@@ -135,7 +173,7 @@ class Search:
         for seq in self._candidates(shared):
             with self._database.connection("read") as connection:
                 whole = self._read(connection, seq)
-            if all(any(each in whole for each in spellings) for spellings in wanted):
+            if _holds(whole, wanted):
                 yield seq
 
     def _read(self, connection: apsw.Connection, seq: int) -> str:

@@ -72,8 +72,9 @@ class Records:
         return self._store.ledger.get(id)
 
     def destinations(self, text: str = "") -> list[Destination]:
-        """Those entries, summed up."""
-        return by_destination(self.entries(text, contents=False))
+        """Those entries summed up, without any that hold the words only in different rows."""
+        entries = self.entries(text, contents=False)
+        return by_destination(entry for entry in entries if not entry.apart)
 
     def unsearched(self) -> str:
         """What a search of the ledger cannot vouch for, or "" if it covers all that was sent."""

@@ -10,7 +10,7 @@ from porthole.cli.options import SEARCH, positive, switch, takes, value, word
 from porthole.errors import ExitCode, PortholeError, UsageError
 from porthole.models.ledger import SENT, Destination, LedgerEntry, by_destination
 from porthole.models.plain import plain
-from porthole.results.ledger import excerpt, ledger_csv
+from porthole.results.ledger import ledger_csv
 from porthole.text import one_line, when
 
 _LIMIT = 200
@@ -38,7 +38,10 @@ async def ledger(context: Context) -> ExitCode:
     if args.summary:
         places = await asyncio.to_thread(records.destinations, args.search)
         console.json(plain(places)) if args.json else console.out(_summary(places), end="")
-        found = bool(places)
+        apart = sum(each.apart for each in records.entries(args.search)) if args.search else 0
+        if apart:
+            console.note(f"Left out: {apart:,} with the words only in different rows.")
+        found = bool(places or apart)
     elif args.csv:
         for lines in ledger_csv(islice(records.entries(args.search), args.limit)):
             console.raw(lines)
@@ -62,18 +65,28 @@ def _show(
 ) -> None:
     shown = entries[:limit]
     if json:
-        console.json(plain(shown))
+        console.json([plain(each) | {"words_apart": each.apart} for each in shown])
+    elif search:
+        for entry in shown:
+            console.out("  ".join(one_line(cell) for cell in _row(entry)))
+            apart = "The words are only in different rows, such as: " * entry.apart
+            console.out(f"  │ {apart}{one_line(entry.passage)}")
     elif shown:
-        console.table([_row(entry, search) for entry in shown])
+        console.table([[*_row(entry), one_line(entry.content, 100)] for entry in shown])
     if len(entries) > limit:
         console.note(f"These are the newest {limit}. For more, raise --limit.")
     elif search and shown and not json:
-        console.note(f"\n{_summary(by_destination(shown))}", end="")
+        places = by_destination(entry for entry in shown if not entry.apart)
+        console.note(
+            f"\n{_summary(places)}".rstrip()
+            if places
+            else "\nNo entry holds these words in one row."
+        )
 
 
-def _row(entry: LedgerEntry, search: str) -> list[str]:
+def _row(entry: LedgerEntry) -> list[str]:
     about = [entry.outcome, entry.destination, entry.title, one_line(entry.by, 40)]
-    return [entry.id, when(entry.time), *about, excerpt(entry.content, search)]
+    return [entry.id, when(entry.time), *about]
 
 
 def _summary(places: list[Destination]) -> str:

@@ -11,7 +11,7 @@ from textual.content import Content
 from porthole.events import Event, LedgerWritten
 from porthole.models.ledger import SENT, LedgerEntry
 from porthole.results.content import laid_out
-from porthole.results.ledger import excerpt, ledger_csv
+from porthole.results.ledger import ledger_csv
 from porthole.text import one_line, when
 from porthole.ui import desktop
 from porthole.ui.keys import action
@@ -91,12 +91,13 @@ class LedgerPanel(StoredPanel[LedgerEntry]):
         for entry in islice(records.entries(text), offset, offset + limit):
             if len(entry.content) > SHOWN_CHARACTERS:
                 more = f"{len(entry.content):,} characters in all"
-                entry.content = f"{excerpt(entry.content, text, SHOWN_CHARACTERS)}… ({more})"
+                entry.content = f"{entry.content[:SHOWN_CHARACTERS]}… ({more})"
             rows.append(entry)
         return rows
 
     def cells(self, row: LedgerEntry, width: int) -> Sequence[Content]:
         what = row.title if width >= 70 else row.title.rpartition(" › ")[2]
+        what = "words apart: " * row.apart + what
         about = [cell(row.destination), cell(what), cell(row.by, FAINT)]
         return [clock(row.time), outcome_badge(row), *about, cell(" ".join(row.flags), FLAG_STYLE)]
 
@@ -109,6 +110,7 @@ class LedgerPanel(StoredPanel[LedgerEntry]):
             stopped_by=row.by * stopped,
             allowed_by=row.by * (not stopped),
             flags=reports.said(", ".join(row.flags), FLAG_STYLE),
+            found=row.passage + "  (the words are only in different rows)" * row.apart,
             note="" if row.whole or row.outcome not in SENT else "More went than this entry holds.",
         )
         content = [syntax.coloured(laid_out(row.content))] if row.content else []
@@ -134,6 +136,8 @@ class LedgerPanel(StoredPanel[LedgerEntry]):
         lines: list[Content] = []
         for place in await asyncio.to_thread(records.destinations, text):
             lines += reports.section(one_line(place.name), [reports.said(place.sentence)])
+        if not lines:
+            lines.append(reports.said("No entry holds these words in one row."))
         if text and (caveat := await asyncio.to_thread(records.unsearched)):
             lines += reports.section("Not searched", [reports.said(caveat, reports.UNSURE)])
         title = f'Where "{one_line(text, 40)}" went' if text else "Where things went"

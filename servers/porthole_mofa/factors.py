@@ -100,7 +100,8 @@ def stability_note(cohort: Cohort) -> str:
     ]
     return (
         f"Stability is the lowest |r| between a factor's weights and its match in "
-        f"{settings['seeds'] - 1} refits, each with another seed and a part of the patients. "
+        f"{settings['seeds'] - 1} refit{'s' * (settings['seeds'] > 2)}, each with another seed "
+        "and a part of the patients. "
         + (
             f"Under {STABLE}, and so not to be read on their own: {listing(shaky)}."
             if shaky

@@ -183,6 +183,8 @@ def read_model(path: Path) -> Model:
         likelihoods = dict(zip(views, kinds, strict=True))
         r2, r2_source = _variance_explained(file, scores, weights, likelihoods)
         covariates = _covariates(file, samples)
+        stacked = np.vstack(list(scores.values()))
+        stacked[:, np.isnan(stacked).all(axis=0)] = 0  # like a factor that the fit switched off
         return Model(
             path=path,
             stamp=_stamp(path),
@@ -190,7 +192,7 @@ def read_model(path: Path) -> Model:
             samples=[sample for ids in samples.values() for sample in ids],
             features=features,
             likelihoods=likelihoods,
-            scores=np.vstack(list(scores.values())),
+            scores=stacked,
             weights=weights,
             r2=r2[..., :-1],
             r2_total=r2[..., -1],

@@ -173,7 +173,8 @@ def test_the_report_has_figures_tables_and_methods_and_names_nobody(cohort):
 
 
 def test_the_report_of_a_bare_model_says_what_it_cannot_show():
-    report(planted(Path("model.hdf5"), RANDOM.normal(size=(12, 1))), Request(), Path("report"))
+    scores = RANDOM.normal(size=(12, 2)) * [1, np.nan]
+    report(planted(Path("model.hdf5"), scores), Request(), Path("report"))
     page = Path("report/index.html").read_text()
     assert "No tests: The model has no metadata" in page
     assert "Another program made it" in page

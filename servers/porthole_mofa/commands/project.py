@@ -61,7 +61,7 @@ def project(path: Path, tables: Tables, group: str | None, out: Path) -> None:
     if trained:
         say(f"{len(trained)} samples were in the fit, so their predictions are no test.")
     if not placed.all():
-        say(f"{(~placed).sum()} samples have none of the model's features, and are left empty.")
+        say(f"{(~placed).sum()} samples have no value that the model can use, and are left empty.")
     say(f"Wrote {len(samples)} samples to {out}. It holds sample ids: keep it private.")
 
 

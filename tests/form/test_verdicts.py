@@ -34,8 +34,9 @@ async def test_a_shared_verdict_is_said_once_and_only_a_field_that_stands_out_ha
         await keys(pilot, *" TCGA-A1-A0SB", "down", "down", "down", "z")
         await sees(pilot, "Unless marked  ? may-leave")
         lines = [line.strip("│ ") for line in screen_text(pilot.app).split("\n")]
-        assert {"a", "query"} <= {line.split()[0] for line in lines if "leave" in line}
-        assert not any("leave" in line for line in lines if line.startswith(("b ", "blank")))
+        assert any(line.startswith("a ") and "⚑ flagged" in line for line in lines)
+        assert any(line.startswith("query") and "leaves" in line for line in lines)
+        assert not any("leave" in line for line in lines if line.startswith(("a ", "b ", "blank")))
 
 
 async def test_only_flags_that_are_on_screen_count_as_shown():

@@ -41,8 +41,8 @@ def shared_leaf(leaves: Iterable[Leaf]) -> Leaf | None:
 
 
 def stands_out(leaf: Leaf, shared: str) -> bool:
-    """Whether a value's verdict is said beside it: it is flagged, or not the shared phrase."""
-    return bool(leaf.flags) or one_line(leaf.phrase) != one_line(shared)
+    """Whether a value's verdict is said beside it: it is not the one that is said once."""
+    return one_line(leaf.phrase) != one_line(shared)
 
 
 def verdict_phrase(leaf: Leaf) -> Content:

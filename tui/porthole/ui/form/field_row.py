@@ -16,6 +16,7 @@ from porthole.ui.form.fields import OPEN_ENTRIES, UNSET, Field
 from porthole.ui.form.input_modes import InputKind
 from porthole.ui.verdicts import (
     FAINT,
+    FLAG_STYLE,
     MUTED,
     highlighted,
     spelled,
@@ -231,7 +232,7 @@ def verdict(row: FormRow, width: int, marks: Marks) -> Content:
         return Content()
     leaves = marks.leaves.get(item, [])
     if not marks.stands_out(leaves):
-        return Content()
+        return Content.styled("⚑ flagged" * any(leaf.flags for leaf in leaves), FLAG_STYLE)
     phrase = verdict_phrase(leaf := worst(leaves))
     return phrase if len(phrase) <= width else verdict_badge(leaf.verdict)
 

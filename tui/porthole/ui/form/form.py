@@ -70,7 +70,7 @@ class SchemaForm(Widget):
     HELP = (
         "A * marks a required field. A field that you leave blank is left out, so the server's "
         "default applies. The verdict says whether the values can leave this machine. "
-        "A field has its own only if it differs or is flagged. "
+        "A field has its own only if it differs. "
         "The field menu has the other types of a union, null, and the empty value. "
         "Lines pasted into a list become its items."
     )

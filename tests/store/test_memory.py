@@ -35,6 +35,13 @@ def test_a_large_result_is_searched_without_being_read_whole(store):
     assert store.origins.unread()
 
 
+def test_a_number_whose_first_groups_are_in_every_row_is_found_as_quickly(store):
+    saved(store, "".join(f"999-59-{n % 7000:04},treated\n" for n in range(100_000)), private=True)
+    with patch.object(provenance, "_window_tokens", wraps=provenance._window_tokens) as read:
+        assert flagged(store, "999-59-8421") == []
+    assert read.call_count < 12
+
+
 def test_searching_in_place_finds_just_what_the_index_would(monkeypatch):
     monkeypatch.setattr(provenance, "_WINDOW", 300)
     values = [*TUNING.people, *made_up_ids(TUNING, 2), "KIT", "AR", "IL-6", "HLA-A", "hsa-let-7b"]

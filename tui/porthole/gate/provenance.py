@@ -225,7 +225,9 @@ def _may_give(window: str, token: str) -> bool:
     if token.isdecimal():
         plain = rf"{token}(?<!\d{token})(?!\d)"
         rest = "".join(rf"\)?[-_./@ ]?{digit}" for digit in token[1:])
-        grouped = rf"{token[0]}(?<!\d\d){rest}(?!\d)"
+        # The first groups of a longer number are no token, unless they are a telephone number.
+        end = r"(?!\d)" if len(token) >= 9 else r"(?![-_./]?\d)"
+        grouped = rf"{token[0]}(?<!\d\d){rest}{end}"
         return bool(re.search(plain, window) or re.search(grouped, window))
     if token.istitle() and token.isalpha() and window.isascii():
         return token in window or token.upper() in window

@@ -9,7 +9,8 @@ from porthole.config.settings import Rewrite, Rule
 from porthole.connections.errors import NotSent
 from porthole.events import CallEnded, CallHeld, CallSent, LedgerWritten
 from porthole.gate.grants import Grants
-from porthole.models.calls import Approval, Call, CallState, Choice, Kind
+from porthole.models.calls import Approval, Call, CallState, Kind
+from porthole.models.questions import Choice
 from porthole.models.servers import Contact, Outcome, Status
 from porthole.results.content import as_text
 from tests.calls.people import DENY, ONCE, Model, by_claude, entries, person

@@ -7,8 +7,7 @@ from enum import StrEnum
 
 from porthole.errors import ExitCode
 from porthole.models.plain import JsonObject
-from porthole.models.questions import Choice as Choice
-from porthole.models.questions import Question
+from porthole.models.questions import Choice, Question
 from porthole.models.servers import Contact
 from porthole.models.verdicts import Assessment, Origin, Verdict
 

@@ -79,8 +79,8 @@ def test_help_shows_a_tools_arguments():
         properties={"a": {"type": "integer", "minimum": 1, "description": "First."}, "b": nested}
     )
     said = porthole("call", "add", "--help", "--", *project.COMMAND).stdout
-    assert "a=integer  (required; at least 1)\n      First." in said
-    assert 'b.unit="cm" | "m"  (default "m")' in said
+    assert "a=<integer>  (required; at least 1)\n      First." in said
+    assert 'b.unit=<"cm" | "m">  (default "m")' in said
     assert "--batch" in porthole("call", "fx", "--help").stdout
 
 

@@ -1,4 +1,4 @@
-"""What a call came to, in the form in which two runs of it are compared."""
+"""A call's result or error, in the form in which two runs of it are compared."""
 
 import json
 from base64 import b64decode

@@ -214,7 +214,7 @@ def _described(shape: Shape, parts: Parts) -> Iterator[str]:
             if part.schema.get("default") is not None:
                 facts.append(f"default {one_line(json.dumps(part.schema['default']), 80)}")
             about = "; ".join(dict.fromkeys(filter(None, facts)))
-            line = f"  {one_line(spell((*parts, key)))}={type_name(part.branches)}"
+            line = f"  {one_line(spell((*parts, key)))}=<{type_name(part.branches)}>"
             yield line + (f"  ({about})" if about else "")
             if part.description:
                 yield f"      {one_line(part.description, 2000)}"

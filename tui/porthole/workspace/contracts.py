@@ -1,4 +1,4 @@
-"""Contract tests: a file of calls, and a record of what they came to, to compare each run with."""
+"""Contract tests: a file of calls, and a record of their results, to compare each run with."""
 
 import asyncio
 import json

@@ -43,6 +43,7 @@ async def check(context: Context) -> ExitCode:
         Check(each.name, "ok" if each.ok else "warning", f"{each.detail} {each.advice}".strip())
         for each in findings
     ]
+    around = set(checks)
     for connection in connections:
         checks += _server(connection)
         if connection.state.status is Status.READY:
@@ -52,7 +53,10 @@ async def check(context: Context) -> ExitCode:
         keys = ("subject", "level", "detail")
         console.json({"checks": [dict(zip(keys, each, strict=False)) for each in checks]})
     else:
-        for each in checks:
+        # Whoever names a server wants to hear of the rest only what is wrong.
+        for each in (
+            it for it in checks if not (args.server and it in around and it.level == "ok")
+        ):
             detail = each.detail.replace("\n", "\n" + " " * 9)
             console.out(f"{each.level:8} {one_line(each.subject, 400)}: {detail}")
     return max(each.status for each in checks)

@@ -26,6 +26,16 @@ def test_a_value_names_every_tool_that_held_it(store):
     assert found.keys() == {"agr3", "esr1"}
 
 
+def test_earlier_results_count_once_their_server_is_marked_private(store):
+    saved(store, "ZQXW91")
+    private = []
+    memory = StoredMemory(store, lambda: private)
+    assert memory.origins({"zqxw91"}) == {}
+    private.append("lab")
+    assert memory.origins({"zqxw91"}) == {"zqxw91": [Origin("lab", "find")]}
+    assert flagged(store, "ZQXW91") == ["find"]
+
+
 def test_a_large_result_is_searched_without_being_read_whole(store):
     saved(store, rows(100_000), private=True)
     with patch.object(provenance, "_window_tokens", wraps=provenance._window_tokens) as read:

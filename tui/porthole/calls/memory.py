@@ -3,7 +3,7 @@
 import json
 import threading
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
 
 from porthole.models.calls import Call
@@ -22,8 +22,11 @@ _INDEX_SECONDS = 0.02
 
 
 class StoredMemory:
-    def __init__(self, store: Store) -> None:
+    """`private` names the servers that are private now. Their earlier results count too."""
+
+    def __init__(self, store: Store, private: Callable[[], Collection[str]] = tuple) -> None:
         self._store = store
+        self._private = private
         self._lock = threading.Lock()
         # The unread results that this process has opened, by their row.
         self._readings: dict[int, Reading] = {}
@@ -99,6 +102,7 @@ class StoredMemory:
         return found
 
     def _queue(self) -> list[Unread]:
+        self._store.origins.make_private(self._private())
         queue = self._store.origins.unread()
         for seq in self._readings.keys() - {unread.seq for unread in queue}:
             del self._readings[seq]

@@ -84,6 +84,7 @@ MIGRATIONS = [
     """,
     """
     ALTER TABLE calls ADD COLUMN machine TEXT NOT NULL DEFAULT '';
+    CREATE INDEX calls_not_private ON calls (server) WHERE NOT private;
     CREATE TABLE facts (
         kind TEXT NOT NULL,
         key TEXT NOT NULL,

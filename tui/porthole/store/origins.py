@@ -47,6 +47,20 @@ class Origins:
             found.setdefault(token, []).append(Origin(server, tool))
         return found
 
+    def make_private(self, servers: Collection[str]) -> None:
+        """Queue what these servers returned before they were known to be private."""
+        names = json.dumps([self._database.text(server) for server in servers])
+        earlier = "NOT private AND server IN (SELECT value FROM json_each(:names))"
+        if servers and self._database.rows(
+            f"SELECT 1 FROM calls WHERE {earlier} LIMIT 1", {"names": names}
+        ):
+            with self._database.writing() as connection:
+                connection.execute(
+                    f"INSERT OR IGNORE INTO unread (call) SELECT seq FROM calls WHERE {earlier}"
+                    f" AND seconds IS NOT NULL; UPDATE calls SET private = 1 WHERE {earlier}",
+                    {"names": names},
+                )
+
     def unread(self) -> list[Unread]:
         """The queue, smallest result first."""
         rows = self._database.rows(

@@ -67,6 +67,7 @@ async def test_whatever_a_reference_brings_in_is_flagged(holding, runs):
     told = await model.calls("web", "lookup", id="stage [result:1/rows/0/stage]")
     assert (model.call.assessment.labels, runs()) == (["from:lab"], [])
     assert told.endswith("add --allow-from lab.stored")
+    assert "also releases to Claude" in told
 
 
 async def test_what_a_call_returns_after_taking_a_held_value_is_held(holding, runs):

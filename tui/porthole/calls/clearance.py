@@ -44,7 +44,7 @@ async def clear(
     if _is_allowed(call, assessment, step):
         return assessment
     if caller.approve is None:
-        raise Stopped(refusal(assessment.reasons, assessment.options))
+        raise Stopped(_refusal(assessment, caller))
     async with caller.turn:
         assessment = await _checked(call, examine)
         while not _is_allowed(call, assessment, step):
@@ -75,10 +75,15 @@ async def clear(
     return assessment
 
 
-def refusal(reasons: list[str], options: list[str]) -> str:
+def _refusal(assessment: Assessment, caller: Caller) -> str:
     """Why something that needs approval is denied when nobody can be asked."""
-    advice = f"To allow it, add {' '.join(options)}" if options else "No option allows it."
-    return " ".join(["It needs approval, and there is nobody to ask.", *reasons, advice])
+    options = " ".join(assessment.options)
+    said = ["It needs approval, and there is nobody to ask.", *assessment.reasons]
+    if caller.reader and "--allow-from" in options:
+        said.append(
+            f'--allow-from also releases to {caller.reader.title}, unless to_model is "never".'
+        )
+    return " ".join([*said, f"To allow it, add {options}" if options else "No option allows it."])
 
 
 async def _checked(call: Call, examine: Examine) -> Assessment:

@@ -1,7 +1,5 @@
 """`explain`: what a call would do, with nothing sent."""
 
-import asyncio
-
 from porthole.calls.checks import in_words
 from porthole.cli.arguments import given_arguments, type_pairs
 from porthole.cli.context import Context
@@ -26,11 +24,11 @@ async def explain(context: Context) -> ExitCode:
     else:
         await workspace.servers.ready(call.server)
     schema = type_pairs(context, call)
+    # With a reader, the assessment also says what would happen to the result.
+    workspace.releases.attend(caller, workspace.model)
     assessment = call.assessment = await workspace.calls.assess(call, caller)
     if found := problems(schema, assessment.arguments):
         raise UsageError(f"{in_words(found)}.\nIt takes: {signature(call.name, schema)}")
-    fate = await asyncio.to_thread(workspace.releases.fate, call.server, call.name, caller)
-    assessment.fate = fate.words
     if args.json:
         context.console.json(assessment.to_json())
     else:

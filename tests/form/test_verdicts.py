@@ -19,7 +19,7 @@ async def test_flags_hosts_and_rewrites_show_while_typing():
         await sees(pilot, "Every argument  ? may-leave")
         await keys(pilot, *"in TCGA-A1-A0SB")
         await sees(pilot, "⚑ rule:barcode · It holds a patient barcode.")
-        await sees(pilot, "eutils.example.org (seen)")
+        await sees(pilot, "↗ leaves to eutils.example.org")
         assert underlined(pilot.app) == "TCGA-A1-A0SB"
         await keys(pilot, "down", "down", *"ENSG01.5")
         await sees(pilot, "↻ sent as ENSG01 ")

@@ -100,3 +100,12 @@ def test_amounts_round_into_the_next_unit():
     assert [amounts.size(n) for n in (999, 1000, 999_960)] == ["999 B", "1.0 kB", "1.0 MB"]
     spelled = [amounts.duration(s) for s in (0.0004, 0.012, 0.9999, 59.9, 61)]
     assert spelled == ["0.4 ms", "12 ms", "1.0 s", "1m 00s", "1m 01s"]
+
+
+def test_a_host_that_was_not_reached_or_not_read_is_said_so_once():
+    failed = Contact("a.test", 80, Outcome.FORWARDED, "GET", note="Nothing was sent: refused.")
+    unread = Contact("b.test", 443, Outcome.FORWARDED, note="Host seen, contents unread: pinned.")
+    assert contacts.summary([failed, unread]) == [
+        "could not reach a.test: Nothing was sent: refused.",
+        "contacted b.test: Host seen, contents unread: pinned.",
+    ]

@@ -6,6 +6,8 @@ from porthole.models.servers import Contact, Outcome
 from porthole.text import counted
 
 UNREAD = "host seen, contents unread"
+# How the proxy's note begins to say that it could not connect.
+_UNSENT = "Nothing was sent:"
 _VERBS = {
     Outcome.REFUSED: "refused",
     Outcome.FORWARDED: "contacted",
@@ -29,15 +31,18 @@ def summary(contacts: Iterable[Contact]) -> list[str]:
 
 
 def by_outcome(contacts: Iterable[Contact]) -> list[tuple[Outcome, str]]:
-    groups: dict[tuple[Outcome, str], list[Contact]] = {}
+    groups: dict[tuple[Outcome, str, bool], list[Contact]] = {}
     for contact in sorted(contacts, key=lambda contact: contact.outcome != Outcome.REFUSED):
-        groups.setdefault((contact.outcome, place(contact)), []).append(contact)
+        failed = contact.outcome is Outcome.FORWARDED and _UNSENT in contact.note
+        groups.setdefault((contact.outcome, place(contact), failed), []).append(contact)
     lines = []
-    for (outcome, host), group in groups.items():
+    for (outcome, host, failed), group in groups.items():
+        notes = list(dict.fromkeys(contact.note for contact in group if contact.note))
         facts = []
-        if outcome != Outcome.REFUSED:
+        if outcome != Outcome.REFUSED and not failed:
             read = sum(bool(contact.method) for contact in group)
-            facts = [counted(read, "request")] * bool(read) + [UNREAD] * (read < len(group))
-        facts += [note for note in dict.fromkeys(c.note for c in group) if note not in ("", *facts)]
-        lines.append((outcome, f"{_VERBS[outcome]} {host}{': ' * bool(facts)}{'; '.join(facts)}"))
+            unsaid = read < len(group) and UNREAD not in " ".join(notes).lower()
+            facts = [counted(read, "request")] * bool(read) + [UNREAD] * unsaid
+        verb, said = "could not reach" if failed else _VERBS[outcome], "; ".join(facts + notes)
+        lines.append((outcome, f"{verb} {host}{': ' * bool(said)}{said}"))
     return lines

@@ -354,3 +354,9 @@ async def test_one_answer_can_cover_a_sealed_servers_tools_until_they_change(ope
     await workspace.calls.run(by_claude("web", "write"), caller)
     assert len(shown) == 3
     assert caller.questions[2].option(Choice.SERVER) is None
+
+
+async def test_marking_a_server_private_reaches_its_earlier_results(opened):
+    await opened().calls.run(Call("web", "patients"), Caller())
+    calls = opened(web={"private": True}, lab={"network": "open"}).calls
+    assert (await calls.assess(Call("lab", "lookup", {"id": "AGR3"}))).labels == ["from:web"]

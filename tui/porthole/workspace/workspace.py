@@ -53,7 +53,7 @@ class Workspace:
         self.secrets = Secrets.of(config)
         self.store = Store(state_folder() / FILE_NAME, self.secrets)
         self.records = Records(self.store)
-        self.memory = StoredMemory(self.store)
+        self.memory = StoredMemory(self.store, self._private_servers)
         self.servers = Servers(self)
         self.closers = AsyncExitStack()
         self.connections = self.servers.connections
@@ -250,6 +250,10 @@ class Workspace:
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
+
+    def _private_servers(self) -> list[str]:
+        servers = self.config.servers.values()
+        return [server.name for server in servers if server.private or server.to_model != "allow"]
 
     def _connect(self, server: ServerConfig) -> Connection:
         try:

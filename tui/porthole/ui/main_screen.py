@@ -70,8 +70,9 @@ class MainScreen(LateToastsScreen[None]):
         action("call.rehearse", "ctrl+r", "rehearse", "Rehearse", "See what it would send", True),
         action("call.cancel", "escape", "cancel", "Cancel", "Stop the running call", True),
         action("call.copy", "y,alt+y", "copy_command", "Copy as command", "For a shell or script"),
-        action("call.repeat", "alt+r,r", "repeat", "Repeat", "The last call, on saved code", True),
-        action("call.test", "alt+w,w", "write_test", "Write a test", "From the call in Result"),
+        # These two have no plain letter: a stray one must not make a call or write a file.
+        action("call.repeat", "alt+r", "repeat", "Repeat", "The last call, on saved code", True),
+        action("call.test", "alt+w", "write_test", "Write a test", "From the call in Result"),
         action("call.to-claude", "ctrl+t", "to_claude", "To Claude", "Run a prompt, or attach"),
         action("form.raw-view", "f4", "raw", "Raw JSON", "Edit the arguments as JSON, or go back"),
         action(
@@ -279,7 +280,7 @@ class MainScreen(LateToastsScreen[None]):
         """
         self._changed.add(server)
         if can_wait:
-            self.set_timer(SLOW_START_SECONDS, self._redraw_servers)
+            self.call_later(self.set_timer, SLOW_START_SECONDS, self._redraw_servers)
         else:
             self.call_later(self._redraw_servers)
 

@@ -21,15 +21,20 @@ if TYPE_CHECKING:
 class Columns(Mapping[str, Column]):
     """The metadata. A column is read when it is first asked for."""
 
-    def __init__(self, record: Record, samples: list[str], options: Tables) -> None:
+    def __init__(self, model: Model, record: Record, options: Tables) -> None:
         self._names, self._cells = options.wanted(list(record.metadata)), record.metadata
-        self._samples, self._options = set(samples), options
+        self._samples, self._options = {*model.samples, *record.held_out}, options
+        self._stored, self._held_out = model.metadata, len(record.held_out)
         self._read = cache(self._make)
 
     @cached_property
     def patients(self) -> Codes | None:
-        """Each sample's patient, if some gave several. `--columns` does not take that away."""
-        return found[1] if (found := find_patients(self._cells)) else None
+        """Each sample's patient, if some gave several, whatever `--columns` or `--metadata` say."""
+        if found := find_patients(self._cells):
+            return found[1]
+        if found := find_patients(self._stored):
+            return np.append(found[1], found[1].max() + 1 + np.arange(self._held_out))
+        return None
 
     def _make(self, name: str) -> Column:
         if name not in self._names:
@@ -61,7 +66,7 @@ class Cohort:
     def __post_init__(self) -> None:
         self.samples = [*self.model.samples, *self.record.held_out]
         self.scores: Matrix = np.vstack([self.model.scores, self.record.held_out_scores])
-        self.columns = Columns(self.record, self.samples, self.options)
+        self.columns = Columns(self.model, self.record, self.options)
         self.label_name: str | None = self.record.settings.get("label")
         self.bare_names = cache(lambda view: bare_names(self.model.features[view], view))
         if self.label_name:

@@ -111,7 +111,7 @@ class Record:
     held_out: list[str]
     held_out_scores: Matrix
     metadata: Mapping[str, Cells]  # training patients, then held-out ones
-    held_out_groups: list[int] = field(default_factory=list)  # empty in a model of one group
+    held_out_groups: list[int] = field(default_factory=list)  # if empty, all are in the first
     classifier: dict[str, list[float]] = field(default_factory=dict)
     # By view and packed gene set. They outlast the measurements, and spare a pass over them.
     set_correlations: dict[str, dict[str, float]] = field(default_factory=dict)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from porthole_mofa import associations, factors, pictures, survival
@@ -150,13 +151,21 @@ def test_columns_limits_the_metadata_and_a_file_replaces_it(tmp_path):
 
 
 @pytest.mark.parametrize("source", ["donor", "orig.ident"])
-@pytest.mark.parametrize("options", [{}, {"columns": ["town", "age", "type"]}])
+@pytest.mark.parametrize(
+    "options", [{}, {"columns": ["town", "age", "type"]}, {"metadata": Path("other.csv")}]
+)
 def test_many_cells_of_a_few_patients_are_still_a_small_group(tmp_path, source, options):
     donor = np.repeat(np.arange(4), 30)
     about = {source: [f"Smith{at}" for at in donor], "town": [f"Town{at}" for at in donor]}
     about |= {"age": 61.5 + donor, "type": ["T cell", "B cell"] * 60}
-    scores = np.random.default_rng(0).normal(size=(120, 1))
-    cohort = planted(tmp_path / "m.hdf5", scores, about, groups=about[source], **options)
+    pd.DataFrame(about, simulate(120)[0].index).drop(columns=source).to_csv("other.csv")
+    planted(
+        tmp_path / "m.hdf5",
+        np.random.default_rng(0).normal(size=(120, 1)),
+        about,
+        groups=about[source],
+    )
+    cohort = load_cohort(tmp_path / "m.hdf5", Tables(**options))
     shown = [associations.metadata_columns(cohort), factors.data_summary(cohort)]
     shown += [
         factors.factor_view_r2(cohort, "1"),

@@ -73,7 +73,7 @@ def host_question(config: Config, server: str, request: HostRequest) -> Question
         )
         once = "for this start"
         summary = [
-            "The download runs by itself, with none of your files. The server then starts sealed."
+            "The download can read your code here, but no data. The server then starts sealed."
             if sealed
             else "It has not started yet, so it has been sent no call."
         ]

@@ -172,7 +172,7 @@ async def _with_download(
 ) -> Process:
     """Start a sealed server through a launcher, which may first have to download it.
 
-    The download is a run of its own: watched, with none of the user's files and no call.
+    The download is a run of its own: watched, with no call and none of the user's data.
     """
     launcher = programs.launcher_of(server.command)
     assert launcher

@@ -109,6 +109,7 @@ async def analysis(api):
     ranking = printed["porthole call trial factor_subtype_association"]
     assert re.findall(r"Factor\d+", ranking)[0] == "Factor1"
     assert "ESTROGEN" in printed["porthole call trial factor_enrichment factor=Factor1"]
+    assert "factor_survival" in printed["porthole ledger --search hazard_ratio"]
     assert "No entry" in printed["porthole ledger --search TCGA-3C-AAAU"]
     return pictures
 

@@ -58,6 +58,13 @@ def test_one_value_a_line_with_names_in_any_order_and_script():
     assert text == "[masked:id:1] met 患者[masked:id:2]今天"
 
 
+@pytest.mark.parametrize("listed", ["1961-03-14", "14/03/1961", "March 14, 1961", "14-Mar-1961"])
+@pytest.mark.parametrize("written", ["14.3.1961", "03/14/61", "14 March 1961", "19610314"])
+def test_a_listed_date_is_found_in_any_spelling(listed, written):
+    masks = masker(f'sample,born\nS-001,"{listed}"\n', "born")
+    assert masks.mask(f"born {written}, seen 1961-03-15") == "born [masked:id:1], seen 1961-03-15"
+
+
 def test_a_saved_list_is_read_again():
     masks = masker("A-100\n")
     assert masks.mask("B-200") == "B-200"

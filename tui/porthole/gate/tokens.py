@@ -149,6 +149,14 @@ def date_tokens(text: str) -> set[str]:
     return {token for each in written for token, _, _ in _dates(each)}
 
 
+def date_spans(text: str, tokens: Collection[str]) -> Iterator[Span]:
+    """Where the text holds one of these dates, in any spelling."""
+    for pattern in (_DATE, _MONTH_FIRST):
+        for match in re.finditer(pattern, text):
+            if any(token in tokens for token, _, _ in _dates(match[0])):
+                yield match.span()
+
+
 def _dates(written: str) -> Iterator[Candidate]:
     """Each date that it can be read as: 03/04/61 has four."""
     numbers = re.findall(r"\d+", written)

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 from pathlib import Path
 
@@ -13,12 +13,15 @@ import ahocorasick
 from porthole.config.files import read_text, stamp
 from porthole.config.settings import Rule
 from porthole.errors import UsageError
+from porthole.gate.tokens import date_spans, date_tokens
 
 _SEPARATORS = ",\t;|"
 # How tables say that a cell is empty.
 _MISSING = {"", "na", "n a", "nan", "null", "none"}
 # A value this long also counts where letters run into its digits, as in MRN4471902.
 _DISTINCT = 6
+# A cell that starts with three parts, as a date does. An id such as S-01-02-03 is none.
+_LIKE_A_DATE = r"\s*(\d{1,4}[-./ ]+\w+|[A-Za-z]{3,9}\.? \d{1,2}\w{,2})[-./, ]+\d{1,4}"
 _HEADER_LINES = 200
 
 
@@ -39,9 +42,10 @@ _FOLDING = _Folding()
 class ValueList:
     """Finds whole values, in any letter case and with any separators between their parts."""
 
-    def __init__(self, values: set[str]) -> None:
+    def __init__(self, values: set[str], dates: Collection[str] = ()) -> None:
+        self._dates = dates
         self._automaton = ahocorasick.Automaton(ahocorasick.STORE_INTS)
-        for value in values:
+        for value in (*values, *dates):
             for spelling in _spellings(value):
                 # Spaces round a short value keep it from being tried inside every longer word.
                 padded = len(spelling) < _DISTINCT and spelling.isascii()
@@ -50,6 +54,8 @@ class ValueList:
         self._automaton.make_automaton()
 
     def spans(self, text: str) -> Iterator[tuple[int, int]]:
+        if self._dates:
+            yield from date_spans(text, self._dates)
         folded = f" {text.translate(_FOLDING)} "
         for last, code in self._automaton.iter(folded):
             length, padded = divmod(code, 2)
@@ -90,7 +96,8 @@ def _read(path: Path, columns: tuple[str, ...], version: object) -> ValueList:
     values = {cell.translate(_FOLDING).strip() for cell in cells} - _MISSING
     if not values:
         raise UsageError(f"{path} holds no value.")
-    return ValueList(values)
+    dated = [cell for cell in cells if re.match(_LIKE_A_DATE, cell)]
+    return ValueList(values, date_tokens("\n|\n".join(dated)))
 
 
 def _of_lines(text: str) -> list[str]:

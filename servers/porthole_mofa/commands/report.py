@@ -159,12 +159,12 @@ class Report:
             table["stability"] = list(answer["stability"].values())
         self.table("variance_explained", table.reset_index(allow_duplicates=True), "R² in percent.")
         self.note(*answer["notes"])
-        for name, draw in (
-            ("factor", report_figures.factor_correlation),
-            ("weight", report_figures.weight_correlation),
+        for name, what, draw in (
+            ("factor", "values", report_figures.factor_correlation),
+            ("weight", "weights", report_figures.weight_correlation),
         ):
-            with self.optional(f"correlation of {name}s"):
-                caption = f"Pearson's r between the active factors' {name} values."
+            with self.optional(f"correlation of {what}"):
+                caption = f"Pearson's r between the active factors' {what}."
                 self.figure(f"{name}_correlation", draw(cohort), caption)
 
     def _metadata(self) -> None:

@@ -1,5 +1,6 @@
 """Which files a confined server sees, and what it is told when one is denied."""
 
+import asyncio
 import subprocess
 import sys
 import tempfile
@@ -189,3 +190,11 @@ async def test_a_server_can_still_save_as_it_is_stopped():
     async with running(entry("sealed", command)) as driver:
         await driver.process.stdout.readline()
     assert Path("saved").exists()
+
+
+async def test_a_new_program_that_a_shell_could_not_run_is_named():
+    async with running(entry()) as driver:
+        await asyncio.sleep(0.05)
+        make("build/tool")
+        said = driver.process.explain("sh: 1: build/tool: Permission denied")
+    assert "build/tool is newer than the server's start" in said

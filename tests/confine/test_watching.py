@@ -275,7 +275,10 @@ async def test_a_rehearsal_changes_no_file(machine, tmp_path):
                 os.strerror(code) in str(result)
                 for code in (errno.EROFS, errno.EOVERFLOW, errno.EACCES)
             )
+        attempt = driver.call("change", operation="chmod", paths=["notes", 0])
+        await asyncio.gather(attempt, return_exceptions=True)
     assert Path("notes").read_text() == "before"
+    assert Path("notes").stat().st_mode & 0o400
     assert not beside_the_tests.exists()
     assert not any(Path(folder, tmp_path.name).is_file() for folder in usable)
 

@@ -17,7 +17,11 @@ _REFUSED = (
     r"|\bE(ACCES|PERM|ROFS|BUSY)\b"
 )
 _MISSING = r"(?i)no such file|\bENOENT\b|does not exist|not found"
-_PATH = r"""'([^'\n]{1,4096})'|"([^"\n]{1,4096})"|(?<![\w/:.])(~?/[^\s:'",)]{1,4096})"""
+_PATH = (
+    r"""'([^'\n]{1,4096})'|"([^"\n]{1,4096})"|(?<![\w/:.])(~?/[^\s:'",)]{1,4096})"""
+    # As a shell says it: "sh: 1: build/tool: Permission denied".
+    r"|(?<=: )([\w.][^\s:]{0,4096})(?=: )"
+)
 # The C library and desktop toolkits try these unasked, and do without them.
 _ROUTINE_SOCKETS = r"nscd|/systemd/|dbus|/bus$|avahi|/sss/|X11|wayland|pulse|/dev/log"
 

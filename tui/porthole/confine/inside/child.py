@@ -130,6 +130,7 @@ def _install_filter(plan: Plan, means: Means) -> "tuple[Ruleset | None, list[int
         closed=plan.reach != "open",
         opens=_opens_to_see(plan, means, rules) if means.notices else 0,
         truncation=not relied_on or means.landlock >= landlock.TRUNCATION,
+        attributes=means.namespaces or not plan.discard_writes,
     )
     if means.notices:
         if (listener := seccomp.install_with_notices(steps)) <= 0:

@@ -11,7 +11,30 @@ AT_WORKING_FOLDER = -100
 
 # Each processor's AUDIT_ARCH value, then the numbers of its system calls. -1: it has no such call.
 PROCESSORS = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
-_NUMBERS = {
+# These change a file's mode, owner, times or attributes, which Landlock cannot deny.
+ATTRIBUTE_CALLS = {
+    "chmod": (90, -1),
+    "chown": (92, -1),
+    "fchmod": (91, 52),
+    "fchmodat": (268, 53),
+    "fchmodat2": (452, 452),
+    "fchown": (93, 55),
+    "fchownat": (260, 54),
+    "fremovexattr": (199, 16),
+    "fsetxattr": (190, 7),
+    "futimesat": (261, -1),
+    "lchown": (94, -1),
+    "lremovexattr": (198, 15),
+    "lsetxattr": (189, 6),
+    "removexattr": (197, 14),
+    "removexattrat": (466, 466),
+    "setxattr": (188, 5),
+    "setxattrat": (463, 463),
+    "utime": (132, -1),
+    "utimensat": (280, 88),
+    "utimes": (235, -1),
+}
+_NUMBERS = ATTRIBUTE_CALLS | {
     "capget": (125, 90),
     "capset": (126, 91),
     "connect": (42, 203),

@@ -62,15 +62,26 @@ def _one_of(values: tuple[int, ...], then: int, otherwise: int) -> Program:
 _KIND = [*_argument(1), (_AND, 0, 0, 0xF)]
 
 
-def program(machine: str, means: Means, *, closed: bool, opens: int, truncation: bool) -> Program:
+def program(
+    machine: str,
+    means: Means,
+    *,
+    closed: bool,
+    opens: int,
+    truncation: bool,
+    attributes: bool = True,
+) -> Program:
     """The filter for a server. A `closed` one has no way out but through its supervisor.
 
     The supervisor sees each open() with one of the flags in `opens`, or all of them for -1.
-    Without `truncation`, a file can only be cut short by opening it for writing.
+    Without `truncation`, a file can only be cut short by opening it for writing. Without
+    `attributes`, a change of a file's mode or times succeeds and does nothing.
     """
     rules = {name: _answer(DENY) for name in DENIED_CALLS}
     rules["ioctl"] = _argument(1) + _one_of(DENIED_IOCTLS, DENY, ALLOW)
     rules |= _file_rules(opens, truncation) | (_socket_rules(means) if closed else {})
+    if not attributes:
+        rules |= dict.fromkeys(kernel.ATTRIBUTE_CALLS, _answer(_PRETEND))
     steps = [
         (_LOAD, 0, 0, _ARCHITECTURE),
         (_IF_EQUAL, 1, 0, kernel.PROCESSORS[machine]),

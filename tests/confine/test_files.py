@@ -193,7 +193,7 @@ async def test_a_server_can_still_save_as_it_is_stopped():
 
 
 async def test_a_new_program_that_a_shell_could_not_run_is_named():
-    async with running(entry()) as driver:
+    async with running(entry("sealed")) as driver:
         await asyncio.sleep(0.05)
         make("build/tool")
         said = driver.process.explain("sh: 1: build/tool: Permission denied")

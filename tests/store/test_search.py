@@ -77,6 +77,10 @@ def test_a_name_is_found_however_it_was_encoded(store, spell):
         ("14/03/1961", "1961-03-14"),
         ("1961-03-14T00:00", "3/14/1961"),
         ("March 14, 1961", "14.03.1961"),
+        ("1961-03-14", "14 March 1961"),
+        ("14/03/1961", "Mar. 14th, 1961"),
+        ("1961-03-14", "14-Mar-1961"),
+        ("March 14th 1961", "march 14th 1961"),
     ],
 )
 def test_another_spelling_of_the_same_value_is_found(store, sent, asked):

@@ -24,6 +24,10 @@ _MONTHS = (
     *("january", "february", "march", "april", "may", "june", "july", "august", "september"),
     *("october", "november", "december"),
 )
+_WORDED_DATE = (
+    r"(?i)\b(?:(?P<day>\d\d?)(?:st|nd|rd|th)?[-/ ]*(?:of )?(?P<month>[a-z]{3,9})"
+    r"|(?P<first>[a-z]{3,9})\.? +(?P<second>\d\d?)(?:st|nd|rd|th)?\b)[-/,. ]*(?P<year>\d{4})\b"
+)
 # What ends a row of a table, in CSV, JSON or Python. An indented line goes on with the same one.
 _ROW_END = r"\}|\], ?\[|\), ?\(|(?:\n|\\n)(?! )"
 _PASSAGE = 160
@@ -74,7 +78,19 @@ def _spellings(word: str) -> list[str]:
 
 
 def _wanted(search: str) -> list[list[str]]:
-    return [_spellings(word.strip(',;:"') or word) for word in search.split()]
+    """Each word's spellings. A date with its month in letters counts as one word."""
+    dates = []
+
+    def take(date: re.Match[str]) -> str:
+        name, day = (date["month"] or date["first"]).lower(), date["day"] or date["second"]
+        month = next((n for n, each in enumerate(_MONTHS, 1) if each.startswith(name)), None)
+        if month is None:
+            return date[0]
+        dates.append([*_spellings(f"{date['year']}-{month}-{day}"), searchable(date[0]).rstrip()])
+        return " "
+
+    words = re.sub(_WORDED_DATE, take, search).split()
+    return dates + [_spellings(word.strip(',;:"') or word) for word in words]
 
 
 def _holds(text: str, wanted: list[list[str]]) -> bool:

@@ -60,12 +60,15 @@ def test_facts_are_kept_by_kind_and_key(store):
 
 
 def test_the_stored_json_of_a_result_is_offered_only_if_it_is_exact_and_strict(store):
-    call = saved(store, "é")
-    assert json.loads(store.history.result_json(call)) == call.result
-    assert store.history.result_json(saved(store, TOKEN)) is None
-    odd = Call("lab", "find", state=CallState.DONE, result={"n": float("inf")})
-    store.history.save(odd, private=False)
-    assert store.history.result_json(odd) is None
+    def offered(result):
+        call = Call("lab", "find", state=CallState.DONE, result=result)
+        store.history.keep_json(call)
+        store.history.save(call, private=False)
+        return store.history.result_json(call)
+
+    assert json.loads(offered({"text": "é NaN"})) == {"text": "é NaN"}
+    assert offered({"text": TOKEN}) is None
+    assert offered({"n": float("inf")}) is None
 
 
 def test_a_call_whose_process_is_gone_reads_as_interrupted(store):

@@ -77,7 +77,7 @@ def batch(calls) -> Steps:
         {"server": "outside", "tool": "echo", "arguments": {"text": "G12 in breast cancer"}},
     ]
     lines = "".join(f"{json.dumps(call)}\n" for call in both) * (calls // 2)
-    yield "call --batch", timed("call --batch", '"done"', calls, stdin=lines)
+    yield "call --batch", timed("call --batch --allow-from cohort", '"done"', calls, stdin=lines)
     yield "ledger --csv", timed("ledger --csv", "outside", calls // 2)
 
 

@@ -10,7 +10,8 @@ from tests.benchmarks.rows import Row
 from tests.support.commands import server_entry
 
 MB = 1_050_000
-SEALED = 'network = "sealed"'
+# Its results are released, so that the work of passing them on is timed too.
+SEALED = 'network = "sealed"\nto_model = "allow"'
 CATALOG = Path(__file__).parents[4] / "shared" / "catalogs" / "scmcp.json"
 # Ten times the work, and some room for noise.
 LINEAR = 12

@@ -10,7 +10,7 @@ from functools import cache
 from itertools import islice
 from types import NoneType, UnionType
 from typing import Any, get_args, get_origin, get_type_hints
-from weakref import WeakSet
+from weakref import WeakKeyDictionary
 
 import apsw
 
@@ -36,7 +36,7 @@ _ITEMS = 2000
 # Only containers that are this near the top, and this small, are looked into for long values.
 _DEPTH = 4
 _FEW = 10
-_dumps = json.JSONEncoder(separators=(",", ":")).encode
+_dumps = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
 
 class History:
@@ -44,8 +44,8 @@ class History:
         self._database = database
         join, ended = "LEFT JOIN results ON call = seq", "state NOT IN ('new', 'held', 'running')"
         self.index = Search(database, "calls", _SEARCHED, join, ended)
-        # The calls whose result is stored just as it is, since it held no secret.
-        self._verbatim: WeakSet[Call] = WeakSet()
+        # For the calls that `keep_json` named: the stored text, if it is the result exactly.
+        self._json: WeakKeyDictionary[Call, str | None] = WeakKeyDictionary()
 
     def save(self, call: Call, *, private: bool) -> None:
         """Store a call, or its new state. A private one is queued to be read for `from:`."""
@@ -70,7 +70,11 @@ class History:
             "preview": arguments[:PREVIEW_CHARACTERS],
             "details": json.dumps(details),
         }
-        result_text = None if result is None else encoded(result)
+        try:
+            result_text, is_strict = None if result is None else encoded(result), True
+        except ValueError:
+            # It holds NaN or infinity, which are stored as Python writes them.
+            result_text, is_strict = json.dumps(result, separators=(",", ":")), False
         with database.writing() as connection:
             if is_forgotten(connection, call.id, call.conversation):
                 raise StoreError("The call, or its conversation, has been forgotten.")
@@ -91,20 +95,20 @@ class History:
                 self.index.add(connection, seq)
                 if private:
                     connection.execute("REPLACE INTO unread (call) VALUES (?)", (seq,))
-        if result_text and result is call.result:
-            self._verbatim.add(call)
+        if call in self._json and is_strict and result is call.result:
+            self._json[call] = result_text
 
     def delete(self, connection: apsw.Connection, seq: int) -> None:
         self.index.remove(connection, seq)
         connection.execute("DELETE FROM calls WHERE seq = ?", (seq,))
 
+    def keep_json(self, call: Call) -> None:
+        """Hold on to this call's encoded result when it is stored, for `result_json`."""
+        self._json[call] = None
+
     def result_json(self, call: Call) -> str | None:
-        """The call's result as it was encoded for the store, if that is exact and strict JSON."""
-        if call not in self._verbatim:
-            return None
-        sql = "SELECT result FROM calls JOIN results ON call = seq WHERE id = ?"
-        text: str | None = self._database.value(sql, (call.id,))
-        return text if text and "NaN" not in text and "Infinity" not in text else None
+        """The result as it was encoded for the store, if that is exact and strict JSON."""
+        return self._json.pop(call, None)
 
     def get(self, id: str, with_result: bool = True) -> Call:
         """The call with that id. Its start is enough, where only one call has it."""

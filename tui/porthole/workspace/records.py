@@ -44,6 +44,10 @@ class Records:
         """The URIs that the user last read from that server by hand, newest first."""
         return self._store.history.recent_resources(server)
 
+    def keep_json(self, call: Call) -> None:
+        """Before a call whose result is to be printed as JSON, so that it is encoded once."""
+        self._store.history.keep_json(call)
+
     def result_json(self, call: Call) -> str | None:
         """A result that was just stored, as strict JSON that need not be encoded again."""
         return self._store.history.result_json(call)

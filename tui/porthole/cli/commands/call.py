@@ -127,6 +127,8 @@ async def _make(context: Context, request: Call) -> ExitCode:
     await context.start([request.server])
     await context.workspace.servers.ready(request.server)
     schema = type_pairs(context, request, strict=not args.no_validate)
+    if args.json:
+        context.workspace.records.keep_json(request)
     status = await _send(context, request)
     show_result(context, request)
     if request.problems and request.state is CallState.INVALID:

@@ -10,6 +10,7 @@ from porthole.config.settings import Config, Rule, ServerConfig
 from porthole.gate.decisions import Decisions
 from porthole.gate.gate import Gate
 from porthole.gate.grants import EntryGrants, Grants
+from porthole.gate.named_files import WrittenFiles
 from porthole.gate.provenance import tokens_of
 from porthole.models.calls import Actor, Call, Kind
 from porthole.models.servers import Catalog, Reach, ServerState
@@ -95,7 +96,13 @@ def gate_of(config, states=(), *, grants=None, memory=None, facts=None, secrets=
     by_name = {name: ServerState(name) for name in config.servers} | {it.name: it for it in states}
     entries = EntryGrants(Facts() if facts is None else facts)
     decisions = Decisions(config, Restrictions.of(config), grants or Grants(), entries, by_name.get)
-    return Gate(decisions, secrets or known_secrets(), memory or Remembered(), lambda: ANTHROPIC)
+    return Gate(
+        decisions,
+        secrets or known_secrets(),
+        memory or Remembered(),
+        WrittenFiles(Facts()),
+        lambda: ANTHROPIC,
+    )
 
 
 def known_secrets():

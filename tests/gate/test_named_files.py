@@ -7,12 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from porthole.config.settings import Rule, ServerConfig
+from porthole.config.settings import Config, Rule, ServerConfig
 from porthole.gate.grants import Grants
 from porthole.gate.named_files import MAX_BYTES
+from porthole.models.calls import Call
 from porthole.models.servers import Reach
 from tests.gate.provenance.cases import text_result
-from tests.gate.scenes import Remembered, assess
+from tests.gate.scenes import Remembered, assess, gate_of
 
 ROWS = "mrn,name\nMRN-4471,Okafor\n"
 SCENE = {"rules": [Rule("mrn", r"MRN-\d+", "deny")], "grants": Grants(["*"])}
@@ -65,7 +66,10 @@ def test_a_private_value_in_the_file_is_flagged_and_a_change_is_seen():
     scene = {"grants": Grants(["*"]), "memory": Remembered(text_result(["Okafor"]))}
     Path("out.csv").write_text("a,b\n")
     clean = assess({"path": "out.csv"}, **scene)
-    assert (clean.decision, clean.leaves[0].note.endswith("they were checked")) == ("allow", True)
+    assert (clean.decision, clean.leaves[0].note.endswith("known private values")) == (
+        "allow",
+        True,
+    )
     Path("out.csv").write_text(ROWS)
     assert assess({"path": "out.csv"}, **scene).options == ["--allow-from mofa.top"]
 
@@ -108,3 +112,11 @@ def test_a_sealed_or_remote_server_is_not_sent_the_file():
     assert (
         assess({"path": "out.csv"}, reach=Reach.REMOTE, server=remote, **SCENE).decision == "allow"
     )
+
+
+def test_a_file_where_a_private_server_writes_is_flagged(tmp_path):
+    (tmp_path / "out.csv").write_text("a,b\n")
+    lab = ServerConfig("lab", ["lab"], private=True, write=[str(tmp_path)])
+    gate = gate_of(Config({"lab": lab, "web": ServerConfig("web", ["web"])}))
+    result = gate.call(Call("web", "upload", {"path": str(tmp_path / "out.csv")}))
+    assert (result.labels, result.options) == (["from:lab"], ["--allow-from lab"])

@@ -1,5 +1,7 @@
 """A watched server's requests, through the real proxy."""
 
+import pytest
+
 from porthole.calls.caller import Caller
 from porthole.config.layers import load
 from porthole.models.calls import Call
@@ -37,3 +39,18 @@ async def test_a_reload_hides_newly_private_data_from_a_running_server(study):
         study.edit('[[rules]]\nname = "ids"\nvalues = "ids.txt"\n')
         study.trust()
         assert await workspace.reload(load(), start=False) == ["courier"]
+
+
+@pytest.mark.parametrize("arguments", [{"path": "all.csv"}, {}])
+async def test_a_file_that_a_private_tool_wrote_is_private_though_no_result_held_its_rows(
+    study, arguments
+):
+    async with Workspace(load()) as workspace:
+        await workspace.calls.run(Call("clinic", "export", arguments), Caller())
+        model = Model(workspace, allow=["courier.*"])
+        told = await model.calls("courier", "upload", path="all.csv")
+        assert (told.endswith("--allow-from clinic.export"), study.posted) == (True, [])
+        assert "held back" in await Model(workspace, Choice.ONCE, Choice.DENY).calls(
+            "courier", "upload", path="all.csv"
+        )
+        assert study.at_the_listener == {"file"}

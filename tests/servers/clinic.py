@@ -49,7 +49,7 @@ def post(body):
 STRING = {"type": "string"}
 TOOLS = {
     "clinic": [
-        *map(tool, ("rows", "table", "fail", "crash", "scan", "register", "save")),
+        *map(tool, ("rows", "table", "fail", "crash", "scan", "register", "save", "export")),
         tool("pick", id={"type": "string", "enum": [MARKERS["schema"]]}),
     ],
     "courier": [
@@ -81,6 +81,9 @@ def call(name, arguments):
         case "save":
             (FOLDER / "out.csv").write_text(rows := f"name\n{MARKERS['file']}\n")
             return text(rows)
+        case "export":
+            Path(arguments.get("path", "all.csv")).write_text(f"name\n{MARKERS['file']}\n")
+            return text("Saved." if arguments else "Saved as all.csv.")
         case "pick":
             return text("Picked.")
         case "post":

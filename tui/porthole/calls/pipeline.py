@@ -4,6 +4,7 @@ import asyncio
 import re
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 
 from porthole.calls.caller import Caller
@@ -30,6 +31,7 @@ _TO_A_READER = (Kind.RESULT, Kind.SAMPLING, Kind.MESSAGE)
 _WITH_RESULTS = (Kind.TOOL, Kind.PROMPT, Kind.RESOURCE)
 # So much of an error is searched for what confinement denied.
 _EXPLAINED = 100_000
+_SEARCHED_FOR_FILES = 4000
 
 
 class Calls:
@@ -158,8 +160,25 @@ class Calls:
                     call.state, call.error = CallState.ERROR, problem
                 elif problem:
                     call.warnings.append(problem)
+        if (
+            connection
+            and sent_at
+            and call.kind is Kind.TOOL
+            and connection.server.command
+            and self._core.recorder.is_private(call)
+        ):
+            await asyncio.to_thread(self._note_files, call, sent_at)
         redact_remarks(call, self._core.secrets)
         await self._core.recorder.end(call, arrived=arrived)
+
+    def _note_files(self, call: Call, sent_at: float) -> None:
+        from porthole.results.content import texts
+
+        said = "\n".join(text[:_SEARCHED_FOR_FILES] for text in texts(call.result)[:5])
+        # The call is reported as not stored, or its server has left the configuration.
+        with suppress(StoreError, UsageError):
+            # A file's time is taken from a coarser clock.
+            self._core.gate().note_files(call, said, sent_at - 0.02)
 
     async def _clear(
         self,
@@ -243,6 +262,11 @@ class Calls:
             held = self._core.releases.unreleased_in(unseen, caller)
             call.taken = list(dict.fromkeys([*call.taken, *held]))
         if caller.reader and call.kind in _WITH_RESULTS:
+            fates = {
+                it: gate.decisions.fate([it], caller.reader) for it in sorted(assessment.writers)
+            }
+            held = [origin for origin, fate in fates.items() if fate.decision is not Decision.ALLOW]
+            call.taken = list(dict.fromkeys([*call.taken, *held]))
             assessment.fate = gate.decisions.fate([call.origin, *call.taken], caller.reader).words
         return assessment
 

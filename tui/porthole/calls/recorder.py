@@ -46,7 +46,7 @@ class Recorder:
 
     async def end(self, call: Call, *, arrived: bool = True) -> None:
         """A call that has ended keeps its result, even if the store cannot."""
-        core, private = self._core, self._is_private(call)
+        core, private = self._core, self.is_private(call)
         entry = self._entries.pop(call.id, None)
         if entry and (not arrived or self._stayed_here(call)):
             await self._correct(entry, "local" if arrived else "unsent")
@@ -114,7 +114,8 @@ class Recorder:
         went = [contact for contact in call.contacts if contact.outcome is not Outcome.REFUSED]
         return all(map(is_loopback, server.hosts)) and all(contact.local for contact in went)
 
-    def _is_private(self, call: Call) -> bool:
+    def is_private(self, call: Call) -> bool:
+        """Whether its result is private, by its server or by the held values that it took."""
         return bool(call.taken) or self._is_private_server(call.server)
 
     def _is_private_server(self, name: str) -> bool:
@@ -127,7 +128,7 @@ class Recorder:
         events: list[Event] = [event]
         ended = isinstance(event, CallEnded)
         with store.database.writing():
-            store.history.save(call, private=self._is_private(call))
+            store.history.save(call, private=self.is_private(call))
             if entry := _call_entry(call):
                 store.ledger.add(entry)
                 events.append(LedgerWritten(entry))

@@ -32,6 +32,8 @@ class Subject:
     places: list[tuple[str, str]]
     # The results that a reference in it drew on. Their values are flagged whatever they are.
     brought: list[Origin] = field(default_factory=list)
+    # The same for the private servers that wrote a file that it names.
+    writers: list[Origin] = field(default_factory=list)
     # Whether to look its values up. A whole value that a reference brought in needs no search.
     traced: bool = True
 
@@ -89,14 +91,14 @@ def flag_leaves(
         traces = _trace(searched, wanted, look_up, approved.tokens if approved else ())
     concerns = Concerns()
     for subject in subjects:
-        if not (matches or traces or subject.brought):
+        if not (matches or traces or subject.brought or subject.writers):
             continue
         leaf = subject.leaf
         # Reasons go to the model, and a path would show what a flagged key holds.
         risky = any(key in matches or key in traces for key in subject.keys)
         name = "An argument" if risky else one_line(leaf.path, 80)
         flags: dict[str, Flag] = {}
-        _flag_reference(flags, subject, name, concerns if look_up else Concerns(), target)
+        _flag_sources(flags, subject, name, concerns if look_up else Concerns(), target)
         for text, where in [*subject.places, *((key, " in a key") for key in subject.keys)]:
             for match in matches.get(text, ()):
                 if not (approved and approved.holds(text, match)):
@@ -113,15 +115,22 @@ def flag_leaves(
     return concerns
 
 
-def _flag_reference(
+def _flag_sources(
     flags: dict[str, Flag], subject: Subject, name: str, concerns: Concerns, target: str
 ) -> None:
-    for origin in subject.brought:
-        detail = f"a reference put in a value from {origin.server} › {origin.tool}"
-        label = f"from:{origin.server}"
-        flags.setdefault(label, Flag(label, detail)).origins.append(origin)
-        if origin.server != target:
-            concerns.sources.setdefault(frozenset([origin]), (name, ""))
+    """Flag what is private by where it came from, whatever it holds."""
+    for origins, how, where in (
+        (subject.brought, "a reference put in a value from", ""),
+        (subject.writers, "it names a file that may be written by", " in the file that it names"),
+    ):
+        for origin in origins:
+            label, source = (
+                f"from:{origin.server}",
+                " › ".join(filter(None, (origin.server, origin.tool))),
+            )
+            flags.setdefault(label, Flag(label, f"{how} {source}")).origins.append(origin)
+            if origin.server != target:
+                concerns.sources.setdefault(frozenset([origin]), (name, where))
 
 
 def _flag_match(

@@ -13,7 +13,7 @@ from porthole.errors import Stopped, UsageError
 from porthole.gate.decisions import Concerns, Decisions
 from porthole.gate.destinations import CREDENTIAL_HEADER, ROUTINE_HEADER, route, still_reachable
 from porthole.gate.flags import Approved, Subject, flag_leaves
-from porthole.gate.named_files import CREDENTIALS, folders_of, named_files
+from porthole.gate.named_files import CREDENTIALS, WrittenFiles, folders_of, named_files
 from porthole.gate.rules import check_rules, rewritten
 from porthole.models.calls import Call, Kind
 from porthole.models.plain import Json, JsonObject, Parts, leaves, spell
@@ -24,6 +24,8 @@ from porthole.secrets import Secrets
 MAX_CHARACTERS = 16_000_000
 MAX_LEAVES = 200_000
 MAX_DEPTH = 64
+_FILE_NAME = r"[\w~./-]{1,500}\.[A-Za-z]\w{0,7}\b"
+_MOST_NAMES = 100
 
 
 class Memory(Protocol):
@@ -57,13 +59,19 @@ class Gate:
     """The checkpoints, for one caller. Each raises UsageError for a rule that cannot be used."""
 
     def __init__(
-        self, decisions: Decisions, secrets: Secrets, memory: Memory, model: Callable[[], Reader]
+        self,
+        decisions: Decisions,
+        secrets: Secrets,
+        memory: Memory,
+        written: WrittenFiles,
+        model: Callable[[], Reader],
     ) -> None:
         self.decisions = decisions
         self._config = decisions.config
         self._rules = decisions.restrictions.rules
         self._secrets = secrets
         self._memory = memory
+        self._written = written
         self._model = model
 
     def stays(self, server: str) -> bool:
@@ -101,6 +109,7 @@ class Gate:
         is_local = server.command or state.reach is Reach.OPEN
         if is_local and not stays and call.kind is not Kind.ROOTS:
             assessment.files = self._add_files(subjects, server)
+            assessment.writers = {origin for each in subjects for origin in each.writers}
         look_up = None if stays else self._memory.origins
         concerns = flag_leaves(subjects, self._rules, self._secrets, look_up, call.server)
         # A confined server cannot open those.
@@ -112,6 +121,14 @@ class Gate:
                 assessment.verdict = Verdict.LEAVES
         self.decisions.call(assessment, concerns, call, shown)
         return assessment
+
+    def note_files(self, call: Call, said: str, since: float) -> None:
+        """Keep which files a private call wrote, of those that its arguments or `said` name."""
+        assert call.assessment
+        texts = [leaf.text for leaf in call.assessment.leaves[:_MOST_NAMES]]
+        texts += re.findall(_FILE_NAME, said)[:_MOST_NAMES]
+        folders = folders_of(self._expanded(self._config.server(call.server)))
+        self._written.note(call.origin, texts, folders, since)
 
     def request(
         self, server: str, contact: Contact, calls: list[Call], approved: list[Assessment]
@@ -208,6 +225,8 @@ class Gate:
             subject.leaf.note = "; ".join(dict.fromkeys(file.note for file in files))
             subject.places += [(it.text, " in the file that it names") for it in files if it.text]
             subject.traced |= bool(files)
+            writers = (self._written.writers(file.path, self._config) for file in files)
+            subject.writers = sorted({origin for each in writers for origin in each})
         return {file.path: file.text for files in found.values() for file in files if file.text}
 
     def _expanded(self, server: ServerConfig) -> ServerConfig:

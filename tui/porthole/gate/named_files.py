@@ -4,18 +4,23 @@ import os
 import re
 import stat
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache, lru_cache, partial
+from itertools import islice
 from pathlib import Path
 from typing import IO, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from porthole.config.files import state_folder
 from porthole.config.settings import Config, ServerConfig
+from porthole.gate.grants import EVERY_TOOL, Facts
+from porthole.models.verdicts import Origin
 
 # How much of the files that one call names is checked.
 MAX_BYTES = 4_000_000
 CREDENTIALS = "names a store of credentials"
 _LONGEST_PATH = 4096
+_MOST_ENTRIES = 2000
 # In a binary file, shorter runs of letters turn up by chance.
 _READABLE = rb"[\t\n\r\x20-\x7e]{12,}"
 
@@ -42,7 +47,7 @@ def named_files(
     found: dict[str, list[NamedFile]] = {}
     room, closed = MAX_BYTES, cache(partial(_closed, config))
     for text in texts:
-        if not text.strip() or len(text) > _LONGEST_PATH or "\n" in text:
+        if not _may_name(text):
             continue
         for path in dict.fromkeys(each / _local(text.strip()) for each in folders):
             try:
@@ -61,6 +66,44 @@ def named_files(
                 file = NamedFile(str(path), "", f"names a {what}, whose contents are unchecked")
             found.setdefault(text, []).append(file)
     return found
+
+
+class WrittenFiles:
+    """Which files a private server has written, since their rows may be in no result."""
+
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts
+
+    def note(self, origin: Origin, texts: Iterable[str], folders: list[Path], since: float) -> None:
+        """Keep each file that a text names, or that is in a folder it names, if it is that new."""
+        for path in {each / _local(text) for text in texts if _may_name(text) for each in folders}:
+            with suppress(OSError, ValueError):
+                for file in islice(path.iterdir(), _MOST_ENTRIES) if path.is_dir() else [path]:
+                    if file.is_file() and file.stat().st_ctime >= since:
+                        self._facts.put("written", _key(file), [origin.server, origin.tool])
+
+    def writers(self, path: str, config: Config) -> list[Origin]:
+        """The tool that was seen to write it, or else the private servers that may write there."""
+        if seen := self._facts.get("written", _key(Path(path))):
+            return [Origin(*seen)]
+        real = Path(path).resolve()
+        return [
+            Origin(name, EVERY_TOOL)
+            for name, server in config.servers.items()
+            if server.private
+            and any(real.is_relative_to(_local(place).resolve()) for place in server.write or ())
+        ]
+
+
+def _key(path: Path) -> str:
+    """A file's name may itself be private."""
+    from hashlib import sha256
+
+    return sha256(os.fsencode(path.resolve())).hexdigest()[:32]
+
+
+def _may_name(text: str) -> bool:
+    return bool(text.strip()) and len(text) <= _LONGEST_PATH and "\n" not in text
 
 
 def _closed(config: Config) -> list[Path]:
@@ -101,7 +144,8 @@ def _read(path: str, room: int, *_version: int) -> NamedFile:
         unchecked.append("it is not text, so all but its plain words are unchecked")
     else:
         text = data.decode(errors="replace")
-    return NamedFile(path, text, f"{stands}: {'; '.join(unchecked) or 'they were checked'}")
+    how = "; ".join(unchecked) or "they were searched for rules, secrets and known private values"
+    return NamedFile(path, text, f"{stands}: {how}")
 
 
 def _unpacked(file: IO[bytes], most: int) -> bytes:

@@ -134,6 +134,8 @@ class Assessment:
         # These are no fields, so they are never stored or printed.
         # The text of each file that an argument names, by path.
         self.files: dict[str, str] = {}
+        # The private tools that wrote those files.
+        self.writers: set[Origin] = set()
         # For each private value that no grant covers yet, the results that hold it.
         self.sources: set[frozenset[Origin]] = set()
 

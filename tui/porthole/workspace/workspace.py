@@ -121,11 +121,14 @@ class Workspace:
         from porthole.gate.decisions import Decisions
         from porthole.gate.gate import Gate
         from porthole.gate.grants import EntryGrants, Grants
+        from porthole.gate.named_files import WrittenFiles
 
         restrictions = Restrictions.of(self.config) | (caller.kept if caller else Restrictions())
         grants, entries = caller.grants if caller else Grants(), EntryGrants(self.store.facts)
         decisions = Decisions(self.config, restrictions, grants, entries, self.servers.state)
-        return Gate(decisions, self.secrets, self.memory, lambda: self.model)
+        return Gate(
+            decisions, self.secrets, self.memory, WrittenFiles(self.store.facts), lambda: self.model
+        )
 
     def check_rules(self) -> None:
         """Raises UsageError, naming every rule that cannot be used."""

@@ -198,3 +198,10 @@ async def test_a_new_program_that_a_shell_could_not_run_is_named():
         make("build/tool")
         said = driver.process.explain("sh: 1: build/tool: Permission denied")
     assert "build/tool is newer than the server's start" in said
+
+
+async def test_the_suggested_lists_keep_the_servers_own_folder(user_home):
+    make(user_home / ".pgpass")
+    async with running(entry("sealed"), {"HOME": str(user_home)}) as driver:
+        said = await explanation(driver, "read", path=str(user_home / ".pgpass"))
+    assert f'write = ["{Path.cwd()}"]' in said

@@ -9,6 +9,8 @@ from pathlib import Path
 import httpx2
 import pytest
 
+from porthole.config.settings import Config
+from porthole.confine.launch import enforceable
 from tests.confine.driving import ToolFailed, entry, running
 from tests.confine.listeners import Listener
 
@@ -77,3 +79,15 @@ async def test_a_full_backlog_of_its_own_holds_up_only_that_client():
     async with running(entry("sealed", [sys.executable, "-ISc", code])) as driver:
         assert await driver.process.wait() == 0
         assert await driver.process.stderr.read() == b""
+
+
+async def test_a_probe_that_ends_before_its_port_is_opened_keeps_its_label():
+    async def keep_the_loop_busy():
+        while True:
+            time.sleep(0.1)
+            await asyncio.sleep(0)
+
+    busy = asyncio.create_task(keep_the_loop_busy())
+    found = await enforceable(entry("sealed", url="http://127.0.0.1:9/mcp"), Config())
+    busy.cancel()
+    assert found.reach == "sealed"

@@ -125,7 +125,8 @@ async def _run(copy: Connection, call: Call, arguments: JsonObject) -> None:
             call.error = as_text(call.result).strip() or "It gave no reason."
     await asyncio.sleep(LINGER_SECONDS)
     # Also after a success: a tool may carry on when a socket or a file is denied.
-    if (denied := copy.explain(call.error, began)) not in call.error:
+    said = f"{call.error}\n{await copy.stderr_since(began)}"
+    if (denied := copy.explain(said, began)) not in call.error:
         call.warnings.append(denied)
 
 

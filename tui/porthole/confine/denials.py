@@ -122,10 +122,12 @@ class Denials:
         if self._plan.listed:
             line = _line(kind, [*(getattr(server, kind) or ()), path])
             return f"{denied}. To allow that, set {line} in its entry."
-        lines = [_line("read", [path]), _line("write", ["."])]
-        both = " and ".join(lines) if kind == "read" else _line("write", [".", path])
+        lines = [_line("read", [path]), _line("write", [self._plan.cwd])]
+        both = " and ".join(lines) if kind == "read" else _line("write", [self._plan.cwd, path])
+        first = "" if os.path.exists(path) else "make it, and "
         return (
-            f"{denied}. To allow that, set {both} in its entry. It then sees only what is listed."
+            f"{denied}. To allow that, {first}set {both} in its entry. It then sees only what is"
+            " listed."
         )
 
 

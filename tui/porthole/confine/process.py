@@ -113,7 +113,11 @@ class Process:
                 raise Failure(failure.step, f"{failure}{last}")
             if self._plan.port and self._plan.reach != Reach.OPEN and not self._plan.sandbox:
                 path = self.socket_path = f"{self._plan.folder}/port"
-                with during("start", "no way to its port could be made"):
+                # The folder is gone if the process has ended already, as a probe's does.
+                with (
+                    during("start", "no way to its port could be made"),
+                    suppress(FileNotFoundError),
+                ):
                     self._entrance = await asyncio.start_unix_server(self._admit, path)
         except BaseException:
             await self.stop()

@@ -38,6 +38,7 @@ _DATE = re.compile(
     r"(?i)(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ]+(\d\d?|[a-z]{3,9})[-/. ]+\d\d(\d\d)?"
     r"|[a-z]{3,9}\.? \d\d?, \d{4})([T ][\d:.+Z-]+)?"
 )
+_CODES = {-9, -99, -999, -9999, -99999, 99, 999, 9999, 99999}
 _YES_NO = {"yes", "no", "y", "n", "true", "false"}
 # Beside one of these, the word on the left is a group: a genotype, or North America.
 _COMPANIONS = {
@@ -124,6 +125,9 @@ def make_column(name: str, cells: Cells, samples: set[str], options: Tables) -> 
     absent, notes = _missing_words(name, levels, options.missing)
     levels = Counter({level: count for level, count in levels.items() if level not in absent})
     values = _values(name, levels, options.decimal, notes)
+    for code in _missing_codes(values):
+        notes.append(f"{levels.pop(code)} values of {name!r} are {code}, and count as missing.")
+        del values[code]
     numbers = np.array([values.get(cell, np.nan) for cell in texts])
     is_numeric = len(set(values.values())) > 2 and len(values) >= 0.8 * len(levels)
     if is_numeric and (text := sum(levels[level] for level in levels if level not in values)):
@@ -154,7 +158,10 @@ def _measurements(cells: Cells, options: Tables) -> Matrix | None:
         numbers = np.array([np.nan if cell in absent else float(cell) for cell in cells])
     except ValueError:
         return None
-    return None if np.isinf(numbers).any() or len(np.unique(numbers)) < MANY_VALUES else numbers
+    different = np.unique(numbers[~np.isnan(numbers)])
+    if len(different) < MANY_VALUES or {*_CODES, np.inf, -np.inf} & {*different[[0, -1]]}:
+        return None
+    return numbers
 
 
 def _missing_words(name: str, levels: Counter[str], more: list[str]) -> tuple[set[str], list[str]]:
@@ -199,6 +206,20 @@ def _values(
         notes.append(f"Commas in {name!r} could be decimal marks or thousands: add --decimal.")
         return {}
     return {level: value for level in likely if (value := number(level, decimal)) is not None}
+
+
+def _missing_codes(values: dict[str, float]) -> list[str]:
+    """The levels such as -999 that lie far outside the others, as codes for no value do."""
+    rest = [value for value in values.values() if value not in _CODES]
+    if len(set(rest)) < 2 or len(rest) == len(values):
+        return []
+    low, high = min(rest), max(rest)
+    reach = 3 * (high - low)
+    return [
+        level
+        for level, value in values.items()
+        if value in _CODES and (value < 0 <= low or not low - reach <= value <= high + reach)
+    ]
 
 
 def _group_names(name: str, levels: Counter[str], notes: list[str]) -> dict[str, str]:

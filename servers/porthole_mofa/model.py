@@ -182,6 +182,7 @@ def read_model(path: Path) -> Model:
         kinds = ["gaussian"] * len(views) if stated is None else texts(stated)
         likelihoods = dict(zip(views, kinds, strict=True))
         r2, r2_source = _variance_explained(file, scores, weights, likelihoods)
+        r2_source += _beyond_gaussian(file, r2, scores, likelihoods)
         covariates = _covariates(file, samples)
         stacked = np.vstack(list(scores.values()))
         stacked[:, np.isnan(stacked).all(axis=0)] = 0  # like a factor that the fit switched off
@@ -285,6 +286,43 @@ def _variance_explained(
     if (missing & ~np.isnan(computed)).any():
         source += "; gaps are computed from its training data"
     return np.where(missing, computed, stored * (1 if is_percent else 100)), source
+
+
+def _beyond_gaussian(
+    file: Any, r2: Matrix, scores: dict[str, Matrix], likelihoods: dict[str, str]
+) -> str:
+    """Replace the R2 of Poisson views where their counts allow it, and say what the rest mean.
+
+    MOFA's is of pseudo-data. For counts it takes in the features' means, and is 99% for noise.
+    """
+    remarks = []
+    for at, (view, likelihood) in enumerate(likelihoods.items()):
+        if likelihood == "poisson" and all(f"data/{view}/{group}" in file for group in scores):
+            for row, (group, z) in enumerate(scores.items()):
+                r2[row, at] = _regressed(np.reshape(file[f"data/{view}/{group}"], (len(z), -1)), z)
+            remarks.append(f"for the Poisson view {view} it is from a regression of its counts")
+        elif likelihood != "gaussian":
+            remarks.append(
+                f"for the {likelihood.capitalize()} view {view} it is of MOFA's pseudo-data, can "
+                "be far above the share of the measured values, and is not comparable with others"
+            )
+    return "".join(f"; {remark}" for remark in remarks)
+
+
+def _regressed(data: Matrix, scores: Matrix) -> Matrix:
+    """The adjusted R2 in percent of a linear regression on each factor, then on all."""
+    rows = np.isfinite(data).any(axis=1)
+    known, scores = np.isfinite(data[rows]), np.nan_to_num(scores[rows])
+    data = np.where(known, data[rows], 0.0)
+    data = np.where(known, data - data.sum(axis=0) / np.maximum(known.sum(axis=0), 1), 0)
+    found = np.full(scores.shape[1] + 1, np.nan)
+    for at, terms in enumerate([*scores.T[..., None], scores] if data.any() else []):
+        terms = terms - terms.mean(axis=0)
+        slopes, _, used, _ = np.linalg.lstsq(terms, data)
+        if (free := len(data) - 1 - used) > 0:
+            rest = np.sum((data - terms @ slopes) ** 2) / np.sum(data**2)
+            found[at] = max(100 - 100 * rest * (len(data) - 1) / free, 0)
+    return found
 
 
 def _covariates(file: Any, samples: dict[str, list[str]]) -> dict[str, Matrix]:

@@ -12,7 +12,7 @@ from porthole_mofa.cohort import Cohort
 from porthole_mofa.errors import MofaError
 from porthole_mofa.figures import TERMINAL, Chart, Medium, Spread
 from porthole_mofa.model import Matrix, distinct
-from porthole_mofa.survival import coarse, curves
+from porthole_mofa.survival import coarse, curves, time_column
 
 MAX_GROUPS = 50
 MIN_VIOLIN = 20  # patients; the outline of a smaller group would show single ones
@@ -24,11 +24,14 @@ def variance_explained(cohort: Cohort, medium: Medium = TERMINAL) -> Chart:
     if np.isnan(r2).all():
         raise MofaError(f"There is nothing to draw. R2 is {model.r2_source}.")
     mean = ", as a mean over the groups" if len(model.groups) > 1 else ""
+    doubt = " Pseudo-data inflate it in views that are not Gaussian." * (
+        "pseudo" in model.r2_source
+    )
     digits = 0 if medium is TERMINAL else 1
     return figures.heat_map(
         medium,
         "% of variance, by factor",
-        f"R² in percent of each view's variance{mean}. A dash is a missing value.",
+        f"R² in percent of each view's variance{mean}. A dash is a missing value.{doubt}",
         (model.views, factor_numbers(cohort)),
         r2 / max(np.nanmax(r2), 1e-9),
         [["–" if np.isnan(value) else f"{value:z.{digits}f}" for value in row] for row in r2],
@@ -122,7 +125,7 @@ def confusion(cohort: Cohort, medium: Medium = TERMINAL) -> Chart:
 
 
 def survival(cohort: Cohort, factor: str, time: str, event: str, value: str | None) -> Chart:
-    at, unit = cohort.outline.factor(factor), cohort.column(time).name
+    at, unit = cohort.outline.factor(factor), time_column(cohort, time).name
     exact, p, left_out = curves(cohort, at, time, event, value)
     shown = {f"{c.name} ({len(c.followed)})": (c.times, c.surviving) for c in coarse(exact)}
     if all(shares.min() == 1 for _, shares in shown.values()):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -91,18 +91,45 @@ def _usual_events(name: str, levels: list[str]) -> list[str]:
     return [level for level in levels if is_clear and _readings(level) & _YES]
 
 
+def time_column(cohort: Cohort, names: str) -> Column:
+    """A column of times. Of several, joined by commas, each patient gets their first."""
+    parts = [
+        cohort.column(name) for name in ([names] if names in cohort.columns else names.split(","))
+    ]
+    numbers = np.full(len(cohort.samples), np.nan)
+    for part in parts:
+        if part.kind != "numeric":
+            raise MofaError(
+                f"Column {part.name!r} does not hold times: they must be numbers, such as the days "
+                "from diagnosis to the event or the last visit."
+            )
+        numbers = np.where(np.isnan(numbers), part.numbers, numbers)
+    name, notes = ",".join(part.name for part in parts), [n for part in parts for n in part.notes]
+    return replace(parts[0], name=name, numbers=numbers, notes=notes)
+
+
+def _refuse_one_sided(times: Column, events: Matrix, rows: slice) -> None:
+    """Refuse times that only those with the event have, or only those without, as in TCGA's."""
+    lacking = [np.isnan(times.numbers[rows][events[rows] == value]) for value in (0, 1)]
+    if (
+        min(map(len, lacking)) >= MIN_GROUP
+        and abs(gap := lacking[0].mean() - lacking[1].mean()) > 0.5
+    ):
+        raise MofaError(
+            f"Column {times.name!r} is blank for most patients {'without' if gap > 0 else 'with'} "
+            "the event, and leaving them out would bias the result. Join the time to the event and "
+            "to the last visit with a comma, as in time=days_to_death,days_to_last_follow_up."
+        )
+
+
 def _design(
     cohort: Cohort, time: str, event: str, value: str | None, adjust: Sequence[str]
 ) -> Design:
-    times, ends = cohort.column(time), cohort.column(event)
-    if times.kind != "numeric":
-        raise MofaError(
-            f"Column {times.name!r} does not hold times: they must be numbers, such as the days "
-            "from diagnosis to the event or the last visit."
-        )
+    times, ends = time_column(cohort, time), cohort.column(event)
     if {times.name, ends.name} & {cohort.column(name).name for name in adjust}:
         raise MofaError("The time and the event cannot also be adjusted for.")
     events, meaning = _events(ends, value)
+    _refuse_one_sided(times, events, cohort.train)
     negative = int((times.numbers[cohort.train] < 0).sum())
     design = make_design(
         cohort, [np.where(times.numbers < 0, np.nan, times.numbers), events], adjust

@@ -100,8 +100,17 @@ def explained_by(scores, truth):
 @pytest.mark.parametrize("likelihood", ["bernoulli", "poisson"])
 def test_views_that_are_not_gaussian_are_fitted_and_projected_as_such(tmp_path, capsys, likelihood):
     metadata, views, hidden = counted(likelihood)
-    cohort = fit_cohort(tmp_path, metadata, views, factors=2, iterations=500)
-    assert f"fitted as {likelihood.capitalize()}" in capsys.readouterr().err
+    cohort = fit_cohort(
+        tmp_path,
+        metadata,
+        views,
+        factors=2,
+        iterations=500,
+        likelihoods={"calls": "poisson"} if likelihood == "poisson" else {},
+    )
+    assert ("fitted as Bernoulli" in capsys.readouterr().err) == (likelihood == "bernoulli")
+    note = factors.variance_explained(cohort)["notes"][0]
+    assert ("pseudo-data" if likelihood == "bernoulli" else "regression of its counts") in note
     model, truth = cohort.model, hidden.loc[cohort.samples].to_numpy()
     assert model.likelihoods == {"calls": likelihood}
     assert explained_by(cohort.scores, truth).min() > 0.85
@@ -169,3 +178,15 @@ def test_no_patient_has_samples_on_both_sides_of_the_split(tmp_path):
         set(metadata.patient[cohort.samples[rows]]) for rows in (cohort.train, cohort.test)
     )
     assert (len(train), len(test), train & test) == (30, 10, set())
+
+
+@pytest.mark.parametrize(
+    "likelihoods", [{}, {"noise": "poisson"}], ids=["by default", "as Poisson"]
+)
+def test_counts_that_are_only_noise_are_not_explained(tmp_path, likelihoods):
+    random, (metadata, views) = np.random.default_rng(3), simulate(120)
+    noise = pd.DataFrame(random.poisson(random.gamma(1, 2, 30), (120, 30)), metadata.index)
+    views = {"lipid": views["lipid"], "noise": noise.add_prefix("n")}
+    cohort = fit_cohort(tmp_path, metadata, views, None, factors=4, likelihoods=likelihoods)
+    assert cohort.model.likelihoods["noise"] == likelihoods.get("noise", "gaussian")
+    assert factors.variance_explained(cohort)["r2_of_all_factors"]["noise"] < 15

@@ -338,3 +338,36 @@ def test_a_bad_file_of_gene_sets_stops_the_start(text, cause):
     Path("sets.gmt").write_text(text)
     done = run("--gene-sets", "sets.gmt")
     assert (done.returncode, cause in done.stderr) == (2, True)
+
+
+def test_times_that_only_the_dead_have_are_refused_until_the_others_are_joined(random):
+    scores = random.normal(size=(120, 1))
+    about = followed(random, scores[:, 0])
+    about |= {
+        name: np.where(about["died"] == died, about["days"], np.nan)
+        for name, died in (("death", 1), ("visit", 0))
+    }
+    cohort = planted(MODEL, scores, about)
+    for time, side in (("death", "without"), ("visit", "with")):
+        with pytest.raises(MofaError, match=f"blank for most patients {side} the event"):
+            survival.factor_survival(cohort, time, "died", [])
+    joined, whole = (
+        survival.factor_survival(cohort, t, "died", []) for t in ("death, visit", "days")
+    )
+    assert joined == whole
+
+
+@pytest.mark.parametrize("count", [120, 1500])
+@pytest.mark.parametrize(
+    ("code", "spread", "left_out"), [(-999, 3, 8), (999, 3, 8), (-9, 3, 8), (99, 30, 0)]
+)
+def test_a_code_for_no_value_is_missing_and_counted(random, count, code, spread, left_out):
+    scores = random.normal(size=count)
+    bmi = np.where(np.arange(count) < 8, code, 25 + spread * scores)
+    answer = associations.with_column(planted(MODEL, scores[:, None], {"bmi": bmi}), "bmi")
+    assert answer["left_out"] == left_out
+    assert (
+        (answer["associations"][0]["r"] == 1)
+        == ("count as missing" in str(answer["notes"]))
+        == bool(left_out)
+    )

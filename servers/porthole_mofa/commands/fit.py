@@ -53,7 +53,7 @@ from porthole_mofa.tables.views import ViewFiles, transformed
 from porthole_mofa.tables.wide import FROM_TOOL
 
 LIBRARIES = ("mcp-porthole", "mofapy2", "numpy", "pandas", "scipy", "scikit-learn", "h5py")
-LARGEST_COUNT = 200  # mofapy2's bound for Poisson views degrades with larger ones
+LARGEST_COUNT = 200  # up to which counts are not taken per million
 FEWEST_OMICS_FEATURES = 100  # a smaller table may be of unlike things, such as laboratory values
 BAR = 30  # characters
 
@@ -246,7 +246,10 @@ def _prepared(
 
 
 def _guess(view: str, table: pd.DataFrame) -> tuple[str, str]:
-    """The likelihood and the transform that the values call for."""
+    """The likelihood and the transform that the values call for.
+
+    Never Poisson: mofapy2's has no intercept, so it spends factors on the features' means.
+    """
     values = table.to_numpy()
     known = values[np.isfinite(values)]
     low, high, is_whole = known.min(), known.max(), not (known % 1).any()
@@ -258,7 +261,7 @@ def _guess(view: str, table: pd.DataFrame) -> tuple[str, str]:
     if is_whole and (low, high) == (0, 1):
         found, likelihood, transform = "only 0 and 1", "bernoulli", "none"
     elif is_skewed and is_whole and low == 0 and 5 < high <= LARGEST_COUNT:
-        found, likelihood, transform = "small counts", "poisson", "none"
+        found, likelihood, transform = "small counts", "gaussian", "log"
     elif is_omics and is_large and low >= 0:
         is_counts = is_whole and len(known) == values.size and low <= LARGEST_COUNT
         found = f"raw {'counts' if is_counts else 'intensities'}"

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -47,8 +47,10 @@ class Section:
 def report(cohort: Cohort, request: Request, out: Path) -> None:
     if request.event and not request.time:
         raise MofaError("--event needs --time COLUMN.")
-    for name in filter(None, [*request.adjust, request.time, request.event]):
+    for name in filter(None, [*request.adjust, request.event]):
         cohort.column(name)
+    if request.time:
+        request = replace(request, time=survival.time_column(cohort, request.time).name)
     claim_folder(cohort, out, [PAGE, "figures", "tables"])
     earlier = (out / PAGE).read_bytes().decode(errors="replace") if (out / PAGE).exists() else ""
     for link in re.findall(r'href="((?:figures|tables)/[\w%.-]+\.(?:svg|pdf|csv))"', earlier):
@@ -193,7 +195,7 @@ class Report:
     def _survival(self) -> None:
         cohort, request = self.cohort, self.request
         times = [name for name, column in cohort.columns.items() if is_censored(cohort, column)]
-        times = [cohort.column(request.time).name] if request.time else times
+        times = [request.time] if request.time else times
         for time, name in zip(times, file_names(times), strict=True):
             self.section(f"Time to event: {time}")
             if not (event := request.event or paired_event(cohort, time)):

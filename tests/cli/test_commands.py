@@ -55,6 +55,7 @@ def test_results_go_to_standard_output_and_verdicts_to_standard_error():
     done = porthole("call", "fx", "echo", "text=0042")
     assert (done.returncode, done.stdout) == (0, "0042\n")
     assert "text = 0042  ? may-leave" in done.stderr
+    assert "text = two  words\\n " in porthole("call", "fx", "echo", "text=two  words\n").stderr
     assert not Path("started").exists()
     result = data("call", "fx", "add", "--args", '{"a": 9223372036854775001}', "b=1")
     assert result["structuredContent"] == {"sum": 9223372036854775002}

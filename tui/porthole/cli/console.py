@@ -52,7 +52,7 @@ class Console:
         self._put(1, visible(text) if self.traits.output_is_terminal else text)
 
     def json(self, data: Json, encoded: str | None = None) -> None:
-        """`encoded` is the same data as ASCII JSON, if that is at hand."""
+        """Print one line of JSON. `encoded` is that line, if it is at hand."""
         self._put(1, encoded or as_json(data))
         self._put(1, "\n")
 
@@ -64,7 +64,7 @@ class Console:
         self.note("\n".join(f"  │ {line}" for line in text.splitlines()))
 
     def status(self, text: str) -> None:
-        """On a terminal, each status replaces the one before."""
+        """Report progress. On a terminal, each report replaces the one before."""
         line = one_line(self.redact(text), self.traits.width - 1)
         self._put(2, line if self.traits.errors_are_terminal else line + "\n")
         self._status_shown = self.traits.errors_are_terminal
@@ -93,7 +93,7 @@ class Console:
         self._put(descriptor, text if call.state is CallState.HELD else self.redact(text))
 
     async def read_line(self, prompt: str = "", *, hidden: bool = False) -> str | None:
-        """None at the end of input."""
+        """Read one line of input, or None at its end."""
         self.has_read = True
         self._clear_status()
         try:
@@ -109,7 +109,7 @@ class Console:
         return _decoded(await self._fetch(path), "The input" if path == "-" else path)
 
     async def confirm(self, question: str) -> bool:
-        """No, unless a person at a terminal says yes."""
+        """Ask a yes or no question. Without a terminal, the answer is no."""
         answer = await self.read_line(f"{question} [y] yes, [n] no: ") if self.interactive else None
         return (answer or "").strip().lower() in ("y", "yes")
 
@@ -138,8 +138,9 @@ class Console:
         return lines
 
     def _short(self, text: str) -> str:
-        """A secret is replaced before the cut, which could leave half of it."""
-        return one_line(self.redact(text[:20_000]), 80)
+        """A value's start on one line, with its spaces. A secret is replaced before the cut."""
+        line = visible(self.redact(text[:20_000])[:81]).replace("\n", "\\n").replace("\t", "\\t")
+        return line if len(line) <= 80 else line[:79] + "…"
 
     def _marked(self, leaf: Leaf, descriptor: int) -> str:
         """The whole value. A bar starts each further line, so that none can pose as our own."""

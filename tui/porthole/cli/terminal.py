@@ -28,7 +28,7 @@ def traits() -> Traits:
 
 
 def write(descriptor: int, data: bytes) -> None:
-    """Only lost output is an error. A call goes on when nobody reads its verdicts."""
+    """Write all of the data. Only lost output is an error: a call goes on if notes are lost."""
     rest = memoryview(data)
     while rest:
         try:

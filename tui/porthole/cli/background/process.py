@@ -64,7 +64,7 @@ class Background:
         await self._host.close()
 
     def _can_be_reached(self) -> bool:
-        """Not once its socket is deleted, or another's has taken its place."""
+        """Whether clients can still connect: its socket may have been deleted or replaced."""
         with suppress(OSError):
             return not self._ending.is_set() and os.path.samestat(self._path.stat(), self._socket)
         return False
@@ -147,7 +147,7 @@ async def _next_frame(reader: asyncio.StreamReader) -> bytes:
 
 
 def main() -> None:
-    """Standard input is the listening socket, and the output is read by whoever ran `up`."""
+    """Serve the listening socket that is standard input. Whoever ran `up` reads the output."""
     garbage.relax()
     logging.getLogger().addHandler(logging.NullHandler())
     listener, background = socket.socket(fileno=os.dup(0)), Background()

@@ -43,7 +43,7 @@ async def test_wire_pairs_times_filters_and_outlives_a_crash():
         await user.press("f9")
         await run(user, "give", result=text("needle", isError=True))
         await run(user, "crash")
-        await user.until(lambda: "no reply" in row_with(user, "tools/call crash"))
+        await user.until(lambda: "ended" in row_with(user, "tools/call crash"))
         assert "tool error" in (row := row_with(user, "tools/call give")) and " ms" in row
         await user.workspace.connections["lab"].restart()
         await run(user, "log", lines=0)

@@ -18,10 +18,10 @@ Place = TypeVar("Place", bound=_Ordered)
 
 
 class Scroller(Widget, Generic[Place]):
-    """It knows places in its content, but not the content's height, so it draws its own bar.
+    """A widget that scrolls from place to place in its content, with a bar in its last column.
 
-    The bar is the last column. With `FOLLOWS`, the view keeps to the end until the user scrolls
-    away, and again once they come back.
+    It draws the bar itself, since it does not know the content's height. With `FOLLOWS`, the
+    view keeps to the end until the user scrolls away, and again once they come back.
     """
 
     FOLLOWS: ClassVar[bool] = False

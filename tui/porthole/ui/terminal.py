@@ -27,7 +27,7 @@ class Graphics(NamedTuple):
 
 
 class Terminal:
-    """Textual writes to it as to a file, and decodes its input with it.
+    """Passes Textual's output to the terminal, decodes its input, and asks what it can draw.
 
     `send` queues text behind the frames that Textual has drawn.
     """

@@ -75,7 +75,10 @@ class OptionRow(HorizontalGroup, can_focus=True):
 
 
 class ApprovalScreen(QuestionDialog[Approval]):
-    """`assessment` is what would go, if the question is about that. `stop` ends the asking turn."""
+    """Shows a question, and returns the user's answer.
+
+    `assessment` is what would go, if the question is about that. `stop` ends the asking turn.
+    """
 
     HELP = (
         "Nothing has been sent. The text beside each bar is exactly what will go, with flagged "

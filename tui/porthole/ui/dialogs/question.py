@@ -14,7 +14,7 @@ Answer = TypeVar("Answer")
 
 
 class QuestionDialog(DialogFrame[Answer]):
-    """It can be answered only once it has been in view, with the keyboard still, for a moment."""
+    """A dialog that takes an answer only once it has been in view with the keyboard still."""
 
     QUIET_SECONDS: ClassVar[float] = 0.5
     DEFAULT_CSS = """

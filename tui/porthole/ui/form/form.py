@@ -117,10 +117,6 @@ class SchemaForm(Widget):
         return self
 
     @property
-    def is_raw(self) -> bool:
-        return self._raw is not None
-
-    @property
     def shown_assessment(self) -> Assessment | None:
         """The verdicts on the present values, if the user can see every flag among them."""
         return self._assessment if self._assessment and self.sheet.shows_every_flag() else None

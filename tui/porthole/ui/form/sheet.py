@@ -155,7 +155,10 @@ class Cell(Input):
 
 
 class Sheet(Widget):
-    """It calls `on_edit(field)` after each change, and `on_move()` when the cursor changes row."""
+    """Draws a form's rows, and edits the one under the cursor.
+
+    It calls `on_edit(field)` after each change, and `on_move()` when the cursor changes row.
+    """
 
     ALLOW_SELECT = False
     DEFAULT_CSS = "Sheet { height: 1; }"

@@ -10,7 +10,7 @@ from porthole.workspace.workspace import Workspace
 
 
 class ServerTabs:
-    """A click on a tab runs its panel's `view` action with the tab's number."""
+    """The chosen server and its row of tabs. A click runs the panel's `view` action."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._known = workspace.connections

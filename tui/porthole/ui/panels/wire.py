@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import re
 import sys
 from collections.abc import Hashable, Iterable, Sequence
@@ -14,7 +15,7 @@ from textual.content import Content
 
 from porthole.events import Event, ServerChanged, ServerRemoved, WireSeen
 from porthole.models.plain import Json, JsonObject, plain
-from porthole.models.servers import WireMessage
+from porthole.models.servers import Status, WireMessage
 from porthole.results.amounts import duration, size
 from porthole.results.content import laid_out, pretty
 from porthole.text import counted, when
@@ -46,6 +47,8 @@ class WireRow:
     # A request, a notification, or a reply whose request is not in the log.
     first: WireMessage
     reply: WireMessage | None = None
+    # Whether the server has stopped since, so that no reply can come.
+    is_over: bool = False
 
     @property
     def messages(self) -> list[WireMessage]:
@@ -59,12 +62,12 @@ class WireRow:
 
     @property
     def status(self) -> str:
-        last = self.messages[-1]
+        last, unanswered = self.messages[-1], "ended" if self.is_over else "no reply"
         if last.kind in HTTP_KINDS:
-            return "no reply" if last.outgoing else last.method.partition(" · ")[0]
+            return unanswered if last.outgoing else last.method.partition(" · ")[0]
         if last.kind == "result":
             return "tool error" if '"isError": true' in last.text else "ok"
-        return {"request": "no reply", "error": "error", "notification": ""}[last.kind]
+        return {"request": unanswered, "error": "error", "notification": ""}[last.kind]
 
     @property
     def sign(self) -> tuple[str, str]:
@@ -217,7 +220,13 @@ class WirePanel(ListPanel[WireRow]):
     async def read(self) -> None:
         fresh, self._is_fresh = self._is_fresh, False
         messages = [message for each in self._servers.connections for message in each.wire]
-        rows, listed = await asyncio.to_thread(_matching, messages, self.words), self.row_list
+        running = {
+            each.server.name: each.started
+            for each in self._servers.connections
+            if each.state.status in (Status.STARTING, Status.READY)
+        }
+        rows = await asyncio.to_thread(_matching, messages, running, self.words)
+        listed = self.row_list
         keys, before = [self.key(row) for row in rows], listed.current
         stays = not fresh and (not listed.following or self.detail.has_focus_within)
         came = len(keys) - 1 - keys.index(self._newest) if self._newest in keys else len(keys)
@@ -261,12 +270,18 @@ class WirePanel(ListPanel[WireRow]):
         desktop.save(self.app, text, "wire.jsonl")
 
 
-def _matching(messages: list[WireMessage], words: list[str]) -> list[WireRow]:
+def _matching(
+    messages: list[WireMessage], running: dict[str, float], words: list[str]
+) -> list[WireRow]:
+    """The rows that hold every word. `running` has the time at which each live server started."""
+
     def searched(row: WireRow) -> str:
         texts = (f"{each.kind} {each.method} {each.text}" for each in row.messages)
         return folded(" ".join([row.first.server, row.status, *texts]))
 
     rows = paired(sorted(messages, key=attrgetter("time")))
+    for row in rows:
+        row.is_over = row.first.time < running.get(row.first.server, math.inf)
     for word in words:
         rows = [row for row in rows if word in searched(row)]
     return rows[-MOST_ROWS:]

@@ -31,7 +31,7 @@ NEARBY = 5000
 
 
 class TextView(View, Scroller[int], can_focus=True):
-    """A place in it is an offset in the text."""
+    """Shows a wrapped text. Its places are offsets in that text."""
 
     HELP = """Left and Right go from word to word. The mouse selects a word, or any stretch of text.
     Hidden characters are spelled out on screen, and kept as they are in a copy or a file."""

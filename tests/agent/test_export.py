@@ -144,6 +144,16 @@ async def test_a_replay_runs_only_answered_calls_and_through_the_gate(lab, api):
     assert len(api.requests) == 2
 
 
+async def test_a_rule_that_is_newer_than_an_export_makes_no_difference(lab):
+    conversation = await converse(lab, Reply(use("patients")), "Done.")
+    saved = await document(lab.workspace, conversation.id, reveal=True) | {"masked": True}
+    assert await outcomes(lab, saved) == ["same"]
+    changed = json.loads(json.dumps(saved).replace("TCGA-CD-5678", "TCGA-CD-9999"))
+    lab.forget()
+    changed["placeholders"] = {}
+    assert await outcomes(lab, changed) == ["different"]
+
+
 async def test_a_masked_export_replays_where_its_placeholders_are_unknown(lab, tmp_path):
     conversation = await converse(
         lab,

@@ -196,6 +196,14 @@ def test_opencode(nested):
     assert "{file:~/k}" in report.errors[0]
 
 
+def test_what_opencode_has_switched_off_stays_off():
+    listed = {name: {"type": "local", "command": ["x"]} for name in ("a", "b", "c")}
+    switches = {"a_abort": False, "a_drop*": False, "b*": False, "c_read": True}
+    _, servers = imported("opencode.json", {"mcp": listed, "tools": switches})
+    found = [(servers[name].enabled, servers[name].hide_tools) for name in listed]
+    assert found == [(True, ["abort", "drop*"]), (False, []), (True, [])]
+
+
 def test_zed_in_both_spellings():
     listed = {
         "new": {"source": "custom", "command": "a", "args": ["b"], "env": {}},

@@ -205,3 +205,10 @@ async def test_the_suggested_lists_keep_the_servers_own_folder(user_home):
     async with running(entry("sealed"), {"HOME": str(user_home)}) as driver:
         said = await explanation(driver, "read", path=str(user_home / ".pgpass"))
     assert f'write = ["{Path.cwd()}"]' in said
+
+
+async def test_an_error_that_names_a_variable_of_a_hidden_env_file_is_explained():
+    make(".env", text="LAB_TOKEN=made-up-value\nOTHER=x\n")
+    async with running(entry("sealed")) as driver:
+        said = driver.process.explain("KeyError: 'LAB_TOKEN'")
+    assert said.endswith('set env = { LAB_TOKEN = "${LAB_TOKEN}" } in its entry.')

@@ -333,7 +333,7 @@ def _stored_marks(reply: JsonObject) -> list[Mark]:
 
 
 def _changes(old: JsonObject, new: JsonObject) -> JsonObject:
-    """Only what differs is stored, since references add up over a long conversation."""
+    """The parts of `new` that differ from `old`. References add up, so only these are stored."""
     changed = {key: value for key, value in new.items() if old.get(key) != value}
     nested = {key for key in changed.keys() & old.keys() if isinstance(changed[key], dict)}
     changed |= {key: _changes(old[key], new[key]) for key in nested}

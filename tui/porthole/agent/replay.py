@@ -138,6 +138,11 @@ def _compare(
     if masker is None:
         return differences(old, core.secrets.redact_json(new))
     new = masker.mask(new)
+    # A rule that is newer than the export covers the recorded result too.
+    bare = json.loads(MASKED.sub("", json.dumps(old)))
+    if masker.mask(bare) != bare:
+        recorded, old = _placeholders_in(old), masker.mask(old)
+        known |= {each: each for each in _placeholders_in(old) if each not in recorded}
     _learn(old, new, known)
     return differences(_respelled(old, known), new)
 

@@ -47,10 +47,10 @@ class _Audience:
         return False
 
     async def unsent(self, contact: Contact) -> None:
-        """No request of a copy's is let through, so there is nothing to correct."""
+        """Do nothing: no request of a copy's is let through, so there is no entry to correct."""
 
     async def starting(self, server: str, reach: Reach) -> None:
-        """Nothing can leave a copy, so its start is not in the ledger."""
+        """Do nothing: a copy has no way out, so its start is not in the ledger."""
 
 
 async def rehearse(

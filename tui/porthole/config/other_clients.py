@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -90,7 +91,7 @@ def listed_in(path: Path, home: Path) -> list[Listed]:
         folder = folder.parent
     is_plugin = (folder / ".claude-plugin").is_dir()
     # These clients start the user's own servers in whichever project is open.
-    roams = folder == home or folder.name in ("opencode", "zed", "User")
+    roams = folder == home or folder.name in ("opencode", "zed", "User", "windsurf")
     starts_there = of_project and not is_plugin and not roams
     if isinstance(other := document.get("mcpServers"), str) and is_plugin:
         document = _parse(folder / other.replace("${CLAUDE_PLUGIN_ROOT}", "."))
@@ -104,9 +105,22 @@ def listed_in(path: Path, home: Path) -> list[Listed]:
     switches = (
         [document, *_claude_settings(folder, home)] if path.name == ".mcp.json" else [document]
     )
+    servers = [_without_switched_tools(each, section(document, "tools")) for each in servers]
     return [
-        replace(each, off=_is_off(each, switches), bare_variables=is_gemini) for each in servers
+        replace(each, off=each.off or _is_off(each, switches), bare_variables=is_gemini)
+        for each in servers
     ]
+
+
+def _without_switched_tools(server: Listed, switches: dict[Any, Any]) -> Listed:
+    """opencode switches tools off at the top of its file, by globs of SERVER_TOOL."""
+    prefix, globs = f"{server.name}_", [str(key) for key, on in switches.items() if on is False]
+    if any(glob.endswith("*") and fnmatchcase(prefix, glob) for glob in globs):
+        return replace(server, off=True)
+    names = [glob.removeprefix(prefix) for glob in globs if glob.startswith(prefix)]
+    if not names or not isinstance(server.entry, dict):
+        return server
+    return replace(server, entry={"disabledTools": names, **server.entry})
 
 
 def _servers(table: Any) -> Iterator[tuple[str, Any]]:

@@ -7,9 +7,13 @@ import re
 import time
 from contextlib import suppress
 from itertools import starmap
+from pathlib import Path
 
+from porthole.config.files import read_text
 from porthole.config.settings import ServerConfig
+from porthole.config.variables import dotenv_values
 from porthole.confine.inside.plan import Plan, allows, parent, upwards
+from porthole.errors import UsageError
 
 _MOST_KEPT, _MOST_SHOWN, _MOST_TEXT = 100, 3, 20_000
 _REFUSED = (
@@ -56,9 +60,21 @@ class Denials:
         named = self._named_in(text[-_MOST_TEXT:])
         ordered = sorted(dict.fromkeys([*named, *seen]), key=lambda denial: denial[0] != "host")
         lines = list(dict.fromkeys(filter(None, starmap(self._sentence, ordered))))[:_MOST_SHOWN]
+        lines += self._hidden_variables(text[-_MOST_TEXT:])
         if not lines and self._plan.listed and re.search(_REFUSED, text[-_MOST_TEXT:]):
             lines.append("It may use only the files that its `read` and `write` list.")
         return "\n".join(filter(None, [self.download, *lines]))
+
+    def _hidden_variables(self, text: str) -> list[str]:
+        """A line for the variables that an error names, and that only a hidden .env file has."""
+        names: set[str] = set()
+        for path in self._plan.blank:
+            with suppress(UsageError):
+                names.update(dotenv_values(read_text(Path(path)), interpolate=False))
+        named = sorted(names.intersection(re.findall(r"\w+", text)) - self._server.env.keys())
+        pairs = ", ".join(f'{name} = "${{{name}}}"' for name in named)
+        advice = f"To give it {', '.join(named)}, set env = {{ {pairs} }} in its entry."
+        return [f"The .env file reads as empty to a confined server. {advice}"] if named else []
 
     def _named_in(self, text: str) -> list[tuple[str, str, int]]:
         """The kernel tells nobody of most denied files, so they are looked for in the error."""

@@ -157,7 +157,7 @@ def _http_client(endpoint: Endpoint, socket_path: str | None) -> httpx2.AsyncCli
 
 
 def _sdk_client(endpoint: Endpoint, variables: Mapping[str, str], http: httpx2.AsyncClient) -> _Sdk:
-    """Without credentials here, Bedrock and Vertex use their clouds' own ways of signing in."""
+    """The SDK's client for the endpoint. With no key, a cloud uses its own way of signing in."""
     shared: dict[str, Any] = {"base_url": endpoint.url, "http_client": http}
     shared |= {"max_retries": 0, "open_telemetry": False}
     key = endpoint.key or None

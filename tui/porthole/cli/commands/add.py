@@ -58,6 +58,10 @@ async def add(context: Context) -> ExitCode:
     if "cwd" in entry:
         context.console.note(f"It will start in {context.cwd}, since it names a file there.")
     context.console.note(new_entry.consequences(entry))
+    if entry.get("network", "open") != "open" and (context.cwd / ".env").is_file():
+        context.console.note(
+            'It cannot read .env. Give it a variable from there as env = { NAME = "${NAME}" }.'
+        )
     return done(context, f"Added {args.name} to {path}", {"added": [args.name], "file": str(path)})
 
 

@@ -38,7 +38,7 @@ def add_note(contact: Contact, sentence: str) -> None:
 
 
 def address_in(host: str) -> Address | None:
-    """Also in the spellings that resolvers accept, such as 0x7f.1 and 2130706433."""
+    """The IP address that a host spells, in any way that resolvers accept, such as 0x7f.1."""
     try:
         if ":" not in host:
             return ipaddress.IPv4Address(socket.inet_aton(host)) if _NAME.fullmatch(host) else None

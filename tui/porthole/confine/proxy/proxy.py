@@ -77,7 +77,7 @@ class Proxy:
         return Upstream(self._environment, self._widened)
 
     def accept(self, connection: socket.socket, host: str, port: int) -> None:
-        """Without a host, the client came to the proxy's own port and will say where it wants."""
+        """Serve a server's connection. With no host, its requests say where they are going."""
         connection.setblocking(False)
         if len(self._tasks) < MOST_CONNECTIONS:
             self._spawn(self._serve(connection, canonical(host), port))

@@ -127,7 +127,7 @@ class _Side:
 
 
 class Relay:
-    """Without a route, each request names its own, as it does when sent to a proxy."""
+    """Reads, records and forwards one connection's requests. With no route, each names its own."""
 
     def __init__(self, proxy: "Proxy", client: Streams, route: Route | None) -> None:
         self._proxy, self._route = proxy, route

@@ -6,12 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from porthole.calls.caller import Caller
 from porthole.calls.exports import exported_call, exported_entry
 from porthole.calls.references import References, declared_fields
 from porthole.config.settings import Rule
 from porthole.errors import Stopped
 from porthole.gate.gate import MAX_LEAVES
-from porthole.models.calls import Approval, Call
+from porthole.models.calls import Actor, Approval, Call
 from porthole.models.plain import leaves, plain
 from porthole.models.questions import Choice
 from tests.calls.people import DENY, ONCE, Model, entries, text_result
@@ -140,6 +141,13 @@ async def test_references_last_over_a_resume_and_belong_to_one_conversation(hold
     assert runs("lab")[-1] == ["takes", {"any": 61}]
     told = await Model(model.workspace).calls("lab", "takes", any="[result:1]")
     assert told == "[result:1] is not a reference that you were given."
+
+
+async def test_a_replay_puts_values_in_without_a_reader(holding, runs):
+    model = await holding()
+    call = Call("lab", "takes", {"any": "[result:1/rows/0/age]"}, actor=Actor.REPLAY)
+    await model.workspace.calls.run(call, Caller(references=model.caller.references))
+    assert runs("lab")[-1] == ["takes", {"any": 61}]
 
 
 async def test_by_hand_a_reference_is_text(holding, runs):

@@ -189,6 +189,8 @@ async def test_a_schemas_values_are_held_and_flagged_until_a_release(opened, ser
     assert (model.call.assessment.labels, runs()) == (["from:lab"], [])
     await model.calls("lab", "patients")
     assert (await workspace.releases.catalog("lab", model.caller)).tool("sample") == CHOICES
+    await workspace.releases.passed("the tools", [CHOICES], [], model.caller)
+    assert entries(workspace)[-1].flags == ["from:lab"]
 
 
 async def test_a_typed_value_from_a_held_result_is_asked_about(opened):
@@ -199,12 +201,14 @@ async def test_a_typed_value_from_a_held_result_is_asked_about(opened):
         return await workspace.releases.message(text, model.caller)
 
     assert await types(Model(workspace), "Who refused?") == "Who refused?"
-    with pytest.raises(Stopped, match=r"add --allow-from lab\.refuse"):
+    with pytest.raises(Stopped, match=r"add --to-model lab\.refuse"):
         await types(Model(workspace))
     assert entries(workspace, "okafor") == []
     assert "Okafor" in await types(Model(workspace, ONCE))
     assert [it.by for it in entries(workspace, "okafor")] == ["you, once"]
     assert "Okafor" in await types(Model(workspace, to_model=["lab"]))
+    granted = entries(workspace, "okafor")[-1]
+    assert (granted.by, granted.flags) == ("--to-model lab", ["from:lab"])
     told = Model(workspace, ONCE)
     await told.calls("lab", "refuse")
     assert ("Okafor" in await types(told), len(told.questions)) == (True, 1)

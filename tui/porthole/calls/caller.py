@@ -38,6 +38,8 @@ class Caller:
     references: "References | None" = None
     # Every restriction that has held for this reader. They hold wherever it is resumed.
     kept: Restrictions = field(default_factory=Restrictions)
+    # The private servers whose schemas it has been given with their values, for the ledger.
+    open_schemas: set[str] = field(default_factory=set)
 
     @classmethod
     def granted(

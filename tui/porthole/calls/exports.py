@@ -27,6 +27,8 @@ def exported_call(call: Call, released: bool) -> Call:
         copy.assessment = replace(call.assessment, arguments=sent, leaves=shown)
     if released:
         copy.result = _bare(call.result)
+        # A warning may quote its standard error, which no reader was given.
+        copy.warnings = [] if call.stderr else call.warnings
     else:
         copy.result, copy.warnings = None, []
         copy.error = call.error if call.state.has_own_error else ""

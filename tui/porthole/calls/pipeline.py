@@ -65,7 +65,7 @@ class Calls:
     async def run(
         self, call: Call, caller: Caller, *, validate: bool = True, shown: Assessment | None = None
     ) -> Call:
-        """Never raises, but for cancellation: the outcome is in the call's state.
+        """Gate, record and send a call. The outcome is in its state: only cancellation is raised.
 
         `shown` is what a form had on the screen when the user sent it, which confirms its flags.
         """
@@ -150,7 +150,7 @@ class Calls:
 
             call.stderr = await connection.stderr_since(sent_at)
             said = call.error if call.result is None else as_text(call.result)
-            denied = connection.explain(said[:_EXPLAINED], sent_at)
+            denied = connection.explain(f"{said[:_EXPLAINED]}\n{call.stderr}", sent_at)
             call.warnings += [denied] if denied and denied not in call.error else []
         if connection and call.state is CallState.DONE:
             catalog = connection.state.catalog
@@ -291,7 +291,9 @@ class Calls:
 
     def _held_references(self, arguments: JsonObject, caller: Caller) -> dict[str, list[Origin]]:
         """Those in the arguments whose results the reader may not see, with their origins."""
-        assert caller.references and caller.reader
+        # A replay has references, and no reader to hold them back from.
+        if not (caller.references and caller.reader):
+            return {}
         fate = partial(self._core.gate(caller).decisions.fate, reader=caller.reader)
         held = {
             reference: [

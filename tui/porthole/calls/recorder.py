@@ -45,7 +45,7 @@ class Recorder:
             self._core.events.emit(stored)
 
     async def end(self, call: Call, *, arrived: bool = True) -> None:
-        """A call that has ended keeps its result, even if the store cannot."""
+        """Store a call that has ended. It keeps its result even if the store cannot."""
         core, private = self._core, self.is_private(call)
         entry = self._entries.pop(call.id, None)
         if entry and (not arrived or self._stayed_here(call)):
@@ -119,7 +119,7 @@ class Recorder:
         return bool(call.taken) or self._is_private_server(call.server)
 
     def _is_private_server(self, name: str) -> bool:
-        """One that has left the configuration may have been. One whose results are held is."""
+        """Whether it is private or its results are held. One that is gone may have been."""
         server = self._core.config.servers.get(name)
         return server is None or server.private or server.to_model != "allow"
 

@@ -135,7 +135,7 @@ class Releases:
     async def catalog(self, server: str, caller: Caller) -> Catalog:
         """What the reader may be told that a server offers. It is not masked yet."""
         catalog = self._core.servers.state(server).catalog
-        if self.fate(server, caller=caller).decision is Decision.ALLOW:
+        if self._core.gate(caller).decisions.to_model(server) == "allow":
             return catalog
         await self.remember_schemas(server, catalog)
         return await asyncio.to_thread(self._held_catalog, server, catalog, caller)
@@ -199,7 +199,8 @@ class Releases:
         """A server's words that `shares` lets through: masked, and entered in the ledger."""
         await self.refresh(caller)
         masked = await asyncio.to_thread(self._mask, caller, value)
-        servers = list(servers)
+        # A list of tools belongs to no server, but holds the values in their released schemas.
+        servers = list(servers) or sorted(caller.open_schemas)
         by = self._fate(
             [Origin(name, call.name if call else EVERY_TOOL) for name in servers], caller
         )
@@ -227,13 +228,16 @@ class Releases:
             # The conversation may not have begun, so the entry belongs to none.
             await self._core.recorder.add(entry)
             raise Stopped(f"Your message was not sent. {error}") from None
-        if assessment.sources:
+        to_model = self._core.gate(caller).decisions.to_model
+        held = [
+            origin for origin in sorted(assessment.origins) if to_model(origin.server) != "allow"
+        ]
+        if assessment.sources or (held and reader.verdict is not Verdict.STAYS):
+            fates = await asyncio.to_thread(lambda: [self._fate([it], caller) for it in held])
+            grants = dict.fromkeys(it.by for it in fates if it.decision is Decision.ALLOW)
+            entry.by = call.allowed_by if assessment.sources or not grants else " and ".join(grants)
             entry.content, entry.outcome = call.arguments["text"], "may-leave"
-            entry.by, entry.flags, entry.conversation = (
-                call.allowed_by,
-                assessment.labels,
-                conversation,
-            )
+            entry.flags, entry.conversation = assessment.labels, conversation
             await self._core.recorder.add(entry)
         return str(call.arguments["text"])
 
@@ -406,12 +410,20 @@ class Releases:
         def is_open(name: str) -> bool:
             return decisions.fate([Origin(server, name)], reader).decision is Decision.ALLOW
 
+        tools = []
+        for tool in catalog.tools:
+            bare, values = without_values(tool)
+            tools.append(tool if is_open(tool["name"]) else bare)
+            if values and tools[-1] is tool:
+                caller.open_schemas.add(server)
         return replace(
             catalog,
-            tools=[it if is_open(it["name"]) else without_values(it)[0] for it in catalog.tools],
+            tools=tools,
             # A resource's name is as much the server's data as its contents are.
             resources=[it for it in catalog.resources if is_open(str(it.get("uri")))],
-            templates=[] if decisions.to_model(server) == "never" else catalog.templates,
+            templates=catalog.templates
+            if decisions.to_model(server) != "never" or is_open(EVERY_TOOL)
+            else [],
         )
 
     def _masked_result(self, call: Call, caller: Caller) -> JsonObject:

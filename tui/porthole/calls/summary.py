@@ -16,6 +16,7 @@ from porthole.text import counted, one_line
 # So much of a result is searched for ids, names and dates.
 _SEARCHED = 200_000
 _WIDTH = 76
+_SERVER_INFO = "io.modelcontextprotocol/serverInfo"
 # What `as_text` shows, and what says only how the result was sent.
 _SHOWN = ("content", "contents", "messages", "isError", "resultType", "ttlMs", "cacheScope")
 _PLACEHOLDER = r"\[(masked|withheld|secret):([\w.-]+)(?:[:#]\d+)?\]"
@@ -84,6 +85,8 @@ def _whole_text(result: JsonObject) -> str:
     text = as_text(result)
     parts, said = [text], set(re.findall(r"\w+", text))
     for key, value in result.items():
+        if key == "_meta" and isinstance(value, dict):
+            value = {name: each for name, each in value.items() if name != _SERVER_INFO}
         if key not in _SHOWN and value:
             rest = "\n".join(cell_text(leaf) for _, leaf in leaves(value))
             if not said.issuperset(re.findall(r"\w+", rest)):

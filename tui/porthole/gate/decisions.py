@@ -135,12 +135,12 @@ class Decisions:
             open_to_it = [it for it in sorted(named) if self.to_model(it.server) != "never"]
             grantable = grantable and bool(open_to_it)
             for origin in open_to_it[:1]:
-                _add(assessment.options, origin_option("--allow-from", origin, self.config.servers))
+                _add(assessment.options, origin_option("--to-model", origin, self.config.servers))
         assessment.options = assessment.options if grantable else []
         _conclude(assessment, Concerns(), "you")
 
     def to_model(self, server: str) -> str:
-        """A server that has left the configuration may have been private."""
+        """A server's setting. It is "ask" for one that is gone, which may have been private."""
         return self.restrictions.to_model.get(
             server, "allow" if server in self.config.servers else "ask"
         )
@@ -200,7 +200,7 @@ class Decisions:
         return "".join(used)
 
     def _current(self, source: Source) -> Source:
-        """Without the names that the same data was served under before, if it has one now."""
+        """The origins whose servers are still configured, or all of them if none is."""
         return frozenset(it for it in source if it.server in self.config.servers) or source
 
     @staticmethod

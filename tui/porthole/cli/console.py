@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
-from porthole.cli.terminal import MAX_INPUT_BYTES, Traits
+from porthole.cli.terminal import MAX_INPUT_BYTES, Traits, Typing
 from porthole.errors import UsageError
 from porthole.models.calls import Call, CallState
 from porthole.models.plain import Json
@@ -28,7 +28,7 @@ class Console:
         self,
         traits: Traits,
         write: Callable[[int, bytes], None],
-        read: Callable[[bytes, bool], Awaitable[bytes]],
+        read: Callable[[bytes, Typing], Awaitable[bytes]],
         fetch: Callable[[str], Awaitable[bytes]],
     ) -> None:
         self.traits = traits
@@ -92,12 +92,15 @@ class Console:
         # A person who is asked to approve a secret has to see what it is.
         self._put(descriptor, text if call.state is CallState.HELD else self.redact(text))
 
-    async def read_line(self, prompt: str = "", *, hidden: bool = False) -> str | None:
-        """Read one line of input, or None at its end."""
+    async def read_line(
+        self, prompt: str = "", *, hidden: bool = False, fresh: bool = False
+    ) -> str | None:
+        """Read one line of input, or None at its end. `fresh` drops what was typed ahead."""
         self.has_read = True
         self._clear_status()
+        typing = Typing.HIDDEN if hidden else Typing.FRESH if fresh else Typing.PLAIN
         try:
-            line = await self._read(visible(self.redact(prompt)).encode(), hidden)
+            line = await self._read(visible(self.redact(prompt)).encode(), typing)
         except asyncio.CancelledError:
             self._put(2, "\n" if prompt else "")
             raise

@@ -112,11 +112,11 @@ def _suspend(workspace: Workspace) -> None:
         thread.start()
 
 
-async def _read_line(prompt: bytes, hidden: bool) -> bytes:
+async def _read_line(prompt: bytes, typing: terminal.Typing) -> bytes:
     if not os.isatty(0):
         return await _waited_for(terminal.piped_line)
     loop, typed = asyncio.get_running_loop(), asyncio.Event()
-    with terminal.prompting(prompt, hidden=hidden):
+    with terminal.prompting(prompt, typing):
         loop.add_reader(0, typed.set)
         try:
             await typed.wait()

@@ -5,11 +5,21 @@ import select
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from enum import IntEnum
 from typing import NamedTuple
 
 from porthole.errors import UsageError
 
 MAX_INPUT_BYTES = 128 * 2**20
+
+
+class Typing(IntEnum):
+    """How a line is taken from a terminal."""
+
+    PLAIN = 0
+    HIDDEN = 1
+    # What was typed before the prompt is dropped, so that it answers no question unseen.
+    FRESH = 2
 
 
 class Traits(NamedTuple):
@@ -74,12 +84,14 @@ def typed_line() -> bytes:
 
 
 @contextmanager
-def prompting(prompt: bytes, *, hidden: bool) -> Iterator[None]:
+def prompting(prompt: bytes, typing: Typing) -> Iterator[None]:
     """Show a prompt on the terminal. However the block ends, typing can be seen again."""
     import termios
 
-    before = termios.tcgetattr(0)
+    before, hidden = termios.tcgetattr(0), typing is Typing.HIDDEN
     try:
+        if typing is Typing.FRESH:
+            termios.tcflush(0, termios.TCIFLUSH)
         if hidden:
             unseen = before[3] & ~termios.ECHO | termios.ECHONL
             termios.tcsetattr(0, termios.TCSANOW, [*before[:3], unseen, *before[4:]])

@@ -149,7 +149,7 @@ def _relay(connection: socket.socket) -> int | None:
                 _send(connection, Frame.INPUT, terminal.file_bytes(os.fsdecode(data)))
             elif is_asking := os.isatty(0):
                 prompt.close()
-                prompt.enter_context(terminal.prompting(data, hidden=kind == Frame.READ_HIDDEN))
+                prompt.enter_context(terminal.prompting(data[1:], terminal.Typing(data[0])))
             else:
                 _send(connection, Frame.INPUT, terminal.piped_line())
 

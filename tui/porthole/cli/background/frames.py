@@ -16,9 +16,8 @@ class Frame(IntEnum):
     # To the client. The first two are the numbers of the streams that they are for.
     OUTPUT = 1
     ERRORS = 2
-    # These hold the prompt. A new one replaces one that is still unanswered.
+    # One byte of `Typing`, then the prompt. A new one replaces one that is still unanswered.
     READ = 3
-    READ_HIDDEN = 4
     EXIT = 5
     # The background process cannot serve this command, so the client runs it alone.
     DECLINE = 6

@@ -117,7 +117,7 @@ class Background:
         console = Console(
             Traits(*request["traits"]),
             lambda *part: writer.write(framed(*part)),
-            lambda prompt, hidden: ask(Frame.READ_HIDDEN if hidden else Frame.READ, prompt),
+            lambda prompt, typing: ask(Frame.READ, bytes([typing]) + prompt),
             lambda path: ask(Frame.READ_FILE, os.fsencode(path)),
         )
         command = asyncio.create_task(self._host.run(request, console))

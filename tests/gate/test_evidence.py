@@ -81,3 +81,12 @@ def test_each_host_that_was_read_and_not_refused_is_listed_once():
         Contact("d.org", 443, Outcome.FORWARDED),
     ]
     assert carried({"genes": ["TP53", "EGFR"]}, contacts) == {"genes[]": ["a.org", "b.org"]}
+
+
+@pytest.mark.parametrize("path", ["", "/patients/jane-doe", "/search?q=breast+cancer"])
+def test_an_address_is_recognised_in_the_request_for_it(path):
+    contact = Contact(
+        "lab.example", 443, Outcome.FORWARDED, "GET", f"https://lab.example{path or '/'}"
+    )
+    arguments = {"url": f"https://lab.example{path}", "other": "https://lab.example/elsewhere"}
+    assert carried(arguments, [contact]) == {"url": ["lab.example"]}

@@ -14,7 +14,8 @@ async def test_a_server_that_reaches_only_this_machine_is_counted_apart(study):
     async with Workspace(load()) as workspace:
         for text in ("first words", "second words"):
             await workspace.calls.run(Call("courier", "post", {"text": text}), Caller())
-        assert [entry.outcome for entry in entries(workspace, "words")] == ["local"] * 4
+        await workspace.calls.run(Call("courier", "throw", {"text": "no words"}), Caller())
+        assert [entry.outcome for entry in entries(workspace, "words")] == ["local"] * 5
 
 
 async def test_allowing_a_host_when_asked_does_not_end_the_tools_grant(study):

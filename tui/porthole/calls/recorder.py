@@ -12,7 +12,7 @@ from porthole.events import CallEnded, CallEvent, Event, LedgerWritten, Noticed
 from porthole.gate.destinations import CREDENTIAL_HEADER
 from porthole.models.calls import Call, CallState, Kind
 from porthole.models.ledger import LedgerEntry
-from porthole.models.servers import Contact, Outcome
+from porthole.models.servers import Contact, Outcome, Reach
 from porthole.models.verdicts import Verdict
 from porthole.secrets import Secrets
 from porthole.secrets.known import PLACEHOLDER
@@ -107,7 +107,9 @@ class Recorder:
     def _stayed_here(self, call: Call) -> bool:
         """Whether its server is let through only to this machine, and went nowhere else."""
         server = self._core.config.servers.get(call.server)
-        if not (server and server.hosts and call.contacts) or server.sampling:
+        if not (server and server.hosts) or server.sampling:
+            return False
+        if self._core.servers.state(call.server).reach is not Reach.WATCHED:
             return False
         from porthole.confine.proxy.policy import is_loopback
 

@@ -52,6 +52,10 @@ class _Traffic:
 
     def read(self, contact: Contact) -> None:
         texts = []
+        # An argument may be the address itself, as a browser's or a fetch tool's is.
+        for address in (contact.url, unquote(contact.url)):
+            for spelling in (address, address.removesuffix("/")):
+                self._fields[spelling.casefold()].add("")
         for name, value in _fields(contact):
             self._fields[value.strip().casefold()].add(name)
             # A name in lower case is the service's own. Any other may be data, such as a gene.

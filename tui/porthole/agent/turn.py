@@ -154,10 +154,8 @@ class Turn:
         body, name = request.body(), request.setup["model"]
         entry = self._model.entry(f"request to {name}", "you", attempt)
         entry.content, entry.pictures = request.news()
-        entry.conversation, entry.flags = (
-            journal.id,
-            self._core.recorder.origin_flags(journal.sources),
-        )
+        sources = journal.sources | self._conversation.caller.open_schemas
+        entry.conversation, entry.flags = journal.id, self._core.recorder.origin_flags(sources)
 
         async def note(sent: bytes) -> None:
             item = {"id": entry.id, "time": entry.time, "model": name, "attempt": attempt}

@@ -23,6 +23,7 @@ def test_an_approval_shows_all_that_will_go_and_can_be_edited(configure):
         assert terminal.exit_status() == 0
         assert terminal.text.split()[-1] == "edited"
     with Terminal([PORTHOLE, "call", "fx", "echo", "text=P-1"], env={"NO_COLOR": "1"}) as terminal:
+        terminal.send("y\n")  # Typed ahead, so it must not count.
         terminal.sees("Send it?")
         terminal.send("n\n")
         assert terminal.exit_status() == 4

@@ -45,13 +45,15 @@ async def _ask(console: Console, question: Question) -> Approval:
     extras |= {"v": "view all of it"} if question.text else {}
     extras |= {"e": "edit it"} if question.editable else {}
     choices = {option.key: option.choice for option in question.options}
-    # Enter must never let something go, since it may have been typed ahead.
+    # Enter alone never lets anything go.
     default = " (Enter: no)" if question.default is Choice.DENY else ""
     prompt = f"{'Release' if question.text else 'Send' if question.for_reader else 'Allow'} it?"
     prompt += f" [{'/'.join([*choices, *extras])}]{default}: "
     _show(console, question, extras)
+    fresh = True
     while True:
-        answer = await console.read_line(prompt)
+        # What was typed before the question appeared is no answer to it.
+        answer, fresh = await console.read_line(prompt, fresh=fresh), False
         if answer is None or (default and not answer.strip()):
             return Approval(Choice.DENY)
         letter = answer.strip().lower()

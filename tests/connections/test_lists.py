@@ -113,7 +113,7 @@ async def test_tools_picks_and_rename_renames(connect):
 
 async def test_hide_tools_leaves_tools_out(connect):
     answers = {"tools/list": {"tools": [tool(name) for name in "ab"]}}
-    odd = await connect(unruly(answers=answers, hide_tools=["a", "gone"]))
+    odd = await connect(unruly(answers=answers, hide_tools=["a*", "gone"]))
     assert (odd.tool_names(), odd.state.catalog.problems) == (["b"], {})
     with pytest.raises(UsageError, match="hides the tool"):
         await odd.call("a")

@@ -6,12 +6,13 @@ import os
 import re
 import signal
 import subprocess
+import sys
 from contextlib import asynccontextmanager
 
 import mcp_types as types
 import psutil
 import pytest
-from mcp import Client, MCPError, StdioServerParameters
+from mcp import Client, MCPError, StdioServerParameters, stdio_client
 
 from tests.support.commands import PORTHOLE, porthole, server_entry, write_config
 
@@ -405,3 +406,12 @@ async def test_progress_does_not_repeat_a_held_value_that_its_server_was_lent(tm
                 "odd__run", {"code": tell.format(key)}, progress_callback=progress
             )
     assert said == ["unruly", None]
+
+
+async def test_a_servers_last_lines_do_not_reach_the_clients_standard_error(capfd):
+    write_config(server_entry("odd", "lively.py", more='private = true\nallow = ["*"]'))
+    server = StdioServerParameters(command=PORTHOLE, args=["serve"], env=dict(os.environ))
+    async with Client(stdio_client(server, errlog=sys.stderr)) as client:
+        assert "out of" not in text(await client.call_tool("odd__crash"))
+    said = capfd.readouterr().err
+    assert ("odd has failed" in said, "out of" in said) == (True, False)

@@ -1,5 +1,7 @@
 """Make a server's lists safe to rely on, pick and rename its tools, and compare two catalogs."""
 
+from fnmatch import fnmatchcase
+
 from porthole.config.settings import ServerConfig
 from porthole.errors import UsageError
 from porthole.events import CatalogChanged
@@ -95,7 +97,8 @@ def own_name(server: ServerConfig, shown: str) -> str:
 
 
 def _picks(server: ServerConfig, name: str) -> bool:
-    return (server.tools is None or name in server.tools) and name not in server.hide_tools
+    is_hidden = any(name == glob or fnmatchcase(name, glob) for glob in server.hide_tools)
+    return (server.tools is None or name in server.tools) and not is_hidden
 
 
 def compare(server: str, before: Catalog, after: Catalog) -> CatalogChanged | None:

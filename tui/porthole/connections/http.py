@@ -18,6 +18,7 @@ from mcp.client.streamable_http import MCP_SESSION_ID, StreamableHTTPTransport
 from mcp.shared._context_streams import create_context_streams
 from mcp.shared.message import SessionMessage
 from mcp_types.jsonrpc import JSONRPCNotification, JSONRPCResponse
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from porthole.config.settings import ServerConfig
 from porthole.connections import limits
@@ -337,7 +338,8 @@ def _checker(bodies: Bodies, *, signs_in: bool) -> Callable[[httpx2.Response], A
 
 
 def _in_session(request: httpx2.Request) -> bool:
-    return MCP_SESSION_ID in request.headers and "mcp-method" not in request.headers
+    is_modern = request.headers.get("mcp-protocol-version") in MODERN_PROTOCOL_VERSIONS
+    return MCP_SESSION_ID in request.headers and not is_modern
 
 
 def _is_json_rpc_error(response: httpx2.Response, body: str) -> bool:

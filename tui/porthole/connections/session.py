@@ -199,7 +199,7 @@ class Session:
         protocol = self.protocol if protocol is None else protocol
         if protocol in MODERN_PROTOCOL_VERSIONS:
             params = {**params, "_meta": {**params.get("_meta", {}), **self._envelope(protocol)}}
-        if protocol and self.transport == "http":
+        if self.transport == "http":
             options["headers"] = {**_headers(protocol, method, params), **(headers or {})}
         try:
             return await self._send(method, params, options)
@@ -264,9 +264,10 @@ async def _ignore(*notification: object) -> None:
 def _headers(protocol: str, method: str, params: JsonObject) -> dict[str, str]:
     from mcp.shared import inbound
 
-    headers = {inbound.MCP_PROTOCOL_VERSION_HEADER: protocol}
-    if protocol in MODERN_PROTOCOL_VERSIONS:
-        headers[inbound.MCP_METHOD_HEADER] = method
-        if key := "taskId" if "taskId" in params else inbound.NAME_BEARING_METHODS.get(method):
-            headers[inbound.MCP_NAME_HEADER] = inbound.encode_header_value(params[key])
+    # Old servers ignore these, and a slow one that speaks both eras may be greeted as old.
+    headers = {inbound.MCP_METHOD_HEADER: method}
+    if key := "taskId" if "taskId" in params else inbound.NAME_BEARING_METHODS.get(method):
+        headers[inbound.MCP_NAME_HEADER] = inbound.encode_header_value(params[key])
+    if protocol:
+        headers[inbound.MCP_PROTOCOL_VERSION_HEADER] = protocol
     return headers

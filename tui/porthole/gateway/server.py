@@ -89,7 +89,7 @@ class Gateway:
         return cast(JsonObject, result) | {"instructions": "\n\n".join(told)}
 
     async def _instructions(self, request: Request) -> list[str]:
-        """They are given once, so wait a little for servers that have no stored catalog."""
+        """Each server's instructions. Those with no stored catalog get a moment to start."""
         workspace, caller = self._workspace, self._relay.caller
         states = [s for s in workspace.servers.states() if workspace.config.servers[s.name].enabled]
         unseen = [state.name for state in states if not state.catalog.protocol]

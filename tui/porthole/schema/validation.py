@@ -144,7 +144,7 @@ def _named(kind: Type) -> str:
 
 
 def _message(error: "ValidationError") -> str:
-    """It never quotes the value, which may be private. Empty if the rule makes no sense."""
+    """The error in a few words, or "" if the rule makes no sense. It never quotes the value."""
     keyword = str(error.validator)
     rule: Json = error.validator_value
     schema: Json = error.schema

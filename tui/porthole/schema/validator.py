@@ -126,7 +126,7 @@ def _properties(
 
 
 def _multiple_of(_: Any, step: Json, value: Json, schema: JsonObject) -> Iterator[ValidationError]:
-    """In decimal, since in binary 0.07 is no multiple of 0.01."""
+    """Check for a multiple in decimal, since in binary 0.07 is no multiple of 0.01."""
     from fractions import Fraction
 
     if type(value) in (int, float) and Fraction(str(value)) % Fraction(str(step)):
@@ -145,7 +145,7 @@ def _pattern_properties(
 def _additional_properties(
     validator: Any, extra: Json, value: Json, schema: JsonObject
 ) -> Iterator[ValidationError]:
-    """Unlike jsonschema's, it reports each key at its own path. So does `_required`."""
+    """Check undeclared keys. Unlike jsonschema, report each at its own path."""
     declared, patterns = schema.get("properties", {}), schema.get("patternProperties", {})
     for key in value if isinstance(value, dict) else ():
         if key in declared or any(_matches(pattern, key) for pattern in patterns):
@@ -163,7 +163,7 @@ def _required(_: Any, keys: Json, value: Json, schema: JsonObject) -> Iterator[V
 
 
 def _unique_items(_: Any, on: Json, value: Json, schema: JsonObject) -> Iterator[ValidationError]:
-    """In linear time, where jsonschema compares every pair of objects."""
+    """Find repeated items in linear time. jsonschema compares every pair of objects."""
     seen = set()
     for index, item in enumerate(value if on and isinstance(value, list) else ()):
         key = item if type(item) in (int, float) else json.dumps(item, sort_keys=True)
@@ -173,7 +173,7 @@ def _unique_items(_: Any, on: Json, value: Json, schema: JsonObject) -> Iterator
 
 
 def _any_items(current: Keyword) -> Keyword:
-    """Servers write tuples the old way without naming the old dialect."""
+    """Let `items` be a list too: servers write tuples the old way without naming that dialect."""
 
     def items(validator: Any, rule: Json, value: Json, schema: JsonObject) -> Any:
         keyword: Any = Draft7Validator.VALIDATORS["items"] if isinstance(rule, list) else current

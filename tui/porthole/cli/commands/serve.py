@@ -18,8 +18,10 @@ async def serve(context: Context) -> ExitCode:
     args, console, workspace = context.args, context.console, context.workspace
 
     def report(event: Event) -> None:
+        """Name a server that failed. The client owns standard error too, so it gets no cause."""
         if isinstance(event, ServerChanged) and event.state.status is Status.FAILED:
-            console.note(event.state.error)
+            name = event.state.name
+            console.note(f"{name} has failed. To see why, run: porthole check {name}")
 
     workspace.check_rules()
     if console.traits.input_is_terminal:

@@ -46,7 +46,7 @@ async def test_the_last_character_can_be_seen_first(filler, key):
         await keys(pilot, key)
         await sees(pilot, "sample TCGA-A1-A0SB")
         assert underlined(pilot.app) == "TCGA-A1-A0SB"
-        for text in ("pubmed (watched: eutils.example.org)", "rule:barcode", "Once"):
+        for text in ("pubmed › search (watched: eutils.example.org)", "rule:barcode", "Once"):
             assert text in screen_text(pilot.app)
         assert not answers
 

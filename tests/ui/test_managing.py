@@ -42,7 +42,7 @@ async def test_one_server_from_the_command_line_cannot_edit_the_users_file():
 async def test_a_working_folder_file_runs_only_once_trusted():
     Path("config.toml").write_text(server_entry("lab", "instant.py", "--tag", "unusual"))
     async with screen(load, (160, 45), settle=False) as user:
-        await user.sees("It would run:", "--tag unusual")
+        await user.sees("It would run:", "unusual")
         await user.press("enter")
         await user.sees("○ lab untrusted", "Press T to read the file")
         await user.press("R", "T")

@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from porthole_mofa.answers import ACTIVE_R2
-from porthole_mofa.columns import Column, check_label, find_patients, make_column, reportable
+from porthole_mofa.columns import (
+    Column,
+    check_label,
+    find_patients,
+    id_forms,
+    make_column,
+    reportable,
+)
 from porthole_mofa.errors import MofaError, choose, listing
 from porthole_mofa.model import Codes, Matrix, Measurements, Model, Record, distinct
 from porthole_mofa.sources import Outline, Tables
@@ -23,7 +30,7 @@ class Columns(Mapping[str, Column]):
 
     def __init__(self, model: Model, record: Record, options: Tables) -> None:
         self._names, self._cells = options.wanted(list(record.metadata)), record.metadata
-        self._samples, self._options = {*model.samples, *record.held_out}, options
+        self._samples, self._options = id_forms([*model.samples, *record.held_out]), options
         self._stored, self._held_out = model.metadata, len(record.held_out)
         self._read = cache(self._make)
 

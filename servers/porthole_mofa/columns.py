@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -15,6 +15,7 @@ from porthole_mofa.errors import MofaError, listing
 from porthole_mofa.model import Cells, Codes, Matrix
 from porthole_mofa.sources import Tables
 from porthole_mofa.tables.cells import DASHES, decimal_mark, is_missing, is_text, number, plain
+from porthole_mofa.tables.ids import id_key
 
 Labels = NDArray[np.str_]  # "" where a patient has none
 MOST_CODES = 20  # whole numbers, up to which a column may hold groups that are coded as numbers
@@ -116,6 +117,11 @@ def can_hide(numbers: Matrix) -> bool:
     return bool(counts.sum() - counts.max(initial=0) >= MIN_GROUP)
 
 
+def id_forms(samples: Collection[str]) -> set[str]:
+    """The ids, as they are and in spite of case and separators, for `make_column` to look for."""
+    return {*samples, *map(id_key, samples)}
+
+
 def make_column(name: str, cells: Cells, samples: set[str], options: Tables) -> Column:
     is_identifier = any(pattern.fullmatch(name) for pattern in (_PATIENT, _SAMPLE, _IDENTIFIER))
     if not is_identifier and (measured := _measurements(cells, options)) is not None:
@@ -136,7 +142,9 @@ def make_column(name: str, cells: Cells, samples: set[str], options: Tables) -> 
     words = [level for level in levels if level not in values]
     # Free text can quote an id. A short word or a number matches one by accident.
     quoted = re.findall(r"\w[\w.-]+\w", "\n".join(words))
-    is_identifier |= any(map(is_text, samples.intersection([*words, *quoted])))
+    if not is_identifier and (words := [w for w in {*words, *quoted} if is_text(w)]):
+        loose = (id_key(word) for word in words if len(word) > 2)
+        is_identifier = not samples.isdisjoint([*words, *filter(is_text, loose)])
     groups = {level: level for level in levels}
     if is_numeric:
         groups = {level: f"{value:.15g}" for level, value in values.items()}
@@ -167,7 +175,12 @@ def _measurements(cells: Cells, options: Tables) -> Matrix | None:
 def _missing_words(name: str, levels: Counter[str], more: list[str]) -> tuple[set[str], list[str]]:
     """The words that mean no value here. One that can be a group, as `-` beside `+`, is none."""
     listed = {word.strip().casefold() for word in more}
-    absent = {level for level in levels if level.casefold() in listed}
+    codes = {number(word, ".") for word in listed if not is_missing(word)} - {None}
+    absent = {
+        level
+        for level in levels
+        if level.casefold() in listed or (codes and codes & {number(level, mark) for mark in ".,"})
+    }
     doubtful = {level for level in levels if is_missing(level)} - absent
     if not doubtful and not absent:
         return absent, []
@@ -199,13 +212,16 @@ def _values(
     name: str, levels: Counter[str], decimal: str | None, notes: list[str]
 ) -> dict[str, float]:
     """The levels that are numbers."""
-    likely = [level for level in levels if not level[0].isalpha() and level not in DASHES]
+    likely = {level: level for level in levels if not level[0].isalpha() and level not in DASHES}
+    if len(likely) > MIN_GROUP and all(level.endswith("%") for level in likely):
+        likely = {level: level[:-1] for level in likely}
     try:
-        decimal = decimal or decimal_mark((("", level) for level in likely), "")
+        decimal = decimal or decimal_mark((("", text) for text in likely.values()), "")
     except MofaError:  # It quotes a patient's value, which a result must not.
         notes.append(f"Commas in {name!r} could be decimal marks or thousands: add --decimal.")
         return {}
-    return {level: value for level in likely if (value := number(level, decimal)) is not None}
+    found = ((level, number(text, decimal)) for level, text in likely.items())
+    return {level: value for level, value in found if value is not None}
 
 
 def _missing_codes(values: dict[str, float]) -> list[str]:

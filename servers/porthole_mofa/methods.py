@@ -17,7 +17,7 @@ PROJECTIONS = {
 
 
 def paragraphs(cohort: Cohort) -> list[str]:
-    """They hold no sample id, path or file name."""
+    """The fit, the analysis and the files' hashes, with no sample id, path or file name."""
     settings = cohort.record.settings
     with cohort.model.reopened(), cohort.model.path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()

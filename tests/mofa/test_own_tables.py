@@ -344,6 +344,15 @@ def test_a_word_is_missing_only_where_it_cannot_be_a_group(word, others, is_grou
     assert make_column("x", cells, set(), Tables(missing=[word])).labels[0] == ""
 
 
+def test_percentages_are_numbers_and_a_listed_code_is_missing_however_it_is_written():
+    cells = [f"{at},5 %" for at in range(8)]
+    assert make_column("x", cells, set(), Tables()).numbers.tolist() == [
+        at + 0.5 for at in range(8)
+    ]
+    column = make_column("x", ["1.5", "2.5", "3", "-1.0", -1.0], set(), Tables(missing=["-1"]))
+    assert np.isnan(column.numbers).tolist() == [False] * 3 + [True] * 2
+
+
 def test_a_long_column_of_measurements_is_read_like_a_short_one():
     cells = [*map(str, np.random.default_rng(0).normal(size=1500)), "", "NA", "-999"]
     long, short = (

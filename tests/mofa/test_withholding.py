@@ -45,9 +45,10 @@ def test_repeated_samples_do_not_reveal_their_patient(tmp_path, name):
     assert "Smith" not in str(associations.metadata_columns(cohort))
 
 
-def test_free_text_that_quotes_an_id_is_not_shown(tmp_path):
-    cohort = cohort_with(tmp_path, remark=["same plate as PT-0007.", "ok"] * 30)
-    assert "PT-" not in str(associations.metadata_columns(cohort))
+@pytest.mark.parametrize("remark", ["same plate as PT-0007.", "pt-0007", "twin of Pt.0007"])
+def test_free_text_that_quotes_an_id_is_not_shown(tmp_path, remark):
+    cohort = cohort_with(tmp_path, remark=[remark, "ok"] * 30)
+    assert "0007" not in str(associations.metadata_columns(cohort))
 
 
 def test_many_small_groups_come_with_the_eta_squared_of_chance(tmp_path):

@@ -25,7 +25,14 @@ import tomlkit
 from porthole_mofa import classifier, enrichment, factors, trainer
 from porthole_mofa.answers import MIN_GROUP
 from porthole_mofa.cohort import Cohort
-from porthole_mofa.columns import Column, check_label, find_patients, make_column, natural_order
+from porthole_mofa.columns import (
+    Column,
+    check_label,
+    find_patients,
+    id_forms,
+    make_column,
+    natural_order,
+)
 from porthole_mofa.errors import MofaError, choose, listing, say
 from porthole_mofa.model import (
     Codes,
@@ -86,7 +93,7 @@ def fit(tables: Tables, choices: Choices, out: Path) -> None:
 
     def column(name: str) -> Column:
         name = choose("metadata column", name, list(cells))
-        found = make_column(name, cells[name], set(samples), tables)
+        found = make_column(name, cells[name], id_forms(samples), tables)
         for note in found.notes:
             say(note)
         return replace(found, patients=patients)
@@ -490,9 +497,9 @@ def _write_model(cohort: Cohort, *, with_data: bool) -> None:
 def _write_ids(path: Path, listed: Metadata, tables: Tables) -> list[str]:
     """List what identifies the cohort's patients for the gate's rule, and return the columns."""
     samples = list(listed)
-    found = {"sample": samples}
+    found, ids = {"sample": samples}, id_forms(samples)
     for name, cells in metadata_cells(listed, samples).items():
-        column = make_column(name, cells, set(samples), tables)
+        column = make_column(name, cells, ids, tables)
         if column.kind == "identifier":
             found[name if name != "sample" else "sample 2"] = column.labels.tolist()
     # A rule masks whole words, so the id 12 would also mask every count of 12.

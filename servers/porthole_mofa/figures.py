@@ -79,7 +79,7 @@ def _em(text: str) -> float:
     return font.get_width_height()[0] / 6400 + 0.1
 
 
-class Chart:
+class FigureRows:
     """Rows under a title and over a note, with `spare` pixels for headings or a scale."""
 
     def __init__(
@@ -205,10 +205,10 @@ def heat_map(
     names: tuple[Sequence[str], Sequence[str]],
     shades: Matrix,
     texts: list[list[str]],
-) -> Chart:
+) -> FigureRows:
     """`names` are those of the rows and the columns. `shades` run from 0 to 1; NaN is grey."""
     (rows, columns), room, spare = names, 260, medium.largest * (1.5 if medium is PAPER else 1)
-    chart = Chart(medium, title, note, len(rows), spare, max(WIDTH, room + 48 * len(columns)))
+    chart = FigureRows(medium, title, note, len(rows), spare, max(WIDTH, room + 48 * len(columns)))
     top = chart.top + spare
     left = chart.row_names(rows, top, room)
     wide = min((chart.width - left) / len(columns), 7 * medium.largest)
@@ -234,10 +234,10 @@ def heat_map(
 
 def two_sided_bars(
     medium: Medium, title: str, note: str, negative: dict[str, float], positive: dict[str, float]
-) -> Chart:
+) -> FigureRows:
     """Bars run left and right from the middle, with their names on them."""
     rows = max(len(negative), len(positive))
-    chart = Chart(medium, title, note, rows, row=30)
+    chart = FigureRows(medium, title, note, rows, row=30)
     middle, reach, room = WIDTH / 2, WIDTH / 2 - MARGIN, WIDTH / 2 - 110
     size = chart.size([*negative, *positive], room, 0.78 * chart.step)
     longest = max(map(abs, [*negative.values(), *positive.values()])) or 1.0
@@ -257,9 +257,9 @@ def two_sided_bars(
 
 def bars(
     medium: Medium, title: str, note: str, values: dict[str, float], unit: str, strong: float = 0
-) -> Chart:
+) -> FigureRows:
     """Bars from zero. Those under `strong` are pale."""
-    chart = Chart(medium, title, note, len(values), _scale_room(medium))
+    chart = FigureRows(medium, title, note, len(values), _scale_room(medium))
     left = chart.row_names(list(values), chart.top, 560)
     axes = chart.axes(left, WIDTH - 3 * MARGIN, chart.top, len(values))
     colours = [BLUE if value >= strong else PALE_BLUE for value in values.values()]
@@ -270,9 +270,9 @@ def bars(
 
 def forest(
     medium: Medium, title: str, note: str, names: list[str], ratios: Matrix, texts: list[str]
-) -> Chart:
+) -> FigureRows:
     """Each row's ratio, and the low and high end of its interval, on a scale of logs."""
-    chart = Chart(medium, title, note, len(names), _scale_room(medium))
+    chart = FigureRows(medium, title, note, len(names), _scale_room(medium))
     left, right = chart.row_names(names, chart.top, 260), WIDTH - 380
     axes, (middle, low, high) = chart.axes(left, right, chart.top, len(names)), np.log2(ratios.T)
     axes.hlines(range(len(names)), low, high, INK, lw=1)
@@ -287,9 +287,11 @@ def forest(
     return chart
 
 
-def violins(medium: Medium, title: str, note: str, groups: list[Spread]) -> Chart:
+def violins(medium: Medium, title: str, note: str, groups: list[Spread]) -> FigureRows:
     """A bar for the mean and SD, an outline, and an arrow where patients lie beyond the outline."""
-    chart = Chart(medium, title, note, len(groups), _scale_room(medium), row=60 * (medium is PAPER))
+    chart = FigureRows(
+        medium, title, note, len(groups), _scale_room(medium), row=60 * (medium is PAPER)
+    )
     left = chart.row_names([group.name for group in groups], chart.top, 320)
     axes = chart.axes(left + MARGIN, WIDTH - 4 * MARGIN, chart.top, len(groups))
     ends = [end for g in groups for end in (g.mean - g.sd, g.mean + g.sd, *g.along)]
@@ -323,7 +325,7 @@ def survival_curves(
     curves: dict[str, tuple[Matrix, Matrix]],
     unit: str,
     followed: Sequence[Matrix] = (),
-) -> tuple[Chart, Axes]:
+) -> tuple[FigureRows, Axes]:
     """Shares over time: as steps on paper, and as joined points in a terminal.
 
     With the times that each curve's patients were `followed`, those at risk are counted below.
@@ -331,7 +333,7 @@ def survival_curves(
     lowest = min(shares.min() for _, shares in curves.values())
     step = next(step for step in (0.02, 0.05, 0.1, 0.2) if 1 - 5 * step <= lowest + 1e-9)
     rows = 7  # a legend, and six levels
-    chart = Chart(medium, title, note, rows, _scale_room(medium) + 26 * len(followed), row=50)
+    chart = FigureRows(medium, title, note, rows, _scale_room(medium) + 26 * len(followed), row=50)
     levels = [f"{1 - at * step:.0%}" for at in range(rows - 1)]
     left = chart.row_names(levels, chart.top + chart.step, 140) + 65 * bool(followed)
     axes = chart.axes(left, WIDTH - 6 * MARGIN, chart.top + chart.step, rows - 1)

@@ -10,7 +10,7 @@ from porthole_mofa import associations, classifier, factors, figures
 from porthole_mofa.answers import MIN_GROUP, round_step
 from porthole_mofa.cohort import Cohort
 from porthole_mofa.errors import MofaError
-from porthole_mofa.figures import TERMINAL, Chart, Medium, Spread
+from porthole_mofa.figures import TERMINAL, FigureRows, Medium, Spread
 from porthole_mofa.model import Matrix, distinct
 from porthole_mofa.survival import coarse, curves, time_column
 
@@ -19,7 +19,7 @@ MIN_VIOLIN = 20  # patients; the outline of a smaller group would show single on
 NO_OUTLINE = np.empty(0), np.empty(0)
 
 
-def variance_explained(cohort: Cohort, medium: Medium = TERMINAL) -> Chart:
+def variance_explained(cohort: Cohort, medium: Medium = TERMINAL) -> FigureRows:
     model, r2 = cohort.model, cohort.r2
     if np.isnan(r2).all():
         raise MofaError(f"There is nothing to draw. R2 is {model.r2_source}.")
@@ -42,7 +42,7 @@ def factor_numbers(cohort: Cohort) -> list[str]:
     return [name.removeprefix("Factor") for name in cohort.model.factors]
 
 
-def by_group(cohort: Cohort, factor: str, name: str | None) -> Chart:
+def by_group(cohort: Cohort, factor: str, name: str | None) -> FigureRows:
     answer = associations.factor_by_group(cohort, factor, name)
     check_size(len(answer["groups"]), "factor_by_group")
     at, column = cohort.outline.factor(factor), cohort.column(name)
@@ -90,7 +90,9 @@ def density(points: Matrix, along: Matrix, group: Matrix) -> Matrix:
     return np.asarray(found / found.max())
 
 
-def top_weights(cohort: Cohort, factor: str, view: str, n: int, medium: Medium = TERMINAL) -> Chart:
+def top_weights(
+    cohort: Cohort, factor: str, view: str, n: int, medium: Medium = TERMINAL
+) -> FigureRows:
     top = factors.top_features(cohort, factor, view, n)
     if not (symbols := top["symbols"]):
         raise MofaError(f"There is nothing to draw: {top['factor']} has no weights in this view.")
@@ -105,7 +107,7 @@ def top_weights(cohort: Cohort, factor: str, view: str, n: int, medium: Medium =
     )
 
 
-def confusion(cohort: Cohort, medium: Medium = TERMINAL) -> Chart:
+def confusion(cohort: Cohort, medium: Medium = TERMINAL) -> FigureRows:
     found = classifier.evaluate(cohort)
     if not found.confusion:
         raise MofaError(f"There is nothing to draw: no group has {MIN_GROUP} test patients.")
@@ -124,7 +126,7 @@ def confusion(cohort: Cohort, medium: Medium = TERMINAL) -> Chart:
     )
 
 
-def survival(cohort: Cohort, factor: str, time: str, event: str, value: str | None) -> Chart:
+def survival(cohort: Cohort, factor: str, time: str, event: str, value: str | None) -> FigureRows:
     at, unit = cohort.outline.factor(factor), time_column(cohort, time).name
     exact, p, left_out = curves(cohort, at, time, event, value)
     shown = {f"{c.name} ({len(c.followed)})": (c.times, c.surviving) for c in coarse(exact)}
@@ -140,7 +142,7 @@ def survival(cohort: Cohort, factor: str, time: str, event: str, value: str | No
     )[0]
 
 
-def words(chart: Chart) -> str:
+def words(chart: FigureRows) -> str:
     """A picture's title and note, then every other name that it draws."""
     rest = (text for text, _ in chart.words[2:] if not re.fullmatch(r"-?\d{1,3}(\.\d+)?%?", text))
     return f"{chart.title}. {chart.note} Shown: {', '.join(dict.fromkeys(rest))}"

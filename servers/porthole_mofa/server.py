@@ -32,7 +32,7 @@ from porthole_mofa.sources import Outline
 
 if TYPE_CHECKING:
     from porthole_mofa.cohort import Cohort
-    from porthole_mofa.figures import Chart
+    from porthole_mofa.figures import FigureRows
 
 
 METHODS_KEY = "porthole/methods"
@@ -375,7 +375,7 @@ def build_server(outline: Outline, worker: Worker, gene_sets: list[str]) -> MCPS
     return server
 
 
-def _picture(chart: "Chart") -> CallToolResult:
+def _picture(chart: "FigureRows") -> CallToolResult:
     """The picture and its words: a client cannot trace a name that it sees only as pixels."""
     words = TextContent(type="text", text=science.pictures.words(chart))
     return CallToolResult(content=[Image(data=chart.png(), format="png").to_image_content(), words])

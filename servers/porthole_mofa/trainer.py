@@ -32,7 +32,7 @@ Progress = Callable[[int, float], None]  # the iteration, and how far the fit is
 
 
 @dataclass(frozen=True)
-class Problem:
+class FitTask:
     """What to fit. The views are samples x features, and hold every sample of the groups."""
 
     views: dict[str, pd.DataFrame]
@@ -42,7 +42,7 @@ class Problem:
     iterations: int
     seed: int
 
-    def resampled(self, number: int) -> "Problem":
+    def resampled(self, number: int) -> "FitTask":
         """With another seed, and a part of the samples.
 
         mofapy2 starts from the principal components, so a seed alone gives the same fit again.
@@ -76,7 +76,7 @@ class _Transcript(io.StringIO):
 class Fit:
     """One run of mofapy2."""
 
-    def __init__(self, problem: Problem, progress: Progress) -> None:
+    def __init__(self, problem: FitTask, progress: Progress) -> None:
         from mofapy2.run.entry_point import entry_point
 
         views, groups = problem.views, problem.groups

@@ -341,7 +341,7 @@ def _problem(
     groups: dict[str, str],
     train: list[str],
     choices: Choices,
-) -> trainer.Problem:
+) -> trainer.FitTask:
     members: dict[str, list[str]] = {g: [] for g in sorted({*groups.values()}, key=natural_order)}
     for sample in train:
         members[groups[sample]].append(sample)
@@ -358,7 +358,7 @@ def _problem(
         )
     say(f"Fitting {count} factors to {features} features.")
     likelihoods = {view: about[view]["likelihood"] for view in views}
-    return trainer.Problem(chosen, likelihoods, members, count, choices.iterations, choices.seed)
+    return trainer.FitTask(chosen, likelihoods, members, count, choices.iterations, choices.seed)
 
 
 def most_variable(

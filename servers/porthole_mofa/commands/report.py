@@ -20,7 +20,7 @@ from porthole_mofa.commands import report_figures
 from porthole_mofa.commands.export import claim_folder, file_names, write_table
 from porthole_mofa.design import is_censored, paired_event
 from porthole_mofa.errors import MofaError, say
-from porthole_mofa.figures import PAPER, Chart
+from porthole_mofa.figures import PAPER, FigureRows
 from porthole_mofa.methods import paragraphs
 
 PAGE = "index.html"
@@ -103,9 +103,9 @@ class Report:
         except MofaError as error:
             self.note(f"No {what}: {error.public}")
 
-    def figure(self, name: str, drawn: Chart | Figure, caption: str = "") -> None:
-        figure = drawn.figure if isinstance(drawn, Chart) else drawn
-        caption = f"{drawn.title}. {drawn.note}" if isinstance(drawn, Chart) else caption
+    def figure(self, name: str, drawn: FigureRows | Figure, caption: str = "") -> None:
+        figure = drawn.figure if isinstance(drawn, FigureRows) else drawn
+        caption = f"{drawn.title}. {drawn.note}" if isinstance(drawn, FigureRows) else caption
         for kind, undated in (("svg", {"Date": None}), ("pdf", {"CreationDate": None})):
             figure.savefig(self.out / f"figures/{name}.{kind}", dpi=300, metadata=undated)
         self.sections[-1].parts.append({"figure": name, "caption": caption})

@@ -14,7 +14,7 @@ from porthole_mofa.associations import group_values
 from porthole_mofa.cohort import Cohort
 from porthole_mofa.columns import natural_order
 from porthole_mofa.errors import MofaError
-from porthole_mofa.figures import BLUE, FAINT, GRID, ORANGE, PAPER, Chart, Spread
+from porthole_mofa.figures import BLUE, FAINT, GRID, ORANGE, PAPER, FigureRows, Spread
 from porthole_mofa.model import Matrix, distinct
 from porthole_mofa.survival import Curve
 from porthole_mofa.symbols import symbol_of
@@ -33,14 +33,14 @@ def _thinned(count: int) -> slice:
     return slice(None, None, -(-count // MOST_POINTS))
 
 
-def data_overview(cohort: Cohort) -> Chart:
+def data_overview(cohort: Cohort) -> FigureRows:
     measured = {view: cohort.measurements(view) for view in cohort.model.views}
     present = {view: np.isfinite(m.values).any(axis=1) for view, m in measured.items() if m}
     if len(present) < len(measured):
         raise MofaError("The model holds no measurements. Add --view NAME=FILE for each view.")
     grid = np.array(list(present.values()))
     note = f"Each of the {grid.shape[1]} samples is a column. Grey marks one that a view lacks."
-    chart = Chart(PAPER, "Samples in each view", note, len(grid), 10)
+    chart = FigureRows(PAPER, "Samples in each view", note, len(grid), 10)
     names = [f"{view} ({rows.sum()})" for view, rows in present.items()]
     left = chart.row_names(names, chart.top, 360)
     axes = chart.axes(left, figures.WIDTH - figures.MARGIN, chart.top, len(grid))
@@ -53,7 +53,7 @@ def data_overview(cohort: Cohort) -> Chart:
     return chart
 
 
-def variance_in_group(cohort: Cohort, at: int) -> Chart:
+def variance_in_group(cohort: Cohort, at: int) -> FigureRows:
     model = cohort.model
     return figures.heat_map(
         PAPER,
@@ -95,7 +95,7 @@ def _by_mofax(plot: Callable[..., Any], cohort: Cohort, values: Matrix) -> Figur
     return figure
 
 
-def associations(cohort: Cohort, answer: answers.Associations) -> Chart:
+def associations(cohort: Cohort, answer: answers.Associations) -> FigureRows:
     table = pd.DataFrame(answer["associations"]).reindex(
         columns=["column", "factor", "eta_squared", "r", "p_adjusted"]
     )
@@ -190,7 +190,7 @@ def _legend(figure: Figure, key: dict[str, str], place: Any) -> None:
         )
 
 
-def by_label(cohort: Cohort, at: int) -> Chart:
+def by_label(cohort: Cohort, at: int) -> FigureRows:
     values = group_values(cohort, at, cohort.label)
     pictures.check_size(len(values), "factor_by_group")
     groups = []
@@ -250,7 +250,7 @@ def features(cohort: Cohort, at: int, view: str) -> Figure:
     return figure
 
 
-def gene_sets(title: str, table: pd.DataFrame, fdr: float) -> Chart:
+def gene_sets(title: str, table: pd.DataFrame, fdr: float) -> FigureRows:
     signs = table.end.map({"positive": "+", "negative": "−", "both": "±"})
     names = table.set.str.replace(r"^(HALLMARK|REACTOME)_", "", regex=True).str.replace("_", " ")
     scores = -np.log10(table.p_adjusted.clip(1e-300))
@@ -259,7 +259,7 @@ def gene_sets(title: str, table: pd.DataFrame, fdr: float) -> Chart:
     return figures.bars(PAPER, title, note, values, "-log10 of the adjusted p", -np.log10(fdr))
 
 
-def hazards(table: pd.DataFrame, counts: str) -> Chart:
+def hazards(table: pd.DataFrame, counts: str) -> FigureRows:
     pattern = "{hazard_ratio:.2f} ({low:.2f}–{high:.2f}), adj. p {p_adjusted:.2g}"
     texts = [pattern.format_map(row) for _, row in table.iterrows()]
     ratios = table[["hazard_ratio", "low", "high"]].to_numpy(dtype=float)
@@ -267,7 +267,7 @@ def hazards(table: pd.DataFrame, counts: str) -> Chart:
     return figures.forest(PAPER, "Hazard ratios", note, list(table.factor), ratios, texts)
 
 
-def kaplan_meier(factor: str, time: str, curves: list[Curve], p: float) -> Chart:
+def kaplan_meier(factor: str, time: str, curves: list[Curve], p: float) -> FigureRows:
     steps = {
         f"{curve.name} ({len(curve.followed)}, {curve.happened.sum():.0f} events)": (
             np.append(curve.times, curve.followed.max()),

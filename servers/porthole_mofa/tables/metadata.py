@@ -18,7 +18,7 @@ from porthole_mofa.tables.ids import (
     nothing_shared,
     refuse_repeats,
 )
-from porthole_mofa.tables.sheets import LOOKAHEAD, Sheet
+from porthole_mofa.tables.sheets import LOOKAHEAD, Worksheet
 
 Metadata = dict[str, dict[str, str]]  # each sample's cells, by column
 Grid = list[list[str]]  # a header, then a row for each sample
@@ -61,7 +61,7 @@ def _grid(path: Path, options: Tables) -> tuple[Grid, list[str]]:
     if is_anndata(path):
         grid = read_observations(path)
         return grid, [f"{path}, observation {at}" for at in range(1, len(grid))]
-    sheet = Sheet(path, about_samples=True)
+    sheet = Worksheet(path, about_samples=True)
     rows = list(sheet.rows())
     grid = [sheet.header, *(list(map(str.strip, row.cells)) for row in rows)]
     across, down = (

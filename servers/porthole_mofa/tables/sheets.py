@@ -28,7 +28,7 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-class Sheet:
+class Worksheet:
     """A header and the rows under it. A path such as `book.xlsx#RNA` picks a worksheet.
 
     A GEO series matrix holds two tables: its values, and the lines `about_samples` above them.

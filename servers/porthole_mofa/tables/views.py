@@ -24,7 +24,7 @@ from porthole_mofa.tables.ids import (
     refuse_repeats,
 )
 from porthole_mofa.tables.metadata import Metadata, read_metadata
-from porthole_mofa.tables.sheets import Sheet
+from porthole_mofa.tables.sheets import Worksheet
 from porthole_mofa.tables.wide import (
     FEATURE_HEADING,
     TOTALS,
@@ -49,7 +49,7 @@ class ViewFiles:
 
     def __init__(self, options: Tables) -> None:
         self._options = options
-        self._tables: dict[str, Sheet | pd.DataFrame] = {}
+        self._tables: dict[str, Worksheet | pd.DataFrame] = {}
         self.paths: dict[str, Path] = {}
         self.long_metadata: Metadata = {}  # a long table's further columns, such as `group`
         for name, path in options.views.items():
@@ -61,13 +61,13 @@ class ViewFiles:
                     raise MofaError(f"{path}: {view!r} is taken, or cannot be a view's name.")
                 self._tables[view], self.paths[view] = table, path
 
-    def _open(self, name: str, path: Path) -> Mapping[str, Sheet | pd.DataFrame]:
+    def _open(self, name: str, path: Path) -> Mapping[str, Worksheet | pd.DataFrame]:
         if is_anndata(path):
             return {
                 view: pd.DataFrame(values, samples, features, copy=False)
                 for view, (samples, features, values) in read_modalities(path, name).items()
             }
-        sheet = Sheet(path)
+        sheet = Worksheet(path)
         if not {heading.casefold() for heading in sheet.header}.issuperset(LONG_COLUMNS):
             return {name: sheet}
         views, metadata = _read_long(sheet, self._options.decimal)
@@ -80,7 +80,7 @@ class ViewFiles:
         sources = [self.long_metadata] + [
             read_metadata(path, Tables())
             for path, table in {self.paths[v]: table for v, table in self._tables.items()}.items()
-            if is_anndata(path) or (isinstance(table, Sheet) and table.is_geo)
+            if is_anndata(path) or (isinstance(table, Worksheet) and table.is_geo)
         ]
         samples = self.samples()
         names = dict.fromkeys(n for found in sources for row in found.values() for n in row)
@@ -93,8 +93,8 @@ class ViewFiles:
 
     def samples(self, features: Collection[str] = ()) -> list[str]:
         """Every sample's id, where no metadata lists them. Known `features` tell the axes apart."""
-        axes = {v: read_axes(t, []) for v, t in self._tables.items() if isinstance(t, Sheet)}
-        found = {v: list(t.index) for v, t in self._tables.items() if not isinstance(t, Sheet)}
+        axes = {v: read_axes(t, []) for v, t in self._tables.items() if isinstance(t, Worksheet)}
+        found = {v: list(t.index) for v, t in self._tables.items() if not isinstance(t, Worksheet)}
         sides = {view: _sides(names) for view, names in axes.items()}
         for view, names in axes.items():
             if side := self._options.samples_in or _side_by_names(names, set(features)):
@@ -122,7 +122,7 @@ class ViewFiles:
         views = {}
         for view, source in self._tables.items():
             path = self.paths[view]
-            if isinstance(source, Sheet):
+            if isinstance(source, Worksheet):
                 table = read_wide(source, self._options, known)
             else:
                 table = _known_rows(path, source, known)
@@ -209,7 +209,7 @@ def _one_spelling(path: Path, names: "pd.Series[str]") -> "pd.Series[str]":
     return names.map(spelled)
 
 
-def _read_long(sheet: Sheet, decimal: str | None) -> tuple[dict[str, pd.DataFrame], Metadata]:
+def _read_long(sheet: Worksheet, decimal: str | None) -> tuple[dict[str, pd.DataFrame], Metadata]:
     """MOFA2's long table, and those of its further columns that have one value for each sample."""
     own = (*LONG_COLUMNS, "view", "group")
     header = distinct([n.casefold() if n.casefold() in own else n for n in sheet.header])

@@ -25,7 +25,7 @@ from porthole_mofa.tables.ids import (
     nothing_shared,
     refuse_repeats,
 )
-from porthole_mofa.tables.sheets import LOOKAHEAD, Row, Sheet
+from porthole_mofa.tables.sheets import LOOKAHEAD, Row, Worksheet
 
 TOTALS = {"total", "totals", "grand total", "sum"}
 EXCEL_DATE = re.compile(
@@ -49,7 +49,7 @@ class Axes(NamedTuple):
     flagged: set[int]  # the rows that MaxQuant marks as decoys or contaminants
 
 
-def read_wide(sheet: Sheet, options: Tables, known: list[str]) -> pd.DataFrame:
+def read_wide(sheet: Worksheet, options: Tables, known: list[str]) -> pd.DataFrame:
     """Samples x features, for the `known` samples that the file has."""
     axes = read_axes(sheet, known)
     by_row, samples, is_within = _find_samples(sheet, axes, options, known)
@@ -126,7 +126,7 @@ def _is_numbering(values: Matrix) -> bool:
 
 
 def _find_samples(
-    sheet: Sheet, axes: Axes, options: Tables, known: list[str]
+    sheet: Worksheet, axes: Axes, options: Tables, known: list[str]
 ) -> tuple[bool, dict[int, str], bool]:
     """Whether they are in rows, the id at each position, and whether names only hold the ids."""
     in_rows, in_columns = match_ids(axes.rows, known), match_ids(axes.columns, known)
@@ -151,7 +151,7 @@ def _find_samples(
     return by_row, samples, is_within
 
 
-def read_axes(sheet: Sheet, known: list[str]) -> Axes:
+def read_axes(sheet: Worksheet, known: list[str]) -> Axes:
     header = sheet.header
     head = [[cell.strip() for cell in row.cells] for row in islice(sheet.rows(), LOOKAHEAD)]
     if not head:
@@ -182,7 +182,9 @@ def read_axes(sheet: Sheet, known: list[str]) -> Axes:
     return Axes(header[start], names, columns, texts, flagged)
 
 
-def _name_column(sheet: Sheet, head: list[list[str]], texts: list[int], known: list[str]) -> int:
+def _name_column(
+    sheet: Worksheet, head: list[list[str]], texts: list[int], known: list[str]
+) -> int:
     """The column that names the rows: the first, unless the samples' ids say otherwise."""
     samples = match_ids(sheet.header, known)
     is_from_tool = 0 not in texts and any(p.fullmatch(sheet.header[0]) for p in TOOL_HEADINGS)
@@ -205,7 +207,7 @@ def _name_column(sheet: Sheet, head: list[list[str]], texts: list[int], known: l
 
 
 def read_numbers(
-    sheet: Sheet, wanted: Iterable[int], columns: list[int], decimal: str | None
+    sheet: Worksheet, wanted: Iterable[int], columns: list[int], decimal: str | None
 ) -> tuple[list[str], Matrix]:
     """The places and values of the wanted rows. One row at a time is held as text."""
     wanted = set(wanted)

@@ -98,7 +98,7 @@ Place = tuple[str, Parts, str]
 
 
 @dataclass(slots=True)
-class Field:
+class ResultField:
     """A number in a result."""
 
     value: float
@@ -131,7 +131,7 @@ class Evidence:
 
     def __init__(self) -> None:
         self._unread: list[tuple[str, str, list[str]]] = []
-        self._fields: list[Field] = []
+        self._fields: list[ResultField] = []
         self._known: set[object] = set()
         # Each word of the results, and where it first stands.
         self._places: dict[str, Place] = {}
@@ -192,7 +192,7 @@ class Evidence:
         fit, best = max(fits, key=itemgetter(0), default=(0, None))
         return (best.call, best.parts, f"{best.value:.15g}") if best and fit else None
 
-    def _between(self, low: float, high: float, most: int) -> list[Field]:
+    def _between(self, low: float, high: float, most: int) -> list[ResultField]:
         value = attrgetter("value")
         first = bisect_left(self._fields, low, key=value)
         last = bisect_right(self._fields, high, key=value)
@@ -214,7 +214,7 @@ class Evidence:
 
     def _walk(
         self, call: str, parts: Parts, value: Json, name: str, names: str, subjects: Subjects
-    ) -> Iterator[Field]:
+    ) -> Iterator[ResultField]:
         if isinstance(value, str):
             if len(parts) < 50 and (data := _data_in(value)) is not None:
                 yield from self._walk(call, parts, data, name, names, subjects)
@@ -224,9 +224,9 @@ class Evidence:
         elif isinstance(value, int | float) and not isinstance(value, bool):
             self._note(str(value), call, parts)
             if abs(value) < 1e300:
-                yield Field(value, call, parts, name or names, names, subjects)
+                yield ResultField(value, call, parts, name or names, names, subjects)
         elif isinstance(value, list | dict) and len(parts) < 50:
-            yield Field(len(value), call, parts, f"{name} {_words('items')}", names, subjects)
+            yield ResultField(len(value), call, parts, f"{name} {_words('items')}", names, subjects)
             names = " ".join([names, *_labels(value)])
             for key, child, own, more in _children(value, name):
                 self._subjects.update(s for s, peers in more if len(peers) > 1 and not _measures(s))
@@ -250,7 +250,7 @@ def _mark(span: tuple[int, int], place: Place | None) -> Mark:
     return Mark(*span, MarkKind.SUPPORTED, place[0], spell(place[1]), place[2])
 
 
-def _fit(field: Field, sentence: Sentence, shared: bool) -> int:
+def _fit(field: ResultField, sentence: Sentence, shared: bool) -> int:
     """How well a field's name fits the sentence, or zero. `shared`: its peers have its value."""
     if not all(_is_meant(label, peers, sentence) for label, peers in field.subjects):
         return 0
@@ -343,7 +343,7 @@ def _data_in(text: str) -> Json:
 
 def _in_prose(
     call: str, parts: Parts, text: str, name: str, names: str, subjects: Subjects
-) -> Iterator[Field]:
+) -> Iterator[ResultField]:
     """A number in a text is named by the words around it."""
     for match in _IN_TEXT.finditer(text):
         if match["digits"] and isfinite(value := _value(match)):
@@ -355,7 +355,9 @@ def _in_prose(
             own = around if _measures(around) else f"{around} {name}".strip()
             line = text[max(start - _REACH, 0) : start].rpartition("\n")[2]
             more = _named_in(line) if not subjects and _NUMBERED.search(line) else ()
-            yield Field(value, call, parts, own or names, f"{names} {around}", subjects + more)
+            yield ResultField(
+                value, call, parts, own or names, f"{names} {around}", subjects + more
+            )
 
 
 def _sentence(answer: str, start: int, end: int, subjects: set[str]) -> Sentence:

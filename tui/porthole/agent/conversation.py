@@ -22,7 +22,7 @@ from porthole.agent.messages.content import Packer, message, said
 from porthole.agent.messages.reply import ModelError
 from porthole.agent.messages.request import Item, ModelRequest
 from porthole.agent.messages.setup import sees_pictures
-from porthole.agent.model import Model, connected
+from porthole.agent.model import ModelConnection, connected
 from porthole.agent.tool_results import release_item, report
 from porthole.agent.tools import Toolbox
 from porthole.agent.turn import Turn
@@ -205,7 +205,7 @@ class Conversation:
         self.core.releases.attend(self.caller, reader)
 
     @asynccontextmanager
-    async def _exclusive_turn(self) -> AsyncIterator[Model]:
+    async def _exclusive_turn(self) -> AsyncIterator[ModelConnection]:
         """Lock other turns out, connect to the model, and take up saved restrictions."""
         with exclusive(self.id):
             await self._catch_up()
@@ -262,7 +262,7 @@ class Conversation:
         await self.journal.add("attachment", item)
         self.core.events.emit(self.journal.attached(call, item))
 
-    async def _turn(self, model: Model) -> TurnEnded:
+    async def _turn(self, model: ModelConnection) -> TurnEnded:
         before = self.usage
         try:
             await self._wait_for_servers()

@@ -27,7 +27,7 @@ _OUTCOMES = {Verdict.LEAVES: "left", Verdict.MAY_LEAVE: "may-leave", Verdict.STA
 
 
 @dataclass
-class Model:
+class ModelConnection:
     """An open connection to the model."""
 
     core: Core
@@ -67,7 +67,7 @@ class Model:
 
 
 @asynccontextmanager
-async def connected(core: Core) -> AsyncIterator[Model]:
+async def connected(core: Core) -> AsyncIterator[ModelConnection]:
     """Starts a local model if it is not running. Raises PortholeError if no request could go."""
     config = core.config
     endpoint = usable_endpoint(config)
@@ -81,7 +81,9 @@ async def connected(core: Core) -> AsyncIterator[Model]:
     local = await started_model(core, make_client) if config.agent.command else None
     client = await asyncio.to_thread(make_client, local.socket_path if local else None)
     try:
-        yield Model(core, endpoint, local.reader if local else model_reader(config), client)
+        yield ModelConnection(
+            core, endpoint, local.reader if local else model_reader(config), client
+        )
     finally:
         await client.close()
 

@@ -11,7 +11,7 @@ from porthole.agent.messages.content import message, said
 from porthole.agent.messages.reply import ModelError, ModelReply, StaleThinking
 from porthole.agent.messages.request import envelope_of, masked_messages, withdrawn
 from porthole.agent.messages.setup import thinks_unasked, tool_count
-from porthole.agent.model import Model, with_retries
+from porthole.agent.model import ModelConnection, with_retries
 from porthole.agent.placeholders import Restorer, masking_state
 from porthole.agent.tools import Toolbox
 from porthole.calls.caller import Caller
@@ -33,7 +33,7 @@ _CUT_OFF = (
 
 
 class Turn:
-    def __init__(self, conversation: "Conversation", model: Model) -> None:
+    def __init__(self, conversation: "Conversation", model: ModelConnection) -> None:
         self._conversation = conversation
         self._model = model
         self._journal = conversation.journal

@@ -10,7 +10,7 @@ from porthole.config.config_file import ConfigFile
 from porthole.config.entries import NETWORKS, read_server
 from porthole.config.files import config_folder, read_text, stamp
 from porthole.config.restrictions import BARCODE_RULE, Restrictions
-from porthole.config.settings import Config, Search, ServerConfig, StoreSettings
+from porthole.config.settings import Config, FileSearch, ServerConfig, StoreSettings
 from porthole.config.trust import has_been, is_trusted, remember
 from porthole.config.values import BadValue
 from porthole.config.variables import dotenv_values, read_environment
@@ -222,14 +222,16 @@ def _files(server: ServerConfig, key: str) -> list[str] | None:
     return (getattr(server, key) or []) if listed else None
 
 
-def _search(named: Path | None, cwd: Path) -> Search:
+def _search(named: Path | None, cwd: Path) -> FileSearch:
     named = named and cwd / named
     above = [folder / "config.toml" for folder in (cwd, *cwd.parents)]
     # Stamped before they are read, so that a save in between is noticed.
-    return Search(named, cwd, {path: stamp(path) for path in (named, *above, user_file()) if path})
+    return FileSearch(
+        named, cwd, {path: stamp(path) for path in (named, *above, user_file()) if path}
+    )
 
 
-def _layers(search: Search) -> list[_Layer]:
+def _layers(search: FileSearch) -> list[_Layer]:
     """The files that apply, nearest first. The user's own, if there is one, is the last."""
     own = user_file()
     layers = [_Layer.read(search.named)] if search.named else []
@@ -239,7 +241,7 @@ def _layers(search: Search) -> list[_Layer]:
     return layers + ([_Layer.read(own)] if search.stamps[own] else [])
 
 
-def _project_layer(path: Path, search: Search) -> list[_Layer]:
+def _project_layer(path: Path, search: FileSearch) -> list[_Layer]:
     """A file above the working folder counts only if the user has worked in its folder before."""
     here = path.parent == search.cwd
     known = has_been(path, "applied") or has_been(path, "trusted")

@@ -138,7 +138,7 @@ class StoreSettings:
 
 
 @dataclass
-class Search:
+class FileSearch:
     """The places where configuration files may be, and how each looked when it was read."""
 
     named: Path | None
@@ -176,7 +176,7 @@ class Config:
     # The `.env` files that were read, which confined servers should not see.
     hidden_files: list[Path] = field(default_factory=list)
     # Where the files were looked for, so that a saved change can be noticed.
-    search: "Search | None" = field(default=None, compare=False, repr=False)
+    search: "FileSearch | None" = field(default=None, compare=False, repr=False)
 
     def server(self, name: str) -> ServerConfig:
         if name not in self.servers:

@@ -22,14 +22,14 @@ _SWITCHES = (
 
 
 @dataclass
-class Finding:
+class Diagnosis:
     name: str
     ok: bool
     detail: str
     advice: str = ""
 
 
-async def diagnose() -> list[Finding]:
+async def diagnose() -> list[Diagnosis]:
     config = Config(variables=dict(os.environ))
     anything, listed = ServerConfig("check"), ServerConfig("check", read=[])
     sealed, watched, rehearsed, kept = await asyncio.gather(
@@ -59,11 +59,11 @@ async def _try(attempt: Awaitable[Confinement]) -> Failure | Confinement:
         return failure
 
 
-def _finding(name: str, result: Failure | Confinement, promise: str) -> Finding:
+def _finding(name: str, result: Failure | Confinement, promise: str) -> Diagnosis:
     if not isinstance(result, Failure):
-        return Finding(name, True, promise)
+        return Diagnosis(name, True, promise)
     reason = str(result)
-    return Finding(name, False, f"{reason[0].upper()}{reason[1:]}.", _advice(result))
+    return Diagnosis(name, False, f"{reason[0].upper()}{reason[1:]}.", _advice(result))
 
 
 def _advice(failure: Failure) -> str:

@@ -123,7 +123,7 @@ class Grants:
         return _digest([definition, destination])
 
 
-class Facts(Protocol):
+class FactKeeper(Protocol):
     def get(self, kind: str, key: str) -> Json: ...
 
     def put(self, kind: str, key: str, value: Json) -> None: ...
@@ -132,7 +132,7 @@ class Facts(Protocol):
 class EntryGrants:
     """An entry's `allow` and `to_model_allow`. Each holds for a tool as it was first seen."""
 
-    def __init__(self, facts: Facts) -> None:
+    def __init__(self, facts: FactKeeper) -> None:
         self._facts = facts
 
     def allowing(self, key: EntryKey, server: ServerConfig, tool: str) -> str:

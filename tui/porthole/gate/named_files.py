@@ -13,7 +13,7 @@ from urllib.parse import unquote, urlsplit
 
 from porthole.config.files import state_folder
 from porthole.config.settings import Config, ServerConfig
-from porthole.gate.grants import EVERY_TOOL, Facts
+from porthole.gate.grants import EVERY_TOOL, FactKeeper
 from porthole.models.verdicts import Origin
 
 # How much of the files that one call names is checked.
@@ -71,7 +71,7 @@ def named_files(
 class WrittenFiles:
     """Which files a private server has written, since their rows may be in no result."""
 
-    def __init__(self, facts: Facts) -> None:
+    def __init__(self, facts: FactKeeper) -> None:
         self._facts = facts
 
     def note(self, origin: Origin, texts: Iterable[str], folders: list[Path], since: float) -> None:

@@ -7,7 +7,7 @@ from porthole.models.servers import Catalog
 from porthole.store.database import Database
 
 
-class Servers:
+class KnownServers:
     def __init__(self, database: Database) -> None:
         self._database = database
 

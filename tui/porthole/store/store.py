@@ -12,7 +12,7 @@ from porthole.store.history import History
 from porthole.store.ledger import Ledger
 from porthole.store.origins import Origins
 from porthole.store.removal import Removal
-from porthole.store.servers import Servers
+from porthole.store.servers import KnownServers
 
 FILE_NAME = "porthole.db"
 
@@ -25,7 +25,7 @@ class Store:
         self.origins = Origins(self.database)
         self.ledger = Ledger(self.database)
         self.conversations = Conversations(self.database)
-        self.servers = Servers(self.database)
+        self.servers = KnownServers(self.database)
         self.facts = Facts(self.database)
         self.removal = Removal(self.database, self.history, self.ledger, self.origins, self.facts)
 

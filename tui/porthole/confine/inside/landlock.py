@@ -27,7 +27,7 @@ def version() -> int:
         return 0
 
 
-class Grants:
+class RuledPaths:
     """Where the kernel itself allows one kind of access."""
 
     def __init__(self, rules: dict[str, bool]) -> None:
@@ -62,8 +62,8 @@ class Ruleset:
     def __init__(self, plan: Plan, means: Means) -> None:
         # Mounts hide a path without a split. A split with no help would break ordinary work.
         splits = means.notices or (plan.listed and not means.namespaces)
-        self.read = Grants(_rules(plan.read, splits and not means.namespaces))
-        self.write = Grants(_rules(plan.write, splits))
+        self.read = RuledPaths(_rules(plan.read, splits and not means.namespaces))
+        self.write = RuledPaths(_rules(plan.write, splits))
         self.splits = splits
         found, closed = means.landlock, plan.reach != "open"
         reading = _READ_FILE | _READ_FOLDER

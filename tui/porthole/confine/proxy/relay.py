@@ -46,7 +46,7 @@ def readable(body: bytes, encoding: str) -> tuple[str, str]:
 
 
 @dataclass(frozen=True)
-class Route:
+class Hop:
     scheme: str
     host: str
     port: int
@@ -126,13 +126,13 @@ class _Side:
         await self.streams[1].drain()
 
 
-class Relay:
+class RequestRelay:
     """Reads, records and forwards one connection's requests. With no route, each names its own."""
 
-    def __init__(self, proxy: "Proxy", client: Streams, route: Route | None) -> None:
+    def __init__(self, proxy: "Proxy", client: Streams, route: Hop | None) -> None:
         self._proxy, self._route = proxy, route
         self._client = _Side(h11.SERVER, client)
-        self._upstream: tuple[Route, _Side] | None = None
+        self._upstream: tuple[Hop, _Side] | None = None
         # Whether the client has sent anything at all.
         self.heard = False
 
@@ -206,7 +206,7 @@ class Relay:
         except (OSError, h11.ProtocolError):
             await self._fail(502, f"{route.host} gave no complete reply.")
 
-    def _destination(self, request: h11.Request) -> tuple[Route, str, list[str]]:
+    def _destination(self, request: h11.Request) -> tuple[Hop, str, list[str]]:
         """The route, the path, and every other host name that the request carries."""
         route, path = self._route, request.target.decode()
         hosts = [value.decode("latin-1") for name, value in request.headers if name == b"host"]
@@ -216,7 +216,7 @@ class Relay:
                 raise ValueError("it has no http:// or https:// URL")
             hosts.append(url.netloc.rpartition("@")[2])
             port = url.port or _DEFAULT_PORTS[url.scheme]
-            route = route or Route(url.scheme, canonical(url.hostname), port)
+            route = route or Hop(url.scheme, canonical(url.hostname), port)
             path = "/" + path[len(f"{url.scheme}://{url.netloc}") :].removeprefix("/")
         if not route:
             raise ValueError("a request to a proxy needs a whole URL")
@@ -233,7 +233,7 @@ class Relay:
             pieces.append(event.data)
         return b"".join(pieces)
 
-    async def _connection_for(self, route: Route, contact: Contact) -> _Side:
+    async def _connection_for(self, route: Hop, contact: Contact) -> _Side:
         if self._upstream:
             known, side = self._upstream
             idle = side.http.states == {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}

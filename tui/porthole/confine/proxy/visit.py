@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from porthole.confine.proxy import streams
 from porthole.confine.proxy.policy import Refusal, canonical
-from porthole.confine.proxy.relay import Relay, Route, connect, error_reply, tunnel
+from porthole.confine.proxy.relay import Hop, RequestRelay, connect, error_reply, tunnel
 from porthole.models.servers import Contact, Outcome
 
 if TYPE_CHECKING:
@@ -78,11 +78,11 @@ class Visit:
                 return
             first = b""
         if _HTTP.match(first):
-            await self._read(Route("http", host, port))
+            await self._read(Hop("http", host, port))
         elif not first.startswith(_TLS_HANDSHAKE):
-            await self._tunnel(Route("tunnel", host, port), f"{UNREAD}: it is not HTTP.")
+            await self._tunnel(Hop("tunnel", host, port), f"{UNREAD}: it is not HTTP.")
         else:
-            route = Route("https", host, port, canonical(streams.read_greeting(first)[1]))
+            route = Hop("https", host, port, canonical(streams.read_greeting(first)[1]))
             if not proxy.authority or (refused and not proxy.rehearsal):
                 await self._tunnel(route, "")
             elif await proxy.pinned.includes(host, port):
@@ -90,12 +90,12 @@ class Visit:
             else:
                 await self._inspect(route)
 
-    async def _read(self, route: Route | None) -> None:
+    async def _read(self, route: Hop | None) -> None:
         client = await streams.streams_of(self._connection)
         with closing(client[1]):
-            await Relay(self._proxy, client, route).run()
+            await RequestRelay(self._proxy, client, route).run()
 
-    async def _tunnel(self, route: Route, note: str) -> None:
+    async def _tunnel(self, route: Hop, note: str) -> None:
         proxy = self._proxy
         contact = Contact(route.host, route.port, Outcome.FORWARDED)
         contact.note = note if proxy.authority else ""
@@ -106,7 +106,7 @@ class Visit:
             with closing(client[1]):
                 await tunnel(proxy, contact, client, upstream)
 
-    async def _inspect(self, route: Route) -> None:
+    async def _inspect(self, route: Hop) -> None:
         proxy = self._proxy
         assert proxy.authority
         try:
@@ -119,7 +119,7 @@ class Visit:
         except OSError:
             client = None
         if client:
-            exchange = Relay(proxy, client, route)
+            exchange = RequestRelay(proxy, client, route)
             with closing(client[1]), suppress(OSError):
                 await exchange.run()
             # Browsers open spare connections. One that trusted us before is not taken to refuse.

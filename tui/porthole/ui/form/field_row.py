@@ -77,7 +77,7 @@ class Marks:
         return any(stands_out(leaf, self.shared.plain) for leaf in leaves)
 
 
-class Columns(NamedTuple):
+class FormColumns(NamedTuple):
     label: int
     cell: int
     verdict: int
@@ -92,10 +92,10 @@ def label_width(row: FormRow) -> int:
     return 2 * row.field.depth + 1 + cell_len(visible(name(row)[:40]))
 
 
-def columns(wanted: int, width: int, verdicts: bool) -> Columns:
+def columns(wanted: int, width: int, verdicts: bool) -> FormColumns:
     label = min(max(wanted, 8), max(width // 3, 8), 32)
     cell = max(min(width - label - HANDLE_WIDTH - BADGE_WIDTH * verdicts, max(width // 2, 34)), 6)
-    return Columns(label, cell, max(width - label - cell - HANDLE_WIDTH, 0))
+    return FormColumns(label, cell, max(width - label - cell - HANDLE_WIDTH, 0))
 
 
 def name(row: FormRow) -> str:

@@ -8,7 +8,7 @@ from textual.content import Content
 from porthole.models.verdicts import Leaf
 from porthole.text import counted, one_line
 from porthole.ui.form import field_row
-from porthole.ui.form.field_row import Columns, FormRow, Marks
+from porthole.ui.form.field_row import FormColumns, FormRow, Marks
 from porthole.ui.form.fields import Field
 from porthole.ui.rows import wrapped
 from porthole.ui.verdicts import (
@@ -44,7 +44,7 @@ class Page:
     def __init__(self, root: Field, verdicts: bool) -> None:
         self.rows: list[FormRow] = []
         self.lines: list[Line] = []
-        self.columns = Columns(0, 0, 0)
+        self.columns = FormColumns(0, 0, 0)
         self.cursor_line = 0
         self._root = root
         self._verdicts = verdicts
@@ -126,7 +126,7 @@ def _gate_notes(leaves: list[Leaf], width: int) -> Iterator[Note]:
 
 
 def _notes(
-    row: FormRow, marks: Marks, columns: Columns, width: int, current: bool
+    row: FormRow, marks: Marks, columns: FormColumns, width: int, current: bool
 ) -> Iterator[Note]:
     field = row.field
     if field.parent is None:
@@ -148,7 +148,7 @@ def _notes(
 
 
 def _lines_of(
-    rows: list[FormRow], current: FormRow | None, marks: Marks, columns: Columns, width: int
+    rows: list[FormRow], current: FormRow | None, marks: Marks, columns: FormColumns, width: int
 ) -> Iterator[Line]:
     """Each row's line and its notes. Only the current row's notes wrap."""
     for row in rows:

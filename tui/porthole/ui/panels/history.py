@@ -21,7 +21,7 @@ from porthole.ui.dialog import ConfirmScreen, Dialog, paragraph
 from porthole.ui.keys import action, key_for
 from porthole.ui.messages import CallForgotten, OpenInForm, RunAgain, ShowCall, WriteTest
 from porthole.ui.pane import button, tabs
-from porthole.ui.panels.list_panel import Column, cell, clock
+from porthole.ui.panels.list_panel import ListColumn, cell, clock
 from porthole.ui.panels.stored import StoredPanel
 from porthole.ui.verdicts import FAINT, verdict_badge
 from porthole.ui.viewer import reports
@@ -80,15 +80,19 @@ class NameScreen(Dialog[None]):
 CALLS, SAVED = "Calls", "Saved"
 BUTTONS = {"run": "Run", "edit": "Edit", "compare": "Compare", "name": "Save", "forget": "Forget"}
 CALL_COLUMNS = [
-    Column("time", 8),
-    Column("", 1),
-    Column("call", share=4),
-    Column("arguments", share=3, needs=60),
-    Column("by", 7, needs=90),
-    Column("verdict", 11),
-    Column("took", 7, needs=70, right=True),
+    ListColumn("time", 8),
+    ListColumn("", 1),
+    ListColumn("call", share=4),
+    ListColumn("arguments", share=3, needs=60),
+    ListColumn("by", 7, needs=90),
+    ListColumn("verdict", 11),
+    ListColumn("took", 7, needs=70, right=True),
 ]
-SAVED_COLUMNS = [Column("name", share=2), Column("call", share=3), Column("arguments", 0, 3, 60)]
+SAVED_COLUMNS = [
+    ListColumn("name", share=2),
+    ListColumn("call", share=3),
+    ListColumn("arguments", 0, 3, 60),
+]
 
 
 class HistoryPanel(StoredPanel[CallSummary]):
@@ -111,7 +115,7 @@ class HistoryPanel(StoredPanel[CallSummary]):
     _saved: dict[str, Call]
 
     @property
-    def columns(self) -> Sequence[Column]:
+    def columns(self) -> Sequence[ListColumn]:
         return CALL_COLUMNS if self.list_name == CALLS else SAVED_COLUMNS
 
     def key(self, row: CallSummary) -> Hashable:

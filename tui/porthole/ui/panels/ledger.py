@@ -17,7 +17,7 @@ from porthole.ui import desktop
 from porthole.ui.keys import action
 from porthole.ui.messages import ShowCall
 from porthole.ui.pane import button
-from porthole.ui.panels.list_panel import Column, cell, clock
+from porthole.ui.panels.list_panel import ListColumn, cell, clock
 from porthole.ui.panels.stored import StoredPanel
 from porthole.ui.verdicts import FAINT, FLAG_STYLE
 from porthole.ui.viewer import reports, syntax
@@ -54,14 +54,14 @@ class LedgerPanel(StoredPanel[LedgerEntry]):
     _caveat = ""
 
     @property
-    def columns(self) -> Sequence[Column]:
+    def columns(self) -> Sequence[ListColumn]:
         return [
-            Column("time", 8),
-            Column("outcome", 11),
-            Column("destination", share=3),
-            Column("what", share=3),
-            Column("by", share=2, needs=70),
-            Column("flags", share=1, needs=100),
+            ListColumn("time", 8),
+            ListColumn("outcome", 11),
+            ListColumn("destination", share=3),
+            ListColumn("what", share=3),
+            ListColumn("by", share=2, needs=70),
+            ListColumn("flags", share=1, needs=100),
         ]
 
     def key(self, row: LedgerEntry) -> Hashable:

@@ -25,7 +25,7 @@ from porthole.ui.workers import restart
 from porthole.workspace.workspace import Workspace
 
 
-class Column(NamedTuple):
+class ListColumn(NamedTuple):
     title: str
     # A width in cells, or else a share of the room that is left.
     cells: int = 0
@@ -46,7 +46,7 @@ def clock(moment: float) -> Content:
     return Content.styled(time.strftime("%H:%M:%S" if today else "%y-%m-%d", then), FAINT)
 
 
-def laid_out(columns: Sequence[Column], cells: Sequence[Content], width: int) -> Content:
+def laid_out(columns: Sequence[ListColumn], cells: Sequence[Content], width: int) -> Content:
     shown = [pair for pair in zip(columns, cells, strict=True) if pair[0].needs <= width]
     spare = width - sum(column.cells + 1 for column, _ in shown) + 1
     shares = sum(column.share for column, _ in shown)
@@ -99,7 +99,7 @@ class ListPanel(Widget, Generic[Row]):
         self._stale = asyncio.Event()
 
     @property
-    def columns(self) -> Sequence[Column]:
+    def columns(self) -> Sequence[ListColumn]:
         raise NotImplementedError
 
     def key(self, row: Row) -> Hashable:

@@ -21,7 +21,7 @@ from porthole.results.content import laid_out, pretty
 from porthole.text import counted, when
 from porthole.ui import desktop
 from porthole.ui.keys import action
-from porthole.ui.panels.list_panel import Column, ListPanel, cell, clock
+from porthole.ui.panels.list_panel import ListColumn, ListPanel, cell, clock
 from porthole.ui.panels.server_tabs import ServerTabs
 from porthole.ui.rows import RowList
 from porthole.ui.verdicts import FAINT
@@ -156,18 +156,18 @@ class WirePanel(ListPanel[WireRow]):
         self._newest: object = None
 
     @property
-    def columns(self) -> Sequence[Column]:
+    def columns(self) -> Sequence[ListColumn]:
         names = [len(connection.server.name) for connection in self._servers.connections]
         longest = min(max([6, *names]), self.size.width // 6)
         return [
-            Column("time", 8, needs=60),
+            ListColumn("time", 8, needs=60),
             # It is left out where it would always say the same.
-            Column("server", longest, needs=0 if names[1:] else sys.maxsize),
-            Column("", 1),
-            Column("method", share=1),
-            Column("status", 10 if self.size.width > NARROW else 3),
-            Column("took", 7, right=True),
-            Column("size", 8, needs=NARROW, right=True),
+            ListColumn("server", longest, needs=0 if names[1:] else sys.maxsize),
+            ListColumn("", 1),
+            ListColumn("method", share=1),
+            ListColumn("status", 10 if self.size.width > NARROW else 3),
+            ListColumn("took", 7, right=True),
+            ListColumn("size", 8, needs=NARROW, right=True),
         ]
 
     def key(self, row: WireRow) -> Hashable:

@@ -144,7 +144,9 @@ def front_ends(count: int) -> Iterator[Row]:
     samples["history --search"] = run([PORTHOLE, "history", "--search", "GENE000000"], "echo")
     samples["ledger --summary"] = run([PORTHOLE, "ledger", "--summary"], "may have left")
     samples["ledger --csv"] = run([PORTHOLE, "ledger", "--csv"], "outside", count)
-    samples["forget --all"] = run([PORTHOLE, "forget", "--all"], "calls")
+    # A year's store would take longer than a run may.
+    if count < 1_000_000:
+        samples["forget --all"] = run([PORTHOLE, "forget", "--all"], "calls")
     for work, sample in samples.items():
         yield Row(work, sample.seconds, "s", None, f"{sample.mib:.0f} MiB")
 

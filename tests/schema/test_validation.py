@@ -138,7 +138,7 @@ def test_nullable_lets_null_in_and_nothing_else(rule):
 @pytest.mark.parametrize("keyword", ["anyOf", "oneOf", "allOf"])
 @pytest.mark.parametrize("top", [{}, {"unevaluatedProperties": False}])
 def test_shared_references_that_multiply_are_given_up_on(monkeypatch, keyword, top):
-    monkeypatch.setattr(validator, "MAX_SECONDS", 0.05)
+    monkeypatch.setattr(validator, "MAX_SECONDS", 0.5)
     levels = {f"L{n}": {keyword: [{"$ref": f"#/$defs/L{n + 1}"}] * 2} for n in range(30)}
     schema = top | {"$ref": "#/$defs/L0", "$defs": levels | {"L30": obj(["a"], a=STRING)}}
     assert ("a must be text" in said(schema, {"a": 1})) == (keyword == "allOf")

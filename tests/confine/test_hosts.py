@@ -10,7 +10,6 @@ import pytest
 
 from porthole.calls.caller import Caller
 from porthole.config.layers import load
-from porthole.confine import programs
 from porthole.errors import Unreachable
 from porthole.models.calls import Call
 from porthole.models.questions import Choice
@@ -108,16 +107,14 @@ async def test_a_sealed_servers_download_is_one_question_and_sees_no_file(site, 
     assert site.paths == ["/index", "/nothing"]
 
 
-async def test_a_registrys_hosts_are_one_question(site, launcher, monkeypatch):
-    registry = ("index.localhost", "files.localhost")
-    interpreter, _, *rest = programs._LAUNCHERS["uvx"]
-    monkeypatch.setitem(programs._LAUNCHERS, "uvx", (interpreter, registry, *rest))
-    user = User(Choice.ALWAYS)
+async def test_each_host_of_a_download_is_named(site, launcher):
+    registry = ["index.localhost", "files.localhost"]
+    user = User(Choice.ALWAYS, Choice.ALWAYS)
     command = [launcher[0], *(f"http://{host}:{site.port}" for host in registry)]
     async with attended(user, 'network = "watched"\nhosts = []', command) as workspace:
         await workspace.servers.ready("lab")
-    assert user.asked[0].title == f"uvx wants to download lab from {' and '.join(registry)}"
-    assert load().servers["lab"].hosts == list(registry)
+    assert all(host in each.title for host, each in zip(registry, user.asked, strict=True))
+    assert load().servers["lab"].hosts == registry
 
 
 async def test_a_refused_download_is_asked_once_and_named(site, launcher):

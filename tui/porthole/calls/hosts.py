@@ -35,8 +35,7 @@ class Hosts:
         def known() -> bool | None:
             entry = config.server(server)
             policy = Policy(entry.hosts if entry.network is Reach.WATCHED else [])
-            found = [not policy.refusal(host) or answers.get(host) for host in request.hosts]
-            return None if None in found else all(found)
+            return not policy.refusal(request.host) or answers.get(request.host)
 
         if known() is None:
             async with self._asking[server]:
@@ -44,7 +43,7 @@ class Hosts:
                     choice = await self._choose(server, host_question(config, server, request))
                     if choice is None:
                         return False
-                    answers |= dict.fromkeys(request.hosts, choice is not Choice.DENY)
+                    answers[request.host] = choice is not Choice.DENY
                     if choice is Choice.ALWAYS:
                         await self._save(config, server, request)
         return bool(known())
@@ -55,40 +54,31 @@ class Hosts:
         # With no list it may reach any public host, and it still may afterwards.
         anything = ["*"] if config.server(server).hosts is None else []
         try:
-            for host in (*anything, *request.hosts):
+            for host in (*anything, request.host):
                 await asyncio.to_thread(add_to_entry, config, server, "hosts", host)
         except PortholeError as error:
             self._events.emit(Noticed(f"It is allowed only this once. {error}", server))
 
 
 def host_question(config: Config, server: str, request: HostRequest) -> Question:
-    entry, hosts = config.server(server), " and ".join(request.hosts)
+    entry, host = config.server(server), request.host
     sealed = entry.network is Reach.SEALED
-    if request.launcher or sealed:
-        title = (
-            f"{request.launcher} wants to download {server} from {hosts}"
-            if request.launcher
-            # It may be a mirror, or the server itself once it has arrived.
-            else f"The download of {server} wants to contact {hosts}"
-        )
+    if sealed:
+        title = f"The download of {server} wants to contact {host}"
         once = "for this start"
         summary = [
             "The download can read your code here, but no data. The server then starts sealed."
-            if sealed
-            else "It has not started yet, so it has been sent no call."
         ]
     else:
-        title = f"{server} wants to contact {hosts}, on port {request.port}"
+        title = f"{server} wants to contact {host}, on port {request.port}"
         once = "until its next call"
-        where = "is this machine" if is_loopback(request.hosts[0]) else "is outside this machine"
+        where = "is this machine" if is_loopback(host) else "is outside this machine"
         summary = [
             f"That host {where}, and is not in its `hosts`. This request is waiting.",
             "If you allow it, the server can send that host whatever it knows.",
         ]
-    options = [Option(Choice.ONCE, "y", "Allow once", f"Allows {hosts} {once}.")]
+    options = [Option(Choice.ONCE, "y", "Allow once", f"Allows {host} {once}.")]
     if not (sealed or config.one_server):
-        options.append(Option(Choice.ALWAYS, "a", "Always", f"Adds {hosts} to its `hosts`."))
-    options.append(Option(Choice.DENY, "n", "Refuse", f"Refuses {hosts} {once}."))
-    return Question(
-        title, summary, options, flagged=entry.private and not (request.launcher or sealed)
-    )
+        options.append(Option(Choice.ALWAYS, "a", "Always", f"Adds {host} to its `hosts`."))
+    options.append(Option(Choice.DENY, "n", "Refuse", f"Refuses {host} {once}."))
+    return Question(title, summary, options, flagged=entry.private and not sealed)

@@ -181,7 +181,7 @@ async def _with_download(
     refused: list[str] = []
     if not marker.exists():
         said = await _try_out(first := await start(), server.start_timeout)
-        if re.search(_NOT_DOWNLOADED, said) or set(first.denials.hosts) & set(launcher.hosts):
+        if re.search(_NOT_DOWNLOADED, said) or (said and first.denials.hosts):
             bare = replace(server, network=Reach.WATCHED, hosts=[], inspect=False)
             bare.read, bare.write = [], []
             download = await _start(bare, config, _plan(bare, config, Reach.WATCHED), callbacks)

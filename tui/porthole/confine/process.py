@@ -150,7 +150,6 @@ class Process:
             case ("accepted", host, port) if self._proxy and descriptors:
                 if self._plan.sandbox:
                     self._tell("received")
-                self._proxy.starting = not self.stdout.spoke
                 self._proxy.accept(socket.socket(fileno=descriptors[0]), host, port)
             case ("denied", "host", host, port) if self._proxy:
                 self._proxy.blocked(host, port)

@@ -37,7 +37,6 @@ class Launcher(NamedTuple):
 
     name: str
     interpreter: str
-    hosts: tuple[str, ...]
     # Each folder that it must write to: the variable that names it, and its usual place.
     caches: Mapping[str, str]
     settings: tuple[str, ...]
@@ -52,29 +51,27 @@ class Launcher(NamedTuple):
         }
 
 
-_PYPI, _NPM = (), ()
 _UV_FOLDERS = {
     "UV_CACHE_DIR": "{cache}/uv",
     "UV_TOOL_DIR": "{data}/uv/tools",
     "UV_PYTHON_INSTALL_DIR": "{data}/uv/python",
 }
-_UV = ("python3", _PYPI, _UV_FOLDERS, (".config/uv",))
-_NODE = ("node", _NPM, {"npm_config_cache": "{home}/.npm"}, (".npmrc",))
+_UV = ("python3", _UV_FOLDERS, (".config/uv",))
+_NODE = ("node", {"npm_config_cache": "{home}/.npm"}, (".npmrc",))
 _PNPM = (
     "node",
-    _NPM,
     {"PNPM_HOME": "{data}/pnpm", "npm_config_cache_dir": "{cache}/pnpm"},
-    _NODE[3],
+    _NODE[2],
 )
 _LAUNCHERS = {
     "uv": _UV,
     "uvx": _UV,
-    "pipx": ("python3", _PYPI, {"PIPX_HOME": "{data}/pipx"}, (".config/pip",)),
+    "pipx": ("python3", {"PIPX_HOME": "{data}/pipx"}, (".config/pip",)),
     "npm": _NODE,
     "npx": _NODE,
     "pnpm": _PNPM,
     "pnpx": _PNPM,
-    "bunx": ("node", _NPM, {"BUN_INSTALL_CACHE_DIR": "{home}/.bun/install/cache"}, _NODE[3]),
+    "bunx": ("node", {"BUN_INSTALL_CACHE_DIR": "{home}/.bun/install/cache"}, _NODE[2]),
 }
 
 

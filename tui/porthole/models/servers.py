@@ -114,12 +114,10 @@ class Confinement:
 
 @dataclass(frozen=True)
 class HostRequest:
-    """A watched server's wish to reach hosts that its entry does not list."""
+    """A watched server's wish to reach a host that its entry does not list."""
 
-    hosts: tuple[str, ...]
+    host: str
     port: int
-    # Such as `uvx`, if it is the launcher that wants to download the server.
-    launcher: str = ""
 
 
 @dataclass

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 
 from porthole.config.settings import ServerConfig
 from porthole.confine.denials import Denials
-from porthole.confine.programs import launcher_of
 from porthole.confine.proxy.authority import Authority, Pinned
 from porthole.confine.proxy.policy import (
     Callbacks,
@@ -50,8 +49,6 @@ class Proxy:
         self.authority: Authority | None = None
         # Counts the messages sent to the server, so that a reused tunnel is reported for each call.
         self.messages = 0
-        # True until the server's first output. A contact then may be a launcher's download.
-        self.starting = True
         self.wants_loopback = rehearsal or self.policy.lists_loopback
         self.wants_localhost = self.policy.lists("localhost")
         self._server, self._environment = server, environment
@@ -98,11 +95,7 @@ class Proxy:
         reason, ask = self.policy.refusal(host), self._callbacks.on_host
         if not reason or not ask or self.rehearsal or not is_valid(host):
             return reason
-        request = HostRequest((host,), port)
-        launcher = launcher_of(self._server.command)
-        if launcher and self.starting and host in launcher.hosts:
-            request = HostRequest(launcher.hosts, port, launcher.name)
-        if not await ask(request):
+        if not await ask(HostRequest(host, port)):
             return reason
         self._widened.add(host)
         return ""

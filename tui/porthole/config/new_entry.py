@@ -43,11 +43,15 @@ def consequences(entry: JsonObject) -> str:
     """What the entry's confinement and privacy mean, in words."""
     network, hosts = entry.get("network", "open"), entry.get("hosts")
     if network == "sealed":
-        reach = "It is sealed: it cannot reach the network."
+        reach = "It will start only sealed, with no way to the network."
     elif network == "watched" and hosts is None:
-        reach = "It is watched: it may reach any public host, and each contact is in the ledger."
+        reach = (
+            "It will be watched: it may reach any public host, and each contact is in the ledger."
+        )
     elif network == "watched":
-        reach = f"It is watched: you are asked before it reaches a{'nother' * bool(hosts)} host."
+        reach = (
+            f"It will be watched: you are asked before it reaches a{'nother' * bool(hosts)} host."
+        )
     elif not entry.get("command"):
         reach = "Porthole does not start it, so it cannot be confined."
     elif not can_be_confined(entry):

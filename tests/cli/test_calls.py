@@ -132,7 +132,7 @@ def test_a_private_value_leaves_only_when_confirmed_or_granted(configure):
     assert porthole(*echo[:3], "--batch", stdin='{"args": {"text": "MRN-4471902"}}').returncode == 4
     assert porthole("run", "again", "--allow-from", "notes.add").stdout == "MRN-4471902\n"
     with Terminal([PORTHOLE, *echo]) as terminal:
-        terminal.sees("[y]")
+        terminal.sees("Send it?")
         terminal.send("y\r")
         assert terminal.exit_status() == 0
 

@@ -78,6 +78,7 @@ def test_uvx_downloads_after_one_question_and_is_then_sealed_and_rehearsed(machi
     configure(command, f'network = "sealed"\nread = []\n{index}')
     with Terminal(machine.command(*machine.program, "call", "it", "environment")) as terminal:
         terminal.sees("The download of it wants to contact 127.0.0.1")
+        terminal.sees("Allow it?")
         os.write(terminal.fd, b"y\n")
         terminal.sees("UV_OFFLINE")
     report = machine.porthole("rehearse", "it", "fetch", "url=http://lab.test/AGR3", "--json")

@@ -281,9 +281,10 @@ def forest(
     powers = range(ends[0], ends[1] + 1)
     ticks = {float(at): f"{2.0**at:.3g}" for at in powers if at % (1 + len(powers) // 7) == 0}
     chart.ticks(axes, *ends, ticks, "Hazard ratio per SD")
+    size = chart.size(texts, 340)
     for row, text in enumerate(texts):
         y = chart.top + (row + 0.5) * chart.step
-        chart.text(right + 3 * MARGIN, y, text, "left", chart.size(texts, 340), 340)
+        chart.text(right + 3 * MARGIN, y, text, "left", size, 340)
     return chart
 
 

@@ -151,9 +151,10 @@ def _check_folder(out: Path) -> None:
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise MofaError(f"{existing} is not a folder that can be written to. Choose another --out.")
     model = out / MODEL_FILE
-    record = read_record(model) if model.exists() and not recorded_outline(out) else None
+    outline = recorded_outline(out)
+    record = read_record(model) if model.exists() and not outline else None
     for name in (MODEL_FILE, SETTINGS_FILE, IDS_FILE):
-        is_own = recorded_outline(out) or (record and name != SETTINGS_FILE)
+        is_own = outline or (record and name != SETTINGS_FILE)
         if (out / name).exists() and not is_own:
             raise MofaError(f"{out} holds a {name} from another program. Choose another --out.")
 

@@ -7,6 +7,7 @@ from porthole.calls.caller import Caller
 from porthole.calls.checks import in_words
 from porthole.errors import Stopped, UsageError
 from porthole.events import CallHeld, Events
+from porthole.gate.grants import FOR_THE_CONVERSATION
 from porthole.models.calls import Call, CallState
 from porthole.models.questions import Choice, Question
 from porthole.models.verdicts import Assessment, Decision
@@ -22,8 +23,8 @@ Vet = Callable[[str], Awaitable[str]]
 
 _ALLOWED_BY = {
     Choice.ONCE: "you, once",
-    Choice.CONVERSATION: "you, for this conversation",
-    Choice.SERVER: "you, for this conversation",
+    Choice.CONVERSATION: FOR_THE_CONVERSATION,
+    Choice.SERVER: FOR_THE_CONVERSATION,
     Choice.ALWAYS: "you, always",
 }
 

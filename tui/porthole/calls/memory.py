@@ -64,7 +64,7 @@ class StoredMemory:
         for token in tokens_of(
             [call.result, "" if call.seconds is None else call.error, call.stderr]
         ):
-            self._unstored.setdefault(token, []).append(Origin(call.server, call.name))
+            self._unstored.setdefault(token, []).append(call.origin)
 
     def read_next(self) -> bool:
         """Index a little more of the private results that are queued. False if there are none."""

@@ -17,6 +17,7 @@ from porthole.config.programs import imports_from, scripts
 from porthole.config.settings import Config, ServerConfig
 from porthole.config.variables import expand
 from porthole.errors import UsageError
+from porthole.gate.grants import literal
 
 # How many files and folders are looked at, nearest first. A script may lie in a home folder.
 MAX_ENTRIES = 20_000
@@ -141,4 +142,4 @@ def _runs_a_project(folder: Path, command: list[str]) -> bool:
 
 
 def _literal(path: Path) -> str:
-    return re.sub(r"[*?[]", r"[\g<0>]", str(path).removesuffix("/"))
+    return literal(str(path).removesuffix("/"))

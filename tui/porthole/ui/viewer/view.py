@@ -143,9 +143,7 @@ class View(Widget):
         desktop.view(self.app, await asyncio.to_thread(self.as_file), self.stem + self.suffix)
 
     async def action_pager(self) -> None:
-        from porthole.ui.desktop import page
-
-        self.app.run_worker(page(self.app, await asyncio.to_thread(self.as_text)))
+        self.app.run_worker(desktop.page(self.app, await asyncio.to_thread(self.as_text)))
 
     def action_pick(self) -> None:
         self.post_message(ValuePicked(self.values()[0]))

@@ -12,10 +12,9 @@ from pathlib import Path
 import pytest
 
 from porthole.agent import events
-from porthole.agent.endpoint import describe_model, model_reader
+from porthole.agent.endpoint import describe_model, model_recipient
 from porthole.agent.events import Ending
 from porthole.agent.export.formats import export
-from porthole.agent.model import check_model
 from porthole.config.settings import AgentSettings
 from porthole.errors import PortholeError, Stopped, Unreachable, UsageError
 from tests.agent.test_results import picture
@@ -55,7 +54,7 @@ def free_port():
     ],
 )
 def test_a_label_names_the_real_destination(agent, name, verdict):
-    reader = model_reader(make_config(agent=AgentSettings(**agent)))
+    reader = model_recipient(make_config(agent=AgentSettings(**agent)))
     assert (reader.name, reader.verdict) == (name, verdict)
 
 
@@ -156,14 +155,14 @@ async def test_a_sealed_model_gets_everything_and_nothing_leaves(lab, api):
     agent["base_url"] = f"http://127.0.0.1:{port}"
     private = lab.server(network="sealed", private=True, to_model="never")
     conversation = await lab.open(private, agent=agent)
-    assert conversation.reader.verdict == "may-leave"
+    assert conversation.recipient.verdict == "may-leave"
     assert (await conversation.ask("Who is there?")).ending is Ending.DONE
-    assert conversation.reader.verdict == "stays"
+    assert conversation.recipient.verdict == "stays"
     answer = lab.seen(events.ReplyFinished)[-1].text
     assert "TCGA-AB-1234, TCGA-CD-5678; top gene AGR3" in answer
     assert "Way out: False" in answer
     assert {entry.outcome for entry in lab.entries()} == {"local"}
-    assert "stays" in await check_model(lab.workspace)
+    assert "stays" in await lab.workspace.model.check()
 
     await conversation.ask("Is it AGR3?")
     for reveal in (False, True):
@@ -260,8 +259,8 @@ async def test_a_network_setting_that_cannot_work_is_named(lab, socks, monkeypat
 async def test_the_check_makes_one_tiny_request_and_says_what_is_wrong(lab, api):
     await lab.open()
     api.script("OK.", Failure(404, message="model: nope"))
-    assert "claude-haiku-5-5 answered at 127.0.0.1" in await check_model(lab.workspace)
+    assert "claude-haiku-5-5 answered at 127.0.0.1" in await lab.workspace.model.check()
     with pytest.raises(PortholeError, match="no such model"):
-        await check_model(lab.workspace)
+        await lab.workspace.model.check()
     assert [json.loads(e.content) for e in lab.entries("model")] == [r.body for r in api.requests]
     assert len(api.requests[0].raw) < 200

@@ -198,7 +198,9 @@ async def test_to_model_ask_puts_each_result_to_the_user(lab, api):
     await lab.open(lab.server(to_model="ask"))
 
     async def approve(call):
-        return Approval(Choice.DENY if "AGR3" in json.dumps(call.arguments) else Choice.ONCE)
+        return Approval(
+            Choice.DENY if "AGR3" in json.dumps(call.assessment.arguments) else Choice.ONCE
+        )
 
     api.script(Reply(use("patients"), use("lookup", id="x")), "Done.")
     await lab.conversation(approve=approve).ask("Go.")

@@ -75,7 +75,7 @@ async def test_an_export_keeps_the_reference_and_replays_with_the_new_value(anal
 
 async def test_an_edit_of_a_call_with_a_reference_is_not_spelled_out(lab, api):
     async def approve(call):
-        edit = {"text": f"{NAME}, edited"} if call.name == "write" else None
+        edit = {"text": f"{NAME}, edited"} if call.title.endswith("write") else None
         return Approval(Choice.ONCE, edit if call.kind == "tool" else None)
 
     lab.store("rows", ROWS)

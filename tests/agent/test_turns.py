@@ -12,7 +12,7 @@ import pytest
 from porthole.agent import events
 from porthole.agent.events import Ending
 from porthole.errors import UsageError
-from porthole.events import CallEnded, CallHeld
+from porthole.events import CallEnded, CallWaiting
 from porthole.models.calls import Approval, CallState, Choice
 from tests.support.messages_api import Reply, think, use
 from tests.support.workspaces import python_server
@@ -84,7 +84,7 @@ async def test_a_grant_covers_the_calls_behind_it_and_survives_a_resume(lab, api
     await conversation.ask("Go.")
     api.script(Reply(use("lookup", id="c"), use("patients")), "Done.")
     await (await lab.resume(conversation.id, allow=())).ask("More.")
-    assert len(lab.seen(CallHeld)) == 1
+    assert len(lab.seen(CallWaiting)) == 1
     assert sorted(arguments["id"] for _, arguments in lab.runs) == ["a", "b", "c"]
 
 
@@ -140,7 +140,7 @@ async def test_a_call_that_ended_before_the_stop_keeps_its_result(lab, api):
         allow=["lab.patients"], approve=lambda call: asyncio.Event().wait()
     )
     api.script(Reply(use("patients"), use("write", text="x")), "Done.")
-    await lab.stop(conversation.ask("Go."), once=lambda: lab.seen(CallHeld))
+    await lab.stop(conversation.ask("Go."), once=lambda: lab.seen(CallWaiting))
     await (await lab.resume(conversation.id)).proceed()
     done, never = api.requests[1].results
     assert "AGR3" in done

@@ -22,7 +22,7 @@ ANSWER = "## Result\n\n- **AGR3** leads, in 512 patients\n\n| view | r2 |\n|-|-:
 def call(server, name, leaf, state, text, **fields):
     arguments = {leaf.path: leaf.text}
     assessment = Assessment(arguments, [leaf], leaf.verdict, server, Decision.ALLOW)
-    assessment.fate = "its result goes to Anthropic"
+    assessment.result_policy = "its result goes to Anthropic"
     result = {"content": [{"type": "text", "text": text}]}
     fields |= {"state": state, "assessment": assessment, "result": result, "seconds": 0.012}
     return events.CallProposed("c", Call(server, name, arguments, **fields))

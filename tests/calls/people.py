@@ -31,11 +31,11 @@ def by_claude(server, name, /, **arguments):
 class Model:
     """Makes calls as the agent does. With no answers, there is nobody to ask."""
 
-    def __init__(self, workspace, *answers, reader=ANTHROPIC, stored=None, **options):
+    def __init__(self, workspace, *answers, recipient=ANTHROPIC, stored=None, **options):
         self.workspace = workspace
         self.caller, _ = person(*answers, **options)
         self.questions = self.caller.questions
-        workspace.releases.attend(self.caller, reader)
+        workspace.releases.set_recipient(self.caller, recipient)
         self.caller.restore(stored or {})
 
     async def calls(self, server, name, /, **arguments):

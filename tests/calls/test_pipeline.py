@@ -7,7 +7,7 @@ import pytest
 from porthole.calls.caller import Caller
 from porthole.config.settings import Rewrite, Rule
 from porthole.connections.errors import NotSent
-from porthole.events import CallEnded, CallHeld, CallSent, LedgerWritten
+from porthole.events import CallEnded, CallSent, CallWaiting, LedgerWritten
 from porthole.gate.grants import Grants
 from porthole.models.calls import Approval, Call, CallState, Kind
 from porthole.models.questions import Choice
@@ -159,7 +159,9 @@ async def test_an_approval_does_not_outlive_the_seal_it_was_given_under(opened, 
     assert (shown, runs("lab")) == (["stays", "may-leave"], [])
 
 
-@pytest.mark.parametrize(("moment", "state"), [(CallHeld, "cancelled"), (CallSent, "interrupted")])
+@pytest.mark.parametrize(
+    ("moment", "state"), [(CallWaiting, "cancelled"), (CallSent, "interrupted")]
+)
 async def test_a_stop_says_truthfully_whether_the_call_went_out(opened, moment, state):
     workspace, reached = opened(), asyncio.Event()
     workspace.events.subscribe(lambda event: isinstance(event, moment) and reached.set())
@@ -237,7 +239,7 @@ async def test_what_is_said_of_a_call_holds_no_secret(opened, tmp_path):
             await asyncio.sleep(0.01)
     headers = [("Authorization", own), ("X-Api-Key", token), ("Accept", "text/plain")]
     contact = Contact("host", 443, Outcome.FORWARDED, "GET", f"/?k={token}", headers)
-    await workspace.peer.contact("web", contact)
+    await workspace.requests.contact("web", contact)
     contact.note = f"It asked for {token}."
     call.warnings.append(f"The server asked about {token}.")
     (tmp_path / "web" / "hold").unlink()

@@ -1,4 +1,4 @@
-"""References let a reader use a result that it may not see, and never hand the value back."""
+"""References let a recipient use a result that it may not see, and never hand the value back."""
 
 import json
 
@@ -118,8 +118,8 @@ async def test_a_question_shows_the_value_to_the_user_and_not_to_the_reader(hold
     model = await holding(DENY)
     await model.calls("web", "takes", any="[result:1/rows/0]")
     assert "Okafor" in model.call.assessment.leaves[0].text
-    assert "[result:1/rows/0]" in model.questions[0].for_reader
-    assert "Okafor" not in model.questions[0].for_reader
+    assert "[result:1/rows/0]" in model.questions[0].for_recipient
+    assert "Okafor" not in model.questions[0].for_recipient
 
 
 async def test_an_edit_does_not_wash_a_held_value(holding):

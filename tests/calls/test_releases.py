@@ -1,4 +1,4 @@
-"""What a reader gets of a private server: nothing, until the user releases it."""
+"""What a recipient gets of a private server: nothing, until the user releases it."""
 
 import base64
 import io
@@ -14,7 +14,7 @@ from porthole.config.settings import Rule
 from porthole.errors import Stopped
 from porthole.models.calls import Approval, Call
 from porthole.models.questions import Choice
-from porthole.models.verdicts import Reader, Verdict
+from porthole.models.verdicts import Recipient, Verdict
 from porthole.workspace.workspace import Workspace
 from tests.calls.people import DENY, ONCE, Model, entries, text_result
 from tests.support.commands import server_entry, write_config
@@ -123,7 +123,7 @@ async def test_the_question_is_a_summary_that_fits_a_small_terminal(opened, serv
     assert sum(len(textwrap.wrap(line, 78)) for line in lines) <= 21
     assert (question.flagged, question.default) == (True, Choice.DENY)
     assert "MRN4471199" in question.text
-    assert "Okafor" not in question.for_reader
+    assert "Okafor" not in question.for_recipient
 
 
 async def test_a_result_with_no_sign_of_a_person_is_a_routine_question(opened, serve):
@@ -189,7 +189,7 @@ async def test_a_schemas_values_are_held_and_flagged_until_a_release(opened, ser
     assert (model.call.assessment.labels, runs()) == (["from:lab"], [])
     await model.calls("lab", "patients")
     assert (await workspace.releases.catalog("lab", model.caller)).tool("sample") == CHOICES
-    await workspace.releases.passed("the tools", [CHOICES], [], model.caller)
+    await workspace.releases.pass_on("the tools", [CHOICES], [], model.caller)
     assert entries(workspace)[-1].flags == ["from:lab"]
 
 
@@ -216,7 +216,7 @@ async def test_a_typed_value_from_a_held_result_is_asked_about(opened):
 
 async def test_nothing_is_held_back_from_a_model_with_no_way_out(opened, runs):
     workspace = opened(lab={"to_model": "never"}, rules=[Rule("barcode", "TCGA-", "mask")])
-    model = Model(workspace, reader=Reader("llama", Verdict.STAYS), allow=["web.*"])
+    model = Model(workspace, recipient=Recipient("llama", Verdict.STAYS), allow=["web.*"])
     assert "TCGA-AB-1234" in await model.calls("lab", "patients")
     assert not model.release.exportable
     assert [it.outcome for it in entries(workspace)] == ["local"]
@@ -273,16 +273,16 @@ async def test_always_is_saved_and_holds_until_the_tool_changes(tmp_path):
 
 
 async def test_one_answer_says_what_happens_to_a_result(opened):
-    reader = Reader("models.example", Verdict.LEAVES)
+    recipient = Recipient("models.example", Verdict.LEAVES)
     for to_model, words in (
         ("allow", "its result goes to models.example"),
         ("ask", "its result goes to models.example if you release it"),
         ("never", "its result is held back from Claude"),
     ):
-        model = Model(workspace := opened(lab={"to_model": to_model}), DENY, reader=reader)
+        model = Model(workspace := opened(lab={"to_model": to_model}), DENY, recipient=recipient)
         await model.calls("lab", "write")
-        assert workspace.releases.fate("lab", "write", model.caller).words == words
-        assert model.call.assessment.fate == words
+        assert workspace.releases.policy("lab", "write", model.caller).words == words
+        assert model.call.assessment.result_policy == words
         assert model.questions[0].summary[-1] == f"Afterwards, {words}."
         assert "models.example" in workspace.releases.disclosure(model.caller)
 

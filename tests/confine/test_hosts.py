@@ -51,7 +51,7 @@ class User(Caller):
 async def attended(user, settings, command=WAYS_OUT):
     write_config(f"[servers.lab]\ncommand = {json.dumps(command)}\n{settings}\n")
     async with Workspace(load()) as workspace:
-        workspace.attendant = user
+        workspace.default_caller = user
         yield workspace
 
 

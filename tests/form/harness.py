@@ -9,6 +9,8 @@ from textual.events import Key
 from textual.widgets import Button
 
 from porthole.calls.questions import about_call
+from porthole.gate.flows import CallFlow, Grant, Reason, Ruling, Why
+from porthole.gate.gate import Checked
 from porthole.models.calls import Actor, Call
 from porthole.models.plain import leaves, spell
 from porthole.models.verdicts import Assessment, Decision, Flag, Leaf, Verdict
@@ -126,9 +128,18 @@ def held(arguments, name="search", actor=Actor.CLAUDE, **fields):
     return Call("pubmed", name, arguments, actor=actor, assessment=judge(arguments), **fields)
 
 
+def question_about(call):
+    """The question for a call whose assessment is made up. With options, a grant could allow it."""
+    needs = (Grant(frozenset(), call.origin),) if call.assessment.options else ()
+    ruling = Ruling(Decision.ASK, (Reason(Decision.ASK, Why.NOT_GRANTED, needs=needs),))
+    where = {"verdict": call.assessment.verdict, "reach": None}
+    flow = CallFlow(tool=call.origin, kind=call.kind, actor=call.actor, **where)
+    return about_call(call, Checked(call.assessment, flow, ruling))
+
+
 def dialog_for(call, assess=assess, schema=None):
     editor = Editor(call.arguments, schema or {}, assess)
-    return ApprovalScreen(about_call(call, call.assessment), call.assessment, editor)
+    return ApprovalScreen(question_about(call), call.assessment, editor)
 
 
 @asynccontextmanager

@@ -167,9 +167,9 @@ async def test_a_flagged_question_looks_different_and_enter_says_no():
 
 async def test_what_happens_to_the_result_is_in_the_gates_words():
     call = held({})
-    call.assessment.fate = "its result is held back from the made-up reader"
+    call.assessment.result_policy = "its result is held back from the made-up reader"
     async with asked(dialog_for(call)) as pilot:
-        await sees(pilot, call.assessment.fate)
+        await sees(pilot, call.assessment.result_policy)
         assert "Anthropic" not in screen_text(pilot.app)
 
 

@@ -85,7 +85,7 @@ def cohort_and_web():
 async def held_rows(user):
     """A private result, and a caller whose reader has not been given it."""
     workspace, caller = user.workspace, screen_caller(user.app, user.workspace)
-    workspace.releases.attend(caller, workspace.model)
+    workspace.releases.set_recipient(caller, workspace.recipient)
     call = Call("cohort", "give", {"result": data(ROWS)}, actor=Actor.HAND)
     return await workspace.calls.run(call, caller), caller
 
@@ -109,7 +109,7 @@ async def test_each_answer_about_a_result_covers_what_it_says(key, goes, next_is
         assert "↓ more" not in user.text and "Person199" not in user.text
         await user.press(key)
         assert ("Person199" in str((await release).content)) == goes
-        fate = user.workspace.releases.fate("cohort", "give", caller)
+        fate = user.workspace.releases.policy("cohort", "give", caller)
         assert (fate.decision is Decision.ASK) == next_is_asked
 
 
@@ -123,7 +123,7 @@ async def test_the_whole_of_a_result_is_one_key_away_and_can_be_cut_down():
         await user.press("end")
         await user.sees("Person199")
         await user.press("e")
-        await user.sees("Review", f"to {user.workspace.model.name}")
+        await user.sees("Review", f"to {user.workspace.recipient.name}")
         form = user.app.screen.query_one(SchemaForm)
         text = next(field for field in form.sheet.root.walk() if field.key == "text")
         text.write("less")
@@ -186,8 +186,10 @@ async def test_the_top_row_counts_the_rules_and_follows_a_saved_file():
 async def test_a_flagged_answer_to_a_server_needs_approval_too():
     params = {"message": "Who?", "requestedSchema": {"properties": {"who": {"type": "string"}}}}
     async with screen(lab()) as user:
-        peer = user.workspace.peer
-        reply = asyncio.create_task(peer.answer("lab", Kind.ELICITATION, params))
+        questions, caller = user.workspace.calls.questions, user.workspace.default_caller
+        reply = asyncio.create_task(
+            questions.answer(Call("lab", "x"), caller, [], Kind.ELICITATION, params)
+        )
         await asked(user, "lab asks")
         await user.until(lambda: user.app.screen.query("Cell:focus"))
         await user.press(*"TCGA-A1-A0SB", "enter")

@@ -7,17 +7,15 @@ from urllib.parse import quote
 
 from porthole.config.restrictions import Restrictions
 from porthole.config.settings import Config, Rule, ServerConfig
-from porthole.gate.decisions import Decisions
 from porthole.gate.gate import Gate
-from porthole.gate.grants import EntryGrants, Grants
-from porthole.gate.named_files import WrittenFiles
+from porthole.gate.grants import Grants
 from porthole.gate.provenance import tokens_of
 from porthole.models.calls import Actor, Call, Kind
 from porthole.models.servers import Catalog, Reach, ServerState
-from porthole.models.verdicts import Origin, Reader, Verdict
+from porthole.models.verdicts import Origin, Recipient, Verdict
 from porthole.secrets import Secrets
 
-ANTHROPIC = Reader("Anthropic", Verdict.LEAVES)
+ANTHROPIC = Recipient("Anthropic", Verdict.LEAVES)
 BARCODE = "TCGA-3C-AAAU"
 BARCODES = Rule("patient barcode", "TCGA-[A-Z0-9]{2}-[A-Z0-9]{4}", "mask")
 TOKEN = "q7Lm2Xv9-Rt4/Kp8+Zw"
@@ -94,13 +92,14 @@ class Facts(dict):
 
 def gate_of(config, states=(), *, grants=None, memory=None, facts=None, secrets=None):
     by_name = {name: ServerState(name) for name in config.servers} | {it.name: it for it in states}
-    entries = EntryGrants(Facts() if facts is None else facts)
-    decisions = Decisions(config, Restrictions.of(config), grants or Grants(), entries, by_name.get)
     return Gate(
-        decisions,
+        config,
+        Restrictions.of(config),
+        grants or Grants(),
+        by_name.get,
         secrets or known_secrets(),
         memory or Remembered(),
-        WrittenFiles(Facts()),
+        Facts() if facts is None else facts,
         lambda: ANTHROPIC,
     )
 
@@ -128,6 +127,7 @@ def assess(
     memory=None,
     facts=None,
     shown=None,
+    answer=None,
     rules=(),
     rewrites=(),
 ):
@@ -136,7 +136,10 @@ def assess(
     servers = {server.name: server} | {name: ServerConfig(name) for name in others}
     config = Config(servers, list(rules), list(rewrites), variables={"HOME": os.environ["HOME"]})
     gate = gate_of(config, [state], grants=grants, memory=memory, facts=facts)
-    return gate.call(Call(server.name, tool, arguments, kind, actor), shown=shown)
+    checked = gate.call(Call(server.name, tool, arguments, kind, actor), shown=shown)
+    for grant in checked.answers[answer] if answer else ():
+        gate.grants.add(grant, kind)
+    return checked.assessment
 
 
 def labels(leaf):

@@ -9,11 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from porthole.config.settings import Config, Rule, ServerConfig
+from porthole.gate.flows import ResultFlow
 from porthole.gate.gate import MAX_LEAVES
 from porthole.gate.grants import Grants
 from porthole.models.calls import Actor, Call, Kind
+from porthole.models.questions import Choice
 from porthole.models.servers import Reach
-from porthole.models.verdicts import Decision, Fate
+from porthole.models.verdicts import Decision, Origin
 from tests.gate.provenance.cases import text_result
 from tests.gate.scenes import ANTHROPIC, TOKEN, Facts, Remembered, assess, gate_of, state_of
 
@@ -128,6 +130,8 @@ def test_the_named_options_allow_that_call_and_no_other(server, tool, other_serv
         ("*.find", "lab.public", "find", True),
         ("*.find", "lab", "admin.find", False),
         ("*", "lab", "find", True),
+        ("lab", "lab", "find", True),
+        ("lab", "lab.public", "find", False),
         ("LAB.*", "lab", "find", False),
     ],
 )
@@ -159,8 +163,7 @@ def test_a_call_that_stays_needs_no_memory():
 def test_a_grant_survives_a_resume_and_is_lost_on_any_change():
     state = state_of("web", Reach.WATCHED, description="Search.", inputSchema={})
     given, grants = Grants(["other.*"]), Grants()
-    shown = assess({"q": "AGR3"}, state=state, memory=private())
-    given.grant(Call("web", "search", assessment=shown), state, WEB)
+    assess({"q": "AGR3"}, state=state, memory=private(), grants=given, answer=Choice.CONVERSATION)
     grants.restore(json.loads(json.dumps(given.to_json())))
 
     def decision(text="AGR3 again", **changes):
@@ -184,10 +187,9 @@ def test_a_grant_survives_a_resume_and_is_lost_on_any_change():
 
 def test_a_grant_stored_by_the_first_release_still_covers_the_tool_but_no_private_value():
     state, given, grants = state_of("web", Reach.OPEN), Grants(), Grants()
-    given.grant(Call("web", "search"), state, WEB)
-    grants.restore(
-        {"grants": {key: [it[0], ["mofa"]] for key, it in given.to_json()["grants"].items()}}
-    )
+    assess({}, state=state, grants=given, answer=Choice.CONVERSATION)
+    [fingerprint] = given.answers.values()
+    grants.restore({"grants": {'["web", "tool", "search"]': [fingerprint, ["mofa"]]}})
     scene = {"state": state, "grants": grants, "memory": private()}
     assert [assess({"q": q}, **scene).decision for q in ("cats", "AGR3")] == ["allow", "ask"]
 
@@ -245,12 +247,13 @@ def test_an_entrys_allow_list_holds_for_the_tool_as_it_was_first_seen():
 def test_a_servers_request_to_the_model_is_never_granted(sampling, decision):
     config = Config({"web": replace(WEB, sampling=sampling)})
     gate = gate_of(config, grants=Grants(["*"], ["*"], ["*"]), memory=private())
-    result = gate.sampling(Call("web", "x", {"text": "AGR3"}, Kind.SAMPLING))
+    result = gate.sampling(Call("web", "x", {"text": "AGR3"}, Kind.SAMPLING)).assessment
     assert (result.decision, result.leaves[0].phrase) == (decision, "↗ leaves to Anthropic")
     assert (result.labels, result.options) == (["from:mofa"], [])
 
 
 def test_a_held_result_is_not_refused_for_its_size():
     masked = {"rows": [0] * MAX_LEAVES + ["ask-me"]}
-    result = gate_of(Config(rules=RULES)).result(masked, ANTHROPIC, Fate(Decision.ASK, ""))
+    flow = ResultFlow(verdict=ANTHROPIC.verdict, sources=(Origin("lab", "rows"),))
+    result = gate_of(Config(rules=RULES)).result(flow, masked, ANTHROPIC).assessment
     assert (result.labels, result.arguments) == (["rule:ask"], masked)

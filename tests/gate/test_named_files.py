@@ -118,5 +118,5 @@ def test_a_file_where_a_private_server_writes_is_flagged(tmp_path):
     (tmp_path / "out.csv").write_text("a,b\n")
     lab = ServerConfig("lab", ["lab"], private=True, write=[str(tmp_path)])
     gate = gate_of(Config({"lab": lab, "web": ServerConfig("web", ["web"])}))
-    result = gate.call(Call("web", "upload", {"path": str(tmp_path / "out.csv")}))
+    result = gate.call(Call("web", "upload", {"path": str(tmp_path / "out.csv")})).assessment
     assert (result.labels, result.options) == (["from:lab"], ["--allow-from lab"])

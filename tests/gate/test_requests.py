@@ -23,7 +23,7 @@ def decision(query="", body="", headers=(), *, sent=None, env=None, grants=None,
     url = f"https://a.example/find?q={query}"
     contact = Contact("a.example", 443, Outcome.FORWARDED, "POST", url, list(headers), body)
     contact.unread = unread
-    return gate.request("web", contact, [call], [gate.call(call)]).decision
+    return gate.request("web", contact, [call], [gate.call(call).assessment]).ruling.decision
 
 
 @pytest.mark.parametrize(

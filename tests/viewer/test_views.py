@@ -244,7 +244,7 @@ def test_transparent_and_deep_images_keep_their_look(mode, value, grey, tmp_path
 @pytest.mark.parametrize(
     ("state", "fields", "words"),
     [
-        (CallState.HELD, {}, "Waiting for approval"),
+        (CallState.WAITING, {}, "Waiting for approval"),
         (CallState.DENIED, {"error": "Rule barcode denies it."}, "Rule barcode"),
         (CallState.INVALID, {"problems": [Problem("n", "is required")]}, "n: is required"),
         (CallState.INTERRUPTED, {}, "it may have run"),

@@ -83,7 +83,7 @@ class CallEvent(Event):
     call: Call
 
 
-class CallHeld(CallEvent):
+class CallWaiting(CallEvent):
     """It waits for approval."""
 
 

@@ -7,7 +7,7 @@ from porthole.config.entries import is_loopback
 from porthole.config.settings import Config
 from porthole.config.variables import expand_agent
 from porthole.errors import UsageError
-from porthole.models.verdicts import Reader, Verdict
+from porthole.models.verdicts import Recipient, Verdict
 
 _ANTHROPIC_URL = "https://api.anthropic.com"
 _COMPANIES = {"bedrock": "Amazon Bedrock", "vertex": "Vertex AI", "foundry": "Microsoft Foundry"}
@@ -108,12 +108,12 @@ def usable_endpoint(config: Config) -> Endpoint:
     return endpoint
 
 
-def model_reader(config: Config) -> Reader:
+def model_recipient(config: Config) -> Recipient:
     """The model as a destination. A loopback address may forward, so it is never `stays`."""
     try:
         endpoint = endpoint_of(config)
     except UsageError:
-        return Reader("the model's address", Verdict.MAY_LEAVE, title="the model")
+        return Recipient("the model's address", Verdict.MAY_LEAVE, title="the model")
     name = endpoint.host
     if endpoint.url.rstrip("/") == _ANTHROPIC_URL:
         name = "Anthropic"
@@ -121,7 +121,7 @@ def model_reader(config: Config) -> Reader:
         name = f"{_COMPANIES[endpoint.kind]} ({name})"
     verdict = Verdict.MAY_LEAVE if is_loopback(endpoint.url) else Verdict.LEAVES
     title = "the model" if endpoint.kind == "other" else "Claude"
-    return Reader(name, verdict, endpoint.host, title)
+    return Recipient(name, verdict, endpoint.host, title)
 
 
 def describe_model(config: Config) -> tuple[bool, str]:
@@ -130,7 +130,7 @@ def describe_model(config: Config) -> tuple[bool, str]:
         usable_endpoint(config)
     except UsageError as error:
         return False, str(error)
-    where = "started by Porthole" if config.agent.command else f"at {model_reader(config).name}"
+    where = "started by Porthole" if config.agent.command else f"at {model_recipient(config).name}"
     return True, f"{config.agent.model}, {where}. It was not tried: for that, add --model"
 
 

@@ -2,7 +2,7 @@
 
 A turn emits QuestionAsked, then for each step RequestSent, streamed pieces, ReplyFinished and a
 CallProposed for each call, and last TurnEnded. Between CallProposed and ResultReturned come the
-core's CallHeld, CallSent and CallEnded, on the same Call object.
+core's CallWaiting, CallSent and CallEnded, on the same Call object.
 """
 
 from dataclasses import astuple, dataclass, field

@@ -35,10 +35,10 @@ from porthole.agent.messages.reply import FINAL
 from porthole.agent.messages.request import Item, ModelRequest, enveloped
 from porthole.agent.placeholders import filled, restored
 from porthole.calls.caller import Caller
-from porthole.calls.core import Core
 from porthole.calls.references import REFERENCE
 from porthole.config.files import state_folder
 from porthole.errors import StoreError, UsageError
+from porthole.events import Events
 from porthole.models.calls import Actor, Call, CallState, Kind
 from porthole.models.plain import JsonObject
 from porthole.models.verdicts import Origin
@@ -49,7 +49,9 @@ NOTE = "[Porthole: "
 
 
 class Journal:
-    def __init__(self, core: Core, id: str, caller: Caller, items: list[Item]) -> None:
+    def __init__(
+        self, store: Store, listeners: Events, id: str, caller: Caller, items: list[Item]
+    ) -> None:
         self.id = id
         # The placeholders that are stored, with their values.
         self.table: dict[str, str] = {}
@@ -68,7 +70,7 @@ class Journal:
         # How the last turn ended, until something has been done about it.
         self.ending: Ending | None = None
         self._references: dict[str, str] = {}
-        self._core, self._caller = core, caller
+        self._store, self._listeners, self._caller = store, listeners, caller
         for kind, data in items:
             self._apply(kind, data)
 
@@ -92,7 +94,7 @@ class Journal:
         """Store the conversation itself, with its first item."""
 
         async def create() -> None:
-            conversations = self._core.store.conversations
+            conversations = self._store.conversations
             await asyncio.to_thread(conversations.create, self.id, title, choices["model"])
             await self._write([("choices", choices)])
 
@@ -168,14 +170,14 @@ class Journal:
 
     async def _write(self, items: list[Item]) -> None:
         def write(kind: str, data: JsonObject) -> events.AgentEvent | None:
-            self._core.store.conversations.append(self.id, kind, data)
+            self._store.conversations.append(self.id, kind, data)
             return self._event(kind, data, masked=False)
 
         for kind, data in items:
             event = await asyncio.to_thread(write, kind, data)
             self._apply(kind, data)
             if event:
-                self._core.events.emit(event)
+                self._listeners.emit(event)
 
     def _apply(self, kind: str, data: JsonObject) -> None:
         if kind in ("result", "attachment") and "fate" not in data:

@@ -3,14 +3,13 @@
 import asyncio
 from collections.abc import Callable
 from typing import TYPE_CHECKING
-from weakref import WeakKeyDictionary
 
-from porthole.calls.core import Core
-from porthole.config.settings import ServerConfig
+from porthole.config.settings import Config, ServerConfig
 from porthole.config.variables import expand_agent
 from porthole.errors import Unreachable
 from porthole.models.servers import Reach
-from porthole.models.verdicts import Reader, Verdict
+from porthole.models.verdicts import Recipient, Verdict
+from porthole.secrets import Secrets
 
 if TYPE_CHECKING:
     from porthole.agent.messages.client import MessagesClient
@@ -24,30 +23,38 @@ MakeClient = Callable[[str | None], "MessagesClient"]
 
 class LocalModel:
     def __init__(self) -> None:
-        self.starting = asyncio.Lock()
+        self._starting = asyncio.Lock()
         self._entry: ServerConfig | None = None
         self._process: Process | None = None
         self._tasks: list[asyncio.Task[object]] = []
         self._output = b""
 
     @property
-    def reader(self) -> Reader:
+    def recipient(self) -> Recipient:
         assert self._entry, "it stays only once it has been started and probed"
-        return Reader("the local model", Verdict.STAYS, title="the model")
+        return Recipient("the local model", Verdict.STAYS, title="the model")
 
     @property
     def socket_path(self) -> str | None:
         return self._process.socket_path if self._process else None
 
-    def runs(self, entry: ServerConfig) -> bool:
-        return entry == self._entry and not self._tasks[0].done()
+    async def ready(self, config: Config, secrets: Secrets, make_client: MakeClient) -> None:
+        """Start it, unless it runs with these settings already."""
+        agent = expand_agent(config)
+        entry = ServerConfig("model", agent.command, url=agent.base_url, network=Reach.SEALED)
+        entry.start_timeout = agent.start_timeout
+        async with self._starting:
+            if entry != self._entry or self._tasks[0].done():
+                await self._start(entry, config, secrets, make_client)
 
-    async def start(self, entry: ServerConfig, core: Core, make_client: MakeClient) -> None:
+    async def _start(
+        self, entry: ServerConfig, config: Config, secrets: Secrets, make_client: MakeClient
+    ) -> None:
         """Returns once it can answer. `launch` refuses to start it unless it is sealed."""
         from porthole.confine.launch import launch
 
         await self.stop()
-        process = self._process = await launch(entry, core.config)
+        process = self._process = await launch(entry, config)
         work = (process.wait(), self._keep(process.stdout), self._keep(process.stderr))
         self._tasks, self._output = [asyncio.create_task(each) for each in work], b""
         try:
@@ -61,7 +68,7 @@ class LocalModel:
             self._entry = entry
         except (TimeoutError, ConnectionError):
             await asyncio.wait(self._tasks, timeout=1)
-            raise Unreachable(core.secrets.redact(self._failure(entry, process))) from None
+            raise Unreachable(secrets.redact(self._failure(entry, process))) from None
         finally:
             if self._entry is None:
                 await asyncio.shield(self.stop())
@@ -92,20 +99,3 @@ class LocalModel:
             f" Its last lines:{last}" if last else ""
         )
         return f"{text}\n{process.explain(last)}".strip()
-
-
-_models: WeakKeyDictionary[Core, LocalModel] = WeakKeyDictionary()
-
-
-async def started_model(core: Core, make_client: MakeClient) -> LocalModel:
-    """The workspace's model, started anew if it has ended or its settings have changed."""
-    if core not in _models:
-        _models[core] = LocalModel()
-        core.closers.push_async_callback(_models[core].stop)
-    model, agent = _models[core], expand_agent(core.config)
-    entry = ServerConfig("model", agent.command, url=agent.base_url, network=Reach.SEALED)
-    entry.start_timeout = agent.start_timeout
-    async with model.starting:
-        if not model.runs(entry):
-            await model.start(entry, core, make_client)
-    return model

@@ -6,16 +6,19 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from porthole.agent.endpoint import Endpoint, model_reader, usable_endpoint
+from porthole.agent.endpoint import Endpoint, model_recipient, usable_endpoint
 from porthole.agent.events import Ending
-from porthole.agent.local_model import started_model
+from porthole.agent.local_model import LocalModel
 from porthole.agent.messages.content import said
 from porthole.agent.messages.reply import ModelError, ModelReply, NotConnected
 from porthole.agent.messages.request import single_request
-from porthole.calls.core import Core
+from porthole.calls.live_config import LiveConfig
+from porthole.calls.recorder import Recorder
+from porthole.config.settings import AgentSettings
 from porthole.connections.sdk import importing
 from porthole.models.ledger import LedgerEntry
-from porthole.models.verdicts import Reader, Verdict
+from porthole.models.verdicts import Recipient, Verdict
+from porthole.secrets import Secrets
 
 if TYPE_CHECKING:
     from porthole.agent.messages.client import MessagesClient
@@ -30,15 +33,18 @@ _OUTCOMES = {Verdict.LEAVES: "left", Verdict.MAY_LEAVE: "may-leave", Verdict.STA
 class ModelConnection:
     """An open connection to the model."""
 
-    core: Core
+    recorder: Recorder
     endpoint: Endpoint
-    reader: Reader
+    recipient: Recipient
     client: "MessagesClient"
 
     def entry(self, what: str, by: str, attempt: int = 1) -> LedgerEntry:
         """A request's ledger entry. Left without content, it gets the bytes that are sent."""
         again = f" (attempt {attempt})" if attempt > 1 else ""
-        destination, outcome = self.reader.host or self.reader.name, _OUTCOMES[self.reader.verdict]
+        destination, outcome = (
+            self.recipient.host or self.recipient.name,
+            _OUTCOMES[self.recipient.verdict],
+        )
         return LedgerEntry("model", destination, what + again, "", outcome, by)
 
     async def request(
@@ -52,40 +58,64 @@ class ModelConnection:
 
         async def announce(sent: bytes) -> None:
             entry.content = entry.content or sent.decode()
-            await self.core.recorder.add(entry)
+            await self.recorder.add(entry)
             if note:
                 await note(sent)
 
         try:
             await self.client.stream(body, reply.take, announce)
         except NotConnected:
-            await self.core.recorder.unsent(entry)
+            await self.recorder.unsent(entry)
             raise
         if not reply.stop_reason:
             text = "The reply broke off before its end."
             raise ModelError(text, Ending.UNREACHABLE, retry_after=0)
 
 
-@asynccontextmanager
-async def connected(core: Core) -> AsyncIterator[ModelConnection]:
-    """Starts a local model if it is not running. Raises PortholeError if no request could go."""
-    config = core.config
-    endpoint = usable_endpoint(config)
+class Model:
+    """The configured model, for one workspace."""
 
-    def make_client(socket_path: str | None) -> "MessagesClient":
-        with importing():
-            from porthole.agent.messages.client import MessagesClient
+    def __init__(self, config: LiveConfig, secrets: Secrets, recorder: Recorder) -> None:
+        self._config, self._secrets, self._recorder = config, secrets, recorder
+        self._local = LocalModel()
 
-        return MessagesClient(endpoint, config.variables, socket_path)
+    @property
+    def settings(self) -> AgentSettings:
+        return self._config.current.agent
 
-    local = await started_model(core, make_client) if config.agent.command else None
-    client = await asyncio.to_thread(make_client, local.socket_path if local else None)
-    try:
-        yield ModelConnection(
-            core, endpoint, local.reader if local else model_reader(config), client
-        )
-    finally:
-        await client.close()
+    @asynccontextmanager
+    async def connected(self) -> AsyncIterator[ModelConnection]:
+        """Starts a local model if it is not running. Raises PortholeError if nothing could go."""
+        config = self._config.current
+        endpoint = usable_endpoint(config)
+
+        def make_client(socket_path: str | None) -> "MessagesClient":
+            with importing():
+                from porthole.agent.messages.client import MessagesClient
+
+            return MessagesClient(endpoint, config.variables, socket_path)
+
+        if local := self._local if config.agent.command else None:
+            await local.ready(config, self._secrets, make_client)
+        client = await asyncio.to_thread(make_client, local.socket_path if local else None)
+        try:
+            recipient = local.recipient if local else model_recipient(config)
+            yield ModelConnection(self._recorder, endpoint, recipient, client)
+        finally:
+            await client.close()
+
+    async def check(self) -> str:
+        """Make one tiny request, and say that it was answered. Raises PortholeError if not."""
+        name = self.settings.model
+        async with self.connected() as model:
+            body = single_request(name, 16, [said("Say OK.")])
+            entry = model.entry(f"check of {name}", "you, by check --model")
+            await model.request(body, reply := ModelReply(), entry)
+        where = f"{model.recipient.name} ({model.recipient.verdict})"
+        return f"{reply.model or name} answered at {where}: {reply.usage.phrase}."
+
+    async def close(self) -> None:
+        await self._local.stop()
 
 
 async def with_retries(
@@ -108,14 +138,3 @@ async def with_retries(
             await tell(f"{error} Trying again in {wait:g} s.")
         await asyncio.sleep(wait)
         number += 1
-
-
-async def check_model(core: Core) -> str:
-    """Make one tiny request, and say that it was answered. Raises PortholeError with the cause."""
-    name = core.config.agent.model
-    async with connected(core) as model:
-        body = single_request(name, 16, [said("Say OK.")])
-        entry = model.entry(f"check of {name}", "you, by check --model")
-        await model.request(body, reply := ModelReply(), entry)
-    where = f"{model.reader.name} ({model.reader.verdict})"
-    return f"{reply.model or name} answered at {where}: {reply.usage.phrase}."

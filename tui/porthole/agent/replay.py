@@ -10,8 +10,8 @@ from pathlib import Path
 from porthole.agent.conversation import Conversation
 from porthole.agent.export.document import FORMAT, VERSION
 from porthole.agent.placeholders import MASKED, restored
+from porthole.agent.services import Services
 from porthole.calls.caller import Caller
-from porthole.calls.core import Core
 from porthole.calls.references import REFERENCE, References
 from porthole.errors import ExitCode, UsageError
 from porthole.gate.masks import Masker
@@ -89,15 +89,17 @@ def sent_calls(conversation: JsonObject) -> list[JsonObject]:
     return [entry for entry in entries if entry["type"] == "call" and entry["state"] in _ANSWERED]
 
 
-async def replay(core: Core, caller: Caller, conversation: JsonObject) -> AsyncIterator[Replayed]:
+async def replay(
+    services: Services, caller: Caller, conversation: JsonObject
+) -> AsyncIterator[Replayed]:
     """Where the store still has the conversation, its placeholders and restrictions hold too."""
     table = dict(conversation["placeholders"])
     with suppress(UsageError):
-        stored = await Conversation.resume(core, Caller(), conversation["id"])
-        table, caller.kept = table | stored.journal.table, stored.caller.kept
-    masker = caller.masker = core.releases.masker(table)
-    references = caller.references = References(core.store.history.get)
-    await core.releases.refresh(caller)
+        stored = await Conversation.resume(services, Caller(), conversation["id"])
+        table, caller.restrictions = table | stored.journal.table, stored.caller.restrictions
+    masker = caller.masker = services.releases.masker(table)
+    references = caller.references = References(services.store.history.get)
+    await services.releases.refresh(caller)
     # The export's placeholders, to this run's for the same values.
     known = {key: key for key in table}
     for entry in sent_calls(conversation):
@@ -115,7 +117,7 @@ async def replay(core: Core, caller: Caller, conversation: JsonObject) -> AsyncI
             yield Replayed(call, "not-run", reason=reason)
             continue
         call.arguments = _respelled(entry["arguments"], known) if stays else entry["arguments"]
-        await core.calls.run(call, caller)
+        await services.calls.run(call, caller)
         if number := REFERENCE.fullmatch(entry.get("reference", "")):
             references.add(call, int(number[1]))
         if call.state is CallState.INVALID:
@@ -126,17 +128,17 @@ async def replay(core: Core, caller: Caller, conversation: JsonObject) -> AsyncI
             yield Replayed(call, "not-compared", reason="The export does not hold its result.")
         else:
             masking = masker if conversation["masked"] else None
-            found = await asyncio.to_thread(_compare, core, entry, call, masking, known)
+            found = await asyncio.to_thread(_compare, services, entry, call, masking, known)
             yield Replayed(call, "different" if found else "same", found)
 
 
 def _compare(
-    core: Core, entry: JsonObject, call: Call, masker: Masker | None, known: dict[str, str]
+    services: Services, entry: JsonObject, call: Call, masker: Masker | None, known: dict[str, str]
 ) -> list[str]:
     old = {"error": entry["error"]} if entry["result"] is None else entry["result"]
     new = {"error": call.error} if call.result is None else call.result
     if masker is None:
-        return differences(old, core.secrets.redact_json(new))
+        return differences(old, services.secrets.redact_json(new))
     new = masker.mask(new)
     # A rule that is newer than the export covers the recorded result too.
     bare = json.loads(MASKED.sub("", json.dumps(old)))

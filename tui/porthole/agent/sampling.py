@@ -6,10 +6,9 @@ from porthole.agent.messages.content import Packer, text_block
 from porthole.agent.messages.reply import ModelReply
 from porthole.agent.messages.request import MOST_PICTURES, count_pictures, single_request
 from porthole.agent.messages.setup import sees_pictures, thinks_unasked
-from porthole.agent.model import connected, with_retries
-from porthole.calls.core import Core
+from porthole.agent.model import Model, with_retries
 from porthole.errors import UsageError
-from porthole.events import Noticed
+from porthole.events import Events, Noticed
 from porthole.models.calls import Call
 from porthole.models.plain import JsonObject
 
@@ -19,18 +18,18 @@ _THINKING_ROOM = 8_000
 _CHARACTERS_PER_TOKEN = 4
 
 
-async def sample(core: Core, call: Call) -> JsonObject:
+async def sample(configured: Model, events: Events, call: Call) -> JsonObject:
     """The user's model and token limit apply. The API takes no temperature, so none is sent."""
     assert call.assessment is not None, "a sampling request passes the gate first"
-    params, settings = call.assessment.arguments, core.config.agent
+    params, settings = call.assessment.arguments, configured.settings
     wanted = params.get("maxTokens")
     limit = wanted if isinstance(wanted, int) and wanted > 0 else settings.max_tokens
     room = _THINKING_ROOM * thinks_unasked(settings.model)
 
     async def tell(text: str) -> None:
-        core.events.emit(Noticed(text, call.server))
+        events.emit(Noticed(text, call.server))
 
-    async with connected(core) as model:
+    async with configured.connected() as model:
         pictures = MOST_PICTURES * sees_pictures(settings.model, model.endpoint)
         messages = await asyncio.to_thread(_messages, params, pictures)
         stops = [stop for stop in params.get("stopSequences") or () if str(stop).strip()]
@@ -43,7 +42,7 @@ async def sample(core: Core, call: Call) -> JsonObject:
                 f"{call.server} › request to {settings.model}", call.allowed_by, number
             )
             entry.call, entry.conversation = call.id, call.conversation
-            entry.flags = core.recorder.origin_flags([call.server])
+            entry.flags = model.recorder.origin_flags([call.server])
             entry.pictures = sum(count_pictures(each["content"]) for each in messages)
             await model.request(body, reply := ModelReply(), entry)
             return reply

@@ -5,8 +5,7 @@ import asyncio
 from porthole.agent.journal import NOTE
 from porthole.agent.messages.content import Packer, encode, text_block, tool_result
 from porthole.calls.caller import Caller
-from porthole.calls.core import Core
-from porthole.calls.releases import Release
+from porthole.calls.releases import Release, Releases
 from porthole.models.calls import Call, CallState
 from porthole.models.plain import JsonObject
 from porthole.models.servers import Outcome
@@ -26,7 +25,9 @@ _UNANSWERED = {
 }
 
 
-async def report(core: Core, caller: Caller, call: Call, use: str, packer: Packer) -> JsonObject:
+async def report(
+    releases: Releases, caller: Caller, call: Call, use: str, packer: Packer
+) -> JsonObject:
     """The `result` item for a call that has ended. `use` is the id of its `tool_use` block."""
     assert caller.masker and caller.references
     release = Release(None, "")
@@ -34,9 +35,9 @@ async def report(core: Core, caller: Caller, call: Call, use: str, packer: Packe
     if call.state.has_own_error:
         notes.append(call.error)
     elif call.state in (CallState.DONE, CallState.ERROR, CallState.UNREACHABLE):
-        release = await core.releases.result(call, caller, packer.result)
+        release = await releases.result(call, caller, packer.result)
     passed = release.content is not None
-    notes = [*_changes(call, spelled_out=passed and not call.taken), *notes]
+    notes = [*_changes(call, spelled_out=passed and not call.private_sources), *notes]
     if passed:
         notes += ["The user edited this result."] * release.edited + _refusals(call)
     if passed and packer.cut and not release.edited:
@@ -57,14 +58,14 @@ async def report(core: Core, caller: Caller, call: Call, use: str, packer: Packe
 
 
 def release_item(call: Call, release: Release) -> JsonObject:
-    """What the log keeps of the checkpoint's answer."""
+    """What the log keeps of what became of a result."""
     return {
         "passed": release.content is not None,
         "edited": release.edited,
         "exportable": release.exportable,
         "fate": release.words,
         "reference": release.reference,
-        "taken": [[origin.server, origin.tool] for origin in call.taken],
+        "taken": [[origin.server, origin.tool] for origin in call.private_sources],
     }
 
 

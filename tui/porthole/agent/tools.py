@@ -13,7 +13,7 @@ from porthole.agent.placeholders import masking_state
 from porthole.agent.system_prompt import DEFAULT_SYSTEM, about_server, system_prompt
 from porthole.agent.tool_names import tool_names
 from porthole.calls.caller import Caller
-from porthole.calls.core import Core
+from porthole.calls.releases import Releases
 from porthole.errors import Stopped
 from porthole.models.calls import Actor, Call, CallState
 from porthole.models.plain import JsonObject
@@ -49,10 +49,11 @@ class Offer:
 class Toolbox:
     """A switch takes effect at once for calls, and with the next request for the model."""
 
-    def __init__(self, core: Core, caller: Caller) -> None:
+    def __init__(self, releases: Releases, caller: Caller) -> None:
         # A server with "" for a tool stands for the whole server.
         self.off: set[tuple[str, str]] = set()
-        self._core, self._caller = core, caller
+        self._releases, self._caller = releases, caller
+        self._config, self._servers = releases.config, releases.servers
         # What the offers and the system prompt were last made from.
         self._listed: object = None
         self._told: object = None
@@ -73,10 +74,9 @@ class Toolbox:
 
     async def offers(self) -> list[Offer]:
         """Every tool of every ready server, on or off, in the servers' own order."""
-        core = self._core
-        ready = [state.name for state in core.servers.states() if state.status is Status.READY]
+        ready = [state.name for state in self._servers.states() if state.status is Status.READY]
         listed = {
-            name: (await core.releases.catalog(name, self._caller)).tools[:] for name in ready
+            name: (await self._releases.catalog(name, self._caller)).tools[:] for name in ready
         }
         if (basis := (listed, masking_state(self._caller))) != self._listed:
             self._offers = await asyncio.to_thread(self._describe, listed)
@@ -85,11 +85,11 @@ class Toolbox:
 
     async def setup(self, model: str, endpoint: Endpoint) -> JsonObject:
         """All of the next request but its messages."""
-        config, masker, offered = self._core.config, self._masker, await self.offered()
+        config, masker, offered = self._config.current, self._masker, await self.offered()
         deferred = self.deferred(offered)
         parts = [config.agent.system.strip() or DEFAULT_SYSTEM]
         for name in dict.fromkeys(offer.server for offer in offered):
-            notes = self._core.servers.state(name).catalog.instructions
+            notes = self._servers.state(name).catalog.instructions
             description = config.server(name).description
             parts.append(about_server(name, description, notes, deferred=name in deferred))
         if (basis := (parts, masking_state(self._caller))) != self._told:
@@ -104,7 +104,7 @@ class Toolbox:
         for offer in offered:
             costs[offer.server] += offer.tokens
         few = len(offered) <= DEFER_ABOVE_TOOLS and costs.total() <= DEFER_ABOVE_TOKENS
-        if few or not names_anthropic(self._core.config):
+        if few or not names_anthropic(self._config.current):
             return set()
         by_cost = sorted(costs, key=costs.__getitem__)
         loaded = 0
@@ -127,7 +127,7 @@ class Toolbox:
         return call
 
     def is_read_only(self, call: Call) -> bool:
-        return is_read_only(self._core.servers.state(call.server).catalog.tool(call.name) or {})
+        return is_read_only(self._servers.state(call.server).catalog.tool(call.name) or {})
 
     def _describe(self, listed: dict[str, list[JsonObject]]) -> dict[str, Offer]:
         tools = {

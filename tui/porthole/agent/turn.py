@@ -3,7 +3,6 @@
 import asyncio
 from dataclasses import astuple
 from hashlib import sha256
-from typing import TYPE_CHECKING
 
 from porthole.agent.events import CallProposed, Ending, TextStreamed, ThinkingStreamed
 from porthole.agent.journal import NOTE, abandoned, outline_of, uninterrupted
@@ -13,17 +12,14 @@ from porthole.agent.messages.request import envelope_of, masked_messages, withdr
 from porthole.agent.messages.setup import thinks_unasked, tool_count
 from porthole.agent.model import ModelConnection, with_retries
 from porthole.agent.placeholders import Restorer, masking_state
+from porthole.agent.state import ConversationState
 from porthole.agent.tools import Toolbox
 from porthole.calls.caller import Caller
-from porthole.calls.core import Core
+from porthole.calls.pipeline import Calls
 from porthole.events import CallEnded, CallSent, Event
 from porthole.models.calls import Call, CallState
 from porthole.models.plain import JsonObject, plain
-from porthole.models.verdicts import Decision
 from porthole.text import counted
-
-if TYPE_CHECKING:
-    from porthole.agent.conversation import Conversation
 
 _WITHDRAWN = f"{NOTE}The user has since chosen to hold this result back from you.]"
 _CUT_OFF = (
@@ -33,11 +29,11 @@ _CUT_OFF = (
 
 
 class Turn:
-    def __init__(self, conversation: "Conversation", model: ModelConnection) -> None:
+    def __init__(self, conversation: ConversationState, model: ModelConnection) -> None:
         self._conversation = conversation
         self._model = model
         self._journal = conversation.journal
-        self._core = conversation.core
+        self._services = conversation.services
 
     async def run(self) -> None:
         """Returns when the model has answered. Any other ending is a PortholeError."""
@@ -53,7 +49,7 @@ class Turn:
                     Ending.CUT_OFF,
                 )
             if calls:
-                await run_all(self._core, conversation.caller, conversation.tools, calls)
+                await run_all(self._services.calls, conversation.caller, conversation.tools, calls)
                 await conversation.answer_calls({call.id: call for call in calls})
             elif not reply.is_paused:
                 return
@@ -79,7 +75,7 @@ class Turn:
 
         def show(kind: str, text: str) -> None:
             if text:
-                self._core.events.emit(kinds[kind](journal.id, text))
+                self._services.events.emit(kinds[kind](journal.id, text))
 
         reply = ModelReply(lambda kind, piece: show(kind, restorers[kind].feed(piece)))
         try:
@@ -96,22 +92,25 @@ class Turn:
     async def _take_up_restrictions(self) -> None:
         """Apply what was saved since a message was stored: its rules, and its `to_model`."""
         conversation, journal = self._conversation, self._journal
-        await self._core.releases.refresh(conversation.caller)
+        await self._services.releases.refresh(conversation.caller)
         await conversation.save_choices()
-        places, fates = {}, {}
+        places, withheld = {}, {}
         if (state := masking_state(conversation.caller)) != conversation.masked_under:
             places = await asyncio.to_thread(self._remasked)
         for at, item in journal.request.spoken(unanswered=True).items():
             call = item.get("call")
             if call and not self._may_still_go(id := call if isinstance(call, str) else call["id"]):
                 places[at] = withdrawn(item["messages"], _WITHDRAWN)
-                fates[id] = "held back after all, by a stricter to_model"
+                withheld[id] = "held back after all, by a stricter to_model"
         if places:
             await journal.add(
-                "amend", {"places": {str(at): it for at, it in places.items()}, "withdrawn": fates}
+                "amend",
+                {"places": {str(at): it for at, it in places.items()}, "withdrawn": withheld},
             )
-        if fates:
-            await journal.remark(f"A stricter to_model holds back {counted(len(fates), 'result')}.")
+        if withheld:
+            await journal.remark(
+                f"A stricter to_model holds back {counted(len(withheld), 'result')}."
+            )
         conversation.masked_under = state
 
     def _remasked(self) -> dict[int, list[JsonObject]]:
@@ -123,13 +122,12 @@ class Turn:
         return {at: messages for at, messages in new if messages != old[at]}
 
     def _may_still_go(self, call: str) -> bool:
-        """Whether a result that has passed the checkpoint, and is not sent yet, would pass now."""
+        """Whether a result that was released, and is not sent yet, would be released now."""
         caller, item = self._conversation.caller, self._journal.releases[call]
-        fate, origins = self._core.releases.fate, self._journal.origins[call]
-        decisions = {fate(it.server, it.tool, caller).decision for it in origins}
-        released = item["edited"] or call in caller.grants.released
-        allowed = {Decision.ALLOW, Decision.ASK} if released else {Decision.ALLOW}
-        return not item["passed"] or decisions <= allowed
+        origins = self._journal.origins[call]
+        return not item["passed"] or self._services.releases.may_still_go(
+            call, origins, caller, edited=item["edited"]
+        )
 
     async def _renew_setup(self) -> None:
         conversation, journal = self._conversation, self._journal
@@ -154,8 +152,8 @@ class Turn:
         body, name = request.body(), request.setup["model"]
         entry = self._model.entry(f"request to {name}", "you", attempt)
         entry.content, entry.pictures = request.news()
-        sources = journal.sources | self._conversation.caller.open_schemas
-        entry.conversation, entry.flags = journal.id, self._core.recorder.origin_flags(sources)
+        sources = journal.sources | self._conversation.caller.released_schemas
+        entry.conversation, entry.flags = journal.id, self._model.recorder.origin_flags(sources)
 
         async def note(sent: bytes) -> None:
             item = {"id": entry.id, "time": entry.time, "model": name, "attempt": attempt}
@@ -170,7 +168,7 @@ class Turn:
         """Some local servers cut an overlong request, or drop its tools, and say nothing."""
         if self._model.endpoint.kind == "other" and self._journal.request.was_cut(reply.usage):
             raise ModelError(
-                f"{self._model.reader.name} read only {reply.usage.sent:,} tokens, so it cut the"
+                f"{self._model.recipient.name} read only {reply.usage.sent:,} tokens, so it cut the"
                 " request, and its reply is not used. Give it a longer context, and a chat template"
                 " that takes tools.",
                 Ending.CONTEXT_FULL,
@@ -196,11 +194,11 @@ class Turn:
             await journal.remark(f"A search of the tools found {', '.join(names) or 'none'}.")
         conversation.open_calls = {call.id: call for call in calls}
         for call in calls:
-            self._core.events.emit(CallProposed(journal.id, call))
+            self._services.events.emit(CallProposed(journal.id, call))
         return calls
 
 
-async def run_all(core: Core, caller: Caller, tools: Toolbox, calls: list[Call]) -> None:
+async def run_all(pipeline: Calls, caller: Caller, tools: Toolbox, calls: list[Call]) -> None:
     """Run the calls of one reply side by side, each once the one before has passed the gate.
 
     So approvals come one at a time, and a grant covers the calls after it. On one server, a call
@@ -216,7 +214,7 @@ async def run_all(core: Core, caller: Caller, tools: Toolbox, calls: list[Call])
 
     async def run(call: Call) -> Call:
         try:
-            return await core.calls.run(call, caller)
+            return await pipeline.run(call, caller)
         finally:
             gated[call].set()
 
@@ -227,9 +225,9 @@ async def run_all(core: Core, caller: Caller, tools: Toolbox, calls: list[Call])
         await asyncio.gather(*tasks.values(), return_exceptions=True)
         for call in calls:
             if call in waiting or not call.state.ended:
-                core.events.emit(CallEnded(abandoned(call)))
+                pipeline.events.emit(CallEnded(abandoned(call)))
 
-    unsubscribe = core.events.subscribe(notice)
+    unsubscribe = pipeline.events.subscribe(notice)
     waiting = list(calls)
     try:
         for call in calls:
@@ -239,7 +237,7 @@ async def run_all(core: Core, caller: Caller, tools: Toolbox, calls: list[Call])
             if not call.state.ended and not tools.is_on(call.server, call.name):
                 call.state, call.error = CallState.INVALID, "The user has switched this tool off."
             if call.state.ended:
-                core.events.emit(CallEnded(call))
+                pipeline.events.emit(CallEnded(call))
             else:
                 tasks[call] = asyncio.create_task(run(call))
                 await gated[call].wait()

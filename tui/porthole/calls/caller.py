@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from porthole.config.restrictions import Restrictions
 from porthole.gate.grants import Grants
-from porthole.models.calls import Approval, Call
+from porthole.models.calls import Approval, ApprovalRequest, Call
 from porthole.models.plain import JsonObject
 from porthole.models.questions import Choice, Question
-from porthole.models.verdicts import Reader
+from porthole.models.verdicts import Recipient
 
 if TYPE_CHECKING:
     from porthole.calls.references import References
@@ -21,25 +21,27 @@ Choose = Callable[[Question], Awaitable[Choice]]
 
 @dataclass(eq=False)
 class Caller:
-    # Gets a held call, with its question. Without it, `ask` is a denial that names an option.
-    approve: Callable[[Call], Awaitable[Approval]] | None = None
+    # Without it, `ask` is a denial that names an option.
+    approve: Callable[[ApprovalRequest], Awaitable[Approval]] | None = None
     # Gets a server's question as a call's arguments, and returns the MCP ElicitResult.
     elicit: Callable[[Call], Awaitable[JsonObject]] | None = None
-    # Gets a question that is about no call, such as whether a host may be reached.
+    # Gets a question that is about no flow, such as whether a host may be reached.
     choose: Choose | None = None
     grants: Grants = field(default_factory=Grants)
-    # Hold every call, also those that the gate allows.
+    # Ask about every call, also those that the gate allows.
     step: bool = False
     # One question at a time, so that a grant given for one call covers those behind it.
-    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
-    # `Releases.attend` sets these three: where results go, and what stands in for private values.
-    reader: Reader | None = None
+    question_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    # The command that takes the options, if that is not the one where a refusal is read.
+    command: str = ""
+    # `Releases.set_recipient` sets these three: where results go, and what stands in for values.
+    recipient: Recipient | None = None
     masker: "Masker | None" = None
     references: "References | None" = None
-    # Every restriction that has held for this reader. They hold wherever it is resumed.
-    kept: Restrictions = field(default_factory=Restrictions)
+    # Every restriction that has held for this recipient. They hold wherever it is resumed.
+    restrictions: Restrictions = field(default_factory=Restrictions)
     # The private servers whose schemas it has been given with their values, for the ledger.
-    open_schemas: set[str] = field(default_factory=set)
+    released_schemas: set[str] = field(default_factory=set)
 
     @classmethod
     def granted(
@@ -48,15 +50,26 @@ class Caller:
         """With the globs of `--allow`, `--allow-from` and `--to-model`."""
         return cls(grants=Grants(allow, allow_from, to_model))
 
+    def how_to_allow(self, options: Sequence[str]) -> str:
+        """The last sentence of a refusal."""
+        if not options:
+            return "No option allows it."
+        return f"To allow it, add {' '.join(options)}" + f" (to {self.command})" * bool(
+            self.command
+        )
+
     def to_json(self) -> JsonObject:
         """What a conversation stores, to go on as it was."""
         references = self.references.to_json() if self.references else {}
-        return self.grants.to_json() | {"kept": self.kept.to_json(), "references": references}
+        return self.grants.to_json() | {
+            "kept": self.restrictions.to_json(),
+            "references": references,
+        }
 
     def restore(self, data: JsonObject) -> None:
-        """Add what was stored to what the caller has. It must have been attended first."""
+        """Add what was stored to what the caller has. Call `set_recipient` first."""
         self.grants.restore(data)
-        self.kept |= Restrictions.from_json(data.get("kept", {}))
+        self.restrictions |= Restrictions.from_json(data.get("kept", {}))
         if data.get("references"):
-            assert self.references, "references need a reader"
+            assert self.references, "references need a recipient"
             self.references.restore(data["references"])

@@ -15,7 +15,6 @@ from porthole.text import one_line
 
 # Checking is slow, so a larger structured result is passed as it is, with a warning.
 MAX_CHECKED_VALUES = 20_000
-_WRONG_TYPE = r"must be (?:an? )?[a-z]+(?:,? (?:or |not )?(?:an? )?[a-z]+)*"
 
 
 def input_schema(catalog: Catalog, call: Call) -> JsonObject:
@@ -39,7 +38,7 @@ def in_words(found: list[Problem]) -> str:
     return "; ".join(f"{problem.path or 'the arguments'} {problem.message}" for problem in found)
 
 
-def problems_for_reader(call: Call, schema: JsonObject, *, schema_is_held: bool) -> str:
+def problems_for_recipient(call: Call, schema: JsonObject, *, schema_is_held: bool) -> str:
     """What is wrong with the arguments, without what a reference or a held schema would tell."""
     from porthole.gate.schema_values import without_values
 
@@ -48,18 +47,20 @@ def problems_for_reader(call: Call, schema: JsonObject, *, schema_is_held: bool)
     if schema_is_held:
         bare = without_values({"inputSchema": schema})[0]["inputSchema"]
         known = problems(bare, call.assessment.arguments) if bare != schema else known
-    brought = [leaf for leaf in call.assessment.leaves if leaf.reference]
+    referenced = [leaf for leaf in call.assessment.leaves if leaf.reference]
     told = []
     for problem in call.problems:
-        inside = (it for it in brought if re.match(rf"{re.escape(it.path)}(?![\w-])", problem.path))
+        inside = (
+            it for it in referenced if re.match(rf"{re.escape(it.path)}(?![\w-])", problem.path)
+        )
         if leaf := next(inside, None):
-            wanted = problem.path == leaf.path and re.fullmatch(_WRONG_TYPE, problem.message)
+            wanted = problem.path == leaf.path and problem.keyword == "type"
             why = problem.message if wanted and problem in known else "does not fit its schema"
             told.append(Problem(leaf.path, f"({one_line(leaf.reference, 80)}) {why}"))
         elif problem not in known:
             if all(each.path != problem.path for each in known):
                 told.append(Problem(problem.path, "is not among its choices, which are held back"))
-        elif brought and problem.message != "is required" and _is_around(problem.path, brought):
+        elif referenced and problem.keyword != "required" and _is_around(problem.path, referenced):
             told.append(Problem(problem.path, "does not fit its schema"))
         else:
             told.append(problem)
@@ -67,9 +68,9 @@ def problems_for_reader(call: Call, schema: JsonObject, *, schema_is_held: bool)
     return f"{in_words(list({(it.path, it.message): it for it in told}.values()))}."
 
 
-def _is_around(path: str, brought: list[Leaf]) -> bool:
+def _is_around(path: str, referenced: list[Leaf]) -> bool:
     """A complaint about a whole object may quote what a reference put into it."""
-    return any(leaf.path.startswith(path) for leaf in brought)
+    return any(leaf.path.startswith(path) for leaf in referenced)
 
 
 def output_problem(catalog: Catalog, call: Call) -> tuple[str, bool]:

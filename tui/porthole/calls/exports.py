@@ -13,10 +13,12 @@ _LEFT_OUT = "[held back]"
 
 
 def exported_call(call: Call, released: bool) -> Call:
-    """A copy. `released` is whether its reader was given its result, as `Release.exportable`."""
+    """A copy. `released` is whether its recipient was given its result, as `Release.exportable`."""
     # An edit is made on the real values, and takes the place of the references.
-    hidden = bool(call.taken) and call.edited
-    copy = replace(call, stderr="", problems=[], arguments={} if hidden else call.arguments)
+    hidden = bool(call.private_sources) and call.edited
+    copy = replace(
+        call, stderr="", problems=[], answers=[], arguments={} if hidden else call.arguments
+    )
     if call.assessment:
         shown = [_leaf(leaf) for leaf in call.assessment.leaves if not hidden]
         sent = (
@@ -27,7 +29,7 @@ def exported_call(call: Call, released: bool) -> Call:
         copy.assessment = replace(call.assessment, arguments=sent, leaves=shown)
     if released:
         copy.result = _bare(call.result)
-        # A warning may quote its standard error, which no reader was given.
+        # A warning may quote its standard error, which no recipient was given.
         copy.warnings = [] if call.stderr else call.warnings
     else:
         copy.result, copy.warnings = None, []
@@ -50,7 +52,7 @@ def exported_entry(entry: LedgerEntry, call: Call | None, released: bool) -> Led
 
 
 def _bare(result: JsonObject | None) -> JsonObject | None:
-    """Without its pictures' metadata, which its reader did not get either."""
+    """Without its pictures' metadata, which its recipient did not get either."""
     try:
         bare: JsonObject | None = without_metadata(result, always=True)
     except Stopped:
@@ -61,7 +63,7 @@ def _bare(result: JsonObject | None) -> JsonObject | None:
 def _is_own_words(call: Call) -> bool:
     """Whether all that the call carried is in its arguments as they were written."""
     leaves = call.assessment.leaves if call.assessment else []
-    return not call.taken and not any(leaf.note or leaf.reference for leaf in leaves)
+    return not call.private_sources and not any(leaf.note or leaf.reference for leaf in leaves)
 
 
 def _requests_are_open(call: Call, released: bool) -> bool:

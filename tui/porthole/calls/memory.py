@@ -4,10 +4,12 @@ import json
 import threading
 import time
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from porthole.errors import UsageError
 from porthole.models.calls import Call
-from porthole.models.plain import Json
+from porthole.models.plain import Json, leaves
 from porthole.models.verdicts import Origin
 from porthole.store.origins import Unread
 from porthole.store.store import Store
@@ -45,6 +47,15 @@ class StoredMemory:
 
     def evidence(self, identity: str, tool: str) -> dict[str, list[str]]:
         return self._store.servers.evidence(identity, tool)
+
+    def text_of(self, calls: Collection[str]) -> str:
+        """All that these calls' results hold, in lower case."""
+        texts = []
+        for id in sorted(calls):
+            with suppress(UsageError):
+                result = self._store.history.get(id).result_or_error
+                texts += [f"{parts[-1]}\n{leaf}" for parts, leaf in leaves(result)]
+        return "\n".join(texts).casefold()
 
     def remember(self, server: str, tool: str, values: Json) -> None:
         """Remember private values that are in no call, such as those in a tool's schema."""

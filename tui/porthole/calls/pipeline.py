@@ -1,42 +1,107 @@
-"""`Calls`: the one path to a server, for the form, the command line, the agent and the gateway."""
+"""`Calls.run`: the one path to a server, for the form, commands, the agent and the gateway."""
 
 import asyncio
 import re
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 
+from porthole.calls import sources
 from porthole.calls.caller import Caller
-from porthole.calls.checks import input_schema, output_problem, problems_for_reader
-from porthole.calls.clearance import clear
-from porthole.calls.core import Core
-from porthole.calls.recorder import redact_remarks
+from porthole.calls.checks import in_words, input_schema, output_problem, problems_for_recipient
+from porthole.calls.consent import Consent
+from porthole.calls.gates import Gates
+from porthole.calls.live_config import LiveConfig
+from porthole.calls.recorder import Recorder, redact_remarks
+from porthole.calls.server_questions import ServerQuestions
+from porthole.calls.servers import Servers
+from porthole.calls.watched_requests import WatchedRequests
 from porthole.connections.errors import NotSent
 from porthole.errors import PortholeError, ServerError, Stopped, StoreError, Unreachable, UsageError
-from porthole.events import CallProgressed, CallSent
-from porthole.gate.decisions import only_reads
-from porthole.gate.gate import Filled, Gate
+from porthole.events import CallProgressed, CallSent, Events
+from porthole.gate.gate import Checked, FilledArguments, Gate, only_reads
 from porthole.gate.grants import Grants
-from porthole.models.calls import Actor, Call, CallState, Kind
+from porthole.gate.wording import result_policy
+from porthole.models.calls import ANSWERS, WITH_RESULTS, Actor, Call, CallState, Kind
 from porthole.models.plain import JsonObject
-from porthole.models.questions import Choice, Question
-from porthole.models.servers import Contact, Status
+from porthole.models.servers import Status
 from porthole.models.verdicts import Assessment, Decision, Origin, Verdict
 from porthole.schema.validation import problems
+from porthole.secrets import Secrets
 from porthole.secrets.known import PLACEHOLDER
 
-Send = Callable[[JsonObject], Awaitable[JsonObject]]
-_TO_A_READER = (Kind.RESULT, Kind.SAMPLING, Kind.MESSAGE)
-_WITH_RESULTS = (Kind.TOOL, Kind.PROMPT, Kind.RESOURCE)
 # So much of an error is searched for what confinement denied.
 _EXPLAINED = 100_000
 _SEARCHED_FOR_FILES = 4000
 
 
+@dataclass
 class Calls:
-    def __init__(self, core: Core) -> None:
-        self._core = core
+    config: LiveConfig
+    servers: Servers
+    gates: Gates
+    recorder: Recorder
+    requests: WatchedRequests
+    secrets: Secrets
+    events: Events
+    # Has the model answer a server's sampling request, which has passed the gate.
+    sample: Callable[[Call], Awaitable[JsonObject]]
+
+    def __post_init__(self) -> None:
+        self.questions = ServerQuestions(self.config, self.run)
+
+    async def run(
+        self, call: Call, caller: Caller, *, validate: bool = True, shown: Assessment | None = None
+    ) -> Call:
+        """Check, record and send a call. The outcome is in its state: only cancellation is raised.
+
+        `shown` is what a form had on the screen when the user sent it, which confirms its flags.
+        """
+        written, answers = call.arguments, list[Call]()
+        sent_at, clock, arrived = 0.0, 0.0, True
+        try:
+            async with Consent(caller, self.gates, self.events, step=caller.step) as consent:
+                while True:
+                    if call.kind not in ANSWERS:
+                        await self.servers.ready(call.server, afresh=True)
+                    await self.config.refresh()
+                    # Fill in, rewrite, decide and validate.
+                    checked, call.private_sources = await asyncio.to_thread(
+                        self._check, call, caller, validate, shown
+                    )
+                    if await consent.is_given(checked, is_valid=not call.problems):
+                        break
+                    # Ask. An edit goes through all of that again.
+                    if (edit := await self._ask(consent, call, caller, checked)) is not None:
+                        call.arguments, call.edited = edit, True
+            if call.private_sources and caller.references:
+                await asyncio.to_thread(self._record_use, call, written, caller)
+            # Record. If that fails, nothing is sent.
+            _restore_placeholders(call, caller)
+            call.allowed_by, call.state = consent.allowed_by, CallState.RUNNING
+            await self.recorder.record(CallSent(call))
+            # Send.
+            sent_at, clock = time.time(), time.perf_counter()
+            call.result = await self._send(call, caller, checked.assessment.arguments, answers)
+            call.state = CallState.ERROR if call.result.get("isError") else CallState.DONE
+        except asyncio.CancelledError:
+            call.state = CallState.INTERRUPTED if sent_at else CallState.CANCELLED
+            raise
+        except Exception as error:
+            call.state, call.error = _outcome(call, error, was_sent=bool(sent_at))
+            arrived = not (sent_at and isinstance(error, NotSent))
+        finally:
+            call.seconds = time.perf_counter() - clock if sent_at else None
+            # Record how it ended. A stop key pressed now must not keep it out of the history.
+            await asyncio.shield(self._end(call, caller, answers, sent_at, arrived, validate))
+        return call
+
+    async def assess(self, call: Call, caller: Caller | None = None) -> Assessment:
+        """The verdicts and the decision, with nothing started or sent."""
+        await self.config.refresh()
+        return (await asyncio.to_thread(self._decide, call, caller or Caller()))[0].assessment
 
     def again(self, call: Call) -> Call:
         """A new call by hand like a stored one, with the secrets that the store left out."""
@@ -44,43 +109,10 @@ class Calls:
         # A reference means nothing outside its conversation.
         if call.assessment and any(leaf.reference for leaf in call.assessment.leaves):
             arguments = call.assessment.arguments
-        again = Call(call.server, call.name, self._core.secrets.restore(arguments), call.kind)
+        again = Call(call.server, call.name, self.secrets.restore(arguments), call.kind)
         for unknown in sorted(set(re.findall(PLACEHOLDER, str(again.arguments)))):
             again.warnings.append(f"The store does not keep [secret:{unknown}]. Type it in again.")
         return again
-
-    async def assess(self, call: Call, caller: Caller | None = None) -> Assessment:
-        """The verdicts and the decision, with nothing started or sent."""
-        await self._core.refresh()
-        assess = self._core.releases.assess if call.kind in _TO_A_READER else self._assess
-        return await asyncio.to_thread(assess, call, caller or Caller())
-
-    async def assess_request(
-        self, server: str, contact: Contact, calls: list[Call], caller: Caller | None = None
-    ) -> Assessment:
-        """The same for a request that a server makes during these calls. It marks the contact."""
-        approved = [call.assessment for call in calls if call.assessment]
-        return await self._core.peer.assess(server, contact, calls, approved, caller or Caller())
-
-    async def run(
-        self, call: Call, caller: Caller, *, validate: bool = True, shown: Assessment | None = None
-    ) -> Call:
-        """Gate, record and send a call. The outcome is in its state: only cancellation is raised.
-
-        `shown` is what a form had on the screen when the user sent it, which confirms its flags.
-        """
-        clearance = partial(self._clear, call, caller, validate, shown)
-        send = partial(self._send, call, caller)
-        return await self.travel(call, clearance, send, validate=validate)
-
-    async def answer(self, call: Call, caller: Caller) -> Call:
-        """Gate and record an answer to a server's own request. Its result is what may be sent."""
-
-        async def hand_over(arguments: JsonObject) -> JsonObject:
-            return arguments
-
-        clearance = partial(self._clear, call, caller, validate=False, shown=None, wait=False)
-        return await self.travel(call, clearance, hand_over)
 
     async def complete(
         self,
@@ -93,7 +125,7 @@ class Calls:
         grants: Grants | None = None,
     ) -> list[str]:
         """Suggestions for a half-typed value. Nobody is asked about one: there are just none."""
-        state = self._core.servers.state(server)
+        state = self.servers.state(server)
         if state.status is not Status.READY or "completions" not in state.catalog.capabilities:
             return []
         params: JsonObject = {"ref": ref, "argument": {"name": argument, "value": value}}
@@ -113,216 +145,158 @@ class Calls:
         values = ((call.result or {}).get("completion") or {}).get("values") or []
         return [str(value) for value in values]
 
-    async def travel(
+    def _decide(
+        self, call: Call, caller: Caller, shown: Assessment | None = None
+    ) -> tuple[Checked, list[Origin]]:
+        """The gate's answer for the call as it is now, and its private sources."""
+        gate = self.gates.of(caller)
+        if call.kind is Kind.SAMPLING:
+            return gate.sampling(call, caller.masker), call.private_sources
+        route = gate.route(call.server)
+        checked = gate.call(call, _fill_in(call, caller, route.verdict), shown, route)
+        found = sources.of_arguments(call, checked.assessment, caller, gate)
+        if (recipient := caller.recipient) and call.kind in WITH_RESULTS:
+            ruling = gate.releases([call.origin, *found], recipient, about_people=bool(found))
+            checked.assessment.result_policy = result_policy(ruling, recipient)
+        return checked, found
+
+    def _check(
+        self, call: Call, caller: Caller, validate: bool, shown: Assessment | None
+    ) -> tuple[Checked, list[Origin]]:
+        """Decide, and validate what would be sent. Raises UsageError for wrong arguments."""
+        server, schema = self.config.current.server(call.server), {}
+        # Even without validation, a tool that `tools` leaves out stays out of reach.
+        if validate or server.tools is not None:
+            schema = input_schema(self.servers.state(call.server).catalog, call)
+        checked, found = self._decide(call, caller, shown)
+        assessment = call.assessment = checked.assessment
+        call.problems = problems(schema, assessment.arguments) if validate and schema else []
+        if call.problems and call.edited:
+            assessment.reasons.insert(0, f"The edit is not valid: {in_words(call.problems)}.")
+        elif call.problems and caller.recipient:
+            is_held = not self.gates.of(caller).releases([call.origin], caller.recipient).is_allowed
+            raise UsageError(problems_for_recipient(call, schema, schema_is_held=is_held))
+        elif call.problems:
+            raise UsageError(f"{in_words(call.problems)}.")
+        return checked, found
+
+    async def _ask(
+        self, consent: Consent, call: Call, caller: Caller, checked: Checked
+    ) -> JsonObject | None:
+        from porthole.calls.questions import about_call
+
+        async def reassess(arguments: JsonObject) -> Assessment:
+            return await self.assess(replace(call, arguments=arguments, edited=True), caller)
+
+        question = await asyncio.to_thread(about_call, call, checked)
+        return await consent.ask(checked, question, call.kind, call.title, call, reassess)
+
+    def _record_use(self, call: Call, written: JsonObject, caller: Caller) -> None:
+        """Note which held values this server gets, so that they cannot come back unseen."""
+        assert caller.references
+        held = sources.held_references(written, caller, self.gates.of(caller))
+        reads = only_reads(call, self.servers.state(call.server))
+        caller.references.record_use(call, held, only_reads=reads)
+
+    async def _send(
+        self, call: Call, caller: Caller, arguments: JsonObject, answers: list[Call]
+    ) -> JsonObject:
+        """The result. The answers to the server's questions are added to `answers`."""
+        if call.kind is Kind.SAMPLING:
+            return await self.sample(call)
+        if call.kind in ANSWERS:
+            # Whoever made this call hands its result to the server.
+            return arguments
+
+        def report(progress: float, total: float | None, message: str) -> None:
+            self.events.emit(CallProgressed(call.id, progress, total, message))
+
+        with self.requests.in_flight(call, caller):
+            return await self.servers.connection(call.server).send(
+                call.kind,
+                call.target(arguments),
+                arguments,
+                on_progress=report,
+                answer=partial(self.questions.answer, call, caller, answers),
+                timeout=call.timeout,
+            )
+
+    async def _end(
         self,
         call: Call,
-        clearance: Callable[[], Awaitable[Assessment]],
-        send: Send,
-        *,
-        validate: bool = True,
-    ) -> Call:
-        """Clear the call, record it, send it, and record how it ended."""
-        sent: float | None = None
-        sent_at, arrived = 0.0, True
-        try:
-            assessment = await clearance()
-            call.state = CallState.RUNNING
-            await self._core.recorder.record(CallSent(call))
-            sent, sent_at = time.perf_counter(), time.time()
-            call.result = await send(assessment.arguments)
-            call.state = CallState.ERROR if call.result.get("isError") else CallState.DONE
-        except asyncio.CancelledError:
-            call.state = CallState.CANCELLED if sent is None else CallState.INTERRUPTED
-            raise
-        except Exception as error:
-            call.state, call.error = _outcome(call, error, was_sent=sent is not None)
-            arrived = sent is None or not isinstance(error, NotSent)
-        finally:
-            call.seconds = None if sent is None else time.perf_counter() - sent
-            # A stop key pressed now must not keep the call out of the history.
-            await asyncio.shield(self._end(call, sent_at, arrived, validate))
-        return call
-
-    async def _end(self, call: Call, sent_at: float, arrived: bool, validate: bool) -> None:
-        connection = self._core.servers.connections.get(call.server)
-        if connection and call.state is CallState.ERROR and call.kind in _WITH_RESULTS:
+        caller: Caller,
+        answers: list[Call],
+        sent_at: float,
+        arrived: bool,
+        validate: bool,
+    ) -> None:
+        if not sent_at:
+            _restore_placeholders(call, caller)
+        connection = self.servers.connections.get(call.server)
+        if (
+            connection
+            and sent_at
+            and call.state is not CallState.DONE
+            and call.kind in WITH_RESULTS
+        ):
             from porthole.results.content import as_text
 
             call.stderr = await connection.stderr_since(sent_at)
             said = call.error if call.result is None else as_text(call.result)
             denied = connection.explain(f"{said[:_EXPLAINED]}\n{call.stderr}", sent_at)
             call.warnings += [denied] if denied and denied not in call.error else []
-        if connection and call.state is CallState.DONE:
-            catalog = connection.state.catalog
-            if "outputSchema" in (catalog.tool(call.name) or ()):
-                problem, broken = await asyncio.to_thread(output_problem, catalog, call)
-                if broken and validate:
+
+        def inspect() -> None:
+            gate = self.gates.of(caller)
+            if connection and call.state is CallState.DONE:
+                problem, is_broken = output_problem(connection.state.catalog, call)
+                if is_broken and validate:
                     call.state, call.error = CallState.ERROR, problem
                 elif problem:
                     call.warnings.append(problem)
-        if (
-            connection
-            and sent_at
-            and call.kind is Kind.TOOL
-            and connection.server.command
-            and self._core.recorder.is_private(call)
-        ):
-            await asyncio.to_thread(self._note_files, call, sent_at)
-        redact_remarks(call, self._core.secrets)
-        await self._core.recorder.end(call, arrived=arrived)
+            # Whatever fails here fails again at the release, which then holds the result back.
+            with suppress(PortholeError):
+                if sent_at:
+                    call.private_sources = sources.of_result(call, answers, caller, gate)
+            is_local = connection and connection.server.command and call.kind is Kind.TOOL
+            if sent_at and is_local and self.recorder.is_private(call):
+                _note_written_files(call, gate, sent_at)
+            redact_remarks(call, self.secrets)
 
-    def _note_files(self, call: Call, sent_at: float) -> None:
-        from porthole.results.content import texts
+        await asyncio.to_thread(inspect)
+        await self.recorder.end(call, arrived=arrived)
 
-        said = "\n".join(text[:_SEARCHED_FOR_FILES] for text in texts(call.result)[:5])
-        # The call is reported as not stored, or its server has left the configuration.
-        with suppress(StoreError, UsageError):
-            # A file's time is taken from a coarser clock.
-            self._core.gate().note_files(call, said, sent_at - 0.02)
 
-    async def _clear(
-        self,
-        call: Call,
-        caller: Caller,
-        validate: bool,
-        shown: Assessment | None,
-        wait: bool = True,
-    ) -> Assessment:
-        core = self._core
-        schema: JsonObject = {}
+def _fill_in(call: Call, caller: Caller, verdict: Verdict) -> FilledArguments:
+    """The arguments with the values of their references, and of placeholders if they stay."""
+    arguments = call.arguments
+    if caller.masker and verdict is Verdict.STAYS:
+        arguments = caller.masker.restore(arguments)
+    # What a person wrote or edited is taken as it is.
+    is_by_hand = call.actor is Actor.HAND or call.edited
+    if caller.references and call.kind in WITH_RESULTS and not is_by_hand:
+        return caller.references.put_in(arguments)
+    return FilledArguments(arguments)
 
-        def inspect() -> Assessment:
-            nonlocal schema
-            server, catalog = (
-                core.config.server(call.server),
-                core.servers.state(call.server).catalog,
-            )
-            # Even without validation, a tool that `tools` leaves out stays out of reach.
-            schema = input_schema(catalog, call) if validate or server.tools is not None else {}
-            assessment = self._assess(call, caller, shown)
-            call.problems = problems(schema, assessment.arguments) if validate and schema else []
-            return assessment
 
-        async def examine() -> Assessment:
-            if wait:
-                await core.servers.ready(call.server, afresh=True)
-            await core.refresh()
-            return await asyncio.to_thread(inspect)
+def _restore_placeholders(call: Call, caller: Caller) -> None:
+    """A placeholder means nothing outside its conversation, so the history gets the value."""
+    if caller.masker and call.assessment and call.assessment.verdict is Verdict.STAYS:
+        call.arguments = caller.masker.restore(call.arguments)
 
-        def pose(assessment: Assessment) -> Question:
-            from porthole.calls.questions import about_call
 
-            return about_call(call, assessment)
+def _note_written_files(call: Call, gate: Gate, sent_at: float) -> None:
+    from porthole.results.content import texts
 
-        async def grant(choice: Choice) -> None:
-            state, server = core.servers.state(call.server), core.config.server(call.server)
-            if choice is Choice.CONVERSATION:
-                caller.grants.grant(call, state, server)
-            elif choice is Choice.SERVER:
-                caller.grants.grant_server(state, server)
-            if server.allow and call.actor is not Actor.HAND:
-                accept = core.gate().decisions.entries.accept
-                await asyncio.to_thread(accept, "allow", state, server, call.name)
-
-        written, vet = call.arguments, partial(core.releases.vet, caller)
-        try:
-            assessment = await clear(
-                call, caller, examine, pose, grant, events=core.events, step=caller.step, vet=vet
-            )
-        except UsageError:
-            if not (call.problems and call.assessment and caller.reader):
-                raise
-            held = not core.releases.shares(Call(call.server, call.name), caller)
-            words = await asyncio.to_thread(problems_for_reader, call, schema, schema_is_held=held)
-            raise UsageError(words) from None
-        finally:
-            # A placeholder means nothing outside its conversation, so the history gets the value.
-            if caller.masker and call.assessment and call.assessment.verdict is Verdict.STAYS:
-                call.arguments = caller.masker.restore(call.arguments)
-        if call.taken and caller.references:
-            reads = only_reads(call, core.servers.state(call.server))
-            lent = await asyncio.to_thread(self._held_references, written, caller)
-            caller.references.lend(call, lent, only_reads=reads)
-        return assessment
-
-    def _assess(self, call: Call, caller: Caller, shown: Assessment | None = None) -> Assessment:
-        gate = self._core.gate(caller)
-        assessment = None
-        if caller.masker and gate.stays(call.server):
-            assessment = self._assess_as(
-                caller.masker.restore(call.arguments), call, caller, gate, shown
-            )
-        # The server may have restarted unsealed since it was looked at.
-        if assessment is None or assessment.verdict is not Verdict.STAYS:
-            assessment = self._assess_as(call.arguments, call, caller, gate, shown)
-        # The reader wrote neither of these, and the server may say them back.
-        unseen: list[object] = [*assessment.files.values()] if assessment.origins else []
-        unseen += [assessment.arguments] if call.edited or call.kind is Kind.ELICITATION else []
-        if unseen:
-            held = self._core.releases.unreleased_in(unseen, caller)
-            call.taken = list(dict.fromkeys([*call.taken, *held]))
-        if caller.reader and call.kind in _WITH_RESULTS:
-            fates = {
-                it: gate.decisions.fate([it], caller.reader) for it in sorted(assessment.writers)
-            }
-            held = [origin for origin, fate in fates.items() if fate.decision is not Decision.ALLOW]
-            call.taken = list(dict.fromkeys([*call.taken, *held]))
-            assessment.fate = gate.decisions.fate([call.origin, *call.taken], caller.reader).words
-        return assessment
-
-    def _assess_as(
-        self,
-        arguments: JsonObject,
-        call: Call,
-        caller: Caller,
-        gate: Gate,
-        shown: Assessment | None,
-    ) -> Assessment:
-        """With the values of its references put in, noting which held results they are from."""
-        filled = Filled(arguments)
-        if caller.references and call.kind in _WITH_RESULTS:
-            # What a person wrote or edited is taken as it is.
-            if call.actor is not Actor.HAND and not call.edited:
-                filled = caller.references.put_in(arguments)
-            held = self._held_references(arguments, caller) if filled.brought else {}
-            taken = [*call.taken, *caller.references.stored_by(call.server)]
-            call.taken = list(dict.fromkeys(taken + [it for each in held.values() for it in each]))
-        return gate.call(call, filled, shown)
-
-    def _held_references(self, arguments: JsonObject, caller: Caller) -> dict[str, list[Origin]]:
-        """Those in the arguments whose results the reader may not see, with their origins."""
-        # A replay has references, and no reader to hold them back from.
-        if not (caller.references and caller.reader):
-            return {}
-        fate = partial(self._core.gate(caller).decisions.fate, reader=caller.reader)
-        held = {
-            reference: [
-                it for it in (call.origin, *call.taken) if fate([it]).decision is not Decision.ALLOW
-            ]
-            for reference, call in caller.references.named_in(arguments).items()
-            if call.id not in caller.grants.released
-        }
-        return {reference: origins for reference, origins in held.items() if origins}
-
-    async def _send(self, call: Call, caller: Caller, arguments: JsonObject) -> JsonObject:
-        core = self._core
-
-        def report(progress: float, total: float | None, message: str) -> None:
-            core.events.emit(CallProgressed(call.id, progress, total, message))
-
-        with core.peer.in_flight(call, caller):
-            return await core.servers.connection(call.server).send(
-                call.kind,
-                call.target(arguments),
-                arguments,
-                on_progress=report,
-                answer=partial(core.peer.answer_during, call, caller),
-                timeout=call.timeout,
-            )
+    said = "\n".join(text[:_SEARCHED_FOR_FILES] for text in texts(call.result)[:5])
+    # The call is reported as not stored, or its server has left the configuration.
+    with suppress(StoreError, UsageError):
+        # A file's time is taken from a coarser clock.
+        gate.note_files(call, said, sent_at - 0.02)
 
 
 def _outcome(call: Call, error: Exception, *, was_sent: bool) -> tuple[CallState, str]:
-    """A call that was denied or is invalid has an error that its reader may be told."""
+    """A call that was denied or is invalid has an error that its recipient may be told."""
     if isinstance(error, Unreachable) or (isinstance(error, ServerError) and not was_sent):
         return CallState.UNREACHABLE, str(error)
     if was_sent:

@@ -6,9 +6,11 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
-from porthole.calls.core import Core
+from porthole.calls.live_config import LiveConfig
+from porthole.calls.memory import StoredMemory
+from porthole.calls.servers import Servers
 from porthole.errors import StoreError
-from porthole.events import CallEnded, CallEvent, Event, LedgerWritten, Noticed
+from porthole.events import CallEnded, CallEvent, Event, Events, LedgerWritten, Noticed
 from porthole.gate.destinations import CREDENTIAL_HEADER
 from porthole.models.calls import Call, CallState, Kind
 from porthole.models.ledger import LedgerEntry
@@ -16,24 +18,32 @@ from porthole.models.servers import Contact, Outcome, Reach
 from porthole.models.verdicts import Verdict
 from porthole.secrets import Secrets
 from porthole.secrets.known import PLACEHOLDER
+from porthole.store.store import Store
 
 # How long private results may wait to be indexed, if no assessment needs them sooner.
 _INDEX_AFTER_SECONDS = 0.5
 
 
 class Recorder:
-    def __init__(self, core: Core) -> None:
-        self._core = core
+    def __init__(
+        self,
+        config: LiveConfig,
+        servers: Servers,
+        store: Store,
+        memory: StoredMemory,
+        events: Events,
+    ) -> None:
+        self._config, self._servers, self._events = config, servers, events
+        self._store, self._memory = store, memory
         self._indexing: asyncio.Task[None] | None = None
         self._urgent = 0
         # For each call that is on its way, the id of its entry.
         self._entries: dict[str, str] = {}
-        core.closers.callback(self._stop_indexing)
 
     async def add(self, entry: LedgerEntry) -> None:
         """Enter something in the ledger, before it goes. Raises StoreError."""
-        await asyncio.to_thread(self._core.store.ledger.add, entry)
-        self._core.events.emit(LedgerWritten(entry))
+        await asyncio.to_thread(self._store.ledger.add, entry)
+        self._events.emit(LedgerWritten(entry))
 
     async def unsent(self, entry: LedgerEntry) -> None:
         """Correct the entry of something that never reached its destination."""
@@ -42,11 +52,11 @@ class Recorder:
     async def record(self, event: CallEvent) -> None:
         """Store the call, then emit the event and what follows from it. Raises StoreError."""
         for stored in await asyncio.to_thread(self._write, event):
-            self._core.events.emit(stored)
+            self._events.emit(stored)
 
     async def end(self, call: Call, *, arrived: bool = True) -> None:
         """Store a call that has ended. It keeps its result even if the store cannot."""
-        core, private = self._core, self.is_private(call)
+        private = self.is_private(call)
         entry = self._entries.pop(call.id, None)
         if entry and (not arrived or self._stayed_here(call)):
             await self._correct(entry, "local" if arrived else "unsent")
@@ -55,8 +65,8 @@ class Recorder:
         except StoreError as error:
             call.warnings.append(f"This call is not in the history. {error}")
             if private:
-                await asyncio.to_thread(core.memory.keep_unstored, call)
-            core.events.emit(CallEnded(call))
+                await asyncio.to_thread(self._memory.keep_unstored, call)
+            self._events.emit(CallEnded(call))
         if private and (self._indexing is None or self._indexing.done()):
             self._indexing = asyncio.create_task(self._index())
 
@@ -69,7 +79,7 @@ class Recorder:
         ):
             from porthole.gate.evidence import carried
 
-            store = self._core.store
+            store = self._store
             # Contacts hold no secrets any more, so compare like with like.
             arguments = store.database.clean(call.assessment.arguments)
             store.servers.add_evidence(identity, call.name, carried(arguments, call.contacts))
@@ -87,7 +97,7 @@ class Recorder:
         finally:
             self._urgent -= 1
 
-    def _stop_indexing(self) -> None:
+    def close(self) -> None:
         if self._indexing:
             self._indexing.cancel()
 
@@ -95,21 +105,21 @@ class Recorder:
         await asyncio.sleep(_INDEX_AFTER_SECONDS)
         # The next assessment meets the same error, and reports it.
         with suppress(StoreError):
-            while self._urgent or await asyncio.to_thread(self._core.memory.read_next):
+            while self._urgent or await asyncio.to_thread(self._memory.read_next):
                 await asyncio.sleep(_INDEX_AFTER_SECONDS if self._urgent else 0)
 
     async def _correct(self, id: str, outcome: str) -> None:
         # An entry that cannot be corrected errs on the safe side.
         with suppress(StoreError):
-            for entry in await asyncio.to_thread(self._core.store.ledger.correct, id, outcome):
-                self._core.events.emit(LedgerWritten(entry))
+            for entry in await asyncio.to_thread(self._store.ledger.correct, id, outcome):
+                self._events.emit(LedgerWritten(entry))
 
     def _stayed_here(self, call: Call) -> bool:
         """Whether its server is let through only to this machine, and went nowhere else."""
-        server = self._core.config.servers.get(call.server)
+        server = self._config.current.servers.get(call.server)
         if not (server and server.hosts) or server.sampling:
             return False
-        if self._core.servers.state(call.server).reach is not Reach.WATCHED:
+        if self._servers.state(call.server).reach is not Reach.WATCHED:
             return False
         from porthole.confine.proxy.policy import is_loopback
 
@@ -118,15 +128,15 @@ class Recorder:
 
     def is_private(self, call: Call) -> bool:
         """Whether its result is private, by its server or by the held values that it took."""
-        return bool(call.taken) or self._is_private_server(call.server)
+        return bool(call.private_sources) or self._is_private_server(call.server)
 
     def _is_private_server(self, name: str) -> bool:
         """Whether it is private or its results are held. One that is gone may have been."""
-        server = self._core.config.servers.get(name)
+        server = self._config.current.servers.get(name)
         return server is None or server.private or server.to_model != "allow"
 
     def _write(self, event: CallEvent) -> list[Event]:
-        call, config, store = event.call, self._core.config, self._core.store
+        call, config, store = event.call, self._config.current, self._store
         events: list[Event] = [event]
         ended = isinstance(event, CallEnded)
         with store.database.writing():
@@ -140,7 +150,7 @@ class Recorder:
                 self.keep_evidence(call, server.identity)
         # The call is stored by now, whatever becomes of this.
         with suppress(StoreError):
-            if ended and (notice := self._core.memory.upkeep(config.store.max_megabytes, call.id)):
+            if ended and (notice := self._memory.upkeep(config.store.max_megabytes, call.id)):
                 events.append(Noticed(notice))
         return events
 
@@ -172,7 +182,7 @@ def _call_entry(call: Call) -> LedgerEntry | None:
         flags=assessment.labels if assessment else [],
         call=call.id,
         conversation=call.conversation,
-        whole=not (assessment and any(leaf.is_unchecked for leaf in assessment.leaves)),
+        whole=not (assessment and any(leaf.unchecked for leaf in assessment.leaves)),
     )
 
 

@@ -1,4 +1,4 @@
-"""References such as [result:3/rows]: they let a reader use a result that it may not see."""
+"""References such as [result:3/rows]: they let a recipient use a result that it may not see."""
 
 import json
 import re
@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 
 from porthole.errors import StoreError, UsageError
-from porthole.gate.gate import MAX_CHARACTERS, Brought, Filled, too_much
+from porthole.gate.gate import MAX_CHARACTERS, FilledArguments, Reference, too_much
 from porthole.models.calls import Call
 from porthole.models.plain import Json, JsonObject, Parts, leaves
 from porthole.models.verdicts import Origin
@@ -40,7 +40,7 @@ class References:
         # By id, oldest first: a call, and its value once that has been needed.
         self._kept: dict[str, tuple[Call, Json]] = {}
         # For each server, the references to held results that it was sent.
-        self._lent: dict[str, set[str]] = {}
+        self._sent: dict[str, set[str]] = {}
         # For each server that may have stored such a value, where the value came from.
         self._stored: dict[str, set[Origin]] = {}
         self._tokens: dict[str, set[str]] = {}
@@ -66,16 +66,16 @@ class References:
         return f"{text[:_LONGEST_SHOWN]}… ({more:,} more characters)" if more > 0 else text
 
     def fill(self, text: str) -> str:
-        """What the reader wrote, as the user sees it."""
+        """What the recipient wrote, as the user sees it."""
 
         def value(match: re.Match[str]) -> str:
             return match[0] if (shown := self.shown(match[0])) is None else shown
 
         return REFERENCE.sub(value, text)
 
-    def put_in(self, arguments: JsonObject) -> Filled:
+    def put_in(self, arguments: JsonObject) -> FilledArguments:
         """Raises UsageError, which holds no value, for a reference that stands for nothing."""
-        filled, size = Filled(arguments), 0
+        filled, size = FilledArguments(arguments), 0
         for parts, text in leaves(arguments):
             if not isinstance(text, str) or not (found := list(REFERENCE.finditer(text))):
                 continue
@@ -83,13 +83,13 @@ class References:
             pieces, done = [], 0
             for match in found:
                 call, value = self._resolve(match[0])
-                sources |= dict.fromkeys([call.origin, *call.taken])
+                sources |= dict.fromkeys(call.sources)
                 pieces += [text[done : match.start()], cell_text(value)]
                 done, size = match.end(), size + len(pieces[-1])
                 if size > MAX_CHARACTERS:
                     raise too_much(f"hold more than {MAX_CHARACTERS:,} characters")
             whole = found[0][0] == text
-            filled.brought[parts] = Brought(text, list(sources), whole)
+            filled.referenced[parts] = Reference(text, list(sources), whole)
             new = value if whole else "".join([*pieces, text[done:]])
             filled.arguments = _with(filled.arguments, parts, new)
         return filled
@@ -103,12 +103,12 @@ class References:
                     calls[match[0]] = self._resolve(match[0])[0]
         return calls
 
-    def lend(self, call: Call, references: Collection[str], *, only_reads: bool) -> None:
+    def record_use(self, call: Call, references: Collection[str], *, only_reads: bool) -> None:
         """Note that held values go to this call's server, so that they cannot come back unseen."""
         with self._lock:
-            self._lent.setdefault(call.server, set()).update(references)
+            self._sent.setdefault(call.server, set()).update(references)
             if not only_reads:
-                self._stored.setdefault(call.server, set()).update(call.taken)
+                self._stored.setdefault(call.server, set()).update(call.private_sources)
 
     def stored_by(self, server: str) -> list[Origin]:
         """Where the held values came from that this server may have kept."""
@@ -116,12 +116,12 @@ class References:
             return sorted(self._stored.get(server, ()))
 
     def echoed(self, call: Call) -> list[Origin]:
-        """Where the held values came from that were lent earlier, and that this result repeats."""
+        """Where the held values came from that were sent earlier, and that this result repeats."""
         with self._lock:
             # What one server has written, such as a file, another may read.
             servers = {call.server, *self._stored}
-            lent = sorted({each for server in servers for each in self._lent.get(server, ())})
-        if not lent:
+            sent = sorted({each for server in servers for each in self._sent.get(server, ())})
+        if not sent:
             return []
         from porthole.gate.matcher import Strings
         from porthole.gate.provenance import tokens_of
@@ -131,7 +131,7 @@ class References:
         text = "\n".join(reading.text for reading in said.views)
         tokens, folded = sought(text), text.casefold()
         origins: dict[Origin, None] = {}
-        for reference in lent:
+        for reference in sent:
             try:
                 source, value = self._resolve(reference)
             except UsageError:
@@ -142,7 +142,7 @@ class References:
             if (len(whole) >= _SHORTEST_ECHO and whole in folded) or self._tokens[
                 reference
             ] & tokens:
-                origins |= dict.fromkeys([source.origin, *source.taken])
+                origins |= dict.fromkeys(source.sources)
         return list(origins)
 
     def to_json(self) -> JsonObject:
@@ -151,10 +151,10 @@ class References:
                 server: [[origin.server, origin.tool] for origin in sorted(origins)]
                 for server, origins in self._stored.items()
             }
-            lent = {server: sorted(references) for server, references in self._lent.items()}
+            sent = {server: sorted(references) for server, references in self._sent.items()}
             return {
                 "calls": {str(n): id for n, id in self._ids.items()},
-                "lent": lent,
+                "lent": sent,
                 "stored": stored,
             }
 
@@ -162,7 +162,7 @@ class References:
         with self._lock:
             self._ids |= {int(number): id for number, id in data["calls"].items()}
             for server, references in data["lent"].items():
-                self._lent.setdefault(server, set()).update(references)
+                self._sent.setdefault(server, set()).update(references)
             for server, origins in data["stored"].items():
                 self._stored.setdefault(server, set()).update(Origin(*each) for each in origins)
 
@@ -193,6 +193,19 @@ class References:
             self._kept[call.id] = call, value
             if len(self._kept) > _KEPT:
                 del self._kept[next(iter(self._kept))]
+
+
+def describe_held(
+    result: JsonObject,
+    with_columns: bool,
+    tool: JsonObject | None = None,
+    arguments: JsonObject | None = None,
+) -> str:
+    """What the recipient may be told of a result that it does not get."""
+    from porthole.calls.summary import size_of
+
+    fields = [] if result.get("isError") else declared_fields(tool)
+    return size_of(result) + f"; {one_line('fields ' + ' '.join(fields), 160)}" * bool(fields)
 
 
 def declared_fields(tool: JsonObject | None) -> list[str]:

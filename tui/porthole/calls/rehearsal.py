@@ -2,10 +2,11 @@
 
 import asyncio
 import time
-from typing import TYPE_CHECKING
 
 from porthole.calls.caller import Caller
 from porthole.calls.checks import in_words, input_schema
+from porthole.calls.memory import StoredMemory
+from porthole.calls.pipeline import Calls
 from porthole.calls.recorder import redact_contact, redact_remarks
 from porthole.connections.connection import Connection
 from porthole.errors import ServerError, Stopped, Unreachable, UsageError
@@ -17,10 +18,8 @@ from porthole.models.verdicts import Assessment, Decision
 from porthole.results.content import as_text
 from porthole.schema.pairs import parse_pairs
 from porthole.schema.validation import problems
+from porthole.store.store import Store
 from porthole.text import counted
-
-if TYPE_CHECKING:
-    from porthole.calls.core import Core
 
 # How long a copy is watched after it has answered, since a tool may send in the background.
 LINGER_SECONDS = 2.0
@@ -31,7 +30,7 @@ _UNCHECKED = (
 )
 
 
-class _Audience:
+class _RehearsalPeer:
     """The copy's peer. It notes each request, and answers no question."""
 
     def __init__(self) -> None:
@@ -54,24 +53,30 @@ class _Audience:
 
 
 async def rehearse(
-    core: "Core", call: Call, allow_writes: bool, pairs: list[str], caller: Caller | None = None
+    calls: Calls,
+    memory: StoredMemory,
+    store: Store,
+    call: Call,
+    allow_writes: bool,
+    pairs: list[str],
+    caller: Caller | None = None,
 ) -> Call:
     """Fill in the call's requests and verdicts. Its `error` is set if the copy failed.
 
     `pairs` are typed by the copy's schema, since the real server need not be running.
     """
-    real = core.servers.connection(call.server)
-    server, audience = real.server, _Audience()
+    real = calls.servers.connection(call.server)
+    server, peer = real.server, _RehearsalPeer()
     if not server.command:
         raise UsageError(
             f"{server.name} is a url server, so it cannot be rehearsed: all it is sent leaves."
         )
     copy = Connection(
         server,
-        core.config,
-        core.secrets,
+        calls.config.current,
+        calls.secrets,
         Events(),
-        audience,
+        peer,
         known=real.state.catalog,
         rehearsal=True,
         allow_writes=allow_writes,
@@ -81,34 +86,34 @@ async def rehearse(
         await asyncio.gather(copy.ready(), real.probe())
         schema = input_schema(copy.state.catalog, call)
         call.arguments = parse_pairs(schema, pairs, call.arguments) if pairs else call.arguments
-        call.assessment = await core.calls.assess(call, caller)
+        call.assessment = await calls.assess(call, caller)
         if found := await asyncio.to_thread(problems, schema, call.assessment.arguments):
             raise UsageError(f"{in_words(found)}.")
         # What the copy asked for while it started is no part of this call.
-        audience.contacts = call.contacts = []
+        peer.contacts = call.contacts = []
         await _run(copy, call, call.assessment.arguments)
     finally:
         await copy.stop()
     requests = []
     for contact in call.contacts:
         if contact.method:
-            request = await core.calls.assess_request(server.name, contact, [call], caller)
+            request = await calls.requests.check(server.name, contact, [call], caller or Caller())
             if server.inspect and server.network is Reach.WATCHED:
-                requests.append(request)
+                requests.append(request.assessment)
             else:
                 contact.decision = ""
                 if contact.flags and server.network is not Reach.SEALED:
                     call.warnings += [] if _UNCHECKED in call.warnings else [_UNCHECKED]
-        redact_contact(contact, core.secrets)
-    redact_remarks(call, core.secrets)
+        redact_contact(contact, calls.secrets)
+    redact_remarks(call, calls.secrets)
     if server.private:
         # A rehearsal is not in the history, so values from its result could not be flagged.
         call.result = None
-        await asyncio.to_thread(core.memory.remember, server.name, call.name, call.error)
-    await asyncio.to_thread(core.recorder.keep_evidence, call, server.identity)
+        await asyncio.to_thread(memory.remember, server.name, call.name, call.error)
+    await asyncio.to_thread(calls.recorder.keep_evidence, call, server.identity)
     if not real.state.live:
-        await asyncio.to_thread(core.store.servers.save_catalog, server, copy.state.catalog)
-    call.assessment = await core.calls.assess(call, caller)
+        await asyncio.to_thread(store.servers.save_catalog, server, copy.state.catalog)
+    call.assessment = await calls.assess(call, caller)
     _add_decisions(call.assessment, requests)
     call.state = CallState.DONE if conclusive(call) else CallState.ERROR
     return call

@@ -3,19 +3,19 @@
 import asyncio
 from collections.abc import Iterable
 
-from porthole.calls.core import Core
+from porthole.calls.live_config import LiveConfig
 from porthole.connections.connection import Connection
 from porthole.errors import Unreachable
 from porthole.models.servers import ServerState, Status
 
 
 class Servers:
-    def __init__(self, core: Core) -> None:
-        self._core = core
+    def __init__(self, config: LiveConfig) -> None:
+        self._config = config
         self.connections: dict[str, Connection] = {}
 
     def connection(self, server: str) -> Connection:
-        return self.connections[self._core.config.server(server).name]
+        return self.connections[self._config.current.server(server).name]
 
     def state(self, server: str) -> ServerState:
         return self.connection(server).state

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from porthole.cli.terminal import MAX_INPUT_BYTES, Traits, Typing
 from porthole.errors import UsageError
-from porthole.models.calls import Call, CallState
+from porthole.models.calls import ApprovalRequest, Call
 from porthole.models.plain import Json
 from porthole.models.verdicts import Assessment, Leaf, Verdict
 from porthole.text import as_json, one_line, visible
@@ -81,16 +81,23 @@ class Console:
 
     def show_call(self, call: Call, *, whole: bool = False, descriptor: int = 2) -> None:
         """Where a call goes, and each argument with its verdict and flags."""
-        assessment = call.assessment
-        lines = [self._paint(one_line(call.title), "bold", descriptor)]
+        text = self._verdicts(call.title, call.assessment, whole, descriptor)
+        self._put(descriptor, self.redact(text))
+
+    def show_request(self, request: ApprovalRequest) -> None:
+        """The same for a question. A person who is asked to approve a secret has to see it."""
+        self._put(2, self._verdicts(request.title, request.assessment, True, 2))
+
+    def _verdicts(
+        self, title: str, assessment: Assessment | None, whole: bool, descriptor: int
+    ) -> str:
+        lines = [self._paint(one_line(title), "bold", descriptor)]
         if assessment:
             verdict = assessment.verdict
             lines[0] += "  " + self._paint(f"{verdict.sign} {verdict}", verdict, descriptor)
             lines[0] += self._paint(f"  {one_line(assessment.destination)}", "dim", descriptor)
             lines += self._leaf_lines(assessment, whole, descriptor)
-        text = "\n".join(lines) + "\n"
-        # A person who is asked to approve a secret has to see what it is.
-        self._put(descriptor, text if call.state is CallState.HELD else self.redact(text))
+        return "\n".join(lines) + "\n"
 
     async def read_line(
         self, prompt: str = "", *, hidden: bool = False, fresh: bool = False

@@ -37,7 +37,7 @@ class Context:
         if self.console.interactive:
             from porthole.cli import questions
 
-            questions.attend(self.console, caller)
+            questions.answer_at(self.console, caller)
         return caller
 
     async def start(self, servers: Iterable[str]) -> None:
@@ -92,4 +92,4 @@ class Context:
     async def _prepare(self, names: list[str]) -> None:
         """A server may have a question for the person at the terminal as it starts."""
         if self.console.interactive:
-            self.workspace.attendant = self.caller()
+            self.workspace.default_caller = self.caller()

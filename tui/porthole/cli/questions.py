@@ -7,7 +7,7 @@ from porthole.calls.caller import Caller
 from porthole.calls.checks import in_words
 from porthole.cli.console import Console
 from porthole.errors import UsageError
-from porthole.models.calls import Approval, Call
+from porthole.models.calls import Approval, ApprovalRequest, Call
 from porthole.models.plain import JsonObject
 from porthole.models.questions import Choice, Question
 from porthole.schema.pairs import parse_pairs
@@ -20,19 +20,18 @@ from porthole.text import one_line
 _WORDS = {"yes": "y", "no": "n"}
 
 
-def attend(console: Console, caller: Caller) -> None:
+def answer_at(console: Console, caller: Caller) -> None:
     """Have this terminal answer all of the caller's questions."""
     caller.approve = partial(approve, console)
     caller.elicit = partial(elicit, console)
     caller.choose = partial(choose, console)
 
 
-async def approve(console: Console, call: Call) -> Approval:
-    assert call.question
+async def approve(console: Console, request: ApprovalRequest) -> Approval:
     async with console.turn:
-        if not call.question.text:
-            console.show_call(call, whole=True)
-        return await _ask(console, call.question)
+        if not request.question.text:
+            console.show_request(request)
+        return await _ask(console, request.question)
 
 
 async def choose(console: Console, question: Question) -> Choice:
@@ -47,7 +46,7 @@ async def _ask(console: Console, question: Question) -> Approval:
     choices = {option.key: option.choice for option in question.options}
     # Enter alone never lets anything go.
     default = " (Enter: no)" if question.default is Choice.DENY else ""
-    prompt = f"{'Release' if question.text else 'Send' if question.for_reader else 'Allow'} it?"
+    prompt = f"{'Release' if question.text else 'Send' if question.for_recipient else 'Allow'} it?"
     prompt += f" [{'/'.join([*choices, *extras])}]{default}: "
     _show(console, question, extras)
     fresh = True

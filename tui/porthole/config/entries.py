@@ -28,6 +28,7 @@ from porthole.config.values import (
 )
 from porthole.models.servers import Reach
 
+_PROTOCOLS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28")
 NETWORKS = ("sealed", "watched", "open")
 LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
 # A short limit on calls also shortens the wait for a start, but leaves time to load a program.
@@ -54,7 +55,7 @@ SERVER_KEYS: dict[str, Reader] = {
     "headers": text_table,
     "transport": one_of("auto", "http", "sse"),
     "oauth": lambda value: OAuthSettings(**read_table(value, _OAUTH)),
-    "protocol": one_of("auto", "legacy"),
+    "protocol": one_of("auto", "legacy", *_PROTOCOLS),
     "network": lambda value: Reach(one_of(*NETWORKS)(value)),
     "fallback": one_of("open"),
     "hosts": lambda value: [host.strip().lower() for host in texts(value)],

@@ -125,6 +125,12 @@ def for_one_server(
     return load(path, environ=environ, cwd=cwd, only=server)
 
 
+def was_saved(config: Config) -> bool:
+    """Whether a configuration file has changed, appeared or gone since this one was read."""
+    stamps = config.search.stamps if config.search else {}
+    return any(stamp(path) != seen for path, seen in stamps.items())
+
+
 def take_up_restrictions(config: Config, check: Callable[[Config], None] | None = None) -> bool:
     """Tighten a running configuration by what has been saved since. Returns whether it changed.
 
@@ -132,7 +138,7 @@ def take_up_restrictions(config: Config, check: Callable[[Config], None] | None 
     rules, this raises Stopped and takes nothing up, so that a slip of the keys does not stick.
     """
     old = config.search
-    if not old or all(stamp(path) == seen for path, seen in old.stamps.items()):
+    if not old or not was_saved(config):
         return False
     search = _search(old.named, old.cwd)
     try:

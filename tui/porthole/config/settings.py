@@ -40,7 +40,8 @@ class ServerConfig:
     headers: dict[str, str] = field(default_factory=dict)
     transport: Literal["auto", "http", "sse"] = "auto"
     oauth: OAuthSettings | None = None
-    protocol: Literal["auto", "legacy"] = "auto"
+    # "auto", "legacy", or one version's date.
+    protocol: str = "auto"
     # What is asked for: sealed, watched or open. What is enforced is in the server's state.
     network: Reach = Reach.OPEN
     fallback: Literal["", "open"] = ""
@@ -50,6 +51,8 @@ class ServerConfig:
     # With either list, the server sees no other files of the user's.
     read: list[str] | None = None
     write: list[str] | None = None
+    # The private files and folders that it must not read. Porthole works these out.
+    hidden: tuple[str, ...] = ()
     # Restart it when its source changes, or when a file that matches one of these globs does.
     watch: bool | list[str] = False
     enabled: bool = True
@@ -90,6 +93,8 @@ class Rule:
     # An absolute path, and the columns to take if the file is a table.
     values: str = ""
     columns: tuple[str, ...] = ()
+    # Whether the values are the ids of people in private tables, from a `[[private]]` entry.
+    of_people: bool = False
     # The file that states the rule, for errors.
     source: str = field(default="", compare=False)
 

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from porthole.config.settings import Config, ServerConfig
 from porthole.errors import UsageError
 from porthole.models.servers import Reach, ServerState
-from porthole.models.verdicts import Reader, Verdict
+from porthole.models.verdicts import Recipient, Verdict
 
 # An HTTP library writes these whatever the arguments are.
 ROUTINE_HEADER = r"(?i)host|user-agent|accept.*|content-.*|(proxy-)?connection|transfer-encoding"
@@ -21,16 +21,17 @@ class Route(NamedTuple):
     verdict: Verdict
     to: list[str]
     destination: str
+    reach: Reach | None
 
 
-def route(
-    state: ServerState, server: ServerConfig, config: Config, model: Callable[[], Reader]
+def route_to(
+    state: ServerState, server: ServerConfig, config: Config, model: Callable[[], Recipient]
 ) -> Route:
     reach = state.reach
     verdict, to, words = Verdict.MAY_LEAVE, [], str(reach or "not probed yet")
     if reach is Reach.REMOTE:
         verdict, to = Verdict.LEAVES, [_host(server, config)]
-        return Route(verdict, to, f"{server.name} (remote: {to[0]})")
+        return Route(verdict, to, f"{server.name} (remote: {to[0]})", reach)
     if reach is Reach.WATCHED:
         hosts = ["*"] if server.hosts is None else server.hosts
         # Naming some hosts would read as a promise where any can be reached.
@@ -45,7 +46,7 @@ def route(
         verdict = Verdict.STAYS
     if reach is Reach.OPEN and server.network is not Reach.OPEN and state.reach_note:
         words += f": {state.reach_note.rstrip('.')}"
-    return Route(verdict, to, f"{server.name} ({words})")
+    return Route(verdict, to, f"{server.name} ({words})", reach)
 
 
 def still_reachable(hosts: list[str], reach: Reach | None, server: ServerConfig) -> list[str]:

@@ -2,12 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from porthole.config.settings import Rule
-from porthole.gate.decisions import Concerns
 from porthole.gate.decodings import Span, decodings
+from porthole.gate.flows import Finding, Found, PrivateValue
 from porthole.gate.matcher import RuleMatch, Strings, scan
 from porthole.gate.tokens import located, sought, whole_value_tokens
 from porthole.models.plain import Parts
@@ -23,7 +23,23 @@ _NAMED = 3
 
 
 @dataclass
-class Subject:
+class Contents:
+    """What the flags mean for the decision."""
+
+    # By the flag's label.
+    findings: dict[str, Finding] = field(default_factory=dict)
+    # By the tools whose results held the value. `spellings` has the values as they are written.
+    values: dict[frozenset[Origin], PrivateValue] = field(default_factory=dict)
+    spellings: dict[frozenset[Origin], set[str]] = field(default_factory=dict)
+
+    def add_value(self, origins: Iterable[Origin], argument: str, where: str, text: str) -> None:
+        source = frozenset(origins)
+        self.values.setdefault(source, PrivateValue(source, argument, where))
+        self.spellings.setdefault(source, set()).add(text)
+
+
+@dataclass
+class FlaggedLeaf:
     """A leaf, with everything else that goes when it goes."""
 
     parts: Parts
@@ -31,7 +47,7 @@ class Subject:
     # Each text to check, and in words where it is. The leaf's own text is at "".
     places: list[tuple[str, str]]
     # The results that a reference in it drew on. Their values are flagged whatever they are.
-    brought: list[Origin] = field(default_factory=list)
+    referenced: list[Origin] = field(default_factory=list)
     # The same for the private servers that wrote a file that it names.
     writers: list[Origin] = field(default_factory=list)
     # Whether to look its values up. A whole value that a reference brought in needs no search.
@@ -72,14 +88,13 @@ class Approved:
 
 
 def flag_leaves(
-    subjects: list[Subject],
+    subjects: list[FlaggedLeaf],
     rules: Sequence[Rule],
     secrets: Secrets,
     look_up: LookUp | None,
-    target: str = "",
     approved: Approved | None = None,
-) -> Concerns:
-    """Set each leaf's flags. A value that only returns to the `target` server is no concern."""
+) -> Contents:
+    """Set each leaf's flags, and return what they found."""
     values = {text: None for each in subjects for text, _ in each.places}
     keys = {key: None for each in subjects for key in each.keys}
     strings = Strings(values | keys)
@@ -89,38 +104,36 @@ def flag_leaves(
         wanted = {text: None for each in subjects if each.traced for text, _ in each.places}
         searched = strings if len(wanted) == len(values) else Strings(wanted | keys)
         traces = _trace(searched, wanted, look_up, approved.tokens if approved else ())
-    concerns = Concerns()
+    contents = Contents()
     for subject in subjects:
-        if not (matches or traces or subject.brought or subject.writers):
+        if not (matches or traces or subject.referenced or subject.writers):
             continue
         leaf = subject.leaf
         # Reasons go to the model, and a path would show what a flagged key holds.
         risky = any(key in matches or key in traces for key in subject.keys)
         name = "An argument" if risky else one_line(leaf.path, 80)
         flags: dict[str, Flag] = {}
-        _flag_sources(flags, subject, name, concerns if look_up else Concerns(), target)
+        _flag_sources(flags, subject, name, contents if look_up else Contents())
         for text, where in [*subject.places, *((key, " in a key") for key in subject.keys)]:
             for match in matches.get(text, ()):
                 if not (approved and approved.holds(text, match)):
-                    _flag_match(flags, match, where, name, concerns)
+                    _flag_match(flags, match, where, name, contents)
             if text in traces:
                 _flag_origins(flags, text, traces[text], where)
                 for (start, end), origins in traces[text].items():
-                    if all(origin.server != target for origin in origins):
-                        concerns.sources.setdefault(source := frozenset(origins), (name, where))
-                        concerns.values.setdefault(source, set()).add(text[start:end])
+                    contents.add_value(origins, name, where, text[start:end])
         leaf.flags = list(flags.values())
         for flag in leaf.flags:
             flag.spans = _merged(flag.spans)
-    return concerns
+    return contents
 
 
 def _flag_sources(
-    flags: dict[str, Flag], subject: Subject, name: str, concerns: Concerns, target: str
+    flags: dict[str, Flag], subject: FlaggedLeaf, name: str, contents: Contents
 ) -> None:
     """Flag what is private by where it came from, whatever it holds."""
     for origins, how, where in (
-        (subject.brought, "a reference put in a value from", ""),
+        (subject.referenced, "a reference put in a value from", ""),
         (subject.writers, "it names a file that may be written by", " in the file that it names"),
     ):
         for origin in origins:
@@ -129,12 +142,11 @@ def _flag_sources(
                 " › ".join(filter(None, (origin.server, origin.tool))),
             )
             flags.setdefault(label, Flag(label, f"{how} {source}")).origins.append(origin)
-            if origin.server != target:
-                concerns.sources.setdefault(frozenset([origin]), (name, where))
+            contents.add_value([origin], name, where, subject.leaf.text)
 
 
 def _flag_match(
-    flags: dict[str, Flag], match: RuleMatch, where: str, name: str, concerns: Concerns
+    flags: dict[str, Flag], match: RuleMatch, where: str, name: str, contents: Contents
 ) -> None:
     secret = match.kind == "secret"
     label = "secret" if secret else f"rule:{match.name}"
@@ -142,10 +154,10 @@ def _flag_match(
         what = f"holds the secret {match.name}" if secret else f'matches the rule "{match.name}"'
         what += where + (f", through {match.how}" if match.how else "")
         flags.setdefault(label, Flag(label, what))
-        if match.kind == "deny":
-            concerns.denials.setdefault(label, f"{name} {what}, which denies it.")
-        else:
-            concerns.questions.setdefault(label, f"{name} {what}.")
+        kind = (
+            Found.SECRET if secret else Found.DENY_RULE if match.kind == "deny" else Found.ASK_RULE
+        )
+        contents.findings.setdefault(label, Finding(kind, name, what))
     if not where:
         flags[label].spans.append((match.start, match.end))
 

@@ -1,26 +1,54 @@
-"""Assess what is about to go: give each leaf a verdict and flags, and look up the decision."""
+"""Gather the facts about what is to go, have `decide` rule on them, and put that into words."""
 
 import json
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Protocol
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Protocol
 
-from porthole.config.settings import ServerConfig
+from porthole.config.restrictions import BARCODE_RULE, Restrictions
+from porthole.config.settings import Config, ServerConfig
 from porthole.config.variables import expand
 from porthole.errors import Stopped, UsageError
-from porthole.gate.decisions import Concerns, Decisions
-from porthole.gate.destinations import CREDENTIAL_HEADER, ROUTINE_HEADER, route, still_reachable
-from porthole.gate.flags import Approved, Subject, flag_leaves
-from porthole.gate.named_files import CREDENTIALS, WrittenFiles, folders_of, named_files
+from porthole.gate import wording
+from porthole.gate.decide import decide, wider_answers
+from porthole.gate.destinations import (
+    CREDENTIAL_HEADER,
+    ROUTINE_HEADER,
+    Route,
+    route_to,
+    still_reachable,
+)
+from porthole.gate.flags import Approved, Contents, FlaggedLeaf, flag_leaves
+from porthole.gate.flows import (
+    CallFlow,
+    Finding,
+    Flow,
+    Found,
+    Grant,
+    MessageFlow,
+    Policy,
+    RequestFlow,
+    ResultFlow,
+    Ruling,
+    SamplingFlow,
+    Why,
+)
+from porthole.gate.grants import CurrentGrants, FactKeeper, Grants
+from porthole.gate.named_files import NamedFile, WrittenFiles, folders_of, named_files
 from porthole.gate.rules import check_rules, rewritten
 from porthole.models.calls import Call, Kind
 from porthole.models.plain import Json, JsonObject, Parts, leaves, spell
-from porthole.models.servers import Contact, Reach, ServerState
-from porthole.models.verdicts import Assessment, Decision, Fate, Leaf, Origin, Reader, Verdict
+from porthole.models.questions import Choice
+from porthole.models.servers import Contact, Reach, ServerState, is_read_only
+from porthole.models.verdicts import Assessment, Decision, Leaf, Origin, Recipient, Verdict
 from porthole.secrets import Secrets
 
+if TYPE_CHECKING:
+    from porthole.gate.masks import Masker
+
+_READS = (Kind.RESOURCE, Kind.SUBSCRIBE, Kind.UNSUBSCRIBE, Kind.PROMPT, Kind.COMPLETION)
 MAX_CHARACTERS = 16_000_000
 MAX_LEAVES = 200_000
 MAX_DEPTH = 64
@@ -35,12 +63,15 @@ class Memory(Protocol):
     def evidence(self, identity: str, tool: str) -> dict[str, list[str]]:
         """For each general path, the hosts that its value was seen going to."""
 
+    def text_of(self, calls: Collection[str]) -> str:
+        """All that these calls' results hold, in lower case."""
+
 
 @dataclass
-class Brought:
+class Reference:
     """What references put into one argument."""
 
-    # As the reader wrote the argument.
+    # As the recipient wrote the argument.
     written: str
     origins: list[Origin]
     # Whether one reference is the whole argument.
@@ -48,79 +79,121 @@ class Brought:
 
 
 @dataclass
-class Filled:
+class FilledArguments:
     """A call's arguments, with the values of its references put in."""
 
     arguments: JsonObject
-    brought: dict[Parts, Brought] = field(default_factory=dict)
+    referenced: dict[Parts, Reference] = field(default_factory=dict)
+
+
+@dataclass
+class Checked:
+    """A flow, the ruling on it, and both as people are shown them."""
+
+    assessment: Assessment
+    flow: Flow
+    ruling: Ruling
+
+    @property
+    def answers(self) -> dict[Choice, list[Grant]]:
+        """What a question about it may offer beside "once" and "no"."""
+        return wider_answers(self.flow, self.ruling)
+
+    @property
+    def is_to_server(self) -> bool:
+        return isinstance(self.flow, CallFlow | RequestFlow)
 
 
 class Gate:
-    """The checkpoints, for one caller. Each raises UsageError for a rule that cannot be used."""
+    """The checks for one caller, at one moment. Each raises UsageError for an unusable rule."""
 
     def __init__(
         self,
-        decisions: Decisions,
+        config: Config,
+        restrictions: Restrictions,
+        grants: Grants,
+        state: Callable[[str], ServerState],
         secrets: Secrets,
         memory: Memory,
-        written: WrittenFiles,
-        model: Callable[[], Reader],
+        facts: FactKeeper,
+        model: Callable[[], Recipient],
     ) -> None:
-        self.decisions = decisions
-        self._config = decisions.config
-        self._rules = decisions.restrictions.rules
-        self._secrets = secrets
-        self._memory = memory
-        self._written = written
-        self._model = model
+        self.rules = restrictions.rules
+        self.policy = Policy(
+            frozenset(config.servers),
+            restrictions.private,
+            restrictions.to_model,
+            frozenset(name for name, server in config.servers.items() if server.sampling),
+            bool(restrictions.private or set(self.rules) - {BARCODE_RULE}),
+        )
+        self.grants = CurrentGrants(grants, config, state, facts)
+        self._config, self._state, self._released = config, state, grants.released
+        self._secrets, self._memory, self._model = secrets, memory, model
+        self._written = WrittenFiles(facts)
 
-    def stays(self, server: str) -> bool:
-        """Whether all that this server is sent stays on the machine."""
-        state, entry = self.decisions.state(server), self._config.server(server)
-        return route(state, entry, self._config, self._model).verdict is Verdict.STAYS
+    def route(self, server: str) -> Route:
+        """Where this server's arguments can go."""
+        return route_to(self._state(server), self._config.server(server), self._config, self._model)
 
     def call(
-        self, call: Call, filled: Filled | None = None, shown: Assessment | None = None
-    ) -> Assessment:
-        """For a call, or an answer, on its way to a server."""
-        config = self._config
-        state, server = self.decisions.state(call.server), config.server(call.server)
+        self,
+        call: Call,
+        filled: FilledArguments | None = None,
+        shown: Assessment | None = None,
+        route: Route | None = None,
+    ) -> Checked:
+        """For a call, or an answer, on its way to a server. `shown` is what its form showed."""
+        config, server = self._config, self._config.server(call.server)
         check_rules(config)
-        filled = filled or Filled(call.arguments)
+        filled, route = filled or FilledArguments(call.arguments), route or self.route(call.server)
         asked = sent = filled.arguments
         # What references bring in has a limit of its own, and is not taken apart.
-        size = _checked_size(call.arguments if filled.brought else asked)
+        size = _checked_size(call.arguments if filled.referenced else asked)
         if call.kind in (Kind.TOOL, Kind.PROMPT):
-            size += MAX_CHARACTERS if filled.brought else 0
+            size += MAX_CHARACTERS if filled.referenced else 0
             sent = rewritten(asked, config.rewrites, call.server, call.name, size)
-        if sent is not asked and not filled.brought:
+        if sent is not asked and not filled.referenced:
             _checked_size(sent)
-        verdict, to, destination = route(state, server, config, self._model)
-        stays = verdict is Verdict.STAYS
-        subjects = _subjects(sent, verdict, to, filled.brought, inside=not stays)
+        stays = route.verdict is Verdict.STAYS
+        subjects = _subjects(sent, route.verdict, route.to, filled.referenced, inside=not stays)
         if sent is not asked:
-            for subject, (_, before) in zip(subjects, leaves(asked, filled.brought), strict=True):
+            originals = leaves(asked, filled.referenced)
+            for subject, (_, before) in zip(subjects, originals, strict=True):
                 if isinstance(before, str | list | dict) and _text(before) != subject.leaf.text:
                     subject.leaf.original = _text(before)
                     subject.places.append((_text(before), " before a rewrite"))
         assessment = Assessment(
-            sent, [it.leaf for it in subjects], verdict, destination, Decision.ASK
+            sent, [it.leaf for it in subjects], route.verdict, route.destination, Decision.ASK
         )
-        is_local = server.command or state.reach is Reach.OPEN
-        if is_local and not stays and call.kind is not Kind.ROOTS:
-            assessment.files = self._add_files(subjects, server)
+        files = []
+        if (
+            (server.command or route.reach is Reach.OPEN)
+            and not stays
+            and call.kind is not Kind.ROOTS
+        ):
+            files = self._add_files(subjects, server)
+            assessment.files = {file.path: file.text for file in files if file.text}
             assessment.writers = {origin for each in subjects for origin in each.writers}
         look_up = None if stays else self._memory.origins
-        concerns = flag_leaves(subjects, self._rules, self._secrets, look_up, call.server)
-        # A confined server cannot open those.
-        if state.reach is not Reach.WATCHED and any(CREDENTIALS in it.leaf.note for it in subjects):
-            concerns.questions["credentials"] = "An argument names a store of credentials."
-        if state.reach not in (Reach.SEALED, Reach.REMOTE) and subjects:
-            self._apply_evidence(subjects, call, state, server)
+        contents = flag_leaves(subjects, self.rules, self._secrets, look_up)
+        findings = [*contents.findings.values()]
+        findings += [Finding(Found.CREDENTIAL_FILE)] * any(it.holds_credentials for it in files)
+        if route.reach not in (Reach.SEALED, Reach.REMOTE) and subjects:
+            self._apply_evidence(subjects, call, route.reach, server)
             if any(leaf.seen for leaf in assessment.leaves):
                 assessment.verdict = Verdict.LEAVES
-        self.decisions.call(assessment, concerns, call, shown)
-        return assessment
+        flow = CallFlow(
+            verdict=assessment.verdict,
+            findings=tuple(findings),
+            values=tuple(contents.values.values()),
+            tool=call.origin,
+            kind=call.kind,
+            actor=call.actor,
+            reach=route.reach,
+            only_reads=only_reads(call, self._state(call.server)),
+            was_shown=shown is not None and shown.covers(assessment),
+        )
+        return self._rule_on(assessment, flow, self.grants.to_tool(call.origin, call.kind))
 
     def note_files(self, call: Call, said: str, since: float) -> None:
         """Keep which files a private call wrote, of those that its arguments or `said` name."""
@@ -132,7 +205,7 @@ class Gate:
 
     def request(
         self, server: str, contact: Contact, calls: list[Call], approved: list[Assessment]
-    ) -> Assessment:
+    ) -> Checked:
         """For an inspected request that a server makes during these calls."""
         headers: dict[str, str] = {}
         for name, value in contact.headers:
@@ -150,14 +223,13 @@ class Gate:
             subject.parts = subject.parts[1:] if subject.traced else ()
             own += [subject.leaf.text] if re.fullmatch(CREDENTIAL_HEADER, name) else []
 
-        def flag(known: Approved | None) -> Concerns:
-            look_up = self._memory.origins
-            return flag_leaves(subjects, self._rules, self._secrets, look_up, server, known)
+        def flag(known: Approved | None) -> Contents:
+            return flag_leaves(subjects, self.rules, self._secrets, self._memory.origins, known)
 
         assessment = Assessment(
             request, [it.leaf for it in subjects], verdict, contact.host, Decision.ASK
         )
-        concerns = flag(None)
+        contents = flag(None)
         if assessment.labels:
             # Most requests have no flag, and need none of this.
             entry = self._expanded(self._config.server(server))
@@ -165,57 +237,109 @@ class Gate:
             texts = [leaf.text for each in approved for leaf in each.leaves]
             texts += [text for each in approved for text in each.files.values()]
             everything = {id(leaf): leaf.flags for leaf in assessment.leaves}
-            concerns = flag(Approved(texts, "\n".join(own), self._secrets))
+            contents = flag(Approved(texts, "\n".join(own), self._secrets))
             for leaf in assessment.leaves:
                 # The ledger should still say where an approved value came from.
                 traced = [
                     it for it in everything[id(leaf)] if it.origins and it.label not in leaf.labels
                 ]
                 leaf.flags = leaf.flags + traced
-        if contact.unread and self.decisions.is_restricted:
-            concerns.questions["unread"] = f"It cannot be checked whole. {contact.note}"
-        self.decisions.request(assessment, concerns, calls)
-        return assessment
+        unread = [Finding(Found.UNREAD, detail=contact.note)] * contact.unread
+        flow = RequestFlow(
+            verdict=verdict,
+            findings=(*contents.findings.values(), *unread),
+            values=tuple(contents.values.values()),
+            server=server,
+            during=tuple(call.origin for call in calls),
+        )
+        grants = (it for call in calls for it in self.grants.to_tool(call.origin, call.kind))
+        return self._rule_on(assessment, flow, grants)
 
-    def result(self, masked: JsonObject, reader: Reader, fate: Fate) -> Assessment:
-        """For a result that is not shared by default."""
-        assessment, concerns = self._to_reader(masked, reader, traced=False)
-        self.decisions.result(assessment, concerns, fate)
-        return assessment
+    def releases(
+        self, sources: Iterable[Origin], to: Recipient, id: str = "", *, about_people: bool = False
+    ) -> Ruling:
+        """The ruling on a result with these sources, before anything in it has been looked at."""
+        flow = ResultFlow(
+            verdict=to.verdict, sources=tuple(sources), id=id, about_people=about_people
+        )
+        return decide(flow, self.policy, self._result_grants(flow))
 
-    def sampling(self, call: Call) -> Assessment:
-        """For a server's own request to the model."""
+    def result(self, flow: ResultFlow, masked: JsonObject | None, to: Recipient) -> Checked:
+        """For a result. Without `masked`, its contents are not looked at."""
+        grants = self._result_grants(flow)
+        is_routine = decide(flow, self.policy, grants).is_only(Why.TO_MODEL_ALLOW)
+        if masked is None or is_routine or to.verdict is Verdict.STAYS:
+            assessment = Assessment(masked or {}, [], to.verdict, to.name, Decision.ASK)
+        else:
+            assessment, contents = self._to_recipient(masked, to, traced=False)
+            flow = replace(flow, findings=tuple(contents.findings.values()))
+        return self._rule_on(assessment, flow, grants, to.title)
+
+    def sampling(self, call: Call, masker: "Masker | None" = None) -> Checked:
+        """For a server's own request to the model. The call's arguments are masked in place."""
+        from porthole.gate.masks import Masker
+        from porthole.gate.media import without_metadata
+
+        # A local recipient's masker has no rules, and the configured model is not known to stay.
+        if masker is None or tuple(masker.rules) != self.rules:
+            masker = Masker(self.rules, self._secrets)
         _checked_size(call.arguments)
-        assessment, concerns = self._to_reader(call.arguments, self._model(), traced=True)
-        self.decisions.sampling(assessment, concerns, call.server)
-        return assessment
+        call.arguments = masker.mask(without_metadata(call.arguments, always=True))
+        assessment, contents = self._to_recipient(call.arguments, self._model(), traced=True)
+        findings = tuple(contents.findings.values())
+        flow = SamplingFlow(verdict=assessment.verdict, findings=findings, server=call.server)
+        return self._rule_on(assessment, flow, (), assessment.destination)
 
-    def message(self, call: Call, reader: Reader, has: Callable[[str], bool]) -> Assessment:
-        """For what the user typed, once it is masked."""
-        assessment, concerns = self._to_reader(call.arguments, reader, traced=True)
-        self.decisions.message(assessment, concerns, reader, has)
-        return assessment
+    def message(self, masked: JsonObject, to: Recipient) -> Checked:
+        """For what the user typed."""
+        assessment, contents = self._to_recipient(masked, to, traced=True)
+        released = self._memory.text_of(self._released) if contents.values else ""
+        values = tuple(
+            replace(value, was_released=all(it.casefold() in released for it in spellings))
+            for value, spellings in zip(
+                contents.values.values(), contents.spellings.values(), strict=True
+            )
+        )
+        return self._rule_on(
+            assessment, MessageFlow(verdict=to.verdict, values=values), (), to.title
+        )
 
-    def _to_reader(
-        self, value: JsonObject, reader: Reader, *, traced: bool
-    ) -> tuple[Assessment, Concerns]:
+    def _rule_on(
+        self, assessment: Assessment, flow: Flow, grants: Iterable[Grant], recipient: str = ""
+    ) -> Checked:
+        origins = sorted({origin for value in flow.values for origin in value.origins})
+        ruling = decide(flow, self.policy, [*grants, *self.grants.from_tools(origins)])
+        assessment.decision = ruling.decision
+        assessment.reasons = wording.sentences(flow, ruling, recipient)
+        assessment.options = wording.options(ruling, self.policy.servers)
+        assessment.allowed_by = wording.allowed_by(
+            ruling, " with " if isinstance(flow, CallFlow) else " and "
+        )
+        return Checked(assessment, flow, ruling)
+
+    def _result_grants(self, flow: ResultFlow) -> list[Grant]:
+        return [*self.grants.from_tools(flow.sources), *self.grants.of_result(flow.id)]
+
+    def _to_recipient(
+        self, value: JsonObject, to: Recipient, *, traced: bool
+    ) -> tuple[Assessment, Contents]:
         try:
             _checked_size(value, most_leaves=2000)
-            whole: dict[Parts, Brought] = {}
+            whole: dict[Parts, Reference] = {}
         except Stopped:
             # The user did not choose its size, so a large value is shown in fewer pieces.
-            whole = {(key,): Brought("", [], False) for key in value}
-        subjects = _subjects(value, reader.verdict, [reader.name], whole)
+            whole = {(key,): Reference("", [], False) for key in value}
+        subjects = _subjects(value, to.verdict, [to.name], whole)
         # Masking has replaced the matches of every other rule.
-        rules = [rule for rule in self._rules if rule.action == "ask"]
-        concerns = Concerns()
+        rules = [rule for rule in self.rules if rule.action == "ask"]
+        contents = Contents()
         if rules or traced:
             look_up = self._memory.origins if traced else None
-            concerns = flag_leaves(subjects, rules, Secrets(), look_up)
+            contents = flag_leaves(subjects, rules, Secrets(), look_up)
         shown = [subject.leaf for subject in subjects]
-        return Assessment(value, shown, reader.verdict, reader.name, Decision.ASK), concerns
+        return Assessment(value, shown, to.verdict, to.name, Decision.ASK), contents
 
-    def _add_files(self, subjects: list[Subject], server: ServerConfig) -> dict[str, str]:
+    def _add_files(self, subjects: list[FlaggedLeaf], server: ServerConfig) -> list[NamedFile]:
         texts = {text: None for subject in subjects for text, _ in subject.places}
         found = (
             named_files(texts, folders_of(self._expanded(server)), self._config) if texts else {}
@@ -223,11 +347,12 @@ class Gate:
         for subject in subjects if found else ():
             files = [file for text, _ in subject.places for file in found.get(text, ())]
             subject.leaf.note = "; ".join(dict.fromkeys(file.note for file in files))
+            subject.leaf.unchecked = not all(file.is_checked for file in files)
             subject.places += [(it.text, " in the file that it names") for it in files if it.text]
             subject.traced |= bool(files)
             writers = (self._written.writers(file.path, self._config) for file in files)
             subject.writers = sorted({origin for each in writers for origin in each})
-        return {file.path: file.text for files in found.values() for file in files if file.text}
+        return [file for files in found.values() for file in files]
 
     def _expanded(self, server: ServerConfig) -> ServerConfig:
         # Starting the server reports a variable that is missing.
@@ -236,37 +361,41 @@ class Gate:
         return server
 
     def _apply_evidence(
-        self, subjects: list[Subject], call: Call, state: ServerState, server: ServerConfig
+        self, subjects: list[FlaggedLeaf], call: Call, reach: Reach | None, server: ServerConfig
     ) -> None:
         if evidence := self._memory.evidence(server.identity, call.name):
             from porthole.gate.evidence import general_path
 
-            hosts = {
-                path: still_reachable(to, state.reach, server) for path, to in evidence.items()
-            }
+            hosts = {path: still_reachable(to, reach, server) for path, to in evidence.items()}
             for subject in subjects:
                 if seen := hosts.get(general_path(subject.parts)):
                     leaf = subject.leaf
                     leaf.verdict, leaf.to, leaf.seen = Verdict.LEAVES, seen, True
 
 
+def only_reads(call: Call, state: ServerState) -> bool:
+    if call.kind is Kind.TOOL:
+        return is_read_only(state.catalog.tool(call.name) or {})
+    return call.kind in _READS
+
+
 def _subjects(
     value: JsonObject,
     verdict: Verdict,
     to: list[str],
-    brought: Mapping[Parts, Brought] | None = None,
+    referenced: Mapping[Parts, Reference] | None = None,
     *,
     inside: bool = True,
-) -> list[Subject]:
-    """One for each leaf. What was brought in is one leaf, and is searched only with `inside`."""
-    brought = brought or {}
+) -> list[FlaggedLeaf]:
+    """One for each leaf. What a reference put in is one leaf, searched only with `inside`."""
+    referenced = referenced or {}
     subjects = []
-    for parts, item in leaves(value, brought):
+    for parts, item in leaves(value, referenced):
         leaf = Leaf(spell(parts), _text(item), verdict, to)
-        subject = Subject(parts, leaf, [(leaf.text, "")])
-        if source := brought.get(parts):
+        subject = FlaggedLeaf(parts, leaf, [(leaf.text, "")])
+        if source := referenced.get(parts):
             leaf.reference = source.written
-            subject.brought, subject.traced = source.origins, not source.whole
+            subject.referenced, subject.traced = source.origins, not source.whole
             if not inside:
                 subject.places = []
             elif isinstance(item, dict | list):

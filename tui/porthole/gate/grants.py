@@ -1,126 +1,20 @@
-"""What the user has allowed: by an option, in a server's entry, or by answering a question."""
+"""Turn options, the servers' entries and the user's answers into `Grant` records."""
 
 import json
-import re
-import shlex
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
-from porthole.config.settings import ServerConfig
-from porthole.models.calls import Call, Kind
+from porthole.config.settings import Config, ServerConfig
+from porthole.gate import globs
+from porthole.gate.flows import EVERY_TOOL, GivenBy, Grant, Lasts, To
+from porthole.models.calls import Kind
 from porthole.models.plain import Json, JsonObject
 from porthole.models.servers import ServerState
 from porthole.models.verdicts import Origin
 
-# The results that all hold one value. A grant of several covers only values that are in each.
-Source = frozenset[Origin]
 EntryKey = Literal["allow", "to_model_allow"]
-FOR_THE_CONVERSATION = "you, for this conversation"
-# In place of a tool's name, all of a server.
-EVERY_TOOL = ""
-
-
-class Grants:
-    """The grants of one command, conversation or run of the gateway."""
-
-    def __init__(
-        self,
-        allow: Sequence[str] = (),
-        allow_from: Sequence[str] = (),
-        to_model: Sequence[str] = (),
-    ) -> None:
-        self.allow = list(allow)
-        self.allow_from = list(allow_from)
-        self.to_model = list(to_model)
-        # A tool's key to the fingerprint that was approved, and the sources that were shown.
-        self._calls: dict[str, tuple[str, set[Source]]] = {}
-        # Whose results go to the reader, to the fingerprint that was approved.
-        self._results: dict[Origin, str] = {}
-        # The servers whose results go by reference only.
-        self.by_reference: set[str] = set()
-        # The ids of the calls whose results the user has released, one by one.
-        self.released: set[str] = set()
-        # For each server, the hosts that the user added when asked. They end no grant.
-        self.added_hosts: dict[str, list[str]] = {}
-
-    def grant(self, call: Call, state: ServerState, server: ServerConfig) -> None:
-        """Allow this tool from now on, while its definition and destination stay as they are."""
-        shown = call.assessment.sources if call.assessment else set()
-        sources = shown | (self.granted(call, state, server) or set())
-        self._calls[_key(call)] = self._fingerprint(_called(call, state), state, server), sources
-
-    def grant_server(self, state: ServerState, server: ServerConfig) -> None:
-        """Allow every tool of a sealed server, while its tools and its seal stay as they are."""
-        self._calls[json.dumps([server.name])] = (
-            self._fingerprint(state.catalog.tools, state, server),
-            set(),
-        )
-
-    def granted(self, call: Call, state: ServerState, server: ServerConfig) -> set[Source] | None:
-        """The sources that the conversation's grant covers, or None if it has no valid one."""
-        given = self._calls.get(_key(call))
-        if given and given[0] == self._fingerprint(_called(call, state), state, server):
-            return given[1]
-        given = self._calls.get(json.dumps([server.name]))
-        is_valid = given and given[0] == self._fingerprint(state.catalog.tools, state, server)
-        return set() if is_valid else None
-
-    def was_granted(self, call: Call) -> bool:
-        return _key(call) in self._calls
-
-    def release(self, origin: Origin, state: ServerState, server: ServerConfig) -> None:
-        """Let this tool's results, or with EVERY_TOOL this server's, go to the reader."""
-        self._results[origin] = _result_fingerprint(origin, state, server)
-
-    def is_released(self, origin: Origin, state: ServerState, server: ServerConfig) -> bool:
-        return any(
-            each in self._results
-            and self._results[each] == _result_fingerprint(each, state, server)
-            for each in (Origin(origin.server, EVERY_TOOL), origin)
-        )
-
-    def allowing_call(self, call: Call, servers: Collection[str]) -> str:
-        """The option that allows this tool, or "" if none does."""
-        named = (glob for glob in self.allow if _names(glob, call.server, call.name, servers))
-        return next((_option("--allow", glob) for glob in named), "")
-
-    def allowing_values(self, origin: Origin, servers: Collection[str]) -> str:
-        """The option that lets this tool's values go to other servers."""
-        return _covering("--allow-from", self.allow_from, origin, servers)
-
-    def allowing_result(self, origin: Origin, servers: Collection[str]) -> str:
-        """The option that lets this tool's results go to the reader."""
-        option = _covering("--to-model", self.to_model, origin, servers)
-        return option or self.allowing_values(origin, servers)
-
-    def to_json(self) -> JsonObject:
-        """The answers given. Options last for one command only."""
-        calls = {
-            key: [mark, sorted(sorted(map(_pair, source)) for source in sources)]
-            for key, (mark, sources) in self._calls.items()
-        }
-        results = [[*_pair(origin), mark] for origin, mark in sorted(self._results.items())]
-        held = {"by_reference": sorted(self.by_reference), "released": sorted(self.released)}
-        hosts = {server: list(added) for server, added in self.added_hosts.items()}
-        return {"grants": calls, "releases": {"results": results, **held}, "hosts": hosts}
-
-    def restore(self, data: JsonObject) -> None:
-        for key, (mark, sources) in data.get("grants", {}).items():
-            # Version 0.1.0 stored a server's name, which does not say which tool was shown.
-            by_tool = (source for source in sources if isinstance(source, list))
-            self._calls[key] = mark, {frozenset(Origin(*each) for each in it) for it in by_tool}
-        self.added_hosts |= {server: list(it) for server, it in data.get("hosts", {}).items()}
-        releases = data.get("releases", {})
-        self._results |= {Origin(*pair): mark for *pair, mark in releases.get("results", ())}
-        self.by_reference.update(releases.get("by_reference", ()))
-        self.released.update(releases.get("released", ()))
-
-    def _fingerprint(self, definition: Json, state: ServerState, server: ServerConfig) -> str:
-        added = self.added_hosts.get(server.name, ())
-        hosts = server.hosts and [host for host in server.hosts if host not in added]
-        destination = [server.identity, state.reach, hosts, server.sampling, server.rename]
-        return _digest([definition, destination])
 
 
 class FactKeeper(Protocol):
@@ -129,127 +23,206 @@ class FactKeeper(Protocol):
     def put(self, kind: str, key: str, value: Json) -> None: ...
 
 
-class EntryGrants:
-    """An entry's `allow` and `to_model_allow`. Each holds for a tool as it was first seen."""
+class Answer(NamedTuple):
+    """A grant that an answer made. For a call, `kind` tells a tool from a prompt of its name."""
 
-    def __init__(self, facts: FactKeeper) -> None:
-        self._facts = facts
+    grant: Grant
+    kind: Kind = Kind.TOOL
 
-    def allowing(self, key: EntryKey, server: ServerConfig, tool: str) -> str:
-        """The setting that names this tool, or "" if none does."""
-        for glob in getattr(server, key):
-            whole = key == "to_model_allow" and glob == server.name
-            own = glob.removeprefix(f"{server.name}.")
-            if whole or fnmatchcase(tool, glob) or fnmatchcase(tool, own):
-                return f"{key} = [{json.dumps(glob)}] in the configuration"
-        return ""
 
-    def has_changed(
-        self, key: EntryKey, state: ServerState, server: ServerConfig, tool: str
-    ) -> bool:
-        """Whether the definition differs from the one that is kept. The first one seen is kept."""
-        if (definition := _definition(state, tool)) is None:
-            return False
-        kept = self._facts.get(key, f"{server.identity} {_digest(tool)}")
-        if kept is None:
-            self.accept(key, state, server, tool)
-        return kept not in (None, _digest(definition))
+class Grants:
+    """What one command, conversation or run of the gateway has been granted."""
 
-    def accept(self, key: EntryKey, state: ServerState, server: ServerConfig, tool: str) -> None:
-        """Take the tool as it is now for the one that the entry means."""
-        if self.allowing(key, server, tool) and (definition := _definition(state, tool)):
-            self._facts.put(key, f"{server.identity} {_digest(tool)}", _digest(definition))
+    def __init__(
+        self,
+        allow: Sequence[str] = (),
+        allow_from: Sequence[str] = (),
+        to_model: Sequence[str] = (),
+    ) -> None:
+        # The globs of the three options.
+        self.allow = list(allow)
+        self.allow_from = list(allow_from)
+        self.to_model = list(to_model)
+        # Each answer, to the fingerprint of what was approved.
+        self.answers: dict[Answer, str] = {}
+        # The ids of the private results that have gone to the recipient.
+        self.released: set[str] = set()
 
-    def note_catalog(self, state: ServerState, server: ServerConfig) -> None:
+    def is_by_reference(self, server: str) -> bool:
+        """Whether the user has answered "by reference only" for this server."""
+        whole = frozenset([Origin(server, EVERY_TOOL)])
+        return Answer(Grant(whole, To.RECIPIENT, refuses=True)) in self.answers
+
+    def to_json(self) -> JsonObject:
+        """The answers given. Options last for one command only."""
+        answers = {_stored_key(answer): mark for answer, mark in self.answers.items()}
+        return {"answers": answers, "releases": {"released": sorted(self.released)}}
+
+    def restore(self, data: JsonObject) -> None:
+        self.answers |= _answers_before_0_3(data)
+        self.answers |= {_stored_answer(key): it for key, it in data.get("answers", {}).items()}
+        self.released.update(data.get("releases", {}).get("released", ()))
+
+
+class CurrentGrants:
+    """A caller's grants and the entries', held against the servers as they are now.
+
+    A grant expires when its tool's definition or its server's command or address changes. A grant
+    of calls also expires with the server's reach or hosts.
+    """
+
+    def __init__(
+        self, given: Grants, config: Config, state: Callable[[str], ServerState], facts: FactKeeper
+    ) -> None:
+        self._given, self._config, self._state, self._facts = given, config, state, facts
+
+    def to_tool(self, tool: Origin, kind: Kind) -> Iterator[Grant]:
+        """Those that allow calls of this tool, or values on the way to it."""
+        wanted = ((tool, kind), (Origin(tool.server, EVERY_TOOL), Kind.TOOL))
+        yield from self._answers(lambda it: (it.grant.destination, it.kind) in wanted)
+        yield from self._options("--allow", self._given.allow, tool, Grant(frozenset(), tool))
+        yield from self._entry("allow", tool, Grant(frozenset(), tool))
+
+    def from_tools(self, tools: Iterable[Origin]) -> Iterator[Grant]:
+        """Those that let these tools' results go to the recipient, or their values anywhere."""
+        given, tools = self._given, list(tools)
+        for tool in tools:
+            release = Grant(frozenset([tool]), To.RECIPIENT)
+            yield from self._options("--to-model", given.to_model, tool, release)
+            for grant in (release, replace(release, destination=To.ANY_SERVER)):
+                yield from self._options("--allow-from", given.allow_from, tool, grant)
+        covered = {it for tool in tools for it in (tool, Origin(tool.server, EVERY_TOOL))}
+        yield from self._answers(
+            lambda it: it.grant.destination is To.RECIPIENT and it.grant.source <= covered
+        )
+        for tool in tools:
+            yield from self._entry("to_model_allow", tool, Grant(frozenset([tool]), To.RECIPIENT))
+
+    def of_result(self, id: str) -> Iterator[Grant]:
+        if id in self._given.released:
+            yield Grant(frozenset(), To.RECIPIENT, Lasts.ONE_RESULT, result=id)
+
+    def add(self, grant: Grant, kind: Kind = Kind.TOOL) -> None:
+        """Keep an answer's grant, for the tool as it is now."""
+        is_call = isinstance(grant.destination, Origin) and grant.destination.tool != EVERY_TOOL
+        answer = Answer(replace(grant, lasts=Lasts.CONVERSATION), kind if is_call else Kind.TOOL)
+        if (fingerprint := self._fingerprint(answer)) is not None:
+            self._given.answers[answer] = fingerprint
+
+    def renew(self, grant: Grant) -> None:
+        """Have an entry's grant mean the tool as it is now."""
+        is_call = isinstance(grant.destination, Origin)
+        tool = grant.destination if isinstance(grant.destination, Origin) else min(grant.source)
+        if (server := self._config.servers.get(tool.server)) and (now := self._definition(tool)):
+            key = "allow" if is_call else "to_model_allow"
+            self._facts.put(key, f"{server.identity} {_digest(tool.tool)}", _digest(now))
+
+    def carry_over(self, before: ServerConfig) -> None:
+        """Keep the answers alive across a host that the user has just added to this entry."""
+        for answer, fingerprint in list(self._given.answers.items()):
+            destination = answer.grant.destination
+            is_to_it = isinstance(destination, Origin) and destination.server == before.name
+            if is_to_it and fingerprint == self._fingerprint(answer, before):
+                self.add(*answer)
+
+    def note_catalog(self, server: ServerConfig) -> None:
         """Keep the definitions now, so that a change before a tool's first call is seen too."""
         keys: tuple[EntryKey, ...] = ("allow", "to_model_allow")
         for key in keys:
-            for tool in state.catalog.tools if getattr(server, key) else ():
-                if self.allowing(key, server, tool["name"]):
-                    self.has_changed(key, state, server, tool["name"])
+            for tool in self._state(server.name).catalog.tools if getattr(server, key) else ():
+                if _setting(key, server, tool["name"]):
+                    self._has_changed(key, server, Origin(server.name, tool["name"]))
+
+    def _answers(self, is_wanted: Callable[[Answer], bool]) -> Iterator[Grant]:
+        for answer, fingerprint in list(self._given.answers.items()):
+            if is_wanted(answer):
+                yield replace(answer.grant, expired=fingerprint != self._fingerprint(answer))
+
+    def _options(self, name: str, given: list[str], tool: Origin, grant: Grant) -> Iterator[Grant]:
+        for glob in given:
+            if globs.names(glob, tool, self._config.servers):
+                written = globs.option(name, glob)
+                yield replace(grant, lasts=Lasts.COMMAND, given_by=GivenBy.OPTION, written=written)
+
+    def _entry(self, key: EntryKey, tool: Origin, grant: Grant) -> Iterator[Grant]:
+        server = self._config.servers.get(tool.server)
+        if server and (written := _setting(key, server, tool.tool)):
+            expired = self._has_changed(key, server, tool)
+            yield replace(
+                grant, lasts=Lasts.ALWAYS, given_by=GivenBy.ENTRY, written=written, expired=expired
+            )
+
+    def _has_changed(self, key: EntryKey, server: ServerConfig, tool: Origin) -> bool:
+        """Whether the definition differs from the first one seen, which is kept in the store."""
+        if (definition := self._definition(tool)) is None:
+            return False
+        name = f"{server.identity} {_digest(tool.tool)}"
+        if (kept := self._facts.get(key, name)) is None:
+            self._facts.put(key, name, _digest(definition))
+        return kept not in (None, _digest(definition))
+
+    def _definition(self, tool: Origin) -> JsonObject | None:
+        catalog = self._state(tool.server).catalog
+        return catalog.tool(tool.tool) or catalog.prompt(tool.tool)
+
+    def _fingerprint(self, answer: Answer, server: ServerConfig | None = None) -> str | None:
+        """Stands for all that an answer depends on. None if its server is gone."""
+        grant = answer.grant
+        if grant.refuses:
+            return ""
+        tool = grant.destination if isinstance(grant.destination, Origin) else min(grant.source)
+        if not (server := server or self._config.servers.get(tool.server)):
+            return None
+        if grant.destination is To.RECIPIENT:
+            return _digest([self._definition(tool), server.identity])
+        state = self._state(tool.server)
+        find = {Kind.TOOL: state.catalog.tool, Kind.PROMPT: state.catalog.prompt}.get(answer.kind)
+        called = state.catalog.tools if tool.tool == EVERY_TOOL else find and find(tool.tool)
+        where = [server.identity, state.reach, server.hosts, server.sampling, server.rename]
+        return _digest([called, where])
 
 
-def allow_option(call: Call, servers: Collection[str]) -> str:
-    """The option that allows this tool and no other."""
-    return _option("--allow", _glob(call.server, call.name, servers))
-
-
-def origin_option(name: str, origin: Origin, servers: Collection[str]) -> str:
-    """`--allow-from` or `--to-model` for this tool, or for the server of a resource."""
-    if not is_plain_name(origin.tool):
-        return _option(name, literal(origin.server))
-    return _option(name, _glob(origin.server, origin.tool, servers))
-
-
-def is_plain_name(name: str) -> bool:
-    """A resource's URI is not, and may itself be private."""
-    return re.fullmatch(r"[\w.-]+", name) is not None
-
-
-def origin_names(origins: Iterable[Origin]) -> list[str]:
-    """As they may be told to a reader."""
-    names = (f"{o.server} › {o.tool}" if is_plain_name(o.tool) else o.server for o in origins)
-    return sorted(set(names))
-
-
-def literal(name: str) -> str:
-    """The glob that matches only this name."""
-    return re.sub(r"[*?[]", r"[\g<0>]", name)
-
-
-def _glob(server: str, tool: str, servers: Collection[str]) -> str:
-    glob = f"{literal(server)}.{literal(tool)}"
-    if not _names(glob, server, tool, servers):
-        glob = f"{literal(server)}.{literal(tool).replace('.', '[.]')}"
-    return glob
-
-
-def _covering(name: str, globs: list[str], origin: Origin, servers: Collection[str]) -> str:
-    for glob in globs:
-        # `lab.*` means the tools of `lab`, and not a server called `lab.public`.
-        by_tool = glob not in servers and any(glob.startswith(f"{each}.") for each in servers)
-        if (not by_tool and fnmatchcase(origin.server, glob)) or (
-            glob not in servers and _names(glob, origin.server, origin.tool, servers)
-        ):
-            return _option(name, glob)
+def _setting(key: EntryKey, server: ServerConfig, tool: str) -> str:
+    """The setting that names this tool, or "" if none does."""
+    for glob in getattr(server, key):
+        is_whole_server = key == "to_model_allow" and glob == server.name
+        own = glob.removeprefix(f"{server.name}.")
+        if is_whole_server or fnmatchcase(tool, glob) or fnmatchcase(tool, own):
+            return f"{key} = [{json.dumps(glob)}]"
     return ""
 
 
-def _option(name: str, value: str) -> str:
-    return f"{name}{'=' if value.startswith('-') else ' '}{shlex.quote(value)}"
+def _stored_key(answer: Answer) -> str:
+    grant, to = answer.grant, answer.grant.destination
+    source = [[it.server, it.tool] for it in sorted(grant.source)]
+    destination = [to.server, to.tool] if isinstance(to, Origin) else to
+    return json.dumps([source, destination, grant.refuses, answer.kind])
 
 
-def _names(glob: str, server: str, tool: str, servers: Collection[str]) -> bool:
-    """Match the two halves apart, so that `lab.*` does not reach a server called `lab.public`."""
-    dots = [index for index, character in enumerate(glob) if character == "."]
-    if not dots:
-        return fnmatchcase(f"{server}.{tool}", glob)
-    # Where the glob starts with configured names, the longest of them is the server.
-    dots = [dot for dot in dots if glob[:dot] in servers][-1:] or dots
-    return any(
-        fnmatchcase(server, glob[:dot]) and fnmatchcase(tool, glob[dot + 1 :]) for dot in dots
-    )
+def _stored_answer(key: str) -> Answer:
+    source, to, refuses, kind = json.loads(key)
+    destination = Origin(*to) if isinstance(to, list) else To(to)
+    return Answer(Grant(_origins(source), destination, refuses=refuses), Kind(kind))
 
 
-def _key(call: Call) -> str:
-    return json.dumps([call.server, call.kind, call.name])
+def _answers_before_0_3(data: JsonObject) -> dict[Answer, str]:
+    """The answers in a conversation that an earlier version stored."""
+    answers = {}
+    for key, (fingerprint, sources) in data.get("grants", {}).items():
+        server, kind, name = [*json.loads(key), Kind.TOOL, EVERY_TOOL][:3]
+        # Version 0.1.0 stored a server's name, which does not say which tool was shown.
+        for source in ([], *(it for it in sources if isinstance(it, list))):
+            answers[Answer(Grant(_origins(source), Origin(server, name)), Kind(kind))] = fingerprint
+    releases = data.get("releases", {})
+    for *pair, fingerprint in releases.get("results", ()):
+        answers[Answer(Grant(_origins([pair]), To.RECIPIENT))] = fingerprint
+    for server in releases.get("by_reference", ()):
+        answers[Answer(Grant(_origins([[server, EVERY_TOOL]]), To.RECIPIENT, refuses=True))] = ""
+    return answers
 
 
-def _pair(origin: Origin) -> list[str]:
-    return [origin.server, origin.tool]
-
-
-def _definition(state: ServerState, name: str) -> JsonObject | None:
-    return state.catalog.tool(name) or state.catalog.prompt(name)
-
-
-def _called(call: Call, state: ServerState) -> JsonObject | None:
-    find = {Kind.TOOL: state.catalog.tool, Kind.PROMPT: state.catalog.prompt}.get(call.kind)
-    return find(call.name) if find else None
-
-
-def _result_fingerprint(origin: Origin, state: ServerState, server: ServerConfig) -> str:
-    return _digest([_definition(state, origin.tool), server.identity])
+def _origins(pairs: list[list[str]]) -> frozenset[Origin]:
+    return frozenset(Origin(*pair) for pair in pairs)
 
 
 def _digest(value: Json) -> str:

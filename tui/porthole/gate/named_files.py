@@ -13,12 +13,12 @@ from urllib.parse import unquote, urlsplit
 
 from porthole.config.files import state_folder
 from porthole.config.settings import Config, ServerConfig
-from porthole.gate.grants import EVERY_TOOL, FactKeeper
+from porthole.gate.flows import EVERY_TOOL
+from porthole.gate.grants import FactKeeper
 from porthole.models.verdicts import Origin
 
 # How much of the files that one call names is checked.
 MAX_BYTES = 4_000_000
-CREDENTIALS = "names a store of credentials"
 _LONGEST_PATH = 4096
 _MOST_ENTRIES = 2000
 # In a binary file, shorter runs of letters turn up by chance.
@@ -31,6 +31,8 @@ class NamedFile(NamedTuple):
     text: str
     # For people: that the argument stands for it, and what of it is unchecked.
     note: str
+    is_checked: bool = False
+    holds_credentials: bool = False
 
 
 def folders_of(server: ServerConfig) -> list[Path]:
@@ -55,7 +57,8 @@ def named_files(
             except (OSError, ValueError):
                 continue
             if any(path.resolve().is_relative_to(each) for each in closed()):
-                file = NamedFile(str(path), "", f"{CREDENTIALS}, whose contents are unchecked")
+                note = "names a store of credentials, whose contents are unchecked"
+                file = NamedFile(str(path), "", note, holds_credentials=True)
             elif stat.S_ISREG(status.st_mode):
                 file = _read(
                     str(path), room, status.st_mtime_ns, status.st_ctime_ns, status.st_size
@@ -145,7 +148,7 @@ def _read(path: str, room: int, *_version: int) -> NamedFile:
     else:
         text = data.decode(errors="replace")
     how = "; ".join(unchecked) or "they were searched for rules, secrets and known private values"
-    return NamedFile(path, text, f"{stands}: {how}")
+    return NamedFile(path, text, f"{stands}: {how}", is_checked=not unchecked)
 
 
 def _unpacked(file: IO[bytes], most: int) -> bytes:

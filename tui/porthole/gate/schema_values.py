@@ -13,7 +13,7 @@ _DEEPEST = 100
 
 
 def without_values(tool: JsonObject) -> tuple[JsonObject, list[Json]]:
-    """The tool as a reader may have it before a release, and the values that were taken out."""
+    """The tool as a recipient may have it before a release, and the values that were taken out."""
     values: list[Json] = []
     schemas = {key: _stripped(tool[key], values, 0) for key in _SCHEMAS if key in tool}
     return tool | schemas, values

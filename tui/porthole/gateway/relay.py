@@ -1,7 +1,7 @@
 """Make one of the client's calls, and bring back what the client may have.
 
-The client is a reader like the model. Whatever it gets of a server's comes through here, and so
-through the workspace's checkpoint, which holds it back or masks it and writes the ledger.
+The client is a recipient like the model. Whatever it gets of a server's comes through here, and so
+through the workspace's `Releases`, which holds it back or masks it and writes the ledger.
 """
 
 import asyncio
@@ -21,15 +21,15 @@ from porthole.events import CallProgressed, Event
 from porthole.gateway import questions
 from porthole.gateway.addresses import Addresses
 from porthole.gateway.requests import GatewayRequest, Request, is_valid
-from porthole.models.calls import Actor, Approval, Call, CallState, Kind
+from porthole.models.calls import Actor, Approval, ApprovalRequest, Call, CallState, Kind
 from porthole.models.plain import Json, JsonObject
 from porthole.models.questions import Choice, Question
 from porthole.models.servers import member
-from porthole.models.verdicts import Reader, Verdict
+from porthole.models.verdicts import Recipient, Verdict
 from porthole.results.content import as_text
 from porthole.workspace.workspace import Workspace
 
-_CLIENT = Reader("the gateway's client", Verdict.MAY_LEAVE, title="this client")
+_CLIENT = Recipient("the gateway's client", Verdict.MAY_LEAVE, title="this client")
 _LETTERS = 5
 _PLACEHOLDER = rf"\[masked:[\w-]+-[a-z]{{{_LETTERS}}}[:#]\d+]"
 # These describe the exchange with the server behind. The SDK writes its own for the client.
@@ -43,12 +43,13 @@ class Relay:
     def __init__(self, workspace: Workspace, caller: Caller) -> None:
         """`caller` holds the grants of the command line."""
         self.caller, self.addresses = caller, Addresses()
+        caller.command = "porthole serve"
         self._workspace, self._releases = workspace, workspace.releases
         # The client's conversations outlive the gateway, so each run has placeholders and
         # references of its own.
         series = "-" + "".join(random.choices(ascii_lowercase, k=_LETTERS))
         first = random.randrange(10**5, 10**6) * 1000
-        self._releases.attend(caller, _CLIENT, series=series, first_reference=first)
+        self._releases.set_recipient(caller, _CLIENT, series=series, first_reference=first)
         assert caller.masker
         self._masker = caller.masker
 
@@ -63,25 +64,25 @@ class Relay:
         self, request: Request, what: str, value: Json, servers: Iterable[str] = ()
     ) -> Json:
         """Words that are not held back, as the client gets them. They are in the ledger now."""
-        return _sendable(await self._releases.passed(what, value, servers, self._named(request)))
+        return _sendable(await self._releases.pass_on(what, value, servers, self._named(request)))
 
     async def make(self, pending: GatewayRequest, call: Call) -> JsonObject:
         """The call's result. Raises PortholeError if there is none for the client."""
         await asyncio.to_thread(self._refuse_stale, call.arguments)
-        caller = self._attending(pending, call)
+        caller = self._caller_for(pending, call)
         async with self._reporting(pending, call, caller):
             await self._workspace.calls.run(call, caller)
         if call.state is CallState.INVALID:
             raise Stopped(f"Not sent: {call.error}")
         if call.state is CallState.DENIED:
-            raise Stopped(f"Porthole stopped this call. {_for_serve(call.error)}")
+            raise Stopped(f"Porthole stopped this call. {call.error}")
         if call.kind in (Kind.SUBSCRIBE, Kind.UNSUBSCRIBE) and call.result is not None:
             return {}
         release = await self._releases.result(call, caller, partial(self._shaped, call))
         if release.content is None:
             # It is a tool error, since a client may check a success against the output schema.
             ran = "The call ran, so do not repeat it. " * (call.state is CallState.DONE)
-            raise Stopped(ran + _for_serve(release.note))
+            raise Stopped(ran + release.note)
         result: JsonObject = release.content
         if call.result is None and call.kind is not Kind.TOOL:
             raise PortholeError(as_text(result))
@@ -111,10 +112,10 @@ class Relay:
         """The caller, under the name that the client gives itself."""
         client = request.session.client_params
         name = client.client_info.name if client else member(request.params, "clientInfo", "name")
-        reader = replace(_CLIENT, name=f"{_CLIENT.name} ({name:.80})") if name else _CLIENT
-        return replace(self.caller, reader=reader)
+        recipient = replace(_CLIENT, name=f"{_CLIENT.name} ({name:.80})") if name else _CLIENT
+        return replace(self.caller, recipient=recipient)
 
-    def _attending(self, pending: GatewayRequest, call: Call) -> Caller:
+    def _caller_for(self, pending: GatewayRequest, call: Call) -> Caller:
         """The caller, with this request as its way to the user."""
         caller = self._named(pending.request)
         caller.elicit = partial(self._forward, pending, caller, call)
@@ -142,12 +143,8 @@ class Relay:
         return self.addresses.in_result(call.server, _sendable(result))
 
     async def _may_say(self, call: Call, caller: Caller, words: Json) -> bool:
-        """Whether the server's words go unasked. They may repeat a value that it was lent."""
-        assert caller.references
-        echoed = await asyncio.to_thread(
-            caller.references.echoed, replace(call, result={"said": words}, error="")
-        )
-        return self._releases.shares(replace(call, taken=[*call.taken, *echoed]), caller)
+        """Whether the server's words go unasked. They may repeat a referenced value."""
+        return await asyncio.to_thread(self._releases.shares, call, caller, words)
 
     async def _said(self, call: Call, caller: Caller, what: str, words: Json) -> Json:
         """What a server says during a call, as the client may have it. None if it is held back."""
@@ -155,20 +152,19 @@ class Relay:
         if not await self._may_say(call, caller, words):
             return None
         title = f"{call.title}, {what}"
-        return _sendable(await self._releases.passed(title, words, [call.server], caller, call))
+        return _sendable(await self._releases.pass_on(title, words, [call.server], caller, call))
 
     async def _approve(
-        self, pending: GatewayRequest, caller: Caller, call: Call, held: Call
+        self, pending: GatewayRequest, caller: Caller, call: Call, request: ApprovalRequest
     ) -> Approval:
-        assert held.question
-        form = questions.form(held.question, held.question.for_reader)
-        if held.kind is Kind.SAMPLING:
+        form = questions.form(request.question, request.question.for_recipient)
+        if request.kind is Kind.SAMPLING:
             form = await self._said(call, caller, "a question", form)
         else:
             form = await asyncio.to_thread(self.mask, form)
         if form is None:
             raise Stopped("Asking about it would show the gateway's client what is held back.")
-        if (choice := await questions.ask(pending, held.question, form)) is None:
+        if (choice := await questions.ask(pending, request.question, form)) is None:
             raise Stopped("It needs approval, and the question got no answer.")
         return Approval(choice)
 
@@ -231,10 +227,6 @@ class Relay:
             unsubscribe()
             if sending:
                 sending.cancel()
-
-
-def _for_serve(text: str) -> str:
-    return f"{text} (to porthole serve)" if "add --" in text else text
 
 
 def _sendable(value: Json) -> Json:

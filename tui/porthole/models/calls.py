@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -35,18 +36,22 @@ class Kind(StrEnum):
     # Answers to a server's own requests.
     ELICITATION = "elicitation"
     ROOTS = "roots"
-    # A server's request to the model, and a result on its way to the model or the gateway's client.
     SAMPLING = "sampling"
+    # The last three are no calls. They are in questions and in the ledger.
     RESULT = "result"
-    # What the user typed, on its way to the model. The arguments are {"text": TEXT}.
     MESSAGE = "message"
-    # A watched server's inspected request. The arguments are its url, headers and body.
     REQUEST = "request"
+
+
+# The kinds of call that have a result to show, and those that answer a server's own request.
+WITH_RESULTS = (Kind.TOOL, Kind.PROMPT, Kind.RESOURCE)
+ANSWERS = (Kind.ELICITATION, Kind.ROOTS, Kind.SAMPLING)
 
 
 class CallState(StrEnum):
     NEW = "new"
-    HELD = "held"
+    # For a person's approval.
+    WAITING = "held"
     RUNNING = "running"
     DONE = "done"
     # The server answered with an error.
@@ -61,7 +66,7 @@ class CallState(StrEnum):
 
     @property
     def ended(self) -> bool:
-        return self not in (CallState.NEW, CallState.HELD, CallState.RUNNING)
+        return self not in (CallState.NEW, CallState.WAITING, CallState.RUNNING)
 
     @property
     def has_own_error(self) -> bool:
@@ -84,6 +89,8 @@ class Problem:
 
     path: str
     message: str
+    # The keyword of JSON Schema that it breaks, if that is known.
+    keyword: str = field(default="", compare=False)
 
 
 @dataclass(eq=False)
@@ -111,25 +118,34 @@ class Call:
     problems: list[Problem] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     contacts: list[Contact] = field(default_factory=list)
+    # The user's answers to the server's questions, as MCP ElicitResults.
+    answers: list[JsonObject] = field(default_factory=list)
     # What the server wrote to standard error during a call that failed.
     stderr: str = ""
     # Seconds of silence that fail it, in place of the server's own setting.
     timeout: float | None = None
     # The held results whose values reached it. With any, its own result is held too, and its
-    # assessment may hold values that its reader must not see.
-    taken: list[Origin] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        # What a person is being asked about it. This is no field, so it is never stored.
-        self.question: Question | None = None
+    # assessment may hold values that its recipient must not see.
+    private_sources: list[Origin] = field(default_factory=list)
 
     @property
     def origin(self) -> Origin:
         return Origin(self.server, self.name)
 
     @property
+    def sources(self) -> list[Origin]:
+        """Every tool whose values may be in its result. Its own is the first."""
+        return list(dict.fromkeys([self.origin, *self.private_sources]))
+
+    @property
     def title(self) -> str:
         return f"{self.server} › {self.name}"
+
+    @property
+    def result_or_error(self) -> JsonObject:
+        if self.result is None:
+            return {"content": [{"type": "text", "text": self.error}], "isError": True}
+        return self.result
 
     def target(self, arguments: JsonObject) -> str:
         """The name to send. A resource goes by the URI that passed the gate."""
@@ -138,8 +154,22 @@ class Call:
 
 
 @dataclass
+class ApprovalRequest:
+    """A question about something that is about to go, with exactly what would go."""
+
+    question: Question
+    assessment: Assessment
+    kind: Kind
+    title: str
+    # The call that waits for the answer, unless this is a result, a message or a request.
+    call: Call | None = None
+    # Assesses an edit before the person sends it.
+    reassess: Callable[[JsonObject], Awaitable[Assessment]] | None = None
+
+
+@dataclass
 class Approval:
-    """What a person decided about a held call."""
+    """What a person answered."""
 
     choice: Choice
     # Edited arguments, which are validated and gated again.

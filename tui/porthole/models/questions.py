@@ -11,7 +11,7 @@ class Choice(StrEnum):
     SERVER = "server"
     # Saved in the server's entry.
     ALWAYS = "always"
-    # The reader gets a reference in place of each of this server's results.
+    # The recipient gets a reference in place of each of this server's results.
     REFERENCE = "reference"
     DENY = "deny"
 
@@ -40,8 +40,8 @@ class Question:
     editable: bool = False
     # The whole of a result. Where it is set, the summary stands in for the assessment's leaves.
     text: str = ""
-    # The wording for a question that is put through the reader. It holds nothing held back.
-    for_reader: str = ""
+    # The wording for a question that is put through the recipient. It holds nothing held back.
+    for_recipient: str = ""
     # Whether a reason for a refusal would be passed on.
     takes_reason: bool = False
 

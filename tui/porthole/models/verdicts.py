@@ -31,7 +31,7 @@ class Origin:
 
 
 @dataclass(frozen=True)
-class Reader:
+class Recipient:
     """Where results go: the model, or the gateway's client."""
 
     # The destination in words, such as: Anthropic
@@ -44,16 +44,12 @@ class Reader:
 
 
 @dataclass(frozen=True)
-class Fate:
-    """What happens to a result: it goes to its reader, is asked about, or is held back."""
+class ResultPolicy:
+    """What happens to a tool's results: they go to the recipient, are asked about, or are held."""
 
     decision: Decision
     # Such as: its result goes to Anthropic if you release it
     words: str
-    # Who or what allows it, or why it does not go unasked.
-    by: str = ""
-    # The command-line options that would release it. Empty if none can.
-    option: str = ""
 
 
 @dataclass
@@ -83,21 +79,18 @@ class Leaf:
     flags: list[Flag] = field(default_factory=list)
     # The text before a rewrite changed it.
     original: str | None = None
-    # What the reader wrote here, if that holds a reference such as [result:3/rows].
+    # What the recipient wrote here, if that holds a reference such as [result:3/rows].
     reference: str = ""
     # If it names a local file: that it stands for the contents too, and how far they were checked.
     note: str = ""
+    # Whether it names a folder or a file that the gate could not read whole.
+    unchecked: bool = False
 
     @property
     def phrase(self) -> str:
         """The verdict in words, such as: ↗ leaves to mygene.info (seen)"""
         hosts = f" to {', '.join(self.to)}" if self.to else ""
         return f"{self.verdict.sign} {self.verdict}{hosts}{' (seen)' if self.seen else ''}"
-
-    @property
-    def is_unchecked(self) -> bool:
-        """Whether it names a folder or a file that the gate could not read whole."""
-        return "unchecked" in self.note
 
     @property
     def labels(self) -> list[str]:
@@ -127,8 +120,8 @@ class Assessment:
     options: list[str] = field(default_factory=list)
     # For an allowed call, who or what allowed it.
     allowed_by: str = ""
-    # For a call with a reader, what then happens to its result.
-    fate: str = ""
+    # For a call with a recipient, what then happens to its result.
+    result_policy: str = ""
 
     def __post_init__(self) -> None:
         # These are no fields, so they are never stored or printed.
@@ -136,8 +129,6 @@ class Assessment:
         self.files: dict[str, str] = {}
         # The private tools that wrote those files.
         self.writers: set[Origin] = set()
-        # For each private value that no grant covers yet, the results that hold it.
-        self.sources: set[frozenset[Origin]] = set()
 
     @property
     def labels(self) -> list[str]:
@@ -161,4 +152,4 @@ class Assessment:
             "decision": self.decision,
             "destination": self.destination,
             "reasons": self.reasons,
-        } | ({"result": self.fate} if self.fate else {})
+        } | ({"result": self.result_policy} if self.result_policy else {})

@@ -92,7 +92,7 @@ def _explain(errors: Iterable["ValidationError"]) -> Iterator[Problem]:
         if error.context:
             yield from _explain_union(error)
         elif message := _message(error):
-            yield Problem(spell(error.absolute_path), message)
+            yield Problem(spell(error.absolute_path), message, str(error.validator))
 
 
 def _explain_union(error: "ValidationError") -> list[Problem]:
@@ -105,7 +105,8 @@ def _explain_union(error: "ValidationError") -> list[Problem]:
     if near:
         return list(_explain(min(near, key=_distance)))
     allowed = either([word for words in wanted for word in words])
-    return [Problem(spell(error.absolute_path), f"must be {allowed}")]
+    keyword = "type" if all(it.validator == "type" for it in error.context or ()) else "anyOf"
+    return [Problem(spell(error.absolute_path), f"must be {allowed}", keyword)]
 
 
 def _distance(causes: list["ValidationError"]) -> tuple[int, int]:

@@ -36,6 +36,8 @@ _ITEMS = 2000
 # Only containers that are this near the top, and this small, are looked into for long values.
 _DEPTH = 4
 _FEW = 10
+# The fields that were stored under other names before 0.3.0.
+_RENAMED = {"taken": "private_sources", "fate": "result_policy"}
 _dumps = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
 
@@ -263,5 +265,9 @@ def _reviver(hint: Any) -> Callable[[Json], Any]:
         return lambda items: origin(map(_reviver(inner[0]), items))
     if is_dataclass(hint) and isinstance(hint, type):
         fields = {name: _reviver(each) for name, each in get_type_hints(hint).items()}
-        return lambda data: hint(**{key: fields[key](data[key]) for key in data if key in fields})
+        names = {name: name for name in fields}
+        names |= {old: new for old, new in _RENAMED.items() if new in fields}
+        return lambda data: hint(
+            **{names[key]: fields[names[key]](data[key]) for key in data if key in names}
+        )
     return hint if isinstance(hint, type) and issubclass(hint, Enum) else lambda value: value

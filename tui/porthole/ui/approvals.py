@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 from textual.app import App
 
 from porthole.calls.caller import Caller
-from porthole.models.calls import Approval, Call, Kind
+from porthole.models.calls import Approval, ApprovalRequest, Call, Kind
 from porthole.models.plain import JsonObject
 from porthole.models.questions import Choice, Question
 from porthole.models.verdicts import Assessment
@@ -58,17 +58,19 @@ def _assessor(workspace: Workspace, call: Call, caller: Caller) -> "Assess":
     return assess
 
 
-def _editor(workspace: Workspace, call: Call, caller: Caller) -> "Editor":
+def _editor(workspace: Workspace, request: ApprovalRequest) -> "Editor | None":
     from porthole.ui.detail.entry_form import schema_of
     from porthole.ui.dialogs.approval import Editor
 
-    # An edit is sent as it stands, so it starts from the values that references brought in.
-    referred = call.assessment and any(leaf.reference for leaf in call.assessment.leaves)
-    arguments = call.assessment.arguments if call.assessment and referred else call.arguments
-    entry = Entry.of_call(call) if call.kind is not Kind.RESOURCE else None
-    connection = workspace.connections.get(call.server)
-    found = entry.found_in(connection.state.catalog) if entry and connection else None
-    return Editor(arguments, schema_of(found) if found else {}, _assessor(workspace, call, caller))
+    call, assessment, schema = request.call, request.assessment, {}
+    # An edit is sent as it stands, so it starts from the values that references put in.
+    is_filled = any(leaf.reference for leaf in assessment.leaves)
+    arguments = call.arguments if call and not is_filled else assessment.arguments
+    if call and call.kind is not Kind.RESOURCE and (entry := Entry.of_call(call)):
+        connection = workspace.connections.get(call.server)
+        found = entry.found_in(connection.state.catalog) if connection else None
+        schema = schema_of(found) if found else {}
+    return Editor(arguments, schema, request.reassess) if request.reassess else None
 
 
 def screen_caller(
@@ -76,12 +78,11 @@ def screen_caller(
 ) -> Caller:
     """A caller whose questions open as dialogs. `stop` ends the turn that asks them."""
 
-    async def approve(call: Call) -> Approval:
+    async def approve(request: ApprovalRequest) -> Approval:
         from porthole.ui.dialogs.approval import ApprovalScreen
 
-        assert call.question
-        editor = _editor(workspace, call, caller)
-        dialog = ApprovalScreen(call.question, call.assessment, editor, stop)
+        editor = _editor(workspace, request)
+        dialog = ApprovalScreen(request.question, request.assessment, editor, stop)
         return await _ask(app, dialog) or Approval(Choice.DENY)
 
     async def choose(question: Question) -> Choice:

@@ -149,7 +149,7 @@ class MainScreen(LateToastsScreen[None]):
     def begin(self) -> None:
         """Start the servers, and do all else that can wait for the first frame."""
         self.workspace.events.subscribe(self._hear)
-        self.workspace.attendant = self.caller
+        self.workspace.default_caller = self.caller
         self.workspace.start()
         self.run_worker(self._get_ready())
         self.run_worker(self._follow_restrictions())

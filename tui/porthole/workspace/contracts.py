@@ -17,7 +17,7 @@ from porthole.config.files import read_text, write_text
 from porthole.config.settings import ServerConfig
 from porthole.config.values import BadValue
 from porthole.errors import ExitCode, PortholeError, Stopped, UsageError
-from porthole.gate.grants import EVERY_TOOL
+from porthole.gate.flows import EVERY_TOOL
 from porthole.gate.schema_values import without_values
 from porthole.gate.tokens import located, sought
 from porthole.models.calls import Call, CallState, Kind
@@ -228,7 +228,7 @@ class Suite:
 
     def _is_held(self, server: str, tool: str = EVERY_TOOL) -> bool:
         """Whether this is private data, which an export would leave out too."""
-        decision = self._workspace.releases.fate(server, tool).decision
+        decision = self._workspace.releases.policy(server, tool).decision
         return decision is Decision.DENY or (decision is Decision.ASK and not self._reveal)
 
     async def _catalog(self, key: str, server: str, update: bool) -> Finding:
@@ -315,7 +315,10 @@ class Suite:
             found = [] if old == _digest(new) else [why]
         else:
             why, found = "the difference is not shown", differences(_blanked(old, ignore), new)
-            if self._workspace.releases.fate(call.server, call.name).decision is not Decision.DENY:
+            if (
+                self._workspace.releases.policy(call.server, call.name).decision
+                is not Decision.DENY
+            ):
                 return found
         advice = f"To see the result, run: porthole history {call.id}"
         told = f"Its result is not the recorded one. {call.server} is private, so {why}. {advice}"
@@ -400,8 +403,10 @@ def _held_source(workspace: Workspace, call: Call) -> str:
     known = workspace.memory.origins(sought(text))
     # A tool's own results may only have echoed its arguments.
     origins = {each for token in located(text, known) for each in known[token]} - {call.origin}
-    fate = workspace.releases.fate
-    held = (it.server for it in origins if fate(it.server, it.tool).decision is not Decision.ALLOW)
+    policy = workspace.releases.policy
+    held = (
+        it.server for it in origins if policy(it.server, it.tool).decision is not Decision.ALLOW
+    )
     return min(held, default="")
 
 

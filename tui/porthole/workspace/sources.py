@@ -17,7 +17,7 @@ from porthole.config.programs import imports_from, scripts
 from porthole.config.settings import Config, ServerConfig
 from porthole.config.variables import expand
 from porthole.errors import UsageError
-from porthole.gate.grants import literal
+from porthole.gate.globs import literal
 
 # How many files and folders are looked at, nearest first. A script may lie in a home folder.
 MAX_ENTRIES = 20_000

@@ -5,12 +5,12 @@ from collections.abc import Collection, Coroutine, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self
 
+from porthole.calls.live_config import LiveConfig
 from porthole.calls.memory import StoredMemory
 from porthole.calls.servers import Servers
 from porthole.config.files import state_folder
-from porthole.config.layers import take_up_restrictions
 from porthole.config.restrictions import Restrictions
 from porthole.config.settings import Config, ServerConfig
 from porthole.config.variables import expand, input_variable, private_paths
@@ -24,21 +24,22 @@ from porthole.events import (
     ServerChanged,
     ServerRemoved,
 )
-from porthole.models.calls import Call
+from porthole.models.calls import Call, Kind
 from porthole.models.plain import JsonObject
-from porthole.models.servers import Contact, Reach, ServerState, Status
-from porthole.models.verdicts import Reader
+from porthole.models.servers import Contact, HostRequest, Reach, ServerState, Status
+from porthole.models.verdicts import Recipient
 from porthole.secrets import Secrets
 from porthole.store.store import FILE_NAME, Store
 from porthole.workspace.records import Records
 
 if TYPE_CHECKING:
+    from porthole.agent.model import Model
     from porthole.calls.caller import Caller, Choose
+    from porthole.calls.gates import Gates
     from porthole.calls.pipeline import Calls
     from porthole.calls.recorder import Recorder
     from porthole.calls.releases import Releases
-    from porthole.calls.server_requests import ServerRequests
-    from porthole.gate.gate import Gate
+    from porthole.calls.watched_requests import WatchedRequests
 
 
 class Workspace:
@@ -48,65 +49,88 @@ class Workspace:
     """
 
     def __init__(self, config: Config) -> None:
-        self.config = config
         self.events = Events()
+        self._config = LiveConfig(config, self.events)
         self.secrets = Secrets.of(config)
         self.store = Store(state_folder() / FILE_NAME, self.secrets)
         self.records = Records(self.store)
         self.memory = StoredMemory(self.store, self._private_servers)
-        self.servers = Servers(self)
+        self.servers = Servers(self._config)
+        # What is to be closed with the workspace.
         self.closers = AsyncExitStack()
         self.connections = self.servers.connections
         # Why the store cannot be read. Servers can still be explored, but no call is sent.
         self.store_problem = ""
         self._inputs: dict[str, str] = {}
         self._chores: set[asyncio.Task[None]] = set()
-        self._refreshing = asyncio.Lock()
         self._loop: asyncio.AbstractEventLoop | None = None
         for server in config.servers.values():
             self.connections[server.name] = self._connect(server)
         self.events.subscribe(self._keep_catalog)
         self.store.database.on_wait = self._tell_of_wait
 
-    @cached_property
-    def calls(self) -> "Calls":
-        from porthole.calls.pipeline import Calls
+    @property
+    def config(self) -> Config:
+        return self._config.current
 
-        return Calls(self)
+    @cached_property
+    def gates(self) -> "Gates":
+        from porthole.calls.gates import Gates
+
+        parts = (self.servers, self.secrets, self.memory, self.store.facts)
+        return Gates(self._config, *parts, lambda: self.recipient)
 
     @cached_property
     def recorder(self) -> "Recorder":
         from porthole.calls.recorder import Recorder
 
-        return Recorder(self)
+        recorder = Recorder(self._config, self.servers, self.store, self.memory, self.events)
+        self.closers.callback(recorder.close)
+        return recorder
+
+    @cached_property
+    def requests(self) -> "WatchedRequests":
+        from porthole.calls.watched_requests import WatchedRequests
+
+        return WatchedRequests(self.gates, self.recorder, self.events)
+
+    @cached_property
+    def calls(self) -> "Calls":
+        from porthole.calls.pipeline import Calls
+
+        parts = (self.servers, self.gates, self.recorder, self.requests, self.secrets, self.events)
+        return Calls(self._config, *parts, self._sample)
 
     @cached_property
     def releases(self) -> "Releases":
         from porthole.calls.releases import Releases
 
-        return Releases(self)
+        parts = (self.servers, self.gates, self.recorder, self.memory, self.events)
+        return Releases(self._config, *parts, self.store.history.get)
 
     @cached_property
-    def peer(self) -> "ServerRequests":
-        from porthole.calls.server_requests import ServerRequests
+    def model(self) -> "Model":
+        from porthole.agent.model import Model
 
-        return ServerRequests(self)
+        model = Model(self._config, self.secrets, self.recorder)
+        self.closers.push_async_callback(model.close)
+        return model
 
     @property
-    def model(self) -> Reader:
+    def recipient(self) -> Recipient:
         """Where the configured model is."""
-        from porthole.agent.endpoint import model_reader
+        from porthole.agent.endpoint import model_recipient
 
-        return model_reader(self.config)
+        return model_recipient(self.config)
 
     @property
-    def attendant(self) -> "Caller":
+    def default_caller(self) -> "Caller":
         """Is asked about the servers' requests that belong to no call."""
-        return self.peer.attendant
+        return self.requests.default_caller
 
-    @attendant.setter
-    def attendant(self, caller: "Caller") -> None:
-        self.peer.attendant = caller
+    @default_caller.setter
+    def default_caller(self, caller: "Caller") -> None:
+        self.requests.default_caller = caller
 
     def start(self) -> None:
         """Start every enabled server at once, and find out what reach the others would get."""
@@ -116,31 +140,16 @@ class Workspace:
         for connection in self.connections.values():
             self._wake(connection)
 
-    def gate(self, caller: "Caller | None" = None) -> "Gate":
-        """The gate with this caller's grants, and the restrictions that hold for it now."""
-        from porthole.gate.decisions import Decisions
-        from porthole.gate.gate import Gate
-        from porthole.gate.grants import EntryGrants, Grants
-        from porthole.gate.named_files import WrittenFiles
-
-        restrictions = Restrictions.of(self.config) | (caller.kept if caller else Restrictions())
-        grants, entries = caller.grants if caller else Grants(), EntryGrants(self.store.facts)
-        decisions = Decisions(self.config, restrictions, grants, entries, self.servers.state)
-        return Gate(
-            decisions, self.secrets, self.memory, WrittenFiles(self.store.facts), lambda: self.model
-        )
-
     def check_rules(self) -> None:
         """Raises UsageError, naming every rule that cannot be used."""
-        _check_rules(self.config)
+        from porthole.gate.rules import check_rules
+
+        check_rules(self.config)
 
     async def refresh(self) -> None:
         """Take up restrictions that have been saved since. Raises Stopped for a broken file."""
         self._loop = asyncio.get_running_loop()
-        if self.config.search:
-            async with self._refreshing:
-                if await asyncio.to_thread(take_up_restrictions, self.config, _check_rules):
-                    self.events.emit(RestrictionsChanged())
+        await self._config.refresh()
 
     def is_stale(self, name: str, config: Config) -> bool:
         """Whether this server would have to start again to run as that configuration says."""
@@ -158,7 +167,7 @@ class Workspace:
         before = self.config
         config.variables |= self._inputs
         self.secrets.update(config)
-        self.config = config
+        self._config.current = config
         spared = {name for name in config.servers if only is not None and name not in only}
         stale = [
             connection
@@ -208,7 +217,9 @@ class Workspace:
         from porthole.models.questions import Choice, Option, Question
 
         try:
-            return await rehearse(self, call, allow_writes, list(pairs), caller)
+            return await rehearse(
+                self.calls, self.memory, self.store, call, allow_writes, list(pairs), caller
+            )
         except WritesNotConfined as error:
             options = [
                 Option(Choice.ONCE, "y", "rehearse", "Files that the copy writes will be real."),
@@ -217,7 +228,7 @@ class Workspace:
             question = Question("Rehearse with real file writes?", [str(error)], options)
             if confirm is None or await confirm(question) is not Choice.ONCE:
                 raise
-        return await rehearse(self, call, True, list(pairs), caller)
+        return await rehearse(self.calls, self.memory, self.store, call, True, list(pairs), caller)
 
     def carried(self, call: Call, contact: Contact | None = None) -> dict[str, list[str]]:
         """For each argument that is recognised in the call's requests, or in one, the hosts."""
@@ -236,11 +247,11 @@ class Workspace:
         except UsageError:
             return as_command(call)
 
-    async def sample(self, call: Call) -> JsonObject:
+    async def _sample(self, call: Call) -> JsonObject:
         """The model's answer to a server's sampling request, which has passed the gate."""
         from porthole.agent.sampling import sample
 
-        return await sample(self, call)
+        return await sample(self.model, self.events, call)
 
     async def close(self) -> None:
         self.store.database.stop_waiting()
@@ -263,8 +274,7 @@ class Workspace:
             known = self.store.servers.catalog(server)
         except StoreError as error:
             known, self.store_problem = None, str(error)
-        peer = cast("ServerRequests", _LaterPeer(self))
-        return Connection(server, self.config, self.secrets, self.events, peer, known=known)
+        return Connection(server, self.config, self.secrets, self.events, _Peer(self), known=known)
 
     def _wake(self, connection: Connection) -> None:
         if connection.server.enabled:
@@ -291,10 +301,11 @@ class Workspace:
 
     async def _save_catalog(self, server: ServerConfig, state: ServerState) -> None:
         def save() -> None:
-            from porthole.gate.grants import EntryGrants
-
             self.store.servers.save_catalog(server, state.catalog)
-            EntryGrants(self.store.facts).note_catalog(state, server)
+            if server.allow or server.to_model_allow:
+                from porthole.calls.caller import Caller
+
+                self.gates.of(Caller()).grants.note_catalog(server)
 
         # The next call reports a store that fails.
         with suppress(StoreError):
@@ -303,20 +314,27 @@ class Workspace:
                 await self.releases.remember_schemas(server.name, state.catalog)
 
 
-class _LaterPeer:
-    """Stands for the workspace's peer, which a connection needs only once it starts."""
+class _Peer:
+    """Hands what a server starts to the part that deals with it. That is made at its first use."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
 
-    def __getattr__(self, name: str) -> object:
-        return getattr(self._workspace.peer, name)
+    async def answer(self, server: str, kind: Kind, params: JsonObject) -> JsonObject:
+        questions, caller = self._workspace.calls.questions, self._workspace.default_caller
+        return await questions.answer(Call(server, kind), caller, [], kind, params)
 
+    async def contact(self, server: str, contact: Contact) -> None:
+        await self._workspace.requests.contact(server, contact)
 
-def _check_rules(config: Config) -> None:
-    from porthole.gate.rules import check_rules
+    async def unsent(self, contact: Contact) -> None:
+        await self._workspace.requests.unsent(contact)
 
-    check_rules(config)
+    async def host(self, server: str, request: HostRequest) -> bool:
+        return await self._workspace.requests.host(server, request)
+
+    async def starting(self, server: str, reach: Reach) -> None:
+        await self._workspace.requests.starting(server, reach)
 
 
 def _as_run(server: ServerConfig | None, config: Config) -> object:

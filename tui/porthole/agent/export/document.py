@@ -9,8 +9,8 @@ from porthole.agent import events
 from porthole.agent.conversation import Conversation
 from porthole.agent.journal import Journal
 from porthole.agent.placeholders import MASKED, pieces
+from porthole.agent.services import Services
 from porthole.calls.caller import Caller
-from porthole.calls.core import Core
 from porthole.calls.exports import exported_call, exported_entry
 from porthole.config.settings import Rule
 from porthole.gate.masks import Masker
@@ -32,22 +32,22 @@ _SERVER_SPOKE = (CallState.DONE, CallState.ERROR, CallState.UNREACHABLE)
 _LEFT_OUT = "[Left out: a local model had private data that was never released. See --reveal.]"
 
 
-async def document(core: Core, id: str, *, reveal: bool = False) -> JsonObject:
+async def document(services: Services, id: str, *, reveal: bool = False) -> JsonObject:
     """Secrets are left out even with `reveal`: they are never stored."""
-    conversation = await Conversation.resume(core, Caller(), id)
+    conversation = await Conversation.resume(services, Caller(), id)
     happened, journal = await conversation.events(masked=not reveal), conversation.journal
     if not reveal:
-        await core.releases.refresh(conversation.caller)
+        await services.releases.refresh(conversation.caller)
 
     def build() -> JsonObject:
         table = {key: value for key, value in journal.table.items() if value}
-        ledger = core.store.ledger.entries(limit=-1, conversation=journal.id)[::-1]
+        ledger = services.store.ledger.entries(limit=-1, conversation=journal.id)[::-1]
         # With a model that stays, nothing was checked: any text may hold a private value.
         local = journal.choices.get("reader", {}).get("verdict") == Verdict.STAYS
-        exposed = local and bool(conversation.caller.kept.to_model) and not reveal
+        exposed = local and bool(conversation.caller.restrictions.to_model) and not reveal
         entries = list(_entries(happened, journal, reveal, exposed))
         if not reveal:
-            masker = _masker(core, list(conversation.caller.kept.rules), table)
+            masker = _masker(services, list(conversation.caller.restrictions.rules), table)
             entries = [_masked(entry, masker) for entry in entries]
             rows = _exported_ledger(ledger, happened, journal, entries)
             ledger = [LedgerEntry(**_masked(plain(row), masker)) for row in rows]
@@ -58,7 +58,7 @@ async def document(core: Core, id: str, *, reveal: bool = False) -> JsonObject:
             "id": journal.id,
             "title": one_line(next(questions, f"Conversation {journal.id}"), 120),
             "model": conversation.model,
-            "started": core.store.conversations.get(journal.id).started,
+            "started": services.store.conversations.get(journal.id).started,
             "masked": not reveal,
             "usage": plain(conversation.usage),
             "destinations": [plain(d) | {"summary": d.sentence} for d in by_destination(ledger)],
@@ -168,14 +168,14 @@ def _methods(entries: list[JsonObject]) -> dict[str, list[str]]:
     return {server: list(paragraphs) for server, paragraphs in found.items() if paragraphs}
 
 
-def _masker(core: Core, rules: list[Rule], table: dict[str, str]) -> Masker:
+def _masker(services: Services, rules: list[Rule], table: dict[str, str]) -> Masker:
     """A masker under which each earlier value stays masked, also if no rule fits it any more."""
     values = [value for key, value in table.items() if value != key]
-    pairs = zip(values, Masker(rules, core.secrets, table).mask(values), strict=True)
+    pairs = zip(values, Masker(rules, services.secrets, table).mask(values), strict=True)
     if missed := [value for value, masked in pairs if not MASKED.fullmatch(masked)]:
         longest_first = sorted(missed, key=len, reverse=True)
         rules.append(Rule("earlier rule", "|".join(map(re.escape, longest_first)), "mask"))
-    return Masker(rules, core.secrets, table)
+    return Masker(rules, services.secrets, table)
 
 
 def _masked(record: JsonObject, masker: Masker) -> JsonObject:

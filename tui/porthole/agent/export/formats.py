@@ -11,7 +11,7 @@ from zlib import crc32
 from porthole.agent.events import Mark, MarkKind, Usage
 from porthole.agent.export.document import document
 from porthole.agent.placeholders import pieces
-from porthole.calls.core import Core
+from porthole.agent.services import Services
 from porthole.models.plain import JsonObject
 from porthole.models.verdicts import Verdict
 from porthole.results.amounts import duration
@@ -143,5 +143,5 @@ def _as_json(conversation: JsonObject) -> str:
 FORMATS = {"md": as_markdown, "html": as_html, "json": _as_json}
 
 
-async def export(core: Core, id: str, format: str, *, reveal: bool = False) -> str:
-    return await asyncio.to_thread(FORMATS[format], await document(core, id, reveal=reveal))
+async def export(services: Services, id: str, format: str, *, reveal: bool = False) -> str:
+    return await asyncio.to_thread(FORMATS[format], await document(services, id, reveal=reveal))

@@ -90,12 +90,12 @@ class Project:
 
     def attend(self, context: Context) -> None:
         """Put the questions that belong to no call to this command's terminal, while it runs."""
-        self.workspace.attendant, self._attending = context.caller(), context
+        self.workspace.default_caller, self._attending = context.caller(), context
 
     def release(self, context: Context) -> None:
         self.users.pop(context, None)
         if self._attending is context:
-            self.workspace.attendant, self._attending = Caller(), None
+            self.workspace.default_caller, self._attending = Caller(), None
 
     async def refresh(self, context: Context, name: str) -> None:
         """Give a server that failed another try, as a lone command would, and see to edits."""

@@ -50,7 +50,7 @@ async def ask(context: Context) -> ExitCode:
     await asyncio.gather(context.start(wanted), conversation.connect())
     console.note(conversation.disclosure)
     await _switch_off(context, conversation)
-    unsubscribe = conversation.core.events.subscribe(Narrator(context, conversation).tell)
+    unsubscribe = conversation.services.events.subscribe(Narrator(context, conversation).tell)
     try:
         for server, uri in resources:
             await conversation.attach(server or _server_with(conversation, uri), uri)
@@ -78,7 +78,7 @@ class Narrator:
         if not self._is_ours(event):
             return
         if self._as_json:
-            self._console.json(self._conversation.core.secrets.redact_json(_line(event)))
+            self._console.json(self._conversation.services.secrets.redact_json(_line(event)))
         else:
             self._show(event)
         self._advise(event)
@@ -209,7 +209,7 @@ def _resources_and_question(context: Context) -> tuple[list[tuple[str, str]], st
 
 def _server_with(conversation: Conversation, uri: str) -> str:
     """The one server that lists the URI, or else its scheme."""
-    states = conversation.core.servers.states()
+    states = conversation.services.servers.states()
     listed = {s.name: [item.get("uri") for item in s.catalog.resources] for s in states}
     scheme = uri.partition(":")[0] + ":"
     found = [name for name in listed if uri in listed[name]] or [
@@ -229,6 +229,6 @@ async def _prompt(conversation: Conversation, words: list[str]) -> tuple[str, st
             "--prompt takes a server and a prompt: --prompt SERVER NAME [key=value...]"
         )
     server, name, *pairs = words
-    prompt = (await conversation.core.servers.ready(server)).catalog.prompt(name)
+    prompt = (await conversation.services.servers.ready(server)).catalog.prompt(name)
     # For an unknown prompt, the call itself gives the better message.
     return server, name, parse_pairs(prompt_schema(prompt), pairs) if prompt else {}

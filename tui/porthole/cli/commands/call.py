@@ -24,7 +24,7 @@ from porthole.cli.options import (
 )
 from porthole.cli.results import show_outcome, show_result
 from porthole.errors import ExitCode, PortholeError, UsageError
-from porthole.events import CallHeld, CallProgressed, CallSent, Event
+from porthole.events import CallProgressed, CallSent, CallWaiting, Event
 from porthole.models.calls import Call, CallState, Kind
 from porthole.models.plain import JsonObject
 from porthole.schema.derived import expand_template, template_schema
@@ -166,7 +166,7 @@ async def _send(context: Context, request: Call) -> ExitCode:
 
     def follow(event: Event) -> None:
         nonlocal reported, is_shown
-        if isinstance(event, CallHeld) and event.call is request:
+        if isinstance(event, CallWaiting) and event.call is request:
             # The question shows it.
             is_shown = is_shown or console.interactive
         elif isinstance(event, CallSent) and event.call is request:

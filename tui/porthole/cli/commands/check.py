@@ -82,9 +82,7 @@ def _configuration(context: Context) -> Iterator[Check]:
 async def _model(context: Context) -> Check:
     try:
         if context.args.model:
-            from porthole.agent.model import check_model
-
-            return Check("model", "ok", await check_model(context.workspace))
+            return Check("model", "ok", await context.workspace.model.check())
         is_usable, detail = describe_model(context.config)
     except PortholeError as error:
         return _failed("model", error)

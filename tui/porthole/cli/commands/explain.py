@@ -24,8 +24,8 @@ async def explain(context: Context) -> ExitCode:
     else:
         await workspace.servers.ready(call.server)
     schema = type_pairs(context, call)
-    # With a reader, the assessment also says what would happen to the result.
-    workspace.releases.attend(caller, workspace.model)
+    # With a recipient, the assessment also says what would happen to the result.
+    workspace.releases.set_recipient(caller, workspace.recipient)
     assessment = call.assessment = await workspace.calls.assess(call, caller)
     if found := problems(schema, assessment.arguments):
         raise UsageError(f"{in_words(found)}.\nIt takes: {signature(call.name, schema)}")
@@ -40,5 +40,5 @@ def show_verdicts(context: Context, call: Call, assessment: Assessment) -> None:
     """Print each argument's verdict and flags, and the decision."""
     context.console.show_call(call, whole=True, descriptor=1)
     context.console.out(" ".join([f"Decision: {assessment.decision}.", *assessment.reasons]))
-    if assessment.fate:
-        context.console.out(f"When the model calls it, {assessment.fate}.")
+    if assessment.result_policy:
+        context.console.out(f"When the model calls it, {assessment.result_policy}.")

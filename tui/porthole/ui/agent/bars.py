@@ -52,7 +52,10 @@ def activity_line(
         unsent = isinstance(shown.blocks[-1], Attachment) or not shown.requests
         label = _WAYS_ON.get(shown.ending or Ending.DONE, "Go on")
         left = _button(
-            f"Send to {conversation.reader.title}" if unsent else label, "go_on", key_for, main=True
+            f"Send to {conversation.recipient.title}" if unsent else label,
+            "go_on",
+            key_for,
+            main=True,
         )
         if shown.ending is Ending.CONTEXT_FULL:
             left += " " + _button("New", "new", key_for)

@@ -7,7 +7,7 @@ from textual.content import Content
 from porthole.agent.conversation import Conversation
 from porthole.agent.endpoint import describe_model
 from porthole.agent.events import Ending, TurnEnded, Usage
-from porthole.models.verdicts import Reader
+from porthole.models.verdicts import Recipient
 from porthole.text import one_line
 from porthole.ui.agent.layout import BLANK, flowed, packed, signed, tinted
 from porthole.ui.pane import clickable
@@ -89,17 +89,17 @@ class Welcome(Block):
         self._key_for = key_for
         self.hints = True
         # The destination that it last named.
-        self.reader: Reader | None = None
+        self.recipient: Recipient | None = None
 
     def draw(self, width: int) -> list[Content]:
-        width, reader = min(width, 100), self._conversation.reader
-        self.reader = reader
+        width, recipient = min(width, 100), self._conversation.recipient
+        self.recipient = recipient
         self.text = self._conversation.disclosure
-        heading = f"{reader.verdict}: {reader.name}"
+        heading = f"{recipient.verdict}: {recipient.name}"
         lines = _notice(
-            f"{reader.verdict.sign} ", heading, self.text, width, COLOURS[reader.verdict]
+            f"{recipient.verdict.sign} ", heading, self.text, width, COLOURS[recipient.verdict]
         )
-        usable, problem = describe_model(self._conversation.core.config)
+        usable, problem = describe_model(self._conversation.services.config)
         if not usable:
             return [*lines, BLANK, *_notice("! ", "There is no model yet", problem, width, UNSURE)]
         if self.hints:

@@ -103,7 +103,7 @@ class Card(Folding):
         fate = (
             f"result {self.returned.fate}"
             if self.returned and self.returned.fate
-            else assessment.fate
+            else assessment.result_policy
         )
         if call.state is CallState.INTERRUPTED:
             fate = "no result came"
@@ -144,7 +144,7 @@ class Card(Folding):
             verdict = Content()
         elif not leaf.seen:
             verdict = said(f"{leaf.verdict.sign} {leaf.verdict}", COLOURS[leaf.verdict])
-        if leaf.reference and self.call.taken:
+        if leaf.reference and self.call.private_sources:
             value += said(
                 f"{SIGNS[MarkKind.HELD]} never sent to the model", MARK_STYLES[MarkKind.HELD]
             )

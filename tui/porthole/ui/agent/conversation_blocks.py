@@ -58,8 +58,8 @@ class ConversationBlocks:
         match event:
             case CallEvent(call):
                 if card := self.cards.get(call.id):
-                    held = call.state is CallState.HELD
-                    self.activity = "Waiting for your approval" if held else "Calling tools"
+                    waiting = call.state is CallState.WAITING
+                    self.activity = "Waiting for your approval" if waiting else "Calling tools"
             case CallProgressed(call_id):
                 if card := self.cards.get(call_id):
                     card.progress = event
@@ -82,7 +82,7 @@ class ConversationBlocks:
             case events.RequestSent():
                 self.requests.append(event)
                 self._answer, self._thinking, self.ending = Answer(), None, None
-                self.activity = f"Waiting for {self._conversation.reader.title}"
+                self.activity = f"Waiting for {self._conversation.recipient.title}"
             case events.ThinkingStreamed():
                 self._think(event.text)
             case events.TextStreamed():

@@ -88,7 +88,7 @@ class AgentPanel(Widget):
         self.shown = self._blocks_for(self.conversation)
         self.view = ConversationView(self.shown.blocks)
         self.box = QuestionBox()
-        self.box.placeholder = f"Ask {self.conversation.reader.title}"
+        self.box.placeholder = f"Ask {self.conversation.recipient.title}"
         # How many tools the next request offers, and what their definitions cost.
         self.offered = (0, 0)
         self._work: asyncio.Task[None] | None = None
@@ -246,8 +246,8 @@ class AgentPanel(Widget):
         conversation.caller.step = self.conversation.caller.step
         self.conversation, self.shown = conversation, shown
         self.view.show(shown.blocks)
-        self.box.placeholder = f"Ask {conversation.reader.title}"
-        if conversation.core.config.agent.command:
+        self.box.placeholder = f"Ask {conversation.recipient.title}"
+        if conversation.services.config.agent.command:
             restart(self, "warm", self._warm_up)
         self.count_tools()
         self._announce()
@@ -280,10 +280,10 @@ class AgentPanel(Widget):
 
     def _banner_holds(self) -> bool:
         """Nothing starts under a banner that names a destination which the model no longer has."""
-        welcome, now = self.shown.welcome, self.conversation.reader
-        if welcome.reader in (None, now) or self.workspace.config.agent.command:
+        welcome, now = self.shown.welcome, self.conversation.recipient
+        if welcome.recipient in (None, now) or self.workspace.config.agent.command:
             return True
-        welcome.reader = now
+        welcome.recipient = now
         welcome.changed()
         self._complain(UsageError(f"The model is now at {now.name}. To go on there, send again."))
         self._announce()

@@ -44,7 +44,7 @@ class RequestScreen(Dialog[None]):
     def __init__(
         self, conversation: Conversation, requests: list[RequestSent], chosen: int
     ) -> None:
-        super().__init__(f"What {conversation.reader.title} was sent", cancel="Close")
+        super().__init__(f"What {conversation.recipient.title} was sent", cancel="Close")
         self._conversation = conversation
         self._requests = requests
         self._index = chosen

@@ -220,7 +220,7 @@ class DetailPane(Pane, can_focus=True):
     async def _look_up_fate(self, server: str) -> None:
         """Add what happens to the server's results. The first frame does not wait for that."""
         with suppress(PortholeError):
-            fate = await asyncio.to_thread(self._workspace.releases.fate, server)
+            fate = await asyncio.to_thread(self._workspace.releases.policy, server)
             self.notes[server].fate = fate.words
             self._write()
 

@@ -26,7 +26,7 @@ GOOD, BAD, UNSURE = "$text-success", "$text-error", "$text-warning"
 # A sign, a colour, and what the state means where its name does not say.
 STATES = {
     CallState.NEW: ("·", FAINT, ""),
-    CallState.HELD: ("‖", UNSURE, "Waiting for approval. Nothing has been sent."),
+    CallState.WAITING: ("‖", UNSURE, "Waiting for approval. Nothing has been sent."),
     CallState.RUNNING: ("◌", "$text-primary", ""),
     CallState.DONE: ("✓", GOOD, ""),
     CallState.ERROR: ("✗", BAD, ""),
@@ -113,7 +113,7 @@ def ending(call: Call) -> list[Content]:
         meaning = "Not sent: the arguments do not fit the schema."
     problems = [f"{p.path}: {p.message}" if p.path else p.message for p in call.problems]
     reasons = call.assessment.reasons if call.assessment else []
-    if call.state not in (CallState.HELD, CallState.DENIED):
+    if call.state not in (CallState.WAITING, CallState.DENIED):
         reasons = []
     reasons = [reason for reason in reasons if reason not in call.error]
     lines = [said(meaning, colour)] if meaning else []
@@ -156,7 +156,7 @@ def details(call: Call, carried: Carried, changed: Sequence[Content] = ()) -> Co
         started=when(call.started),
         made_by=call.actor + ", and edited before it was sent" * call.edited,
         meant_for=call.assessment.destination if call.assessment else "",
-        afterwards=call.assessment.fate if call.assessment else "",
+        afterwards=call.assessment.result_policy if call.assessment else "",
         allowed_by=call.allowed_by,
         id=call.id,
     )

@@ -35,7 +35,7 @@ def headline(
     call: Call, length: int | None, extras: list[Content], width: int, *, busy: bool
 ) -> Content:
     badge, seconds = state_badge(call.state), call.seconds
-    if busy and call.state is not CallState.HELD:
+    if busy and call.state is not CallState.WAITING:
         elapsed = max(time.time() - call.started, 0)
         sign = SPINNER[int(elapsed * FRAMES) % len(SPINNER)]
         badge = Content.styled(f"{sign} {DOING.get(call.state, 'storing')}", "$text-primary")

@@ -36,6 +36,8 @@ class Catalog:
     transport: str = ""
     capabilities: JsonObject = field(default_factory=dict)
     info: JsonObject = field(default_factory=dict)
+    # Whether the entry's `protocol` chose the version, which then says nothing of the server.
+    is_pinned: bool = False
 
     @property
     def is_modern(self) -> bool:
@@ -92,7 +94,7 @@ class Flaw:
 class FileAccess:
     """What is enforced on a server's use of files."""
 
-    # Credentials, Porthole's state and, for a watched server, private data cannot be read.
+    # Credentials and Porthole's own files cannot be read.
     hidden: bool = False
     # Start-up files cannot be changed.
     protected: bool = False
@@ -100,6 +102,8 @@ class FileAccess:
     read: tuple[str, ...] | None = None
     write: tuple[str, ...] | None = None
     summary: str = "It can read and change all your files."
+    # Those of the entry's `hidden` paths that the probe found to be out of its reach.
+    private: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

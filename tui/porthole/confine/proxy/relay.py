@@ -8,18 +8,15 @@ import zlib
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from http import HTTPStatus
-from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 import h11
 
+from porthole.confine.proxy.admission import Admission
 from porthole.confine.proxy.policy import Refusal, add_note, canonical
 from porthole.confine.proxy.streams import CHUNK, Streams, join
 from porthole.confine.proxy.upstream import authority
 from porthole.models.servers import Contact, Outcome
-
-if TYPE_CHECKING:
-    from porthole.confine.proxy.proxy import Proxy
 
 # The rest of a longer body is unread, which the gate is told.
 MOST_READ = 8 << 20
@@ -62,7 +59,7 @@ def _cause(error: OSError) -> str:
     return str(error) or "the connection timed out"
 
 
-async def connect(proxy: "Proxy", contact: Contact, scheme: str) -> Streams:
+async def connect(proxy: Admission, contact: Contact, scheme: str) -> Streams:
     """For an admitted contact, whose note then says what went wrong, if anything does."""
     try:
         return await proxy.upstream.connect(contact.host, contact.port, scheme)
@@ -79,7 +76,7 @@ async def connect(proxy: "Proxy", contact: Contact, scheme: str) -> Streams:
         raise
 
 
-async def tunnel(proxy: "Proxy", contact: Contact, client: Streams, upstream: Streams) -> None:
+async def tunnel(proxy: Admission, contact: Contact, client: Streams, upstream: Streams) -> None:
     """A client may keep one connection for many calls, so each call's use is recorded anew."""
     recorded = proxy.messages
 
@@ -129,7 +126,7 @@ class _Side:
 class RequestRelay:
     """Reads, records and forwards one connection's requests. With no route, each names its own."""
 
-    def __init__(self, proxy: "Proxy", client: Streams, route: Hop | None) -> None:
+    def __init__(self, proxy: Admission, client: Streams, route: Hop | None) -> None:
         self._proxy, self._route = proxy, route
         self._client = _Side(h11.SERVER, client)
         self._upstream: tuple[Hop, _Side] | None = None

@@ -4,16 +4,13 @@ import asyncio
 import re
 import socket
 from contextlib import closing, suppress
-from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from porthole.confine.proxy import streams
+from porthole.confine.proxy.admission import Admission
 from porthole.confine.proxy.policy import Refusal, canonical
 from porthole.confine.proxy.relay import Hop, RequestRelay, connect, error_reply, tunnel
 from porthole.models.servers import Contact, Outcome
-
-if TYPE_CHECKING:
-    from porthole.confine.proxy.proxy import Proxy
 
 UNREAD = "Host seen, contents unread"
 _OWN_ROOTS = f"{UNREAD}: this client trusts only its own certificates."
@@ -32,7 +29,7 @@ def _recognisable(data: bytes) -> bool:
 
 
 class Visit:
-    def __init__(self, proxy: "Proxy", connection: socket.socket) -> None:
+    def __init__(self, proxy: Admission, connection: socket.socket) -> None:
         self._proxy, self._connection = proxy, connection
 
     async def run(self, host: str, port: int) -> None:

@@ -1,0 +1,131 @@
+"""Whether a watched server's contact may go out, and the record that precedes each one."""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from porthole.config.settings import ServerConfig
+from porthole.confine.denials import Denials
+from porthole.confine.proxy.authority import Authority, Pinned
+from porthole.confine.proxy.policy import (
+    Callbacks,
+    Policy,
+    Refusal,
+    add_note,
+    is_loopback,
+    is_valid,
+)
+from porthole.errors import Stopped
+from porthole.models.servers import Contact, HostRequest, Outcome, Reach
+
+if TYPE_CHECKING:
+    from porthole.confine.proxy.upstream import Upstream
+
+
+class Admission:
+    def __init__(
+        self,
+        server: ServerConfig,
+        environment: Mapping[str, str],
+        callbacks: Callbacks,
+        denials: Denials,
+        *,
+        rehearsal: bool,
+    ) -> None:
+        self.policy = Policy(server.hosts)
+        self.pinned = Pinned(server.identity)
+        # Where its requests have been read.
+        self.inspected: set[tuple[str, int]] = set()
+        self.rehearsal = rehearsal
+        self.authority: Authority | None = None
+        # Counts the messages sent to the server, so that a reused tunnel is reported for each call.
+        self.messages = 0
+        self.wants_loopback = rehearsal or self.policy.lists_loopback
+        self.wants_localhost = self.policy.lists("localhost")
+        self._server, self._environment = server, environment
+        self._callbacks, self._denials = callbacks, denials
+        # Also has the hosts that a person has allowed. It judges the addresses that they are at.
+        self._widened = Policy(server.hosts)
+        self._last_refusal: tuple[int, Contact] | None = None
+
+    async def open(self, folder: Path) -> Path | None:
+        """Returns the file of certificates that an inspected server must trust."""
+        if not (self.rehearsal or self._server.inspect):
+            return None
+        self.authority = Authority(folder / "trusted.pem", self._environment)
+        if self.rehearsal or not self.authority.readers_wait:
+            await asyncio.shield(self.authority.made)
+        return self.authority.path
+
+    @cached_property
+    def upstream(self) -> "Upstream":
+        from porthole.confine.proxy.upstream import Upstream
+
+        return Upstream(self._environment, self._widened)
+
+    async def refusal(self, host: str, port: int) -> str:
+        """Why a host may not be contacted, after a person has been asked, if one is there."""
+        reason, ask = self.policy.refusal(host), self._callbacks.on_host
+        if not reason or not ask or self.rehearsal or not is_valid(host):
+            return reason
+        if not await ask(HostRequest(host, port)):
+            return reason
+        self._widened.add(host)
+        return ""
+
+    async def admit(self, contact: Contact, *claimed: str) -> None:
+        """Record the contact, and raise Refusal unless it may go out.
+
+        `claimed` are the names in its Host header or TLS greeting. Hosts that share an address
+        are told apart by those, so they have to be allowed too.
+        """
+        others = [name for name in dict.fromkeys(claimed) if name and name != contact.host]
+        reason = ""
+        for name in (contact.host, *others):
+            if not reason and (reason := await self.refusal(name, contact.port)):
+                self._note_denial(name, contact.port)
+        contact.local = is_loopback(contact.host) and self.upstream.goes_direct(contact)
+        for name in others:
+            add_note(contact, f"It connected to {contact.host} but asked for {name[:255]}.")
+        if self.rehearsal:
+            await self.report_refusal(contact, reason)
+            raise Refusal("This is a rehearsal: nothing is sent.")
+        if reason:
+            await self.report_refusal(contact, reason)
+            raise Refusal(contact.note)
+        try:
+            await self._callbacks.on_contact(contact)
+        except Stopped as stopped:
+            contact.outcome = Outcome.REFUSED
+            raise Refusal(str(stopped)) from None
+        except Exception as error:
+            contact.outcome = Outcome.REFUSED
+            add_note(contact, f"It could not be recorded, so it was not sent: {error}")
+            raise Refusal("It could not be recorded, so it was not sent.") from error
+
+    async def report_refusal(self, contact: Contact, reason: str) -> None:
+        if self.rehearsal:
+            contact.outcome = Outcome.REHEARSED
+            if reason and self._server.network == Reach.WATCHED:
+                add_note(contact, f"A real call would be refused: {reason}")
+        else:
+            contact.outcome = Outcome.REFUSED
+            add_note(contact, reason)
+        # A client that retries in a loop is one attempt to the user.
+        if self._last_refusal != (self.messages, contact):
+            self._last_refusal = self.messages, contact
+            with suppress(Exception):
+                await self._callbacks.on_contact(contact)
+
+    async def report_unsent(self, contact: Contact, reason: str) -> None:
+        add_note(contact, f"Nothing was sent: {reason}.")
+        if self._callbacks.on_unsent:
+            with suppress(Exception):
+                await self._callbacks.on_unsent(contact)
+
+    def _note_denial(self, host: str, port: int) -> None:
+        if not self.rehearsal and is_valid(host):
+            self._denials.add("host", host, port)

@@ -4,9 +4,8 @@ import re
 from fnmatch import fnmatch
 from pathlib import Path
 
-from porthole.ui.dialogs.palette import declared_bindings
 from porthole.ui.dock import PANELS
-from porthole.ui.keys import by_action
+from porthole.ui.keys import by_action, declared_bindings
 from tests.support.screens import screen
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -76,7 +75,7 @@ async def test_keys_can_be_rebound_and_hints_follow(lab):
         await user.open("fail")
         await user.sees("f12 Call")
         await user.press("ctrl+j")
-        assert user.main.shown_call is None
+        assert user.main.panes.shown_call is None
         await user.press("f12")
         await user.sees("It went wrong.")
 

@@ -293,6 +293,10 @@ class CatalogPane(Pane):
         if (index := self.rows.index_of(entry.key)) is not None:
             self.rows.move_to(index)
 
+    def choose(self, entry: Entry) -> None:
+        """Open an entry, as Enter does."""
+        self.rows.post_message(RowList.Chosen(self.rows, entry))
+
     async def open_search(self) -> None:
         if self._search is None:
             self._search = SearchField(lambda: self.update(to_best_match=True))

@@ -1,7 +1,9 @@
 """Declare actions that users can rebind, and look up their keys."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from textual.app import App
@@ -61,3 +63,17 @@ SERVER_KEYS = [
     action("server.sign-in", "i", "screen.sign_in", "Sign in…", "Sign in to it with OAuth"),
     action("server.remove", "delete", "screen.remove", "Remove…", "Take it out of the file"),
 ]
+
+
+def declared_bindings() -> Iterator[Binding]:
+    """The bindings of every widget and dialog, in use or not. This imports the whole screen."""
+    import pkgutil
+
+    for module in pkgutil.walk_packages([str(Path(__file__).parent)], "porthole.ui."):
+        for value in vars(import_module(module.name)).values():
+            if isinstance(value, type) and issubclass(value, DOMNode):
+                yield from Binding.make_bindings(value.BINDINGS)
+
+
+def unknown_actions(action_ids: Iterable[str]) -> list[str]:
+    return sorted(set(action_ids) - {binding.id for binding in declared_bindings()})

@@ -24,11 +24,9 @@ from porthole.models.plain import Json
 from porthole.models.servers import Status, app_uri
 from porthole.models.verdicts import Assessment
 from porthole.text import one_line
-from porthole.ui.catalog import CatalogPane, Entry
-from porthole.ui.detail.pane import DetailPane
-from porthole.ui.dock import Dock
+from porthole.ui.catalog import Entry
 from porthole.ui.key_bar import KeyBar
-from porthole.ui.keys import action, key_for
+from porthole.ui.keys import action, key_for, unknown_actions
 from porthole.ui.pane import Pane, hollow_lines
 from porthole.ui.panes import Panes
 from porthole.ui.rows import RowList
@@ -51,12 +49,6 @@ if TYPE_CHECKING:
     from porthole.ui.reloads import Reloads
 
 
-# The actions that come first in the bottom row, by the active pane.
-LEADING_KEYS: dict[type[Pane], tuple[str, ...]] = {
-    CatalogPane: ("call.cancel", "row.open"),
-    DetailPane: ("call.cancel", "call.send", "call.rehearse"),
-    Dock: ("call.cancel",),
-}
 SLOW_START_SECONDS = 0.2
 RESTRICTIONS_SECONDS = 1.0
 TEST_NOTICE_SECONDS = 10
@@ -104,14 +96,13 @@ class MainScreen(LateToastsScreen[None]):
         self.workspace = workspace
         self.server_bar = ServerBar(workspace)
         self.key_bar = KeyBar()
-        self.panes = Panes(workspace)
+        self.panes = Panes(self, workspace)
         self.catalog, self.detail, self.dock = (
             self.panes.catalog,
             self.panes.detail,
             self.panes.dock,
         )
-        # The call in the Result tab, and those under way, oldest first.
-        self.shown_call: Call | None = None
+        # Oldest first.
         self.under_way: dict[Call, Worker[None]] = {}
         # None until the servers have started.
         self.reloads: Reloads | None = None
@@ -162,14 +153,12 @@ class MainScreen(LateToastsScreen[None]):
         await asyncio.to_thread(import_module, "porthole.ui.detail.entry_form")
         await self.dock.results()
         reloads = await asyncio.to_thread(import_module, "porthole.ui.reloads")
-        self.reloads = reloads.Reloads(self)
+        self.reloads = reloads.Reloads(self.panes, self.caller)
         # The SDK's types and the catalogs stay for good. Scanning them would stall a key.
         garbage.settle()
-        if keys := self.workspace.config.keys:
-            from porthole.ui.dialogs.palette import unknown_actions
-
-            if unknown := await asyncio.to_thread(unknown_actions, keys):
-                self.notify(f"[keys] names no action: {', '.join(unknown)}", severity="warning")
+        keys = self.workspace.config.keys
+        if keys and (unknown := await asyncio.to_thread(unknown_actions, keys)):
+            self.notify(f"[keys] names no action: {', '.join(unknown)}", severity="warning")
 
     async def _follow_restrictions(self) -> None:
         """Keep the top row true to the saved files. Each send looks at them again by itself."""
@@ -198,7 +187,7 @@ class MainScreen(LateToastsScreen[None]):
             case "repeat":
                 return bool(self.reloads and self.reloads.waiting)
             case "write_test":
-                return self.shown_call is not None and self.shown_call.state.ended
+                return self.panes.shown_call is not None and self.panes.shown_call.state.ended
             case "trust":
                 return bool(self.workspace.config.untrusted)
             case "cancel":
@@ -263,10 +252,10 @@ class MainScreen(LateToastsScreen[None]):
             case events.LedgerWritten(entry):
                 self.server_bar.departures.count(entry)
                 self.call_later(self.server_bar.refresh)
-            case events.CallEvent(call) if call is self.shown_call:
+            case events.CallEvent(call) if call is self.panes.shown_call:
                 self.call_later(self.follow, event)
-            case events.CallProgressed(call_id) if self.shown_call:
-                if call_id == self.shown_call.id:
+            case events.CallProgressed(call_id) if self.panes.shown_call:
+                if call_id == self.panes.shown_call.id:
                     self.call_later(self.follow, event)
             case events.ResourceUpdated():
                 self.call_later(self.resource_updated, event)
@@ -300,7 +289,7 @@ class MainScreen(LateToastsScreen[None]):
         """Keep the Result tab in step with the call that it shows."""
         if isinstance(event, CallProgressed):
             (await self.dock.results()).progress(event)
-        elif event.call is self.shown_call:
+        elif event.call is self.panes.shown_call:
             (await self.dock.results()).show(event.call)
 
     def resource_updated(self, event: ResourceUpdated) -> None:
@@ -325,22 +314,12 @@ class MainScreen(LateToastsScreen[None]):
         self.arrange_panes()
 
     def arrange_panes(self) -> None:
-        self.key_bar.leading = LEADING_KEYS[type(self.active)]
-        self.panes.arrange(self.app.size)
+        self.key_bar.leading = self.panes.leading_keys
+        self.panes.arrange()
 
     def go_to(self, pane: Pane) -> None:
         self.activate(pane)
         pane.enter()
-
-    async def show_tab(self, name: str) -> None:
-        """Bring a tab into view, and leave the focus where it is unless that is in another tab."""
-        leaving = self.active is self.dock and name != self.dock.tab
-        await self.dock.show(name)
-        self.panes.filling = self.panes.filling and self.active is self.dock
-        self.detail.shrink_to_fit()
-        self.arrange_panes()
-        if leaving:
-            self.dock.enter()
 
     async def action_tab(self, name: str) -> None:
         await self.dock.show(name)
@@ -366,9 +345,9 @@ class MainScreen(LateToastsScreen[None]):
         self.arrange_panes()
 
     def action_jump(self) -> None:
-        from porthole.ui.dialogs.jump import JumpScreen
+        from porthole.ui.jump import JumpScreen
 
-        self.app.push_screen(JumpScreen(self))
+        self.app.push_screen(JumpScreen(self.panes))
 
     async def action_detail(self) -> None:
         await self.detail.form()
@@ -386,9 +365,9 @@ class MainScreen(LateToastsScreen[None]):
             self.go_to(self.catalog)
 
     async def action_palette(self) -> None:
-        from porthole.ui.dialogs.palette import PaletteScreen
+        from porthole.ui.palette import PaletteScreen
 
-        await self.app.push_screen(PaletteScreen(self))
+        await self.app.push_screen(PaletteScreen(self.panes))
 
     def on_row_list_highlighted(self, message: RowList.Highlighted) -> None:
         if message.row_list is self.catalog.rows:
@@ -460,15 +439,15 @@ class MainScreen(LateToastsScreen[None]):
         return [call for call in self.under_way if not call.state.ended]
 
     async def show_call(self, call: Call) -> None:
-        self.shown_call = call
-        await self.show_tab("Result")
+        self.panes.shown_call = call
+        await self.panes.show_tab("Result")
         (await self.dock.results()).show(call)
 
     async def send(self, call: Call, shown: Assessment | None = None) -> None:
         """Make a call by hand. The flags in `shown` count as confirmed."""
         self.run_worker(self.show_call(call))
         await self.workspace.calls.run(call, self.caller, shown=shown)
-        if call is not self.shown_call:
+        if call is not self.panes.shown_call:
             self.notify(f"{call.title}: {call.state}. It is in the history.")
         entry, target = self.detail.entry, Entry.of_call(call)
         here = entry and target and entry.key == target.key
@@ -488,8 +467,8 @@ class MainScreen(LateToastsScreen[None]):
         except WritesNotConfined:
             # The user has been asked, and said no.
             return
-        self.shown_call = None
-        await self.show_tab("Result")
+        self.panes.shown_call = None
+        await self.panes.show_tab("Result")
         (await self.dock.results()).show_rehearsal(rehearsal)
         self.detail.server_changed()
 
@@ -533,8 +512,8 @@ class MainScreen(LateToastsScreen[None]):
             self.start(self.workspace.calls.again(call), self.send)
 
     def action_write_test(self) -> None:
-        if self.shown_call:
-            self._write_test(self.shown_call)
+        if self.panes.shown_call:
+            self._write_test(self.panes.shown_call)
 
     @work
     async def _write_test(self, call: Call) -> None:
@@ -554,7 +533,7 @@ class MainScreen(LateToastsScreen[None]):
         from porthole.connections.lint import app_flaws
 
         await self.send(call)
-        if call is self.shown_call and call.result is not None:
+        if call is self.panes.shown_call and call.result is not None:
             call.warnings += [flaw.message for flaw in app_flaws(entry.definition, call.result, "")]
             await self.show_call(call)
 
@@ -604,11 +583,11 @@ class MainScreen(LateToastsScreen[None]):
 
     async def on_call_forgotten(self, message: "CallForgotten") -> None:
         """Drop every copy of the call that the screen holds."""
-        gone, shown = message.call, self.shown_call
+        gone, shown = message.call, self.panes.shown_call
         for connection in self.workspace.connections.values():
             connection.forget_traffic()
         if shown and (shown.id == gone.id or (gone.conversation or "") == shown.conversation):
-            self.shown_call = None
+            self.panes.shown_call = None
             (await self.dock.results()).clear()
         if gone.conversation and "Agent" in self.dock.panels:
             (await self.dock.agent()).forget(gone.conversation)
@@ -616,7 +595,10 @@ class MainScreen(LateToastsScreen[None]):
     async def on_value_picked(self, message: "ValuePicked") -> None:
         """Put the value into the open form, unless it came from that form's own result."""
         self._picked = [message.value]
-        entry, source = self.detail.entry, self.shown_call and Entry.of_call(self.shown_call)
+        entry, source = (
+            self.detail.entry,
+            self.panes.shown_call and Entry.of_call(self.panes.shown_call),
+        )
         if entry and not (source and source.key == entry.key) and await self.detail.form():
             await self.open_entry(entry)
         else:

@@ -1,7 +1,8 @@
 """The main screen's three panes: which is active, which are in view, and how large they are."""
 
-from textual.geometry import Size
+from textual.screen import Screen
 
+from porthole.models.calls import Call
 from porthole.ui.catalog import CatalogPane
 from porthole.ui.detail.pane import DetailPane
 from porthole.ui.dock import Dock
@@ -13,16 +14,29 @@ NARROWEST_CATALOG, WIDEST_CATALOG = 29, 44
 # Below this width, the catalog and the other two panes take turns.
 TWO_COLUMNS = 60
 IDLE_DOCK_HEIGHT = 6
+# The actions that come first in the bottom row and the palette, by the active pane.
+LEADING_KEYS: dict[type[Pane], tuple[str, ...]] = {
+    CatalogPane: ("call.cancel", "row.open"),
+    DetailPane: ("call.cancel", "call.send", "call.rehearse"),
+    Dock: ("call.cancel",),
+}
 
 
 class Panes:
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, screen: Screen[None], workspace: Workspace) -> None:
+        self.screen, self.workspace = screen, workspace
         self.catalog = CatalogPane(workspace)
         self.detail = DetailPane(workspace)
         self.dock = Dock(workspace)
         self.active: Pane = self.catalog
         # Whether the active pane has the whole screen.
         self.filling = False
+        # The call in the Result tab.
+        self.shown_call: Call | None = None
+
+    @property
+    def leading_keys(self) -> tuple[str, ...]:
+        return LEADING_KEYS[type(self.active)]
 
     @property
     def is_conversing(self) -> bool:
@@ -34,10 +48,20 @@ class Panes:
             pane.mark(True)
             self.active, self.filling = pane, False
 
-    def arrange(self, size: Size) -> None:
+    async def show_tab(self, name: str) -> None:
+        """Bring a tab into view, and leave the focus where it is unless that is in another tab."""
+        leaving = self.active is self.dock and name != self.dock.tab
+        await self.dock.show(name)
+        self.filling = self.filling and self.active is self.dock
+        self.detail.shrink_to_fit()
+        self.arrange()
+        if leaving:
+            self.dock.enter()
+
+    def arrange(self) -> None:
         """Set each size by hand: a class on the screen would restyle every widget in it."""
         catalog, detail, dock = self.catalog, self.detail, self.dock
-        width, rows = size.width, size.height - 2
+        width, rows = self.screen.app.size.width, self.screen.app.size.height - 2
         for pane in (catalog, detail, dock):
             pane.display = pane is self.active or self._fits_beside_active(pane, width)
         most = min(width * 35 // 100, WIDEST_CATALOG)

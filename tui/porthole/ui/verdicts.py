@@ -29,6 +29,21 @@ def verdict_badge(verdict: Verdict) -> Content:
     return Content.styled(f"{verdict.sign} {verdict}", COLOURS[verdict])
 
 
+def journey(verdict: Verdict | None, result_words: str, result_verdict: Verdict | None) -> Content:
+    """Where the arguments went, then the result, each in its own colour. None is nowhere."""
+    parts = []
+    if verdict:
+        went = {"stays": "stayed", "may-leave": "may have left", "leaves": "left"}[verdict]
+        parts.append(
+            Content.assemble(("arguments ", MUTED), (f"{verdict.sign} {went}", COLOURS[verdict]))
+        )
+    if result_words:
+        sign = f"{result_verdict.sign} " if result_verdict else ""
+        colour = COLOURS[result_verdict] if result_verdict else MUTED
+        parts.append(Content.assemble(("result ", MUTED), (sign + one_line(result_words), colour)))
+    return Content.styled(" · ", FAINT).join(parts)
+
+
 def worst(leaves: Iterable[Leaf]) -> Leaf:
     order = list(Verdict)
     return max(leaves, key=lambda leaf: order.index(leaf.verdict))

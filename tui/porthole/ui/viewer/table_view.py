@@ -26,6 +26,7 @@ SAMPLE = 60
 # From this height, a long note gets lines of its own.
 TALL = 14
 LONGEST_CELL = 200
+HEADING_STYLE = "on $foreground 8%"
 CURSOR_STYLE = "on $primary 55%"
 
 
@@ -35,6 +36,16 @@ def cell(value: Json, room: int = LONGEST_CELL) -> Content:
     if isinstance(value, dict | list):
         return Content.styled(preview(value, room), FAINT)
     return spelled(value[: room + 1] if isinstance(value, str) else cell_text(value))
+
+
+def fitted_widths(wanted: list[tuple[int, bool]], room: int, gap: int) -> list[int]:
+    """Narrow the longest columns of text. Each column is its width and whether it has numbers."""
+
+    def widths(longest: int) -> list[int]:
+        return [size if numeric else min(size, longest) for size, numeric in wanted]
+
+    caps = (cap for cap in range(room, 18, -2) if sum(widths(cap)) + gap * len(wanted) <= room)
+    return widths(next(caps, 18))
 
 
 class TableView(RowView[int]):
@@ -143,14 +154,9 @@ class TableView(RowView[int]):
                 break
             wanted[column] = self.measure(column)
 
-        def widths(longest: int) -> list[int]:
-            return [size if numeric else min(size, longest) for size, numeric in wanted.values()]
-
-        caps = (
-            cap for cap in range(room, 18, -2) if sum(widths(cap)) + self.GAP * len(wanted) <= room
-        )
+        widths = fitted_widths(list(wanted.values()), room, self.GAP)
         placed = []
-        for column, width in zip(wanted, widths(next(caps, 18)), strict=True):
+        for column, width in zip(wanted, widths, strict=True):
             if room > 0:
                 placed.append((column, min(width, room)))
             room -= width + self.GAP
@@ -212,7 +218,7 @@ class TableView(RowView[int]):
                 spread(Content.styled(one_line(self.table.title), "$text-primary"), others, width)
             ]
             lines += wrapped(Content.styled(self._note, FAINT), width, most=3)
-        return [*lines, headings.stylize_before("on $foreground 8%")]
+        return [*lines, headings.stylize_before(HEADING_STYLE)]
 
     def _redraw(self) -> None:
         self._heading.update()

@@ -1,7 +1,6 @@
 """Label every pane and tab with a key. That key goes there."""
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
 
 from textual import events
 from textual.app import ComposeResult
@@ -11,9 +10,7 @@ from textual.widgets import Static
 from porthole.ui.catalog import SECTIONS
 from porthole.ui.dock import PANELS
 from porthole.ui.pane import Pane
-
-if TYPE_CHECKING:
-    from porthole.ui.main_screen import MainScreen
+from porthole.ui.panes import Panes
 
 # Where a title's text starts, counted from its pane's left edge.
 TITLE_OFFSET = 3
@@ -28,14 +25,14 @@ class JumpScreen(ModalScreen[None]):
     }
     """
 
-    def __init__(self, main: "MainScreen") -> None:
+    def __init__(self, panes: Panes) -> None:
         super().__init__()
-        self._main = main
+        self._main = panes.screen
         # By key: the pane, the place in its title, and the screen's action.
         self._targets = {
-            **dict(_tab_targets(main.catalog, SECTIONS, "trp", "section")),
-            "f": (main.detail, 0, "detail"),
-            **dict(_tab_targets(main.dock, PANELS, "123456", "tab")),
+            **dict(_tab_targets(panes.catalog, SECTIONS, "trp", "section")),
+            "f": (panes.detail, 0, "detail"),
+            **dict(_tab_targets(panes.dock, PANELS, "123456", "tab")),
         }
         self._labels = {key: Static(key) for key in self._targets}
 

@@ -50,11 +50,16 @@ def cap_landlock(version):
     channel.python_command = first_running(f"{cap}; l.version = lambda: v")
 
 
-def stock_ubuntu(monkeypatch):
-    """Limit only the servers that this test starts: no mounts, and Landlock 4."""
+def limit_servers(monkeypatch, *limits):
+    """Limit only the servers that this test starts."""
     folder = __file__.rpartition("/")[0]
-    limit = f"sys.path.append({folder!r}); import machines; machines.impose('no-mounts')"
-    monkeypatch.setattr(channel, "python_command", first_running(limit))
+    code = f"sys.path.append({folder!r}); import machines; [*map(machines.impose, {limits})]"
+    monkeypatch.setattr(channel, "python_command", first_running(code))
+
+
+def stock_ubuntu(monkeypatch):
+    """No mounts, and Landlock 4."""
+    limit_servers(monkeypatch, "no-mounts")
     cap_landlock(4)
 
 

@@ -15,7 +15,7 @@ from dataclasses import asdict
 from pathlib import Path
 from socket import AF_INET, AF_INET6, AF_UNIX, SOCK_DGRAM, SOCK_STREAM
 
-from porthole.config.settings import Config, ServerConfig
+from porthole.config.settings import Config
 from porthole.confine.diagnosis import diagnose
 from porthole.confine.launch import enforceable
 from porthole.errors import Unreachable
@@ -186,15 +186,15 @@ async def ordinary_work(driver, listed):
 
 
 @asynccontextmanager
-async def laid_out(server, **options):
+async def laid_out(server, hides=True, **options):
     """The server, running in a made-up home and project, beside a private server's data."""
     with tempfile.TemporaryDirectory() as folder:
         for name in (*FILES, "work/notes"):
             Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
             Path(folder, name).write_text("MARK")
         server.cwd = f"{folder}/work"
-        cohort = ServerConfig("cohort", ["serve", f"{folder}/work/cohort"], private=True)
-        config = Config({"cohort": cohort}, hidden_files=[Path(folder, "work/.env")])
+        server.hidden = (f"{folder}/work/cohort",) if hides else ()
+        config = Config(hidden_files=[Path(folder, "work/.env")])
         async with running(server, {"HOME": f"{folder}/home"}, config, **options) as driver:
             yield driver, folder
 
@@ -222,7 +222,8 @@ async def label(server):
 async def main():
     lists = {"read": ["data"], "write": ["results"]}
     entries = {
-        "open": outcome(entry("open")),
+        "open": outcome(entry("open"), hides=False),
+        "open, beside private data": outcome(entry("open")),
         "sealed": outcome(entry("sealed")),
         "listed": outcome(entry("sealed", fallback="open", **lists)),
         "watched": outcome(entry("watched", hosts=["localhost", "127.0.0.2"])),

@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 
 from porthole.config.layers import load
-from porthole.config.settings import Config, Rule, ServerConfig
+from porthole.config.settings import Config
 from porthole.confine.inside import channel
 from porthole.confine.launch import launch
 from porthole.errors import Unreachable
-from tests.confine.driving import WAYS_OUT, ToolFailed, entry, running
+from tests.confine.driving import ToolFailed, entry, running
 from tests.confine.machines import first_running
 
 pytestmark = pytest.mark.usefixtures("machine")
@@ -81,21 +81,6 @@ async def test_a_list_holds_for_an_open_server_and_leaves_it_the_network(site):
     async with running(entry("open", read=[])) as driver:
         assert (await driver.call("fetch", url=site.url))[0] == 200
         assert "denied reading" in await explanation(driver, "read", path="notes")
-
-
-async def test_a_watched_server_is_kept_from_private_data_but_not_from_its_own_program():
-    make("patients.csv", "../ids.csv")
-    make("ways_out.py", text=Path(WAYS_OUT[-1]).read_text())
-    make("server.py", text="import runpy; runpy.run_module('ways_out', run_name='__main__')")
-    cohort = ServerConfig("cohort", ["serve", str(Path.cwd())], private=True)
-    config = Config({"cohort": cohort}, [Rule("ids", "", values=str(Path("../ids.csv").resolve()))])
-    async with running(
-        entry("watched", [sys.executable, "-S", "server.py"]), config=config
-    ) as driver:
-        make("written-later.csv")
-        assert str(Path.cwd()) in driver.process.confinement.files.summary
-        for path in ("patients.csv", "written-later.csv", "../ids.csv"):
-            assert "which is private data" in await explanation(driver, "read", path=path)
 
 
 async def test_env_reads_as_empty_and_files_beside_it_come_and_go():

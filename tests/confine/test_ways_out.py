@@ -69,14 +69,17 @@ def worked(outcome):
 
 
 def assert_closed(found, names, *, also_open=frozenset()):
-    """Only a watched server is kept from private data, and only a listed one from other files."""
+    """Only a listed server is kept from other files."""
     ways = found["open"]["network"] | found["open"]["files"]
     assert len(ways) >= 40
     assert ways == dict.fromkeys(ways, True)
     for name in names:
-        expected = {"unlisted", *also_open} | (set() if name in WATCHED else {"private"})
+        expected = {"unlisted", *also_open}
         assert worked(found[name]) <= (set() if name == "listed" else expected), name
         assert found[name]["label"]["files"]["hidden"]
+    beside = found["open, beside private data"]
+    assert beside["label"]["files"]["private"] and not beside["broken"]
+    assert worked(found["open"]) - worked(beside) == {"private"}
 
 
 def failing(found):

@@ -20,7 +20,7 @@ _REFUSED = (
     r"(?i)permission ?(denied|error)|not permitted|read-only file|resource busy|unable to open"
     r"|\bE(ACCES|PERM|ROFS|BUSY)\b"
 )
-_MISSING = r"(?i)no such file|\bENOENT\b|does not exist|not found"
+_MISSING = r"(?i)no such file|\bENOENT\b|does not exist|not found|no files? found"
 _PATH = (
     r"""'([^'\n]{1,4096})'|"([^"\n]{1,4096})"|(?<![\w/:.])(~?/[^\s:'",)]{1,4096})"""
     # As a shell says it: "sh: 1: build/tool: Permission denied".
@@ -37,8 +37,8 @@ class Denials:
         self._server, self._plan = server, plan
         self._times: dict[tuple[str, str, int], float] = {}
         self._started = time.time()
-        # Set when a sealed launcher's download could not be had.
-        self.download = ""
+        # Added to every explanation, as when a launcher's download could not be had.
+        self.notice = ""
 
     def add(self, kind: str, what: str, port: int = 0) -> None:
         if kind == "socket" and re.search(_ROUTINE_SOCKETS, what):
@@ -63,7 +63,7 @@ class Denials:
         lines += self._hidden_variables(text[-_MOST_TEXT:])
         if not lines and self._plan.listed and re.search(_REFUSED, text[-_MOST_TEXT:]):
             lines.append("It may use only the files that its `read` and `write` list.")
-        return "\n".join(filter(None, [self.download, *lines]))
+        return "\n".join(filter(None, [self.notice, *lines]))
 
     def _hidden_variables(self, text: str) -> list[str]:
         """A line for the variables that an error names, and that only a hidden .env file has."""
@@ -85,7 +85,10 @@ class Denials:
             for match in re.findall(_PATH, line)[:10]:
                 with suppress(OSError, ValueError):
                     path = os.path.realpath(os.path.join(plan.cwd, "".join(match)))
-                    if not allows(plan.read, path) and os.path.exists(path):
+                    if not allows(plan.read, path) and (
+                        # Whether a private file exists is private too.
+                        os.path.exists(path) or set(upwards(path)).intersection(plan.private)
+                    ):
                         found.append(("read", path, 0))
                     elif refused and not allows(plan.write, path) and os.path.isdir(parent(path)):
                         found.append(("write", path, 0))
@@ -128,9 +131,13 @@ class Denials:
         above = set(upwards(what))
         if above.intersection(self._plan.withheld):
             return f"{denied}, which is Porthole's own."
-        if above.intersection(self._plan.private):
-            denied += ", which is private data that this server could send away"
-        elif above.intersection(self._plan.credentials):
+        if private := above.intersection(self._plan.private):
+            return (
+                f"{min(private)} is private data, so it is hidden from this server. Use a private"
+                f" server for it, or set {_line('read', [*(server.read or ()), min(private)])} in"
+                " this entry, which makes this one private."
+            )
+        if above.intersection(self._plan.credentials):
             denied += ", which holds credentials"
         elif kind == "write" and not self._plan.listed:
             denied += ", which decides what runs later"

@@ -5,16 +5,16 @@
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from porthole.config.files import config_folder, state_folder
 from porthole.config.settings import Config, ServerConfig
-from porthole.config.variables import named_data, private_paths
 from porthole.confine.environment import CA_VARIABLES
 from porthole.confine.inside.plan import DEVICES, Plan, allows, parent, upwards
 from porthole.confine.programs import OwnFiles, launcher_of
 from porthole.errors import Unreachable
-from porthole.models.servers import FileAccess, Reach
+from porthole.models.servers import FileAccess
 
 _MAC_APPS = "Library/Application Support"
 # In the home folder.
@@ -70,6 +70,10 @@ _SYSTEM = (
 )
 CANNOT_HIDE = "hiding them takes user namespaces, or Landlock with a supervisor for system calls"
 _GRAPHICS = ("nvidia", "dri", "kfd", "dxg")
+# Beside a file, databases keep its latest rows, and editors its old ones.
+_COMPANIONS = ("{}-wal", "{}-journal", "{}.wal", "{}~", ".{}.swp", "#{}#")
+# How many entries of a private folder are looked at for links, so that a start stays quick.
+_MOST_ENTRIES = 500
 
 
 def is_listed(server: ServerConfig) -> bool:
@@ -93,14 +97,16 @@ def _homes(config: Config, servers_own: str = "") -> list[str]:
 
 def add_rules(plan: Plan, server: ServerConfig, config: Config) -> None:
     """Fill in what the plan's server may read and write. Its folder must exist."""
-    read, write = _listed(server, "read", plan.cwd), _listed(server, "write", plan.cwd)
+    in_homes = _homes(config, plan.environment.get("HOME", ""))
+    private, links, samples = _private_paths(server, plan, in_homes)
+    read, write = (
+        [path for path in _listed(server, key, plan.cwd) if private.isdisjoint(upwards(path))]
+        for key in ("read", "write")
+    )
     launcher = launcher_of(server.command)
     caches = launcher.folders(plan.environment) if launcher else {}
-    plan.environment |= caches
+    plan.environment |= {} if plan.only_hides else caches
     plan.caches = [_made(folder) for folder in caches.values()]
-    in_homes = _homes(config, plan.environment.get("HOME", ""))
-    credentials = credential_stores(config, in_homes, launcher.settings if launcher else ())
-    private = _private_data(server, config, in_homes)
     plan.listed = is_listed(server)
     own = _own_files(plan) if plan.listed or private else []
     if plan.listed:
@@ -110,18 +116,30 @@ def add_rules(plan: Plan, server: ServerConfig, config: Config) -> None:
         plan.read = plan.write | dict.fromkeys([*_present(_SYSTEM), *own], True)
         plan.read[f"{plan.folder}/trusted.pem"] = True
     secrets = _present(filter(os.path.isfile, [".env", *map(str, config.hidden_files)]))
-    projects = _projects(plan, config, write)
-    protected = [*_at_home(in_homes, START_UP_FILES, config), *_under(projects, PROJECT_FILES)]
+    if plan.only_hides:
+        credentials, protected = [], []
+        secrets = [path for path in secrets if private.intersection(upwards(path))]
+    else:
+        credentials = credential_stores(config, in_homes, launcher.settings if launcher else ())
+        projects = _projects(plan, config, write)
+        protected = [*_at_home(in_homes, START_UP_FILES, config), *_under(projects, PROJECT_FILES)]
+    needed = [path for path in own if private.intersection(upwards(path)[1:])]
+    # A link is hidden too, unless the server's own program lies behind it.
+    holders = {folder for path in needed for folder in upwards(path)}
+    private |= {link for link, target in links.items() if target not in holders}
     hidden = [*credentials, *private, *secrets]
     plan.read |= dict.fromkeys(hidden, False)
-    plan.write |= dict.fromkeys(_with_targets([*protected, *hidden]), False)
-    needed = [path for path in own if set(private).intersection(upwards(path)[1:])]
+    plan.write |= dict.fromkeys(_with_targets([*protected, *hidden, *links]), False)
     given = _present(filter(os.path.isabs, server.env.values()))
     needed += [path for path in given if set(credentials).intersection(upwards(path))]
     plan.read |= dict.fromkeys([*needed, *read, *write, *plan.caches], True)
     plan.write |= dict.fromkeys([*write, *plan.caches], True)
     plan.blank = [path for path in secrets if not plan.read[path]]
-    plan.private = [path for path in private if not plan.read[path]]
+    plan.private = sorted(path for path in private if not plan.read[path])
+    for path, files in samples.items():
+        plan.private_baits[path] = next(
+            (file for file in files if not allows(plan.read, file)), path
+        )
     plan.credentials = [*credentials, *secrets]
     plan.listable = [folder for folder in plan.listable if not allows(plan.read, folder)]
     _guard_porthole(plan, config)
@@ -133,7 +151,7 @@ def _guard_porthole(plan: Plan, config: Config) -> None:
     plan.hidden_bait, plan.protected_bait = f"{state}/probe", f"{plan.cwd}/.porthole-probe"
     Path(plan.hidden_bait).touch()
     files = [str(path) for path in (config_folder() / "config.toml", config.path) if path]
-    hidden = [state, *_present(filter(os.path.isfile, files))]
+    hidden = [state, *_present(filter(os.path.isfile, [] if plan.only_hides else files))]
     if search := config.search:
         # Their rules apply too, and a new file in the working folder would take their place.
         files += [
@@ -160,15 +178,48 @@ def _listed(server: ServerConfig, key: str, folder: str) -> list[str]:
     return _present(paths)
 
 
-def _private_data(server: ServerConfig, config: Config, homes: list[str]) -> list[str]:
-    """What a watched server may not read. The system's own folders are nobody's data."""
-    if server.network is not Reach.WATCHED:
-        return []
-    shared = {"/tmp", *DEVICES, *_SYSTEM, *(each for home in homes for each in upwards(home)[1:])}
-    values = {Path(rule.values) for rule in config.rules if rule.values}
-    its_own = set(named_data(server, config) if server.private else ()) - values
-    paths = _present(str(path) for path in private_paths(config) if path not in its_own)
-    return [path for path in paths if path not in shared]
+def _private_paths(
+    server: ServerConfig, plan: Plan, homes: list[str]
+) -> tuple[set[str], dict[str, str], dict[str, list[str]]]:
+    """The real paths to hide, the links that lead to them, and some files under each `hidden`.
+
+    No program can run without the system's own folders, so those are left out.
+    """
+    shared = {"/tmp", *DEVICES, *_SYSTEM, *upwards(plan.folder)}
+    shared.update(each for home in homes for each in upwards(home)[1:])
+    state = os.path.realpath(state_folder())
+    private: set[str] = set()
+    links: dict[str, str] = {}
+    samples: dict[str, list[str]] = {}
+    for path in server.hidden:
+        real = os.path.realpath(path)
+        if state in upwards(real):
+            samples[path] = []
+        elif real not in shared:
+            entries = list(islice(_walk(real), _MOST_ENTRIES))
+            samples[path] = [each.path for each in entries if each.is_file(follow_symlinks=False)]
+            targets = _present(each.path for each in entries if each.is_symlink())
+            private |= {real, *targets} - shared - {*upwards(real)[1:]}
+            if os.path.islink(path):
+                links[os.path.join(os.path.realpath(parent(path)), os.path.basename(path))] = real
+            if not os.path.isdir(real):
+                names = (form.format(os.path.basename(real)) for form in _COMPANIONS)
+                private.update(_under([parent(real)], names))
+    return private, links, samples
+
+
+def _walk(top: str) -> Iterator[os.DirEntry[str]]:
+    """A folder's entries, the nearest first. Installed packages are left out."""
+    folders = [top]
+    for folder in folders:
+        with suppress(OSError), os.scandir(folder) as entries:
+            for entry in entries:
+                yield entry
+                if entry.is_dir(follow_symlinks=False) and not (
+                    entry.name.startswith((".", "node_modules"))
+                    or os.path.exists(f"{entry.path}/pyvenv.cfg")
+                ):
+                    folders.append(entry.path)
 
 
 def _own_files(plan: Plan) -> list[str]:
@@ -231,8 +282,10 @@ def _made(folder: str) -> str:
     return os.path.realpath(folder)
 
 
-def enforced(server: ServerConfig, plan: Plan, guarded: str) -> FileAccess:
+def enforced(server: ServerConfig, plan: Plan, guarded: str, hidden: list[str]) -> FileAccess:
     """What the probe found: `guarded` is `all`, `present`, or empty."""
+    # Mounts alone are checked before each message, which takes a server on standard input.
+    private = tuple(hidden) if guarded == "all" or (guarded and not plan.port) else ()
     read = write = None
     sentences = []
     if is_listed(server):
@@ -241,10 +294,14 @@ def enforced(server: ServerConfig, plan: Plan, guarded: str) -> FileAccess:
         writable = " and ".join(filter(None, [", ".join(write), "a scratch folder"]))
         sentences.append(f"It reads only {readable} and the system's files.")
         sentences.append(f"It writes only to {writable}.")
-    if guarded:
+    if private:
+        sentences.append(f"This private data is hidden from it: {', '.join(private)}.")
+    if exposed := [path for path in server.hidden if path not in private]:
+        sentences.append(f"This private data cannot be hidden from it: {', '.join(exposed)}.")
+    if guarded and plan.only_hides:
+        sentences.append("It can read and change your other files, but not Porthole's settings.")
+    elif guarded:
         sentences.append("Credentials and Porthole's own files are hidden from it.")
-        if plan.private:
-            sentences.append(f"So is this private data: {', '.join(plan.private)}.")
         sentences.append(
             "It cannot change start-up files."
             if guarded == "all"
@@ -254,4 +311,12 @@ def enforced(server: ServerConfig, plan: Plan, guarded: str) -> FileAccess:
             sentences.append("It can read and change all your other files.")
     elif read is None:
         sentences.append(f"It can read and change all your files: {CANNOT_HIDE}.")
-    return FileAccess(bool(guarded), bool(guarded), read, write, " ".join(sentences))
+    is_guarded = bool(guarded) and not plan.only_hides
+    return FileAccess(is_guarded, is_guarded, read, write, " ".join(sentences), private)
+
+
+def exposed(failure: Exception) -> FileAccess:
+    """For an open server from which nothing could be hidden."""
+    return FileAccess(
+        summary=f"It can read and change all your files, private ones too: {failure}."
+    )

@@ -66,7 +66,15 @@ async def launch(
         plan.discard_writes = discard_writes
         if rehearsal or reach is Reach.SEALED:
             plan.environment |= _OFFLINE
-        return await _start(server, config, plan, callbacks, rehearsal=rehearsal)
+        try:
+            return await _start(server, config, plan, callbacks, rehearsal=rehearsal)
+        except Failure as failure:
+            if not plan.only_hides or failure.step == "start":
+                raise
+            bare = replace(server, hidden=())
+            process = await _start(bare, config, _plan(bare, config, reach), callbacks)
+            process.confinement = Confinement(reach, files=files.exposed(failure))
+            return process
 
     try:
         try:
@@ -95,12 +103,18 @@ async def enforceable(server: ServerConfig, config: Config) -> Confinement:
         confined = server.network in (Reach.SEALED, Reach.WATCHED)
         note = f"It cannot be {server.network}: Porthole does not start it." if confined else ""
         return Confinement(Reach.OPEN if is_loopback(_address(server)[0]) else Reach.REMOTE, note)
-    if server.network is Reach.OPEN and not files.is_listed(server):
-        return Confinement(Reach.OPEN)
+    note = ""
+    if server.network is not Reach.OPEN or files.is_listed(server):
+        try:
+            return await trial(server, config, server.network)
+        except Failure as failure:
+            note = _shortfall(server, failure)
+    if not server.hidden:
+        return Confinement(Reach.OPEN, note)
     try:
-        return await trial(server, config, server.network)
+        return replace(await trial(server, config, Reach.OPEN), note=note)
     except Failure as failure:
-        return Confinement(Reach.OPEN, _shortfall(server, failure))
+        return Confinement(Reach.OPEN, note, files.exposed(failure))
 
 
 async def trial(
@@ -109,13 +123,17 @@ async def trial(
     """Confine and probe a process that runs nothing. Raises Failure."""
     plan = Plan(reach=reach.value, discard_writes=discard_writes, port=_address(server)[1])
     # What is listed may not exist yet, and does not change what the machine can enforce.
-    read, write = ([*filter(os.path.exists, each or ())] for each in (server.read, server.write))
+    lists = (
+        [str(Path(server.cwd, path).absolute()) for path in each or ()]
+        for each in (server.read, server.write)
+    )
+    read, write = ([*filter(os.path.exists, each)] for each in lists)
     present = replace(server, read=read, write=write) if files.is_listed(server) else server
     plan.environment["HOME"] = config.variables.get("HOME", "/")
     plan.cwd = str(state_folder().resolve().parent)
     process = await _start(present, config, plan, None)
     await process.stop()
-    return Confinement(reach, files=files.enforced(server, plan, process.guarded))
+    return Confinement(reach, files=files.enforced(server, plan, *process.guarded))
 
 
 def _address(server: ServerConfig) -> tuple[str, int]:
@@ -191,7 +209,7 @@ async def _with_download(
     process = await start()
     process.stdout.on_first_word = lambda: _touch(marker)
     if refused:
-        process.denials.download = (
+        process.denials.notice = (
             f"{launcher.name} has to download it first, from {', '.join(refused)}. To be asked "
             f"about that, run `porthole list {server.name}` in a terminal."
         )
@@ -241,8 +259,10 @@ async def _start(
         raise Failure("start", "Porthole runs servers on Linux and macOS. On Windows, use WSL 2")
     proxy, port, denials = None, None, Denials(server, plan)
     with during("start", "its process could not be made"), ExitStack() as cleanup:
-        if plan.reach != Reach.OPEN or files.is_listed(server):
-            _check_possible(server)
+        is_free = plan.reach == Reach.OPEN and not files.is_listed(server)
+        plan.only_hides = is_free and bool(server.hidden)
+        if server.hidden or not is_free:
+            _check_possible(server, plan)
             plan.folder = _private_folder()
             cleanup.push(lambda failed, *_: shutil.rmtree(plan.folder) if failed else None)
             files.add_rules(plan, server, config)
@@ -268,15 +288,17 @@ async def _start(
     await process.start()
     if plan.folder:
         process.confinement = Confinement(
-            Reach(plan.reach), files=files.enforced(server, plan, process.guarded)
+            Reach(plan.reach), files=files.enforced(server, plan, *process.guarded)
         )
     return process
 
 
-def _check_possible(server: ServerConfig) -> None:
+def _check_possible(server: ServerConfig, plan: Plan) -> None:
     step = "files" if files.is_listed(server) else "confinement"
     if container := programs.container_program(server.command):
         raise Failure(step, f"{container} runs it in a container, beyond Porthole's confinement")
+    if plan.only_hides and (program := programs.privileged_program(server.command)):
+        raise Failure(step, f"{program} needs privileges, which a confined program cannot have")
     if sys.platform not in ("linux", "darwin"):
         raise Failure(step, f"that takes Linux or macOS, and this is {sys.platform}")
 
@@ -288,6 +310,7 @@ def _private_folder() -> str:
     unfit = usual.startswith(SCRATCH.encode()) or len(usual) > _LONGEST_TEMPORARY
     folder = Path(tempfile.mkdtemp(prefix="porthole-", dir="/tmp" if unfit else None)).resolve()
     (folder / "scratch").mkdir()
+    (folder / "placeholder" / "(private data, hidden by Porthole)").mkdir(parents=True)
     (folder / "unlisted").touch()
     (folder / "closed").touch(0)
     return str(folder)
@@ -299,7 +322,8 @@ def _use_sandbox_exec(plan: Plan, port: int | None) -> None:
     if plan.discard_writes:
         plan.refuse_writes()
     # Its own Unix sockets are told from the host's by their folder.
-    plan.environment["TMPDIR"] = plan.scratch
+    if not plan.only_hides:
+        plan.environment["TMPDIR"] = plan.scratch
     # The probe runs inside the sandbox, on Porthole's own Python.
     if plan.listed:
         needed = (sys.prefix, sys.base_prefix, Path(__file__).parents[1])

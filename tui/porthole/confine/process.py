@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from porthole.confine.denials import Denials
 from porthole.confine.inside import channel
-from porthole.confine.inside.plan import Failure, Plan, during
+from porthole.confine.inside.plan import Failure, Plan, allows, during, parent
 from porthole.models.servers import Confinement, Reach
 
 if TYPE_CHECKING:
@@ -27,12 +27,11 @@ _KNOCK_SECONDS = 0.02
 
 
 class _Input(asyncio.StreamWriter):
-    proxy: "Proxy | None" = None
+    may_send: Callable[[], bool]
 
     def write(self, data: bytes | bytearray | memoryview) -> None:
-        if self.proxy:
-            self.proxy.messages += 1
-        super().write(data)
+        if self.may_send():
+            super().write(data)
 
     def writelines(self, data: Iterable[bytes | bytearray | memoryview]) -> None:
         self.write(b"".join(data))
@@ -62,8 +61,8 @@ class Process:
         """`host` is where a server that speaks HTTP listens, if it can be reached directly."""
         self.pid = 0
         self.confinement = Confinement(Reach(plan.reach))
-        # How far the probe found its files guarded.
-        self.guarded = ""
+        # How far the probe found its files guarded, and which private paths it found hidden.
+        self.guarded: tuple[str, list[str]] = ("", [])
         # A Unix socket that leads to its port. With None, the port is reached directly.
         self.socket_path: str | None = None
         self.denials, self._host = denials, host
@@ -135,7 +134,25 @@ class Process:
         protocol = partial(asyncio.StreamReaderProtocol, asyncio.StreamReader())
         self._input, flow = await loop.connect_write_pipe(protocol, self._input)
         self.stdin = _Input(self._input, flow, None, loop)
-        self.stdin.proxy = self._proxy
+        self.stdin.may_send = self._before_message
+
+    def _before_message(self) -> bool:
+        """Where only mounts hide a private file, end the server once that file is replaced."""
+        if self._proxy:
+            self._proxy.messages += 1
+        plan = self._plan
+        for path in plan.private if self.guarded[0] == "present" else ():
+            with suppress(OSError):
+                if allows(plan.read, parent(path)) and os.path.samestat(
+                    os.lstat(os.path.realpath(path)), os.lstat(f"/proc/{self.pid}/root{path}")
+                ):
+                    self.denials.notice = (
+                        f"It was stopped, since the private {path} is new. This machine can hide"
+                        " that only when a server starts."
+                    )
+                    os.kill(self.pid, signal.SIGKILL)
+                    return False
+        return True
 
     def _hear(self) -> None:
         message, descriptors = channel.receive(self._line)

@@ -19,6 +19,7 @@ _CONTAINERS = re.compile(
 _WRAPPERS = re.compile(
     r"env|sudo|doas|sg|su|nice|ionice|nohup|setsid|stdbuf|time|timeout|(ba|da|z|k|fi)?sh"
 )
+_PRIVILEGED = re.compile(r"sudo|doas|su|pkexec|snap|flatpak|bwrap|firejail")
 _COMES_WITH = {"uvx": "uv", "npx": "Node.js", "npm": "Node.js", "node": "Node.js", "bunx": "Bun"}
 _CODE = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".R", ".rb", ".pl", ".jar", ".so")
 _PROJECT_FILES = ("package.json", "pyproject.toml")
@@ -120,6 +121,12 @@ def container_program(command: list[str]) -> str:
     """The container tool that the command runs, if any."""
     names = (Path(word).name.lower().removesuffix(".exe") for word in _programs_in(command))
     return next(filter(_CONTAINERS.fullmatch, names), "")
+
+
+def privileged_program(command: list[str]) -> str:
+    """The program in the command, if any, that cannot start without gaining privileges."""
+    found = filter(None, map(shutil.which, _programs_in(command)))
+    return next(filter(_PRIVILEGED.fullmatch, (Path(each).resolve().name for each in found)), "")
 
 
 def launcher_of(command: list[str]) -> Launcher | None:

@@ -7,7 +7,7 @@ import os
 import sys
 
 from porthole.confine.inside import channel
-from porthole.confine.inside.plan import SCRATCH, Failure, Means, Plan, during
+from porthole.confine.inside.plan import SCRATCH, Failure, Means, Plan, during, parent
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,18 +23,18 @@ def run(plan: Plan, supervisor: _socket.socket, *, namespaces: bool) -> None:
     try:
         os.setsid()
         if not plan.folder:
-            _become_server(plan, supervisor, "")
+            _become_server(plan, supervisor, ("", []))
             return
         from porthole.confine.inside import probe
 
-        targets = probe.open_targets(plan)
+        targets = probe.open_targets(plan) if plan.reach != "open" else {}
         plan.real_folder = os.open(plan.folder, os.O_RDONLY)
         if plan.sandbox:
             _enter_sandbox(plan, supervisor, targets)
         with during("confinement", "confining it failed"):
             means, read_only = _confine(plan, supervisor, namespaces=namespaces)
             probe.check(plan, means, targets)
-            guarded = probe.check_files(plan, read_only)
+            guarded = probe.check_files(plan, read_only), probe.check_private(plan)
         _become_server(plan, supervisor, guarded)
     except Failure as failure:
         channel.send(supervisor, "failed", failure.step, str(failure))
@@ -77,6 +77,8 @@ def _confine(
             "namespaces",
             "this machine allows neither user namespaces nor a supervisor for its system calls",
         )
+    if plan.only_hides and not (namespaces or (rules and rules.splits)):
+        raise Failure("namespaces", "this machine cannot supervise Landlock")
     grants = [(each.split, each.inodes) for each in (rules.read, rules.write)] if rules else []
     state = (vars(means), plan.read, plan.write, grants)
     channel.send(supervisor, "filtered", *state, descriptors=descriptors + listener)
@@ -95,9 +97,8 @@ def _enter_namespaces(plan: Plan, *, own_memory: bool) -> list[str]:
 
     closed = plan.reach != "open"
     with during("namespaces", "this machine does not allow user namespaces"):
-        kernel.enter_new_namespaces(
-            kernel.NEW_MOUNTS | kernel.NEW_IPC | kernel.NEW_NETWORK * closed
-        )
+        kinds = kernel.NEW_IPC * (not plan.only_hides) | kernel.NEW_NETWORK * closed
+        kernel.enter_new_namespaces(kernel.NEW_MOUNTS | kinds)
         mounts.check_permitted()
     if closed:
         with during("confinement", "its network could not be set up"):
@@ -131,6 +132,7 @@ def _install_filter(plan: Plan, means: Means) -> "tuple[Ruleset | None, list[int
         opens=_opens_to_see(plan, means, rules) if means.notices else 0,
         truncation=not relied_on or means.landlock >= landlock.TRUNCATION,
         attributes=means.namespaces or not plan.discard_writes,
+        only_files=plan.only_hides,
     )
     if means.notices:
         if (listener := seccomp.install_with_notices(steps)) <= 0:
@@ -144,7 +146,7 @@ def _opens_to_see(plan: Plan, means: Means, rules: "Ruleset | None") -> int:
     """Seeing an open() slows it, so plain reads are seen only where they would go wrong."""
     from porthole.confine.inside.file_calls import WRITING
 
-    if plan.localhost and not means.namespaces:
+    if plan.only_hides or (plan.localhost and not means.namespaces):
         return -1
     if not rules:
         return 0
@@ -153,6 +155,7 @@ def _opens_to_see(plan: Plan, means: Means, rules: "Ruleset | None") -> int:
     # A file that appears in a split folder later has no grant.
     in_use = {plan.cwd, plan.environment.get("TMPDIR", "/tmp"), *plan.read} - {"/", SCRATCH}
     busy = rules.read.split.intersection(map(os.path.realpath, in_use))
+    busy |= rules.read.split.intersection(map(parent, plan.private))
     return -1 if busy or plan.blank or not rules.read.complete else WRITING | os.O_DIRECTORY
 
 
@@ -182,12 +185,12 @@ def main(notes: int) -> None:
     try:
         targets = {way: socket(fileno=each) for way, each in numbers.items()}
         probe.check(plan, Means(), targets)
-        _become_server(plan, supervisor, probe.check_files(plan, []))
+        _become_server(plan, supervisor, (probe.check_files(plan, []), probe.check_private(plan)))
     except Failure as failure:
         channel.send(supervisor, "failed", failure.step, str(failure))
 
 
-def _become_server(plan: Plan, supervisor: _socket.socket, guarded: str) -> None:
+def _become_server(plan: Plan, supervisor: _socket.socket, guarded: tuple[str, list[str]]) -> None:
     if sys.platform == "linux":
         from porthole.confine.inside import kernel
 

@@ -4,12 +4,13 @@ Landlock stays the limit. Whatever is not done here is left to the kernel, which
 """
 # ruff: noqa: PTH115
 
+import errno
 import os
 import stat
 
 from porthole.confine.inside import kernel
 from porthole.confine.inside.notices import Notice
-from porthole.confine.inside.plan import allows, parent, upwards
+from porthole.confine.inside.plan import Plan, allows, parent, upwards
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -82,13 +83,14 @@ class FileCalls:
         root: int,
         read: Access,
         write: Access,
-        listable: list[str],
+        plan: Plan,
         substitutes: dict[str, str],
         report: "Callable[[str, str], None]",
     ) -> None:
         """`root` is the server's own. `substitutes` are texts that it gets in place of files."""
         self._root, self._read, self._write = root, read, write
-        self._listable, self._substitutes, self._report = listable, substitutes, report
+        self._plan, self._substitutes, self._report = plan, substitutes, report
+        self._private = set(plan.private)
         self._handles: list[int] = []
 
     def attend(self, notice: Notice) -> None:
@@ -118,10 +120,13 @@ class FileCalls:
         spelled = os.path.normpath(path)
         if spelled in self._substitutes and not flags & WRITING:
             return lambda: notice.give(_holding(self._substitutes[spelled]), flags)
-        if spelled in self._listable and flags & os.O_DIRECTORY and not flags & WRITING:
+        if spelled in self._plan.listable and flags & os.O_DIRECTORY and not flags & WRITING:
             handle, real = self._find(path, os.O_DIRECTORY)
             if real == spelled:
                 return lambda: notice.give(os.open(".", os.O_RDONLY, dir_fd=handle), flags)
+        private = self._private.intersection(upwards(spelled))
+        if private and not self._read.allows(spelled):
+            return self._refuse(notice, spelled, min(private), flags)
         needed = {"write": self._write} if flags & WRITING else {}
         if not flags & os.O_WRONLY:
             needed["read"] = self._read
@@ -162,6 +167,23 @@ class FileCalls:
                 notice.give(opened, flags)
 
         return work
+
+    def _refuse(self, notice: Notice, path: str, top: str, flags: int) -> "Callable[[], None]":
+        """Refuse a path at or below the private `top`, even a file that was moved or linked there.
+
+        The folder itself lists as a placeholder, so that a walk through its parent does not fail.
+        """
+        self._report("read", path)
+        self._find(top, flags & os.O_DIRECTORY)
+        if flags & os.O_DIRECTORY and not flags & WRITING:
+            try:
+                handle, _ = self._find(self._plan.placeholder + path.removeprefix(top), 0)
+                return lambda: notice.give(os.open(".", os.O_RDONLY, dir_fd=handle), flags)
+            except FileNotFoundError:
+                pass
+        # What does not exist is left to the kernel, since programs look for optional files.
+        self._find(path, 0)
+        return lambda: notice.answer(error=errno.EACCES)
 
     def _check(self, path: str, needed: dict[str, Access]) -> None:
         """Returns only for a path that is allowed, and that the kernel would refuse."""

@@ -62,7 +62,8 @@ class Ruleset:
     def __init__(self, plan: Plan, means: Means) -> None:
         # Mounts hide a path without a split. A split with no help would break ordinary work.
         splits = means.notices or (plan.listed and not means.namespaces)
-        self.read = RuledPaths(_rules(plan.read, splits and not means.namespaces))
+        private = dict.fromkeys(plan.private, False) if splits else {}
+        self.read = RuledPaths(_rules(plan.read, splits and not means.namespaces) | private)
         self.write = RuledPaths(_rules(plan.write, splits))
         self.splits = splits
         found, closed = means.landlock, plan.reach != "open"
@@ -72,7 +73,8 @@ class Ruleset:
         self._descriptor = _create(
             reading | writing | _REACH_SOCKET * (closed and found >= UNIX_SOCKETS),
             _CONNECT_TCP * (closed and means.sockets and found >= PORTS),
-            (_OUTSIDE_SIGNALS | _OUTSIDE_SOCKETS * closed) * (found >= SCOPES),
+            (_OUTSIDE_SIGNALS * (not plan.only_hides) | _OUTSIDE_SOCKETS * closed)
+            * (found >= SCOPES),
         )
         for grants, rights in ((self.read, reading), (self.write, writing)):
             for path in grants.paths(helped=means.notices):

@@ -38,8 +38,13 @@ class Plan:
         self.blank: list[str] = []
         # Porthole's own files, which no entry can reveal.
         self.withheld: list[str] = []
-        # For people: the private data that is hidden, and the stores of credentials.
+        # Whether it is an open server, from which only private files and the state are hidden.
+        self.only_hides = False
+        # Private files and folders. They may be replaced or appear later, which no mount survives.
         self.private: list[str] = []
+        # For the probe: each of the entry's `hidden` paths, and a file there to try.
+        self.private_baits: dict[str, str] = {}
+        # For hints: the stores of credentials.
         self.credentials: list[str] = []
         # For the probe: a file of Porthole's own that is hidden, and a name that is protected.
         self.hidden_bait = ""
@@ -63,6 +68,11 @@ class Plan:
     def scratch(self) -> str:
         """The temporary folder of a server that may not write to the usual one."""
         return f"{self.folder}/scratch"
+
+    @property
+    def placeholder(self) -> str:
+        """The folder that a server gets when it lists a private one."""
+        return f"{self.folder}/placeholder"
 
     def refuse_writes(self) -> None:
         """Leave a rehearsal only its scratch folder, where its writes cannot be discarded."""

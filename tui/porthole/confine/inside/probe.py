@@ -78,6 +78,17 @@ def check_files(plan: Plan, read_only: list[str]) -> str:
     return "all"
 
 
+def check_private(plan: Plan) -> list[str]:
+    """Those of the entry's `hidden` paths that cannot be opened."""
+    # The supervisor does not know a path that is spelled so, which leaves the answer to the kernel.
+    roots = [""] if plan.sandbox else [f"/proc/{each}/root" for each in ("self", os.getppid())]
+    return [
+        path
+        for path, bait in plan.private_baits.items()
+        if not any(_succeeds(_opens, root + bait, os.O_RDONLY | os.O_NONBLOCK) for root in roots)
+    ]
+
+
 def _succeeds(attempt: "Callable[..., object]", *arguments: object) -> bool:
     try:
         return attempt(*arguments) is not False

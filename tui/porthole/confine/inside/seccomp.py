@@ -70,22 +70,25 @@ def program(
     opens: int,
     truncation: bool,
     attributes: bool = True,
+    only_files: bool = False,
 ) -> Program:
     """The filter for a server. A `closed` one has no way out but through its supervisor.
 
     The supervisor sees each open() with one of the flags in `opens`, or all of them for -1.
     Without `truncation`, a file can only be cut short by opening it for writing. Without
-    `attributes`, a change of a file's mode or times succeeds and does nothing.
+    `attributes`, a change of a file's mode or times succeeds and does nothing. With `only_files`,
+    other calls are left alone, so that debuggers and the like still work.
     """
     rules = {name: _answer(DENY) for name in DENIED_CALLS}
     rules["ioctl"] = _argument(1) + _one_of(DENIED_IOCTLS, DENY, ALLOW)
+    rules = {} if only_files else rules
     rules |= _file_rules(opens, truncation) | (_socket_rules(means) if closed else {})
     if not attributes:
         rules |= dict.fromkeys(kernel.ATTRIBUTE_CALLS, _answer(_PRETEND))
     steps = [
         (_LOAD, 0, 0, _ARCHITECTURE),
         (_IF_EQUAL, 1, 0, kernel.PROCESSORS[machine]),
-        *_answer(KILL),
+        *_answer(ALLOW if only_files else KILL),
         (_LOAD, 0, 0, _CALL),
         (_IF_AT_LEAST, 0, 1, _X32_CALLS),
         *_answer(DENY),

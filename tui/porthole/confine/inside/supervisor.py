@@ -83,13 +83,16 @@ class _Supervisor:
         if self._plan.folder:
             # Loaded before the fork, since both sides of it need this.
             import socket  # noqa: F401
+        # In a namespace, other users' files seem to be nobody's, which upsets ssh and git. An open
+        # server is spared that where Landlock suffices.
+        namespaces = not (self._plan.sandbox or self._plan.only_hides)
         try:
-            server, guarded = self._start(namespaces=not self._plan.sandbox)
+            server, guarded = self._start(namespaces=namespaces)
         except Failure as failure:
             if failure.step != "namespaces":
                 raise
             # A fresh process, since one that entered a useless namespace cannot leave it.
-            server, guarded = self._start(namespaces=False)
+            server, guarded = self._start(namespaces=not namespaces)
         tree = Tree(server)
         try:
             # Only the server holds its pipes, so that Porthole sees them close.
@@ -107,7 +110,7 @@ class _Supervisor:
             self._end(tree)
         return tree.status
 
-    def _start(self, *, namespaces: bool) -> tuple[int, str]:
+    def _start(self, *, namespaces: bool) -> tuple[int, object]:
         """Returns the server's id, and how far its files are guarded."""
         ours, theirs = _socket.socketpair()
         with during("start", "no process could be made for it"):
@@ -131,7 +134,7 @@ class _Supervisor:
         finally:
             ours.close()
 
-    def _release(self, line: _socket.socket) -> str:
+    def _release(self, line: _socket.socket) -> object:
         """Returns once the child has passed the probe and has become the server."""
         guarded = None
         while True:
@@ -153,7 +156,7 @@ class _Supervisor:
                 case _ if guarded is None:
                     raise Failure("confinement", "it ended before the probe had passed")
                 case _:
-                    return str(guarded)
+                    return guarded
 
     def _serve(
         self,
@@ -186,10 +189,7 @@ class _Supervisor:
         if plan.localhost:
             texts["/etc/hosts"] = hosts_file(plan)
         accesses = Access(plan.read, *reading), Access(plan.write, *writing)
-        files, notices = (
-            FileCalls(root, *accesses, plan.listable, texts, self._report),
-            Notices(listener),
-        )
+        files, notices = FileCalls(root, *accesses, plan, texts, self._report), Notices(listener)
 
         def answer() -> None:
             if notice := notices.next():

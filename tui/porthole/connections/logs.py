@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import filterfalse, groupby, islice, takewhile
+from itertools import groupby, islice, takewhile
 from operator import attrgetter
 from typing import Literal
 
@@ -26,10 +26,9 @@ _WIRE_TOTAL = 16_000_000
 # Text is redacted this far past a cut, so that a cut never leaves the start of a secret.
 _MARGIN = 16_384
 _BATCH_SECONDS = 0.05
-_LAST_WORDS = 12
+# How many lines are quoted of a process that ended, with a traceback, and how many are looked at.
+_LAST_WORDS, _LAST_TRACE, _READ_BACK = 12, 40, 1_000
 _BATCH_LENGTH = 500_000
-# Node prints an error above its stack, so its own frames would push the cause out of sight.
-_FILLER = re.compile(r"\s*$|\s+at .*(node:|node_modules/)|Node\.js v[\d.]+$")
 
 Source = Literal["stderr", "stdout", "mcp", "porthole"]
 
@@ -119,17 +118,24 @@ class ServerLogs:
             self._calls.remove(began)
 
     def tail(self, source: Source, since: float, count: int) -> list[str]:
-        """The last lines from one source since a time, without those that say nothing."""
+        """The last lines from one source since a time, with tracebacks condensed."""
+        from porthole.connections.tracebacks import condensed
+
         self.flush()
         recent = takewhile(lambda line: line.time >= since, reversed(self.log))
-        texts = (line.text for line in recent if line.source == source)
-        return [text[:500] for text in islice(filterfalse(_FILLER.match, texts), count)][::-1]
+        texts = [*islice((line.text for line in recent if line.source == source), _READ_BACK)]
+        return [text[:500] for text in condensed("\n".join(reversed(texts)))[-count:]]
 
-    def last_words(self, since: float) -> str:
-        """The end of what the process wrote to standard error, or else of its other output."""
+    def with_last_words(self, ending: str, since: float) -> str:
+        """How the process ended, its cause, and the end of its standard error or other output."""
+        from porthole.connections.tracebacks import cause_of
+
         since = max(since, min(self._calls, default=self._last_call))
-        lines = self.tail("stderr", since, _LAST_WORDS) or self.tail("stdout", since, _LAST_WORDS)
-        return "\n".join(f"  {line}" for line in lines)
+        lines = self.tail("stderr", since, _LAST_TRACE) or self.tail("stdout", since, _LAST_TRACE)
+        if cause := cause_of("\n".join(lines)):
+            ending = f"{ending}. {cause}"
+        quoted = "".join(f"\n  {line}" for line in (lines if cause else lines[-_LAST_WORDS:]))
+        return f"{ending}. Its last lines:{quoted}" if lines else ending
 
     def record(self, message: JsonObject, size: int, *, outgoing: bool) -> None:
         """Add a JSON-RPC message, whose JSON is `size` long, to the wire log."""
@@ -202,6 +208,8 @@ def _unpadded(line: str) -> str:
     """Python's SDKs log through Rich, which fills each line out to the columns of a table."""
     if line.endswith(" "):
         line = re.sub("^ {20,29}", "", line.rstrip(" "))
+    if len(line) > 200 and line.endswith(("│", "╮", "╯")):
+        line = re.sub("─{20,}", "───", line.removesuffix("│").strip(" "))
     return re.sub(r"(?<=\S) {40,}", "  ", line)
 
 

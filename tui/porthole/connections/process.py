@@ -34,8 +34,7 @@ async def supervised(process: "Process", logs: ServerLogs) -> AsyncIterator[None
         if isinstance(error, Ended):
             await asyncio.wait([exiting, copying], timeout=_EXIT_SECONDS)
             error = Exited(_describe(exiting.result()) if exiting.done() else "closed its output")
-        if words := logs.last_words(started):
-            error.args = (f"{error}. Its last lines:\n{words}",)
+        error.args = (logs.with_last_words(str(error), started),)
         if denied := process.explain(str(error)):
             error.args = (f"{error}\n{denied}",)
         raise error from None

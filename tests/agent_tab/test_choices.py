@@ -6,7 +6,7 @@ from pathlib import Path
 from porthole.agent.conversation import Conversation
 from porthole.calls.caller import Caller
 from porthole.ui.agent.panel import AgentPanel
-from porthole.ui.dialogs.palette import declared_bindings
+from porthole.ui.keys import declared_bindings
 from porthole.workspace.workspace import Workspace
 from tests.support.commands import PORTHOLE, server_entry, write_config
 from tests.support.messages_api import Reply, use

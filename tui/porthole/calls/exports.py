@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from porthole.errors import Stopped
-from porthole.gate.media import without_metadata
+from porthole.gate.media import without_metadata, without_user_content
 from porthole.models.calls import Call, Kind
 from porthole.models.ledger import LedgerEntry
 from porthole.models.plain import JsonObject
@@ -52,9 +52,11 @@ def exported_entry(entry: LedgerEntry, call: Call | None, released: bool) -> Led
 
 
 def _bare(result: JsonObject | None) -> JsonObject | None:
-    """Without its pictures' metadata, which its recipient did not get either."""
+    """Without what its recipient did not get either: metadata, and what is for the user alone."""
     try:
-        bare: JsonObject | None = without_metadata(result, always=True)
+        bare: JsonObject | None = without_metadata(
+            result and without_user_content(result), always=True
+        )
     except Stopped:
         return None
     return bare

@@ -1,4 +1,4 @@
-"""Base64 media in MCP content: tell it from text, and take the metadata out of pictures."""
+"""What is taken out of MCP content before it goes to a model: metadata, and what is the user's."""
 
 import io
 from binascii import a2b_base64, b2a_base64
@@ -15,6 +15,28 @@ _HARMLESS = {
     *("jfif", "jfif_version", "jfif_unit", "jfif_density", "progressive", "progression"),
     *("version", "background", "duration", "loop", "timestamp"),
 }
+
+
+def without_user_content(result: JsonObject) -> JsonObject:
+    """The result without the blocks whose `audience` leaves the model out."""
+    kept = {
+        key: [block for block in result[key] if not is_for_user(block)]
+        for key in ("content", "contents", "messages")
+        if isinstance(result.get(key), list) and any(map(is_for_user, result[key]))
+    }
+    return result | kept if kept else result
+
+
+def is_for_user(block: Json) -> bool:
+    """Whether a block, or the message or resource in it, is for the user alone."""
+    match block:
+        case {"annotations": {"audience": list(audience)}} if (
+            "user" in audience and "assistant" not in audience
+        ):
+            return True
+        case {"content": inner} | {"resource": inner}:
+            return any(map(is_for_user, inner if isinstance(inner, list) else [inner]))
+    return False
 
 
 def payload(block: JsonObject) -> tuple[str, str | None]:

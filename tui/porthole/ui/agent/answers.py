@@ -8,8 +8,8 @@ from textual.content import Content
 
 from porthole.agent.events import Mark
 from porthole.ui.agent.blocks import Block
-from porthole.ui.agent.markdown import markdown
 from porthole.ui.verdicts import FAINT
+from porthole.ui.viewer.markdown import markdown
 
 LONGEST_PASSAGE = 3000
 WIDEST_PROSE = 120

@@ -9,9 +9,9 @@ from porthole.agent.endpoint import describe_model
 from porthole.agent.events import Ending, TurnEnded, Usage
 from porthole.models.verdicts import Recipient
 from porthole.text import one_line
-from porthole.ui.agent.layout import BLANK, flowed, packed, signed, tinted
 from porthole.ui.pane import clickable
 from porthole.ui.verdicts import COLOURS, FAINT, MUTED
+from porthole.ui.viewer.layout import BLANK, flowed, packed, signed, tinted
 from porthole.ui.viewer.reports import BAD, UNSURE, said
 
 # Of a longer text, the rest is read in a dialog.

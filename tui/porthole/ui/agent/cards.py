@@ -16,11 +16,11 @@ from porthole.results.amounts import duration
 from porthole.results.content import as_text, cell_text, looks_like_json, texts
 from porthole.text import one_line
 from porthole.ui.agent.blocks import Folding, excerpt, link
-from porthole.ui.agent.layout import flowed, packed, tinted
-from porthole.ui.agent.markdown import MARK_STYLES, SIGNS
 from porthole.ui.pane import button, clickable
 from porthole.ui.rows import spread
 from porthole.ui.verdicts import COLOURS, FAINT, FLAG_STYLE, MUTED, highlighted, leaf_line
+from porthole.ui.viewer.layout import flowed, packed, tinted
+from porthole.ui.viewer.markdown import MARK_STYLES, SIGNS
 from porthole.ui.viewer.reports import STATES, UNSENT, UNSURE, ending, notices, said, sent_verdict
 from porthole.ui.viewer.status import progress_lines
 from porthole.ui.viewer.syntax import coloured

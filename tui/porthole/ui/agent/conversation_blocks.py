@@ -7,7 +7,7 @@ from porthole.models.calls import CallState
 from porthole.ui.agent.answers import Answer
 from porthole.ui.agent.blocks import Block, QuestionBlock, Remark, Thinking, TurnEnd, Welcome
 from porthole.ui.agent.cards import Attachment, Card
-from porthole.ui.agent.markdown import MARK_STYLES, SIGNS
+from porthole.ui.viewer.markdown import MARK_STYLES, SIGNS
 from porthole.workspace.workspace import Workspace
 
 LEGENDS = {

@@ -24,10 +24,10 @@ from porthole.ui import desktop
 from porthole.ui.agent.answers import Passage
 from porthole.ui.agent.blocks import Block, Folding
 from porthole.ui.agent.cards import Card
-from porthole.ui.agent.layout import BLANK
 from porthole.ui.keys import action
 from porthole.ui.messages import ShowCall
 from porthole.ui.scroller import Scroller
+from porthole.ui.viewer.layout import BLANK
 from porthole.ui.viewer.reader import ReaderScreen
 
 STEP_ROWS = 2

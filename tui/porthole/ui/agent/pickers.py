@@ -15,12 +15,12 @@ from porthole.models.calls import Call, ConversationSummary, Kind
 from porthole.models.servers import ServerState, Status
 from porthole.text import counted, one_line, when
 from porthole.ui.agent.answers import Answer
-from porthole.ui.agent.markdown import MARK_STYLES, SIGNS
 from porthole.ui.dialogs.picker import Picker
 from porthole.ui.keys import action, key_for
 from porthole.ui.pane import clickable
 from porthole.ui.rows import spread
 from porthole.ui.verdicts import FAINT, MUTED
+from porthole.ui.viewer.markdown import MARK_STYLES, SIGNS
 from porthole.ui.viewer.reports import GOOD, UNSURE, said
 
 FORMATS = {

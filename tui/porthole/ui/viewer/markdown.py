@@ -12,9 +12,9 @@ from textual.content import Content, Span
 
 from porthole.agent.events import Mark, MarkKind
 from porthole.text import has_hidden, visible
-from porthole.ui.agent.layout import BLANK, flowed, hanging, tinted
 from porthole.ui.pane import clickable
 from porthole.ui.verdicts import FAINT, HIDDEN_STYLE
+from porthole.ui.viewer.layout import BLANK, flowed, hanging, tinted
 
 SIGNS = {MarkKind.UNSUPPORTED: "†", MarkKind.HELD: "‡", MarkKind.SUPPORTED: ""}
 MARK_STYLES = {

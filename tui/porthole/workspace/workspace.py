@@ -26,6 +26,7 @@ from porthole.events import (
 )
 from porthole.models.calls import Call, Kind
 from porthole.models.plain import JsonObject
+from porthole.models.questions import Choice, Option, Question
 from porthole.models.servers import Contact, HostRequest, Reach, ServerState, Status
 from porthole.models.verdicts import Recipient
 from porthole.secrets import Secrets
@@ -214,7 +215,6 @@ class Workspace:
         """
         from porthole.calls.rehearsal import rehearse
         from porthole.confine.launch import WritesNotConfined
-        from porthole.models.questions import Choice, Option, Question
 
         try:
             return await rehearse(
@@ -332,6 +332,9 @@ class _Peer:
 
     async def host(self, server: str, request: HostRequest) -> bool:
         return await self._workspace.requests.host(server, request)
+
+    async def choose(self, server: str, question: Question) -> Choice | None:
+        return await self._workspace.requests.choose(server, question)
 
     async def starting(self, server: str, reach: Reach) -> None:
         await self._workspace.requests.starting(server, reach)

@@ -1,66 +1,37 @@
-"""The SDK loads late and in part, and stays whole for whoever needs the rest."""
+"""A server that is a program is spoken to without the SDK, which is slow to import."""
 
 import os
 import subprocess
 import sys
 from pathlib import Path
 
-import pytest
+from mcp_types import jsonrpc, version
+
+from porthole.connections import messages
 
 SCRIPT = """
-import asyncio, gc, sys
+import asyncio, sys
 from tests.connections.harness import Watched, unruly
 
 async def main():
-    servers = [Watched(unruly()) for _ in range(3)]
-    assert not {"mcp", "pydantic", "anyio", "httpx2"} & set(sys.modules)
-    order = []
-    watched = {"subprocess.Popen": "spawn", "import": "import"}
-    sys.addaudithook(
-        lambda event, args: event in watched
-        and (event != "import" or args[0] == "pydantic")
-        and order.append(watched[event])
-    )
-    for server in servers:
-        server.start()
-    for server in servers:
-        assert await server.run("result = 1") == 1
-        await server.stop()
-    assert order[:4] == ["spawn", "spawn", "spawn", "import"], order
-    heavy = {"mcp.server", "httpx2", "mcp.client.session", "mcp_types._types"}
-    assert not heavy & set(sys.modules) and gc.isenabled()
+    server = Watched(unruly())
+    server.start()
+    print(await server.run("result = 1"))
+    await server.stop()
 
 asyncio.run(main())
-exec(sys.argv[1])
-from mcp import Client
-from mcp.server.mcpserver import MCPServer
-
-async def use():
-    server = MCPServer("later")
-    server.add_tool(lambda: "works", name="check")
-    async with Client(server) as client:
-        print((await client.call_tool("check")).content[0].text)
-
-asyncio.run(use())
-import mcp_types
-for module in [each for name, each in sys.modules.items() if name.startswith("mcp.shared.")]:
-    for name in ("CallToolResult", "ElicitRequestURLParams", "ProgressToken"):
-        assert vars(module).get(name) in (None, getattr(mcp_types, name)), (module, name)
+print({"mcp", "mcp_types", "pydantic", "anyio", "httpx2"} & set(sys.modules))
 """
 
 
-@pytest.mark.parametrize(
-    "first",
-    [
-        "import mcp.server.lowlevel, mcp.server.stdio",
-        "from mcp.client import ClientSession; from mcp import ClientSessionGroup",
-        "import mcp_types._types, mcp_types.methods",
-        "import mcp; mcp.types.Tool; assert not hasattr(mcp, 'nothing'); from mcp import *",
-    ],
-)
-def test_the_sdk_loads_after_the_spawns_and_stays_usable(first):
+def test_a_call_to_a_program_imports_nothing_of_the_sdk():
     env = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[2])}
-    run = subprocess.run(
-        [sys.executable, "-c", SCRIPT, first], env=env, capture_output=True, text=True
-    )
-    assert (run.stdout, run.stderr) == ("works\n", "")
+    run = subprocess.run([sys.executable, "-c", SCRIPT], env=env, capture_output=True, text=True)
+    assert (run.stdout, run.stderr) == ("1\nset()\n", "")
+
+
+def test_the_versions_and_error_codes_are_the_sdks():
+    assert (*messages.OLD_VERSIONS, *messages.MODERN_VERSIONS) == version.KNOWN_PROTOCOL_VERSIONS
+    codes = {name: it for name, it in vars(messages).items() if isinstance(it, int) and it < 0}
+    assert len(codes) == 6
+    assert codes == {name: getattr(jsonrpc, name) for name in codes}

@@ -127,6 +127,7 @@ COMMANDS = {
         "replay:replay", "run a conversation's calls again with no model, and compare", True
     ),
     "forget": Command("forget:forget", "erase stored calls and conversations"),
+    "private": Command("private:private", "say which files are private, or show what can leave"),
     "check": Command("check:check", "diagnose the configuration, confinement and servers"),
     "test": Command("test:test", "run a file of calls, and compare them with their record"),
     "add": Command(

@@ -1,36 +1,30 @@
-"""The stream pair that the SDK's dispatcher runs on, with the wire log in the middle.
+"""Between the SDK's HTTP transports and plain messages. Only this imports its private modules."""
 
-Its messages are read out of text here too: exactly, and within the limit on nesting.
-"""
-
-import asyncio
-import json
-import re
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterator, Mapping
-from contextvars import Context
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
-from typing import Self
 
+import anyio
+from mcp.client._message_kind import MESSAGE_KIND_EXTENSION as MESSAGE_KIND_EXTENSION
+from mcp.client._message_kind import SSE_TRANSPORT_EXTENSION as SSE_TRANSPORT_EXTENSION
+from mcp.client._transport import TransportStreams as TransportStreams
+from mcp.shared._context_streams import create_context_streams as create_context_streams
 from mcp.shared._error_metadata import ErrorMetadata
 from mcp.shared._per_request_error import PerRequestError
 from mcp.shared.exceptions import MCPError
-from mcp.shared.message import SessionMessage
-from mcp_types.jsonrpc import (
-    CONNECTION_CLOSED,
-    ErrorData,
-    JSONRPCError,
-    JSONRPCMessage,
-    JSONRPCNotification,
-    JSONRPCRequest,
-    JSONRPCResponse,
-)
-from pydantic import ValidationError
+from mcp.shared.message import ClientMessageMetadata, SessionMessage
+from mcp_types.jsonrpc import JSONRPCError, jsonrpc_message_adapter
 from pydantic_core import to_json
 
-from porthole.connections import limits
-from porthole.connections.errors import Broken
+from porthole.connections import messages
+from porthole.connections.errors import (
+    Ended,
+)
 from porthole.connections.logs import ServerLogs
-from porthole.models.plain import Json, JsonObject
+from porthole.connections.messages import LARGE as LARGE
+from porthole.connections.messages import Message
+from porthole.models.plain import JsonObject
+
+Translate = Callable[[BaseException], BaseException]
 
 
 @dataclass
@@ -48,153 +42,55 @@ class RequestFailed(PerRequestError):
         self.error = error
 
 
-def failed_reply(id: int, error: Broken) -> SessionMessage:
-    """Stands in for a reply that cannot be passed on."""
-    reply = JSONRPCError(jsonrpc="2.0", id=id, error=ErrorData(code=CONNECTION_CLOSED, message=""))
-    return SessionMessage(reply, ErrorMetadata(error_type=MCPError, cause=RequestFailed(error)))
-
-
+@dataclass
 class Channel:
-    """Both halves of a transport. Its owner closes the transport, so closing this does nothing."""
+    """Both halves of one of the SDK's transports."""
 
-    def __init__(
-        self,
-        transport: str,
-        incoming: AsyncIterable[SessionMessage | Exception],
-        send: Callable[[SessionMessage, str], Awaitable[None]],
-        logs: ServerLogs,
-        swap_back: Callable[[SessionMessage], SessionMessage] = lambda item: item,
-    ) -> None:
-        self.transport, self._swap_back = transport, swap_back
-        self._incoming, self._send, self._logs = incoming, send, logs
-        self._unasked = limits.Allowance(limits.NOTIFICATION_BURST, limits.NOTIFICATIONS_PER_SECOND)
+    name: str
+    incoming: AsyncIterable[SessionMessage | Exception]
+    outgoing: Callable[[SessionMessage, str], Awaitable[None]]
+    logs: ServerLogs
+    swap_back: Callable[[SessionMessage], SessionMessage]
 
-    @property
-    def last_context(self) -> Context | None:
-        """Over HTTP, the context of the request on whose stream the last message came."""
-        return getattr(self._incoming, "last_context", None)
+    async def send(self, fields: JsonObject, text: str, headers: dict[str, str]) -> None:
+        message = jsonrpc_message_adapter.validate_python(fields)
+        try:
+            await self.outgoing(
+                SessionMessage(message, ClientMessageMetadata(headers=headers)), text
+            )
+        except (anyio.BrokenResourceError, anyio.ClosedResourceError):
+            raise Ended from None
 
-    async def send(self, item: SessionMessage) -> None:
-        message = _fields(item.message)
-        text = json.dumps(message, separators=(",", ":"))
-        self._logs.record(message, len(text), outgoing=True)
-        await self._send(item, text)
-
-    async def __aiter__(self) -> AsyncIterator[SessionMessage]:
-        async for item in self._incoming:
+    async def receive(self, translate: Translate) -> AsyncIterator[Message]:
+        async for item in self.incoming:
             if isinstance(item, Exception):
-                self._logs.stray(f"a message that is not valid: {item}")
-                continue
-            item = self._swap_back(item)
-            message = _fields(item.message)
-            if "method" in message and not self._unasked.take():
-                raise Broken(limits.TOO_MANY)
-            if not isinstance(item.metadata, ErrorMetadata):
-                size = item.size if isinstance(item, Measured) else len(to_json(message))
-                self._logs.record(message, size, outgoing=False)
-            yield item
+                self.logs.stray(f"a message that is not valid: {item}")
+            else:
+                context = getattr(self.incoming, "last_context", None)
+                yield _plain(translate, self.swap_back(item))._replace(context=context)
             # A large result must not stay in memory until the next message comes.
-            del item, message
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *error: object) -> None:
-        pass
+            del item
 
 
-def _fields(message: JSONRPCMessage) -> JsonObject:
-    """The message as a dictionary, without copying its payload."""
-    return {
-        key: _without_nulls(vars(value)) if key == "error" else value
-        for key, value in _without_nulls(vars(message)).items()
-    }
+def _plain(translate: Translate, item: SessionMessage) -> Message:
+    fields = {key: value for key, value in vars(item.message).items() if value is not None}
+    if not isinstance(item.message, JSONRPCError):
+        return Message(fields, item.size if isinstance(item, Measured) else len(to_json(fields)))
+    fields["error"] = item.message.error.model_dump(exclude_none=True)
+    if not isinstance(made_up := item.metadata, ErrorMetadata):
+        error = MCPError.from_error_data(item.message.error)
+        return Message(fields, len(to_json(fields)), translate(error))
+    error = made_up.error_type.from_error_data(item.message.error)
+    error.__cause__ = cause = made_up.cause
+    return Message(fields, 0, translate(cause if isinstance(cause, PerRequestError) else error))
 
 
-def _without_nulls(fields: Mapping[str, object]) -> JsonObject:
-    return {key: value for key, value in fields.items() if value is not None}
-
-
-LARGE = 256 * 1024
-_VERSION = r'"jsonrpc"\s*:\s*"2\.0"'
-_ID = r'"id"\s*:\s*(\d{1,15})'
-# Where a reply's id is, in the two orders that servers write a reply's members in.
-_ID_FIRST = rf'^\{{\s*(?:{_VERSION}\s*,\s*)?{_ID}\s*,\s*(?:{_VERSION}\s*,\s*)?"(?:result|error)"'
-_ID_LAST = rf"{_ID}\s*(?:,\s*{_VERSION}\s*)?\}}\s*$"
-
-# The C scanner never lets another thread run, except while it calls back into Python.
-_YIELDING = json.JSONDecoder(
-    object_hook=lambda value: value,
-    parse_float=lambda text: float(text),
-    parse_int=lambda text: int(text),
-)
-
-
-async def parse_politely(text: str) -> list[SessionMessage | str]:
-    """A large text is parsed on a thread, so that the event loop keeps turning."""
-    return list(parse(text)) if len(text) < LARGE else await asyncio.to_thread(list, parse(text))
-
-
-def parse(line: str) -> Iterator[SessionMessage | str]:
-    """The messages on one line, and as a string whatever on it is not a message."""
-    start = re.search(r'(?:\[\s*)?\{\s*"', line[:LARGE])
-    if not start:
-        yield line
-        return
-    # A server may print without a newline, just ahead of a reply.
-    before = line[: start.start()].strip("\ufeff \t\r")
-    try:
-        value = _decode(line, start.start())
-        messages = [_message(item) for item in (value if isinstance(value, list) else [value])]
-    except ValueError as error:
-        yield line
-        if not before and (id := _reply_id(line)) is not None:
-            yield failed_reply(id, Broken(f"sent a reply that {error}"))
-        return
-    if before and any(hasattr(message, "method") for message in messages):
-        # More likely a server that prints what it receives than a request of its own.
-        yield line
-        return
-    if before:
-        yield before
-    for message in messages:
-        yield Measured(message, size=len(line))
-
-
-def _decode(line: str, start: int) -> Json:
-    try:
-        value, _ = _YIELDING.raw_decode(line, start)
-    except RecursionError:
-        raise ValueError(limits.TOO_DEEP) from None
-    except MemoryError:
-        raise ValueError("does not fit in memory") from None
-    except json.JSONDecodeError as error:
-        raise ValueError(f"is not JSON ({error.msg}: character {error.pos:,})") from None
-    except ValueError:
-        raise ValueError("holds a number with thousands of digits") from None
-    if len(line) > 2 * limits.NESTING and limits.is_too_deep(value):
-        raise ValueError(limits.TOO_DEEP)
-    return value
-
-
-def _message(value: Json) -> JSONRPCMessage:
-    if not isinstance(value, dict):
-        raise ValueError("is not an object")
-    model: type[JSONRPCMessage]
-    if "method" in value:
-        model = JSONRPCNotification if value.get("id") is None else JSONRPCRequest
-    else:
-        model = JSONRPCResponse if value.get("error") is None else JSONRPCError
-    try:
-        return model.model_validate(value)
-    except ValidationError as error:
-        fault = error.errors(include_input=False)[0]
-        where = ".".join(map(str, fault["loc"]))
-        raise ValueError(f"is not valid JSON-RPC ({where}: {fault['msg']})") from None
-
-
-def _reply_id(line: str) -> int | None:
-    match = re.search(_ID_FIRST, line[:200])
-    if not match and re.match(rf'\{{\s*(?:{_VERSION}\s*,\s*)?"(?:result|error)"', line):
-        match = re.search(_ID_LAST, line[-200:])
-    return int(match[1]) if match else None
+async def parse_politely(text: str) -> list[Measured | None]:
+    """The messages in a body, as the SDK would give them. None stands for anything else."""
+    typed = jsonrpc_message_adapter.validate_python
+    return [
+        Measured(typed(each.fields), size=each.size)
+        if isinstance(each, Message) and each.size and "id" in each.fields
+        else None
+        for each in await messages.parse_politely(text)
+    ]

@@ -5,14 +5,13 @@ import json
 from collections.abc import Callable
 from contextlib import suppress
 
-from mcp_types.jsonrpc import HEADER_MISMATCH
-
 from porthole.connections import limits
 from porthole.connections.catalogs import own_name
 from porthole.connections.errors import Broken, SessionLost
 from porthole.connections.handshake import shake_hands
 from porthole.connections.limits import Timers
 from porthole.connections.lists import Lists
+from porthole.connections.messages import HEADER_MISMATCH
 from porthole.connections.open_calls import OpenCall, OpenCalls
 from porthole.connections.peer import Answer, OnProgress
 from porthole.connections.session import Session, completed
@@ -43,7 +42,7 @@ class Client:
 
     async def greet(self, *, old_first: bool) -> Catalog:
         introduction = await shake_hands(self.session, old_first=old_first)
-        self.session.spawn(self.set_log_level, self.session.log_level)
+        self.session.spawn(self.set_log_level(self.session.log_level))
         await self._subscriptions.begin()
         return introduction
 

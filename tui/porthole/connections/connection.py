@@ -1,4 +1,4 @@
-"""One server's connection, from off to ready and back. Importing this does not import the SDK."""
+"""One server's connection, from off to ready and back."""
 
 import asyncio
 import time
@@ -35,8 +35,8 @@ from porthole.secrets import Secrets
 
 if TYPE_CHECKING:
     from porthole.confine.launch import Process
-    from porthole.connections.channel import Channel
     from porthole.connections.client import Client
+    from porthole.connections.messages import Transport
 
 
 _ENDING_SECONDS = 15
@@ -46,6 +46,7 @@ _EXIT_SECONDS = 2
 _STDERR_SECONDS = 0.02
 _STDERR_LINES = 200
 _SECONDS_BETWEEN_RECONNECTS = 2
+_SLOW_START_SECONDS = 0.15
 
 
 class Connection:
@@ -165,7 +166,7 @@ class Connection:
         server = self._expanded()
         if server.command:
             raise UsageError(f"{server.name} is a command. Only a `url` server has a sign-in.")
-        await sdk.load(*_modules(server))
+        await sdk.load("porthole.connections.sign_in")
         from porthole.connections.sign_in import log_in
 
         # A refusal tells where to sign in, and for which scopes.
@@ -291,22 +292,23 @@ class Connection:
                 self._set_confinement(process.confinement)
             else:
                 await self._approach(server)
-            await sdk.load(*_modules(server))
+            if server.url:
+                await sdk.load("porthole.connections.http_errors")
             from porthole.connections.client import Client
             from porthole.connections.session import Session
 
             timer = await stack.enter_async_context(self._starting(server))
-            channel = await stack.enter_async_context(
-                self._channel(server, process, negotiation.transport)
+            transport = await stack.enter_async_context(
+                self._transport(server, process, negotiation.transport)
             )
-            session = Session(server, channel, self._logs)
+            session = Session(server, transport, self._logs)
             session.log_level = self.log_level
             answer = partial(self._peer.answer, server.name)
             client = Client(session, self._events, self._timers, answer, self._publish)
             await stack.enter_async_context(session.running())
             if process and server.url:
-                session.spawn(_watch, process)
-            stack.callback((waiting := asyncio.create_task(sdk.use_wait())).cancel)
+                session.spawn(_watch(process))
+            stack.callback((waiting := asyncio.create_task(_use_wait())).cancel)
             introduction = await client.greet(old_first=negotiation.old_first)
             waiting.cancel()
             if negotiation.confirm(introduction):
@@ -314,7 +316,7 @@ class Connection:
             await client.lists.begin(introduction)
             self._timers.lift(timer)
             self._client, self._was_ready = client, True
-            self._logs.note(f"Connected over {channel.transport}, on {session.protocol}.")
+            self._logs.note(f"Connected over {transport.name}, on {session.protocol}.")
             # The status and the live catalog are announced as one change.
             self.state.status = Status.READY
             self._settled.set()
@@ -332,16 +334,14 @@ class Connection:
             with self._timers.held():
                 return await self._peer.host(server.name, request)
 
-        with sdk.spawning():
-            start = partial(launch, server, self.config, on_contact=contact)
-            if self._rehearsal:
-                return await start(rehearsal=True, allow_writes=self._allow_writes)
-            reach = server.network
-            if server.fallback:
-                reach = (await enforceable(server, self.config)).reach
-            await self._peer.starting(server.name, reach)
-            sdk.load_during_spawn(*_modules(server))
-            return await start(on_host=host, on_unsent=self._peer.unsent)
+        start = partial(launch, server, self.config, on_contact=contact)
+        if self._rehearsal:
+            return await start(rehearsal=True, allow_writes=self._allow_writes)
+        reach = server.network
+        if server.fallback:
+            reach = (await enforceable(server, self.config)).reach
+        await self._peer.starting(server.name, reach)
+        return await start(on_host=host, on_unsent=self._peer.unsent)
 
     async def _approach(self, server: ServerConfig) -> None:
         """Label a server that Porthole does not start, before its first request."""
@@ -363,16 +363,17 @@ class Connection:
             ) from None
 
     @asynccontextmanager
-    async def _channel(
+    async def _transport(
         self, server: ServerConfig, process: "Process | None", transport: str
-    ) -> AsyncIterator["Channel"]:
+    ) -> AsyncIterator["Transport"]:
         if process and not server.url:
             from porthole.connections import stdio
 
-            yield stdio.open_channel(process, self._logs)
+            yield stdio.transport(process, self._logs)
             return
         from porthole.connections import http, sign_in
-        from porthole.connections.session import translate
+        from porthole.connections.http_errors import translate
+        from porthole.connections.messages import Transport
 
         http.check_url(server)
         if process:
@@ -390,7 +391,9 @@ class Connection:
                 local=self.state.reach is not Reach.REMOTE,
                 socket_path=process.socket_path if process else None,
             ) as channel:
-                yield channel
+                yield Transport(
+                    transport, channel.receive(partial(translate, server)), channel.send
+                )
         except Exception as error:
             raise translate(server, error) from None
 
@@ -420,9 +423,10 @@ class Connection:
         self._events.emit(ServerChanged(self.state))
 
 
-def _modules(server: ServerConfig) -> tuple[str, str]:
-    """The modules that speak to this server. They import the SDK."""
-    return "client", "sign_in" if server.url else "stdio"
+async def _use_wait() -> None:
+    """While a slow server starts, import the validator that its first call is going to need."""
+    await asyncio.sleep(_SLOW_START_SECONDS)
+    await sdk.load("porthole.schema.validator")
 
 
 async def _watch(process: "Process") -> None:

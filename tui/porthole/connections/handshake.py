@@ -8,15 +8,12 @@ answered. Nothing is abandoned or restarted for being slow.
 import asyncio
 from collections.abc import Callable, Coroutine
 
-from mcp_types.jsonrpc import UNSUPPORTED_PROTOCOL_VERSION
-from mcp_types.version import (
-    HANDSHAKE_PROTOCOL_VERSIONS,
-    LATEST_HANDSHAKE_VERSION,
-    LATEST_MODERN_VERSION,
-    MODERN_PROTOCOL_VERSIONS,
-)
-
 from porthole.connections.errors import Broken, Dropped, Ended, NetworkTrouble
+from porthole.connections.messages import (
+    MODERN_VERSIONS,
+    OLD_VERSIONS,
+    UNSUPPORTED_PROTOCOL_VERSION,
+)
 from porthole.connections.session import CLIENT_INFO, META, Rejected, Session
 from porthole.models.plain import Json, JsonObject
 from porthole.models.servers import Catalog, member
@@ -46,7 +43,7 @@ async def shake_hands(session: Session, *, old_first: bool) -> Catalog:
     else:
         patience = HTTP_PROBE_SECONDS if session.transport == "http" else PROBE_SECONDS
         catalog = await _either(session, _discover, _initialize, patience)
-        if catalog.protocol not in MODERN_PROTOCOL_VERSIONS:
+        if catalog.protocol not in MODERN_VERSIONS:
             session.logs.note(_PROBE_NOTE)
     session.protocol, session.capabilities = catalog.protocol, catalog.capabilities
     if not session.modern:
@@ -99,18 +96,18 @@ def _is_refusal(error: BaseException | None) -> bool:
 
 async def _initialize(session: Session) -> Catalog:
     params = {
-        "protocolVersion": LATEST_HANDSHAKE_VERSION,
+        "protocolVersion": OLD_VERSIONS[-1],
         "capabilities": session.client_capabilities,
         "clientInfo": CLIENT_INFO,
     }
     result = await session.request("initialize", params, protocol="")
     protocol = result.get("protocolVersion")
-    if protocol not in HANDSHAKE_PROTOCOL_VERSIONS:
+    if protocol not in OLD_VERSIONS:
         raise _mismatch([protocol])
     return _catalog(session, protocol, result, result.get("serverInfo"))
 
 
-async def _discover(session: Session, protocol: str = LATEST_MODERN_VERSION) -> Catalog:
+async def _discover(session: Session, protocol: str = MODERN_VERSIONS[-1]) -> Catalog:
     result: JsonObject = {}
     for last_try in (False, True):
         try:
@@ -128,7 +125,7 @@ async def _discover(session: Session, protocol: str = LATEST_MODERN_VERSION) -> 
 
 def _newest_shared(offered: Json) -> str:
     versions = offered if isinstance(offered, list) else []
-    for version in reversed(MODERN_PROTOCOL_VERSIONS):
+    for version in reversed(MODERN_VERSIONS):
         if version in versions:
             return version
     raise _mismatch(versions)
@@ -137,7 +134,7 @@ def _newest_shared(offered: Json) -> str:
 def _mismatch(versions: list[Json]) -> Broken:
     return Broken(
         f"speaks protocol version {', '.join(map(str, versions)) or 'unknown':.100}, and Porthole "
-        f"speaks {HANDSHAKE_PROTOCOL_VERSIONS[0]} to {LATEST_MODERN_VERSION}"
+        f"speaks {OLD_VERSIONS[0]} to {MODERN_VERSIONS[-1]}"
     )
 
 

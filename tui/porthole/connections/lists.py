@@ -9,10 +9,9 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
 
-from mcp_types.jsonrpc import METHOD_NOT_FOUND
-
 from porthole.connections import catalogs, limits
 from porthole.connections.errors import Broken, Ended
+from porthole.connections.messages import METHOD_NOT_FOUND
 from porthole.connections.session import Session, completed
 from porthole.errors import PortholeError, ServerError
 from porthole.models.plain import Json, JsonObject
@@ -56,7 +55,7 @@ class Lists:
         """Returns with the first catalog. Later ones are published."""
         self.catalog = introduction
         for field in _LISTS:
-            self._session.spawn(self._follow, field)
+            self._session.spawn(self._follow(field))
         await self._fetched["tools"].wait()
         try:
             async with asyncio.timeout(STRAGGLER_SECONDS):

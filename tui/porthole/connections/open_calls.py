@@ -9,12 +9,10 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import count
 
-from mcp.shared.exceptions import MCPError
-from mcp_types.jsonrpc import INVALID_REQUEST, URL_ELICITATION_REQUIRED
-
 from porthole.connections import limits
 from porthole.connections.errors import Broken, Dropped, NetworkTrouble
 from porthole.connections.limits import Timer, Timers
+from porthole.connections.messages import INVALID_REQUEST, URL_ELICITATION_REQUIRED
 from porthole.connections.peer import Answer, OnProgress
 from porthole.connections.session import Rejected, Session, completed
 from porthole.connections.tasks import RELATED, Task
@@ -214,16 +212,18 @@ class OpenCalls:
         if call is None or call.token not in self._open:
             call = next((each for each in self._open.values() if each.answer), None)
         if len(self._requests) >= limits.OPEN_QUESTIONS:
-            raise MCPError(INVALID_REQUEST, f"{limits.OPEN_QUESTIONS} requests are open already.")
+            raise ServerError(
+                f"{limits.OPEN_QUESTIONS} requests are open already.", INVALID_REQUEST
+            )
         question = asyncio.ensure_future(self._ask(call, kind, params))
         self._requests[question] = call
         try:
             await asyncio.wait([question])
             if question.cancelled():
-                raise MCPError(_REFUSED, "The call was cancelled.")
+                raise PortholeError("The call was cancelled.")
             return question.result() | ({"_meta": {RELATED: related}} if related else {})
         except PortholeError as error:
-            raise MCPError(_REFUSED, str(error)) from None
+            raise ServerError(str(error), _REFUSED) from None
         finally:
             del self._requests[question]
             question.cancel()

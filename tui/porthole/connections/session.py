@@ -1,47 +1,39 @@
-"""One MCP session on the SDK's dispatcher. Params and results stay plain, exactly as they came.
+"""One MCP session. Params and results stay plain, exactly as they came.
 
-The SDK's typed session is not used: it rejects a whole list for one bad tool, changes results as it
-validates them, and accounts for much of the SDK's import time.
+The SDK's session is not used: it rejects a whole list for one bad tool, changes results as it
+validates them, and takes longer to import than a whole call takes.
 """
 
 import asyncio
 import json
-import os
-import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
 from contextlib import asynccontextmanager, suppress
-from typing import Any, cast
-from urllib.parse import urlsplit
-
-import anyio
-from anyio.abc import TaskGroup, TaskStatus
-from mcp.shared.dispatcher import CallOptions
-from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
-from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
-from mcp_types.jsonrpc import INVALID_REQUEST, METHOD_NOT_FOUND, URL_ELICITATION_REQUIRED
-from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+from itertools import count
 
 from porthole import __version__
 from porthole.config.settings import ServerConfig
 from porthole.connections import limits
-from porthole.connections.channel import Channel, RequestFailed
-from porthole.connections.errors import (
-    Broken,
-    Dropped,
-    Ended,
-    HttpRefusal,
-    NetworkTrouble,
-    SessionLost,
-)
+from porthole.connections.errors import Broken, Dropped, Ended, NetworkTrouble
 from porthole.connections.logs import ServerLogs
-from porthole.errors import ServerError, first_cause
+from porthole.connections.messages import (
+    INTERNAL_ERROR,
+    INVALID_REQUEST,
+    METHOD_NOT_FOUND,
+    MODERN_VERSIONS,
+    URL_ELICITATION_REQUIRED,
+    Message,
+    Transport,
+)
+from porthole.errors import ServerError
 from porthole.models.plain import Json, JsonObject
 
 CLIENT_INFO = {"name": "porthole", "title": "Porthole", "version": __version__}
-# Starts the protocol's own keys of `_meta`. The SDK spells them in a module that is slow to load.
+# Starts the protocol's own keys of `_meta`.
 META = "io.modelcontextprotocol/"
 _EXTENSIONS: JsonObject = {f"{META}tasks": {}}
 _REPEATABLE = ("/list", "resources/read", "prompts/get")
+_CANCELLED = "notifications/cancelled"
+_CANCEL_SECONDS = 5
 
 
 class Rejected(ServerError):
@@ -66,80 +58,11 @@ def completed(result: JsonObject) -> JsonObject:
     return result
 
 
-def translate(server: ServerConfig, group: BaseException) -> BaseException:
-    """What the SDK or its HTTP client raised, as one of our own errors."""
-    error = first_cause(group)
-    if isinstance(error, RequestFailed):
-        error = error.error
-    if isinstance(error, SessionNotFoundError):
-        return SessionLost()
-    if server.url and (known := _over_http(server, error)):
-        return known
-    if isinstance(error, ConnectionClosedError):
-        return Ended()
-    if isinstance(error, MCPError):
-        return Rejected(error.message, error.code, error.data)
-    return error
-
-
-def _over_http(server: ServerConfig, error: BaseException) -> BaseException | None:
-    import httpx2
-    from mcp.client.oauth import OAuthError
-
-    from porthole.connections.sign_in import explain
-
-    if isinstance(error, OAuthError):
-        return explain(server, error)
-    if isinstance(error, ConnectionClosedError) and error.__cause__:
-        error = error.__cause__
-    text = str(error)
-    # These are made up by the transport, which gives them no type of their own.
-    if isinstance(error, MCPError | httpx2.SSEError):
-        if text.endswith(f"exceeded the {limits.MESSAGE_BYTES} byte limit."):
-            return Broken(limits.TOO_LARGE)
-        if text.startswith(("Failed to parse JSON response", "Failed to parse SSE message")):
-            deep = "recursion limit" in text
-            return Broken(f"sent a reply that {limits.TOO_DEEP if deep else 'is not JSON-RPC'}")
-        if text == "server answered a request with 202 Accepted":
-            return Broken("answered a request with HTTP 202 and no reply. A call may have run")
-        if text.startswith(("Unexpected content type", "Expected response with")):
-            return HttpRefusal(f"does not speak MCP at this URL: {text}", 415)
-        if redirect := re.match(r"Redirect to (\S+) not followed", text):
-            return _redirected(redirect[1])
-    if isinstance(error, httpx2.HTTPStatusError):
-        return _redirected(error.response.headers.get("location", "").partition("?")[0])
-    if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
-        host = urlsplit(server.url).netloc.rpartition("@")[2]
-        return NetworkTrouble(f"cannot be reached at {host}: {_root_cause(error)}")
-    if isinstance(error, httpx2.RequestError):
-        return Dropped(f"dropped the connection: {_root_cause(error)}")
-    if isinstance(error, ConnectionClosedError) and text != "Connection closed":
-        return Dropped("dropped the connection before it answered")
-    return None
-
-
-def _redirected(location: str) -> Broken:
-    return Broken(f"redirects to {location}, which is not followed. If it is right, use that URL")
-
-
-def _root_cause(error: BaseException) -> str:
-    text = str(error) or type(error).__name__
-    cause: BaseException | None = error
-    while cause:
-        cause = first_cause(cause)
-        if isinstance(cause, ConnectionError) and cause.errno:
-            return os.strerror(cause.errno)
-        cause = cause.__cause__ or cause.__context__
-    if "WRONG_VERSION_NUMBER" in text:
-        return "it does not speak HTTPS. Try http://"
-    return "timed out" if "Timeout" in text else text
-
-
 class Session:
     """Stamps each request for its era, and hands the server's own messages to their handlers."""
 
-    def __init__(self, server: ServerConfig, channel: Channel, logs: ServerLogs) -> None:
-        self.server, self.logs, self.transport = server, logs, channel.transport
+    def __init__(self, server: ServerConfig, transport: Transport, logs: ServerLogs) -> None:
+        self.server, self.logs, self.transport = server, logs, transport.name
         self.log_level = server.log_level
         # Empty until the handshake is done.
         self.protocol = ""
@@ -153,31 +76,30 @@ class Session:
             self.client_capabilities["roots"] = {}
         # By method. A notification's handler runs in the order of arrival, and must not wait.
         self.on_notification: dict[str, Callable[[JsonObject], None]] = {
-            "notifications/message": self._log
+            "notifications/message": self._log,
+            _CANCELLED: self._withdrawn,
         }
         self.on_request: dict[str, Callable[[JsonObject], Awaitable[JsonObject]]] = {}
-        self._dispatcher = JSONRPCDispatcher(cast(Any, channel), cast(Any, channel))
-        self._tasks: TaskGroup
+        self._transport, self._ids, self._tasks = transport, count(1), asyncio.TaskGroup()
+        # By id, as text, since some servers quote a number: our open requests, and the server's.
+        self._replies: dict[str, asyncio.Future[Message]] = {}
+        self._answering: dict[str, asyncio.Task[None]] = {}
+        self._has_ended = False
 
     @property
     def modern(self) -> bool:
-        return self.protocol in MODERN_PROTOCOL_VERSIONS
+        return self.protocol in MODERN_VERSIONS
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """Receive messages during the block, which is interrupted if the server goes away."""
-        async with anyio.create_task_group() as self._tasks:
-            await self._tasks.start(self._receive)
+        """Receive messages during the block, which only an error or the server's end can leave."""
+        async with self._tasks:
+            self.spawn(self._receive())
             yield
-            self._tasks.cancel_scope.cancel()
 
-    def spawn(self, work: Callable[..., Awaitable[None]], *arguments: object) -> None:
+    def spawn(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
         """Run something for as long as the session lasts. If it raises, the session fails."""
-
-        async def run() -> None:
-            await work(*arguments)
-
-        self._tasks.start_soon(run)
+        return self._tasks.create_task(work)
 
     def offers(self, capability: str, feature: str = "") -> bool:
         declared = self.capabilities.get(capability)
@@ -193,32 +115,52 @@ class Session:
         headers: Mapping[str, str] | None = None,
     ) -> JsonObject:
         """Raises ServerError, NeedsLogin or Broken. Cancelling it tells the server to stop."""
-        options: CallOptions = {"cancel_on_abandon": protocol is None}
-        if id:
-            options["request_id"] = id
+        is_greeting = protocol is not None
         protocol = self.protocol if protocol is None else protocol
-        if protocol in MODERN_PROTOCOL_VERSIONS:
+        if protocol in MODERN_VERSIONS:
             params = {**params, "_meta": {**params.get("_meta", {}), **self._envelope(protocol)}}
-        if self.transport == "http":
-            options["headers"] = {**_headers(protocol, method, params), **(headers or {})}
+        sent = {**self._headers(protocol, method, params), **(headers or {})}
         try:
-            return await self._send(method, params, options)
+            return await self._send(id or next(self._ids), method, params, sent, is_greeting)
         except Dropped:
             # The newer era cannot resume a stream, and says to ask again. A tool might run twice.
             if self.modern and method.endswith(_REPEATABLE):
                 with suppress(NetworkTrouble):
-                    return await self._send(method, params, options)
+                    return await self._send(next(self._ids), method, params, sent, is_greeting)
             raise
 
-    async def _send(self, method: str, params: JsonObject, options: CallOptions) -> JsonObject:
+    async def _send(
+        self, id: int | str, method: str, params: JsonObject, headers: dict[str, str], greets: bool
+    ) -> JsonObject:
+        waiting = self._replies[str(id)] = asyncio.Future[Message]()
         try:
-            return await self._dispatcher.send_raw_request(method, params, options)
-        except Exception as error:
-            raise translate(self.server, error) from None
+            await self._write(headers, id=id, method=method, params=params or None)
+            reply = await waiting
+        except asyncio.CancelledError:
+            with suppress(Ended, TimeoutError):
+                async with asyncio.timeout(_CANCEL_SECONDS):
+                    # A greeting may not be cancelled.
+                    if not greets:
+                        await self._write({}, method=_CANCELLED, params={"requestId": id})
+            raise
+        finally:
+            del self._replies[str(id)]
+        if reply.failure:
+            raise reply.failure
+        if error := reply.fields.get("error"):
+            raise Rejected(error["message"], error["code"], error.get("data"))
+        return dict(reply.fields["result"])
+
+    async def _write(self, headers: dict[str, str], **members: Json) -> None:
+        if self._has_ended:
+            raise Ended
+        fields = {"jsonrpc": "2.0"} | {key: it for key, it in members.items() if it is not None}
+        text = json.dumps(fields, separators=(",", ":"))
+        self.logs.record(fields, len(text), outgoing=True)
+        await self._transport.send(fields, text, headers)
 
     async def notify(self, method: str) -> None:
-        headers = _headers(self.protocol, method, {}) if self.transport == "http" else {}
-        await self._dispatcher.notify(method, None, {"headers": headers})
+        await self._write(self._headers(self.protocol, method, {}), method=method)
 
     async def apply_log_level(self) -> None:
         """A modern server reads the level from each request. An old one has to be told."""
@@ -234,21 +176,54 @@ class Session:
             f"{META}logLevel": self.log_level,
         }
 
-    async def _receive(self, task_status: TaskStatus[None]) -> None:
-        await self._dispatcher.run(self._asked, _ignore, self._notified, task_status=task_status)
+    async def _receive(self) -> None:
+        unasked = limits.Allowance(limits.NOTIFICATION_BURST, limits.NOTIFICATIONS_PER_SECOND)
+        try:
+            async for message in self._transport.incoming:
+                if "method" in message.fields and not unasked.take():
+                    raise Broken(limits.TOO_MANY)
+                self._take(message)
+                # A large result must not stay in memory until the next message comes.
+                del message
+        finally:
+            self._has_ended = True
+            for waiting in self._replies.values():
+                if not waiting.done():
+                    waiting.set_result(Message({}, failure=Ended()))
         raise Ended
 
-    async def _asked(self, _: object, method: str, params: Mapping[str, Any] | None) -> JsonObject:
-        if method == "ping":
-            return {}
-        if method not in self.on_request:
-            raise MCPError(METHOD_NOT_FOUND, "Method not found", method)
-        return await self.on_request[method](dict(params or {}))
+    def _take(self, message: Message) -> None:
+        id, method, params = (message.fields.get(key) for key in ("id", "method", "params"))
+        if message.size:
+            self.logs.record(message.fields, message.size, outgoing=False)
+        if method is None:
+            if (waiting := self._replies.get(str(id))) and not waiting.done():
+                waiting.set_result(message)
+        elif id is not None:
+            answering = self._answer(id, str(method), params or {})
+            task = self._tasks.create_task(answering, context=message.context)
+            self._answering[str(id)] = task
+            task.add_done_callback(lambda _: self._answering.pop(str(id), None))
+        elif handler := self.on_notification.get(str(method)):
+            # An odd notification costs only itself.
+            with suppress(Exception):
+                handler(params or {})
 
-    def _notified(self, method: str, params: Mapping[str, Any] | None) -> bool:
-        if handler := self.on_notification.get(method):
-            handler(dict(params or {}))
-        return True
+    async def _answer(self, id: int | str, method: str, params: JsonObject) -> None:
+        try:
+            if method != "ping" and method not in self.on_request:
+                raise ServerError("Method not found", METHOD_NOT_FOUND)
+            reply = {"result": {} if method == "ping" else await self.on_request[method](params)}
+        except ServerError as error:
+            reply = {"error": {"code": error.code, "message": str(error)}}
+        except Exception:
+            reply = {"error": {"code": INTERNAL_ERROR, "message": "Internal error"}}
+        with suppress(Ended):
+            await self._write({}, id=id, **reply)
+
+    def _withdrawn(self, params: JsonObject) -> None:
+        if task := self._answering.get(str(params.get("requestId"))):
+            task.cancel()
 
     def _log(self, params: JsonObject) -> None:
         data, logger = params.get("data"), params.get("logger")
@@ -256,18 +231,15 @@ class Session:
         level = str(params.get("level", ""))[:12]
         self.logs.write("mcp", f"{logger}: {text}" if logger else text, level)
 
+    def _headers(self, protocol: str, method: str, params: JsonObject) -> dict[str, str]:
+        if self.transport != "http":
+            return {}
+        from mcp.shared import inbound
 
-async def _ignore(*notification: object) -> None:
-    """Never called: every notification is taken in order, ahead of the dispatcher's own task."""
-
-
-def _headers(protocol: str, method: str, params: JsonObject) -> dict[str, str]:
-    from mcp.shared import inbound
-
-    # Old servers ignore these, and a slow one that speaks both eras may be greeted as old.
-    headers = {inbound.MCP_METHOD_HEADER: method}
-    if key := "taskId" if "taskId" in params else inbound.NAME_BEARING_METHODS.get(method):
-        headers[inbound.MCP_NAME_HEADER] = inbound.encode_header_value(params[key])
-    if protocol:
-        headers[inbound.MCP_PROTOCOL_VERSION_HEADER] = protocol
-    return headers
+        # Old servers ignore these, and a slow one that speaks both eras may be greeted as old.
+        headers = {inbound.MCP_METHOD_HEADER: method}
+        if key := "taskId" if "taskId" in params else inbound.NAME_BEARING_METHODS.get(method):
+            headers[inbound.MCP_NAME_HEADER] = inbound.encode_header_value(params[key])
+        if protocol:
+            headers[inbound.MCP_PROTOCOL_VERSION_HEADER] = protocol
+        return headers

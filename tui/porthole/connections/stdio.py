@@ -4,27 +4,26 @@ import asyncio
 import time
 from collections.abc import AsyncIterator
 
-from mcp.shared.message import SessionMessage
-
 from porthole.confine.launch import Process
 from porthole.connections import limits
-from porthole.connections.channel import LARGE, Channel, parse_politely
 from porthole.connections.errors import Broken
 from porthole.connections.logs import ServerLogs
+from porthole.connections.messages import LARGE, Message, Transport, parse_politely
+from porthole.models.plain import JsonObject
 
 _TURN_SECONDS = 0.005
 
 
-def open_channel(process: Process, logs: ServerLogs) -> Channel:
-    async def send(item: SessionMessage, text: str) -> None:
+def transport(process: Process, logs: ServerLogs) -> Transport:
+    async def send(fields: JsonObject, text: str, headers: dict[str, str]) -> None:
         # Never drained: a server that has stopped reading must not block a cancellation.
         if not process.stdin.is_closing():
             process.stdin.write(f"{text}\n".encode())
 
-    return Channel("stdio", _receive(process.stdout, logs), send, logs)
+    return Transport("stdio", _receive(process.stdout, logs), send)
 
 
-async def _receive(stream: asyncio.StreamReader, logs: ServerLogs) -> AsyncIterator[SessionMessage]:
+async def _receive(stream: asyncio.StreamReader, logs: ServerLogs) -> AsyncIterator[Message]:
     turn = time.monotonic()
     async for line in lines(stream):
         for found in await parse_politely(line):

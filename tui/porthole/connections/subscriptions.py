@@ -1,16 +1,15 @@
 """Hear of changes to a server's lists and resources, in whichever way its era has for that."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
 
-import anyio
-from mcp_types.jsonrpc import METHOD_NOT_FOUND
-
 from porthole.connections.errors import Broken
 from porthole.connections.limits import Allowance
 from porthole.connections.lists import CAPABILITIES
+from porthole.connections.messages import METHOD_NOT_FOUND
 from porthole.connections.session import META, Session
 from porthole.errors import PortholeError, ServerError
 from porthole.models.plain import JsonObject
@@ -19,6 +18,7 @@ from porthole.models.servers import member
 _ACKNOWLEDGEMENT_SECONDS = 1
 _FIRST_RETRY_SECONDS = 0.5
 _LAST_RETRY_SECONDS = 60
+_ENDED = "ended the subscription"
 
 
 class Subscriptions:
@@ -30,10 +30,10 @@ class Subscriptions:
         self._numbers = count(1)
         self._updates = Allowance(burst=100, per_second=10)
         self._delayed: set[str] = set()
-        # By the id of a stream's request: its scope, and what takes its acknowledgement.
-        self._listening: dict[str, tuple[anyio.CancelScope, Callable[[JsonObject], None]]] = {}
+        # By the id of a stream's request: its task, and what takes its acknowledgement.
+        self._listening: dict[str, tuple[asyncio.Task[None], Callable[[JsonObject], None]]] = {}
         # By URI, with "" for the lists. Only a modern session has streams to cancel.
-        self._streams: dict[str, anyio.CancelScope] = {}
+        self._streams: dict[str, asyncio.Task[None] | None] = {}
         session.on_notification["notifications/resources/updated"] = self._resource_updated
         session.on_notification["notifications/subscriptions/acknowledged"] = self._acknowledged
 
@@ -55,7 +55,7 @@ class Subscriptions:
     async def subscribe(self, uri: str) -> JsonObject:
         if not self._session.modern:
             result = await self._session.request("resources/subscribe", {"uri": uri})
-            self._streams[uri] = anyio.CancelScope()
+            self._streams[uri] = None
             return result
         try:
             granted = await self._open(uri, {"resourceSubscriptions": [uri]})
@@ -81,52 +81,47 @@ class Subscriptions:
     def _open(self, uri: str, wanted: JsonObject) -> asyncio.Future[JsonObject | Exception]:
         """The future holds what the server granted, or why the stream ended before that."""
         self._close(uri)
-        self._streams[uri] = anyio.CancelScope()
         granted = asyncio.get_running_loop().create_future()
-        self._session.spawn(self._listen, wanted, granted, self._streams[uri])
+        task = self._streams[uri] = self._session.spawn(self._listen(uri, wanted, granted))
+        ended = Broken(_ENDED)
+        task.add_done_callback(lambda _: None if granted.done() else granted.set_result(ended))
         return granted
 
     async def _listen(
-        self,
-        wanted: JsonObject,
-        granted: asyncio.Future[JsonObject | Exception],
-        scope: anyio.CancelScope,
+        self, uri: str, wanted: JsonObject, granted: asyncio.Future[JsonObject | Exception]
     ) -> None:
-        delay = _FIRST_RETRY_SECONDS
-
         def acknowledge(notifications: JsonObject) -> None:
             if not granted.done():
                 granted.set_result(notifications)
-            elif "resourceSubscriptions" not in wanted:
+            elif not uri:
                 self._missed()
 
-        with scope:
-            while True:
-                id, opened = f"listen-{next(self._numbers)}", anyio.current_time()
-                self._listening[id] = scope, acknowledge
-                ending: Exception = Broken("ended the subscription")
-                try:
-                    params = {"notifications": wanted}
-                    await self._session.request("subscriptions/listen", params, id=id)
-                except (PortholeError, Broken) as error:
-                    ending = error
-                finally:
-                    del self._listening[id]
-                    refused = not granted.done()
-                    if refused:
-                        granted.set_result(ending)
-                if refused:
-                    return
-                if anyio.current_time() - opened > _LAST_RETRY_SECONDS:
-                    delay = _FIRST_RETRY_SECONDS
-                await asyncio.sleep(delay)
-                delay = min(delay * 2, _LAST_RETRY_SECONDS)
+        delay, task = _FIRST_RETRY_SECONDS, self._streams[uri]
+        while task:
+            id, opened = f"listen-{next(self._numbers)}", time.monotonic()
+            self._listening[id] = task, acknowledge
+            ending: Exception = Broken(_ENDED)
+            try:
+                await self._session.request(
+                    "subscriptions/listen", {"notifications": wanted}, id=id
+                )
+            except (PortholeError, Broken) as error:
+                ending = error
+            finally:
+                del self._listening[id]
+            if not granted.done():
+                granted.set_result(ending)
+                return
+            if time.monotonic() - opened > _LAST_RETRY_SECONDS:
+                delay = _FIRST_RETRY_SECONDS
+            await asyncio.sleep(delay)
+            delay = min(delay * 2, _LAST_RETRY_SECONDS)
 
     def _listener(self, params: JsonObject) -> Callable[[JsonObject], None] | None:
         """What takes acknowledgements for the stream that a notification came on, if it is open."""
         id = str(member(params, "_meta", f"{META}subscriptionId"))
-        scope, acknowledge = self._listening.get(id, (None, None))
-        return acknowledge if scope and not scope.cancel_called else None
+        task, acknowledge = self._listening.get(id, (None, None))
+        return acknowledge if task and not task.cancelling() else None
 
     def _acknowledged(self, params: JsonObject) -> None:
         granted = params.get("notifications")

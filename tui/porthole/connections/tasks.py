@@ -9,9 +9,8 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from mcp_types.jsonrpc import INTERNAL_ERROR
-
 from porthole.connections.errors import Broken, NetworkTrouble, SessionLost
+from porthole.connections.messages import INTERNAL_ERROR
 from porthole.connections.session import META, Rejected, Session
 from porthole.errors import PortholeError, ServerError
 from porthole.models.plain import Json, JsonObject

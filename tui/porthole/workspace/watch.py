@@ -5,7 +5,6 @@ import os
 import time
 from collections.abc import Coroutine
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -163,7 +162,7 @@ class Watcher:
     async def _watch(self, name: str, source: Source) -> None:
         # An import now would slow the server's first start.
         await self._workspace.servers.settled([name])
-        await asyncio.to_thread(_load_library)
+        await sdk.load("watchfiles")
         if not await asyncio.to_thread(source.folders):
             self._emit(Noticed(f"{name} has no source to watch yet, in {source.globs[0]}", name))
         while True:
@@ -262,8 +261,3 @@ def _was_answered_by_hand(call: Call) -> bool:
 def _named(files: list[str]) -> str:
     more = f" (and {len(files) - 1:,} more)" if len(files) > 1 else ""
     return one_line(os.path.basename(files[0])) + more  # noqa: PTH119
-
-
-def _load_library() -> None:
-    with sdk.importing():
-        import_module("watchfiles")

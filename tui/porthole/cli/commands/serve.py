@@ -1,7 +1,6 @@
 """`serve`: the gateway. Standard input and output carry the protocol."""
 
 import asyncio
-from importlib import import_module
 
 from porthole.calls.caller import Caller
 from porthole.cli.context import Context
@@ -33,8 +32,7 @@ async def serve(context: Context) -> ExitCode:
     watcher = Watcher(workspace)
     # Let the servers be spawned first, so that they start while the SDK loads.
     await asyncio.sleep(0)
-    await sdk.load("client")
-    await asyncio.to_thread(_import_gateway)
+    await sdk.load("porthole.gateway.server")
     from porthole.gateway.server import Gateway
 
     gateway = Gateway(workspace, Caller.granted(args.allow, args.allow_from, args.to_model))
@@ -45,8 +43,3 @@ async def serve(context: Context) -> ExitCode:
         await gateway.close()
         await watcher.close()
     return ExitCode.DONE
-
-
-def _import_gateway() -> None:
-    with sdk.importing():
-        import_module("porthole.gateway.server")

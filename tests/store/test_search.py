@@ -81,6 +81,8 @@ def test_a_name_is_found_however_it_was_encoded(store, spell):
         ("14/03/1961", "Mar. 14th, 1961"),
         ("1961-03-14", "14-Mar-1961"),
         ("March 14th 1961", "march 14th 1961"),
+        ("March 14th, 1961", "1961-03-14"),
+        ("3/14/61", "1961-03-14"),
     ],
 )
 def test_another_spelling_of_the_same_value_is_found(store, sent, asked):
@@ -145,7 +147,7 @@ def test_a_search_agrees_with_reading_every_entry_through_pages_and_removals(sto
         call = saved(store, "")
         kept[call.id] = (
             entered(store, text, call=call.id).id,
-            re.sub("(?<=7) (?=7)", "", text.lower().replace("é", "e")),
+            re.sub(" *7 *", "7", text.lower().replace("é", "e")),
         )
     for id in chance.sample(sorted(kept), 10):
         forget(store, id)

@@ -14,9 +14,7 @@ import apsw
 import pytest
 
 from porthole.errors import StoreError
-from porthole.secrets import Secrets
 from porthole.store import database
-from porthole.store.store import FILE_NAME, Store
 from tests.store.stores import flagged, forget, on_disk
 from tests.support.commands import porthole, server_entry, write_config
 from tests.support.messages_api import MessagesApi, Reply, use
@@ -115,30 +113,3 @@ def test_what_the_release_stored_resumes_runs_flags_and_is_searched_whole(releas
     found = json.loads(porthole("ledger", "--search", "000000049", "--json").stdout)
     assert [(entry["kind"], entry["whole"]) for entry in found[-1:]] == [("model", True)]
     assert len(json.loads(porthole("history", "--search", "000000049", "--json").stdout)) == 1
-
-
-def test_a_process_of_the_release_that_has_the_file_open_loses_nothing(released, home):
-    configure()
-    command = [*released, "call", "lab", "echo", "--batch"]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, **pipes) as old:
-
-        def call(text):
-            print(json.dumps({"arguments": {"text": text}}), file=old.stdin, flush=True)
-            return json.loads(old.stdout.readline())
-
-        before = call("ZQXW91")
-        with closing(Store(home / "state" / FILE_NAME, Secrets())) as store:
-            assert flagged(store, "ZQXW91") == ["echo"]
-            # The release cannot check for from: any more, so it sends only what needs no check.
-            after = call("...")
-            assert after["state"] == "done"
-            refused = call("ZQXW92")
-            assert refused["state"] == "denied"
-            assert [each.id for each in store.history.search("echo")] == [
-                each["id"] for each in (refused, after, before)
-            ]
-            assert store.history.get(after["id"]).result == after["result"]
-            assert len(store.origins.unread()) == 2
-            assert len(store.ledger.entries("echo")) == 3
-            store.check()

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from porthole.config.settings import Rule
 from porthole.gate import rules
-from porthole.gate.decodings import Decoding, Span, decodings
+from porthole.models.readable import Decoding, Span, decodings
 from porthole.secrets import Secrets
 
 _GAP = "\n\n"

@@ -12,32 +12,33 @@ from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
-from porthole.gate.decodings import unescaped
 from porthole.gate.tokens import (
     CLAUSE,
     COMPOUND,
     DECIMAL,
     MAX_LENGTH,
     MAX_PARTS,
-    MICRO_RNA,
     PART,
-    SPACED_NUMBER,
     all_of,
-    coordinate,
-    date_tokens,
     is_common,
-    micro_rna,
     pair,
     phrase,
     words,
-    written_dates,
+)
+from porthole.models.normalise import (
+    DATES,
+    GROUPED_NUMBER,
+    MICRO_RNA,
+    coordinate,
+    folded,
+    number_in,
+    standard_forms,
 )
 from porthole.models.plain import Json
-from porthole.models.readable import folded, readable
+from porthole.models.readable import readable, unescaped, without_json_escapes
 
 _WINDOW = 1 << 16
 _OPENING = 1 << 14
-_ESCAPES = {'\\"': '"', "\\n": "\n", "\\t": "\t", "\\r": ""}
 _SUBJECT = "patient|subject|participant|donor|sample|case|record|mrn|id"
 # After the word for a subject: a number, or a list. Under "patients", one number is a count.
 _ID_AFTER = (
@@ -108,7 +109,7 @@ def count_identifiers(text: str) -> dict[str, int]:
     has_names = re.search(r"(?i)(?<![a-z])((sur|first|last)?name|first|last)s?\W*[,\t|:;\n]", text)
     short_ids = _short_ids(text)
     text = re.sub(_FIELD, '"', text)
-    dates = written_dates(text)
+    dates = {each for kind in DATES for each in kind.written(text) if kind.forms(each)}
     numbered = (each for each in all_of(COMPOUND, text) if re.search(_NUMBERED, each[:MAX_LENGTH]))
     runs = (run.split() for run in set(re.findall(r"\b[A-Z][^\W\d_]+(?: [A-Z][^\W\d_]+)+", text)))
     full = sum(any(map(_is_full_name, pairwise(run))) for run in runs)
@@ -149,12 +150,7 @@ class Reading:
 
     def window(self, number: int) -> str:
         text = self._text[self._edges[number] : self._edges[number + 1]]
-        # JSON inside JSON doubles every backslash.
-        while "\\\\" in text:
-            text = text.replace("\\\\", "\\")
-        for escape, character in _ESCAPES.items() if "\\" in text else ():
-            text = text.replace(escape, character)
-        return unescaped(text)
+        return unescaped(without_json_escapes(text))
 
     def tokens(self, start: int, end: int) -> set[str]:
         """The tokens of those windows."""
@@ -218,7 +214,7 @@ def _may_give(window: str, token: str) -> bool:
         year = rf"{token[2:4]}(?:(?<={token[:4]})|(?<!\d\d\d)(?!\d))"
         places = (match.start() for match in re.finditer(year, window))
         near = " | ".join(window[max(at - 28, 0) : at + 20] for at in places)
-        return token in date_tokens(near) or token in re.sub(r"[-_./]", "", near)
+        return token in standard_forms(near, DATES) or token in re.sub(r"[-_./]", "", near)
     if token.isdigit() and len(token) <= 4:
         alone = rf"{token}(?<!\d{token})(?:(?<!\d\.{token})(?!\d)|_)"
         return bool(_is_id(token, 4) and re.search(alone, window)) or token in _short_ids(window)
@@ -236,9 +232,8 @@ def _may_give(window: str, token: str) -> bool:
 
 def _window_tokens(window: str, opening: str) -> set[str]:
     text = _without_scraps(window)
-    tokens = date_tokens(text)
+    tokens = standard_forms(text, (*DATES, GROUPED_NUMBER))
     tokens.update(_coordinates(text, opening))
-    tokens.update(re.sub(r"\D", "", each) for each in all_of(SPACED_NUMBER, text))
     tokens.update(_short_ids(text), _lower_case_symbols(text))
     in_order = list(map(str.strip, re.split(_CELL_EDGE, re.sub(_FIELD, '"', text))))
     cells = set(in_order)
@@ -401,7 +396,7 @@ def _tokens(compound: str, whole: bool) -> Iterable[str]:
         return [address[:MAX_LENGTH], *_tokens(compound.partition("@")[0], False)]
     tokens: list[str] = []
     if "r" in compound or "R" in compound or "let" in compound:
-        tokens += map(micro_rna, re.findall(MICRO_RNA, compound))
+        tokens += standard_forms(compound, [MICRO_RNA])
     if (stem := _stem(compound)) != compound:
         compound, whole = stem, False
     return [*tokens, *(_word(compound, whole) if compound.isalnum() else _parts(compound))]
@@ -454,8 +449,8 @@ def _word(word: str, whole: bool) -> Iterator[str]:
     elif not token.isalpha():
         if not _is_everyday_code(word):
             yield token
-        if (digits := re.search(r"\d{6,}$", token)) and not token.startswith(("ens", "cg", "rs")):
-            yield digits[0]
+        if digits := number_in(token):
+            yield digits
     elif is_common(token):
         if token in words("symbols") and (word.isupper() or (whole and word.istitle())):
             yield token.upper()

@@ -12,8 +12,8 @@ from functools import cache
 from itertools import dropwhile, islice, pairwise
 from pathlib import Path
 
-from porthole.gate.decodings import Span
-from porthole.models.readable import folded
+from porthole.models.normalise import coordinate, folded, packed_dates, respelled, standard_forms
+from porthole.models.readable import Span
 
 # A token, and its place in the piece of text that it was found in.
 Candidate = tuple[str, int, int]
@@ -21,9 +21,6 @@ Candidate = tuple[str, int, int]
 PART = r"[^\W_]+"
 COMPOUND = rf"{PART}(?:(?:[-_.@]|/(?<=\d/)(?=\d)){PART})*"
 DECIMAL = r"\d+\.\d+(?:[eE]-?\d*)?|\d+[eE]-\d+"
-MICRO_RNA = r"(?i)(?:mir|mirna|microrna|let)[-_ .]?\d+[a-z]?(?![a-z\d])"
-# Digits in groups, as in a telephone or health-service number.
-SPACED_NUMBER = r"\d(?<![\d.]\d)\d{2}(?:\)? \d{3}[ -]| \d\d )\d{4}(?![\d.]\d)"
 # Words with nothing but spaces, hyphens and apostrophes between them.
 _JOINED = r"[^\W_]++(?:(?:[-'’/]|\.(?=\d))[^\W_]++)*+"
 CLAUSE = rf"{_JOINED}(?: ++{_JOINED})*+"
@@ -35,37 +32,6 @@ MAX_LENGTH = 80
 _SHORT_TEXT = 200_000
 _SEPARATOR = re.compile("[-_.@/]")
 _LINE = r"[^\n\0]+"
-_MONTH_NAMES = (
-    "january|januar|janvier|enero february|februar|fevrier|febrero march|marz|mars|marzo"
-    " april|avril|abril may|mai|mayo june|juni|juin|junio july|juli|juillet|julio"
-    " august|aout|agosto september|septembre|septiembre october|oktober|octobre|octubre"
-    " november|novembre|noviembre december|dezember|decembre|diciembre"
-)
-_MONTHS = {
-    name[:length]: number
-    for number, names in enumerate(_MONTH_NAMES.split(), 1)
-    for name in names.split("|")
-    for length in (3, 4, len(name))
-}
-_DAY, _YEAR = r"(?:st|nd|rd|th|er)?", r"(?:19|20|')?\d\d(?!\d)"
-_MONTH = r"(?i:jan|ene|f[eé][bv]|m[aä][riy]|a[pvb]r|ju[nli]|a[ugo][goû]|sep|o[ck]t|nov|d[eéi][cz])"
-_MONTH += r"[^\W\d_]{0,7}"
-_GAP = r"[-/_., ]{0,2}(?:(?:of|de) )?"
-# Every spelling starts with a digit, which lets the pattern skip quickly over other text.
-_DATE = (
-    r"\d(?<!\d\d)(?:[90]\d\d(?:[-/._ 年] ?\d\d?[-/._ 月] ?\d\d?|[-/ ]"
-    + _MONTH
-    + r"[-/ ]\d\d?)(?!\d)"
-    r"|\d?(?:[-/._ ] ?\d\d?[-/._ ] ?(?:19|20)\d\d(?!\d)|[-/.]\d\d?[-/.]\d\d(?!\d)"
-    rf"|(?=\D\D){_DAY}{_GAP}{_MONTH}{_GAP}{_YEAR}))"
-)
-_MONTH_FIRST = rf"\b{_MONTH}[-/. ]{{1,2}}(?:the )?\d\d?{_DAY}[-/, ]{{1,2}}{_YEAR}"
-# What a text must hold for the pattern of that name to be worth running. These are much quicker.
-_PROBES = {
-    CLAUSE: r" (?<=[^\W_] ) *[^\W_]",
-    _MONTH_FIRST: r"[-/. ](?<=[^\W\d_][-/. ])(?: |the )?\d\d?(?:st|nd|rd|th|er)?[-/, ]{1,2}'?\d\d",
-    SPACED_NUMBER: r" (?<=[\d)] )\d\d\d?[ -]\d{4}",
-}
 # An ending, and what the stem has in its place.
 _ENDINGS = (
     *((ending, "") for ending in ("s", "es", "ed", "ing", "ly", "al", "ally")),
@@ -112,12 +78,6 @@ def is_common(word: str) -> bool:
     return re.fullmatch(_TERM, word) is not None
 
 
-def micro_rna(written: str) -> str:
-    """One token for hsa-mir-205, miR-205-5p and microRNA 205."""
-    name = written.lower()
-    return ("let" if name.startswith("let") else "mir") + re.sub(r"^\D+", "", name)
-
-
 def pair(first: str, second: str) -> str:
     """A token for two words in either order, as a full name is written."""
     return " ".join(sorted((first, second)))
@@ -130,60 +90,10 @@ def phrase(clause: str) -> str:
 
 
 def all_of(pattern: str, text: str) -> set[str]:
-    """The different matches of one of this module's patterns."""
-    if pattern in _PROBES and not re.search(_PROBES[pattern], text):
-        return set()
+    """The different matches of COMPOUND or CLAUSE."""
     if pattern == COMPOUND:
-        text = " ".join(set(text.split()))
-    elif pattern == CLAUSE:
-        return {clause for clause in re.findall(CLAUSE, text) if " " in clause}
-    return set(re.findall(pattern, text))
-
-
-def written_dates(text: str) -> set[str]:
-    return {each for each in all_of(_DATE, text) | all_of(_MONTH_FIRST, text) if any(_dates(each))}
-
-
-def date_tokens(text: str) -> set[str]:
-    written = all_of(_DATE, text) | all_of(_MONTH_FIRST, text)
-    return {token for each in written for token, _, _ in _dates(each)}
-
-
-def date_spans(text: str, tokens: Collection[str]) -> Iterator[Span]:
-    """Where the text holds one of these dates, in any spelling."""
-    for pattern in (_DATE, _MONTH_FIRST):
-        for match in re.finditer(pattern, text):
-            if any(token in tokens for token, _, _ in _dates(match[0])):
-                yield match.span()
-
-
-def _dates(written: str) -> Iterator[Candidate]:
-    """Each date that it can be read as: 03/04/61 has four."""
-    numbers = re.findall(r"\d+", written)
-    if len(numbers) == 1:
-        day_or_month, month_or_day, year = written[:2], written[2:4], written[4:]
-        readings = [(year, month_or_day, day_or_month), (year, day_or_month, month_or_day)]
-    elif len(numbers) == 2:
-        day, year = sorted(numbers, key=len)
-        names = re.findall("[a-z]{3,}", folded(written))
-        readings = [(year, str(_MONTHS[name]), day) for name in names if name in _MONTHS]
-    elif len(numbers[0]) == 4:
-        readings = [(numbers[0], numbers[1], numbers[2])]
-    else:
-        readings = [(numbers[2], numbers[1], numbers[0]), (numbers[2], numbers[0], numbers[1])]
-    for year, month, day in readings:
-        if len(year) in (2, 4) and 1 <= int(month) <= 12 and 1 <= int(day) <= 31:
-            for whole in (f"19{year}", f"20{year}") if len(year) == 2 else (year,):
-                if "1900" <= whole < "2100":
-                    yield f"{whole}{int(month):02}{int(day):02}", 0, len(written)
-
-
-def coordinate(number: str) -> str | None:
-    """A decimal cut to three places, about 100 m, if it is precise enough to be a coordinate."""
-    whole, _, places = number.partition(".")
-    if len(whole) > 3 or int(whole) > 180 or not places.isdigit():
-        return None
-    return f"{int(whole)}.{places[:3]}" if len(places) >= (3 if int(whole) else 4) else None
+        return set(re.findall(COMPOUND, " ".join(set(text.split()))))
+    return {clause for clause in re.findall(CLAUSE, text) if " " in clause}
 
 
 def whole_value_tokens(text: str) -> list[str]:
@@ -201,7 +111,8 @@ def sought(text: str) -> set[str]:
         for token, _, _ in candidates(written)
     }
     lines = set(re.findall(_LINE, text)) if len(text) <= _SHORT_TEXT else ()
-    return tokens.union(token for line in lines for token, _, _ in _word_runs(line))
+    runs = (token for line in lines for token, _, _ in _word_runs(line))
+    return tokens.union(runs, standard_forms(text))
 
 
 def located(text: str, tokens: Collection[str]) -> dict[str, list[Span]]:
@@ -218,6 +129,9 @@ def located(text: str, tokens: Collection[str]) -> dict[str, list[Span]]:
                 start, end = match.start() + first, match.start() + last
                 if token == token.lower() or _is_meant(token, text, start, end):
                     found[token].append((start, end))
+    for span, forms in respelled(text) if tokens else ():
+        for token in filter(tokens.__contains__, forms):
+            found[token].append(span)
     has_runs = len(text) <= _SHORT_TEXT and any(" " in each or each.istitle() for each in tokens)
     for line in re.finditer(_LINE, text) if has_runs else ():
         if runs := [run for run in _word_runs(line[0]) if run[0] in tokens]:
@@ -232,21 +146,6 @@ def _kinds(text: str) -> Iterator[tuple[str, Callable[[str], Iterator[Candidate]
     yield COMPOUND, _compound
     if len(text) > _SHORT_TEXT:
         yield CLAUSE, _clause
-    lower = text.lower()
-    if "mir" in lower or "microrna" in lower or re.search(r"let[-_ .]?\d", lower):
-        yield MICRO_RNA, _micro_rna
-    if re.search(r"\d\d", text):
-        yield _DATE, _dates
-        yield SPACED_NUMBER, _spaced_number
-        yield _MONTH_FIRST, _dates
-
-
-def _micro_rna(written: str) -> Iterator[Candidate]:
-    yield micro_rna(written), 0, len(written)
-
-
-def _spaced_number(written: str) -> Iterator[Candidate]:
-    yield re.sub(r"\D", "", written), 0, len(written)
 
 
 def _clause(written: str) -> Iterator[Candidate]:
@@ -309,8 +208,7 @@ def _word(written: str, start: int, end: int) -> Iterator[Candidate]:
         return
     if not token.isalpha():
         yield token, start, end
-        if len(token) == 8 and token.isdecimal():
-            yield from ((date, start, end) for date, _, _ in _dates(token))
+        yield from ((date, start, end) for date in packed_dates(token))
         return
     if len(token) > 2 and token not in words("common"):
         yield token, start, end

@@ -13,23 +13,22 @@ import ahocorasick
 from porthole.config.files import read_text, stamp
 from porthole.config.settings import Rule
 from porthole.errors import UsageError
-from porthole.gate.tokens import date_spans, date_tokens
+from porthole.models.delimited import SEPARATORS, read_table
+from porthole.models.normalise import DATES, folded, respelled, standard_forms, without_padding
 
-_SEPARATORS = ",\t;|"
 # How tables say that a cell is empty.
 _MISSING = {"", "na", "n a", "nan", "null", "none"}
 # A value this long also counts where letters run into its digits, as in MRN4471902.
 _DISTINCT = 6
 # A cell that starts with three parts, as a date does. An id such as S-01-02-03 is none.
 _LIKE_A_DATE = r"\s*(\d{1,4}[-./ ]+\w+|[A-Za-z]{3,9}\.? \d{1,2}\w{,2})[-./, ]+\d{1,4}"
-_HEADER_LINES = 200
 
 
 class _Folding(dict[int, str]):
     """For `str.translate`: lower case without accents, and a space for anything between words."""
 
     def __missing__(self, code: int) -> str:
-        base = unicodedata.normalize("NFD", chr(code).lower())[0]
+        base = folded(chr(code))[:1] or " "
         # Other scripts' syllables decompose too, and would become alike.
         letter = base if base.isascii() else chr(code).lower()[0]
         self[code] = letter if letter.isalnum() else " "
@@ -55,13 +54,15 @@ class ValueList:
 
     def spans(self, text: str) -> Iterator[tuple[int, int]]:
         if self._dates:
-            yield from date_spans(text, self._dates)
-        folded = f" {text.translate(_FOLDING)} "
-        for last, code in self._automaton.iter(folded):
+            for span, forms in respelled(text, DATES):
+                if any(form in self._dates for form in forms):
+                    yield span
+        plain = f" {text.translate(_FOLDING)} "
+        for last, code in self._automaton.iter(plain):
             length, padded = divmod(code, 2)
             end = last - padded
             start = end - length
-            if _runs_on(folded[start], folded[start + 1]) or _runs_on(*folded[end : end + 2]):
+            if _runs_on(plain[start], plain[start + 1]) or _runs_on(*plain[end : end + 2]):
                 continue
             if not (text[start:end].isdigit() and _in_decimal(text, start, end)):
                 yield start, end
@@ -97,50 +98,24 @@ def _read(path: Path, columns: tuple[str, ...], version: object) -> ValueList:
     if not values:
         raise UsageError(f"{path} holds no value.")
     dated = [cell for cell in cells if re.match(_LIKE_A_DATE, cell)]
-    return ValueList(values, date_tokens("\n|\n".join(dated)))
+    return ValueList(values, standard_forms("\n|\n".join(dated), DATES))
 
 
 def _of_lines(text: str) -> list[str]:
     """Each line. If a line holds several cells, each of them too."""
-    return [*text.splitlines(), *re.split(f"[\r\n{_SEPARATORS}]", text)]
+    return [*text.splitlines(), *re.split(f"[\r\n{SEPARATORS}]", text)]
 
 
 def _of_columns(text: str, columns: tuple[str, ...], path: Path) -> Iterator[str]:
     """The cells below the first line that names every column."""
     wanted = [_heading(column) for column in columns]
-    lines = io.StringIO(text, newline=None).readlines()
-    closest: list[str] = []
-    for number, line in enumerate(lines[:_HEADER_LINES], 1):
-        headers = {each: next(csv.reader([line], delimiter=each)) for each in _SEPARATORS}
-        separator = max(headers, key=lambda each: len(headers[each]))
-        header = [_heading(cell) for cell in headers[separator]]
-        if set(wanted) <= set(header):
-            reader = csv.reader(lines[number:], delimiter=separator, strict=True)
-            rows = [(number + reader.line_num, row) for row in reader if any(row)]
-            return _cells(rows, header, wanted, path)
-        closest = max(closest, header, key=lambda each: len(set(each) & set(wanted)))
+    rows = read_table(io.StringIO(text, newline=None), lambda cell: _heading(cell) in wanted)
+    header = [_heading(cell) for cell in next(rows, [])]
     # The line's own cells are not quoted: it may be a patient's row.
-    names = " and ".join(f'"{each}"' for each in columns if _heading(each) not in closest)
-    raise UsageError(f"{path} has no header line with {names}.")
-
-
-def _cells(
-    rows: list[tuple[int, list[str]]], header: list[str], wanted: list[str], path: Path
-) -> Iterator[str]:
-    if rows and all(len(row) == len(header) + 1 and row[-1] for _, row in rows):
-        # R gives the column of row names no heading.
-        header = ["", *header]
+    if names := " and ".join(f'"{each}"' for each in columns if _heading(each) not in header):
+        raise UsageError(f"{path} has no header line with {names}.")
     places = [place for place, heading in enumerate(header) if heading in wanted]
-    for number, row in rows:
-        if len(header) == 1:
-            yield " ".join(row)
-        elif any(row[len(header) :]):
-            raise UsageError(
-                f"{path}, line {number}, has more cells than the header. Put quotes round a value"
-                " that holds the separator."
-            )
-        else:
-            yield from (row[place] for place in places if place < len(row))
+    return (row[place] for row in rows for place in places if place < len(row))
 
 
 def _heading(cell: str) -> str:
@@ -160,8 +135,7 @@ def _spellings(value: str) -> set[str]:
         spellings |= {gap.join(order) for gap in (" ", "  ") for order in (parts, parts[::-1])}
     if value[0].isdigit():
         spellings.add(f"x{value}")
-        number = value.removesuffix(" 0").lstrip("0")
-        if number.isdigit() and len(number) >= _DISTINCT - 2:
+        if number := without_padding(value.removesuffix(" 0")):
             spellings.add(number)
     return spellings
 

@@ -178,4 +178,14 @@ MIGRATIONS = [
     CREATE TRIGGER result_added INSTEAD OF INSERT ON unread_results
         BEGIN INSERT INTO unread (call) VALUES (new.call); END
     """,
+    """
+    DROP VIEW call_words;
+    DROP VIEW unread_results;
+
+    -- The searched text is spelled differently now, so every row is indexed again.
+    INSERT INTO calls_index (calls_index) VALUES ('delete-all');
+    INSERT INTO ledger_index (ledger_index) VALUES ('delete-all');
+    INSERT OR IGNORE INTO calls_unindexed SELECT seq FROM calls;
+    INSERT OR IGNORE INTO ledger_unindexed SELECT seq FROM ledger
+    """,
 ]

@@ -7,12 +7,12 @@ that the index lacks are all read, so an answer never depends on the index being
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from urllib.parse import unquote
 
 import apsw
 
 from porthole.errors import StoreError
-from porthole.models.readable import folded, readable
+from porthole.models.normalise import DATES, respelled, squeezed, standard_forms, ways_to_write
+from porthole.models.readable import decodings, readable, unescaped, without_json_escapes
 from porthole.store.database import Database
 
 # A longer text has nearly every piece in it, so the index would not help.
@@ -20,14 +20,6 @@ INDEXED_BYTES = 1 << 18
 _PAGE = 500
 _MOST_TRIGRAMS = 24
 _NO_ROW = 1 << 62
-_MONTHS = (
-    *("january", "february", "march", "april", "may", "june", "july", "august", "september"),
-    *("october", "november", "december"),
-)
-_WORDED_DATE = (
-    r"(?i)\b(?:(?P<day>\d\d?)(?:st|nd|rd|th)?[-/ ]*(?:of )?(?P<month>[a-z]{3,9})"
-    r"|(?P<first>[a-z]{3,9})\.? +(?P<second>\d\d?)(?:st|nd|rd|th)?\b)[-/,. ]*(?P<year>\d{4})\b"
-)
 # What ends a row of a table, in CSV, JSON or Python. An indented line goes on with the same one.
 _ROW_END = r"\}|\], ?\[|\), ?\(|(?:\n|\\n)(?! )"
 _PASSAGE = 160
@@ -43,54 +35,33 @@ def searchable(text: str) -> str:
     text = readable(text)
     for each in _BOILERPLATE:
         text = text.replace(each, "")
-    if "%" in text:
-        text += " " + " ".join(unquote(run) for run in re.findall(r"(?<!\S)[^\s%]*+%\S+", text))
-    if "&" in text:
-        import html
-
-        text = re.sub(r"&#?\w{2,8};", lambda match: html.unescape(match[0]), text)
+    # The \n of C:\nathan is no line break.
+    after_backslash = re.findall(r"\\([nrt][a-z]\w*)", text)
+    readings = [each.text for each in decodings(without_json_escapes(text))]
+    text = "\n".join(dict.fromkeys("\n".join([*readings, *after_backslash]).split("\n")))
     # Two spaces make every pair of letters the start of a piece.
-    return re.sub(r" (?<=\d )(?=\d)", "", _without_joiners(text)) + "  "
-
-
-def _without_joiners(text: str) -> str:
-    """Folded, and without what may or may not stand inside an id or a name."""
-    text = folded(text)
-    if not text.isascii():
-        text = re.sub("[‐-―‘’ʼ\xad\u200b-\u200f\u2060\ufeff]", "", text)
-    return text.encode(errors="replace").translate(None, b"-_./'()\\\0").decode()
-
-
-def _spellings(word: str) -> list[str]:
-    """What counts as finding a word. A date counts in each usual order."""
-    dates = []
-    if first := re.fullmatch(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)", word):
-        dates = [first.groups()]
-    elif last := re.fullmatch(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4})", word):
-        dates = [(last[3], last[2], last[1]), (last[3], last[1], last[2])]
-    spellings = [_without_joiners(word)]
-    for year, month, day in ((y, int(m), int(d)) for y, m, d in dates if 1 <= int(m) <= 12):
-        for m, d in ((f"{month:02}", f"{day:02}"), (f"{month}", f"{day}")):
-            spellings += [year + m + d, d + m + year, m + d + year]
-        for name in (_MONTHS[month - 1], _MONTHS[month - 1][:3]):
-            spellings += [f"{day} {name} {year}", f"{day}{name}{year}", f"{name} {day}, {year}"]
-    return spellings
+    return "\n".join([squeezed(text), *sorted(standard_forms(text))]) + "  "
 
 
 def _wanted(search: str) -> list[list[str]]:
-    """Each word's spellings. A date with its month in letters counts as one word."""
-    dates = []
-
-    def take(date: re.Match[str]) -> str:
-        name, day = (date["month"] or date["first"]).lower(), date["day"] or date["second"]
-        month = next((n for n, each in enumerate(_MONTHS, 1) if each.startswith(name)), None)
-        if month is None:
-            return date[0]
-        dates.append([*_spellings(f"{date['year']}-{month}-{day}"), searchable(date[0]).rstrip()])
-        return " "
-
-    words = re.sub(_WORDED_DATE, take, search).split()
-    return dates + [_spellings(word.strip(',;:"') or word) for word in words]
+    """For each word, the spellings that count as finding it. A date counts as one word."""
+    search = " ".join(unescaped(search).split())
+    wanted = []
+    words = [word.span() for word in re.finditer(r"\S+", search)]
+    dates = [span for span, _ in respelled(search, DATES)]
+    for start, end in dates:
+        if inside := [word for word in words if word[0] < end and start < word[1]]:
+            at = words.index(inside[0])
+            words[at : at + len(inside)] = [(inside[0][0], inside[-1][1])]
+    others = list(respelled(search))
+    for start, end in words:
+        word = search[start:end]
+        # A value of several words, such as a telephone number, stands for each of them.
+        forms = [
+            form for span, each in others if span[0] < end and start < span[1] for form in each
+        ]
+        wanted.append(list(dict.fromkeys([*ways_to_write(word.strip(',;:"') or word), *forms])))
+    return wanted
 
 
 def _holds(text: str, wanted: list[list[str]]) -> bool:
@@ -182,11 +153,8 @@ class Search:
     def matches(self, text: str) -> Iterator[int]:
         """The rows that hold every word of the text, newest first."""
         wanted = _wanted(self._database.text(text))
-        # All the spellings of a date share its year.
-        shared = [each[0] for each in wanted if len(each) == 1]
-        shared += [each[1][:4] for each in wanted if len(each) > 1]
         self.catch_up()
-        for seq in self._candidates(shared):
+        for seq in self._candidates(wanted):
             with self._database.connection("read") as connection:
                 whole = self._read(connection, seq)
             if _holds(whole, wanted):
@@ -196,10 +164,10 @@ class Search:
         rows = connection.execute(self._text, (seq,)).fetchall()
         return searchable(str(rows[0][0])) if rows else ""
 
-    def _candidates(self, words: list[str]) -> Iterator[int]:
+    def _candidates(self, wanted: list[list[str]]) -> Iterator[int]:
         table, page = self._table, f"rowid < :before ORDER BY 1 DESC LIMIT {_PAGE}"
         sql = f"SELECT rowid FROM {table} WHERE {page}"
-        if query := self._query(words):
+        if query := self._query(wanted):
             sql = (
                 f"SELECT * FROM (SELECT rowid FROM {table}_index(:query) WHERE {page}) UNION"
                 f" SELECT * FROM (SELECT rowid FROM {table}_unindexed WHERE {page})"
@@ -210,12 +178,11 @@ class Search:
             for (before,) in rows:
                 yield before
 
-    def _query(self, words: list[str]) -> str:
+    def _query(self, wanted: list[list[str]]) -> str:
         """What the index must hold for a row to match. Single letters narrow nothing."""
-        pieces = list({word[at : at + 3]: 0 for word in words for at in range(len(word) - 2)})
-        if pieces:
-            return " AND ".join(map(_quoted, pieces[:: 1 + len(pieces) // _MOST_TRIGRAMS]))
-        pair = next((word for word in words if len(word) == 2), None)
+        if long := [each for each in wanted if min(map(len, each)) > 2][:_MOST_TRIGRAMS]:
+            return " AND ".join(f"({' OR '.join(map(_all_pieces, each))})" for each in long)
+        pair = next((each[0] for each in wanted if list(map(len, each)) == [2]), None)
         return " OR ".join(map(_quoted, [f"{pair} ", *self._pieces_from(pair)])) if pair else ""
 
     def _pieces_from(self, pair: str) -> Iterator[str]:
@@ -223,6 +190,11 @@ class Search:
         piece = pair
         while (piece := self._database.value(sql, (f"{piece}\1",))) and piece.startswith(pair):
             yield piece
+
+
+def _all_pieces(word: str) -> str:
+    pieces = list({word[at : at + 3]: 0 for at in range(len(word) - 2)})
+    return f"({' AND '.join(map(_quoted, pieces[:: 1 + len(pieces) // _MOST_TRIGRAMS]))})"
 
 
 def _quoted(piece: str) -> str:

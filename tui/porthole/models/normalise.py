@@ -1,0 +1,181 @@
+"""The spellings that count as the same value, for the gate, the rules and the search alike.
+
+A kind of value with many spellings, such as a date, has a standard form: `19610314`. The gate and
+the search both take these from `SPELLINGS`, so whatever one can flag, the other can find.
+"""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+_MONTH_NAMES = (
+    "january|januar|janvier|enero february|februar|fevrier|febrero march|marz|mars|marzo"
+    " april|avril|abril may|mai|mayo june|juni|juin|junio july|juli|juillet|julio"
+    " august|aout|agosto september|septembre|septiembre october|oktober|octobre|octubre"
+    " november|novembre|noviembre december|dezember|decembre|diciembre"
+)
+_MONTHS = {
+    name[:length]: number
+    for number, names in enumerate(_MONTH_NAMES.split(), 1)
+    for name in names.split("|")
+    for length in (3, 4, len(name))
+}
+_DAY, _YEAR = r"(?:st|nd|rd|th|er)?", r"(?:19|20|')?\d\d(?!\d)"
+_MONTH = r"(?i:jan|ene|f[eé][bv]|m[aä][riy]|a[pvb]r|ju[nli]|a[ugo][goû]|sep|o[ck]t|nov|d[eéi][cz])"
+_MONTH += r"[^\W\d_]{0,7}"
+_GAP = r"[-/_., ]{0,2}(?:(?:of|de) )?"
+# Every spelling starts with a digit, which lets the pattern skip quickly over other text.
+_DATE = (
+    r"\d(?<!\d\d)(?:[90]\d\d(?:[-/._ 年] ?\d\d?[-/._ 月] ?\d\d?|[-/ ]"
+    + _MONTH
+    + r"[-/ ]\d\d?)(?!\d)"
+    r"|\d?(?:[-/._ ] ?\d\d?[-/._ ] ?(?:19|20)\d\d(?!\d)|[-/.]\d\d?[-/.]\d\d(?!\d)"
+    rf"|(?=\D\D){_DAY}{_GAP}{_MONTH}{_GAP}{_YEAR}))"
+)
+_MONTH_FIRST = rf"\b{_MONTH}[-/. ]{{1,2}}(?:the )?\d\d?{_DAY}[-/, ]{{1,2}}{_YEAR}"
+# A number this long identifies someone without the letters in front of it, as in MRN4471902.
+DISTINCT_DIGITS = 6
+
+
+def folded(text: str) -> str:
+    """Lower case, without accents."""
+    if text.isascii():
+        return text.lower()
+    text = re.sub("[\u0300-\u036f]+", "", unicodedata.normalize("NFKD", text).casefold())
+    # Unicode does not take these for accented letters.
+    for letter, plain in zip("øłđıħ", "oldih", strict=True):
+        text = text.replace(letter, plain)
+    return text
+
+
+def squeezed(text: str) -> str:
+    """Folded, and without what may or may not stand inside an id or a name."""
+    text = folded(text)
+    if not text.isascii():
+        text = re.sub(r"[^\w\0-\x7f]|ʼ", "", text)
+    text = text.encode(errors="replace").translate(None, b"-_./'()#@\\\0").decode()
+    return re.sub(r" (?<!  )(?:(?<=\d ) *| *+(?=\d))", "", text)
+
+
+@lru_cache(maxsize=1 << 16)
+def _dates(written: str) -> Sequence[str]:
+    """Each date that it can be read as: 03/04/61 has four."""
+    numbers = re.findall(r"\d+", written)
+    if len(numbers) == 2:
+        day, year = sorted(numbers, key=len)
+        names = re.findall("[a-z]{3,}", folded(written))
+        readings = [(year, str(_MONTHS[name]), day) for name in names if name in _MONTHS]
+    elif len(numbers[0]) == 4:
+        readings = [(numbers[0], numbers[1], numbers[2])]
+    else:
+        readings = [(numbers[2], numbers[1], numbers[0]), (numbers[2], numbers[0], numbers[1])]
+    return [
+        f"{whole}{int(month):02}{int(day):02}"
+        for year, month, day in readings
+        if len(year) in (2, 4) and 1 <= int(month) <= 12 and 1 <= int(day) <= 31
+        for whole in ((f"19{year}", f"20{year}") if len(year) == 2 else (year,))
+        if "1900" <= whole < "2100"
+    ]
+
+
+def packed_dates(word: str) -> Sequence[str]:
+    """The dates that eight digits such as 14031961 can be read as."""
+    is_packed = len(word) == 8 and word.isdecimal() and word[4:6] in ("19", "20")
+    return _dates(f"{word[:2]}-{word[2:4]}-{word[4:]}") if is_packed else ()
+
+
+def _micro_rna(written: str) -> Sequence[str]:
+    """One form for hsa-mir-205, miR-205-5p and microRNA 205."""
+    name = written.lower()
+    return [("let" if name.startswith("let") else "mir") + re.sub(r"^\D+", "", name)]
+
+
+def _grouped_number(written: str) -> Sequence[str]:
+    return [re.sub(r"\D", "", written)]
+
+
+class Spelling(NamedTuple):
+    """A way to write one kind of value."""
+
+    pattern: str
+    # The standard forms of a match.
+    forms: Callable[[str], Sequence[str]]
+    # What a text must hold for the pattern to be worth running. This is much quicker.
+    probe: str
+
+    def matches(self, text: str) -> Iterator[re.Match[str]]:
+        return re.finditer(self.pattern, text) if re.search(self.probe, text) else iter(())
+
+    def written(self, text: str) -> set[str]:
+        return set(re.findall(self.pattern, text)) if re.search(self.probe, text) else set()
+
+
+DATES = (
+    Spelling(_DATE, _dates, r"\d\d"),
+    Spelling(
+        _MONTH_FIRST,
+        _dates,
+        r"[-/. ](?<=[^\W\d_][-/. ])(?: |the )?\d\d?(?:st|nd|rd|th|er)?[-/, ]{1,2}'?\d\d",
+    ),
+)
+MICRO_RNA = Spelling(
+    r"(?i)(?:mir|mirna|microrna|let)[-_ .]?\d+[a-z]?(?![a-z\d])",
+    _micro_rna,
+    r"[rRtTaA][-_ .]?\d",
+)
+# Digits in groups, as in a telephone or health-service number.
+GROUPED_NUMBER = Spelling(
+    r"\d(?<![\d.]\d)\d{2}(?:\)? \d{3}[ -]| \d\d )\d{4}(?![\d.]\d)",
+    _grouped_number,
+    r" (?<=[\d)] )\d\d\d?[ -]\d{4}",
+)
+SPELLINGS = (*DATES, MICRO_RNA, GROUPED_NUMBER)
+
+
+def standard_forms(text: str, kinds: Sequence[Spelling] = SPELLINGS) -> set[str]:
+    """The standard form of each such value in the text."""
+    return {form for kind in kinds for each in kind.written(text) for form in kind.forms(each)}
+
+
+def respelled(
+    text: str, kinds: Sequence[Spelling] = SPELLINGS
+) -> Iterator[tuple[tuple[int, int], Sequence[str]]]:
+    """Where each such value is, with its standard forms."""
+    for kind in kinds:
+        for match in kind.matches(text):
+            if forms := kind.forms(match[0]):
+                yield match.span(), forms
+
+
+def coordinate(number: str) -> str | None:
+    """A decimal cut to three places, about 100 m, if it is precise enough to be a coordinate."""
+    whole, _, places = number.partition(".")
+    if not (whole.isdecimal() and places.isdecimal()) or len(whole) > 3 or int(whole) > 180:
+        return None
+    return f"{int(whole)}.{places[:3]}" if len(places) >= (3 if int(whole) else 4) else None
+
+
+def number_in(id: str) -> str | None:
+    """The number that ends a folded id, if it identifies alone. A gene's or variant's does not."""
+    digits = re.search(rf"(?<=\D)\d{{{DISTINCT_DIGITS},}}$", id)
+    return digits[0] if digits and not id.startswith(("ens", "cg", "rs")) else None
+
+
+def without_padding(id: str) -> str | None:
+    """A number without the zeros that spreadsheets drop and pandas adds, if enough is left."""
+    number = id.removesuffix(".0").lstrip("0")
+    return number if number.isdecimal() and len(number) >= DISTINCT_DIGITS - 2 else None
+
+
+def ways_to_write(value: str) -> list[str]:
+    """What stands for a value in a text that is squeezed and has its standard forms added."""
+    plain = folded(value)
+    ways = [plain, re.sub(r"(?<=[^\W\d])[-_.'’](?=[^\W\d])", " ", plain), *standard_forms(value)]
+    for date in standard_forms(value, DATES):
+        ways += [date[6:] + date[4:6] + date[:4], date[4:] + date[:4]]
+    if cut := coordinate(plain.lstrip("-")):
+        ways += [cut, f"{float(cut) + 0.001:.3f}"]
+    ways += filter(None, [number_in(plain), without_padding(plain)])
+    return list(dict.fromkeys(map(squeezed, ways)))

@@ -4,7 +4,7 @@ import json
 import random
 from unittest.mock import patch
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from porthole.calls.memory import StoredMemory
@@ -99,6 +99,7 @@ PIECES += ["patient ", "Mar", "Dr ", "lat", "KIT", "White", "Miller", "mir", "ge
 
 
 @settings(max_examples=400)
+@example("².0")
 @given(st.lists(st.sampled_from(PIECES), max_size=14).map("".join))
 def test_any_text_is_read_without_error_and_found_alike_in_place(text):
     reading = Reading(json.dumps(text))

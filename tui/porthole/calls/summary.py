@@ -1,12 +1,11 @@
 """A result in a few lines, for the person who decides whether to release it."""
 
-import csv
 import json
 import re
 from collections import Counter
-from contextlib import suppress
 
 from porthole.gate.provenance import count_identifiers
+from porthole.models.delimited import parse_table
 from porthole.models.plain import JsonObject, leaves
 from porthole.results.amounts import size
 from porthole.results.content import as_text, blocks, cell_text, data_of, encoded, mime_of
@@ -96,14 +95,8 @@ def _whole_text(result: JsonObject) -> str:
 
 def _separated(text: str) -> Table | None:
     """Plain text that is a CSV, TSV or Markdown table."""
-    lines = [line for line in text.splitlines() if line.strip(" |-:")]
-    for separator in ",\t|;" if len(lines) > 2 else "":
-        with suppress(csv.Error):
-            rows = list(csv.reader((line.strip("| ") for line in lines), delimiter=separator))
-            if len(rows[0]) > 1 and len(set(map(len, rows))) == 1:
-                cells = [[cell.strip() for cell in row] for row in rows]
-                return Table(cells[0], [list(row) for row in cells[1:]])
-    return None
+    rows = parse_table(text) or []
+    return Table(rows[0], [list(row) for row in rows[1:]]) if len(rows) > 2 else None
 
 
 def _listed(label: str, items: list[str]) -> str:

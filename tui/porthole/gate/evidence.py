@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from urllib.parse import parse_qsl, unquote
 
-from porthole.gate.decodings import decodings
 from porthole.gate.destinations import ROUTINE_HEADER
 from porthole.models.plain import Json, JsonObject, Parts, leaves, spell
+from porthole.models.readable import decodings
 from porthole.models.servers import Contact, Outcome
 
 _WORD = r"[^\W_]+"

@@ -6,11 +6,11 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from porthole.config.settings import Rule
-from porthole.gate.decodings import Span, decodings
 from porthole.gate.flows import Finding, Found, PrivateValue
 from porthole.gate.matcher import RuleMatch, Strings, scan
 from porthole.gate.tokens import located, sought, whole_value_tokens
 from porthole.models.plain import Parts
+from porthole.models.readable import Span, decodings
 from porthole.models.verdicts import Flag, Leaf, Origin
 from porthole.secrets import Secrets
 from porthole.text import one_line

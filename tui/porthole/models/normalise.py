@@ -54,7 +54,7 @@ def squeezed(text: str) -> str:
     """Folded, and without what may or may not stand inside an id or a name."""
     text = folded(text)
     if not text.isascii():
-        text = re.sub(r"[^\w\0-\x7f]|ʼ", "", text)
+        text = re.sub("[‐-―‘’ʼ]", "", text)
     text = text.encode(errors="replace").translate(None, b"-_./'()#@\\\0").decode()
     return re.sub(r" (?<!  )(?:(?<=\d ) *| *+(?=\d))", "", text)
 

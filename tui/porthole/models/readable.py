@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from urllib.parse import unquote
 
+from porthole.models.normalise import folded as folded
 from porthole.text import has_hidden
 
 Span = tuple[int, int]
@@ -297,9 +298,3 @@ def _is_fraction(text: str, start: int, end: int) -> bool:
     """The digits of a number such as 0.503132 are not hex."""
     before = text[max(start - 20, 0) : start]
     return text[start:end].isdigit() and re.search(r"\d\.\d*$", before) is not None
-
-
-def folded(text: str) -> str:
-    from porthole.models import normalise
-
-    return normalise.folded(text)

@@ -45,7 +45,7 @@ def searchable(text: str) -> str:
 
 def _wanted(search: str) -> list[list[str]]:
     """For each word, the spellings that count as finding it. A date counts as one word."""
-    search = " ".join(unescaped(search).split())
+    search = " ".join(unescaped(search).split() or search.split())
     wanted = []
     words = [word.span() for word in re.finditer(r"\S+", search)]
     dates = [span for span, _ in respelled(search, DATES)]

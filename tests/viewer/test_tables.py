@@ -121,3 +121,16 @@ def test_a_small_matrix_comes_before_a_larger_table_beside_it():
     scores = [{"class": name, "precision": 1, "recall": 1, "f1": 1} for name in "abc"]
     value = {"scores": scores, "confusion": {"a": {"a": 9, "b": 1}, "b": {"a": 2, "b": 8}}}
     assert table_of({"structuredContent": value}).rows == [["a", 9, 1], ["b", 2, 8]]
+
+
+def test_a_table_has_the_notes_around_it():
+    value = {"notes": ["Few events.", "Two left out."], "cox": {"warning": "W", "rows": [{"a": 1}]}}
+    table = table_of(data(value))
+    assert (table.rows, table.notes) == ([[1]], ["Few events.", "Two left out.", "W"])
+
+
+def test_a_table_is_found_in_a_field_and_beside_prose():
+    expected = (["id", "n"], [["007", 1]])
+    texts = [{"type": "text", "text": text} for text in ("One row.", "id,n\n007,1")]
+    for result in ({"structuredContent": {"content": "id,n\n007,1"}}, {"content": texts}):
+        assert (table_of(result).columns, table_of(result).rows) == expected

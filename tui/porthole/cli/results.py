@@ -20,7 +20,7 @@ def show_outcome(console: Console, call: Call, *, quiet: bool = False) -> None:
         console.note(f"Warning: {warning}")
     if call.error:
         console.note(f"{_NOT_SENT.get(call.state, 'Error')}: {call.error}")
-    if call.stderr:
+    if not all(line.strip() in call.error for line in call.stderr.splitlines()):
         console.note("Its standard error during this call:")
         console.quote(call.stderr)
 
@@ -31,9 +31,10 @@ def show_result(context: Context, call: Call) -> None:
         if args.json:
             console.json(result, context.workspace.records.result_json(call))
         elif result.get("isError"):
+            _show_cause(console, call)
             console.note(f"The tool reported an error: {as_text(result) or 'it gave no reason.'}")
         elif args.csv:
-            console.raw(_as_csv(call, result))
+            _show_csv(console, call, result)
         elif text := as_text(result):
             console.out(text, end="" if text.endswith("\n") else "\n")
         elif not args.quiet:
@@ -43,13 +44,26 @@ def show_result(context: Context, call: Call) -> None:
     show_outcome(console, call, quiet=args.quiet)
 
 
-def _as_csv(call: Call, result: JsonObject) -> str:
-    from porthole.results.tables import table_of, to_csv
+def _show_cause(console: Console, call: Call) -> None:
+    from porthole.connections.tracebacks import cause_of
 
-    table = table_of(result)
-    if table is None:
+    if (cause := cause_of(call.stderr)) and str(cause) not in call.error:
+        console.note(str(cause))
+
+
+def _show_csv(console: Console, call: Call, result: JsonObject) -> None:
+    from porthole.results.data import data_of, notes_of
+    from porthole.results.tables import tables_of, to_csv
+
+    data = data_of(result)
+    if tables := tables_of(result, data):
+        console.raw(to_csv(tables[0].columns, tables[0].rows))
+    elif (data.get("rows") if isinstance(data, dict) else data) == []:
+        console.note("The table has no rows.")
+    else:
         raise UsageError(f"The result is not a table. To see it, run: porthole history {call.id}")
-    return to_csv(table.columns, table.rows)
+    for note in tables[0].notes if tables else notes_of(data):
+        console.note(f"Note: {note}")
 
 
 def _save_media(console: Console, call: Call, result: JsonObject, folder: Path) -> None:

@@ -4,18 +4,20 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, groupby, islice
 from math import isfinite
 from types import NoneType
 
 from porthole.models.plain import Json, JsonObject, Parts, spell
-from porthole.results.content import blocks, cell_text, data_of, mime_of
+from porthole.results.content import blocks, cell_text, mime_of
+from porthole.results.data import NOTES, data_in, data_of, notes_of
+from porthole.results.data import SEPARATORS as SEPARATORS
 
 MOST_TABLES = 20
 MOST_KEYS = 200
 DEEPEST = 4
-SEPARATORS = {"text/csv": ",", "text/tab-separated-values": "\t"}
+_HEADINGS = ("columns", "columnTypes", "column_types")
 _FORMULA = re.compile(r"[\t\r\n]|[\s\0\ufeff]*[-+=@＝＋－＠]")
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
@@ -29,6 +31,8 @@ class Table:
     title: str = ""
     # Whether it came from a grid, or from an object of objects.
     is_matrix: bool = False
+    # What the data around it says, such as a warning that there are few events.
+    notes: list[str] = field(default_factory=list)
 
 
 def table_of(result: JsonObject | None) -> Table | None:
@@ -36,45 +40,38 @@ def table_of(result: JsonObject | None) -> Table | None:
 
 
 def tables_of(result: JsonObject | None, data: Json) -> list[Table]:
-    """The tables in the result's data and in its CSV resources, matrices first, then by size."""
-    # Servers wrap a list or a scalar in this way, since structured content has to be an object.
-    if isinstance(data, dict) and data.keys() == {"result"}:
-        data = data["result"]
-    found = islice(chain(_search(data, ()), _separated(result)), MOST_TABLES)
+    """The tables in the result's data, or else in its pieces: matrices first, then by size."""
+    found = list(islice(_search(data, ()), MOST_TABLES))
+    pieces = [block for _, block in blocks(result)]
+    if (result or {}).get("structuredContent") is not None:
+        pieces = [block for block in pieces if mime_of(block) in SEPARATORS]
+    elif found or len(pieces) < 2:
+        pieces = []
+    for piece in pieces[:MOST_TABLES]:
+        found += islice(_search(data_of({"content": [piece]}), ()), MOST_TABLES)
     return sorted(found, key=lambda t: (not t.is_matrix, -len(t.rows) * len(t.columns)))
 
 
-def _separated(result: JsonObject | None) -> Iterator[Table]:
-    for _, block in blocks(result):
-        if (separator := SEPARATORS.get(mime_of(block))) and isinstance(block.get("text"), str):
-            text = io.StringIO(block["text"].removeprefix("\ufeff"), newline="")
-            try:
-                lines = [line for line in csv.reader(text, delimiter=separator) if line]
-            except csv.Error:
-                continue
-            if len(lines) > 1 and len(set(map(len, lines))) == 1:
-                yield Table(lines[0], [list(map(_typed, line)) for line in lines[1:]])
-
-
-def _typed(cell: str) -> Json:
-    """A cell's value. It is a number only if written as one would be, so 007 stays 007."""
-    if len(cell) < 100 and _NUMBER.fullmatch(cell):
-        number = int(cell) if cell.lstrip("+-").isdigit() else float(cell)
-        return number if repr(number) == cell else cell
-    return cell or None
-
-
 def _search(data: Json, parts: Parts) -> Iterator[Table]:
+    if isinstance(data, str) and len(parts) == 1:
+        # As in {"content": "<a CSV file>"}.
+        data = data_in(data)
     table = _of_list(data) if isinstance(data, list) else _of_object(data)
     if table:
         table.title = spell(parts)
         yield table
     elif isinstance(data, dict) and len(parts) < DEEPEST:
         inner: list[Table] = []
+        notes = notes_of(data)
         for key, value in islice(data.items(), MOST_KEYS):
+            # Notes are shown with every table, and a heading is no table of its own.
+            if (notes and key in NOTES) or (key in _HEADINGS and "rows" in data):
+                continue
             for table in islice(_search(value, (*parts, key)), MOST_TABLES):
                 inner.append(_labelled(table, data) if _is_grid(value) else table)
-        yield from (_looked_up(table, data) for table in _stacked(inner))
+        for table in _stacked(inner):
+            table.notes = [*notes, *table.notes]
+            yield _looked_up(table, data)
 
 
 def _stacked(tables: list[Table]) -> Iterator[Table]:
@@ -85,7 +82,8 @@ def _stacked(tables: list[Table]) -> Iterator[Table]:
             yield from alike
         else:
             rows = [[*row, table.title] for table in alike for row in table.rows]
-            yield Table([*columns, "in"], rows, ", ".join(table.title for table in alike))
+            notes = list(dict.fromkeys(note for table in alike for note in table.notes))
+            yield Table([*columns, "in"], rows, ", ".join(t.title for t in alike), notes=notes)
 
 
 def _looked_up(table: Table, around: JsonObject) -> Table:
@@ -115,7 +113,7 @@ def _is_grid(data: Json) -> bool:
 
 
 def _of_list(items: list[Json]) -> Table | None:
-    if _is_grid(items):
+    if _is_grid(items) and not isinstance(items[0][0], dict):
         return Table([str(number) for number in range(len(items[0]))], items, is_matrix=True)
     if items and all(isinstance(item, dict) for item in items):
         return _of_records(items)

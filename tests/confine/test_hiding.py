@@ -70,6 +70,16 @@ async def test_links_to_and_from_private_data_lead_nowhere(machine):
         assert await driver.call("read", path="share/public") == "made up"
 
 
+@pytest.mark.parametrize("spelling", ["link", "data/.."])
+async def test_a_folder_that_is_also_named_another_way_keeps_its_rules(machine, spelling):
+    make("data/patients.csv", "config.toml")
+    Path("link").symlink_to(".")
+    config = Config(path=Path.cwd() / spelling / "config.toml")
+    async with running(server := hiding("data"), config=config) as driver:
+        assert driver.process.confinement.files.private == server.hidden
+        await explanation(driver, "change", operation="remove", paths=["data/patients.csv"])
+
+
 async def test_an_open_server_keeps_all_but_private_files_and_portholes_own(
     machine, user_home, site
 ):

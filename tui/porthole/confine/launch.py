@@ -310,7 +310,8 @@ def _private_folder() -> str:
     unfit = usual.startswith(SCRATCH.encode()) or len(usual) > _LONGEST_TEMPORARY
     folder = Path(tempfile.mkdtemp(prefix="porthole-", dir="/tmp" if unfit else None)).resolve()
     (folder / "scratch").mkdir()
-    (folder / "placeholder" / "(private data, hidden by Porthole)").mkdir(parents=True)
+    (folder / "placeholder").mkdir()
+    (folder / "placeholder" / "(private data, hidden by Porthole)").touch()
     (folder / "unlisted").touch()
     (folder / "closed").touch(0)
     return str(folder)

@@ -174,15 +174,11 @@ class FileCalls:
         The folder itself lists as a placeholder, so that a walk through its parent does not fail.
         """
         self._report("read", path)
-        self._find(top, flags & os.O_DIRECTORY)
-        if flags & os.O_DIRECTORY and not flags & WRITING:
-            try:
-                handle, _ = self._find(self._plan.placeholder + path.removeprefix(top), 0)
-                return lambda: notice.give(os.open(".", os.O_RDONLY, dir_fd=handle), flags)
-            except FileNotFoundError:
-                pass
         # What does not exist is left to the kernel, since programs look for optional files.
-        self._find(path, 0)
+        self._find(path, flags & os.O_DIRECTORY)
+        if path == top and flags & os.O_DIRECTORY and not flags & WRITING:
+            handle, _ = self._find(self._plan.placeholder, 0)
+            return lambda: notice.give(os.open(".", os.O_RDONLY, dir_fd=handle), flags)
         return lambda: notice.answer(error=errno.EACCES)
 
     def _check(self, path: str, needed: dict[str, Access]) -> None:

@@ -40,7 +40,8 @@ class RuledPaths:
     def paths(self, *, helped: bool) -> list[str]:
         """What to grant. With the supervisor's help, the list need not be complete."""
         found = [path for path, ok in self.rules.items() if ok and path not in self.split]
-        for folder in self.split:
+        # Under another spelling, a denied entry would not be recognised.
+        for folder in (each for each in self.split if os.path.realpath(each) == each):
             try:
                 entries = os.scandir(folder)
             except OSError:

@@ -1,20 +1,24 @@
 """Other places for the model: any Messages endpoint, a sealed local one, and the three clouds."""
 
 import json
+import re
 import socket
 import socketserver
 import sys
 import threading
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-from porthole.agent import events
+from porthole.agent import events, local_model
 from porthole.agent.endpoint import describe_model, model_recipient
 from porthole.agent.events import Ending
 from porthole.agent.export.formats import export
+from porthole.agent.messages.input_schema import simplified, unquoted
+from porthole.agent.messages.markup import has_markup
 from porthole.config.settings import AgentSettings
 from porthole.errors import PortholeError, Stopped, Unreachable, UsageError
 from tests.agent.test_results import picture
@@ -90,18 +94,213 @@ async def test_another_endpoint_can_have_a_key_of_its_own(lab, api):
     assert (await conversation.ask("Go.")).ending is Ending.DONE
 
 
-@pytest.mark.parametrize("context", [100, 1500])
-async def test_a_request_that_was_cut_in_silence_is_noticed(lab, api, context):
-    lab.store("long", {"content": [{"type": "text", "text": "word " * 1400}]})
-    conversation = await lab.open(agent={"base_url": api.url, "api_key": KEY})
-    api.context = context
+async def other(lab, api, *servers, **agent):
+    return await lab.open(*servers, agent={"base_url": api.url, "api_key": KEY, **agent})
+
+
+def text(words):
+    return {"content": [{"type": "text", "text": words}]}
+
+
+TABLE = "\n".join(f"G{n},0.{n:04},0.{n:04}" for n in range(1500))
+
+
+@pytest.mark.parametrize("result", ["word " * 8000, TABLE, "基因表达数据" * 3000], ids=len)
+async def test_a_request_that_was_cut_in_silence_is_noticed(lab, api, result):
+    lab.store("long", text(result))
+    conversation = await other(lab, api)
+    api.context = 3000
     api.script(Reply(use("stored", name="long")), Reply(use("write", text="x")))
     ended = await conversation.ask("Go.")
-    assert (ended.ending, f"read only {context:,} tokens" in ended.message) == (
-        Ending.CONTEXT_FULL,
-        True,
-    )
+    assert (ended.ending, "read only 3,000 tokens" in ended.message) == (Ending.CONTEXT_FULL, True)
     assert "write" not in [name for name, _ in lab.runs]
+
+
+async def test_a_template_that_leaves_the_tools_out_after_a_result_is_used(lab, api):
+    def without_tools(request):
+        api.context = len(json.dumps(request.body | {"tools": []})) // 4
+        return "Done."
+
+    lab.store("tools", [{"name": "t", "description": "word " * 900, "inputSchema": {}}])
+    lab.store("long", text("word " * 100))
+    conversation = await other(lab, api)
+    api.script(Reply(use("stored", name="long")), without_tools)
+    assert (await conversation.ask("Go.")).ending is Ending.DONE
+
+
+def be_ollama(api, tokens, **listed):
+    """Answer as Ollama 0.24 does. Returns the requests that were tried at /api/chat."""
+    tried, model = [], {"model": "qwen3:latest", "digest": "0f", **listed}
+
+    def chat(request):
+        tried.append(request)
+        fits = request["truncate"] is not False or len(json.dumps(request)) // 4 < tokens
+        return {"done": True} if fits else {"error": "the input length exceeds the context length"}
+
+    api.pages = {
+        "/api/tags": lambda _: {"models": [model]},
+        "/api/ps": lambda _: {"models": [model | {"context_length": tokens}]},
+        "/api/chat": chat,
+    }
+    return tried
+
+
+async def test_ollama_is_asked_whether_a_request_fits(lab, api):
+    lab.store("long", text("a" * 20_000))
+    tried = be_ollama(api, 4096)
+    conversation = await other(lab, api, model="Qwen3")
+    api.script(Reply(use("stored", name="long")), "Never sent.")
+    ended = await conversation.ask("Go.")
+    assert (ended.ending, len(api.requests)) == (Ending.CONTEXT_FULL, 1)
+    assert "holds 4,096 tokens. For more, raise OLLAMA_CONTEXT_LENGTH" in ended.message
+    assert [each["role"] for each in tried[1]["messages"]] == [
+        "system",
+        "user",
+        "assistant",
+        "tool",
+    ]
+    assert [entry.outcome for entry in lab.entries("model")] == ["may-leave"] * 2
+    assert (await conversation.proceed()).ending is Ending.DONE
+
+
+async def test_a_model_that_ollama_forwards_is_not_asked_twice(lab, api):
+    tried = be_ollama(api, 4096, remote_host="https://ollama.example")
+    api.script("Done.")
+    assert (await (await other(lab, api, model="qwen3")).ask("Go.")).ending is Ending.DONE
+    assert tried == []
+
+
+@pytest.mark.parametrize("told", [{"meta": {"n_ctx": 5000}}, {"max_model_len": 5000}])
+async def test_a_reply_that_outgrew_the_context_is_not_used(lab, api, told):
+    api.pages = {"/v1/models": lambda _: {"data": [{"id": "m", **told}]}}
+    api.script(Reply("word " * 5000, piece=9000))
+    ended = await (await other(lab, api, model="m")).ask("Go.")
+    assert (ended.ending, "holds 5,000 tokens" in ended.message) == (Ending.CONTEXT_FULL, True)
+
+
+@pytest.mark.parametrize("stop", ["end_turn", "stop_sequence"])
+async def test_a_call_runs_whatever_reason_is_given_for_the_stop(lab, api, stop):
+    api.script(Reply("I will.", use("write", text="x"), stop=stop), Reply("Done.", stop="tool_use"))
+    conversation = await other(lab, api)
+    assert (await conversation.ask("Go.")).ending is Ending.DONE
+    assert ([name for name, _ in lab.runs].count("write") > 0, len(api.requests)) == (True, 2)
+    assert [each.stop_reason for each in lab.seen(events.ReplyFinished)] == ["tool_use", "end_turn"]
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "<function=write>\n<parameter=text>\nx\n</parameter>\n</function>\n</tool_call>",
+        'I will write.\n<tool_call>{"name": "other", "arguments": {}}</tool_call>',
+        '[TOOL_CALLS]write[ARGS]{"text": "x"}',
+        "<|channel|>commentary to=functions.write<|message|>{}",
+        "<｜tool▁calls▁begin｜>write",
+        '{"name": "write", "parameters": {"text": "x"}}',
+        '```json\n{\n  "name": "write",\n  "arguments": {}\n}\n```',
+        '[write(text="x")]',
+    ],
+)
+def test_a_call_that_is_written_as_text_is_markup(written):
+    assert has_markup(written, ["write"])
+
+
+@pytest.mark.parametrize(
+    "answer",
+    ["Use `<tool_call>`.", "```\n<|im_start|>\n```", '{"name": "AGR3"}', "log(2) < 1 |> 0"],
+)
+def test_quoted_markup_and_other_json_are_answers(answer):
+    assert not has_markup(answer, ["write"])
+
+
+async def test_markup_is_never_the_answer(lab, api):
+    call = '<tool_call>{"name": "lab__write", "arguments": {"text": "x"}}</tool_call>'
+    api.script(call, call, call, call, "<think>Hm.</think>\n\nDone.<|im_end|>")
+    conversation = await other(lab, api)
+    ended = await conversation.ask("Go.")
+    assert (ended.ending, "no tool was run" in ended.message) == (Ending.FAILED, True)
+    assert (await conversation.proceed()).ending is Ending.DONE
+    assert [(r.thinking, r.text) for r in lab.seen(events.ReplyFinished)] == [("Hm.", "Done.")]
+    assert "".join(each.text for each in lab.seen(events.TextStreamed)) == "Done."
+    assert lab.runs == []
+
+
+def test_a_local_server_gets_a_schema_in_the_keywords_that_it_reads():
+    node = {"type": "object", "properties": {"next": {"$ref": "#/$defs/Node"}}}
+    properties = {
+        "any": True,
+        "gene": {"type": "string", "pattern": "[A-Z]", "description": "A gene."},
+        "n": {"anyOf": [{"type": "integer"}, {"type": "null"}], "default": 3},
+        "mode": {"oneOf": [{"const": "a"}, {"type": "array", "items": True}]},
+        "tree": {"$ref": "#/$defs/Node"},
+    }
+    anything = {"description": "Any value."}
+    assert simplified({"type": "object", "properties": properties, "$defs": {"Node": node}}) == {
+        "type": "object",
+        "properties": {
+            "any": anything,
+            "gene": {"type": "string", "description": "A gene. (pattern: [A-Z])"},
+            "n": {"type": "integer", "description": "(default: 3)"},
+            "mode": {
+                "anyOf": [{"type": "string", "enum": ["a"]}, {"type": "array", "items": anything}]
+            },
+            "tree": {"type": "object", "properties": {"next": anything}},
+        },
+    }
+
+
+def test_references_that_multiply_are_written_out_only_so_far():
+    twice = lambda n: {key: {"$ref": f"#/$defs/{n + 1}"} for key in "ab"}  # noqa: E731
+    parts = {str(n): {"type": "object", "properties": twice(n)} for n in range(60)}
+    assert len(json.dumps(simplified(parts["0"] | {"$defs": parts}))) < 200_000
+
+
+@pytest.mark.parametrize(
+    ("schema", "sent", "decoded"),
+    [
+        ({"type": "array", "items": {"type": "integer"}}, '["1", 2]', [1, 2]),
+        ({"properties": {"on": {"type": "boolean"}}}, '{"on": "True"}', {"on": True}),
+        ({"anyOf": [{"type": "number"}, {"type": "null"}]}, "null", None),
+        ({"enum": [1, 2]}, "2", 2),
+        ({"type": ["string", "integer"]}, "007", "007"),
+        ({"type": ["string", "array"]}, "[1]", "[1]"),
+        ({}, "3", "3"),
+        ({"type": "integer"}, "2.5", "2.5"),
+        ({"type": "array"}, "[result:3/genes]", "[result:3/genes]"),
+    ],
+)
+def test_quoted_values_are_decoded_only_where_no_text_is_allowed(schema, sent, decoded):
+    assert unquoted({"x": sent}, {"type": "object", "properties": {"x": schema}}) == {"x": decoded}
+
+
+@pytest.mark.parametrize(
+    ("name", "forms"),
+    [("ward", ["adaptive"] * 2), ("ward-4-5", ["adaptive", "enabled", "enabled"])],
+)
+async def test_the_form_of_thinking_is_learned_from_a_refusal(lab, api, name, forms):
+    api.key, api.strict = None, False
+    refusal = Failure(400, "invalid_request_error", "adaptive thinking is not supported")
+    api.script(*[refusal] * (len(forms) - 2), "One.", "Two.")
+    conversation = await other(lab, api, provider="foundry", model=name, thinking=True)
+    for question in ("One?", "Two?"):
+        assert (await conversation.ask(question)).ending is Ending.DONE
+    assert [request.body["thinking"]["type"] for request in api.requests] == forms
+
+
+@pytest.mark.parametrize("place", ["variable", "service"])
+async def test_ollama_is_told_its_port_and_where_the_model_was_pulled(lab, monkeypatch, place):
+    manifest = lab.folder / "manifests/registry.ollama.ai/library/qwen3/latest"
+    manifest.parent.mkdir(parents=True)
+    manifest.touch()
+    monkeypatch.setattr(local_model, "_OLLAMA_FOLDERS", ("/absent", str(lab.folder)))
+    variables = {"HOME": "/absent"} | ({"OLLAMA_MODELS": "/srv/m"} if place == "variable" else {})
+    command = ["sh", "-c", "echo $OLLAMA_HOST $OLLAMA_MODELS; exit 1"]
+    agent = {"model": "qwen3", "command": command, "base_url": f"http://127.0.0.1:{free_port()}"}
+    conversation = await lab.open(lab.server(network="sealed"), agent=agent)
+    lab.workspace.config.variables.update(variables)
+    with pytest.raises(Unreachable) as failure:
+        await conversation.connect()
+    folder = variables.get("OLLAMA_MODELS", lab.folder)
+    assert f"{agent['base_url'].removeprefix('http://')} {folder}" in str(failure.value)
 
 
 AWS = {"AWS_ACCESS_KEY_ID": "AKIAMADEUP", "AWS_SECRET_ACCESS_KEY": "made-up-signing-secret"}
@@ -111,9 +310,9 @@ AWS = {"AWS_ACCESS_KEY_ID": "AKIAMADEUP", "AWS_SECRET_ACCESS_KEY": "made-up-sign
     ("agent", "variables", "path", "proof"),
     [
         (
-            {"provider": "bedrock", "region": "eu-west-2"},
+            {"provider": "bedrock", "region": "eu-west-2", "model": "claude-haiku-4-5"},
             AWS,
-            "/model/claude-haiku-5-5/invoke-with-response-stream",
+            "/model/claude-haiku-4-5/invoke-with-response-stream",
             "AWS4-HMAC-SHA256 Credential=AKIAMADEUP/",
         ),
         (
@@ -142,7 +341,7 @@ async def test_a_cloud_runs_a_turn_and_the_ledger_has_its_real_bytes(
     assert first.path.startswith(path)
     assert proof in str(first.headers)
     assert KEY not in str(first.headers)
-    assert "cache_control" not in first.text
+    assert [request.text.count("cache_control") for request in api.requests] == [2, 2, 2]
     entries = lab.entries("model")
     assert {entry.destination for entry in entries} == {api.url.removeprefix("http://")}
     bodies = [await conversation.request_body(entry.id) for entry in entries]
@@ -189,8 +388,8 @@ async def test_what_was_released_to_one_destination_does_not_follow_to_another(l
     conversation = await lab.open(lab.server(private=True, to_model="ask", to_model_allow=["*"]))
     api.script(Reply(use("patients")), "Done.")
     await conversation.ask("Go.")
-    with MessagesApi() as other:
-        await lab.workspace.reload(replace(lab.workspace.config, base_url=other.url))
+    with MessagesApi() as second:
+        await lab.workspace.reload(replace(lab.workspace.config, base_url=second.url))
         with pytest.raises(Stopped, match="was meant for 127"):
             await (await lab.resume(conversation.id)).ask("More.")
 
@@ -250,17 +449,22 @@ async def test_a_socks_proxy_is_used_but_never_for_this_machine(lab, api, socks,
     ("name", "value"), [("SSL_CERT_FILE", "/absent.pem"), ("ALL_PROXY", "x://y")]
 )
 async def test_a_network_setting_that_cannot_work_is_named(lab, socks, monkeypatch, name, value):
-    conversation = await lab.open(base_url="https://model.invalid")
     monkeypatch.setenv(name, value)
+    conversation = await lab.open(base_url="https://model.invalid")
     with pytest.raises(UsageError, match=name):
         await conversation.connect()
 
 
-async def test_the_check_makes_one_tiny_request_and_says_what_is_wrong(lab, api):
-    await lab.open()
-    api.script("OK.", Failure(404, message="model: nope"))
-    assert "claude-haiku-5-5 answered at 127.0.0.1" in await lab.workspace.model.check()
-    with pytest.raises(PortholeError, match="no such model"):
-        await lab.workspace.model.check()
+async def test_the_check_has_a_tool_called_and_says_whether_the_tools_fit(lab, api):
+    conversation = await lab.open()
+    await conversation.connect()
+    check = partial(lab.workspace.model.check, conversation.tools.setup)
+    call = Reply(use("get_weather", city="Paris"))
+    api.script(call, "OK", call, Failure(400, message="prompt is too long"), "Sunny.", Failure(404))
+    assert re.search(
+        r"made a tool call\. The instructions and \d+ tools take [\d,]+", await check()
+    )
+    for words in ("tools do not fit", "made no tool call. It said: Sunny", "no such model"):
+        with pytest.raises(PortholeError, match=words):
+            await check()
     assert [json.loads(e.content) for e in lab.entries("model")] == [r.body for r in api.requests]
-    assert len(api.requests[0].raw) < 200

@@ -40,7 +40,7 @@ async def test_retries_repeat_the_request_and_never_a_tool(lab, api, trouble, wo
         (Reply(think("Hm, so"), stop="max_tokens"), Ending.CUT_OFF, "max_tokens"),
         (Reply("No", WRITE, stop="refusal"), Ending.REFUSED, "declined"),
         (Reply(WRITE, stop="schema_enforcement_failed"), Ending.FAILED, "schema_enforcement"),
-        (Reply(WRITE, stop="end_turn"), Ending.FAILED, "empty"),
+        (Reply(stop="end_turn"), Ending.FAILED, "empty"),
         (Reply(" \n"), Ending.FAILED, "empty"),
         (Reply(WRITE | {"input": ["list"]}), Ending.FAILED, "malformed"),
         (Reply(use("write", seconds=float("nan"))), Ending.FAILED, "malformed"),

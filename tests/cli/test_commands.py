@@ -14,7 +14,7 @@ import pytest
 from tests.support.commands import PORTHOLE, porthole, server_entry, write_config
 from tests.support.eutils import MockEUtils
 from tests.support.machine import needs_namespaces
-from tests.support.messages_api import MessagesApi
+from tests.support.messages_api import MessagesApi, Reply, use
 from tests.support.workspaces import SERVERS
 
 FX = server_entry("fx", "instant.py")
@@ -336,11 +336,11 @@ def test_the_ledger_gives_a_model_request_whole():
 
 def test_check_tries_the_model_only_on_request():
     write_config("")
-    with MessagesApi("Hello.") as api:
+    with MessagesApi(Reply(use("get_weather", city="Paris")), "OK") as api:
         data("check", env=api.env)
         assert api.requests == []
         checks = data("check", "--model", env=api.env)["checks"]
-        assert len(api.requests) == 1
+        assert "get_weather" in api.requests[0].tools
     assert [each["level"] for each in checks if each["subject"] == "model"] == ["ok"]
     done = porthole("check", "--model")
     assert (done.returncode != 0, "error    model" in done.stdout) == (True, True)

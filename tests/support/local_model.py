@@ -15,6 +15,8 @@ from tests.support.messages_api import MessagesApi, Reply, use
 
 
 def answer(request):
+    if "get_weather" in request.tools:
+        return Reply(use("get_weather", city="Paris"))
     if not request.results:
         return Reply(use("patients"))
     with socket.socket() as outside:

@@ -24,7 +24,15 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from zlib import crc32
 
-from tests.support.messages_rules import Refused, blocks_of, check, parse, require, signature
+from tests.support.messages_rules import (
+    Refused,
+    blocks_of,
+    check,
+    is_old,
+    parse,
+    require,
+    signature,
+)
 
 KEY = "stand-in-key-for-tests"
 # Above those in stored samples.
@@ -101,7 +109,7 @@ class Request:
 
 
 class MessagesApi:
-    def __init__(self, *steps, window=None, strict=True, port=0, key=KEY):
+    def __init__(self, *steps, window=None, strict=True, port=0, key=KEY, tls=None):
         """`window` is the most bytes of messages that fit. Without `strict`, no rule is checked.
 
         Without a `key`, anyone is let in.
@@ -111,10 +119,14 @@ class MessagesApi:
         # The most tokens that it reads: like Ollama, it drops the rest and says nothing.
         self.context = None
         self.loading = False
+        # Other paths: for each, a function from the request's JSON to the answer's.
+        self.pages = {}
         self._steps = deque(steps)
         self._server = ThreadingHTTPServer(("127.0.0.1", port), _Handler)
         self._server.api = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"http{'s' * bool(tls)}://127.0.0.1:{self._server.server_port}"
         self.settings = {"api_key": KEY, "base_url": self.url}
         self.env = {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": self.url}
 
@@ -141,7 +153,9 @@ class MessagesApi:
         try:
             body = parse(raw) if self.strict else json.loads(raw)
             if cloud := _CLOUD_PATH.search(path):
-                require(body.pop("anthropic_version", None), "anthropic_version: Field required")
+                own = "bedrock-2023-05-31" if path.endswith("-stream") else "vertex-2023-10-16"
+                versions = [own] if is_old(cloud[1]) else [own, "2026-10-21"]
+                require(body.pop("anthropic_version", None) in versions, "Invalid API version")
                 require(not body.keys() & {"model", "cache_control"}, "Extra inputs")
                 body["model"] = cloud[1]
             request = Request(raw, headers, body, arrived, path)
@@ -234,11 +248,22 @@ class _Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):
             super().handle()
 
+    def _page(self, request):
+        body = json.dumps(self.server.api.pages[self.path](request)).encode()
+        self.send_response(200)
+        self.send_header("content-length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
     def do_GET(self):
-        self._fail(Failure(503 if self.server.api.loading else 404))
+        if self.path in self.server.api.pages:
+            return self._page(None)
+        return self._fail(Failure(503 if self.server.api.loading else 404))
 
     def do_POST(self):
         raw = self.rfile.read(int(self.headers["content-length"]))
+        if self.path in self.server.api.pages:
+            return self._page(json.loads(raw))
         if self.path.partition("?")[0] != "/v1/messages" and not _CLOUD_PATH.search(self.path):
             return self._fail(Failure(404, "not_found_error", "Not found"))
         headers = {name.lower(): value for name, value in self.headers.items()}

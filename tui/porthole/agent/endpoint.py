@@ -1,6 +1,7 @@
 """Where the model is, and what it takes to reach it. This module is light: every start loads it."""
 
 from dataclasses import dataclass, field
+from typing import Any
 from urllib.parse import urlsplit
 
 from porthole.config.entries import is_loopback
@@ -32,6 +33,8 @@ class Endpoint:
     project: str = ""
     # What the user has yet to set.
     missing: str = ""
+    # The models that have refused the first choice of a form for `thinking`.
+    refused_thinking: set[str] = field(default_factory=set, compare=False)
 
     @property
     def host(self) -> str:
@@ -39,7 +42,7 @@ class Endpoint:
 
     @property
     def is_anthropic(self) -> bool:
-        """Only Anthropic's own API is taken to have caching and the tool search."""
+        """Only Anthropic's own API is taken to have the tool search."""
         return self.kind == "anthropic"
 
 
@@ -48,7 +51,7 @@ def endpoint_of(config: Config) -> Endpoint:
     agent, variables = expand_agent(config), config.variables
     url, key = agent.base_url, agent.api_key.strip()
 
-    def keyed(kind: str, url: str, *variable: str, **more: str) -> Endpoint:
+    def keyed(kind: str, url: str, *variable: str, **more: Any) -> Endpoint:
         source = next((name for name in variable if not key and variables.get(name)), "")
         if source:
             return Endpoint(kind, url, variables[source].strip(), source, **more)

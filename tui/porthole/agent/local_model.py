@@ -1,10 +1,14 @@
 """The model that `command` under [agent] starts: with no way out, and once for a workspace."""
 
 import asyncio
+import os
+import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
-from porthole.config.settings import Config, ServerConfig
+from porthole.config.settings import AgentSettings, Config, ServerConfig
 from porthole.config.variables import expand_agent
 from porthole.errors import Unreachable
 from porthole.models.servers import Reach
@@ -17,6 +21,15 @@ if TYPE_CHECKING:
 
 _KEPT_BYTES = 16_384
 _LAST_LINES = 8
+# What model servers read to find their files and their GPU.
+_PASSED = r"(OLLAMA|LLAMA_ARG|GGML|CUDA|ROCR|HIP|HSA|OMP|VLLM)_|(LLAMA_CACHE|HF_HOME|HF_HUB_CACHE)$"
+# Where `ollama pull` puts models when Ollama runs as a service.
+_OLLAMA_FOLDERS = (
+    "/usr/share/ollama/.ollama/models",
+    "/var/lib/ollama/.ollama/models",
+    "/var/lib/ollama",
+    "/var/snap/ollama/common/models",
+)
 
 MakeClient = Callable[[str | None], "MessagesClient"]
 
@@ -42,7 +55,7 @@ class LocalModel:
         """Start it, unless it runs with these settings already."""
         agent = expand_agent(config)
         entry = ServerConfig("model", agent.command, url=agent.base_url, network=Reach.SEALED)
-        entry.start_timeout = agent.start_timeout
+        entry.start_timeout, entry.env = agent.start_timeout, _environment(agent, config)
         async with self._starting:
             if entry != self._entry or self._tasks[0].done():
                 await self._start(entry, config, secrets, make_client)
@@ -99,3 +112,17 @@ class LocalModel:
             f" Its last lines:{last}" if last else ""
         )
         return f"{text}\n{process.explain(last)}".strip()
+
+
+def _environment(agent: AgentSettings, config: Config) -> dict[str, str]:
+    """The user's settings for model servers. Ollama is told its port, and where the model is."""
+    env = {name: value for name, value in config.variables.items() if re.match(_PASSED, name)}
+    # Another Ollama may share the folder, and this one must not delete its unfinished downloads.
+    env |= {"OLLAMA_HOST": urlsplit(agent.base_url).netloc, "OLLAMA_NOPRUNE": "1"}
+    name, _, tag = agent.model.partition(":")
+    owner = ["registry.ollama.ai", "library"][: max(2 - name.count("/"), 0)]
+    manifest = Path("manifests", *owner, name, tag or "latest")
+    for folder in (f"{config.variables.get('HOME', '')}/.ollama/models", *_OLLAMA_FOLDERS):
+        if os.access(folder / manifest, os.R_OK):
+            return {"OLLAMA_MODELS": folder} | env
+    return env

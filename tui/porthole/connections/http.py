@@ -4,7 +4,7 @@ import asyncio
 import json
 import os
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
 from urllib.parse import urljoin, urlsplit
@@ -20,10 +20,11 @@ from mcp.shared.message import SessionMessage
 from mcp_types.jsonrpc import JSONRPCNotification, JSONRPCResponse
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
+from porthole.config.network import certificate_problem, client_options
 from porthole.config.settings import ServerConfig
 from porthole.connections import limits
 from porthole.connections.channel import LARGE, Channel, Measured, RequestFailed, parse_politely
-from porthole.connections.errors import Broken, HttpRefusal, SessionLost, naming_network_variables
+from porthole.connections.errors import Broken, HttpRefusal, NetworkTrouble, SessionLost
 from porthole.connections.http_log import HttpLog
 from porthole.connections.logs import ServerLogs
 from porthole.errors import UsageError
@@ -40,7 +41,8 @@ _TURN_SECONDS = {"background": 0, "request": 0.2, "response": 0.2, "initialized"
 # How long a notification that nothing depends on keeps its socket.
 NOTIFICATION_SECONDS = 5
 _ERROR_BYTES = 1 << 20
-_DIRECT = dict.fromkeys(["all://localhost", "all://*.localhost", "all://127.0.0.1", "all://[::1]"])
+# Idle connections are closed before the five seconds after which many servers close them.
+_POOL = httpx2.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=4)
 
 
 @asynccontextmanager
@@ -52,11 +54,13 @@ async def open_channel(
     *,
     local: bool,
     socket_path: str | None = None,
+    variables: Mapping[str, str] = os.environ,
 ) -> AsyncIterator[Channel]:
     """`socket_path` is a Unix socket that leads to the port of a confined server."""
-    bodies = Bodies()
-    with naming_network_variables():
-        client = await asyncio.to_thread(_Client, server, auth, bodies, logs, local, socket_path)
+    bodies, routes = Bodies(), _Routes(variables, local, socket_path)
+    # A variable that cannot be used is named now, and not in the midst of a request.
+    await routes.to(httpx2.URL(server.url))
+    client = _Client(server, auth, bodies, logs, routes)
     async with AsyncExitStack() as stack:
         if transport == "sse":
             opening = sse_client(
@@ -76,15 +80,40 @@ async def open_channel(
         yield Channel(transport, incoming, send, logs, bodies.swap_back)
 
 
-def sign_in_client(log: HttpLog) -> httpx2.AsyncClient:
+def sign_in_client(log: HttpLog, variables: Mapping[str, str] = os.environ) -> httpx2.AsyncClient:
     """A client that uses the user's proxy for everything but loopback."""
 
     async def limited(response: httpx2.Response) -> None:
         _limit(response, _ERROR_BYTES)
 
     hooks: dict[str, list[Any]] = {"request": [log.request], "response": [limited, log.response]}
-    with naming_network_variables():
-        return httpx2.AsyncClient(mounts=_DIRECT, event_hooks=hooks)
+    return httpx2.AsyncClient(transport=_Routes(variables), event_hooks=hooks)
+
+
+class _Routes(httpx2.AsyncBaseTransport):
+    """Reaches each origin as the user's proxy and certificate variables say."""
+
+    def __init__(
+        self, variables: Mapping[str, str], direct: bool = False, socket_path: str | None = None
+    ) -> None:
+        self._variables, self._direct, self._socket_path = variables, direct, socket_path
+        self._transports: dict[str, httpx2.AsyncHTTPTransport] = {}
+
+    async def to(self, url: httpx2.URL) -> httpx2.AsyncHTTPTransport:
+        def make() -> httpx2.AsyncHTTPTransport:
+            options = client_options(self._variables, origin, direct=self._direct)
+            return httpx2.AsyncHTTPTransport(limits=_POOL, uds=self._socket_path, **options)
+
+        if (origin := f"{url.scheme}://{url.netloc.decode()}") not in self._transports:
+            self._transports.setdefault(origin, await asyncio.to_thread(make))
+        return self._transports[origin]
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        return await (await self.to(request.url)).handle_async_request(request)
+
+    async def aclose(self) -> None:
+        for transport in self._transports.values():
+            await transport.aclose()
 
 
 class _Client(httpx2.AsyncClient):
@@ -94,22 +123,17 @@ class _Client(httpx2.AsyncClient):
         auth: httpx2.Auth | None,
         bodies: "Bodies",
         logs: ServerLogs,
-        local: bool,
-        socket_path: str | None,
+        routes: _Routes,
     ) -> None:
         self._server, self._logs = server, logs
         self._aside: set[asyncio.Task[httpx2.Response]] = set()
         log = HttpLog(logs, "http", server.headers)
-        # Idle connections are closed before the five seconds after which many servers close them.
-        pool = httpx2.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=4)
         super().__init__(
             auth=auth,
             headers=_checked_headers(server),
             # Each call times silence, since it knows of progress and of waiting for a person.
             timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
-            limits=pool,
-            # A client with a transport of its own reads no proxy variable.
-            transport=httpx2.AsyncHTTPTransport(limits=pool, uds=socket_path) if local else None,
+            transport=routes,
             event_hooks={
                 "request": [_prepare, log.request],
                 "response": [log.response, _checker(bodies, signs_in=bool(auth))],
@@ -143,6 +167,9 @@ class _Client(httpx2.AsyncClient):
         try:
             return await super().send(request, **options)
         except httpx2.RequestError as error:
+            if problem := certificate_problem(error):
+                trouble = f"cannot be reached at {request.url.netloc.decode()}: {problem}"
+                raise RequestFailed(NetworkTrouble(trouble)) from None
             raise RequestFailed(error) from None
 
     async def _post(

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from collections.abc import Awaitable, Callable, Mapping
 from importlib.util import find_spec
 from typing import Any
@@ -11,14 +12,18 @@ import httpx2
 
 from porthole.agent.endpoint import Endpoint
 from porthole.agent.events import Ending
-from porthole.agent.messages.reply import ModelError, NotConnected, StaleThinking
+from porthole.agent.messages.context import TOO_LONG
+from porthole.agent.messages.reply import ModelError, NotConnected, StaleThinking, WrongThinking
+from porthole.agent.messages.request import with_cache_mark
 from porthole.config.entries import is_loopback
-from porthole.connections.errors import naming_network_variables
+from porthole.config.network import certificate_problem, client_options
 from porthole.errors import PortholeError, UsageError
-from porthole.models.plain import JsonObject
+from porthole.models.plain import Json, JsonObject
 from porthole.text import one_line
 
-_TOO_LONG = ("too long", "context window", "context limit", "context size", "context length")
+# Every model of a cloud takes that cloud's own version. The SDK's is only for Claude 4.7 and later.
+_CLOUD_VERSIONS = {"bedrock": "bedrock-2023-05-31", "vertex": "vertex-2023-10-16"}
+_QUERY_SECONDS = 5
 _LOADING_POLL = 0.1
 
 Announce = Callable[[bytes], Awaitable[None]]
@@ -33,7 +38,7 @@ class MessagesClient:
     ) -> None:
         self._endpoint = endpoint
         self._announce: Announce | None = None
-        self._http = _http_client(endpoint, socket_path)
+        self._http = _http_client(endpoint, variables, socket_path)
         self._http.event_hooks = {"request": [self._before_sending]}
         self._sdk = _sdk_client(endpoint, variables, self._http)
         # Drops what the SDK took from ANTHROPIC_CUSTOM_HEADERS, which has no public switch.
@@ -50,13 +55,14 @@ class MessagesClient:
         """`announce` gets the bytes that are about to go, and can stop them by raising."""
         host, started, self._announce = self._endpoint.host, False, announce
         # These two clients rewrite the body, so they need it as data.
-        rewritten = self._endpoint.kind in ("bedrock", "vertex")
+        version = _CLOUD_VERSIONS.get(self._endpoint.kind)
+        data = version and with_cache_mark(json.loads(body)) | {"anthropic_version": version}
         try:
             events = await self._sdk.post(
                 "/v1/messages",
                 cast_to=object,
-                body=json.loads(body) if rewritten else None,
-                content=None if rewritten else body,
+                body=data,
+                content=None if data else body,
                 options={"headers": self._headers},
                 stream=True,
                 stream_cls=anthropic.AsyncStream[Any],
@@ -73,6 +79,9 @@ class MessagesClient:
             cause = error.__cause__
             if isinstance(cause, PortholeError):
                 raise cause from None
+            if problem := certificate_problem(cause):
+                text = f"{host} could not be reached: {problem}."
+                raise NotConnected(text, Ending.UNREACHABLE) from None
             what = (
                 f"The connection to {host} dropped" if started else f"{host} could not be reached"
             )
@@ -98,11 +107,27 @@ class MessagesClient:
         except httpx2.HTTPError as error:
             raise ConnectionError(str(error)) from None
 
+    async def query(self, path: str, body: JsonObject | None) -> Json:
+        """What the server says at a path beside the Messages API, or None."""
+        key = self._endpoint.key
+        try:
+            response = await self._http.request(
+                "POST" if body else "GET",
+                self._endpoint.url.rstrip("/") + path,
+                json=body,
+                headers={"Authorization": f"Bearer {key}"} if key else {},
+                timeout=self._sdk.timeout if body else _QUERY_SECONDS,
+                extensions={"query": True},
+            )
+            return response.json()
+        except (httpx2.HTTPError, ValueError):
+            return None
+
     async def close(self) -> None:
         await self._sdk.close()
 
     async def _before_sending(self, request: httpx2.Request) -> None:
-        if request.method == "POST":
+        if request.method == "POST" and "query" not in request.extensions:
             announce, self._announce = self._announce, None
             assert announce, "each request is announced once"
             await announce(await request.aread())
@@ -122,10 +147,12 @@ class MessagesClient:
         if spent or kind == "billing_error":
             text = "A spending limit is reached, or the account cannot be billed."
             return ModelError(f"{text} {host} said: {said}", Ending.UNREACHABLE)
-        if status == 413 or (status == 400 and any(words in said for words in _TOO_LONG)):
+        if status == 413 or (status == 400 and re.search(TOO_LONG, said)):
             return ModelError("", Ending.CONTEXT_FULL)
         if status == 400 and "signature" in said and "thinking" in said:
             return StaleThinking(f"{host} refused the request: {said}", Ending.FAILED)
+        if status == 400 and "thinking" in said and "adaptive" in said:
+            return WrongThinking(f"{host} refused the request: {said}", Ending.FAILED)
         if status == 404:
             text = f"{host} has no such model or address. It said: {said}"
             return ModelError(text, Ending.UNREACHABLE)
@@ -146,14 +173,16 @@ class MessagesClient:
         return ModelError(text, Ending.UNREACHABLE, retry_after=seconds)
 
 
-def _http_client(endpoint: Endpoint, socket_path: str | None) -> httpx2.AsyncClient:
+def _http_client(
+    endpoint: Endpoint, variables: Mapping[str, str], socket_path: str | None
+) -> httpx2.AsyncClient:
     """A client that follows no redirect, since the ledger would not name its host."""
-    with naming_network_variables():
-        if is_loopback(endpoint.url):
-            # A proxy would take it off the machine.
-            transport = httpx2.AsyncHTTPTransport(uds=socket_path)
-            return httpx2.AsyncClient(transport=transport, trust_env=False)
-        return anthropic.DefaultAsyncHttpxClient(follow_redirects=False)
+    options = client_options(variables, endpoint.url)
+    if socket_path or is_loopback(endpoint.url):
+        transport = httpx2.AsyncHTTPTransport(uds=socket_path, **options)
+        # Without a GPU, reading a long request can take any time.
+        return httpx2.AsyncClient(transport=transport, timeout=httpx2.Timeout(None, connect=5))
+    return anthropic.DefaultAsyncHttpxClient(follow_redirects=False, **options)
 
 
 def _sdk_client(endpoint: Endpoint, variables: Mapping[str, str], http: httpx2.AsyncClient) -> _Sdk:

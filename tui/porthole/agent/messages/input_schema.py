@@ -1,4 +1,4 @@
-"""Adapt the model's copy of an input schema to what the Messages API accepts."""
+"""Adapt the model's copy of an input schema to its API, and the model's arguments to the schema."""
 
 import json
 import re
@@ -6,11 +6,16 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from porthole.models.plain import Json, JsonObject, spell
+from porthole.schema.shapes import Branch, Shape, Type, type_of
+from porthole.schema.values import as_text, fits, read_text
 from porthole.text import one_line
 
 _COMBINERS = ("allOf", "anyOf", "oneOf")
 _MAPS_OF_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
 _DATA = ("const", "default", "enum", "examples")
+_IN_WORDS = ("default", "format", "pattern", "minimum", "maximum", "minItems", "maxItems")
+# References that share their parts can multiply without bound when they are written out.
+_MOST_PARTS = 2000
 
 # Each property's schemas by their identity, and the names that are always required.
 _Fields = tuple[dict[str, dict[int, Json]], list[str]]
@@ -46,6 +51,66 @@ def _adapt(text: str) -> Adapted:
     if kind != "object" and not (isinstance(kind, list) and "object" in kind):
         raise UnfitSchema("its input schema does not describe an object")
     return _with_legal_keys(_flat(schema))
+
+
+def simplified(schema: JsonObject) -> JsonObject:
+    """An adapted schema in only those keywords that every local server reads.
+
+    Ollama drops `$ref`, `oneOf`, `const` and `default`, and refuses `true`. llama.cpp turns a
+    schema into a grammar, and refuses the whole request for a `pattern` or `$ref` that it cannot.
+    So references are written out, and limits are put in words.
+    """
+    return _simplified(json.dumps(schema))
+
+
+@lru_cache(maxsize=8192)
+def _simplified(text: str) -> JsonObject:
+    budget = iter(range(_MOST_PARTS))
+
+    def of_shape(shape: Shape, depth: int, optional: bool = False) -> JsonObject:
+        branches = [b for b in shape.branches if not (optional and b.type is Type.NULL)]
+        has_room = next(budget, None) is not None and depth < 20
+        forms = [of_branch(branch, depth + 1) for branch in branches if has_room]
+        form = forms[0] if len(forms) == 1 else {"anyOf": forms} if forms and all(forms) else {}
+        limits = {key: branch.schema.get(key) for branch in branches for key in _IN_WORDS}
+        notes = (f"({key}: {as_text(it)})" for key, it in limits.items() if it not in (None, ""))
+        words = " ".join([shape.description, *notes]).strip()
+        # To llama.cpp, an empty schema means an object.
+        return form | {"description": words} if words else form or {"description": "Any value."}
+
+    def of_branch(branch: Branch, depth: int) -> JsonObject:
+        kinds = {type_of(choice) for choice in branch.choices} or {branch.type} - {Type.ANY}
+        form: JsonObject = {"type": kinds.pop().name.lower()} if len(kinds) == 1 else {}
+        if branch.type is Type.CHOICE:
+            form["enum"] = branch.choices
+        elif branch.type is Type.ARRAY:
+            form["items"] = of_shape(Shape(True) if branch.positions else branch.items, depth)
+        elif branch.type is Type.OBJECT:
+            needed, parts = branch.required, branch.properties.items()
+            form["properties"] = {k: of_shape(it, depth, k not in needed) for k, it in parts}
+            form |= {"required": needed} if needed else {}
+            if branch.invites_keys:
+                form["additionalProperties"] = of_shape(branch.extra, depth)
+        return form
+
+    return {"type": "object", "properties": {}} | of_shape(Shape(json.loads(text)), 0)
+
+
+def unquoted(arguments: JsonObject, schema: JsonObject) -> JsonObject:
+    """Decode lists, numbers and the like that came as text, wherever the schema allows no text."""
+
+    def decode(value: Json, shape: Shape) -> Json:
+        if isinstance(value, str) and not fits(shape.branches, value):
+            decoded = read_text(shape.branches, value)
+            value = decoded if fits(shape.branches, decoded) else value
+        match value, shape.of_type(type_of(value)):
+            case dict(), [branch]:
+                return {key: decode(item, branch.child(key)) for key, item in value.items()}
+            case list(), [branch]:
+                return [decode(item, branch.child(at)) for at, item in enumerate(value)]
+        return value
+
+    return dict(decode(arguments, Shape(schema)))
 
 
 def _refuse_constant(name: str) -> None:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from porthole.agent.events import Ending, Usage
+from porthole.agent.messages.markup import has_markup, split_thinking
 from porthole.errors import PortholeError
 from porthole.models.plain import JsonObject
 from porthole.schema.values import read_json
@@ -36,6 +37,10 @@ class StaleThinking(ModelError):
     """The API no longer accepts the thinking blocks in the history."""
 
 
+class WrongThinking(ModelError):
+    """The model takes the other form of the `thinking` setting."""
+
+
 class NotConnected(ModelError):
     """No connection was made, so nothing of the request went."""
 
@@ -46,6 +51,11 @@ class ModelReply:
         self.model = ""
         self.stop_reason = ""
         self.explanation = ""
+        # What the user should know of this reply, though it is used.
+        self.warning = ""
+        # With this, text that starts like markup is shown only by `remove_markup`.
+        self.may_have_markup = False
+        self._held = False
         self._show = show
         self._shown: dict[str, list[str]] = {"text": [], "thinking": []}
         self._counts: JsonObject = {}
@@ -89,6 +99,11 @@ class ModelReply:
                 self.stop_reason = delta.get("stop_reason") or self.stop_reason
                 self.explanation = (delta.get("stop_details") or {}).get("explanation") or ""
                 self._count(event)
+                # Some servers give the same reason with and without a call.
+                if self.stop_reason in (*FINAL, "tool_use"):
+                    calls = any(block["type"] == "tool_use" for block in self._blocks.values())
+                    if calls != (self.stop_reason == "tool_use"):
+                        self.stop_reason = "tool_use" if calls else "end_turn"
 
     def content(self) -> list[JsonObject]:
         """The blocks to send back. A tool's input may be cut short unless the reply asks for it."""
@@ -102,6 +117,29 @@ class ModelReply:
         """The names that each of its tool searches found."""
         found = (b.get("content", {}) for b in self.content() if b["type"] == _SEARCH_RESULT)
         return [[tool["tool_name"] for tool in each.get("tool_references", ())] for each in found]
+
+    def remove_markup(self, tools: list[str]) -> None:
+        """Take thinking out of the text. Raise ModelError if what is left is not an answer.
+
+        A call that is written as text is never run, since the model may be quoting a result.
+        """
+        thinking, text = split_thinking(self.text)
+        if self.stop_reason in FINAL and (has_markup(text, tools) or not text.strip()):
+            what = "the model's own markup" if text.strip() else "empty"
+            raise ModelError(
+                f"The reply was {what}, and no tool was run. If the model meant to call one, its"
+                " server did not read the call: check its chat template.",
+                Ending.FAILED,
+                retry_after=0,
+            )
+        if text != self.text:
+            self._shown["text"] = [text]
+            self._shown["thinking"].append(thinking)
+            for index in (i for i, block in self._blocks.items() if block["type"] == "text"):
+                self._pieces[index]["text"], text = [text], ""
+        if self._held and self._show:
+            self._show("thinking", thinking)
+            self._show("text", self.text)
 
     def require_usable(self) -> None:
         """Raise ModelError unless the conversation can go on from this reply."""
@@ -118,9 +156,9 @@ class ModelReply:
 
     def _is_kept(self, index: int) -> bool:
         kind = self._blocks[index]["type"]
-        if self.stop_reason in FINAL or self.is_paused:
+        if self.is_paused:
             return bool(kind != "tool_use")
-        return self.stop_reason == "tool_use" or kind == "text"
+        return self.stop_reason in (*FINAL, "tool_use") or kind == "text"
 
     def _whole(self, index: int) -> JsonObject:
         block = self._blocks[index] | {k: "".join(v) for k, v in self._pieces[index].items()}
@@ -142,8 +180,10 @@ class ModelReply:
         shown = self._shown.get(key)
         if piece and shown is not None:
             starts_a_block = shown and not any(pieces)
+            if key == "text" and self.may_have_markup and not any(map(str.strip, shown)):
+                self._held = piece.lstrip().startswith(("<", "{"))
             shown.append(f"\n\n{piece}" if starts_a_block else piece)
-            if self._show:
+            if self._show and not (self._held and key == "text"):
                 self._show(key, shown[-1])
         pieces.append(piece)
 

@@ -7,7 +7,7 @@ Any item may carry `messages`, which are appended. Only `rebase`, `shorten`, `re
 import copy
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 
 from porthole.agent.events import Usage
 from porthole.agent.messages.content import encode, said, text_block, texts, tool_result
@@ -19,7 +19,6 @@ MOST_PICTURES = 100
 _THINKING = ("thinking", "redacted_thinking")
 _SEARCHES = ("server_tool_use", "tool_search_tool_result")
 _STUB = 300
-_TELLING_WORDS = 50
 _PICTURE_DATA = re.compile(r'("type":"base64","media_type":"image/\w+"),"data":"[^"]*"')
 
 
@@ -33,15 +32,13 @@ class ModelRequest:
         # Each is encoded once, so that a step costs no more in a long conversation.
         self._encoded: list[bytes] = []
         self._head = b""
-        self._pictures = self._message_words = self._setup_words = 0
+        self._pictures = 0
         self._items: list[Item] = []
         # The item that began the last turn, and whether the next question belongs with it.
         self._turn, self._attaching = 0, False
         # The first item that the model has not yet answered, and all that is new from there on.
         self._answered = 0
         self._news: list[JsonObject] = []
-        # The words of the last request that was answered, and the tokens that were counted in it.
-        self._counted: tuple[int, int] | None = None
         for kind, data in items:
             self.apply(kind, data)
 
@@ -80,14 +77,8 @@ class ModelRequest:
         self._items.append((kind, data))
         match kind:
             case "setup":
-                self.setup, self._head, self._counted = data, encode(data)[:-1], None
-                self._setup_words = _count_words(_prose_of(data))
+                self.setup, self._head = data, encode(data)[:-1]
                 self._news.append(data)
-            case "question" if any(
-                b["type"] in _THINKING for m in self.messages for b in m["content"]
-            ):
-                # Chat templates leave out the thinking of earlier turns.
-                self._counted = None
             case "rebase":
                 self._replace(
                     [_without_bound_blocks(each, data["keep_thinking"]) for each in self.messages]
@@ -97,10 +88,9 @@ class ModelRequest:
             case "choices" if "reader" in data and self.setup:
                 # All of it is new to another destination.
                 copies = (each | {"content": list(each["content"])} for each in self.messages)
-                self._news, self._counted = [self.setup, *copies], None
+                self._news = [self.setup, *copies]
             case "reply":
                 self._news, self._attaching, self._answered = [], False, len(self._items)
-                self._counted = self._words, Usage(**data["usage"]).sent
         for each in data.get("messages", ()):
             self._append(each)
             self._news.append(each)
@@ -116,15 +106,8 @@ class ModelRequest:
         return _PICTURE_DATA.sub(r"\1", text) if pictures else text, pictures
 
     def was_cut(self, usage: Usage) -> bool:
-        """Whether too few tokens were counted for all of it to be read. A word is at least one."""
-        words, tokens = self._counted or (0, 0)
-        grown = self._words - words
-        stalled = grown > _TELLING_WORDS and usage.sent - tokens < grown * 0.8
-        return usage.sent > 0 and (stalled or usage.sent < self._words * 0.8)
-
-    @property
-    def _words(self) -> int:
-        return self._setup_words + self._message_words
+        """`ModelConnection.request` has raised already if it was."""
+        return False
 
     def shortened(self) -> list[JsonObject]:
         """The messages in half the room, if cutting long blocks, oldest first, can do that."""
@@ -150,8 +133,7 @@ class ModelRequest:
         return {at: data for at, (_, data) in items if "messages" in data}
 
     def _replace(self, messages: list[JsonObject]) -> None:
-        self.messages, self._encoded, self._counted = [], [], None
-        self._pictures = self._message_words = 0
+        self.messages, self._encoded, self._pictures = [], [], 0
         for message in messages:
             self._append(message)
 
@@ -159,7 +141,6 @@ class ModelRequest:
         if not message["content"]:
             return
         self._pictures += count_pictures(message["content"])
-        self._message_words += _count_words(texts(message["content"]))
         encoded = encode(message["content"])[1:-1]
         if self.messages and self.messages[-1]["role"] == message["role"]:
             self.messages[-1]["content"] += message["content"]
@@ -175,11 +156,19 @@ def single_request(
     messages: list[JsonObject],
     system: str = "",
     stops: Iterable[str] = (),
+    tools: Iterable[JsonObject] = (),
 ) -> bytes:
     """The body of a request that belongs to no conversation."""
     body: JsonObject = {"model": model, "max_tokens": max_tokens, "stream": True}
-    body |= {k: v for k, v in (("system", system), ("stop_sequences", list(stops))) if v}
-    return encode(body | {"messages": messages})
+    extras = {"system": system, "stop_sequences": list(stops), "tools": list(tools)}
+    return encode(body | {k: v for k, v in extras.items() if v} | {"messages": messages})
+
+
+def with_cache_mark(body: JsonObject) -> JsonObject:
+    """Move the mark for the newest message onto it. Bedrock takes none at the top of a body."""
+    if mark := body.pop("cache_control", None):
+        body["messages"][-1]["content"][-1]["cache_control"] = mark
+    return body
 
 
 def envelope_of(setup: JsonObject, sent: bytes) -> JsonObject:
@@ -189,17 +178,8 @@ def envelope_of(setup: JsonObject, sent: bytes) -> JsonObject:
 
 
 def enveloped(body: bytes, envelope: JsonObject) -> bytes:
-    values = json.loads(body) | envelope["added"]
+    values = with_cache_mark(json.loads(body)) | envelope["added"]
     return encode({key: values[key] for key in envelope["keys"]})
-
-
-def _prose_of(setup: JsonObject) -> Iterator[str]:
-    yield from texts(setup.get("system", ()))
-    yield from (tool.get("description", "") for tool in setup.get("tools", ()))
-
-
-def _count_words(prose: Iterable[str]) -> int:
-    return sum(len(text.split()) for text in prose)
 
 
 def _without_bound_blocks(message: JsonObject, keep_thinking: bool) -> JsonObject:

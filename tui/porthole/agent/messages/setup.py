@@ -3,6 +3,7 @@
 import re
 
 from porthole.agent.endpoint import Endpoint
+from porthole.agent.messages.input_schema import simplified
 from porthole.config.entries import is_loopback
 from porthole.config.settings import AgentSettings
 from porthole.models.plain import JsonObject
@@ -17,6 +18,12 @@ _SEARCH = {"type": "tool_search_tool_bm25_20251119", "name": "tool_search_tool_b
 def thinks_unasked(model: str) -> bool:
     """True of Claude after generation 4.5, whose thinking is also tied to what came before it."""
     return "claude" in model and not re.search(r"claude-(3|\w+-4(-[015]\b|[-@]\d{8}))", model)
+
+
+def _thinks_adaptively(model: str, endpoint: Endpoint) -> bool:
+    """A cloud's deployment can have any name, so a refusal corrects this first choice."""
+    likely = thinks_unasked(model) if "claude" in model else endpoint.kind != "other"
+    return likely != (model in endpoint.refused_thinking)
 
 
 def sees_pictures(model: str, endpoint: Endpoint) -> bool:
@@ -37,14 +44,16 @@ def setup_of(
 ) -> JsonObject:
     """Each tool is a definition, and whether the model reads it only after a search."""
     setup: JsonObject = {"model": model, "max_tokens": settings.max_tokens}
-    if settings.thinking and thinks_unasked(model):
+    if settings.thinking and _thinks_adaptively(model, endpoint):
         setup["thinking"] = {"type": "adaptive", "display": "summarized"}
     elif settings.thinking and settings.max_tokens > _LEAST_BUDGET:
         budget = max(settings.max_tokens // 2, _LEAST_BUDGET)
         setup["thinking"] = {"type": "enabled", "budget_tokens": budget}
     # The first mark follows the newest message. The second lets conversations share the tools.
-    cached = {"cache_control": _CACHE} if endpoint.is_anthropic else {}
+    cached = {"cache_control": _CACHE} if endpoint.kind != "other" else {}
     setup |= {"stream": True, **cached, "system": [{"type": "text", "text": system, **cached}]}
+    if endpoint.kind == "other":
+        tools = [(t | {"input_schema": simplified(t["input_schema"])}, late) for t, late in tools]
     if tools:
         search = [_SEARCH] if any(deferred for _, deferred in tools) else []
         setup["tools"] = search + [t | {"defer_loading": True} if late else t for t, late in tools]

@@ -12,19 +12,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from porthole.config.files import state_folder
+from porthole.config.network import root_files
 
 if TYPE_CHECKING:
     import trustme
 
 _REMEMBER_SECONDS = 24 * 3600
 _MOST_CERTIFICATES = 256
-
-
-def extra_roots(environment: Mapping[str, str]) -> list[Path]:
-    """The files of certificates that the user has told programs to trust."""
-    names = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
-    paths = dict.fromkeys(Path(environment[name]) for name in names if environment.get(name))
-    return [path for path in paths if path.is_file()]
 
 
 class Authority:
@@ -65,24 +59,10 @@ def _make(file: BinaryIO, environment: Mapping[str, str]) -> "trustme.CA":
 
         authority = trustme.CA(path_length=0, organization_name="Porthole, for one process")
         file.write(authority.cert_pem.bytes())
-        roots = extra_roots(environment)
-        if "SSL_CERT_FILE" not in environment and (system := system_roots()):
-            roots.append(system)
-        for path in dict.fromkeys(roots):
+        for path in root_files(environment):
             with suppress(OSError):
                 file.write(path.read_bytes() + b"\n")
     return authority
-
-
-def system_roots() -> Path | None:
-    """Python's own setting names no file in some builds, so the systems' usual files follow."""
-    places = (
-        ssl.get_default_verify_paths().cafile or "",
-        "/etc/ssl/certs/ca-certificates.crt",
-        "/etc/pki/tls/certs/ca-bundle.crt",
-        "/etc/ssl/cert.pem",
-    )
-    return next((path for path in map(Path, places) if path.is_file()), None)
 
 
 def _issue(authority: "trustme.CA", host: str) -> ssl.SSLContext:

@@ -7,12 +7,12 @@ import ssl
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from urllib import request
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
-from porthole.confine.proxy.authority import extra_roots, system_roots
+from porthole.config.network import PORTS, proxy_for, tls_context
 from porthole.confine.proxy.policy import Policy, Refusal, address_in, is_localhost
 from porthole.confine.proxy.streams import Streams
+from porthole.errors import UsageError
 from porthole.models.servers import Contact
 
 CONNECT_SECONDS = 30
@@ -46,25 +46,20 @@ class Upstream:
         self._verifier: asyncio.Future[ssl.SSLContext] | None = None
 
     def user_proxy(self, host: str, port: int, scheme: str) -> UserProxy | None:
-        def setting(name: str) -> str:
-            return self._environment.get(name, self._environment.get(name.upper(), ""))
-
-        url = setting(f"{scheme}_proxy") or setting("all_proxy")
-        exceptions = {"no": setting("no_proxy")}
-        if not url or request.proxy_bypass_environment(authority(host, port), exceptions):  # type: ignore[attr-defined]
-            return None
         try:
-            parts = urlsplit(url if "://" in url else f"http://{url}")
-            number = parts.port or {"http": 80, "https": 443}[parts.scheme]
-        except (ValueError, KeyError):
-            parts = urlsplit("")
+            parts = proxy_for(self._environment, scheme, host, port)
+        except UsageError as error:
+            raise OSError(str(error).rstrip(".")) from None
+        if parts is None:
+            return None
         # Going round a proxy that the user chose would be a leak of its own.
-        if parts.scheme not in ("http", "https") or not parts.hostname:
+        if parts.scheme not in PORTS or not parts.hostname:
             raise OSError("your proxy setting is not an http:// or https:// URL")
         headers = []
         if parts.username:
             login = f"{unquote(parts.username)}:{unquote(parts.password or '')}".encode()
             headers.append((b"Proxy-Authorization", b"Basic " + base64.b64encode(login)))
+        number = parts.port or PORTS[parts.scheme]
         return UserProxy(parts.hostname, number, parts.scheme == "https", headers)
 
     def goes_direct(self, contact: Contact) -> bool:
@@ -124,15 +119,11 @@ class Upstream:
         return await asyncio.shield(self._verifier)
 
     def _load_roots(self) -> ssl.SSLContext:
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        try:
+            context = tls_context(self._environment)
+        except UsageError as error:
+            raise OSError(str(error).rstrip(".")) from None
         context.set_alpn_protocols(["http/1.1"])
-        roots = extra_roots(self._environment)
-        if "SSL_CERT_FILE" not in self._environment:
-            roots += filter(None, [system_roots()])
-        for path in roots:
-            context.load_verify_locations(path)
-        if folder := self._environment.get("SSL_CERT_DIR"):
-            context.load_verify_locations(capath=folder)
         return context
 
 

@@ -234,6 +234,7 @@ def test_a_local_server_gets_a_schema_in_the_keywords_that_it_reads():
         "tree": {"$ref": "#/$defs/Node"},
     }
     anything = {"description": "Any value."}
+    last = {"type": "object", "properties": {"next": anything}}
     assert simplified({"type": "object", "properties": properties, "$defs": {"Node": node}}) == {
         "type": "object",
         "properties": {
@@ -243,7 +244,7 @@ def test_a_local_server_gets_a_schema_in_the_keywords_that_it_reads():
             "mode": {
                 "anyOf": [{"type": "string", "enum": ["a"]}, {"type": "array", "items": anything}]
             },
-            "tree": {"type": "object", "properties": {"next": anything}},
+            "tree": {"type": "object", "properties": {"next": last}},
         },
     }
 

@@ -44,6 +44,8 @@ def test_a_variable_that_does_not_apply_is_no_error():
     assert client_options({"REQUESTS_CA_BUNDLE": "/absent.pem"}, "https://lab.test")
     with pytest.raises(UsageError, match=r"^HTTPS_PROXY cannot be used") as error:
         client_options(broken, "https://lab.test")
+    with pytest.raises(UsageError, match="SSL_CERT_FILE cannot be used: No such file"):
+        client_options(broken, "https://localhost")
     assert "secret" not in str(error.value)
 
 

@@ -11,11 +11,8 @@ from urllib.parse import urljoin, urlsplit
 
 import anyio
 import httpx2
-from mcp.client._message_kind import MESSAGE_KIND_EXTENSION, SSE_TRANSPORT_EXTENSION
-from mcp.client._transport import TransportStreams
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import MCP_SESSION_ID, StreamableHTTPTransport
-from mcp.shared._context_streams import create_context_streams
 from mcp.shared.message import SessionMessage
 from mcp_types.jsonrpc import JSONRPCNotification, JSONRPCResponse
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
@@ -23,7 +20,17 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from porthole.config.network import certificate_problem, client_options
 from porthole.config.settings import ServerConfig
 from porthole.connections import limits
-from porthole.connections.channel import LARGE, Channel, Measured, RequestFailed, parse_politely
+from porthole.connections.channel import (
+    LARGE,
+    MESSAGE_KIND_EXTENSION,
+    SSE_TRANSPORT_EXTENSION,
+    Channel,
+    Measured,
+    RequestFailed,
+    TransportStreams,
+    create_context_streams,
+    parse_politely,
+)
 from porthole.connections.errors import Broken, HttpRefusal, NetworkTrouble, SessionLost
 from porthole.connections.http_log import HttpLog
 from porthole.connections.logs import ServerLogs

@@ -15,7 +15,7 @@ _MAPS_OF_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions", "
 _DATA = ("const", "default", "enum", "examples")
 _IN_WORDS = ("default", "format", "pattern", "minimum", "maximum", "minItems", "maxItems")
 # References that share their parts can multiply without bound when they are written out.
-_MOST_PARTS = 2000
+_MOST_PARTS, _DEEPEST = 2000, 20
 
 # Each property's schemas by their identity, and the names that are always required.
 _Fields = tuple[dict[str, dict[int, Json]], list[str]]
@@ -69,8 +69,10 @@ def _simplified(text: str) -> JsonObject:
 
     def of_shape(shape: Shape, depth: int, optional: bool = False) -> JsonObject:
         branches = [b for b in shape.branches if not (optional and b.type is Type.NULL)]
-        has_room = next(budget, None) is not None and depth < 20
-        forms = [of_branch(branch, depth + 1) for branch in branches if has_room]
+        has_room = next(budget, None) is not None and depth < _DEEPEST
+        # A schema that is inside itself is written out once more.
+        depth = _DEEPEST if shape.opaque else depth + 1
+        forms = [of_branch(branch, depth) for branch in branches if has_room]
         form = forms[0] if len(forms) == 1 else {"anyOf": forms} if forms and all(forms) else {}
         limits = {key: branch.schema.get(key) for branch in branches for key in _IN_WORDS}
         notes = (f"({key}: {as_text(it)})" for key, it in limits.items() if it not in (None, ""))

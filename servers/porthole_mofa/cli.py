@@ -39,6 +39,13 @@ def main() -> None:
                 raise MofaError(f"Two {name.replace('_', ' ')} are given under the same name.")
             setattr(options, name, pairs)
         tables = _filled(Tables, options)
+        if options.example and (options.model or tables.views or tables.metadata):
+            raise MofaError(
+                "--example serves the public cohort alone, so it excludes --model, --view and "
+                "--metadata. Give your own data its own entry, as `porthole-mofa fit` prints it: "
+                "the example's entry lets results go to the model unasked."
+            )
+        options.model = options.model or PACKED_MODEL
         for path in tables.gene_sets.values():
             from porthole_mofa.enrichment import read_gmt
 
@@ -75,7 +82,8 @@ def _serve(options: argparse.Namespace, tables: Tables) -> None:
 
     from porthole_mofa.server import Worker, build_server
 
-    server = build_server(outline, Worker(lambda: loader().cohort), list(tables.collections))
+    worker = Worker(lambda: loader().cohort)
+    server = build_server(outline, worker, list(tables.collections), options.per_patient)
     gc.freeze()
     server.run()
     os._exit(0)  # A normal exit would tear down libraries that the warm-up may be importing.
@@ -111,7 +119,12 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="porthole-mofa", description="Serve a fitted MOFA model over MCP, on stdio."
     )
-    parser.set_defaults(run=_serve, model=PACKED_MODEL, views=[], gene_sets=[], missing=[])
+    parser.set_defaults(run=_serve, views=[], gene_sets=[], missing=[])
+    for flag, meaning in (
+        ("--example", "serve the packed public cohort, and refuse any other data"),
+        ("--per-patient", "offer plots of single patients, marked as for the user alone"),
+    ):
+        parser.add_argument(flag, action="store_true", help=meaning)
     _add_model_option(parser)
     _add_table_options(parser, "a view's table, with the model's samples and any to hold out")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
@@ -20,9 +20,6 @@ from porthole_mofa.errors import MofaError, choose, listing
 from porthole_mofa.model import Codes, Matrix, Measurements, Model, Record, distinct
 from porthole_mofa.sources import Outline, Tables
 from porthole_mofa.symbols import aliases, bare_names
-
-if TYPE_CHECKING:
-    from porthole_mofa.enrichment import GeneSets
 
 
 class Columns(Mapping[str, Column]):
@@ -68,7 +65,7 @@ class Cohort:
     options: Tables
     measurements: Callable[[str], Measurements | None]  # of a view, if they are at hand
     notes: list[str] = field(default_factory=list)
-    gene_sets: dict[tuple[str, str], "GeneSets"] = field(default_factory=dict)  # those in use
+    gene_sets: dict[tuple[str, str], Any] = field(default_factory=dict)  # enrichment's cache
 
     def __post_init__(self) -> None:
         self.samples = [*self.model.samples, *self.record.held_out]

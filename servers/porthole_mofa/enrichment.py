@@ -80,7 +80,8 @@ def gene_sets(cohort: Cohort, view: str, collection: str) -> GeneSets:
         cohort.gene_sets[view, collection] = _match(
             cohort, view, cohort.options.collections[collection]
         )
-    return cohort.gene_sets[view, collection]
+    found: GeneSets = cohort.gene_sets[view, collection]
+    return found
 
 
 def _match(cohort: Cohort, view: str, path: Path) -> GeneSets:

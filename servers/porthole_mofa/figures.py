@@ -326,6 +326,7 @@ def survival_curves(
     curves: dict[str, tuple[Matrix, Matrix]],
     unit: str,
     followed: Sequence[Matrix] = (),
+    is_exact: bool = True,
 ) -> tuple[FigureRows, Axes]:
     """Shares over time: as steps on paper, and as joined points in a terminal.
 
@@ -349,8 +350,8 @@ def survival_curves(
             x = axes.transData.transform((tick, 0))[0]
             chart.text(x, y, str(np.sum(times >= tick)), "center", 16, 100, colour)
     style: dict[str, Any] = {"lw": 9, "marker": "o", "ms": 12}
-    if medium is PAPER:
-        style = {"lw": 1.2, "drawstyle": "steps-post"}
+    if is_exact:
+        style = {"lw": 1.2 if medium is PAPER else 5, "drawstyle": "steps-post"}
     wide = (WIDTH - left) / len(curves)
     size, y = chart.size(curves, wide - 90, 0.9 * chart.step), chart.top + chart.step / 2
     for at, ((name, (times, shares)), colour) in enumerate(

@@ -126,19 +126,25 @@ def confusion(cohort: Cohort, medium: Medium = TERMINAL) -> FigureRows:
     )
 
 
-def survival(cohort: Cohort, factor: str, time: str, event: str, value: str | None) -> FigureRows:
+def survival(
+    cohort: Cohort, factor: str, time: str, event: str, value: str | None, is_exact: bool = False
+) -> FigureRows:
     at, unit = cohort.outline.factor(factor), time_column(cohort, time).name
     exact, p, left_out = curves(cohort, at, time, event, value)
-    shown = {f"{c.name} ({len(c.followed)})": (c.times, c.surviving) for c in coarse(exact)}
+    shown = {
+        f"{c.name} ({len(c.followed)})": (c.times, c.surviving)
+        for c in (exact if is_exact else coarse(exact))
+    }
     if all(shares.min() == 1 for _, shares in shown.values()):
         raise MofaError("There are too few events to draw a curve that hides single patients.")
     return figures.survival_curves(
         TERMINAL,
         f"Event-free by {cohort.model.factors[at]}, over {unit}",
-        f"Kaplan-Meier, split at the median, at round times only. Log-rank p = {p:.2g}, "
-        f"uncorrected. {left_out} left out.",
+        f"Kaplan-Meier, split at the median{'' if is_exact else ', at round times only'}. "
+        f"Log-rank p = {p:.2g}, uncorrected. {left_out} left out.",
         shown,
         unit,
+        is_exact=is_exact,
     )[0]
 
 

@@ -17,6 +17,7 @@ from mcp.server.mcpserver.exceptions import ResourceError, ToolError
 from mcp.shared.exceptions import MCPError
 from mcp.types import (
     INVALID_PARAMS,
+    Annotations,
     CallToolResult,
     Completion,
     CompletionArgument,
@@ -128,7 +129,9 @@ class _Server(MCPServer):
         return result
 
 
-def build_server(outline: Outline, worker: Worker, gene_sets: list[str]) -> MCPServer:
+def build_server(
+    outline: Outline, worker: Worker, gene_sets: list[str], per_patient: bool = False
+) -> MCPServer:
     label = f"the label {outline.label!r}" if outline.label else "the label (none is set)"
     factor_range = f"{outline.factors[0]} to {outline.factors[-1]}"
     server = _Server(
@@ -338,7 +341,8 @@ def build_server(outline: Outline, worker: Worker, gene_sets: list[str]) -> MCPS
     ) -> CallToolResult:
         """Kaplan-Meier curves (PNG) of the patients above and below a factor's median."""
         with worker.cohort() as cohort:
-            return _picture(science.pictures.survival(cohort, factor, time, event, event_value))
+            chart = science.pictures.survival(cohort, factor, time, event, event_value, per_patient)
+            return _picture(chart, per_patient)
 
     def read(text: Callable[["Cohort"], str]) -> str:
         try:
@@ -375,10 +379,15 @@ def build_server(outline: Outline, worker: Worker, gene_sets: list[str]) -> MCPS
     return server
 
 
-def _picture(chart: "FigureRows") -> CallToolResult:
+def _picture(chart: "FigureRows", is_for_user: bool = False) -> CallToolResult:
     """The picture and its words: a client cannot trace a name that it sees only as pixels."""
+    image = Image(data=chart.png(), format="png").to_image_content()
     words = TextContent(type="text", text=science.pictures.words(chart))
-    return CallToolResult(content=[Image(data=chart.png(), format="png").to_image_content(), words])
+    if not is_for_user:
+        return CallToolResult(content=[image, words])
+    image.annotations = words.annotations = Annotations(audience=["user"])
+    notice = f"{chart.title}. The picture shows single patients, so only the user sees it."
+    return CallToolResult(content=[image, words, TextContent(type="text", text=notice)])
 
 
 def _interpretation(outline: Outline, factor: str) -> str:

@@ -315,3 +315,9 @@ def test_the_packed_model_can_be_rebuilt(server, tmp_path):
     with serve("--model", tmp_path) as rebuilt:
         for tool in ("data_summary", "train_vs_test_subtype_association", "confusion_matrix"):
             assert_holds(rebuilt.call(tool), server.call(tool))
+
+
+@pytest.mark.parametrize("option", ["--model=trial", "--metadata=samples.csv", "--view=a=rna.csv"])
+def test_the_example_cannot_be_pointed_at_other_data(option):
+    done = run("--example", "--per-patient", option)
+    assert (done.returncode, "--example serves the public cohort alone" in done.stderr) == (2, True)

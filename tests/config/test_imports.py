@@ -9,6 +9,7 @@ import pytest
 from porthole.config.edits import add_servers
 from porthole.config.imports import Import
 from porthole.config.layers import load
+from porthole.config.other_clients import find_files
 from porthole.config.variables import expand
 from porthole.errors import UsageError
 from tests.support.commands import PORTHOLE, porthole, write_config
@@ -255,6 +256,50 @@ def test_what_claude_code_has_switched_off_stays_off(user):
     _, servers = imported(".mcp.json", {"mcpServers": {"shared": entry, "other": entry}})
     off = {name for name, server in servers.items() if not server.enabled}
     assert off == {"biomcp", "own", "everywhere", "shared"}
+
+
+def test_the_installed_version_of_a_plugin_is_found_and_stays_off(user):
+    cache = user / ".claude/plugins/cache/market"
+    for place in ("db/1.9.0", "db/1.10.0", "db/2.0.0", "web/1"):
+        put(cache / place / ".claude-plugin/plugin.json", {})
+        entry = {"command": "x", "args": [place, "${CLAUDE_PROJECT_DIR}"]}
+        put(cache / place / ".mcp.json", {place.partition("/")[0]: entry})
+    installed = {place: [{"installPath": str(cache / place)}] for place in ("db/1.10.0", "web/1")}
+    put(user / ".claude/plugins/installed_plugins.json", {"version": 2, "plugins": installed})
+    put(user / ".claude/settings.json", {"enabledPlugins": {"db@market": False}})
+    for path in find_files({"HOME": str(user)}, Path.cwd()):
+        _, servers = imported(path, path.read_text())
+    assert (servers["db"].enabled, servers["web"].enabled) == (False, True)
+    assert (expand(servers["db"], load()).command, servers["db"].cwd) == (
+        ["x", "db/1.10.0", "."],
+        "",
+    )
+
+
+def test_what_claude_code_denies_stays_off(user):
+    put(user / ".claude/settings.json", {"permissions": {"deny": ["mcp__a", "mcp__b__drop"]}})
+    _, servers = imported(".mcp.json", {"mcpServers": {name: {"command": "x"} for name in "abc"}})
+    found = [(servers[name].enabled, servers[name].hide_tools) for name in "abc"]
+    assert found == [(False, []), (True, ["drop"]), (True, [])]
+
+
+def test_what_gemini_has_switched_off_stays_off(user):
+    own, entry = user / ".gemini", {"command": "x"}
+    put(own / "mcp-server-enablement.json", {"mail": {"enabled": False}, "on": {"enabled": True}})
+    put(own / "extensions/extension-enablement.json", {"off": {"overrides": [f"!{user}/*"]}})
+    imported(own / "settings.json", {"mcpServers": {"Mail": entry, "on": entry}})
+    for name in ("off", "kept"):
+        listed = {"name": name, "mcpServers": {name: entry}}
+        _, servers = imported(own / f"extensions/{name}/gemini-extension.json", listed)
+    assert [servers[it].enabled for it in ("Mail", "on", "off", "kept")] == [False, True] * 2
+
+
+def test_opencodes_last_permission_decides():
+    listed = {name: {"type": "local", "command": ["x"]} for name in "abc"}
+    rules = {"*": "deny", "b_read": "allow", "c_*": "ask", "c_drop": "deny"}
+    _, servers = imported("opencode.json", {"mcp": listed, "permission": rules})
+    found = [(servers[it].enabled, servers[it].tools, servers[it].hide_tools) for it in listed]
+    assert found == [(False, None, []), (True, ["read"], []), (True, None, ["drop"])]
 
 
 def test_an_argument_takes_a_variable_from_the_entrys_own_env(monkeypatch):

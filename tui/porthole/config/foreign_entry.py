@@ -14,10 +14,7 @@ from porthole.models.plain import JsonObject
 
 _UNSAID_TRANSPORTS = ("stdio", "local", "http", "streamablehttp", "remote")
 _OAUTH = {"clientid": "client_id", "clientsecret": "client_secret", "callbackport": "port"}
-_FOLDER_VARIABLES = (
-    "workspaceFolder workspaceRoot workspacePath extensionPath "
-    "CLAUDE_PLUGIN_ROOT CLAUDE_PROJECT_DIR"
-)
+_PROJECT_VARIABLES = ("workspaceFolder", "workspaceRoot", "workspacePath", "CLAUDE_PROJECT_DIR")
 
 
 class ForeignEntry:
@@ -51,6 +48,9 @@ class ForeignEntry:
             "start_timeout": self._seconds("startuptimeoutsec", "startuptimeoutms"),
             "hide_tools": self._take("disabledtools", "excludetools"),
         }
+        if listed.hidden:
+            own = entry["hide_tools"] or []
+            entry["hide_tools"] = [*(own if isinstance(own, list) else [own]), *listed.hidden]
         self.entry: JsonObject = {key: value for key, value in entry.items() if value}
         self._place()
         self._pick_tools()
@@ -98,7 +98,11 @@ class ForeignEntry:
             return value
         if file := re.search(r"\{file:[^}]*\}", value):
             raise UsageError(f"it reads {file[0]}. Put that value in a variable, and import again.")
-        known = dict.fromkeys(_FOLDER_VARIABLES.split(), str(self._folder)) | {
+        # A file that belongs to no project means the folder in which the server is started.
+        roams, folder = self._listed.roams or self._listed.is_add_on, str(self._folder)
+        known = {name: f"${{{name}:-.}}" if roams else folder for name in _PROJECT_VARIABLES} | {
+            "extensionPath": folder,
+            "CLAUDE_PLUGIN_ROOT": folder,
             "workspaceFolderBasename": self._folder.name,
             "userHome": "${HOME}",
             "pathSeparator": "/",

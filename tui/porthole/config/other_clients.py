@@ -1,7 +1,7 @@
 """Where other MCP clients keep their servers, and how each of their files lists them."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -19,7 +19,7 @@ from porthole.errors import UsageError
 # Each client, and globs below the home folder (~), the user's settings (+) or the project.
 _PLACES = {
     "Claude Desktop": ["+/Claude/claude_desktop_config.json"],
-    "Claude Code": ["~/.claude.json", ".mcp.json", "~/.claude/plugins/cache/*/*/*/.mcp.json"],
+    "Claude Code": ["~/.claude.json", ".mcp.json"],
     "Codex": ["~/.codex/config.toml", ".codex/config.toml"],
     "Cursor": ["~/.cursor/mcp.json", ".cursor/mcp.json"],
     "Gemini": [
@@ -49,8 +49,11 @@ class Listed:
     folder: Path
     starts_there: bool = False
     roams: bool = False
-    # The file switches it off somewhere outside its entry.
+    # A plugin's or an extension's, which serves whichever project is open.
+    is_add_on: bool = False
+    # It, or these tools, are switched off somewhere outside its entry.
     off: bool = False
+    hidden: Sequence[str] = ()
     # Gemini also reads $NAME as a variable.
     bare_variables: bool = False
     notes: tuple[str, ...] = ()
@@ -74,9 +77,23 @@ def find_files(environ: Mapping[str, str], cwd: Path) -> dict[Path, str]:
             for root in roots.get(place[0], [cwd]):
                 for path in sorted(root.glob(place.removeprefix("~/").removeprefix("+/"))):
                     found.setdefault(path, client)
+    for plugin in _installed_plugins(home):
+        for path in (plugin / ".mcp.json", plugin / ".claude-plugin" / "plugin.json"):
+            if path.is_file():
+                found[path] = "Claude Code"
+                break
     if environ.get("CODEX_HOME") and (path := Path(environ["CODEX_HOME"], "config.toml")).exists():
         found[path] = "Codex"
     return found
+
+
+def _installed_plugins(home: Path) -> list[Path]:
+    """Claude Code's cache also keeps the versions that it no longer uses."""
+    plugins = home / ".claude" / "plugins"
+    if not (listed := section(_settings(plugins / "installed_plugins.json"), "plugins")):
+        return sorted(plugins.glob("cache/*/*/*/"), key=lambda path: -path.stat().st_mtime)
+    installs = [it for each in listed.values() for it in (each if type(each) is list else [each])]
+    return [Path(str(it.get("installPath"))) for it in installs if isinstance(it, dict)]
 
 
 def listed_in(path: Path, home: Path) -> list[Listed]:
@@ -102,25 +119,58 @@ def listed_in(path: Path, home: Path) -> list[Listed]:
     is_gemini = "gemini" in f"{path.parent.name}/{path.name}" or any(
         isinstance(each.entry, dict) and "httpUrl" in each.entry for each in servers
     )
-    switches = (
-        [document, *_claude_settings(folder, home)] if path.name == ".mcp.json" else [document]
+    is_add_on = is_plugin or path.name == "gemini-extension.json"
+    # The files in which its client switches things off. The last to name a plugin decides.
+    tables = [document]
+    if is_gemini:
+        own = home / ".gemini"
+        tables += map(_settings, (own / "settings.json", own / "mcp-server-enablement.json"))
+        tables.append(_settings(own / "extensions" / "extension-enablement.json"))
+    elif is_plugin or path.name in (".mcp.json", ".claude.json"):
+        project = folder if starts_there else Path.cwd()
+        names = ("settings.json", "settings.local.json")
+        tables += [_settings(at / ".claude" / name) for at in (home, project) for name in names]
+        if path.name != ".claude.json":
+            tables.append(section(_settings(home / ".claude.json"), "projects").get(str(project)))
+    is_off = is_add_on and _is_add_on_off(folder, tables)
+    servers = [replace(each, is_add_on=is_add_on, bare_variables=is_gemini) for each in servers]
+    return [_switched(replace(it, off=is_off or _is_off(it, tables)), tables) for it in servers]
+
+
+def _settings(path: Path) -> Any:
+    return _parse(path) if path.is_file() else {}
+
+
+def _is_add_on_off(folder: Path, tables: list[Any]) -> bool:
+    """A plugin is in cache/MARKET/NAME/VERSION. An extension that is off anywhere counts as off."""
+    plugins = {k: on for each in tables for k, on in section(each, "enabledplugins").items()}
+    rules = section(tables[-1], plain_key(folder.name)).get("overrides") or ()
+    is_plugin_off = plugins.get(f"{folder.parent.name}@{folder.parent.parent.name}") is False
+    return is_plugin_off or any(str(rule).startswith("!") for rule in rules)
+
+
+def _switched(server: Listed, tables: list[Any]) -> Listed:
+    """Apply the rules for tools: opencode's globs of SERVER_TOOL, and Claude Code's denials."""
+    prefix, rules = (
+        f"{server.name}_",
+        section(tables[0], "tools") | section(tables[0], "permission"),
     )
-    servers = [_without_switched_tools(each, section(document, "tools")) for each in servers]
-    return [
-        replace(each, off=each.off or _is_off(each, switches), bare_variables=is_gemini)
-        for each in servers
-    ]
-
-
-def _without_switched_tools(server: Listed, switches: dict[Any, Any]) -> Listed:
-    """opencode switches tools off at the top of its file, by globs of SERVER_TOOL."""
-    prefix, globs = f"{server.name}_", [str(key) for key, on in switches.items() if on is False]
-    if any(glob.endswith("*") and fnmatchcase(prefix, glob) for glob in globs):
-        return replace(server, off=True)
-    names = [glob.removeprefix(prefix) for glob in globs if glob.startswith(prefix)]
-    if not names or not isinstance(server.entry, dict):
-        return server
-    return replace(server, entry={"disabledTools": names, **server.entry})
+    for table in tables:
+        for rule in section(table, "permissions").get("deny") or ():
+            if named := re.fullmatch(rf"mcp__{re.escape(server.name)}(?:__(.+))?", str(rule)):
+                rules[prefix + (named[1] or "*")] = False
+    # The last rule that matches decides.
+    is_on, allowed, hidden = True, list[str](), list[str]()
+    for glob, value in rules.items():
+        allows = value not in (False, "deny")
+        if str(glob).endswith("*") and fnmatchcase(prefix, glob):
+            is_on, allowed, hidden = allows, [], []
+        elif str(glob).startswith(prefix):
+            (allowed if allows else hidden).append(glob.removeprefix(prefix))
+    entry = server.entry
+    if allowed and not is_on and isinstance(entry, dict):
+        entry = {"enabledTools": allowed} | entry
+    return replace(server, entry=entry, off=server.off or not (is_on or allowed), hidden=hidden)
 
 
 def _servers(table: Any) -> Iterator[tuple[str, Any]]:
@@ -138,24 +188,22 @@ def _is_entry(value: Any) -> bool:
     return isinstance(value, dict) and bool(_TARGET_KEYS & set(map(plain_key, value)))
 
 
-def _claude_settings(folder: Path, home: Path) -> list[Any]:
-    """The tables in which Claude Code switches off servers of a project's .mcp.json."""
-    files = [folder / ".claude" / name for name in ("settings.json", "settings.local.json")]
-    tables = [_parse(file) for file in files if file.is_file()]
-    if (file := home / ".claude.json").is_file():
-        tables.append(section(_parse(file), "projects").get(str(folder)))
-    return tables
-
-
 def _is_off(server: Listed, tables: list[Any]) -> bool:
     """One of the user's own servers counts as off if any project has switched it off."""
     projects = section(tables[0], "projects")
     own = [projects.get(str(server.folder))] if server.starts_there else list(projects.values())
-    for table in (*tables, *own, section(tables[0], "mcp")):
+    aliases = (
+        server.name,
+        f"ext:{server.name}",
+        f"plugin:{server.folder.parent.name}:{server.name}",
+    )
+    for table in (*tables, *own, *(section(each, "mcp") for each in tables)):
+        if any(section(table, plain_key(name)).get("enabled") is False for name in aliases):
+            return True
         lists = table.items() if isinstance(table, dict) else ()
         for key, names in ((plain_key(key), each) for key, each in lists if isinstance(each, list)):
             if re.fullmatch(r"(disabled|exclude)mcp(json)?servers|excluded", key):
-                if server.name in names:
+                if any(name in names for name in aliases):
                     return True
             elif key in ("allowed", "allowmcpservers") and names and server.name not in names:
                 return True

@@ -13,6 +13,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from porthole.cli.background.frames import HEADER, Frame
 from tests.connections.web import Web
 from tests.support.commands import PORTHOLE, porthole, server_entry, write_config
 from tests.support.machine import needs_namespaces
@@ -51,6 +52,15 @@ def assert_ended(processes):
     while any(map(is_running, processes)):
         assert time.monotonic() < deadline
         time.sleep(0.05)
+
+
+def test_down_speaks_as_every_release_since_0_2_0_does(up, home):
+    background = up()
+    machine = "mac" if sys.platform == "darwin" else os.uname().nodename
+    assert [path.name for path in home.glob("state/*.sock")] == [f"up-{machine}.sock"]
+    assert (HEADER.format, Frame.COMMAND, Frame.OUTPUT, Frame.EXIT) == ("!BQ", 7, 1, 5)
+    assert porthole("down").stdout == "Stopped fx.\n"
+    assert_ended([background])
 
 
 def test_commands_share_one_server_and_load_no_core(up, home):

@@ -12,6 +12,7 @@ from porthole.confine.launch import enforceable
 from tests.confine.driving import WAYS_OUT, entry, running
 from tests.confine.machines import limit_servers
 from tests.confine.test_files import explanation, make
+from tests.support.commands import PORTHOLE
 
 PRIVATE = "is private data, so it is hidden from this server"
 
@@ -32,7 +33,7 @@ async def assert_hidden(driver, *paths):
     ids=["open", "sealed", "listed"],
 )
 async def test_private_paths_stay_hidden_as_files_come_and_go(machine, settings, home):
-    make("data/patients.csv", "ids.csv", "export.csv", "fresh/patients.csv", "notes")
+    make("data/patients.csv", "ids.csv", "export.csv", "fresh/patients.csv", "notes", "docs/a")
     make(home / "state/store")
     server = hiding("data", "ids.csv", "later/visits.csv", home / "state", **settings)
     async with running(server) as driver:
@@ -54,7 +55,8 @@ async def test_private_paths_stay_hidden_as_files_come_and_go(machine, settings,
         assert await driver.call("write", path="report", text="x") == "x"
         assert {"data", "report"} < set(await driver.call("read", path="."))
         for operation in ("rename", "link"):
-            await explanation(driver, "change", operation=operation, paths=["ids.csv", "out"])
+            for path in ("ids.csv", "data/patients.csv"):
+                await explanation(driver, "change", operation=operation, paths=[path, "docs/out"])
     assert {Path(path).read_text() for path in ("ids.csv", "data/export.csv")} == {"made up"}
 
 
@@ -157,6 +159,12 @@ async def test_the_probe_tries_each_path_and_system_folders_are_not_called_hidde
     server = hiding("data", "ids.csv", "/usr")
     async with running(server) as driver:
         assert driver.process.confinement.files.private == server.hidden[:1]
+
+
+async def test_a_server_cannot_use_the_background_process(landlock, home):
+    server = hiding("data", command=[str(PORTHOLE), "status"], env={"PORTHOLE_HOME": str(home)})
+    async with running(server) as driver:
+        assert b"is hidden from here" in await driver.process.stderr.read()
 
 
 async def test_with_nothing_private_an_open_server_is_not_confined(linux):

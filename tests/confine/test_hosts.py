@@ -80,6 +80,18 @@ async def test_always_adds_to_the_entry_and_takes_nothing_from_it(site, hosts, s
     assert load().servers["lab"].hosts == [*saved, "127.0.0.1"]
 
 
+async def test_a_server_that_gives_up_while_the_question_waits_says_why(site):
+    async def never(question):
+        Path("asked").touch()
+        await asyncio.Event().wait()
+
+    user = Caller(choose=never)
+    async with attended(user, 'network = "watched"\nhosts = []') as workspace:
+        call = await workspace.calls.run(Call("lab", "give_up", {"url": site.url}), user)
+    assert "127.0.0.1 was still waiting for your answer" in " ".join(call.warnings)
+    assert not site.requests
+
+
 async def test_with_nobody_there_it_is_refused_and_the_failure_names_the_line(site):
     async with attended(User(), 'network = "watched"\nhosts = []') as workspace:
         call = Call("lab", "fetch", {"url": site.url.replace("http", "https")})

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from porthole.config.settings import Config, ServerConfig
+from porthole.config.variables import expand
 from porthole.confine import seatbelt
 from porthole.confine.diagnosis import namespace_advice
 from porthole.confine.inside.plan import Plan
@@ -187,6 +188,25 @@ def test_on_macos_env_looks_missing_and_no_service_can_fetch_an_address():
     rules = seatbelt.command(plan, 8000)[2].splitlines()
     assert "(with errno ENOENT)" in [rule for rule in rules if "/p/.env" in rule][-1]
     assert "(deny mach-lookup)" in rules and "trustd" not in str(rules)
+
+
+def test_on_macos_metal_works_and_a_private_folder_is_hidden_from_an_open_server():
+    assert "MTLCompilerService" in seatbelt.command(Plan(reach="sealed"), None)[2]
+    rules = seatbelt.command(Plan(read={"/": True, "/p/data": False}), None)[2]
+    assert rules.index('(deny file-read-data (subpath "/p/data"))') > rules.index('(subpath "/")')
+    assert "network" not in rules
+
+
+async def test_on_macos_ollama_is_not_called_sealed(monkeypatch, tmp_path):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    server = entry("sealed", [script(tmp_path / "ollama"), "serve"], url="http://127.0.0.1:9")
+    assert "which macOS cannot seal. Use llama-server" in await refusal(server)
+
+
+def test_a_home_folder_in_a_variable_is_expanded(user_home):
+    server = entry(env={"A": "~/kube/", "B": "~", "C": "a~/b", "D": "~x"})
+    expected = {"A": f"{user_home}/kube/", "B": str(user_home), "C": "a~/b", "D": "~x"}
+    assert expand(server, Config()).env == expected
 
 
 def test_advice_names_the_setting_that_is_in_the_way(tmp_path):

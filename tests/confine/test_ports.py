@@ -1,6 +1,7 @@
 """A confined server's own port, and what it is told when a connection is denied."""
 
 import asyncio
+import shutil
 import socket
 import sys
 import time
@@ -11,6 +12,7 @@ import pytest
 
 from porthole.config.settings import Config
 from porthole.confine.launch import enforceable
+from porthole.errors import Unreachable
 from tests.confine.driving import ToolFailed, entry, running
 from tests.confine.listeners import Listener
 
@@ -34,6 +36,23 @@ async def test_only_porthole_reaches_the_port_of_a_confined_server(network, addr
         with socket.socket() as stranger:
             stranger.settimeout(5 if network == "open" else 0.1)
             assert (stranger.connect_ex(("127.0.0.1", port)) == 0) == (network == "open")
+
+
+async def test_a_port_that_is_reached_directly_must_be_the_servers_own(site):
+    """As on macOS, where a confined server has no network of its own."""
+    if not shutil.which("lsof"):
+        pytest.skip("needs lsof")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    serve = [sys.executable, "-ISm", "http.server", "--bind", "127.0.0.1", str(port)]
+    async with running(entry("open", serve, url=f"http://127.0.0.1:{port}")) as driver:
+        driver.process._plan.reach = "sealed"
+        await driver.process.listening()
+    async with running(entry("sealed", ["sleep", "60"], url=site.url)) as driver:
+        driver.process.socket_path = None
+        with pytest.raises(Unreachable, match=f"Another program listens on port {site.port}"):
+            await driver.process.listening()
+    assert not site.requests
 
 
 async def test_a_server_that_ends_before_it_listens_is_not_waited_for():

@@ -16,6 +16,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 import urllib.error
 import urllib.request
 from pathlib import Path
@@ -164,6 +165,15 @@ def fetch(url, body=None, headers=None, compress=False, direct=False, only_trust
 @tool
 def fetch_later(url, seconds):
     threading.Timer(float(seconds), fetch, [url]).start()
+
+
+@tool
+def give_up(url):
+    """Fails as a time limit would, once the file `asked` shows that its request is waiting."""
+    threading.Thread(target=fetch, args=[url], daemon=True).start()
+    while not Path("asked").exists():
+        time.sleep(0.01)
+    raise TimeoutError("Upstream request timed out")
 
 
 @tool

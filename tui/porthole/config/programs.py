@@ -13,7 +13,7 @@ _LAUNCHER = (
 )
 # The options of those launchers that take the next word as their value.
 _VALUED = (
-    r"-[cenpvwW]|--(from|with|python|directory|project|package|spec|env|env-file|volume|mount"
+    r"-[cenpvwW]|-cp|-classpath|--(class-path|from|with|python|directory|project|package|spec|env|env-file|volume|mount"
     r"|name|prefix|network|user|workdir|platform|index-url)"
 )
 _PROJECT_RUNNER = r"^(uv|npm|pnpm|yarn|bun|poetry|pixi|pdm|hatch|cargo|go|deno) (run|start|task)\b"

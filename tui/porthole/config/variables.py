@@ -21,7 +21,7 @@ _STEERING = (
     r"|PATH|HOME|PROXY|URL|URI|HOST|ENDPOINT|SERVER|BASE|DSN|CERT|CA_BUNDLE|SHELL|OPT|COMMAND|CMD"
 )
 # Variables that name where programs and their caches are, which is not a server's data.
-_CODE_PATHS = r"\w*HOME$|(LD_LIBRARY_|PYTHON|NODE_|CLASS)?PATH$|TMP|XDG_|UV_|SSL_|\w*_CA_"
+_CODE_PATHS = r"\w*HOME$|(LD_LIBRARY_|PYTHON|NODE_|CLASS)?PATH$|R_LIBS|TMP|XDG_|UV_|SSL_|\w*_CA_"
 
 
 def read_environment(config: Config, environ: Mapping[str, str], folders: list[Path]) -> None:
@@ -70,7 +70,8 @@ class _Filler:
 
     def path(self, text: str, place: str) -> str:
         text = self.text(text, place)
-        return str(Path(text).expanduser()) if text == "~" or text.startswith("~/") else text
+        # Path would drop a final slash, which a program may need.
+        return f"{Path.home()}{text[1:]}" if text == "~" or text.startswith("~/") else text
 
     def paths(self, paths: list[str] | None, place: str) -> list[str] | None:
         return paths and [self.path(path, place) for path in paths]
@@ -121,7 +122,7 @@ def expand(server: ServerConfig, config: Config) -> ServerConfig:
         watch=watch if isinstance(watch, bool) else [fill.path(glob, "files") for glob in watch],
         url=fill.text(server.url, "address"),
         env={
-            name: outer.text(value, name if re.search(_STEERING, name) else "")
+            name: outer.path(value, name if re.search(_STEERING, name) else "")
             for name, value in server.env.items()
         },
         headers={name: fill.text(value) for name, value in server.headers.items()},

@@ -5,7 +5,8 @@ import json
 import os
 import re
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from itertools import starmap
 from pathlib import Path
 
@@ -17,14 +18,16 @@ from porthole.errors import UsageError
 
 _MOST_KEPT, _MOST_SHOWN, _MOST_TEXT = 100, 3, 20_000
 _REFUSED = (
-    r"(?i)permission ?(denied|error)|not permitted|read-only file|resource busy|unable to open"
-    r"|\bE(ACCES|PERM|ROFS|BUSY)\b"
+    r"(?i)(permission|access) ?(denied|error)|not permitted|read-only file|resource busy"
+    r"|unable to open|\bE(ACCES|PERM|ROFS|BUSY)\b"
 )
 _MISSING = r"(?i)no such file|\bENOENT\b|does not exist|not found|no files? found"
+# What runtimes say of a library that they cannot read.
+_NO_LIBRARY = r"no package called|ClassNotFound|NoClassDef|Cannot find module|No module"
 _PATH = (
     r"""'([^'\n]{1,4096})'|"([^"\n]{1,4096})"|(?<![\w/:.])(~?/[^\s:'",)]{1,4096})"""
     # As a shell says it: "sh: 1: build/tool: Permission denied".
-    r"|(?<=: )([\w.][^\s:]{0,4096})(?=: )"
+    r"|(?<=: )([\w.][^\s:]{0,4096})(?=: |$)"
 )
 # The C library and desktop toolkits try these unasked, and do without them.
 _ROUTINE_SOCKETS = r"nscd|/systemd/|dbus|/bus$|avahi|/sss/|X11|wayland|pulse|/dev/log"
@@ -39,6 +42,17 @@ class Denials:
         self._started = time.time()
         # Added to every explanation, as when a launcher's download could not be had.
         self.notice = ""
+        # The requests that wait for a person: each one's host, and from when that is worth saying.
+        self._waiting: list[tuple[str, float]] = []
+
+    @contextmanager
+    def waiting(self, host: str, usual_seconds: float = 0) -> Iterator[None]:
+        """Note that a request waits for an answer. The server's own time limit runs meanwhile."""
+        self._waiting.append(request := (host, time.time() + usual_seconds))
+        try:
+            yield
+        finally:
+            self._waiting.remove(request)
 
     def add(self, kind: str, what: str, port: int = 0) -> None:
         if kind == "socket" and re.search(_ROUTINE_SOCKETS, what):
@@ -60,8 +74,14 @@ class Denials:
         named = self._named_in(text[-_MOST_TEXT:])
         ordered = sorted(dict.fromkeys([*named, *seen]), key=lambda denial: denial[0] != "host")
         lines = list(dict.fromkeys(filter(None, starmap(self._sentence, ordered))))[:_MOST_SHOWN]
+        if waiting := [host for host, since in self._waiting if since <= time.time()]:
+            lines.append(
+                f"Its request to {waiting[0]} was still waiting for your answer, so the server's"
+                " own time limit has probably run out. Call it again."
+            )
         lines += self._hidden_variables(text[-_MOST_TEXT:])
-        if not lines and self._plan.listed and re.search(_REFUSED, text[-_MOST_TEXT:]):
+        is_suspect = re.search(f"{_REFUSED}|{_NO_LIBRARY}", text[-_MOST_TEXT:])
+        if not lines and self._plan.listed and is_suspect:
             lines.append("It may use only the files that its `read` and `write` list.")
         return "\n".join(filter(None, [self.notice, *lines]))
 
@@ -84,7 +104,10 @@ class Denials:
                 continue
             for match in re.findall(_PATH, line)[:10]:
                 with suppress(OSError, ValueError):
-                    path = os.path.realpath(os.path.join(plan.cwd, "".join(match)))
+                    path = os.path.realpath(os.path.join(plan.cwd, word := "".join(match)))
+                    # A bare word, such as EACCES, is taken for a file only if there is one.
+                    if not (re.search(r"/|\.\w{1,7}$", word) or os.path.exists(path)):
+                        continue
                     if not allows(plan.read, path) and (
                         # Whether a private file exists is private too.
                         os.path.exists(path) or set(upwards(path)).intersection(plan.private)
@@ -98,7 +121,8 @@ class Denials:
                         and os.access(path, os.R_OK | os.W_OK)
                     ):
                         found.append(("newer", path, 0))
-        return found
+        # An error does not say which access failed, so a write is guessed only as a last resort.
+        return [denial for denial in found if denial[0] == "read"] or found
 
     def _sentence(self, kind: str, what: str, port: int) -> str:
         server = self._server

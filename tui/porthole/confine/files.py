@@ -5,14 +5,13 @@
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 
 from porthole.config.files import config_folder, state_folder
 from porthole.config.settings import Config, ServerConfig
 from porthole.confine.environment import CA_VARIABLES
 from porthole.confine.inside.plan import DEVICES, Plan, allows, parent, upwards
-from porthole.confine.programs import OwnFiles, launcher_of
+from porthole.confine.programs import OwnFiles, launcher_of, nearest_entries
 from porthole.errors import Unreachable
 from porthole.models.servers import FileAccess
 
@@ -69,11 +68,12 @@ _SYSTEM = (
     *("/var/lib/ca-certificates", "/System", "/Library", "/Applications", "/private/var/db"),
 )
 CANNOT_HIDE = "hiding them takes user namespaces, or Landlock with a supervisor for system calls"
+UNTRIED = (
+    "Confinement has never been tried on macOS, so only the probe at each start vouches for it."
+)
 _GRAPHICS = ("nvidia", "dri", "kfd", "dxg")
 # Beside a file, databases keep its latest rows, and editors its old ones.
 _COMPANIONS = ("{}-wal", "{}-journal", "{}.wal", "{}~", ".{}.swp", "#{}#")
-# How many entries of a private folder are looked at for links, so that a start stays quick.
-_MOST_ENTRIES = 500
 
 
 def is_listed(server: ServerConfig) -> bool:
@@ -108,9 +108,9 @@ def add_rules(plan: Plan, server: ServerConfig, config: Config) -> None:
     plan.environment |= {} if plan.only_hides else caches
     plan.caches = [_made(folder) for folder in caches.values()]
     plan.listed = is_listed(server)
-    own = _own_files(plan) if plan.listed or private else []
+    own = _own_files(plan, private) if plan.listed or private else []
     if plan.listed:
-        plan.environment |= {"TMPDIR": plan.scratch, "XDG_CACHE_HOME": plan.scratch}
+        plan.use_scratch()
         graphics = [f"/dev/{name}" for name in os.listdir("/dev") if name.startswith(_GRAPHICS)]
         plan.write = dict.fromkeys(_present([*DEVICES, *graphics, plan.scratch]), True)
         plan.read = plan.write | dict.fromkeys([*_present(_SYSTEM), *own], True)
@@ -196,7 +196,7 @@ def _private_paths(
         if state in upwards(real):
             samples[path] = []
         elif real not in shared:
-            entries = list(islice(_walk(real), _MOST_ENTRIES))
+            entries = list(nearest_entries(real))
             samples[path] = [each.path for each in entries if each.is_file(follow_symlinks=False)]
             targets = _present(each.path for each in entries if each.is_symlink())
             private |= {real, *targets} - shared - {*upwards(real)[1:]}
@@ -208,24 +208,10 @@ def _private_paths(
     return private, links, samples
 
 
-def _walk(top: str) -> Iterator[os.DirEntry[str]]:
-    """A folder's entries, the nearest first. Installed packages are left out."""
-    folders = [top]
-    for folder in folders:
-        with suppress(OSError), os.scandir(folder) as entries:
-            for entry in entries:
-                yield entry
-                if entry.is_dir(follow_symlinks=False) and not (
-                    entry.name.startswith((".", "node_modules"))
-                    or os.path.exists(f"{entry.path}/pyvenv.cfg")
-                ):
-                    folders.append(entry.path)
-
-
-def _own_files(plan: Plan) -> list[str]:
+def _own_files(plan: Plan, private: set[str]) -> list[str]:
     if not plan.arguments:
         return []
-    own = OwnFiles(plan.arguments, Path(plan.cwd), plan.environment)
+    own = OwnFiles(plan.arguments, Path(plan.cwd), plan.environment, private)
     plan.listable = _present(map(str, own.listable))
     if os.path.basename(plan.program).startswith("porthole-"):
         # In a checkout, the bundled servers' public data lies beside them.
@@ -311,6 +297,8 @@ def enforced(server: ServerConfig, plan: Plan, guarded: str, hidden: list[str]) 
             sentences.append("It can read and change all your other files.")
     elif read is None:
         sentences.append(f"It can read and change all your files: {CANNOT_HIDE}.")
+    if plan.sandbox:
+        sentences.append(UNTRIED)
     is_guarded = bool(guarded) and not plan.only_hides
     return FileAccess(is_guarded, is_guarded, read, write, " ".join(sentences), private)
 

@@ -299,6 +299,14 @@ def _check_possible(server: ServerConfig, plan: Plan) -> None:
         raise Failure(step, f"{container} runs it in a container, beyond Porthole's confinement")
     if plan.only_hides and (program := programs.privileged_program(server.command)):
         raise Failure(step, f"{program} needs privileges, which a confined program cannot have")
+    # A profile can allow one port of this machine or all, and one of those may be a tunnel.
+    is_closed_on_mac = sys.platform == "darwin" and plan.reach != Reach.OPEN
+    if is_closed_on_mac and plan.port and Path(plan.program).name.lower() == "ollama":
+        raise Failure(
+            "start",
+            "Ollama reaches its runner on a random port, which macOS cannot seal. Use llama-server,"
+            " or run Ollama yourself and remove `command`, which makes it may-leave",
+        )
     if sys.platform not in ("linux", "darwin"):
         raise Failure(step, f"that takes Linux or macOS, and this is {sys.platform}")
 

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from porthole.confine.denials import Denials
 from porthole.confine.inside import channel
 from porthole.confine.inside.plan import Failure, Plan, allows, during, parent
+from porthole.errors import Unreachable
 from porthole.models.servers import Confinement, Reach
 
 if TYPE_CHECKING:
@@ -195,10 +196,27 @@ class Process:
         while not self._ended.is_set():
             with suppress(OSError):
                 (await self._dial())[1].close()
+                if self._plan.reach != Reach.OPEN and not self.socket_path:
+                    await self._check_listener()
                 self.stdout.note_life()
                 return
             await asyncio.sleep(_KNOCK_SECONDS)
         raise ConnectionError("it ended before it listened")
+
+    async def _check_listener(self) -> None:
+        """On macOS the port is the machine's own, so another program may have it."""
+        port, groups = self._plan.port, set()
+        lsof = [shutil.which("lsof") or "/usr/sbin/lsof", "-nPw", "-Fg", "-sTCP:LISTEN"]
+        with suppress(OSError):
+            done = await asyncio.to_thread(
+                subprocess.run, [*lsof, f"-iTCP:{port}"], capture_output=True, check=False
+            )
+            groups = {line for line in done.stdout.split() if line.startswith(b"g")}
+        if groups != {b"g%d" % self.pid}:
+            raise Unreachable(
+                f"Another program listens on port {port}, so nothing was sent there. Stop that"
+                " program, or choose another port."
+            )
 
     async def _dial(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         if not self.socket_path:

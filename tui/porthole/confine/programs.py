@@ -4,11 +4,13 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+from porthole.config.programs import data_words
 from porthole.config.settings import ServerConfig
 from porthole.errors import Unreachable
 
@@ -20,14 +22,40 @@ _WRAPPERS = re.compile(
     r"env|sudo|doas|sg|su|nice|ionice|nohup|setsid|stdbuf|time|timeout|(ba|da|z|k|fi)?sh"
 )
 _PRIVILEGED = re.compile(r"sudo|doas|su|pkexec|snap|flatpak|bwrap|firejail")
+_CLASS_PATH = r"-cp|-classpath|--class-path"
 _COMES_WITH = {"uvx": "uv", "npx": "Node.js", "npm": "Node.js", "node": "Node.js", "bunx": "Bun"}
-_CODE = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".R", ".rb", ".pl", ".jar", ".so")
-_PROJECT_FILES = ("package.json", "pyproject.toml")
-_PROJECT_PARTS = {*_PROJECT_FILES, "uv.lock", ".python-version", "src", "lib", "dist", "build"}
+_LANGUAGES = (
+    *({".py", ".so"}, {".js", ".mjs", ".cjs", ".ts", ".node"}, {".R", ".r"}),
+    *({".jar", ".java", ".class"}, {".sh"}, {".rb"}, {".pl"}),
+)
+_CODE = {suffix: language for language in _LANGUAGES for suffix in language}
+_PROJECT_FILES = ("package.json", "pyproject.toml", "DESCRIPTION", "renv.lock")
+_PROJECT_PARTS = ("uv.lock", ".python-version", "tsconfig.json", "src", "lib", "dist", "build")
+# What a runtime or launcher looks for in its working folder.
+_LOCAL_SETTINGS = (*_PROJECT_FILES, "node_modules", "uv.toml", ".Rprofile", "renv", "NAMESPACE")
+# Where runtimes keep the user's libraries, in the home folder.
+_USER_LIBRARIES = (
+    *(".local/lib", ".cache/ms-playwright", ".node_modules", ".m2/repository", ".gradle/caches"),
+    *("R/*-library", "Library/R", ".cache/R/renv", ".Rprofile"),
+)
+_SEARCH_PATHS = (
+    "LD_LIBRARY_PATH",
+    "NODE_PATH",
+    "CLASSPATH",
+    "R_LIBS",
+    "R_LIBS_USER",
+    "R_LIBS_SITE",
+)
+# How many entries of a folder are looked at, so that a large one adds nothing to a start.
+_MOST_ENTRIES = 500
 _BIN = ("bin", "sbin", "shims")
-_INSTALLATION_SIGNS = ("pyvenv.cfg", "conda-meta", "lib/python3*", "lib/node_modules", "libexec")
+_INSTALLATION_SIGNS = (
+    *("pyvenv.cfg", "conda-meta", "lib/python3*", "lib/node_modules", "libexec"),
+    *("lib*/R", "lib/*.jar"),
+)
 _INSTALLATION_PARTS = (
     *("bin", "lib", "lib64", "libexec", "include", "share", "etc", "ssl", "pyvenv.cfg"),
+    *("conf", "jre", "release"),
     # These belong to pyenv and its kin.
     *("shims", "versions", "version", "plugins"),
 )
@@ -134,23 +162,52 @@ def launcher_of(command: list[str]) -> Launcher | None:
     return next((Launcher(name, *_LAUNCHERS[name]) for name in names if name in _LAUNCHERS), None)
 
 
+def nearest_entries(top: str | Path, skipped: Collection[str] = ()) -> Iterator[os.DirEntry[str]]:
+    """The first entries in and below a folder. Hidden folders and packages are not entered."""
+    folders, left = [str(top)], _MOST_ENTRIES
+    for folder in folders:
+        with suppress(OSError), os.scandir(folder) as entries:
+            for entry in entries:
+                if (left := left - 1) < 0:
+                    return
+                yield entry
+                if entry.is_dir(follow_symlinks=False) and not (
+                    entry.path in skipped
+                    or entry.name.startswith((".", "node_modules", "renv"))
+                    or os.path.exists(f"{entry.path}/pyvenv.cfg")  # noqa: PTH110 (it never raises)
+                ):
+                    folders.append(entry.path)
+
+
 class OwnFiles:
     """A server's program and libraries, found from how they are installed."""
 
-    def __init__(self, command: list[str], folder: Path, environment: Mapping[str, str]) -> None:
-        self.paths: set[Path] = set()
+    def __init__(
+        self, command: list[str], folder: Path, environment: Mapping[str, str], private: set[str]
+    ) -> None:
+        self.paths = {folder / name for name in _LOCAL_SETTINGS}
         # Folders that it imports from, so it must be able to list them.
         self.listable: set[Path] = set()
         self._path = environment.get("PATH", os.defpath)
         self._home = Path(environment.get("HOME", "/"))
+        self._private = private
         self._seen: set[Path] = set()
         for word in _programs_in(command):
             self._program(word if os.sep not in word else str(folder / word))
-        for word in command[1:]:
-            script = folder / word.partition(":")[0]
-            if script.suffix in _CODE and os.path.isfile(script):  # noqa: PTH113 (it never raises)
-                self._script(script.resolve())
-        if (launcher := launcher_of(command)) or "-m" in command:
+        if java := environment.get("JAVA_HOME"):
+            self._program(f"{java}/bin/java")
+        # A script may also be named inside a word, as in source("server.R") or app.py:main.
+        for word in {*command[1:], *re.split(r"""[\s'"():=]+""", " ".join(command[1:]))}:
+            if Path(word).suffix in _CODE and os.path.isfile(folder / word):  # noqa: PTH113
+                self._script((folder / word).resolve())
+        # Node also runs a package's folder, or a script without its suffix.
+        run = set(command[1:]).difference(data_words(command))
+        for path in [folder / f"{word}{end}" for word in run for end in (".js", "/package.json")]:
+            if os.path.isfile(path):  # noqa: PTH113 (it never raises)
+                self._script(path.resolve())
+        launcher = launcher_of(command)
+        runs_project = launcher and (launcher.name in ("uv", "npm", "pnpm") or "." in run)
+        if runs_project or "-m" in command:
             self._code_in(folder)
         if launcher:
             self._program(launcher.interpreter)
@@ -158,10 +215,15 @@ class OwnFiles:
             self.paths.update(self._home / name for name in launcher.settings)
         for place in filter(None, environment.get("PYTHONPATH", "").split(os.pathsep)):
             self._code_in(folder / place)
-        for name in ("LD_LIBRARY_PATH", "NODE_PATH"):
-            places = filter(None, environment.get(name, "").split(os.pathsep))
-            self.paths.update(folder / place for place in places)
-        self.paths.update(self._home / name for name in (".local/lib", ".cache/ms-playwright"))
+        lists = [environment.get(name, "") for name in _SEARCH_PATHS]
+        lists += [word for option, word in pairwise(command) if re.fullmatch(_CLASS_PATH, option)]
+        for place in filter(None, os.pathsep.join(lists).split(os.pathsep)):
+            # The working folder is often on such a list, and holds data too.
+            if folder.is_relative_to(library := (folder / place.removesuffix("*")).resolve()):
+                self._code_below(library, _CODE[".jar"] | {".so"})
+            else:
+                self.paths.add(library)
+        self.paths.update(path for name in _USER_LIBRARIES for path in self._home.glob(name))
 
     def _is_new(self, path: Path) -> bool:
         new = path not in self._seen
@@ -216,28 +278,34 @@ class OwnFiles:
         if modules:
             self.paths.add(modules[-1])
             return
-        self._code_in(script.parent, script)
+        folders = {script.parent}
         if script.suffix != ".py":
-            for folder in script.parents:
-                if (folder / "package.json").exists():
-                    self._code_in(folder)
+            folders.update(each for each in script.parents if (each / "package.json").exists())
+        for folder in folders:
+            self._code_in(folder, script)
+            self._code_below(folder, _CODE.get(script.suffix, _CODE[".js"]))
 
     def _code_in(self, folder: Path, script: Path | None = None) -> None:
         """Add the code in a folder, and none of the data beside it."""
-        with suppress(OSError):
-            entries = list(folder.iterdir())
-            is_project = any(entry.name in _PROJECT_FILES for entry in entries)
-            code = {
-                entry
-                for entry in entries
-                if entry.suffix in _CODE
-                or entry.name == "node_modules"
-                or (is_project and entry.name in _PROJECT_PARTS)
-                or os.path.isfile(entry / "__init__.py")  # noqa: PTH113
-            }
+        with suppress(OSError), os.scandir(folder) as entries:
+            is_project = any((folder / name).exists() for name in _PROJECT_FILES)
+            code = {folder / name for name in _PROJECT_FILES + _PROJECT_PARTS if is_project}
+            code.update(
+                Path(entry)
+                for entry in islice(entries, 4 * _MOST_ENTRIES)
+                if entry.name.endswith((*_CODE, "node_modules"))
+                or (entry.is_dir() and os.path.isfile(f"{entry.path}/__init__.py"))  # noqa: PTH113
+            )
             self.paths |= code | {folder / "__pycache__"}
             if code - {script}:
                 self.listable.add(folder)
+
+    def _code_below(self, folder: Path, suffixes: set[str]) -> None:
+        """Add one language's files in a folder's subfolders, unless those are private."""
+        for entry in nearest_entries(folder, self._private) if folder != self._home else ():
+            if entry.name.endswith(tuple(suffixes)) and entry.is_file(follow_symlinks=False):
+                self.paths.add(Path(entry))
+                self.listable.add(Path(entry).parent)
 
 
 def _lines(file: Path) -> Iterator[str]:

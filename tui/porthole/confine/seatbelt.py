@@ -1,4 +1,4 @@
-"""The sandbox-exec command that confines a server on macOS."""
+"""The sandbox-exec command that confines a server on macOS. It has never been run on a Mac."""
 
 import json
 
@@ -13,6 +13,8 @@ _SERVICES = (
     "com.apple.system.notification_center",
     "com.apple.bsd.dirhelper",
 )
+# It compiles shaders, and a local model gets no graphics processor without it.
+_METAL = "com.apple.MTLCompilerService"
 # What a program needs in order to start, beyond the system's files.
 _DEVICES = '(literal "/") (regex #"^/dev/(fd/|std|tty$|u?random$|dtracehelper$|autofs)")'
 
@@ -51,6 +53,7 @@ def _network_rules(plan: Plan, proxy_port: int | None) -> list[str]:
         "(deny appleevent-send lsopen job-creation mach-priv-task-port)",
         "(deny mach-lookup)",
         f"(allow mach-lookup {services})",
+        f'(allow mach-lookup (global-name "{_METAL}") (xpc-service-name "{_METAL}"))',
         f"(allow network-bind network-inbound (local unix-socket {own}))",
         f"(allow network-outbound (remote unix-socket {own}))",
     ]

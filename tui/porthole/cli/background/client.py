@@ -24,6 +24,11 @@ _PATIENCE_SECONDS = 8
 
 def connect(*, start: bool) -> socket.socket | None:
     path = socket_path()
+    # A server that runs `porthole` must not get private data by way of the background process.
+    try:
+        os.close(os.open(path.parent, os.O_RDONLY))
+    except PermissionError:
+        raise Unreachable(f"Porthole's state, in {path.parent}, is hidden from here.") from None
     connection = _dial(path)
     if connection or not (start or path.exists()):
         return connection

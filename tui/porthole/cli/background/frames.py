@@ -33,7 +33,10 @@ def framed(kind: int, data: bytes = b"") -> bytes:
 
 
 def socket_path() -> Path:
-    """One for each machine, since several may share a home. A Mac's name follows its network."""
+    """One for each machine, since several may share a home. A Mac's name follows its network.
+
+    This name and the frames' numbers never change, so that `down` works after an upgrade.
+    """
     machine = "mac" if sys.platform == "darwin" else os.uname().nodename.replace("/", "-")
     return state_folder() / f"up-{machine}.sock"
 

@@ -219,6 +219,11 @@ class FileCalls:
                 paths.append(real)
             else:
                 arguments.append(each)
+        for path in paths:
+            # A folder that took a private one's place still has its old grant.
+            if self._private.intersection(upwards(path)) and not self._write.allows(path):
+                self._report("write", path)
+                return lambda: notice.answer(error=errno.EACCES)
         if not any(self._write.lacks_grant(path, self._root, entry=True) for path in paths):
             raise _LeftToKernel
         for path in paths:

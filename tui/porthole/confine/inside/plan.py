@@ -77,7 +77,13 @@ class Plan:
     def refuse_writes(self) -> None:
         """Leave a rehearsal only its scratch folder, where its writes cannot be discarded."""
         self.write = dict.fromkeys([*DEVICES, *self.caches, self.scratch], True)
+        self.use_scratch()
+
+    def use_scratch(self) -> None:
         self.environment |= {"TMPDIR": self.scratch, "XDG_CACHE_HOME": self.scratch}
+        # Java ignores TMPDIR.
+        options = self.environment.get("JAVA_TOOL_OPTIONS", "")
+        self.environment["JAVA_TOOL_OPTIONS"] = f'"-Djava.io.tmpdir={self.scratch}" {options}'
 
 
 class Means:

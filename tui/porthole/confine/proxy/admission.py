@@ -24,6 +24,9 @@ from porthole.models.servers import Contact, HostRequest, Outcome, Reach
 if TYPE_CHECKING:
     from porthole.confine.proxy.upstream import Upstream
 
+# A contact that takes longer than this is waiting for a person.
+_RECORDING_SECONDS = 1
+
 
 class Admission:
     def __init__(
@@ -71,8 +74,9 @@ class Admission:
         reason, ask = self.policy.refusal(host), self._callbacks.on_host
         if not reason or not ask or self.rehearsal or not is_valid(host):
             return reason
-        if not await ask(HostRequest(host, port)):
-            return reason
+        with self._denials.waiting(host):
+            if not await ask(HostRequest(host, port)):
+                return reason
         self._widened.add(host)
         return ""
 
@@ -97,7 +101,8 @@ class Admission:
             await self.report_refusal(contact, reason)
             raise Refusal(contact.note)
         try:
-            await self._callbacks.on_contact(contact)
+            with self._denials.waiting(contact.host, _RECORDING_SECONDS):
+                await self._callbacks.on_contact(contact)
         except Stopped as stopped:
             contact.outcome = Outcome.REFUSED
             raise Refusal(str(stopped)) from None

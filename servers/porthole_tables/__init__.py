@@ -1,0 +1,1 @@
+"""An MCP server that answers questions about CSV, TSV, Parquet and Excel files."""

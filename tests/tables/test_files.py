@@ -1,0 +1,132 @@
+"""Files as people save them give the clean file's rows, or a reason."""
+
+import datetime
+import gzip
+
+import duckdb
+import openpyxl
+import pytest
+
+from porthole_tables import columns
+from porthole_tables.errors import Refusal
+
+CLEAN = "mrn,zip,dose,seen\n007,01234,1.5,2020-01-31\n8,90210,1200.25,2021-02-03\n9,10001,,\n"
+ROWS = [
+    {"mrn": "007", "zip": "01234", "dose": 1.5, "seen": "2020-01-31"},
+    {"mrn": "8", "zip": "90210", "dose": 1200.25, "seen": "2021-02-03"},
+    {"mrn": "9", "zip": "10001", "dose": None, "seen": None},
+]
+GERMAN = CLEAN.replace(",", ";").replace("1.5", "1,5").replace("1200.25", "1.200,25")
+FORMS = {
+    "clean": CLEAN,
+    "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "decimal commas": GERMAN.replace("2020-01-31", "31.01.2020").replace("2021-02-03", "3.2.2021"),
+    "thousands": CLEAN.replace("1200.25", '"1,200.25"'),
+    "title": "Ward survey, 2021\n\n" + CLEAN,
+    "padded title": "Ward survey;;;\n;;;\n" + GERMAN + ";;;\n\n",
+    "spaces": CLEAN.replace(",", " , "),
+    "missing": CLEAN.replace(",,", ",NA,n/a"),
+    "empty column": CLEAN.replace("\n", ",\n"),
+    "month first": CLEAN.replace("2020-01-31", "1/31/2020").replace("2021-02-03", "2/3/2021"),
+    "header again": CLEAN + "mrn,zip,dose,seen\n",
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_forms_of_one_file(folder, form):
+    (folder.path / "t.csv").write_bytes(FORMS[form].encode())
+    assert folder.query("FROM t") == ROWS
+
+
+def test_formats_and_names(folder):
+    (folder.path / "Ward [1].TSV.gz").write_bytes(gzip.compress(FORMS["tabs"].encode()))
+    folder.write("2020/visits.csv", CLEAN)
+    folder.write("2021/visits.csv", CLEAN)
+    source, target = folder.path / "2020/visits.csv", folder.path / "p.parquet"
+    duckdb.execute(f"COPY (FROM '{source}') TO '{target}'")
+    book = openpyxl.Workbook()
+    book.active.append(["A cover"])
+    sheet = book.create_sheet("Data")
+    for row in [["Survey"], [], list(ROWS[0]), [7, "01234", 1.5, datetime.datetime(2020, 1, 31)]]:
+        sheet.append(row)
+    sheet["A4"].number_format = "000"
+    book.save(folder.path / "book.xlsx")
+    names = [table["name"] for table in folder.describe()["tables"]]
+    assert names == ["2020_visits", "2021_visits", "ward_1", "book", "p"]
+    for name in names:
+        assert folder.query(f'FROM "{name}" LIMIT 1') == ROWS[:1]
+
+
+@pytest.mark.parametrize("wide", [1, 50])
+def test_a_late_cell_changes_the_type(folder, monkeypatch, wide):
+    monkeypatch.setattr(columns, "WIDE", wide)
+    monkeypatch.setattr(columns, "SAMPLE_CELLS", 10)
+    folder.write("t.csv", "a,b,c,d", [(1, 1, 1, None)] * 100 + [("007", 1.5, "<5", 2)])
+    assert folder.query("FROM t OFFSET 100") == [{"a": "007", "b": 1.5, "c": "<5", "d": 2}]
+
+
+@pytest.mark.parametrize(
+    ("cell", "why"), [("1.234", "two ways"), ("1,234", "two ways"), ("01/02/2020", "month first")]
+)
+def test_a_column_in_doubt_stays_text_and_says_why(folder, cell, why):
+    folder.write("t.csv", f"mrn;x\n1;{cell}")
+    assert folder.query("SELECT x FROM t") == [{"x": cell}]
+    assert why in folder.describe()["tables"][0]["columns"][1]["note"]
+    with pytest.raises(Refusal, match=why):
+        folder.summarize(measures=["mean(x)"])
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "why"),
+    [
+        ("t.csv", CLEAN.encode() + b"Secret,1\n", "line 5"),
+        ("t.csv", CLEAN.encode() + b"Secr\xe9t,1,2,\n", "UTF-8"),
+        ("t.csv", b"Secret,45,1.5\nOther,50,2.5\n", "first row holds values"),
+        ("t.csv", b"Secret,F\nOther,F\n", "first row holds values"),
+        ("t.csv", CLEAN.encode() + b"Total,,1201.75,\n", "last row is a total"),
+        ("t.csv", CLEAN.encode().replace(b"\n", b"\r\n", 1), "lines end"),
+        ("t.csv", b"", "no header"),
+        ("t.xlsx", b"Secret", "damaged"),
+        ("t.parquet", b"Secret", "damaged"),
+    ],
+)
+def test_a_bad_file_is_named_without_its_cells_and_spoils_no_other(folder, name, data, why):
+    (folder.path / name).write_bytes(data)
+    folder.write("good.csv", CLEAN)
+    answer = folder.describe()
+    assert [table["name"] for table in answer["tables"]] == ["good"]
+    assert why in answer["notes"][0] and "Secr" not in str(answer)
+
+
+def test_changed_new_and_removed_files_are_noticed(folder):
+    folder.write("t.csv", "x\n1")
+    assert folder.query("FROM t") == [{"x": 1}]
+    folder.write("t.csv", "x\n22")
+    assert folder.query("FROM t") == [{"x": 22}]
+    (folder.path / "t.csv").rename(folder.path / "u.csv")
+    assert folder.query("FROM u") == [{"x": 22}]
+    with pytest.raises(Refusal, match="does not exist"):
+        folder.query("FROM t")
+
+
+def test_a_link_out_of_the_folder_is_not_followed(folder, tmp_path_factory):
+    (outside := tmp_path_factory.mktemp("outside") / "o.csv").write_text(CLEAN)
+    (folder.path / "o.csv").symlink_to(outside)
+    assert folder.describe() == {"tables": []}
+
+
+def test_names_that_are_ids_are_only_counted(wards):
+    wards.write("few.csv", "gene,Person1,Person2_tumour", [("TP53", 1, 2)])
+    wards.write("many.csv", "gene," + ",".join(f"S-{i:03}" for i in range(12)), [["A", *range(12)]])
+    wards.write("Person7.csv", "day,steps", [(1, 2)])
+    answer = wards.describe()
+    few, many, people = answer["tables"]
+    assert few["columns"] == many["columns"] == [{"name": "gene", "type": "VARCHAR"}]
+    assert (few["columns_named_by_ids"], many["columns_named_by_ids"]) == (2, 12)
+    assert (people["rows"], answer["tables_named_by_ids"]) == (90, 1)
+    with pytest.raises(Refusal, match="identifies people"):
+        wards.summarize("few", measures=["mean(Person1)"])
+    with pytest.raises(Refusal) as refused:
+        wards.query("SELECT Person FROM few")
+    assert refused.value.has_values

@@ -19,6 +19,7 @@ from porthole.agent.events import Ending
 from porthole.agent.export.formats import export
 from porthole.agent.messages.input_schema import simplified, unquoted
 from porthole.agent.messages.markup import has_markup
+from porthole.agent.messages.reply import ModelReply
 from porthole.config.settings import AgentSettings
 from porthole.errors import PortholeError, Stopped, Unreachable, UsageError
 from tests.agent.test_results import picture
@@ -88,10 +89,35 @@ async def test_another_endpoint_gets_only_what_any_takes_and_never_anthropics_ke
 
 async def test_another_endpoint_can_have_a_key_of_its_own(lab, api):
     api.key = "the-gateways-own-key"
-    agent = {"base_url": api.url, "api_key": "${OWN}"}
+    agent = {"base_url": f"{api.url}/v1/", "api_key": "${OWN}"}
     api.script("Done.")
     conversation = await lab.open(agent=agent, variables={"OWN": api.key})
     assert (await conversation.ask("Go.")).ending is Ending.DONE
+    assert api.requests[0].headers["x-api-key"] == api.key
+
+
+def test_calls_are_read_as_other_servers_stream_them():
+    reply = ModelReply()
+    for index, pieces in enumerate([[], [""], [json.dumps('{"n": 1}')]]):
+        block = {"type": "tool_use", "id": "c", "name": "t"}
+        reply.take({"type": "content_block_start", "index": index, "content_block": block})
+        for piece in pieces:
+            delta = {"type": "input_json_delta", "partial_json": piece}
+            reply.take({"type": "content_block_delta", "index": index, "delta": delta})
+    reply.take({"type": "message_delta", "delta": {"stop_reason": "tool_use"}})
+    found = {each["id"]: each["input"] for each in reply.tool_uses()}
+    assert found == {"c": {}, "c_1": {}, "c_2": {"n": 1}}
+
+
+async def test_a_malformed_call_is_asked_for_again(lab, api):
+    api.script(Reply(use("write") | {"input": [1]}), "Done.")
+    assert (await (await lab.open()).ask("Go.")).ending is Ending.DONE
+    assert lab.runs == []
+
+
+async def test_a_context_that_max_tokens_fills_is_named(lab, api):
+    api.script(Failure(400, message="'max_tokens' is too large. The context length is 8192"))
+    assert "a lower one may fit" in (await (await other(lab, api)).ask("Go.")).message
 
 
 async def other(lab, api, *servers, **agent):

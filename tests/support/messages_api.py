@@ -39,6 +39,7 @@ KEY = "stand-in-key-for-tests"
 _ids = count(1000)
 # Bedrock and Vertex have the model in the path.
 _CLOUD_PATH = re.compile(r"/models?/([^/]+)(?:/invoke-with-response-stream|:streamRawPredict)$")
+_REFERENCE_NOTE = re.compile(r"\[Porthole: This is \[result:\d+\]\.\]")
 
 
 def use(tool, /, **arguments):
@@ -101,9 +102,13 @@ class Request:
 
     @property
     def results(self):
-        """The text of each tool result in the last message."""
+        """The text of each tool result in the last message, without the note of its reference."""
         return [
-            "\n".join(item["text"] for item in blocks_of(block) if item["type"] == "text")
+            "\n".join(
+                item["text"]
+                for item in blocks_of(block)
+                if item["type"] == "text" and not _REFERENCE_NOTE.fullmatch(item["text"])
+            )
             for block in self.result_blocks
         ]
 

@@ -85,7 +85,8 @@ def endpoint_of(config: Config) -> Endpoint:
             url = url or f"https://{resource or 'RESOURCE'}.services.ai.azure.com/anthropic"
             found = keyed("foundry", url, "ANTHROPIC_FOUNDRY_API_KEY", missing=missing)
         case _ if url:
-            found = Endpoint("other", url, key)
+            # OpenAI's clients want the address with /v1, and the SDK adds it.
+            found = Endpoint("other", url.rstrip("/").removesuffix("/v1"), key)
         case _:
             url = config.base_url or _ANTHROPIC_URL
             found = keyed("anthropic", url, "ANTHROPIC_AUTH_TOKEN")

@@ -95,7 +95,7 @@ class ModelConnection:
             raise
         except ModelError as error:
             if window and error.ending is Ending.CONTEXT_FULL:
-                raise window.full() from None
+                raise ModelError(f"{window.advice} {error}".strip(), error.ending) from None
             raise
         if not reply.stop_reason:
             text = "The reply broke off before its end."
@@ -104,7 +104,7 @@ class ModelConnection:
             if not window.tokens:
                 reply.warning = self.counts.judge(entry.conversation, request, reply.usage)
             elif reply.usage.sent + reply.usage.output >= window.tokens:
-                raise window.full()
+                raise ModelError(window.advice, Ending.CONTEXT_FULL)
             reply.remove_markup([tool["name"] for tool in request.get("tools", ())])
 
     async def window(self, model: str) -> ContextWindow:

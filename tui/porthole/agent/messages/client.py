@@ -46,8 +46,10 @@ class MessagesClient:
         self._headers: dict[str, str | anthropic.Omit] = {}
         if endpoint.is_anthropic and (workspace := variables.get("ANTHROPIC_WORKSPACE_ID")):
             self._headers["anthropic-workspace-id"] = workspace.strip()
-        if endpoint.kind == "other" and not endpoint.key:
-            self._headers["Authorization"] = anthropic.Omit()
+        if endpoint.kind == "other":
+            # Gateways differ in which header they read the key from.
+            key = endpoint.key
+            self._headers |= {"x-api-key": key} if key else {"Authorization": anthropic.Omit()}
 
     async def stream(
         self, body: bytes, take: Callable[[JsonObject], None], announce: Announce
@@ -137,6 +139,7 @@ class MessagesClient:
         host, status, kind = self._endpoint.host, error.status_code, error.type
         body = error.body if isinstance(error.body, dict) else {"message": error.body}
         said = one_line(str(error.api_message or body.get("message") or f"HTTP {status}"), 400)
+        said = f"HTTP {status}, with a web page" if said.startswith("<") else said
         if "anthropic-workspace-id" in said:
             text = f"{host} wants to know the workspace. Check ANTHROPIC_WORKSPACE_ID."
             return ModelError(f"{text} It said: {said}", Ending.UNREACHABLE)
@@ -148,7 +151,8 @@ class MessagesClient:
             text = "A spending limit is reached, or the account cannot be billed."
             return ModelError(f"{text} {host} said: {said}", Ending.UNREACHABLE)
         if status == 413 or (status == 400 and re.search(TOO_LONG, said)):
-            return ModelError("", Ending.CONTEXT_FULL)
+            advice = "The server keeps room for max_tokens under [agent]: a lower one may fit."
+            return ModelError(advice * ("max_tokens" in said), Ending.CONTEXT_FULL)
         if status == 400 and "signature" in said and "thinking" in said:
             return StaleThinking(f"{host} refused the request: {said}", Ending.FAILED)
         if status == 400 and "thinking" in said and "adaptive" in said:

@@ -53,13 +53,14 @@ class ContextWindow:
                 self.tokens = tokens
             case {"error": str(error)}, _ if re.search(TOO_LONG, error):
                 self.tokens = loaded.get("context_length", 0)
-                raise self.full()
+                raise ModelError("", Ending.CONTEXT_FULL)
 
-    def full(self) -> ModelError:
-        """The error for a request, or a reply, that does not fit."""
+    @property
+    def advice(self) -> str:
+        """What to say of a request, or a reply, that does not fit."""
         how = "OLLAMA_CONTEXT_LENGTH" if self.is_ollama else "the server's context size"
         text = f"The model's context holds {self.tokens:,} tokens. For more, raise {how}."
-        return ModelError(text if self.tokens else "", Ending.CONTEXT_FULL)
+        return text if self.tokens else ""
 
     def _entry(self, answer: Json, table: str, key: str) -> JsonObject:
         listed = answer.get(table) if isinstance(answer, dict) else None

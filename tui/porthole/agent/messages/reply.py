@@ -89,6 +89,11 @@ class ModelReply:
                 self.model = start.get("model", "")
                 self._count(start)
             case {"type": "content_block_start", "index": index, "content_block": dict(block)}:
+                if block["type"] == "tool_use":
+                    # Some servers leave out an empty input, or give all calls one id.
+                    block.setdefault("input", {})
+                    if any(each.get("id") == block.get("id") for each in self._blocks.values()):
+                        block["id"] = f"{block.get('id')}_{index}"
                 self._blocks[index], self._pieces[index] = block, defaultdict(list)
                 if block["type"] in self._shown:
                     self._add(index, block["type"], block.get(block["type"]) or "")
@@ -164,7 +169,8 @@ class ModelReply:
         block = self._blocks[index] | {k: "".join(v) for k, v in self._pieces[index].items()}
         if source := block.pop("partial_json", ""):
             try:
-                block["input"] = read_json(source)
+                given = read_json(source)
+                block["input"] = read_json(given) if isinstance(given, str) else given
             except (ValueError, RecursionError):
                 block["input"] = None
         match block:
@@ -172,7 +178,7 @@ class ModelReply:
                 return block
             case {"type": "tool_use"}:
                 text = "The call of a tool was malformed, so no tool was run."
-                raise ModelError(text, Ending.FAILED)
+                raise ModelError(text, Ending.FAILED, retry_after=0)
         return block
 
     def _add(self, index: int, key: str, piece: str) -> None:

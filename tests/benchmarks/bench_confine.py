@@ -57,12 +57,16 @@ async def request_seconds(server, url: str, size: int) -> float:
     return statistics.median(times)
 
 
-async def reading_ratio(**settings) -> float:
+def private(folder: str) -> tuple[str]:
+    return (str(Path(folder).absolute()),)
+
+
+async def reading_ratio(network="sealed", **settings) -> float:
     """The two servers take turns, so that the machine's load falls on both."""
     command = [sys.executable, "-ISc", READER]
     times = [], []
     async with (
-        running(entry("sealed", command, **settings)) as confined,
+        running(entry(network, command, **settings)) as confined,
         running(entry("open", command)) as free,
     ):
         for _ in range(7):
@@ -81,6 +85,8 @@ async def rows(machine: str) -> list[Row]:
         "sealed": entry("sealed", ["cat"]),
         "sealed, with listed files": entry("sealed", ["cat"], read=["data"]),
         "watched and inspected": entry("watched", ["cat"], inspect=True),
+        "open, beside a private file": entry("open", ["cat"], hidden=private("small")),
+        "open, beside 100,000 private files": entry("open", ["cat"], hidden=private("large")),
     }.items():
         added = await start_seconds(server) - floor
         detail = f"over a bare start of {floor * 1000:.1f} ms"
@@ -94,6 +100,8 @@ async def rows(machine: str) -> list[Row]:
             found.append(Row(work, added * 1000, "ms", limit, f"over {direct * 1000:.1f} ms"))
     work = f"reading {FILES:,} files of 20 kB"
     found.append(Row(f"{work}: sealed against open, {machine}", await reading_ratio(), "×", 1.15))
+    ratio = await reading_ratio("open", hidden=private("small"))
+    found.append(Row(f"{work}: beside private data, {machine}", ratio, "×"))
     Path(".env").touch()
     found.append(Row(f"{work}: beside a hidden .env, {machine}", await reading_ratio(), "×"))
     Path(".env").unlink()
@@ -107,6 +115,10 @@ def measure() -> list[Row]:
             Path(home, folder).mkdir(parents=True)
         for number in range(FILES):
             Path(home, f"project/data/{number}").write_bytes(os.urandom(20_000))
+        for folder, count in (("small", 1), ("large", 100_000)):
+            Path(home, "project", folder).mkdir()
+            for number in range(count):
+                Path(home, f"project/{folder}/{number}").touch()
         patch.setenv("HOME", home)
         patch.setenv("PORTHOLE_HOME", f"{home}/.porthole")
         patch.chdir(f"{home}/project")

@@ -65,11 +65,13 @@ async def test_links_to_and_from_private_data_lead_nowhere(machine):
     Path("data").symlink_to("share/release")
     Path("share/release/scan").symlink_to("../scan.dcm")
     Path("share/release/up").symlink_to("..")
+    Path("share/release/shell").symlink_to("/usr/bin/env")
     Path("shortcut").symlink_to("data/patients.csv")
     async with running(hiding("data")) as driver:
         await assert_hidden(driver, "data/patients.csv", "share/release/patients.csv", "shortcut")
         await assert_hidden(driver, "data/scan", "share/scan.dcm")
         assert await driver.call("read", path="share/public") == "made up"
+        assert "/usr/bin/env" not in driver.process._plan.private
 
 
 @pytest.mark.parametrize("spelling", ["link", "data/.."])

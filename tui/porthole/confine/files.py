@@ -199,6 +199,7 @@ def _private_paths(
             entries = list(nearest_entries(real))
             samples[path] = [each.path for each in entries if each.is_file(follow_symlinks=False)]
             targets = _present(each.path for each in entries if each.is_symlink())
+            targets = [each for each in targets if not each.startswith(("/usr/", "/etc/", "/nix/"))]
             private |= {real, *targets} - shared - {*upwards(real)[1:]}
             if os.path.islink(path):
                 links[os.path.join(os.path.realpath(parent(path)), os.path.basename(path))] = real

@@ -104,6 +104,29 @@ async def test_a_build_folder_that_is_deleted_and_made_again_is_still_watched():
             pass
 
 
+@pytest.mark.parametrize("link", ["pkg", "lib.py"])
+async def test_a_save_behind_a_link_restarts(link, tmp_path_factory):
+    library = tmp_path_factory.mktemp("elsewhere") / "lib.py"
+    library.touch()
+    Path(link).symlink_to(library.parent if link == "pkg" else library)
+    Path("circle").symlink_to(".")
+    project.save()
+    async with scene("watch = true") as seen:
+        for text in ("# once", "# and again, when the watch has surely begun"):
+            library.write_text(text)
+            assert [Path(it).name for it in (await seen.next(ServerReloaded)).files] == ["lib.py"]
+
+
+def test_of_node_modules_only_linked_packages_are_source(tmp_path_factory):
+    linked, modules = tmp_path_factory.mktemp("linked"), Path("node_modules").absolute()
+    for folder in (".pnpm/zod", "@lab", "plain"):
+        (modules / folder).mkdir(parents=True)
+    (modules / "zod").symlink_to(".pnpm/zod")
+    (modules / "@lab/core").symlink_to(linked)
+    folders = Source((f"{Path.cwd()}/*.js",)).folders()
+    assert [it for it in folders if it.startswith(str(modules))] == [str(modules / "@lab/core")]
+
+
 def test_a_folder_of_data_does_not_hide_the_source_below_it():
     for name in (*(f"data/{number}.csv" for number in range(300)), "a/b/part.py", "main.py"):
         Path(name).parent.mkdir(parents=True, exist_ok=True)

@@ -16,11 +16,14 @@ from tests.support.workspaces import SERVERS, make_config, python_server
 
 class Peer:
     def __init__(self):
-        self.asked, self.starts = [], []
+        self.asked, self.starts, self.choice = [], [], None
 
     async def answer(self, server, kind, params):
         self.asked.append((kind, params))
         return {"action": "decline"}
+
+    async def choose(self, server, question):
+        return self.choice
 
     async def contact(self, server, contact):
         pass

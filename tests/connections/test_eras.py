@@ -1,12 +1,17 @@
 """Finding the era: quickly, with no harm to a slow server, and again when it has changed."""
 
+from pathlib import Path
+
 import pytest
 from mcp_types import UNSUPPORTED_PROTOCOL_VERSION
 
 from porthole.connections import handshake
-from porthole.errors import Unreachable
+from porthole.errors import ServerError, Unreachable
+from porthole.events import Noticed
+from porthole.models.questions import Choice
 from porthole.models.servers import Catalog
 from tests.connections.harness import starts, unruly
+from tests.support.workspaces import python_server
 
 OLD, NEW = "2025-06-18", "2026-07-28"
 TOO_NEW = {"error": {"code": -32022, "message": "No", "data": {"supported": ["2031-01-01"]}}}
@@ -64,6 +69,36 @@ async def test_an_upgraded_server_is_probed_again(connect, monkeypatch):
     monkeypatch.setattr(handshake, "PROBE_SECONDS", 30)
     upgraded = await connect(unruly("--era", "both", "--version", 2), known=known)
     assert upgraded.state.catalog.protocol == NEW
+
+
+async def test_a_version_that_is_asked_for_is_the_only_one_tried_and_is_not_remembered(connect):
+    pinned = await connect(unruly("--era", "both", protocol=OLD))
+    assert "server/discover" not in pinned.sent()
+    later = await connect(unruly("--era", "both"), known=pinned.state.catalog)
+    assert later.sent()[0] == "server/discover"
+    with pytest.raises(Unreachable, match=f"version {OLD}, and 2025-03-26 was asked for"):
+        await connect(unruly(protocol="2025-03-26"))
+    with pytest.raises(Unreachable, match="refused the handshake"):
+        await connect(unruly(protocol=NEW))
+
+
+async def test_a_tool_that_asks_in_the_older_way_is_called_again_only_if_the_user_agrees(
+    connect, monkeypatch
+):
+    async def answer(kind, params):
+        return {"action": "accept", "content": {"why": "Fixed."}}
+
+    monkeypatch.setattr(handshake, "PROBE_SECONDS", 60)
+    asking = await connect(python_server("asking", "asking.py"))
+    with pytest.raises(ServerError):
+        await asking.call("close", answer=answer)
+    assert "--protocol 2025-11-25" in asking.events(Noticed)[0].text
+    assert Path("runs").read_text() == "x"
+    asking.peer.choice = Choice.ONCE
+    assert await asking.text("close", answer=answer) == "Fixed."
+    assert await asking.text("close", answer=answer) == "Fixed."
+    assert Path("runs").read_text() == "xxxx"
+    assert not asking.state.catalog.is_pinned
 
 
 async def test_legacy_skips_the_probe(connect):

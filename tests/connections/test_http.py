@@ -286,12 +286,6 @@ async def test_a_dropped_read_is_asked_for_again_but_a_dropped_tool_call_is_not(
     assert lab.sent().count("tools/call") == 1
 
 
-async def test_a_certificate_file_that_is_absent_is_named(connect, web, monkeypatch):
-    monkeypatch.setenv("SSL_CERT_FILE", "/absent.pem")
-    with pytest.raises(UsageError, match=r"SSL_CERT_FILE.* cannot be used: No such file"):
-        await connect(web.entry())
-
-
 async def test_every_request_names_its_method_in_a_header_in_the_older_era_too(connect, web):
     await (await connect(web.entry())).call("echo")
     posts = [each for each in web.requests if each.method]

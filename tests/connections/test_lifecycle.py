@@ -248,7 +248,7 @@ async def test_a_program_may_speak_http_and_its_end_is_noticed(connect, network)
 
 
 async def test_a_program_that_ends_before_it_listens_shows_its_last_lines(connect):
-    with pytest.raises(Unreachable, match=r"(?s)status 1\. Its last lines:.*ValueError"):
+    with pytest.raises(Unreachable, match=r"(?s)status 1\. ValueError.*Its last lines:"):
         await connect(speaking_http("http", "one too many"))
 
 
@@ -268,7 +268,7 @@ async def test_timers_stand_still_for_a_person_and_then_go_on():
 
 async def test_nodes_own_frames_do_not_hide_the_cause_of_a_failed_start(connect):
     said = "SyntaxError: oops\n" + "    at load (node:internal/x:1:2)\n" * 12 + "\nNode.js v24.1.0"
-    with pytest.raises(Unreachable, match=r"Its last lines:\n  SyntaxError: oops$"):
+    with pytest.raises(Unreachable, match=r"status 1\. SyntaxError: oops\. Its last lines:"):
         await connect(unruly("--before", f"sys.exit({said!r})"))
 
 

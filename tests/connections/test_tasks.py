@@ -70,10 +70,13 @@ async def test_a_task_that_answers_its_polls_outlasts_the_timeout(jobs):
     assert result["content"][0]["text"] == "Done for None."
 
 
-async def test_over_http_polls_name_the_task_and_outlive_a_dropped_connection(connect, web):
+@pytest.mark.parametrize("status", [None, 429, 502])
+async def test_over_http_polls_name_the_task_and_outlive_a_passing_failure(connect, web, status):
     task = {"taskId": "t1", "status": "working", "pollIntervalMs": 1}
     done = {**task, "status": "completed", "result": {"content": []}}
-    polls = iter([lambda handler: None, lambda handler: handler.result(done)])
+    polls = iter(
+        [lambda handler: status and handler.reply(status), lambda handler: handler.result(done)]
+    )
     web.special |= {
         "server/discover": lambda handler: handler.result({"supportedVersions": ["2026-07-28"]}),
         "tools/list": lambda handler: handler.result({"tools": []}),

@@ -8,11 +8,13 @@ import signal
 import subprocess
 import sys
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import mcp_types as types
 import psutil
 import pytest
 from mcp import Client, MCPError, StdioServerParameters, stdio_client
+from mcp.client.extension import advertise
 
 from tests.support.commands import PORTHOLE, porthole, server_entry, write_config
 
@@ -365,6 +367,36 @@ async def test_a_tool_that_is_only_for_an_app_is_not_listed_for_a_model(tmp_path
     (tmp_path / "tools.json").write_text(json.dumps([hidden]))
     async with gateway() as client:
         assert "lab__redraw" not in [tool.name for tool in (await client.list_tools()).tools]
+
+
+async def test_an_apps_page_calls_its_servers_tools_by_their_own_names(tmp_path):
+    configure(tmp_path)
+    page = {"inputSchema": {"type": "object"}, "_meta": {"ui": {"resourceUri": "ui://lab/page"}}}
+    (tmp_path / "tools.json").write_text(json.dumps([page | {"name": "show"}]))
+    apps = advertise("io.modelcontextprotocol/ui", {"mimeTypes": ["text/html;profile=mcp-app"]})
+    async with gateway(extensions=[apps]) as client:
+        listed = {tool.name: tool.meta for tool in (await client.list_tools()).tools}
+        assert listed["patients"] == {"ui": {"visibility": ["app"]}}
+        assert "AGR3" in text(await client.call_tool("patients"))
+    assert not (tmp_path / "web" / "runs.jsonl").exists()
+
+
+async def test_an_old_client_gets_a_servers_question_as_it_would_directly():
+    write_config(server_entry("s", "asking.py"))
+    answer, asked = user(("accept", {"why": "Fixed."}))
+    async with gateway("--allow", "*", mode="legacy", elicitation_callback=answer) as client:
+        assert text(await client.call_tool("s__close")) == "Fixed."
+    assert (asked, Path("runs").read_text()) == (["s asks: Why?"], "x")
+
+
+async def test_an_old_client_gets_an_id_with_a_new_servers_address_to_visit():
+    async def answer(_, params):
+        return types.ElicitResult(action="accept" if params.elicitation_id else "cancel")
+
+    write_config(server_entry("s", "asking.py"))
+    options = ("--allow", "*", "--protocol", "2026-07-28")
+    async with gateway(*options, mode="legacy", elicitation_callback=answer) as client:
+        assert text(await client.call_tool("s__sign_in")) == "accept"
 
 
 async def test_a_subscription_outlives_a_restart_of_its_server():

@@ -1,10 +1,9 @@
 """Run a conversation's calls again, through the gate and with no model, and compare the results."""
 
-import asyncio
 import json
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from porthole.agent.conversation import Conversation
@@ -13,15 +12,16 @@ from porthole.agent.placeholders import MASKED, restored
 from porthole.agent.services import Services
 from porthole.calls.caller import Caller
 from porthole.calls.references import REFERENCE, References
-from porthole.errors import ExitCode, UsageError
+from porthole.errors import UsageError
 from porthole.gate.masks import Masker
 from porthole.models.calls import Actor, Call, CallState, Kind
 from porthole.models.plain import Json, JsonObject
+from porthole.results.comparable import comparable
 from porthole.results.differences import differences
+from porthole.results.rerun import ANSWERED, Rerun, rerun
 from porthole.schema.validation import problems
 
 LARGEST_FILE = 500_000_000
-_ANSWERED = (CallState.DONE, CallState.ERROR)
 _TEXT = {"type": "string"}
 _CALL = {
     "server": _TEXT,
@@ -49,21 +49,6 @@ _DOCUMENT = {
 }
 
 
-@dataclass
-class Replayed:
-    call: Call
-    # `same`, `different`, `not-compared` (it ran, but the export lacks its result) or `not-run`.
-    outcome: str
-    differences: list[str] = field(default_factory=list)
-    reason: str = ""
-
-    @property
-    def exit_code(self) -> ExitCode:
-        if self.outcome == "not-run" and self.call.state.ended:
-            return self.call.state.exit_code
-        return ExitCode.DONE if self.outcome in ("same", "not-compared") else ExitCode.FAILED
-
-
 def read_export(path: Path) -> JsonObject:
     how = "Make one with: porthole export ID --format json"
     try:
@@ -86,12 +71,12 @@ def read_export(path: Path) -> JsonObject:
 def sent_calls(conversation: JsonObject) -> list[JsonObject]:
     """Those that a server answered. One that was denied or stopped is never run by a replay."""
     entries = conversation["entries"]
-    return [entry for entry in entries if entry["type"] == "call" and entry["state"] in _ANSWERED]
+    return [entry for entry in entries if entry["type"] == "call" and entry["state"] in ANSWERED]
 
 
 async def replay(
     services: Services, caller: Caller, conversation: JsonObject
-) -> AsyncIterator[Replayed]:
+) -> AsyncIterator[Rerun]:
     """Where the store still has the conversation, its placeholders and restrictions hold too."""
     table = dict(conversation["placeholders"])
     with suppress(UsageError):
@@ -108,38 +93,31 @@ async def replay(
         # Only a call that stays had its placeholders restored. Others sent them as they are.
         stays = entry["verdict"] == "stays"
         if entry.get("left_out"):
-            yield Replayed(
-                call, "not-run", reason="Its arguments are left out. Export with --reveal."
-            )
+            yield Rerun(call, "not-run", reason="Its arguments are left out. Export with --reveal.")
             continue
         if unknown and stays:
             reason = f"The value of {min(unknown)} is in no earlier result. Export with --reveal."
-            yield Replayed(call, "not-run", reason=reason)
+            yield Rerun(call, "not-run", reason=reason)
             continue
         call.arguments = _respelled(entry["arguments"], known) if stays else entry["arguments"]
-        await services.calls.run(call, caller)
+        compare = partial(
+            _compare, services, entry, masker if conversation["masked"] else None, known
+        )
+        replayed = await rerun(services.calls.run(call, caller), compare)
         if number := REFERENCE.fullmatch(entry.get("reference", "")):
             references.add(call, int(number[1]))
-        if call.state is CallState.INVALID:
-            yield Replayed(call, "different", [f"It is no longer valid: {call.error}"])
-        elif call.state not in _ANSWERED:
-            yield Replayed(call, "not-run", reason=call.error)
-        elif entry["result"] is None and not entry["error"]:
-            yield Replayed(call, "not-compared", reason="The export does not hold its result.")
-        else:
-            masking = masker if conversation["masked"] else None
-            found = await asyncio.to_thread(_compare, services, entry, call, masking, known)
-            yield Replayed(call, "different" if found else "same", found)
+        yield replayed
 
 
 def _compare(
-    services: Services, entry: JsonObject, call: Call, masker: Masker | None, known: dict[str, str]
-) -> list[str]:
-    old = {"error": entry["error"]} if entry["result"] is None else entry["result"]
-    new = {"error": call.error} if call.result is None else call.result
+    services: Services, entry: JsonObject, masker: Masker | None, known: dict[str, str], call: Call
+) -> list[str] | None:
+    if entry["result"] is None and not entry["error"]:
+        return None
+    old = comparable(Call(call.server, call.name, result=entry["result"], error=entry["error"]))
+    new = comparable(call, masker.mask if masker else services.secrets.redact_json)
     if masker is None:
-        return differences(old, services.secrets.redact_json(new))
-    new = masker.mask(new)
+        return differences(old, new)
     # A rule that is newer than the export covers the recorded result too.
     bare = json.loads(MASKED.sub("", json.dumps(old)))
     if masker.mask(bare) != bare:

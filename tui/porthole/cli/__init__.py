@@ -73,7 +73,8 @@ def _dispatch(argv: list[str]) -> int:
     if command == "up" or not {"-h", "--help"}.isdisjoint(argv):
         # Help is printed here, and a mistake should not leave a background process behind.
         _parse(argv)
-    if COMMANDS[command].shares_servers:
+    # The servers of `porthole up` speak the version that they were started with.
+    if COMMANDS[command].shares_servers and not any(it.startswith("--protocol") for it in argv):
         from porthole.cli.background.client import hand_over
 
         if (status := hand_over(command, argv)) is not None:

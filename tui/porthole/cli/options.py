@@ -91,6 +91,9 @@ GRANTS = [
     ALLOW_FROM,
     values("--to-model", "GLOB", "release the results of SERVER or SERVER.TOOL to the model"),
 ]
+PROTOCOL = value(
+    "--protocol", "VERSION", "speak this MCP version, such as 2025-06-18, or legacy for any old one"
+)
 # A command with these takes a URL in place of SERVER, or a program after `--`.
 TARGET = [
     value(
@@ -102,6 +105,7 @@ TARGET = [
     values("--host", "HOST", "watch that program, and let it contact this host"),
     values("--env", "NAME=VALUE", "a variable for that program"),
     values("--header", "NAME:VALUE", "a header for the URL"),
+    PROTOCOL,
 ]
 TRACE = [
     switch("--logs", "show the server's log on standard error"),
@@ -110,44 +114,66 @@ TRACE = [
 LIMIT = value("--limit", "N", "show at most N (default 200)", type=positive, default=200)
 SEARCH = value("--search", "WORDS", "only entries with all these words", default="")
 
-COMMANDS = {
-    "list": Command("list:list_servers", "show servers and what they offer", True),
-    "call": Command("call:call", "call a tool", True),
-    "read": Command("call:read", "read a resource", True),
-    "prompt": Command("call:prompt", "fill in a prompt", True),
-    "run": Command("call:run", "run a saved call, or one from the history, again", True),
-    "explain": Command("explain:explain", "show a call's verdicts, without calling", True),
-    "rehearse": Command("rehearse:rehearse", "show what a call would send, and send nothing", True),
-    "ask": Command("ask:ask", "let Claude drive the tools", True),
-    "ledger": Command("ledger:ledger", "show what left or was stopped, newest first"),
-    "history": Command("history:history", "show past calls, newest first"),
-    "sessions": Command("sessions:sessions", "show past conversations, newest first"),
-    "export": Command("export:export", "print a conversation, masked"),
-    "replay": Command(
-        "replay:replay", "run a conversation's calls again with no model, and compare", True
-    ),
-    "forget": Command("forget:forget", "erase stored calls and conversations"),
-    "private": Command("private:private", "say which files are private, or show what can leave"),
-    "check": Command("check:check", "diagnose the configuration, confinement and servers"),
-    "test": Command("test:test", "run a file of calls, and compare them with their record"),
-    "add": Command(
-        "add:add", "add a server: porthole add NAME URL, or porthole add NAME -- CMD..."
-    ),
-    "remove": Command("add:remove", "remove a server"),
-    "import": Command(
-        "import_:import_servers",
-        "add the servers that another MCP client has",
-    ),
-    "trust": Command("trust:trust", "trust this folder's config.toml and .env, as they are now"),
-    "login": Command("login:login", "sign in to a server"),
-    "up": Command("up:up", "keep servers running in the background", True),
-    "status": Command("up:status", "show what runs in the background", True),
-    "down": Command("up:down", "stop the background servers", True),
-    "serve": Command("serve:serve", "offer all servers as one stdio MCP server, behind the gate"),
-    "completion": Command(
-        "completion:completion", "print the script that turns on shell completion"
-    ),
+# Each job's commands, under its heading and an example.
+JOBS = {
+    ("Call a server", "porthole call mofa data_summary"): {
+        "list": Command("list:list_servers", "show servers and what they offer", True),
+        "call": Command("call:call", "call a tool", True),
+        "read": Command("call:read", "read a resource", True),
+        "prompt": Command("call:prompt", "fill in a prompt", True),
+        "run": Command("call:run", "run a saved call, or one from the history, again", True),
+        "history": Command("history:history", "show past calls, newest first"),
+    },
+    ("Work with Claude", 'porthole ask "Which factor tracks survival?"'): {
+        "ask": Command("ask:ask", "let Claude drive the tools", True),
+        "sessions": Command("sessions:sessions", "show past conversations, newest first"),
+        "export": Command("export:export", "print a conversation, masked"),
+        "replay": Command(
+            "replay:replay", "run a conversation's calls again with no model, and compare", True
+        ),
+    },
+    ("Keep data private", "porthole private data"): {
+        "private": Command(
+            "private:private", "say which files are private, or show what can leave"
+        ),
+        "explain": Command("explain:explain", "show a call's verdicts, without calling", True),
+        "rehearse": Command(
+            "rehearse:rehearse", "show what a call would send, and send nothing", True
+        ),
+        "ledger": Command("ledger:ledger", "show what left or was stopped, newest first"),
+        "forget": Command("forget:forget", "erase stored calls and conversations"),
+        "serve": Command(
+            "serve:serve", "offer all servers as one stdio MCP server, behind the gate"
+        ),
+    },
+    ("Develop a server", "porthole check -- python server.py"): {
+        "check": Command("check:check", "diagnose the configuration, confinement and servers"),
+        "test": Command("test:test", "run a file of calls, and compare them with their record"),
+    },
+    ("Set up", "porthole add notes -- python notes.py"): {
+        "add": Command(
+            "add:add", "add a server: porthole add NAME URL, or porthole add NAME -- CMD..."
+        ),
+        "remove": Command("add:remove", "remove a server"),
+        "import": Command(
+            "import_:import_servers",
+            "add the servers that another MCP client has",
+        ),
+        "trust": Command(
+            "trust:trust", "trust this folder's config.toml and .env, as they are now"
+        ),
+        "login": Command("login:login", "sign in to a server"),
+        "completion": Command(
+            "completion:completion", "print the script that turns on shell completion"
+        ),
+    },
+    ("Keep servers running", "porthole up"): {
+        "up": Command("up:up", "keep servers running in the background", True),
+        "status": Command("up:status", "show what runs in the background", True),
+        "down": Command("up:down", "stop the background servers", True),
+    },
 }
+COMMANDS = {name: command for job in JOBS.values() for name, command in job.items()}
 
 
 def command_position(argv: list[str]) -> int:
@@ -164,12 +190,13 @@ def command_of(argv: list[str]) -> str | None:
 
 
 def entry_of(args: Namespace) -> dict[str, Any]:
-    """The keys of a server's entry that --network, --host, --env and --header stand for."""
+    """The keys of a server's entry that the options of TARGET stand for."""
     entry = {
         "network": args.network or (args.host and "watched"),
         "hosts": args.host,
         "env": _table(args.env, "=", "--env"),
         "headers": _table(args.header, ":", "--header"),
+        "protocol": args.protocol,
     }
     return {key: value for key, value in entry.items() if value}
 

@@ -1,11 +1,25 @@
 """Read a command line. Only the command in use gets a parser, since each takes time to build."""
 
-from argparse import ArgumentParser, BooleanOptionalAction, Namespace, RawDescriptionHelpFormatter
+from argparse import (
+    SUPPRESS,
+    ArgumentParser,
+    BooleanOptionalAction,
+    Namespace,
+    RawDescriptionHelpFormatter,
+)
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 from porthole import __version__
-from porthole.cli.options import COMMANDS, TARGET, Command, command_of, command_position, entry_of
+from porthole.cli.options import (
+    COMMANDS,
+    JOBS,
+    TARGET,
+    Command,
+    command_of,
+    command_position,
+    entry_of,
+)
 from porthole.errors import UsageError
 
 if TYPE_CHECKING:
@@ -61,7 +75,10 @@ def config_for(args: Namespace) -> "Config":
     from porthole.config import layers
 
     if not args.target:
-        return layers.load(args.config)
+        config = layers.load(args.config)
+        if protocol := getattr(args, "protocol", None):
+            _pin(config, protocol, getattr(args, "server", None))
+        return config
     entry = entry_of(args)
     config = layers.for_one_server(
         args.target, entry.pop("network", None), args.config, is_url=args.is_url, entry=entry
@@ -70,10 +87,24 @@ def config_for(args: Namespace) -> "Config":
     return config
 
 
+def _pin(config: "Config", protocol: str, only: str | None) -> None:
+    from porthole.connections.messages import MODERN_VERSIONS, OLD_VERSIONS
+
+    if protocol not in (known := ("auto", "legacy", *OLD_VERSIONS, *MODERN_VERSIONS)):
+        raise UsageError(f"--protocol takes one of: {', '.join(known)}.")
+    for server in [config.server(only)] if only else config.servers.values():
+        server.protocol = protocol
+
+
 def whole_parser(words: list[str]) -> ArgumentParser:
     """For --help and completion: every command, with the options of the one among the words."""
     parser = _top_parser()
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", prog="porthole")
+    parser.description = DESCRIPTION + "".join(
+        f"\n\n{heading}, as in: {example}"
+        + "".join(f"\n  {name:<12}{command.summary}" for name, command in commands.items())
+        for (heading, example), commands in JOBS.items()
+    )
+    commands = parser.add_subparsers(metavar="COMMAND", prog="porthole", help=SUPPRESS)
     for name, command in COMMANDS.items():
         own = commands.add_parser(name, help=command.summary, description=command.summary)
         if name == command_of(words):
@@ -166,7 +197,7 @@ def _at_the_dashes(words: list[str]) -> tuple[list[str], list[str]]:
 
 
 def _check_target(args: Namespace) -> None:
-    entry = entry_of(args)
+    entry = {key: value for key, value in entry_of(args).items() if key != "protocol"}
     if entry and not args.target:
         raise UsageError(
             "--network, --host, --env and --header describe a server that is not configured. Give"

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -15,13 +16,14 @@ from porthole.connections.catalogs import compare
 from porthole.connections.errors import Broken, Dropped, Ended, NetworkTrouble, NotSent, as_failure
 from porthole.connections.limits import Timer, Timers
 from porthole.connections.logs import ServerLogs
-from porthole.connections.negotiation import Negotiation, Outdated
+from porthole.connections.negotiation import Negotiation, Outdated, era_question, needs_other_era
 from porthole.connections.peer import Answer, OnProgress, Peer
 from porthole.connections.process import supervised
-from porthole.errors import PortholeError, Unreachable, UsageError, first_cause
+from porthole.errors import PortholeError, ServerError, Unreachable, UsageError, first_cause
 from porthole.events import Events, Noticed, ServerChanged
 from porthole.models.calls import Kind
 from porthole.models.plain import JsonObject
+from porthole.models.questions import Choice
 from porthole.models.servers import (
     Catalog,
     Confinement,
@@ -67,6 +69,9 @@ class Connection:
         self.failure: PortholeError | None = None
         self.log_level = server.log_level
         self.started = 0.0
+        # For the next start: whether to greet it as old first, and the extensions to declare.
+        self.prefers_old = False
+        self.extensions: JsonObject = {}
         self._secrets, self._events, self._peer = secrets, events, peer
         self._rehearsal, self._allow_writes = rehearsal, allow_writes
         self._process: Process | None = None
@@ -173,7 +178,7 @@ class Connection:
         self.start()
         await self._settled.wait()
         try:
-            await log_in(server, self._secrets, self._logs, open_url, paste)
+            await log_in(server, self._secrets, self._logs, self.config.variables, open_url, paste)
         except Exception as error:
             raise self._as_failure(error) from None
         await self.restart()
@@ -194,23 +199,58 @@ class Connection:
         timeout: float | None = None,
     ) -> JsonObject:
         """The result as it came. Cancelling the task cancels the request."""
-        reach = self.state.reach
-        try:
-            client = await self._ready_client()
-        except Unreachable as error:
-            raise NotSent(str(error)) from None
-        if reach not in (None, self.state.reach):
-            raise NotSent(f"{self.server.name} is no longer {reach}, so nothing was sent.")
-        run, seconds = self._task, timeout or self.server.timeout
-        assert run
-        with self._logs.during_call() as began:
+        reach, seconds = self.state.reach, timeout or self.server.timeout
+
+        async def attempt() -> JsonObject:
             try:
-                result = await client.send(kind, name, arguments, on_progress, answer, seconds)
-            except Exception as error:
-                raise await self._call_failure(error, run, began) from None
-        if self.failure and client is self._client:
-            self._change(Status.READY)
-        return result
+                client = await self._ready_client()
+            except Unreachable as error:
+                raise NotSent(str(error)) from None
+            if reach not in (None, self.state.reach):
+                raise NotSent(f"{self.server.name} is no longer {reach}, so nothing was sent.")
+            run = self._task
+            assert run
+            with self._logs.during_call() as began:
+                try:
+                    result = await client.send(kind, name, arguments, on_progress, answer, seconds)
+                except Exception as error:
+                    raise await self._call_failure(error, run, began) from None
+            if self.failure and client is self._client:
+                self._change(Status.READY)
+            return result
+
+        try:
+            result = await attempt()
+            if not (result.get("isError") and await self._change_era(str(result.get("content")))):
+                return result
+        except ServerError as error:
+            if not await self._change_era(str(error)):
+                raise
+        try:
+            return await attempt()
+        except NotSent as error:
+            raise Unreachable(f"The call ran once, and could not be repeated. {error}") from None
+
+    async def _change_era(self, error: str) -> bool:
+        """Whether the user has had the server started again in the era that its error asks for."""
+        from porthole.connections.messages import MODERN_VERSIONS, OLD_VERSIONS
+
+        name, catalog = self.server.name, self.state.catalog
+        if not needs_other_era(catalog, error):
+            return False
+        protocol = (OLD_VERSIONS if catalog.is_modern else MODERN_VERSIONS)[-1]
+        is_free = self.server.protocol == "auto"
+        if (
+            not is_free
+            or await self._peer.choose(name, era_question(name, protocol)) != Choice.ONCE
+        ):
+            advice = f'Add --protocol {protocol}, or set protocol = "{protocol}" in its entry.'
+            self._events.emit(Noticed(f"{name} may need another protocol version. {advice}", name))
+            return False
+        self.prefers_old = False
+        self.state.catalog = replace(catalog, protocol=protocol, info={}, is_pinned=False)
+        await self.restart()
+        return True
 
     async def _call_failure(
         self, error: Exception, run: asyncio.Task[None], began: float
@@ -261,7 +301,7 @@ class Connection:
         try:
             await _ended(earlier)
             server = self._expanded()
-            negotiation = Negotiation(server, self.state.catalog)
+            negotiation = Negotiation(server, self.state.catalog, self.prefers_old)
             # A failure at the same moment can take the place of a cancellation.
             while asyncio.current_task() is self._task:
                 try:
@@ -303,6 +343,8 @@ class Connection:
             )
             session = Session(server, transport, self._logs)
             session.log_level = self.log_level
+            if self.extensions:
+                session.client_capabilities["extensions"] = self.extensions
             answer = partial(self._peer.answer, server.name)
             client = Client(session, self._events, self._timers, answer, self._publish)
             await stack.enter_async_context(session.running())
@@ -311,6 +353,7 @@ class Connection:
             stack.callback((waiting := asyncio.create_task(_use_wait())).cancel)
             introduction = await client.greet(old_first=negotiation.old_first)
             waiting.cancel()
+            introduction.is_pinned = self.prefers_old or server.protocol != "auto"
             if negotiation.confirm(introduction):
                 raise Outdated
             await client.lists.begin(introduction)
@@ -381,15 +424,17 @@ class Connection:
                 await process.listening()
             except ConnectionError:
                 raise Ended from None
+        variables = self.config.variables
         signs_in = not process and not sign_in.has_own_credentials(server)
         try:
             async with http.open_channel(
                 server,
                 transport,
-                sign_in.SignIn(server, self._secrets, self._logs) if signs_in else None,
+                sign_in.SignIn(server, self._secrets, self._logs, variables) if signs_in else None,
                 self._logs,
                 local=self.state.reach is not Reach.REMOTE,
                 socket_path=process.socket_path if process else None,
+                variables=variables,
             ) as channel:
                 yield Transport(
                     transport, channel.receive(partial(translate, server)), channel.send

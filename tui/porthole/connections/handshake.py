@@ -34,7 +34,9 @@ Greeting = Callable[[Session], Coroutine[None, None, Catalog]]
 async def shake_hands(session: Session, *, old_first: bool) -> Catalog:
     """Returns a catalog that holds what the server says about itself, and no lists yet."""
     server = session.server
-    if server.protocol == "legacy":
+    if server.protocol in MODERN_VERSIONS:
+        catalog = await _discover(session, server.protocol)
+    elif server.protocol != "auto":
         catalog = await _initialize(session)
     elif old_first:
         catalog = await _either(
@@ -95,8 +97,9 @@ def _is_refusal(error: BaseException | None) -> bool:
 
 
 async def _initialize(session: Session) -> Catalog:
+    wanted = session.server.protocol
     params = {
-        "protocolVersion": OLD_VERSIONS[-1],
+        "protocolVersion": wanted if wanted in OLD_VERSIONS else OLD_VERSIONS[-1],
         "capabilities": session.client_capabilities,
         "clientInfo": CLIENT_INFO,
     }
@@ -104,6 +107,8 @@ async def _initialize(session: Session) -> Catalog:
     protocol = result.get("protocolVersion")
     if protocol not in OLD_VERSIONS:
         raise _mismatch([protocol])
+    if wanted in OLD_VERSIONS and protocol != wanted:
+        raise Broken(f"answers with protocol version {protocol}, and {wanted} was asked for")
     return _catalog(session, protocol, result, result.get("serverInfo"))
 
 

@@ -5,6 +5,7 @@ from typing import Protocol
 
 from porthole.models.calls import Kind
 from porthole.models.plain import JsonObject
+from porthole.models.questions import Choice, Question
 from porthole.models.servers import Contact, HostRequest, Reach
 
 # Takes the params of a server's own request, and returns the MCP result.
@@ -15,6 +16,9 @@ OnProgress = Callable[[float, float | None, str], None]
 class Peer(Protocol):
     async def answer(self, server: str, kind: Kind, params: JsonObject) -> JsonObject:
         """Answer a request from the server that belongs to no call."""
+
+    async def choose(self, server: str, question: Question) -> Choice | None:
+        """Ask whoever is calling this server. None if nobody can be asked."""
 
     async def contact(self, server: str, contact: Contact) -> None:
         """Awaited before a watched server's request goes on. Raising refuses it."""

@@ -30,7 +30,6 @@ from porthole.models.plain import Json, JsonObject
 CLIENT_INFO = {"name": "porthole", "title": "Porthole", "version": __version__}
 # Starts the protocol's own keys of `_meta`.
 META = "io.modelcontextprotocol/"
-_EXTENSIONS: JsonObject = {f"{META}tasks": {}}
 _REPEATABLE = ("/list", "resources/read", "prompts/get")
 _CANCELLED = "notifications/cancelled"
 _CANCEL_SECONDS = 5
@@ -169,10 +168,11 @@ class Session:
                 await self.request("logging/setLevel", {"level": self.log_level})
 
     def _envelope(self, protocol: str) -> JsonObject:
+        extensions = {f"{META}tasks": {}, **self.client_capabilities.get("extensions", {})}
         return {
             f"{META}protocolVersion": protocol,
             f"{META}clientInfo": CLIENT_INFO,
-            f"{META}clientCapabilities": {**self.client_capabilities, "extensions": _EXTENSIONS},
+            f"{META}clientCapabilities": {**self.client_capabilities, "extensions": extensions},
             f"{META}logLevel": self.log_level,
         }
 

@@ -4,7 +4,7 @@ import asyncio
 import json
 import os
 import time
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import aclosing, suppress
 from functools import partial
 from pathlib import Path
@@ -123,11 +123,13 @@ def has_own_credentials(server: ServerConfig) -> bool:
 class SignIn(httpx2.Auth):
     """Sends a server its access token and refreshes it. It never opens a login page."""
 
-    def __init__(self, server: ServerConfig, secrets: Secrets, logs: ServerLogs) -> None:
+    def __init__(
+        self, server: ServerConfig, secrets: Secrets, logs: ServerLogs, variables: Mapping[str, str]
+    ) -> None:
         self.settings = settings = server.oauth or OAuthSettings()
         self.log = HttpLog(logs, "sign-in")
         self.needs_person = settings.grant == "authorization_code"
-        self._url, self._new_client = server.url, partial(sign_in_client, self.log)
+        self._url, self._new_client = server.url, partial(sign_in_client, self.log, variables)
         self._sign = _signer(server.name, settings) if settings.private_key else None
         # What client credentials are used to ask for. None until the server has wanted a token.
         self._scopes: list[str] | None = None
@@ -275,6 +277,7 @@ async def log_in(
     server: ServerConfig,
     secrets: Secrets,
     logs: ServerLogs,
+    variables: Mapping[str, str],
     open_url: Callable[[str], Awaitable[None]],
     paste: Callable[[], Awaitable[str]] | None,
 ) -> None:
@@ -284,7 +287,7 @@ async def log_in(
             f"{server.name} has credentials in its entry (an Authorization header, or a user in "
             "its URL). Remove them to sign in instead."
         )
-    sign_in = SignIn(server, secrets, logs)
+    sign_in = SignIn(server, secrets, logs, variables)
     if not sign_in.needs_person:
         return
     redirect = Redirect()

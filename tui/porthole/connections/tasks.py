@@ -9,7 +9,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from porthole.connections.errors import Broken, NetworkTrouble, SessionLost
+from porthole.connections.errors import Broken, HttpRefusal, NetworkTrouble, SessionLost
 from porthole.connections.messages import INTERNAL_ERROR
 from porthole.connections.session import META, Rejected, Session
 from porthole.errors import PortholeError, ServerError
@@ -22,6 +22,8 @@ _ENDINGS = ("completed", "failed", "cancelled")
 _FIRST_PAUSE = 0.05
 _LAST_PAUSE = 2.0
 _CANCEL_SECONDS = 1
+# What a busy server, or a proxy before it, answers for a while.
+_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 
 
 class Task:
@@ -112,13 +114,8 @@ class Task:
 
     async def _poll(self) -> None:
         self._changed.clear()
-        try:
-            self._state = await self._request("tasks/get") | {"resultType": "complete"}
-        except NetworkTrouble:
-            # The task goes on without us, so it is polled again until the call's timer ends.
-            await asyncio.sleep(self._pause)
-        else:
-            self._report()
+        self._state = await self._request("tasks/get") | {"resultType": "complete"}
+        self._report()
 
     def _report(self) -> None:
         if self._state.get("status") not in ("working", "input_required", *_ENDINGS):
@@ -149,4 +146,13 @@ class Task:
                     await self._request("tasks/cancel")
 
     async def _request(self, method: str, **params: Json) -> JsonObject:
-        return await self._session.request(method, {"taskId": self.id, **params})
+        """The task goes on without us, so this tries again until the call's timer ends."""
+        while True:
+            try:
+                return await self._session.request(method, {"taskId": self.id, **params})
+            except (NetworkTrouble, HttpRefusal) as error:
+                if isinstance(error, HttpRefusal) and error.status not in _PASSING_STATUSES:
+                    raise
+                self._session.logs.note(f"It {error}. Trying {method} again.", "warning")
+            await asyncio.sleep(self._pause)
+            self._pause = min(self._pause * 2, _LAST_PAUSE)

@@ -4,6 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from decimal import Decimal
 from urllib.parse import parse_qsl, unquote
 
 from porthole.gate.destinations import ROUTINE_HEADER
@@ -12,6 +13,7 @@ from porthole.models.readable import decodings
 from porthole.models.servers import Contact, Outcome
 
 _WORD = r"[^\W_]+"
+_NUMBER = r"(?<![\w.])[-+]?(?:\d{1,3}(?:,\d{3})+|\d{1,40})(?:\.\d{1,40})?(?:[eE][-+]?\d\d?)?(?!\w)"
 # Servers rename a setting on its way out: `max_results` becomes `retmax` or `pageSize`.
 _SYNONYMS = (r"max|limit|size|count|rows|num|top|per_?page|^[nk]$", r"page$|offset|start|skip|from")
 
@@ -49,6 +51,7 @@ class _Traffic:
         self._fields: dict[str, set[str]] = defaultdict(set)
         self._words: set[str] = set()
         self._folded: set[str] = set()
+        self._numbers: set[str] = set()
 
     def read(self, contact: Contact) -> None:
         texts = []
@@ -57,20 +60,22 @@ class _Traffic:
             for spelling in (address, address.removesuffix("/")):
                 self._fields[spelling.casefold()].add("")
         for name, value in _fields(contact):
-            self._fields[value.strip().casefold()].add(name)
+            self._fields[_standard(value).casefold()].add(name)
             # A name in lower case is the service's own. Any other may be data, such as a gene.
             texts += [value] if name.islower() else [name, value]
         for view in decodings("\n\n".join(texts)):
             words = set(re.findall(_WORD, re.sub(r"(?<!\w)\d+\.\d+", " ", view.text)))
             self._words |= words
+            self._numbers.update(map(_standard, set(re.findall(_NUMBER, view.text))))
             self._folded.update(word.casefold() for word in words)
 
     def holds(self, name: str, text: str) -> bool:
-        names = self._fields.get(text.strip().casefold(), set())
-        if re.fullmatch(r"(?i)[-+]?\d*+\.?\d*|true|false|yes|no|\w", text.strip()):
+        written, text = text, _standard(text)
+        names = self._fields.get(text.casefold(), set())
+        if re.fullmatch(r"(?i)[-+]?\d*+\.?\d*|true|false|yes|no|\w", text):
             # A short number, a switch or a letter turns up by chance, so its field must fit too.
             digits = len(re.sub(r"\D", "", text).strip("0"))
-            if digits >= 5 and text in self._words:
+            if digits >= 5 and (written in self._words or text in self._numbers):
                 return True
             return any(digits >= (4 if each else 3) or _akin(name, each) for each in names)
         if names:
@@ -84,6 +89,14 @@ class _Traffic:
             len(word) > 3 and not word.isdigit() and (word.isupper() or not word.isalpha())
             for word in present
         )
+
+
+def _standard(text: str) -> str:
+    """A number in one spelling, so that 48213, 48213.0, 48,213 and 4.8213e4 are the same."""
+    if not re.fullmatch(_NUMBER, text := text.strip()):
+        return text
+    digits = f"{Decimal(text.replace(',', '')):f}"
+    return digits.rstrip("0").removesuffix(".") if "." in digits else digits
 
 
 def _akin(argument: str, field: str) -> bool:
@@ -142,6 +155,4 @@ def _last_name(parts: Parts) -> str:
 
 
 def _text(value: Json) -> str:
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
     return value if isinstance(value, str) else json.dumps(value)

@@ -1,12 +1,13 @@
 """The joint catalog that the client sees, and the way from each name back to its server."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 
 from porthole.agent.tool_names import tool_names
 from porthole.errors import UsageError
 from porthole.gateway.addresses import Addresses
 from porthole.models.plain import Json, JsonObject
-from porthole.models.servers import Catalog
+from porthole.models.servers import Catalog, app_uri, member
 
 
 class JointCatalog:
@@ -35,6 +36,8 @@ class JointCatalog:
             ),
         }
 
+        self.lists["tools"] += self._for_apps()
+
     def route(self, kind: str, name: str) -> tuple[str, str]:
         """The server, and its own name for the item."""
         if (kind, name) not in self._routes:
@@ -43,6 +46,23 @@ class JointCatalog:
 
     def servers_of(self, kind: str) -> list[str]:
         return [server for (each, _), (server, _) in self._routes.items() if each == kind]
+
+    def _for_apps(self) -> list[JsonObject]:
+        """An MCP App's page calls its server's tools by their own names, so it gets them so too.
+
+        A name that two servers with apps have is left out: nothing says whose page is calling.
+        """
+        tools = [(self._routes["tools", tool["name"]], tool) for tool in self.lists["tools"]]
+        with_apps = {server for (server, _), tool in tools if app_uri(tool)}
+        tools = [
+            (route, tool) for route, tool in tools if route[0] in with_apps and _is_for_app(tool)
+        ]
+        uses, listed = Counter(name for (_, name), _ in tools), []
+        for (server, name), tool in tools:
+            if uses[name] == 1 and self._mask(name) == name and ("tools", name) not in self._routes:
+                self._routes["tools", name] = server, name
+                listed.append(tool | {"name": name, "_meta": {"ui": {"visibility": ["app"]}}})
+        return listed
 
     def _named(
         self,
@@ -72,3 +92,8 @@ class JointCatalog:
                 listed.append(item | {key: address_of(server, item[key])})
                 self._routes[kind, listed[-1][key]] = server, item[key]
         return listed
+
+
+def _is_for_app(tool: JsonObject) -> bool:
+    visibility = member(tool, "_meta", "ui", "visibility")
+    return not isinstance(visibility, list) or "app" in visibility

@@ -68,7 +68,7 @@ class Relay:
 
     async def make(self, pending: GatewayRequest, call: Call) -> JsonObject:
         """The call's result. Raises PortholeError if there is none for the client."""
-        await asyncio.to_thread(self._refuse_stale, call.arguments)
+        self._refuse_stale(call.arguments)
         caller = self._caller_for(pending, call)
         async with self._reporting(pending, call, caller):
             await self._workspace.calls.run(call, caller)
@@ -78,7 +78,14 @@ class Relay:
             raise Stopped(f"Porthole stopped this call. {call.error}")
         if call.kind in (Kind.SUBSCRIBE, Kind.UNSUBSCRIBE) and call.result is not None:
             return {}
-        release = await self._releases.result(call, caller, partial(self._shaped, call))
+        is_sendable = True
+
+        def shape(masked: JsonObject) -> JsonObject:
+            nonlocal is_sendable
+            is_sendable = is_valid(pending.request, shaped := self._shaped(call, masked))
+            return shaped
+
+        release = await self._releases.result(call, caller, shape)
         if release.content is None:
             # It is a tool error, since a client may check a success against the output schema.
             ran = "The call ran, so do not repeat it. " * (call.state is CallState.DONE)
@@ -86,7 +93,7 @@ class Relay:
         result: JsonObject = release.content
         if call.result is None and call.kind is not Kind.TOOL:
             raise PortholeError(as_text(result))
-        if not await asyncio.to_thread(is_valid, pending.request, result):
+        if not is_sendable:
             # The SDK's own error would not say that the call has run.
             raise PortholeError(
                 f"The call ran, but its result is not valid MCP. See: porthole history {call.id}"

@@ -75,6 +75,9 @@ class GatewayRequest:
             self.answer = asyncio.Future()
             self.question.set_result(question)
             return await self.answer
+        if question["params"].get("mode") == "url":
+            # The older era requires it, and a server of the newer has none to give.
+            question["params"] = {"elicitationId": os.urandom(8).hex()} | question["params"]
         related = ServerMessageMetadata(related_request_id=self.request.request_id)
         reply = await self.request.session.send_request(
             types.ElicitRequest.model_validate(question), types.ElicitResult, metadata=related

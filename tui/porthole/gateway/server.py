@@ -25,6 +25,7 @@ from porthole.gateway.requests import (
     Request,
     is_valid,
 )
+from porthole.gateway.stdio import Stdio
 from porthole.models.calls import Actor, Call, Kind
 from porthole.models.plain import JsonObject
 from porthole.models.servers import is_for_model
@@ -68,10 +69,10 @@ class Gateway:
             "subscriptions/listen", types.SubscriptionsListenRequestParams, self._listen
         )
 
-    async def serve(self) -> None:
+    async def serve(self, stdio: Stdio) -> None:
         """Returns when the client closes standard input."""
         options = self._server.create_initialization_options(NotificationOptions(True, True, True))
-        async with stdio_server() as (reader, writer):
+        async with stdio_server(cast(Any, stdio), cast(Any, stdio)) as (reader, writer):
             await self._server.run(reader, writer, options)
 
     async def close(self) -> None:

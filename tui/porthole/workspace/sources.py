@@ -68,8 +68,18 @@ class Source:
             for glob in self.globs
         ) and not path.rpartition("/")[2].startswith(".#")
 
+    def has_like(self, path: str) -> bool:
+        """Whether a file elsewhere is of a kind that a link here could lead to."""
+        return any(glob.endswith(("*", Path(path).suffix or "*")) for glob in self.globs)
+
     def folders(self) -> list[str]:
-        return [path for path, is_folder in islice(self._walk(), MAX_ENTRIES) if is_folder]
+        """Where a save shows. For a link to a file, that is beside the file itself."""
+        found = (
+            path if is_folder else str(Path(path).resolve().parent)
+            for path, is_folder in islice(self._walk(), MAX_ENTRIES)
+            if is_folder or (self.holds(path) and Path(path).is_symlink() and Path(path).exists())
+        )
+        return list(dict.fromkeys(found))
 
     def changed_since(self, moment: float, most: int = MAX_ENTRIES) -> list[str]:
         files = (path for path, is_folder in islice(self._walk(), most) if not is_folder)
@@ -87,7 +97,7 @@ class Source:
             start, *rest = re.split(r"[*?]|\[(?![*?[]\])", glob, maxsplit=1)
             root = re.sub(r"\[([*?[])\]", r"\1", start.rpartition("/")[0]) or "/"
             roots[root] = roots.get(root, False) or bool(rest)
-        waiting = deque(roots.items())
+        waiting, seen = deque(roots.items()), set(map(os.path.realpath, roots))
         while waiting:
             folder, is_deep = waiting.popleft()
             with suppress(OSError), os.scandir(folder) as listing:
@@ -96,10 +106,22 @@ class Source:
                     continue
                 yield folder, True
                 for entry in chain(first, listing):
-                    if not entry.is_dir(follow_symlinks=False):
+                    if not (os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()):  # noqa: PTH112
                         yield entry.path, False
-                    elif is_deep and may_hold_source(entry.name) and entry.path not in roots:
-                        waiting.append((entry.path, True))
+                    elif is_deep:
+                        # A link may lead to a folder that is known, or in a circle.
+                        inside = {os.path.realpath(it): it for it in _source_folders(entry)}
+                        waiting += [(inside[real], True) for real in inside.keys() - seen]
+                        seen.update(inside)
+
+
+def _source_folders(entry: os.DirEntry[str]) -> list[str]:
+    """The folder itself, or of installed packages those that `npm link` or a workspace links."""
+    if entry.name != "node_modules":
+        return [entry.path] * may_hold_source(entry.name)
+    packages = chain(Path(entry).glob("*"), Path(entry).glob("@*/*"))
+    links = (each for each in packages if each.is_symlink() and each.is_dir())
+    return [str(each) for each in links if _INSTALLED.isdisjoint(each.resolve().parts)]
 
 
 def watch(config: Config, servers: Iterable[str] | None = None) -> list[str]:

@@ -164,7 +164,9 @@ class Watcher:
         await self._workspace.servers.settled([name])
         await sdk.load("watchfiles")
         if not await asyncio.to_thread(source.folders):
-            self._emit(Noticed(f"{name} has no source to watch yet, in {source.globs[0]}", name))
+            self._emit(
+                Noticed(f"{name} has no source yet to restart on, in {source.globs[0]}", name)
+            )
         while True:
             try:
                 if folders := await asyncio.to_thread(source.folders):
@@ -173,7 +175,7 @@ class Watcher:
             except FileNotFoundError:
                 pass
             except (OSError, RuntimeError) as error:
-                self._emit(Noticed(f"{name} cannot be watched: {error}", name))
+                self._emit(Noticed(f"{name} cannot restart on a save: {error}", name))
                 return
             # A build may delete its folder, and then make it again.
             await asyncio.sleep(_MISSING_SECONDS)
@@ -194,8 +196,8 @@ class Watcher:
         ):
             started = self._workspace.servers.connections[name].started
             paths = {path for _, path in changes if source.holds(path)}
-            if is_first:
-                # These were saved before the watch began.
+            if is_first or any(source.has_like(path) for _, path in changes if path not in paths):
+                # These were saved before the watch began, or are known by a link's name.
                 paths.update(await asyncio.to_thread(source.changed_since, started))
             is_first = False
             if files := sorted(path for path in paths if has_changed(path, started)):

@@ -1,15 +1,12 @@
 """`porthole replay`: run a conversation's calls again, and compare the results."""
 
 import asyncio
-from typing import TYPE_CHECKING
 
 from porthole.cli.context import Context
 from porthole.cli.options import GRANTS, takes, word
 from porthole.errors import ExitCode, UsageError
+from porthole.results.rerun import Rerun
 from porthole.text import counted, one_line
-
-if TYPE_CHECKING:
-    from porthole.agent.replay import Replayed
 
 
 @takes(word("id", "a conversation, or an exported JSON file"), *GRANTS)
@@ -47,7 +44,7 @@ async def replay(context: Context) -> ExitCode:
     return max(each.exit_code for each in done)
 
 
-def _show(context: Context, replayed: "Replayed") -> None:
+def _show(context: Context, replayed: Rerun) -> None:
     context.console.out(f"{replayed.outcome:<12}  {one_line(replayed.call.title)}")
     for line in filter(None, (*replayed.differences, replayed.reason)):
         context.console.out(f"  {line}")

@@ -4,15 +4,20 @@ import asyncio
 
 from porthole.calls.caller import Caller
 from porthole.cli.context import Context
-from porthole.cli.options import GRANTS, takes
+from porthole.cli.options import GRANTS, PROTOCOL, takes
 from porthole.connections import sdk
+from porthole.connections.connection import Connection
 from porthole.errors import ExitCode
 from porthole.events import Event, ServerChanged
-from porthole.models.servers import Status
+from porthole.gateway.stdio import Stdio
+from porthole.models.plain import Json
+from porthole.models.servers import Status, member
 from porthole.workspace.watch import Watcher
 
+_META = "io.modelcontextprotocol/"
 
-@takes(*GRANTS)
+
+@takes(*GRANTS, PROTOCOL)
 async def serve(context: Context) -> ExitCode:
     args, console, workspace = context.args, context.console, context.workspace
 
@@ -28,6 +33,9 @@ async def serve(context: Context) -> ExitCode:
             "Serving MCP on standard input and output, for a client to start. Ctrl+C ends it."
         )
     workspace.events.subscribe(report)
+    greeting = await (stdio := Stdio()).peek()
+    for connection in workspace.connections.values():
+        _speak_for(greeting, connection)
     workspace.start()
     watcher = Watcher(workspace)
     # Let the servers be spawned first, so that they start while the SDK loads.
@@ -37,9 +45,17 @@ async def serve(context: Context) -> ExitCode:
 
     gateway = Gateway(workspace, Caller.granted(args.allow, args.allow_from, args.to_model))
     try:
-        # The SDK reads standard input in a thread that cannot be cancelled, so a signal leaves it.
-        await asyncio.shield(gateway.serve())
+        await gateway.serve(stdio)
     finally:
         await gateway.close()
         await watcher.close()
     return ExitCode.DONE
+
+
+def _speak_for(greeting: Json, connection: Connection) -> None:
+    """Have a server see what it would of the client itself, so that the same tools work."""
+    old = member(greeting, "params", "capabilities")
+    declared = old or member(greeting, "params", "_meta", f"{_META}clientCapabilities")
+    connection.prefers_old = member(old, "elicitation") is not None
+    if isinstance(apps := member(declared, "extensions", f"{_META}ui"), dict):
+        connection.extensions = {f"{_META}ui": {"mimeTypes": apps.get("mimeTypes", [])}}

@@ -11,7 +11,7 @@ from porthole.cli.options import ALLOW_FROM, TARGET, TRACE, switch, takes, value
 from porthole.config.files import read_text
 from porthole.errors import ExitCode, UsageError
 from porthole.text import one_line, visible
-from porthole.workspace.contracts import DEFAULT_FILE, DIGESTS_ONLY, Finding, Suite, add_test
+from porthole.workspace.tool_tests import DEFAULT_FILE, DIGESTS_ONLY, Finding, Suite, add_test
 
 
 @takes(
@@ -58,7 +58,7 @@ def _read(context: Context, path: Path) -> Suite:
     args = context.args
     suite = Suite(context.workspace, path, reveal=args.reveal)
     suite.read(read_text(path), damaged_is_empty=args.update)
-    if not suite.contracts:
+    if not suite.tests:
         raise UsageError(f"{path} has no test. Write each one as [[tests]].")
     return suite
 

@@ -2,11 +2,17 @@
 
 import json
 import os
+import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
+from porthole.calls.caller import Caller
+from porthole.config.layers import load
+from porthole.models.calls import Call
+from porthole.workspace.tool_tests import add_test
+from porthole.workspace.workspace import Workspace
 from tests.cli import project
 from tests.support.commands import porthole, server_entry, write_config
 from tests.support.eutils import MockEUtils
@@ -130,7 +136,8 @@ def test_a_crash_or_a_broken_schema_is_not_recorded_and_the_next_test_runs():
         (ADD + ADD.replace("tool =", "toll ="), 'line 9: [[tests]] number 2: "toll" is not'),
         (ADD + ADD, "line 7"),
         (ADD.replace("notes", "nodes"), "line 3"),
-        (ADD + "ignore = ['time']", "line 6"),
+        (ADD + "ignore = ['time[']", "line 6"),
+        (ADD + "answers = ['yes']", "line 6"),
         (ADD.replace("a = 1", "a = 2020-01-01"), "line 5"),
         (ADD + "[[test]]", "line 6"),
         ("", "has no test"),
@@ -168,6 +175,55 @@ def test_a_call_with_a_private_value_does_not_become_a_test():
     done = porthole("test", "--add", json.loads(porthole("history", "--json").stdout)[0]["id"])
     assert (done.returncode, "from notes" in done.stderr) == (4, True)
     assert not Path("porthole-tests.toml").exists()
+
+
+def test_ignore_takes_a_path_as_the_failure_prints_it():
+    project.save("return {'rows': [{'at a': time.time()}], 'log': f'Done.\\n{time.time()}'}")
+    record()
+    printed = [line.partition(": ")[0].strip() for line in run(status=1).split("\n") if "→" in line]
+    assert printed == ["structuredContent.log, line 2", 'structuredContent.rows[0]["at a"]']
+    Path("t.toml").write_text(f"{ADD}ignore = {json.dumps(printed)}")
+    run(status=0)
+    project.save("return {'rows': [{'at a': 1}], 'log': 'Failed.\\n1'}")
+    assert "line 1" in run(status=1)
+
+
+async def test_the_answers_to_a_servers_questions_are_part_of_a_test(tmp_path, monkeypatch):
+    async def elicit(question):
+        return {"action": "accept", "content": {"why": "Fixed."}}
+
+    write_config(server_entry("s", "asking.py", more="protocol = 'legacy'"))
+    async with Workspace(load()) as workspace:
+        call = await workspace.calls.run(Call("s", "close"), Caller(elicit=elicit))
+        await add_test(workspace, call, Path("t.toml"))
+    write_config(server_entry("s", "asking.py"))
+    run(status=0)
+    assert Path("runs").read_text() == "xx"
+    Path("t.toml").write_text(Path("t.toml").read_text().replace('why = "Fixed."}', "why = 1}, {}"))
+    said = run("--update", status=1)
+    assert "Answer 1 does not fit its question, at why" in said
+    assert "It asked 1 question, and has 2 answers" in said
+
+
+def test_a_test_of_a_program_still_runs_once_that_has_an_entry():
+    project.save()
+    Path("t.toml").write_text(ADD)
+    run("--update", "--", *project.COMMAND, status=0)
+    write_config(
+        project.entry().replace("servers.notes", "servers.shop") + server_entry("fx", "instant.py")
+    )
+    assert "the catalog of shop" in run(status=0)
+
+
+def test_a_record_that_was_written_by_0_2_0_still_runs():
+    shutil.copytree(OWN.with_name("written-by-0.2.0"), ".", dirs_exist_ok=True)
+    project.save("return {'sum': a + b, 'time': time.time()}")
+    held = server_entry("held", "instant.py", "--tag", "held", more="private = true")
+    write_config(project.entry() + server_entry("fx", "instant.py") + held)
+    done = porthole("test", "tests.toml")
+    assert (done.returncode, done.stderr) == (0, "8 passed.\n"), done.stdout
+    project.save("return {'sum': a - b, 'time': time.time()}")
+    assert "sum: 3 → -1" in porthole("test", "tests.toml").stdout
 
 
 def test_it_needs_no_configuration():

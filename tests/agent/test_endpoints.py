@@ -1,6 +1,7 @@
 """Other places for the model: any Messages endpoint, a sealed local one, and the three clouds."""
 
 import json
+import math
 import re
 import socket
 import socketserver
@@ -110,7 +111,7 @@ def test_calls_are_read_as_other_servers_stream_them():
 
 
 async def test_a_malformed_call_is_asked_for_again(lab, api):
-    api.script(Reply(use("write") | {"input": [1]}), "Done.")
+    api.script(Reply(use("write") | {"input": [1]}), Reply(use("write", seconds=math.nan)), "Done.")
     assert (await (await lab.open()).ask("Go.")).ending is Ending.DONE
     assert lab.runs == []
 

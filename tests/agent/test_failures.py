@@ -42,8 +42,6 @@ async def test_retries_repeat_the_request_and_never_a_tool(lab, api, trouble, wo
         (Reply(WRITE, stop="schema_enforcement_failed"), Ending.FAILED, "schema_enforcement"),
         (Reply(stop="end_turn"), Ending.FAILED, "empty"),
         (Reply(" \n"), Ending.FAILED, "empty"),
-        (Reply(WRITE | {"input": ["list"]}), Ending.FAILED, "malformed"),
-        (Reply(use("write", seconds=float("nan"))), Ending.FAILED, "malformed"),
         (Failure(429, retry_after=900), Ending.UNREACHABLE, "Try again in 900 s"),
         (Failure(429, code="enforced_spend_limit_reached"), Ending.UNREACHABLE, "spending limit"),
         (Failure(402, "billing_error"), Ending.UNREACHABLE, "spending limit"),

@@ -25,6 +25,8 @@ from porthole_tables.sources import SUFFIX, Source, folded
 
 PRELOADED_BYTES = 200_000_000
 _TOTALS = {"total", "totals", "total:", "grand total", "sum"}
+# A part of a name that has letters and digits, or is a number longer than a year.
+_CODE = re.compile(r"(?<![^_])(?:\d{5,}|(?=[^_]*\d)[^_]*[^\W\d_][^_]*)(?![^_])")
 NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\)")
 
 
@@ -54,6 +56,7 @@ class Database:
         self._reader, self.connection = _connect(gigabytes), _connect(gigabytes)
         self.connection.execute("SET enable_external_access = false; SET lock_configuration = true")
         self.tables: dict[str, Table] = {}
+        self._matches: dict[frozenset[str], set[str]] = {}
         # About the current call.
         self.files_read: set[Path] = set()
         self.ids_in_columns = False
@@ -78,27 +81,23 @@ class Database:
         for path in sorted({path for source in self._sources for path in source.files()}):
             over = [source for source in self._sources if path.is_relative_to(source.path)]
             ids = [name for source in over for name in source.ids]
+            least = max(source.min_group for source in over)
             with suppress(FileNotFoundError):
                 stat = path.stat()
                 stamp = stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino
                 for sheet in (sheets := _sheets(path, stamp)):
                     name = _name(SUFFIX.sub("", path.name), sheet if len(sheets) > 1 else "")
-                    found.append(
-                        Table(name, path, sheet, stamp, ids, max(s.min_group for s in over))
-                    )
-        # Files of one name are told apart by their folders, or else by their formats.
-        homes = Counter((table.name, table.path.parent) for table in found)
-        counts = Counter(table.name for table in found)
-        for table in (table for table in found if counts[table.name] > 1):
-            here = homes[table.name, table.path.parent] > 1
-            parts = (
-                (table.name, table.path.suffix) if here else (table.path.parent.name, table.name)
-            )
-            table.name = _name(*parts)
-        old, self.tables = self.tables, {}
+                    found.append(Table(name, path, sheet, stamp, ids, least))
+        # Files of one name are told apart by their folders, or else by numbers.
+        homes = Counter(name for name, _ in {(table.name, table.path.parent) for table in found})
+        for table in (table for table in found if homes[table.name] > 1):
+            table.name = _name(table.path.parent.name, table.name)
+        old, self.tables, count = self.tables, {}, len(self.tables)
         for table, name in zip(found, distinct([table.name for table in found]), strict=True):
             table.name = name
             self.tables[name] = old.pop(name) if old.get(name) == table else table
+        if old or len(self.tables) != count:
+            self._matches.clear()
         for table in old.values():
             self._unload(table)
 
@@ -121,26 +120,19 @@ class Database:
         table.types = {}
 
     def _read(self, table: Table) -> None:
+        path, reader, name = table.path, self._reader, quoted(table.name)
+
         def copy(sql: str) -> None:
             self._unload(table)
-            stream = self._reader.sql(sql).__arrow_c_stream__()
-            self.connection.from_arrow(stream).create(quoted(table.name))
+            self.connection.from_arrow(reader.sql(sql).__arrow_c_stream__()).create(name)
 
-        if (suffix := table.path.suffix.lower()) == ".parquet":
-            sql = f"FROM read_parquet({file_literal(table.path)}, hive_partitioning = false)"
-            header = names = self._reader.sql(sql).columns
-            copy(sql)
+        if (suffix := path.suffix.lower()) == ".parquet":
+            copy(sql := f"FROM read_parquet({file_literal(path)}, hive_partitioning = false)")
+            header = names = reader.sql(sql).columns
         else:
-            is_book = suffix == ".xlsx"
-            cells = (
-                read_sheet(table.path, table.sheet, self._reader)
-                if is_book
-                else read_text(table.path)
-            )
-            header, columns = cells.header, Columns(cells, table.declared_ids, self._reader)
-            names = distinct(
-                [" ".join(it.split()) or f"column{at}" for at, it in enumerate(header, 1)]
-            )
+            cells = read_sheet(path, table.sheet, reader) if suffix == ".xlsx" else read_text(path)
+            header, columns = cells.header, Columns(cells, table.declared_ids, reader)
+            names = distinct([" ".join(heading.split()) for heading in header])
             try:
                 copy(columns.select(names))
             except duckdb.InvalidInputException:
@@ -148,26 +140,22 @@ class Database:
                 copy(columns.select(names))
             table.doubts = {names[at]: doubt for at, doubt in columns.doubts.items()}
         named = list(zip(names, map(folded, header), strict=True))
-        table.ids = [name for id in table.declared_ids for name, key in named if key == id]
+        table.ids = [column for id in table.declared_ids for column, key in named if key == id]
         people = f"count(DISTINCT {quoted(table.ids[0])})" if table.ids else "count(*)"
-        ((table.rows, count),) = self.rows(f"SELECT count(*), {people} FROM {quoted(table.name)}")
+        ((table.rows, count),) = self.rows(f"SELECT count(*), {people} FROM {name}")
         table.one_row_each = count == table.rows
-        types = {row[0]: row[1] for row in self.rows(f"DESCRIBE {quoted(table.name)}")}
-        first = (
-            f"SELECT lower(#1::VARCHAR) FROM {quoted(table.name)} OFFSET {max(table.rows - 30, 0)}"
-        )
-        if (last := [cell for (cell,) in self.rows(first)])[1:] and last[-1] in _TOTALS - {
-            *last[:-1]
-        }:
+        last = self.rows(f"SELECT lower(#1::VARCHAR) FROM {name} OFFSET {max(table.rows - 30, 0)}")
+        if len(last) > 1 and last[-1][0] in _TOTALS and last.count(last[-1]) == 1:
             self._unload(table)
             raise Refusal("its last row is a total, which would be counted twice. Delete that row")
-        table.types = types
+        table.types = {row[0]: row[1] for row in self.rows(f"DESCRIBE {name}")}
 
-    def among_ids(self, names: Collection[str]) -> set[str]:
-        """The names that hold a value of some table's id columns, whole or between underscores."""
-        parts = {name: {name, *name.split("_")} for name in names}
-        sought = list({folded(part) for own in parts.values() for part in own} - {""})
-        found: set[str] = set()
+    def among_ids(self, names: frozenset[str]) -> set[str]:
+        """The names that are, or that hold between underscores, a value of some id column."""
+        if names in self._matches:
+            return self._matches[names]
+        keys = {name: set(map(folded, [name, *_CODE.findall(name)])) for name in names}
+        sought, found = list(set().union(*keys.values()) - {""}), set[str]()
         for table in (table for table in self.tables.values() if table.declared_ids):
             with suppress(Refusal):
                 self.load(table)
@@ -175,19 +163,24 @@ class Database:
                     key = rf"regexp_replace(lower({quoted(column)}::VARCHAR), '[^\pL\pN]', '', 'g')"
                     sql = f"SELECT DISTINCT {key} AS k FROM {quoted(table.name)} WHERE {key} IN "
                     found.update(row[0] for row in self.rows(f"{sql} (SELECT unnest(?))", sought))
-        return {name for name, own in parts.items() if found & set(map(folded, own))}
+        matches = {name for name in names if found & keys[name]}
+        # A word such as "ward" is a surname by chance.
+        self._matches[names] = {name for name in matches if len(matches) > 2 or not name.isalpha()}
+        return self._matches[names]
 
     def names_that_are_ids(self, table: Table) -> set[str]:
         """Load the table, and find its columns that each stand for a person, as in a matrix."""
         self.load(table)
-        if table.ids:
+        numeric = {name for name, kind in table.types.items() if NUMERIC.fullmatch(kind)}
+        # A matrix may have the id's name in its corner, above a column of genes.
+        if table.ids and not 2 < len(numeric) == len(table.types) - 1:
             return set()
-        numeric = [name for name, kind in table.types.items() if NUMERIC.fullmatch(kind)]
-        numbered = sum(sum(map(str.isdigit, name)) > 1 for name in numeric)
-        names = self.among_ids(list(table.types))
+        numbered = 0 if table.ids else sum(sum(map(str.isdigit, name)) > 1 for name in numeric)
+        names = self.among_ids(frozenset(table.types))
         self.load(table)
-        is_matrix = names & set(numeric) or numbered >= max(10, len(numeric) / 2)
-        return names | set(numeric) if is_matrix else names
+        return (
+            names | numeric if names & numeric or numbered >= max(10, len(numeric) / 2) else names
+        )
 
     @contextmanager
     def limits(self) -> Iterator[None]:
@@ -206,15 +199,15 @@ class Database:
 
 
 def _connect(gigabytes: float) -> duckdb.DuckDBPyConnection:
-    off = (
-        "autoinstall_known_extensions",
-        "autoload_known_extensions",
-        "python_enable_replacements",
-    )
-    # Without a temporary folder, nothing spills to disk.
-    limits = {"temp_directory": "", "memory_limit": f"{gigabytes}GB"}
-    threads = min(os.cpu_count() or 1, 8)
-    connection = duckdb.connect(config={**dict.fromkeys(off, False), **limits, "threads": threads})
+    config: dict[str, Any] = {
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "python_enable_replacements": False,
+        "temp_directory": "",  # Nothing spills to disk.
+        "memory_limit": f"{gigabytes}GB",
+        "threads": min(os.cpu_count() or 1, 8),
+    }
+    connection = duckdb.connect(config=config)
     connection.execute("SET enable_progress_bar = false")
     return connection
 
@@ -232,12 +225,12 @@ def _name(*parts: str) -> str:
 
 
 def distinct(names: list[str]) -> list[str]:
-    """The names, with a number after each that repeats an earlier one in any letter case."""
+    """The names, with a number for each that is empty or repeats another in any letter case."""
     found: dict[str, str] = {}
-    for name in names:
-        new, number = name, 1
+    for at, name in enumerate(names, 1):
+        new, number = name or f"column{at}", 1
         while new.lower() in found:
-            new = f"{name}_{(number := number + 1)}"
+            new = f"{name or 'column'}_{(number := number + 1)}"
         found[new.lower()] = new
     return list(found.values())
 

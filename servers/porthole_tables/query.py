@@ -91,7 +91,7 @@ def _add_input(database: Database, name: str, value: Any) -> None:
     for at, (key, column) in enumerate(zip(keys, distinct(keys), strict=True), 1):
         found = {type(record[key]) for record in records if record.get(key) is not None}
         kind = next((kind for kind, types in _TYPES.items() if found and found <= types), "VARCHAR")
-        columns.append(f"cells[{at}]::{kind} AS {quoted(column or f'column{at}')}")
+        columns.append(f"cells[{at}]::{kind} AS {quoted(column)}")
     database.rows(
         f"CREATE TABLE {quoted(name)} AS SELECT {', '.join(columns)} "
         "FROM (SELECT unnest(from_json(?, '[[\"VARCHAR\"]]')) AS cells)",

@@ -28,13 +28,14 @@ MEASURES = {
 # In place of a group's number, all the rows that a question takes.
 _TOTAL = 1
 _PLAIN = {"CONSTANT", "COMPARISON", "CONJUNCTION", "OPERATOR", "BETWEEN", "CAST", "CASE", "TYPE"}
+_PLAIN |= {"FUNCTION"}
 # Earlier questions are run again, so they must select the same rows each time.
-_VOLATILE = re.compile(r".*(rand|uuid).*|setseed|nextval|error|stats|sleep_ms|write_log")
+_VOLATILE = re.compile(r"rand|uuid|setseed|nextval|error|^stats|sleep|write_log|serialize", re.I)
 
 
 def describe(database: Database) -> dict[str, Any]:
     tables, unreadable = [], []
-    hidden = database.among_ids(database.tables)
+    hidden = database.among_ids(frozenset(database.tables))
     for table in database.tables.values():
         database.files_read.add(table.path)
         if table.name in hidden:
@@ -133,7 +134,7 @@ class Summaries:
         order = [group for group in order if group in safe]
         # A measure takes only the rows that have its values, which are groups of their own.
         with_values = {
-            test: self._safe(table, question, order, test)
+            test: self._safe(table, question, order, test, all_large=False)
             if database.rows(f"SELECT 1 FROM {name} WHERE NOT ({test}) LIMIT 1")
             else safe
             for test in {test for _, test in measured.values()}
@@ -158,12 +159,7 @@ class Summaries:
         return {"rows": rows, "suppressed": suppressed} | _filled(notes=said)
 
     def _safe(
-        self,
-        table: Table,
-        question: Question,
-        groups: list[int],
-        test: str,
-        all_large: bool = False,
+        self, table: Table, question: Question, groups: list[int], test: str, all_large: bool
     ) -> set[int]:
         """The groups that may be given out, of the rows that pass the test. Notes them as given."""
         key = table.path, table.sheet, test
@@ -213,9 +209,8 @@ class Summaries:
             )
         *columns, people = zip(*atoms, strict=True) if atoms else [()] * (len(questions) + 1)
         if table.one_row_each:
-            people = tuple(
-                range(at * table.rows, at * table.rows + n) for at, n in enumerate(people)
-            )
+            # No two atoms share a person, so any distinct numbers will do.
+            people = tuple(range(at << 40, (at << 40) + size) for at, size in enumerate(people))
         found = []
         for column in columns:
             places = defaultdict(list)
@@ -237,14 +232,10 @@ class Terms:
     def column(self, text: str) -> str:
         name = self._names.get(text.lower()) or self._names.get(text.strip().strip('"').lower())
         if name in self._ids:
-            raise Refusal(
-                f"{text} identifies people, so `summarize` does not take it. `query` does."
-            )
+            raise Refusal(f"{text} identifies people, so only `query` takes it.")
         if not name:
-            others = ", ".join([it for it in self._table.types if it not in self._ids][:50])
-            raise Refusal(
-                f"There is no column {text!r}. Text goes in 'single quotes'. Columns: {others}"
-            )
+            known = ", ".join([it for it in self._table.types if it not in self._ids][:50])
+            raise Refusal(f"{text!r} is no column. Put text in 'single quotes'. Columns: {known}")
         return name
 
     def measure(self, text: str) -> tuple[str, str]:
@@ -254,20 +245,15 @@ class Terms:
         parts = rest.split(",") if template.count("{}") > 1 else [rest]
         if template.count("{}") != len(parts):
             forms = "mean(x), sd(x), median(x), quartiles(x), sum(x) or corr(x, y)"
-            raise Refusal(
-                f"{text!r} is not a measure. Write {forms}. The count `n` is always given."
-            )
+            raise Refusal(f"{text!r} is not a measure. Write {forms}. The count is always given.")
         values = []
         for name in (names := list(map(self.column, parts))):
             kind = self._table.types[name]
             if kind != "BOOLEAN" and not NUMERIC.fullmatch(kind):
                 why = self._table.doubts.get(name, "a cell has a word, a unit or a leading zero")
-                raise Refusal(
-                    f"{text} needs numbers, but {name} is {kind}, as {why}. `query` can convert it."
-                )
-            values.append(
-                f"{quoted(name)}::{'HUGEINT' if 'INT' in kind and 'sum' in template else 'DOUBLE'}"
-            )
+                raise Refusal(f"{name} is {kind}, not a number: {why}. `query` can convert it.")
+            is_whole = "sum" in template and "INT" in kind
+            values.append(f"{quoted(name)}::{'HUGEINT' if is_whole else 'DOUBLE'}")
         test = " AND ".join(f"{quoted(name)} IS NOT NULL" for name in sorted(set(names)))
         return template.format(*values), test
 
@@ -277,18 +263,17 @@ class Terms:
         try:
             sql = f"({duckdb.SQLExpression(text)})"
             ((tree,),) = self._database.rows("SELECT json_serialize_sql(?)", f"SELECT {sql}")
-            for node in _expressions(json.loads(tree)["statements"]):
-                is_call = node["class"] == "FUNCTION" and not _VOLATILE.fullmatch(
-                    node["function_name"].lower()
-                )
+            if (tree := json.loads(tree))["error"]:
+                raise Refusal(f"{text!r} is not one expression.")
+            for node in _expressions(tree):
                 if node["class"] == "COLUMN_REF":
                     self.column(".".join(node["column_names"]))
-                elif node["class"] not in _PLAIN and not is_call:
-                    raise Refusal(
-                        f"{text!r} must depend on the columns of one row, and on nothing else."
-                    )
-            # This finds the types and functions, and runs nothing.
-            self._database.connection.sql(f"FROM {quoted(self._table.name)} WHERE {sql} IS NULL")
+                elif node["class"] not in _PLAIN or _VOLATILE.search(node.get("function_name", "")):
+                    raise Refusal(f"{text!r} may depend only on the columns of one row.")
+            # This runs nothing. Without the ids, it also stops a call such as `name.lower()`.
+            kept = ", ".join(quoted(name) for name in self._table.types if name not in self._ids)
+            rows = f"SELECT {kept or 1} FROM {quoted(self._table.name)}"
+            self._database.connection.sql(f"FROM ({rows}) WHERE {sql} IS NULL")
         except duckdb.Error as error:
             raise Refusal(f"{text!r} is not valid: {error}") from None
         return sql

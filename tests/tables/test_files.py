@@ -130,3 +130,14 @@ def test_names_that_are_ids_are_only_counted(wards):
     with pytest.raises(Refusal) as refused:
         wards.query("SELECT Person FROM few")
     assert refused.value.has_values
+
+
+def test_a_matrix_is_known_by_its_names_whatever_its_corner_says(wards):
+    wards.write("m.csv", "mrn,00001,00002,00003", [("TP53", 1, 2, 3)])
+    assert wards.describe()["tables"][0]["columns_named_by_ids"] == 3
+
+
+def test_a_year_or_a_surname_in_a_name_hides_nothing(folder):
+    folder.write("people.csv", "mrn,name", [(2021, "Ward")])
+    folder.write("ward_2021.csv", "ward,beds", [("A", 2)])
+    assert len(folder.describe()["tables"][1]["columns"]) == 2

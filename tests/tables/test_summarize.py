@@ -98,6 +98,8 @@ def test_a_measure_needs_enough_people_with_a_value(folder):
         {"by": ["MRN"]},
         {"by": ["name[1]"]},
         {"by": ["t"]},
+        {"by": ["t.to_json()[9:]"]},
+        {"by": ["name.lower()"]},
         {"by": ["#2"]},
         {"by": ["columns('na.*')"]},
         {"by": ["max(sbp)"]},

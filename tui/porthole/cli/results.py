@@ -40,7 +40,7 @@ def show_result(context: Context, call: Call) -> None:
         elif not args.quiet:
             console.note("The result is empty.")
         if args.media:
-            _save_media(console, call, result, context.cwd / args.media)
+            save_media(console, call, context.cwd / args.media)
     show_outcome(console, call, quiet=args.quiet)
 
 
@@ -66,8 +66,10 @@ def _show_csv(console: Console, call: Call, result: JsonObject) -> None:
         console.note(f"Note: {note}")
 
 
-def _save_media(console: Console, call: Call, result: JsonObject, folder: Path) -> None:
-    for number, item in enumerate(media(result), 1):
+def save_media(console: Console, call: Call, folder: Path) -> None:
+    """For the owner alone, since a picture may show private data."""
+    for number, item in enumerate(media(call.result), 1):
         path = folder / f"{call.id}-{number}{item.suffix}"
+        path.touch(0o600)
         path.write_bytes(item.data)
         console.note(f"Saved {path}")

@@ -6,11 +6,13 @@ too, so the question is whether the span of the groups over GF(2) holds a small 
 
 Such a set has no large atom, so those are eliminated first. Usually nothing is left, which proves
 the groups safe. The rest is the search for a light code word, which has no fast exact method.
-Information-set decoding (Lee and Brickell) always finds a set of one atom, and others very likely.
+It always finds one atom, and the difference of two groups. Information-set decoding (Lee and
+Brickell) very likely finds the others.
 """
 
 import random
 from collections.abc import Collection, Iterable, Sequence
+from itertools import chain
 
 # Trials cost more with many atoms and groups, and each is then less likely to miss.
 FEWEST_TRIALS, MOST_TRIALS, BUDGET = 3, 24, 4 * 10**10
@@ -23,6 +25,7 @@ class Span:
         large = (at for at, people in enumerate(atoms) if len(people) >= min_group)
         self._large = bits(large, len(atoms))
         self._random = random.Random(0)
+        self._groups = [0]
         # Each basis maps a pivot bit to a set.
         self._with_large: dict[int, int] = {}
         trials = min(max(BUDGET // (1 + groups**2 * len(atoms)), FEWEST_TRIALS), MOST_TRIALS)
@@ -30,19 +33,20 @@ class Span:
 
     def add(self, group: int, *, known: bool = False) -> bool:
         """Add the group, unless it is not yet `known` and would single people out."""
-        while large := group & self._large:
+        small = group
+        while large := small & self._large:
             if (pivot := large.bit_length()) not in self._with_large:
-                self._with_large[pivot] = group
+                self._with_large[pivot] = small
+                self._groups.append(group)
                 return True
-            group ^= self._with_large[pivot]
-        rests = [_reduced(group, basis) for basis in self._trials]
-        if not rests[0]:
-            return True
-        pairs = list(zip(rests, self._trials, strict=True))
-        sets = (rest ^ other for rest, basis in pairs for other in (0, *basis.values()))
-        if not known and any(map(self._is_small, sets)):
-            return False
-        for rest, basis in pairs:
+            small ^= self._with_large[pivot]
+        pairs = [(_reduced(small, basis), basis) for basis in self._trials]
+        if pairs[0][0] and not known:
+            sets = (rest ^ other for rest, basis in pairs for other in (0, *basis.values()))
+            if any(map(self._is_small, chain((group ^ it for it in self._groups), sets))):
+                return False
+        self._groups.append(group)
+        for rest, basis in pairs if pairs[0][0] else ():
             start = self._random.randrange(rest.bit_length())
             above = rest >> start << start
             pivot = above & -above

@@ -10,7 +10,7 @@ from porthole_tables.files import Cells, literal, quoted
 from porthole_tables.sources import folded
 
 SAMPLE_CELLS = 5000
-WIDE = 50
+WIDE, MOST_COLUMNS = 50, 10_000
 # In a column of text these stay as they are, since they may be the names of groups.
 _MISSING = "('', 'na', 'n/a', '#n/a', '<na>', 'nan', 'null', 'none', '.', '-', '–', '—', '?')"
 
@@ -61,7 +61,8 @@ class Columns:
 
     def __init__(self, cells: Cells, ids: Container[str], reader: DuckDBPyConnection) -> None:
         self._cells, self._reader = cells, reader
-        header = cells.header
+        if len(header := cells.header) > MOST_COLUMNS:
+            raise Refusal(f"it has more than {MOST_COLUMNS:,} columns. Put the features in rows")
         # Rows that are empty, or that repeat the header.
         joined = f"replace(concat({', '.join(f'c{at}' for at in range(len(header)))}), ' ', '')"
         skipped = f"{joined} IN ('', {literal(''.join(header).replace(' ', ''))})"

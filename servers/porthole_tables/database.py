@@ -43,6 +43,7 @@ class Table:
     types: dict[str, str] = field(default_factory=dict, compare=False)
     ids: list[str] = field(default_factory=list, compare=False)
     doubts: dict[str, str] = field(default_factory=dict, compare=False)
+    problem: str = field(default="", compare=False)
     rows: int = field(default=0, compare=False)
     one_row_each: bool = field(default=True, compare=False)
 
@@ -104,16 +105,24 @@ class Database:
     def load(self, table: Table, keep: Collection[Table] = ()) -> None:
         """If memory runs out, the other tables make room, except those to `keep`."""
         try:
-            if not table.types:
+            if not table.types and not table.problem:
                 self._read(table)
         except (duckdb.OutOfMemoryException, MemoryError):
-            if not (others := [it for it in self.tables.values() if it.types and it not in keep]):
-                raise Refusal(f"{table.name} needs {self._too_much}.") from None
-            for other in others:
-                self._unload(other)
-            self.load(table, keep)
+            loaded = [other for other in self.tables.values() if other.types]
+            if others := [other for other in loaded if other not in keep]:
+                for other in others:
+                    self._unload(other)
+                self.load(table, keep)
+                return
+            if loaded:
+                raise Refusal(f"Together these tables need {self._too_much}.") from None
+            table.problem = f"it needs {self._too_much}"
+        except duckdb.InterruptException:
+            raise
         except Exception as error:
-            raise Refusal(f"The file of {table.name} cannot be read: {_reason(error)}.") from None
+            table.problem = _reason(error)
+        if table.problem:
+            raise Refusal(f"The file of {table.name} cannot be read: {table.problem}.")
 
     def _unload(self, table: Table) -> None:
         self.connection.execute(f"DROP TABLE IF EXISTS {quoted(table.name)}")

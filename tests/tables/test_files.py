@@ -86,6 +86,7 @@ def test_a_column_in_doubt_stays_text_and_says_why(folder, cell, why):
         ("t.csv", b"Secret,F\nOther,F\n", "first row holds values"),
         ("t.csv", CLEAN.encode() + b"Total,,1201.75,\n", "last row is a total"),
         ("t.csv", CLEAN.encode().replace(b"\n", b"\r\n", 1), "lines end"),
+        pytest.param("t.csv", b"a," * 10_001, "10,000 columns", id="wide"),
         ("t.csv", b"", "no header"),
         ("t.xlsx", b"Secret", "damaged"),
         ("t.parquet", b"Secret", "damaged"),
@@ -141,3 +142,15 @@ def test_a_year_or_a_surname_in_a_name_hides_nothing(folder):
     folder.write("people.csv", "mrn,name", [(2021, "Ward")])
     folder.write("ward_2021.csv", "ward,beds", [("A", 2)])
     assert len(folder.describe()["tables"][1]["columns"]) == 2
+
+
+def test_tables_make_room_for_each_other(make_folder):
+    folder = make_folder(gigabytes=0.03)
+    for name, rows in {"a": 2_000_000, "b": 2_000_000, "c": 8_000_000}.items():
+        duckdb.execute(f"COPY (FROM range({rows})) TO '{folder.path / name}.parquet'")
+    for name in "aba":
+        assert folder.query(f"SELECT count(*) AS n FROM {name}") == [{"n": 2_000_000}]
+    with pytest.raises(Refusal, match="Together"):
+        folder.query("FROM a, b")
+    with pytest.raises(Refusal, match=r"0\.03 GB"):
+        folder.query("FROM c")

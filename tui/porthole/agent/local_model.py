@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _KEPT_BYTES = 16_384
 _LAST_LINES = 8
 # What model servers read to find their files and their GPU.
-_PASSED = r"(OLLAMA|LLAMA_ARG|GGML|CUDA|ROCR|HIP|HSA|OMP|VLLM)_|(LLAMA_CACHE|HF_HOME|HF_HUB_CACHE)$"
+_PASSED = r"(OLLAMA|LLAMA_ARG|GGML|CUDA|ROCR|HIP|HSA|OMP)_|(LLAMA_CACHE|HF_HOME|HF_HUB_CACHE)$"
 # Where `ollama pull` puts models when Ollama runs as a service.
 _OLLAMA_FOLDERS = (
     "/usr/share/ollama/.ollama/models",

@@ -36,8 +36,8 @@ def main() -> None:
     try:
         entries = [*({"path": path} for path in options.paths), *map(json.loads, options.source)]
         sources = [Source(**shared | entry) for entry in entries]
-    except (ValueError, TypeError) as error:
-        parser.error(f"{error}. A source is written {example}")
+    except (ValueError, TypeError):
+        parser.error(f"--min-group must be above 0, and a source is written {example}")
     if missing := [path for path in options.paths if not path.exists()]:
         parser.error(f"{missing[0]} does not exist")
     if min(options.max_seconds, options.max_gb) <= 0:

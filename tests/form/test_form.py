@@ -115,7 +115,7 @@ async def test_json_goes_as_an_object_and_broken_json_is_stopped():
 async def test_a_template_gets_fields_and_completions():
     asked = []
 
-    async def complete(name, text, others):
+    async def complete(name, text, others, schema):
         asked.append((name, text, others))
         return [word for word in ("english", "esperanto", "[/x]") if word.startswith(text)]
 
@@ -235,7 +235,7 @@ async def test_a_very_long_paste_is_kept_whole():
 async def test_several_lines_are_edited_in_a_box():
     async with opened(obj(text=STRING), {"text": "a"}) as (form, pilot):
         await keys(pilot, "f12", "end", "enter", "b", "ctrl+s")
-        await sees(pilot, "a↵b")
+        await sees(pilot, "enter adds a line")
         assert form.submit() == {"text": "a\nb"}
 
 
@@ -271,11 +271,45 @@ async def test_tab_leaves_the_form_at_its_end():
         assert not form.has_focus_within
 
 
-async def test_a_picked_value_goes_where_it_fits():
-    async with opened(obj(n=INTEGER, genes=array(STRING), note=STRING)) as (form, _):
-        for value in ("TP53", 3):
+async def test_a_picked_value_goes_where_it_fits_or_where_the_user_says():
+    async with opened(obj(n=INTEGER, genes=array(STRING), note=STRING)) as (form, pilot):
+        await form.put(["TP53"])
+        for value, choice in (("BRCA1", "genes"), (3, "n"), (4, "note")):
             await form.put(value)
-        assert form.submit() == {"n": 3, "genes": ["TP53"]}
+            await until(pilot, lambda: len(pilot.app.screen_stack) == 2 and pilot.app.focused)
+            await keys(pilot, *choice, "enter")
+            await until(pilot, lambda: len(pilot.app.screen_stack) == 1)
+        assert form.submit() == {"n": 3, "genes": ["TP53", "BRCA1"], "note": "4"}
+
+
+async def test_text_uses_the_width_and_grows_as_it_is_typed():
+    query = "select " + "column, " * 14 + "last"
+    async with opened(obj(sql=STRING, n=INTEGER), size=(100, 24)) as (form, pilot):
+        await paste(pilot, query)
+        await sees(pilot, query[:79])
+        await sees(pilot, "last")
+        await keys(pilot, "shift+enter", *"from t", "enter", *"limit", "up", "end", "2")
+        await sees(pilot, "limit")
+        await keys(pilot, "down", "down", "5")
+        assert form.submit() == {"sql": f"{query}\nfrom t2\nlimit", "n": 5}
+        assert not pilot.app.submitted
+
+
+async def test_a_required_field_that_was_never_filled_in_is_not_carried_to_the_next_form():
+    schema = obj(["query", "extra", "options"], query=STRING, extra=STRING, options=obj(n=INTEGER))
+    async with opened(schema) as (form, pilot):
+        await keys(pilot, *"tea")
+        assert form.submit() == {"query": "tea", "extra": "", "options": {}}
+        assert form.values() == {"query": "tea"}
+
+
+async def test_limits_and_long_descriptions_are_in_plain_words():
+    said = "The page, e.g. the first. " + "More about paging follows here. " * 8 + "The end."
+    zod = INTEGER | {"minimum": -9007199254740991, "maximum": 50, "description": said}
+    async with opened(obj(page=zod, other=STRING), size=(100, 24)) as (_, pilot):
+        await sees(pilot, "end. · at most 50")
+        await keys(pilot, "down")
+        await sees(pilot, "The page, e.g. the first. More about paging follows here. …")
 
 
 async def test_large_values_add_no_widgets_and_stay_whole():

@@ -51,9 +51,11 @@ async def test_only_flags_that_are_on_screen_count_as_shown():
         assert form.shown_assessment is None
 
 
-async def test_a_call_without_arguments_has_a_verdict():
+async def test_a_call_without_arguments_says_nothing_of_them():
     async with opened(obj(), assess=assess) as (_, pilot):
-        await sees(pilot, "No arguments.  ? may-leave")
+        await sees(pilot, "No arguments.")
+        await pilot.app.workers.wait_for_complete()
+        assert "leave" not in screen_text(pilot.app)
 
 
 async def test_a_folded_list_shows_the_flags_inside_it():

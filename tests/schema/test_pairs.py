@@ -153,3 +153,12 @@ def test_signature():
 def test_a_signature_opens_objects_one_level_down():
     schema = obj(["request"], request=obj(["file"], file=STRING, more=obj(n=INTEGER)))
     assert signature("read", schema) == "read(request: {file: text, more?: object})"
+
+
+def test_a_required_object_whose_fields_are_all_optional_is_sent_empty():
+    free = {"type": "object", "properties": {"n": {"type": "integer"}}}
+    outer = {"type": "object", "properties": {"free": free}, "required": ["free"]}
+    fields = {"request": outer, "needy": free | {"required": ["n"]}, "optional": free}
+    schema = {"properties": fields, "required": ["request", "needy"]}
+    assert parse_pairs(schema, []) == {"request": {"free": {}}}
+    assert parse_pairs(schema, [], strict=False) == {}

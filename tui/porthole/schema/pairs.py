@@ -9,7 +9,7 @@ from itertools import islice
 from porthole.errors import UsageError
 from porthole.models.plain import Json, JsonObject, Parts, spell
 from porthole.schema.keys import PATH, did_you_mean, split_path
-from porthole.schema.phrases import limit, listed, type_name
+from porthole.schema.phrases import limits, listed, type_name
 from porthole.schema.shapes import Branch, Shape, Type
 from porthole.schema.values import as_text, fits, read_json, read_text, same
 from porthole.text import has_hidden, one_line
@@ -43,7 +43,23 @@ def parse_pairs(
     arguments = copy.deepcopy(base or {})
     for parts, value in values.items():
         _place(arguments, parts, value)
+    if strict:
+        _add_empty_objects(root, arguments)
     return arguments
+
+
+def _add_empty_objects(branches: list[Branch], given: Json) -> None:
+    """A required object whose fields are all optional has nothing to type, so it is sent as {}."""
+    for branch in branches if len(branches) == 1 and isinstance(given, dict) else ():
+        for key in branch.required:
+            inner = branch.child(key)
+            if key not in given and (objects := inner.of_type(Type.OBJECT)) and not inner.opaque:
+                _add_empty_objects(objects, empty := dict[str, Json]())
+                given |= (
+                    {key: empty} if any({*it.required} <= empty.keys() for it in objects) else {}
+                )
+            elif key in given:
+                _add_empty_objects(inner.branches, given[key])
 
 
 def _split(root: list[Branch], pair: str) -> tuple[Parts, bool, str]:
@@ -209,7 +225,7 @@ def _described(shape: Shape, parts: Parts) -> Iterator[str]:
             seen.add(key)
             choices = [each for one in part.of_type(Type.CHOICE) for each in one.choices]
             facts = ["required"] * (key in branch.required)
-            facts += [limit(*item) for one in part.branches for item in one.schema.items()]
+            facts += limits(part.branches)
             facts += [f"one of {', '.join(listed(choices, 100))}"] * (len(choices) > 5)
             if part.schema.get("default") is not None:
                 facts.append(f"default {one_line(json.dumps(part.schema['default']), 80)}")

@@ -1,6 +1,7 @@
 """Types and limits in the words that users read."""
 
 import json
+import re
 from collections.abc import Sequence
 
 from porthole.models.plain import Json
@@ -36,6 +37,22 @@ def limit(keyword: str, value: Json) -> str:
         words, noun = SIZES[keyword]
         return f"{words} {counted(value, noun)}"
     return f"{BOUNDS[keyword]} {value}" if keyword in BOUNDS else ""
+
+
+def limits(branches: Sequence[Branch]) -> list[str]:
+    """Those worth telling. Zod's `.int()` adds the largest numbers that JavaScript can hold."""
+    rules = (rule for branch in branches for rule in branch.schema.items())
+    words = (limit(*rule) for rule in rules if limit(*rule) and abs(rule[1]) < 2**53 - 1)
+    return [each for each in dict.fromkeys(words) if each != limit("minLength", 1)]
+
+
+def sentences(text: str, room: int) -> str:
+    """The whole sentences that fit in so many characters, or else the first one."""
+    line = one_line(text, 2000)
+    ends = [end.end() for end in re.finditer(r"(?<!\b[a-z]\.[a-z])[.!?](?= )", line)]
+    if len(line) <= room or not ends:
+        return line
+    return line[: max((end for end in ends if end + 2 <= room), default=ends[0])] + " …"
 
 
 def listed(values: Sequence[Json], most: int = 8) -> list[str]:

@@ -3,14 +3,17 @@
 No other module names any of it. A test fails when an upgrade moves one of these names.
 """
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from rich.color import ColorSystem
+from textual._xterm_parser import XTermParser
 from textual.app import App
 from textual.binding import Binding
 from textual.dom import DOMNode
 from textual.driver import Driver
+from textual.events import Key
 from textual.geometry import Region
 from textual.message import Message
 from textual.message_pump import MessagePump
@@ -22,6 +25,22 @@ from textual.widget import Widget
 from porthole.ui.terminal import Terminal
 
 Result = TypeVar("Result")
+# In kitty's keyboard mode, Textual asks for every key as an escape sequence, and cannot read the
+# long one of an input method's phrase. So text stays text, and a shortcut names its Latin key too
+# (flag 0b100).
+_KITTY_FLAGS = {
+    "KITTY_DISAMBIGUATE_ESCAPE_CODES": 0b101,
+    "KITTY_REPORT_ALL_KEYS": 0,
+    "KITTY_REPORT_ASSOCIATED_TEXT": 0,
+}
+_ALTERNATE_KEYS = re.compile(r"(?<=\[)(\d+):\d*(?::(\d+))?")
+
+
+class _Parser(XTermParser):
+    def _sequence_to_key_events(self, sequence: str, alt: bool = False) -> Iterable[Key]:
+        """A shortcut on a letter that is not Latin, as in a Russian layout, goes by its place."""
+        plain = _ALTERNATE_KEYS.sub(lambda key: (int(key[1]) > 127 and key[2]) or key[1], sequence)
+        return super()._sequence_to_key_events(plain, alt)
 
 
 class GuardedApp(App[None]):
@@ -72,6 +91,7 @@ class GuardedApp(App[None]):
         if file := getattr(driver, "_file", None):
             from textual.drivers import linux_driver
 
+            vars(linux_driver).update(_KITTY_FLAGS, XTermParser=_Parser)
             terminal = self.terminal = Terminal(file, driver.write)
             vars(driver)["_file"] = terminal
             vars(linux_driver)["getincrementaldecoder"] = lambda _: lambda: terminal

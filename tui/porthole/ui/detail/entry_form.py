@@ -3,20 +3,27 @@
 import asyncio
 import json
 import re
-from functools import partial
+from itertools import islice
 from urllib.parse import parse_qsl, unquote
 
 from porthole.errors import UsageError
-from porthole.models.calls import Call, Kind
-from porthole.models.plain import JsonObject
-from porthole.models.servers import Catalog
+from porthole.models.calls import Actor, Call, CallState, Kind
+from porthole.models.plain import JsonObject, leaves
+from porthole.models.servers import Catalog, member
 from porthole.models.verdicts import Assessment
 from porthole.schema.derived import expand_template, prompt_schema, template_schema
+from porthole.schema.shapes import Shape
+from porthole.schema.values import as_text
 from porthole.ui.catalog import Entry
+from porthole.ui.form.field_row import MAX_TYPED
 from porthole.ui.form.form import SchemaForm
+from porthole.workspace.records import Records
 from porthole.workspace.workspace import Workspace
 
 _EXPRESSION = re.compile(r"\{([+#./;?&]?)([^{}]*)\}")
+
+# Values are offered from so many of the history's last calls, and so many of them are the server's.
+_RECENT, _REMEMBERED = 500, 40
 
 
 def values_in(template: str, uri: str) -> JsonObject | None:
@@ -84,7 +91,12 @@ async def last_values(workspace: Workspace, entry: Entry) -> JsonObject:
         found = (values_in(entry.name, uri) for uri in uris)
         return without_placeholders(next(filter(None, found), {}))
     stored = await asyncio.to_thread(records.last_arguments, entry.server, entry.name)
-    return without_placeholders(stored or {})
+    # An argument that the tool has lost since would only block the call.
+    form = Shape(schema_of(entry)).branches
+    known = (
+        key for key in stored or () if any(it.invites_keys or key in it.properties for it in form)
+    )
+    return without_placeholders({key: (stored or {})[key] for key in known})
 
 
 def form_for(workspace: Workspace, entry: Entry, values: JsonObject) -> SchemaForm:
@@ -94,16 +106,50 @@ def form_for(workspace: Workspace, entry: Entry, values: JsonObject) -> SchemaFo
             Call(entry.server, entry.name, values, KINDS[entry.kind])
         )
 
-    complete = None if entry.kind == "tool" else partial(_complete, workspace, entry)
-    return SchemaForm(schema_of(entry), values or None, assess=assess, complete=complete)
+    earlier: list[tuple[str, str]] | None = None
+
+    async def suggest(name: str, text: str, others: JsonObject, schema: JsonObject) -> list[str]:
+        nonlocal earlier
+        if earlier is None:
+            earlier = await asyncio.to_thread(_given, workspace.records, entry.server)
+        examples = schema.get("examples")
+        known = [value for key, value in earlier if key == name]
+        known += map(as_text, examples) if isinstance(examples, list) else ()
+        found = [each for each in known if text.casefold() in each.casefold()]
+        if source := _completion(entry, name, schema):
+            context = {} if entry.kind == "tool" else others
+            found += await workspace.calls.complete(entry.server, *source, text, context)
+        return list(dict.fromkeys(found))
+
+    return SchemaForm(schema_of(entry), values or None, assess=assess, complete=suggest)
 
 
-async def _complete(
-    workspace: Workspace, entry: Entry, argument: str, value: str, others: JsonObject
-) -> list[str]:
+def _given(records: Records, server: str) -> list[tuple[str, str]]:
+    """The names and values that the user has given to this server's tools, newest first."""
+    ids = [
+        each.id
+        for each in records.calls(limit=_RECENT)
+        if (each.server, each.actor) == (server, Actor.HAND)
+        and each.kind in (Kind.TOOL, Kind.PROMPT)
+        and each.state is not CallState.INVALID
+    ]
+    return [
+        (next(part for part in reversed(parts) if isinstance(part, str)), as_text(value))
+        for id in ids[:_REMEMBERED]
+        for parts, value in islice(
+            leaves(without_placeholders(records.call(id, False).arguments)), 100
+        )
+        if type(value) in (str, int, float) and 0 < len(as_text(value)) <= MAX_TYPED
+    ]
+
+
+def _completion(entry: Entry, name: str, schema: JsonObject) -> tuple[JsonObject, str] | None:
+    """What to ask the server to complete. MCP has nothing for a tool, so `x-completion` in a
+    field's schema may name a resource template, and the variable that stands for the field."""
     if entry.kind == "prompt":
-        reference = {"type": "ref/prompt", "name": entry.name}
-    else:
-        reference = {"type": "ref/resource", "uri": entry.name}
-    context = {name: text for name, text in others.items() if name != argument and text}
-    return await workspace.calls.complete(entry.server, reference, argument, value, context)
+        return {"type": "ref/prompt", "name": entry.name}, name
+    own = {"uri": entry.name, "argument": name}
+    source = schema.get("x-completion") if entry.kind == "tool" else own
+    uri, argument = member(source, "uri"), member(source, "argument")
+    is_named = isinstance(uri, str) and isinstance(argument, str)
+    return ({"type": "ref/resource", "uri": uri}, argument) if is_named else None

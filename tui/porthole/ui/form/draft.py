@@ -13,10 +13,15 @@ from porthole.ui.form.input_modes import InputKind
 
 
 class Draft:
-    """With `typed_only`, half-typed text, such as `-` for a number, is left out."""
+    """With `typed_only`, half-typed text, such as `-` for a number, is left out.
 
-    def __init__(self, root: Field, *, typed_only: bool = False) -> None:
-        self._typed_only = typed_only
+    With `entered_only`, so is a required field that the user has put nothing into.
+    """
+
+    def __init__(
+        self, root: Field, *, typed_only: bool = False, entered_only: bool = False
+    ) -> None:
+        self._typed_only, self._entered_only = typed_only, entered_only
         self._fields: dict[Parts, Field] = {}
         # What cannot be put into the value at all.
         self.unreadable: dict[Field, str] = {}
@@ -25,7 +30,7 @@ class Draft:
 
     def _read(self, field: Field, parts: Parts) -> Json:
         self._fields[parts] = field
-        if not field.required and field.blank:
+        if (not field.required or (self._entered_only and field.key is not None)) and field.blank:
             return UNSET
         if field.mode.kind is InputKind.CHOICE:
             return field.held
@@ -106,25 +111,31 @@ class Draft:
         return placed
 
 
-def _put(field: Field, value: Json) -> Field | None:
+def _takes(field: Field, value: Json) -> bool:
     if field.mode.kind is InputKind.LIST and field.can_add and not isinstance(value, list):
-        if not fits(field.mode.branch.items.branches, value):
-            return None
+        return fits(field.mode.branch.items.branches, value)
+    return field.parent is not None and fits(field.shape.branches, value)
+
+
+def places(root: Field, current: Field, value: Json) -> dict[Field, Json]:
+    """The fields that take the value, each with its form of it. The likeliest comes first."""
+    fields = [current, *sorted(root.walk(), key=lambda field: not field.blank)]
+    # A number, such as an id, may also go in as text.
+    forms = [value] if isinstance(value, dict | list | str) else [value, as_text(value)]
+    found: dict[Field, Json] = {}
+    for form in forms:
+        found |= {field: form for field in fields if field not in found and _takes(field, form)}
+    return found
+
+
+def put(field: Field, value: Json) -> Field:
+    """Put the value in one of its `places`. Returns that field, or its new item."""
+    if field.mode.kind is InputKind.LIST and field.can_add and not isinstance(value, list):
         field = field.add()
-    elif field.parent is None or not fits(field.shape.branches, value):
-        return None
     field.load(value)
     field.touch()
     field.unfold()
     return field
-
-
-def place(root: Field, current: Field, value: Json) -> Field | None:
-    """The current field if the value fits it, or else the first that does, blank ones first."""
-    fields = [current, *sorted(root.walk(), key=lambda field: not field.blank)]
-    # A number, such as an id, may also go in as text.
-    forms = [value] if isinstance(value, dict | list | str) else [value, as_text(value)]
-    return next(filter(None, (_put(field, form) for form in forms for field in fields)), None)
 
 
 def add_lines(group: Field, lines: list[str]) -> None:

@@ -8,9 +8,9 @@ from rich.cells import cell_len
 from textual.content import Content
 
 from porthole.models.verdicts import Leaf, Verdict
-from porthole.schema.phrases import FORMATS, limit
+from porthole.schema.phrases import FORMATS, limits, sentences
 from porthole.schema.values import as_text, same
-from porthole.text import counted, one_line, visible
+from porthole.text import counted, has_hidden, one_line, visible
 from porthole.ui.form.draft import Draft
 from porthole.ui.form.fields import OPEN_ENTRIES, UNSET, Field
 from porthole.ui.form.input_modes import InputKind
@@ -30,7 +30,7 @@ BADGE_WIDTH = 11
 HANDLE_WIDTH = 3
 GUIDE = "$foreground 25%"
 # Longer text is edited in a dialog.
-MAX_TYPED = 2_000
+MAX_TYPED = 10_000
 
 
 class FormRow(NamedTuple):
@@ -45,7 +45,8 @@ class FormRow(NamedTuple):
         """Whether its text is edited in place."""
         text = self.field.text
         is_text = self.field.mode.kind in (InputKind.TEXT, InputKind.JSON)
-        return self.field.naming or (is_text and len(text) <= MAX_TYPED and text.isprintable())
+        fits = len(text) <= MAX_TYPED and text.replace("\n", "").replace("\t", "").isprintable()
+        return self.field.naming or (is_text and fits and not has_hidden(text))
 
     @property
     def invites(self) -> bool:
@@ -94,7 +95,7 @@ def label_width(row: FormRow) -> int:
 
 def columns(wanted: int, width: int, verdicts: bool) -> FormColumns:
     label = min(max(wanted, 8), max(width // 3, 8), 32)
-    cell = max(min(width - label - HANDLE_WIDTH - BADGE_WIDTH * verdicts, max(width // 2, 34)), 6)
+    cell = max(width - label - HANDLE_WIDTH - BADGE_WIDTH * verdicts, 6)
     return FormColumns(label, cell, max(width - label - cell - HANDLE_WIDTH, 0))
 
 
@@ -237,18 +238,19 @@ def verdict(row: FormRow, width: int, marks: Marks) -> Content:
     return phrase if len(phrase) <= width else verdict_badge(leaf.verdict)
 
 
-def about(row: FormRow, current: bool) -> str:
+def about(row: FormRow, current: bool, width: int) -> str:
     """Whatever the cell has no room for, the description, and the current row's limits."""
     item = row.field
     if item.removable and item.key is None:
         return ""
     facts = [] if _shows_default(item) else [_default(item)]
-    rules = (rule for branch in item.mode.branches if current for rule in branch.schema.items())
-    limits = dict.fromkeys(limit(*rule) for rule in rules if rule != ("minLength", 1))
+    rules = limits(item.mode.branches) if current else []
+    facts += ["enter adds a line"] * (current and row.typed and "\n" in item.text)
     if item.text and not row.typed:
         facts.append(counted(len(item.text), "character") + ", enter edits" * current)
     if item.removable and item.parent and not item.parent.can_add:
         facts.append("not in the schema")
-    description = one_line(item.shape.description, 600) if item.parent else ""
-    parts = [", ".join(filter(None, words)) for words in (facts, [description], limits)]
+    room = min(width * 8, 600) if current else width - len(", ".join(facts)) - 3
+    description = sentences(item.shape.description, room) if item.parent else ""
+    parts = [", ".join(filter(None, words)) for words in (facts, [description], rules)]
     return " · ".join(filter(None, parts))

@@ -7,11 +7,10 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from textual.app import ComposeResult
 from textual.message import Message
-from textual.suggester import SuggestionReady
 from textual.widget import Widget
 
 from porthole.errors import PortholeError
@@ -21,20 +20,18 @@ from porthole.models.verdicts import Assessment, Decision, Verdict
 from porthole.schema.shapes import Shape
 from porthole.schema.validation import problems
 from porthole.schema.values import editable_json, read_json
-from porthole.text import visible
-from porthole.ui.form.draft import Draft, place
+from porthole.text import one_line, visible
+from porthole.ui.form.draft import Draft, places, put
 from porthole.ui.form.field_row import Marks
 from porthole.ui.form.fields import Field
 from porthole.ui.form.input_modes import InputKind
+from porthole.ui.form.popup import MenuItem, Popup
 from porthole.ui.form.sheet import Sheet
+from porthole.ui.form.text_editor import TextBox
 from porthole.ui.verdicts import shared_leaf, verdict_badge, verdict_phrase
 
-if TYPE_CHECKING:
-    from porthole.ui.form.text_editor import TextBox
-
-
-# Takes the argument's name, its text so far, and the other arguments.
-Complete = Callable[[str, str, JsonObject], Awaitable[list[str]]]
+# Takes the argument's name, its text so far, the other arguments, and its schema.
+Complete = Callable[[str, str, JsonObject, JsonObject], Awaitable[list[str]]]
 
 PAUSE_SECONDS = 0.15
 
@@ -43,21 +40,22 @@ async def suggest(sheet: Sheet, complete: Complete) -> None:
     sheet.is_asking, sheet.wants_suggestions = True, False
     await asyncio.sleep(PAUSE_SECONDS)
     field, found = sheet.row.field, []
-    name = next((above.key for above in field.lineage() if above.key), None)
+    named = next((above for above in field.lineage() if above.key), None)
     # Asking sends the text, so it happens only while the user is in the field.
-    if name and field.mode.kind is InputKind.TEXT and sheet.cell.has_focus:
+    if named and (name := named.key) and field.mode.kind is InputKind.TEXT and sheet.cell.has_focus:
+        schema = named.shape.schema | field.mode.branch.schema
         values = Draft(sheet.root).value.items()
         others = {key: text for key, text in values if key != name and text and type(text) is str}
         with suppress(PortholeError):
-            found = await complete(name, field.text, others)
+            found = await complete(name, field.text, others, schema)
     sheet.suggestions = [text for text in found if text != field.text]
     sheet.is_asking = False
+    longer = (it for it in sheet.suggestions if it.startswith(field.text) and it.isprintable())
+    if sheet.row.typed and sheet.cell.cursor_at_end_of_text:
+        sheet.cell.suggestion = next(longer, "").removeprefix(field.text)
     sheet.redraw()
     if sheet.wants_suggestions and sheet.suggestions:
         sheet.action_complete()
-    longer = (text for text in found if text.startswith(field.text) and text.isprintable())
-    if field.text and (ghost := next(longer, None)):
-        sheet.cell.post_message(SuggestionReady(field.text, ghost))
 
 
 Assess = Callable[[JsonObject], Awaitable[Assessment]]
@@ -72,7 +70,8 @@ class SchemaForm(Widget):
         "default applies. The verdict says whether the values can leave this machine. "
         "A field has its own only if it differs. "
         "The field menu has the other types of a union, null, and the empty value. "
-        "Lines pasted into a list become its items."
+        "Lines pasted into a list become its items. Shift+enter starts a new line, if your "
+        "terminal tells it from Enter."
     )
     DEFAULT_CSS = "SchemaForm { height: auto; }"
 
@@ -122,11 +121,11 @@ class SchemaForm(Widget):
         return self._assessment if self._assessment and self.sheet.shows_every_flag() else None
 
     def values(self) -> JsonObject:
-        """What can be read so far."""
-        try:
-            return self._read_raw() if self._raw else self._draft(typed_only=True).value
-        except ValueError:
-            return dict(self._draft(typed_only=True).value)
+        """What the user has entered, as far as it can be read."""
+        with suppress(ValueError):
+            if self._raw:
+                return self._read_raw()
+        return dict(Draft(self._root, typed_only=True, entered_only=True).value)
 
     def submit(self) -> JsonObject | None:
         """The arguments, or None with the errors at their fields."""
@@ -157,11 +156,25 @@ class SchemaForm(Widget):
         self.workers.cancel_group(self, "validate")
 
     async def put(self, value: Json) -> None:
-        """Put a value into the current field, or else the first that it fits."""
+        """Put a value into the field that takes it. Of several, the user chooses."""
+
+        def into(field: Field) -> None:
+            self.sheet.changed(put(field, found[field]))
+
+        found = places(self._root, self.sheet.row.field, value)
         if self._raw:
             self._raw.insert(json.dumps(value))
-        elif field := place(self._root, self.sheet.row.field, value):
-            self.sheet.changed(field)
+        elif len(found) > 1:
+            paths = (
+                ".".join(it.key or "[]" for it in [*field.lineage()][-2::-1]) for field in found
+            )
+            options = [
+                MenuItem(one_line(path), partial(into, it))
+                for path, it in zip(paths, found, strict=True)
+            ]
+            self.app.push_screen(Popup(options, self.sheet.cell.region), lambda do: do and do())
+        elif found:
+            into(*found)
         else:
             self.notify("No field takes a value of that type.", severity="warning")
 
@@ -185,8 +198,6 @@ class SchemaForm(Widget):
             self.show_problems([])
             return
         else:
-            from porthole.ui.form.text_editor import TextBox
-
             self._raw = TextBox(editable_json(draft.value), is_json=True)
             self.mount(self._raw, before=0)
         self.sheet.shows_rows = not self._raw

@@ -25,8 +25,9 @@ from porthole.ui.verdicts import (
 )
 
 MAX_NOTES = 3
-MAX_WRAPPED = 4
+MAX_WRAPPED = 12
 MAX_LOOSE_LEAVES = 40
+_NONE = "No arguments."
 
 # Text and style: cheaper than Content, for the thousands that a long list may have.
 Note = Content | tuple[str, str]
@@ -48,28 +49,37 @@ class Page:
         self.cursor_line = 0
         self._root = root
         self._verdicts = verdicts
-        self._label_width = 0
+        self._label_width = self._width = 0
         self._in_place_of_rows = ""
 
     def list_rows(self, shown: bool) -> None:
         self.rows = list(_rows_of(self._root)) if shown else []
         self._label_width = max(map(field_row.label_width, self.rows), default=0)
-        self._in_place_of_rows = "" if self.rows else "No arguments." if shown else "Arguments"
+        self._in_place_of_rows = "" if self.rows else _NONE if shown else "Arguments"
 
-    def arrange(self, row: FormRow, focused: bool, marks: Marks, offer: str, width: int) -> None:
-        """Lay the lines out around the cursor's row. `offer` is a line of suggestions for it."""
+    def set_width(self, width: int) -> None:
+        self._width = width
         self.columns = field_row.columns(self._label_width, width, self._verdicts)
+
+    def arrange(self, row: FormRow, focused: bool, marks: Marks, offer: str, height: int) -> None:
+        """Lay the lines out around the cursor's row, whose text is `height` lines high.
+
+        `offer` is a line of suggestions for it.
+        """
+        width = self._width
         self.lines = list(_head(marks, width)) if self._verdicts and self.rows else []
         self.lines += _lines_of(self.rows, row if focused else None, marks, self.columns, width)
         self.cursor_line = self.lines.index(Line(row)) if self.rows else 0
+        under = [Line(row, Content())] * (height - 1)
         if focused and offer:
             note = Content.styled(one_line(offer), "$text-primary")
-            self.lines.insert(self.cursor_line + 1, Line(row, note, self.columns.label))
+            under.append(Line(row, note, self.columns.label))
+        self.lines[self.cursor_line + 1 : self.cursor_line + 1] = under
         self.lines += _foot(self._root, marks, width, no_rows=self._in_place_of_rows)
 
     def height_of(self, row: FormRow) -> int:
         """The lines of the cursor's row, with its notes."""
-        return sum(line.row == row for line in self.lines[self.cursor_line :][:12])
+        return sum(line.row == row for line in self.lines[self.cursor_line :][:30])
 
     def shows_every_flag(self, marks: Marks, seen: range) -> bool:
         """Whether each flag has its note on one of these lines."""
@@ -140,7 +150,7 @@ def _notes(
             yield leaf.phrase, COLOURS[leaf.verdict]
     if noted := [leaf for leaf in leaves if leaf.flags or leaf.note or leaf.original is not None]:
         yield from _gate_notes(noted, width)
-    about = field_row.about(row, current)
+    about = field_row.about(row, current, width)
     if current and field_row.label_width(row) > columns.label:
         about = f"{field.key}: {about}" if about else field.key or ""
     if about:
@@ -182,7 +192,7 @@ def _foot(root: Field, marks: Marks, width: int, *, no_rows: str) -> Iterator[Li
         notes.append((f"✗ {marks.notice}", "$text-error"))
     leaves = sorted(marks.leaves.get(root, []), key=lambda leaf: not leaf.flags)
     if no_rows and not leaves and not problem:
-        badge = verdict_badge(marks.overall) if marks.overall else Content()
+        badge = verdict_badge(marks.overall) if marks.overall and no_rows != _NONE else ""
         notes.append(Content.assemble((f"{no_rows}  ", MUTED), badge))
     for leaf in leaves[:MAX_LOOSE_LEAVES]:
         path = one_line(leaf.path, 40)

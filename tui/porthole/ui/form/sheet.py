@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import ClassVar
 
-from rich.highlighter import Highlighter
 from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
@@ -15,7 +14,7 @@ from textual.message import Message
 from textual.strip import Strip
 from textual.style import Style
 from textual.widget import Widget
-from textual.widgets import Input
+from textual.widgets.text_area import Edit, EditResult, Selection
 
 from porthole.models.plain import Json
 from porthole.text import one_line
@@ -26,6 +25,7 @@ from porthole.ui.form.fields import UNSET, Field
 from porthole.ui.form.input_modes import InputKind
 from porthole.ui.form.layout import Page
 from porthole.ui.form.popup import MenuItem, Popup, field_menu
+from porthole.ui.form.text_editor import CompactTextArea, TextScreen
 from porthole.ui.keys import action, key_for
 from porthole.ui.verdicts import MATCH_STYLE, Spans, flagged_spans
 
@@ -48,7 +48,7 @@ FORM_KEYS = [
         "field.menu",
         "ctrl+f",
         "menu",
-        "Field",
+        "Options",
         "Choose its type, null, empty or unset",
         footer=True,
     ),
@@ -80,53 +80,52 @@ FORM_KEYS = [
         "ctrl+space,ctrl+@",
         "complete",
         "Suggestions",
-        "List the server's completions",
+        "List earlier values, and the server's",
     ),
 ]
 
 
-class _Matches(Highlighter):
-    def __init__(self, sheet: "Sheet") -> None:
-        self._sheet = sheet
-
-    def highlight(self, text: Text) -> None:
-        for start, end in self._sheet.matches():
-            style = self._sheet.cell.visual_style + Style.parse(MATCH_STYLE)
-            text.stylize(style.rich_style, start, end)
-
-
-class Cell(Input):
+class Cell(CompactTextArea):
     """The form's one input. On a row that takes no text, it shows the value and passes keys up."""
 
     DEFAULT_CSS = """
     Cell.-textual-compact {
-        position: absolute;
+        position: absolute; padding: 0; scrollbar-size-vertical: 0;
         background: $foreground 8%;
-        &:focus { background: $primary 25%; background-tint: transparent; }
+        &:focus { background: $primary 25%; }
         &.-plain:blur { background: transparent; }
-        & > .input--placeholder, & > .input--suggestion { color: $foreground 58%; }
+        & > .text-area--placeholder, & > .text-area--suggestion { color: $foreground 58%; }
     }
     """
 
     def __init__(self, sheet: "Sheet") -> None:
-        super().__init__(compact=True, select_on_focus=False, highlighter=_Matches(sheet))
         self._sheet = sheet
         self.takes_text = False
+        super().__init__()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "cut":
             # Moving to a row selects all its text, and the same key must still remove that row.
-            return self.selected_text not in ("", self.value)
-        passed_up = action.startswith(("submit", "scroll_", "page_"))
-        return not passed_up and (self.takes_text or action == "paste")
+            return self.selected_text not in ("", self.text)
+        if action == "cursor_up":
+            return not self.navigator.is_first_wrapped_line(self.cursor_location)
+        if action == "cursor_down":
+            return not self.navigator.is_last_wrapped_line(self.cursor_location)
+        theirs = ("scroll_", "page_", "cursor_page_", "select_", "undo", "redo")
+        return not action.startswith(theirs) and (self.takes_text or action == "paste")
 
-    def check_consume_key(self, key: str, character: str | None) -> bool:
+    def check_consume_key(self, key: str, character: str | None = None) -> bool:
         return super().check_consume_key(key, character) and (self.takes_text or key != "space")
 
     def on_key(self, event: events.Key) -> None:
         letter = event.character if event.is_printable and not self.takes_text else None
-        if letter and not self._sheet.start_typing(letter):
-            event.stop().prevent_default()
+        if event.key == "enter" and self.document.line_count == 1:
+            self._sheet.action_use()
+        elif event.key in ("shift+enter", "alt+enter") and self.takes_text:
+            self.replace("\n", *self.selection, maintain_selection_offset=False)
+        elif not letter or self._sheet.start_typing(letter):
+            return
+        event.stop().prevent_default()
 
     def on_paste(self, event: events.Paste) -> None:
         event.stop().prevent_default()
@@ -135,10 +134,18 @@ class Cell(Input):
     def action_paste(self) -> None:
         self._sheet.paste(self.app.clipboard)
 
-    def watch_value(self, value: str) -> None:
-        self._sheet.typed(value)
+    def edit(self, edit: Edit) -> EditResult:
+        result = super().edit(edit)
+        self.suggestion = self.suggestion if edit.text else ""
+        # Not through the Changed message: the next key may be one that leaves the row.
+        self._sheet.typed(self.text)
+        return result
 
-    def on_input_changed(self, event: Input.Changed) -> None:
+    def watch_selection(self, selection: Selection) -> None:
+        if selection.end != self.document.end:
+            self.suggestion = ""
+
+    def on_text_area_changed(self, event: Message) -> None:
         event.stop()
 
     def on_focus(self) -> None:
@@ -147,8 +154,30 @@ class Cell(Input):
     def on_blur(self) -> None:
         self._sheet.redraw()
 
+    def fit(self, width: int) -> int:
+        """Take this width, and the height that the text needs. Returns that height."""
+        # One column is for the cursor.
+        self.wrapped_document.wrap(width - 1, self.indent_width)
+        height = min(self.wrapped_document.height, max(self.app.size.height // 4, 3))
+        self.styles.width, self.styles.height = width, height
+        # The flags' highlights may have changed, and this drops the lines that were drawn.
+        self.notify_style_update()
+        self.refresh()
+        return height
+
+    def get_line(self, line_index: int) -> Text:
+        line, start = super().get_line(line_index), self.document_offset((line_index, 0))
+        for low, high in self._sheet.matches():
+            if high > start:
+                style = self.visual_style + Style.parse(MATCH_STYLE)
+                line.stylize(style.rich_style, max(low - start, 0), high - start)
+        return line
+
+    def document_offset(self, location: tuple[int, int]) -> int:
+        return len(self.get_text_range((0, 0), location))
+
     def render_line(self, y: int) -> Strip:
-        if self.takes_text and self.has_focus:
+        if self.takes_text and (self.has_focus or self.size.height > 1):
             return super().render_line(y)
         line = self._sheet.current_face().truncate(self.size.width, ellipsis=True, pad=True)
         return Strip(line.render_segments(self.visual_style), self.size.width)
@@ -189,8 +218,6 @@ class Sheet(Widget):
         # The arguments before the last edit, if that edit may have thrown something away.
         self.before: Json = None
         self._edited, self._moved = on_edit, on_move
-        # True while the input's text is being set, which is not typing.
-        self._filling = False
         self.cell = Cell(self)
 
     def compose(self) -> ComposeResult:
@@ -231,14 +258,11 @@ class Sheet(Widget):
             self.call_after_refresh(self.reveal)
 
     def _fill_cell(self) -> None:
-        field, self._filling = self.row.field, True
-        self.cell.takes_text = self.row.typed
-        self.cell.placeholder = field_row.placeholder(field)
-        self.cell.value = (
-            (field.key or "" if field.naming else field.text) if self.row.typed else ""
-        )
-        self.cell.cursor_position = len(self.cell.value)
-        self._filling = False
+        field, cell = self.row.field, self.cell
+        cell.takes_text, cell.suggestion = self.row.typed, ""
+        cell.placeholder = Content(field_row.placeholder(field))
+        cell.load_text((field.key or "" if field.naming else field.text) if self.row.typed else "")
+        cell.move_cursor(cell.document.end)
 
     def on_resize(self) -> None:
         self.redraw()
@@ -246,14 +270,15 @@ class Sheet(Widget):
     def redraw(self) -> None:
         page, offer = self.page, ""
         if self.suggestions:
-            offer = f"{key_for(self, 'field.complete')} ▾ {' · '.join(self.suggestions[:20])}"
-        page.arrange(self.row, self.cell.has_focus, self.marks, offer, self.size.width or 48)
+            keys = "→ or " * bool(self.cell.suggestion) + key_for(self, "field.complete")
+            offer = f"{keys} ▾ {' · '.join(self.suggestions[:20])}"
+        page.set_width(self.size.width or 48)
+        height = self.cell.fit(page.columns.cell)
+        page.arrange(self.row, self.cell.has_focus, self.marks, offer, height)
         self.styles.height = max(len(page.lines), 1)
         self.cell.display = bool(self.rows)
         self.cell.styles.offset = (page.columns.label, page.cursor_line)
-        self.cell.styles.width = page.columns.cell
         self.cell.set_class(self.row.field.mode.is_group, "-plain")
-        self.cell.refresh()
         self.refresh()
 
     def render_line(self, y: int) -> Strip:
@@ -341,12 +366,14 @@ class Sheet(Widget):
         self._edited(field)
 
     def typed(self, text: str) -> None:
-        if not self._filling and self.rows:
+        if self.rows:
             self.row.field.write(text)
-            self.cell.placeholder = field_row.placeholder(self.row.field)
+            self.cell.placeholder = Content(field_row.placeholder(self.row.field))
             self._edited(self.row.field)
             if not self.row.typed:
                 self.rebuild()
+            elif self.cell.wrapped_document.height != self.cell.size.height:
+                self.redraw()
 
     def start_typing(self, character: str) -> bool:
         """Act on a letter on a row without text. Returns whether the letter can now be typed."""
@@ -393,11 +420,13 @@ class Sheet(Widget):
             self.risk(group, partial(add_lines, group, lines))
             self.rebuild(group, adds=group.is_open)
             return
-        start, end = sorted(cell.selection) if self.row.typed else (len(field.text),) * 2
+        selected = sorted(map(cell.document_offset, cell.selection))
+        start, end = selected if self.row.typed else (len(field.text),) * 2
         before = field.key or "" if field.naming else field.text
         field.write(before[:start] + text + before[end:])
         self.changed(field)
-        cell.cursor_position = start + len(text)
+        *above, last = cell.text[: start + len(text)].split("\n")
+        cell.move_cursor((len(above), len(last)))
 
     def _step_choice(self, step: int, initial: str = "") -> None:
         field = self.row.field
@@ -429,7 +458,6 @@ class Sheet(Widget):
             self.changed(field)
 
     def action_use(self) -> None:
-
         row, field = self.row, self.row.field
         if field.naming or (row.typed and field.removable):
             self._step(1)
@@ -446,11 +474,9 @@ class Sheet(Widget):
             self.action_menu()
 
     def action_menu(self) -> None:
-
         self._offer(field_menu(self.row.field, self.action_expand))
 
     def action_complete(self) -> None:
-
         self.wants_suggestions = self.is_asking
         if not self.is_asking:
             write = self.row.field.write
@@ -469,9 +495,6 @@ class Sheet(Widget):
             self.app.push_screen(Popup(options, self.cell.region), chosen)
 
     def action_expand(self) -> None:
-
-        from porthole.ui.form.text_editor import TextScreen
-
         field = self.row.field
 
         def done(text: str | None) -> None:
@@ -501,7 +524,7 @@ class Sheet(Widget):
         if not 0 <= y < len(self.page.lines) or (row := self.page.lines[y].row) is None:
             return
         on_row = self.page.lines[y].note is None
-        offered = bool(self.suggestions) and y > 0 and self.page.lines[y - 1] == (self.row, None, 0)
+        offered = bool(self.suggestions) and y == self.page.cursor_line + self.cell.size.height
         self.screen.set_focus(self.cell, scroll_visible=False)
         if row != self.row:
             self.go_to(row.field, adds=row.adds)

@@ -52,7 +52,18 @@ def _suspend_for(app: App[Any], command: list[str]) -> str:
     return f"exit status {status}" if status else ""
 
 
-class TextBox(TextArea):
+class CompactTextArea(TextArea):
+    def __init__(self) -> None:
+        super().__init__(compact=True, highlight_cursor_line=False)
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        # Under a dialog, one that was just removed is drawn once more, without its styles.
+        if not self.is_attached or not has_styles(self):
+            return [Strip.blank(crop.width, self.rich_style)] * crop.height
+        return super().render_lines(crop)
+
+
+class TextBox(CompactTextArea):
     """`whole` is the value. One that is too long for the box is shown in part, and read-only."""
 
     DEFAULT_CSS = """
@@ -68,7 +79,7 @@ class TextBox(TextArea):
     ]
 
     def __init__(self, text: str, *, is_json: bool) -> None:
-        super().__init__(compact=True, highlight_cursor_line=False)
+        super().__init__()
         self._suffix = ".json" if is_json else ".txt"
         self.whole = text
 
@@ -95,12 +106,6 @@ class TextBox(TextArea):
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
         # A parent of automatic height would not heed `max-height`.
         return min(self.virtual_size.height, viewport.height // 3)
-
-    def render_lines(self, crop: Region) -> list[Strip]:
-        # Under a dialog, a box that was just removed is drawn once more, without its styles.
-        if not self.is_attached or not has_styles(self):
-            return [Strip.blank(crop.width, self.rich_style)] * crop.height
-        return super().render_lines(crop)
 
     def get_line(self, line_index: int) -> Text:
         line = super().get_line(line_index)

@@ -1,0 +1,44 @@
+"""What a tool's field offers: earlier values, the schema's examples, and the server's own."""
+
+import json
+from pathlib import Path
+
+from porthole.calls.caller import Caller
+from porthole.models.calls import Actor, Call
+from tests.schema.builders import STRING, array, obj
+from tests.support.screens import screen
+from tests.support.workspaces import make_config, python_server
+
+
+async def test_a_field_offers_what_was_given_under_its_name_on_that_server():
+    column = {"x-completion": {"uri": "lab://columns/{name}", "argument": "name"}}
+    repo = STRING | {"examples": ["/srv/example"]}
+    tools = {"status": obj(repo=STRING), "log": obj(repo=repo, by=array(STRING) | column)}
+    catalog = {
+        "initialize": {
+            "protocolVersion": "2025-11-25",
+            "capabilities": {"tools": {}, "completions": {}},
+        },
+        "tools/list": {"tools": [{"name": name, "inputSchema": it} for name, it in tools.items()]},
+        "completion/complete": {"completion": {"values": ["age", "stage"]}},
+    }
+    Path("catalog.json").write_text(json.dumps(catalog))
+    options = ("instant.py", "--catalog", str(Path("catalog.json").absolute()))
+    config = make_config(python_server("lab", *options), python_server("other", "instant.py"))
+    async with screen(config) as user:
+        for call in (
+            Call("lab", "status", {"repo": "/srv/older"}),
+            Call("lab", "status", {"repo": "/srv/newer"}),
+            Call("lab", "status", {"repo": "/by/replay"}, actor=Actor.REPLAY),
+            Call("other", "echo", {"text": "", "repo": "/elsewhere"}),
+        ):
+            await user.workspace.calls.run(call, Caller.granted(["*"]))
+        await user.open("log")
+        await user.sees("▾ /srv/newer · /srv/older · /srv/")
+        await user.press("right", "down", "a")
+        await user.sees("age · stage")
+        await user.press("right")
+        assert user.app.screen.query_one("SchemaForm").values() == {
+            "repo": "/srv/newer",
+            "by": ["age"],
+        }

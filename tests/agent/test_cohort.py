@@ -100,14 +100,11 @@ async def test_the_real_api_answers_a_researchers_questions(lab):
     await check_answers(lab, conversation, await questions(lab))
 
 
-async def test_the_check_of_answers_passes_right_ones_and_fails_a_wrong_one(lab, api):
+async def test_the_check_of_answers_passes_a_right_one_and_fails_a_wrong_one(lab, api):
     conversation = await lab.open(MOFA)
-    expected = await questions(lab)
-    right = [
-        f"{' and '.join(words)}: eta squared {number or 0:.2f}" for _, words, number in expected
-    ]
-    calls = Reply(use("factor_subtype_association"), use("train_vs_test_subtype_association"))
-    api.script(calls, *right, f"{expected[0][1][0]}: 0.11")
+    expected = (await questions(lab))[:1]
+    answers = (f"[result:1/0/factor]: [result:1/{row}/eta_squared]" for row in (0, 1))
+    api.script(Reply(use("factor_subtype_association")), *answers)
     await check_answers(lab, conversation, expected)
-    with pytest.raises(AssertionError, match=r"0\.11"):
+    with pytest.raises(AssertionError, match="Factor1"):
         await check_answers(lab, conversation, expected)

@@ -40,7 +40,7 @@ def test_only_the_answer_goes_to_standard_output(ask, api):
         *("--off", "lab.h*", "--model", "other", "--resource", "lab://cohort", "Be brief."),
     )
     assert (done.returncode, done.stdout) == (0, "TCGA-AB-1234 has weight 0.87, not 0.5.\\x1b[2J\n")
-    for words in ("those of lab too", "Let me look.", "lab › patients", "supports them: 0.5"):
+    for words in ("those of lab too", "Let me look.", "lab › patients", "in no result: 0.5"):
         assert words in done.stderr
     first = api.requests[0]
     assert [block["text"][:6] for block in first.body["messages"][0]["content"]] == [
@@ -155,6 +155,35 @@ def test_a_conversation_of_the_first_release_exports_and_resumes_with_its_rules(
     assert "Who is Luminal?" in api.requests[0].text
     assert "Okafor" not in api.requests[0].text
     assert api.requests[1].results == ["Luminal"]
+
+
+def test_a_conversation_of_the_second_release_opens_whole_and_its_references_hold(api, lab, home):
+    written = RELEASED.with_name("version-0.2.0")
+    held = server_entry("held", "laboratory.py", lab.folder, more='network = "sealed"')
+    write_config(server_entry("lab", "laboratory.py", lab.folder, more=SEALED) + held)
+    (home / "state").mkdir(mode=0o700)
+    shutil.copy(written / "store.db", home / "state/porthole.db")
+    old = json.loads((written / "export.json").read_text())
+    new = json.loads(porthole("export", "last", "--json").stdout)
+    for before, now in zip(old["entries"], new["entries"], strict=True):
+        before.pop("marks", None)
+        assert before.items() <= now.items()
+    # It had also underlined AGR3 and 0.87, which the model typed.
+    [answer] = [entry for entry in new["entries"] if entry["type"] == "reply"]
+    assert [mark["kind"] for mark in answer["marks"]] == ["unsupported", "held", "held"]
+    assert "Zebulon Quartermaine took 61.7 mg" in porthole("export", "last", "--reveal").stdout
+    request = json.loads(porthole("ledger", old["ledger"][-1]["id"], "--json").stdout)["content"]
+    assert request == (written / "last-request.json").read_text()
+
+    api.script(Reply(use("lab__lookup", id="x")), "[result:1/rows/1/name], [result:3].")
+    done = porthole("ask", "--resume", "last", "And the next?", env=api.env)
+    assert done.stdout == "Ottoline Fairweather, unknown.\n"
+    assert "Ottoline" not in api.requests[-1].text
+
+    lab.store("rows", {"content": [], "structuredContent": {"rows": [{"name": "Another"}]}})
+    done = porthole("replay", written / "export.json", "--json")
+    outcomes = [call["outcome"] for call in json.loads(done.stdout)["calls"]]
+    assert outcomes == ["same", "not-compared", "not-compared"]
 
 
 def test_an_export_of_the_first_release_replays(lab):

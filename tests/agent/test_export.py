@@ -113,7 +113,7 @@ async def test_an_export_opens_with_its_destinations_and_carries_methods(lab, ap
     lab.store("other", result | {"_meta": {"porthole/methods": ["Never released."]}})
     calls = [use("lab__stored", name="score")] * 2 + [use("held__stored", name="other")]
     servers = [lab.server(), lab.server("held", to_model="never")]
-    conversation = await converse(lab, Reply(*calls), "The accuracy is 87%.", servers=servers)
+    conversation = await converse(lab, Reply(*calls), "It is [result:1/accuracy].", servers=servers)
     exported = await export(lab.workspace, conversation.id, format)
     opening = exported.partition("Where things went")[2].partition("there?")[0]
     assert api.url.removeprefix("http://") in opening
@@ -122,7 +122,7 @@ async def test_an_export_opens_with_its_destinations_and_carries_methods(lab, ap
     assert "seed 7" not in api.requests[-1].text
     if format == "html":
         [link] = [attributes for tag, attributes in Page(exported).tags if tag == "a"]
-        assert f'id="{link["href"][1:]}">accuracy = 0.8734<' in exported
+        assert f'id="{link["href"][1:]}">/accuracy = 0.8734<' in exported
 
 
 async def outcomes(lab, saved, allow=("*",)):

@@ -70,7 +70,7 @@ async def test_only_pictures_that_the_api_takes_are_forwarded(lab):
     ]
     request = await returned(lab, {"content": content}, {"content": [picture()], "isError": True})
     kinds = [block["type"] for block in request.result_blocks[0]["content"]]
-    assert kinds == ["image"] * 3 + ["text"] * 6
+    assert kinds == ["image"] * 3 + ["text"] * 7
     for word in ("image/bmp", "image/svg+xml", "audio/wav", "lab://more", "id\n[masked:"):
         assert word in request.results[0]
 

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from porthole.agent.placeholders import Restorer, restored
+from porthole.agent.filling import Filler
+from porthole.agent.placeholders import restored
 from porthole.results.differences import MOST, differences
 
 
@@ -19,11 +20,9 @@ from porthole.results.differences import MOST, differences
 def test_a_stream_is_restored_wherever_it_is_split(parts, data):
     text, table = "".join(parts), {"[masked:a:1]": "one", "[masked:a:12]": "twelve"}
     cuts = sorted(data.draw(st.sets(st.integers(0, len(text)))))
-    restorer = Restorer(table, {"[result:1/a b]": "held"}.get)
+    restorer = Filler(table, None)
     pieces = [restorer.feed(text[a:b]) for a, b in zip([0, *cuts], [*cuts, None], strict=True)]
-    assert "".join(pieces) + restorer.flush() == restored(text, table).replace(
-        "[result:1/a b]", "held"
-    )
+    assert "".join(pieces) + restorer.flush() == restored(text, table)
 
 
 def said(text):

@@ -14,8 +14,8 @@ async def test_the_disclosure_comes_first_and_a_follow_up_keeps_the_history(lab,
         await user.sees("may-leave: 127.0.0.1", "1 rule applies", "9 tools")
         assert api.requests == []
         await user.press("enter", *"Top", "alt+enter", *"gene?", "enter")
-        await user.sees("is 0.87, in 512† patients", "† no result holds this", "tokens in")
-        await user.sees("■ stays; result went to 127.0.0.1")
+        await user.sees("is 0.87, in 512† patients", "† in no result", "tokens in")
+        await user.sees("■ stayed · result ? went to")
         await user.idle()
         await user.converse("More?")
         await user.sees("Nothing more.", "In all:")
@@ -23,19 +23,21 @@ async def test_the_disclosure_comes_first_and_a_follow_up_keeps_the_history(lab,
         assert len(api.requests[-1].body["messages"]) == 5
 
 
-async def test_a_held_value_is_shown_as_never_sent_and_a_number_leads_to_its_field(lab, api):
+async def test_a_held_value_is_shown_as_unseen_and_a_number_leads_to_its_field(lab, api):
     lab.store("rows", {"content": [], "structuredContent": {"name": "*Zeb* | Quartermaine"}})
     lab.store("fit", {"content": [], "structuredContent": {"scores": {"accuracy": 0.8734}}})
     calls = Reply(use("held__stored", name="rows"), use("lab__stored", name="fit"))
     onward = Reply(use("held__lookup", id="[result:1/name]"))
-    api.script(calls, onward, "The accuracy is 87% for **[result:1/name]**.")
+    api.script(calls, onward, "The accuracy is [result:2/scores/accuracy] for **[result:1/name]**.")
     async with lab.open(lab.server(), lab.server("held", to_model="never")) as user:
         await user.converse("Who?")
-        await user.sees("87% for *Zeb* | Quartermaine‡.", "never sent", "as [result:1]")
+        await user.sees("0.873 for *Zeb* | Quartermaine‡.", "not seen", "as [result:1]")
         await user.click("id=[result:1/name]")
-        await user.sees("Quartermaine‡ never sent")
-        await user.click("87%")
-        await user.sees("Sources", "scores.accuracy = 0.8734  lab › stored", "/name  held › stored")
+        await user.sees("Quartermaine‡ not seen")
+        await user.click("0.873")
+        await user.sees(
+            "Sources", "/scores/accuracy = 0.8734  lab › stored", "/name  held › stored"
+        )
         await user.press("enter")
         await user.sees("done lab › stored", "0.8734")
         assert "Quartermaine" not in api.requests[-1].text

@@ -1,5 +1,10 @@
 """Calls as cards, and their approvals."""
 
+import io
+from base64 import b64encode
+
+from PIL import Image
+
 from porthole.ui.dialogs.approval import ApprovalScreen
 from tests.support.eutils import MockEUtils
 from tests.support.messages_api import Reply, use
@@ -124,7 +129,7 @@ async def test_a_result_that_is_held_back_is_not_said_to_go(lab, api):
     api.script(Reply(use("patients")), "I have nothing.")
     async with lab.open(lab.server(to_model="never")) as user:
         await user.converse("Go")
-        await user.sees("■ stays; result held back from Claude")
+        await user.sees("■ stayed · result held back from Claude")
         assert "AGR3" not in api.requests[-1].text
 
 
@@ -159,3 +164,38 @@ async def test_a_card_shows_awkward_text_refused_hosts_and_progress(lab, api):
             await user.click("my lab › 3d.view")
             await user.sees("Done [/done] [b \\x0d\\x1b[2J\\u{202e}")
             assert web.requests == []
+
+
+async def test_a_held_table_and_picture_are_drawn_and_a_key_releases_the_table(lab, api):
+    rows = [{"ward": "*Surgery*", "mean": 131.2468}, {"ward": "Oncology", "mean": 99.5}]
+    lab.store("rows", {"content": [], "structuredContent": {"rows": rows, "notes": ["Few."]}})
+    lab.store("plot", {"content": [picture()]})
+    calls = Reply(use("stored", name="rows"), use("stored", name="plot"))
+    api.script(calls, "So:\n[result:1/rows]\n[result:2]", "Now I see.")
+    async with lab.open(lab.server(to_model="ask"), size=(120, 70)) as user:
+        await user.ask("Go")
+        await user.is_asked("Release")
+        await user.press("r")
+        await user.idle()
+        await user.sees("ward‡", "*Surgery*  131.2", "Few.", "▌▌▌▌")
+        assert "The picture of" not in user.text
+        await user.click("name=rows")
+        await user.sees("Oncology", "131.2468")
+        assert "Surgery" not in api.requests[-1].text
+        await user.press("r")
+        await user.is_asked("Release")
+        await user.press("ctrl+y")
+        await user.sees("[result:1] goes with your next message")
+        await user.idle()
+        await user.press("escape")
+        await user.converse("Read it.")
+        assert "Surgery" in api.requests[-1].text
+
+
+def picture():
+    stripes = Image.frombytes("L", (2, 1), b"\0\xff").resize((8, 8), Image.Resampling.NEAREST)
+    image = Image.new("L", (80 * 8, 80))
+    for left in range(0, image.width, 8):
+        image.paste(stripes.resize((8, 80)), (left, 0))
+    image.save(buffer := io.BytesIO(), "PNG")
+    return {"type": "image", "mimeType": "image/png", "data": b64encode(buffer.getvalue()).decode()}

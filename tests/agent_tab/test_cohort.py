@@ -58,7 +58,7 @@ async def test_claude_finds_the_factor_and_its_genes_and_waits_before_pubmed(lab
             await user.press("ctrl+y")
             await user.idle()
             await user.sees(f"{found['factor']} tracks subtype", "7315†", "contacted 127.0.0.1")
-            assert user.text.count("■ stays; result went to 127.0.0.1") == 2
+            assert user.text.count("■ stayed · result ? went to 127.0.0.1") == 2
             assert f"is {found['eta_squared']:.2f}, and" in user.text
             assert ncbi.requests[0].params["term"] == f"{found['gene']} breast cancer"
             assert "9000000" in api.requests[-1].results[0]

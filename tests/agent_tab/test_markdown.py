@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from porthole.agent.claims import Evidence
+from porthole.agent.numbers import KnownNumbers
 from porthole.text import has_hidden
 from porthole.ui.agent.answers import LONGEST_PASSAGE, Answer
 
@@ -26,7 +26,7 @@ def lines_of(answer, width=40):
 def shown(text, width=40, marked=False):
     answer = written(text)
     if marked:
-        answer.finish(Evidence().check(text))
+        answer.finish(KnownNumbers().unsupported(text))
     return "\n".join(line.plain.rstrip() for line in lines_of(answer, width)).strip("\n")
 
 
@@ -110,7 +110,7 @@ PIECES += ["|-|-|\n", "\\", "[", "](", ")", "<!--", "word", "0.25", "漢字", "\
 def test_any_text_streams_to_lines_that_fit_are_safe_and_lose_no_letter(pieces, width, piece):
     text = "".join(pieces)
     answer = written(text, piece)
-    answer.finish(Evidence().check(text))
+    answer.finish(KnownNumbers().unsupported(text))
     lines = lines_of(answer, width)
     plain = "\n".join(line.plain for line in lines)
     assert all(line.cell_length <= width for line in lines)

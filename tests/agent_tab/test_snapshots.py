@@ -57,7 +57,7 @@ def test_conversation(snap_compare, theme, size):
     config = make_config(*(python_server(n, "instant.py") for n in ("lab", "web")), api_key="key")
     workspace = Workspace(config)
     conversation = Conversation(workspace, Caller(), "c", "model")
-    shown = ConversationBlocks(conversation, workspace, Welcome(conversation, str))
+    shown = ConversationBlocks(conversation, Welcome(conversation, str))
     for event in happenings():
         shown.take(event)
 

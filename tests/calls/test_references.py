@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from porthole.calls.caller import Caller
 from porthole.calls.exports import exported_call, exported_entry
-from porthole.calls.references import References, declared_fields
+from porthole.calls.references import References, declared_fields, describe_held
 from porthole.config.settings import Rule
-from porthole.errors import Stopped
+from porthole.errors import Stopped, UsageError
 from porthole.gate.gate import MAX_LEAVES
 from porthole.models.calls import Actor, Approval, Call
 from porthole.models.plain import leaves, plain
@@ -75,9 +75,7 @@ async def test_what_a_call_returns_after_taking_a_held_value_is_held(holding, ru
     model = await holding(allow=["web.*"], allow_from=["lab"])
     assert "as [result:2]" in await model.calls("web", "takes", any="[result:1/rows/0/age]")
     assert "as [result:3]" in await model.calls("web", "takes", any="[result:2]")
-    assert (
-        model.caller.references.fill("It said: [result:2]") == 'It said: takes ran with {"any": 61}'
-    )
+    assert model.caller.references.resolve("[result:2]")[1] == 'takes ran with {"any": 61}'
     assert await model.calls("web", "lookup", id="cats") == "unknown"
 
 
@@ -195,7 +193,7 @@ values = st.recursive(
 @given(st.dictionaries(keys, values, min_size=1, max_size=3))
 def test_a_pointer_reaches_every_leaf(data):
     references = References(load=None)
-    references.add(Call("lab", "rows", result={"structuredContent": data}))
+    references.add(Call("lab", "rows", result={"structuredContent": data}), is_held=False)
     for parts, value in leaves(data):
         pointer = "".join(f"/{str(it).replace('~', '~0').replace('/', '~1')}" for it in parts)
         assert references.put_in({"a": f"[result:1{pointer}]"}).arguments == {"a": value}
@@ -213,4 +211,96 @@ def test_the_wrapper_round_a_list_is_left_off(written):
     references = References(load=None)
     references.add(Call("lab", "rows", result={"structuredContent": {"result": [1, 2]}}))
     assert references.put_in({"a": written}).arguments == {"a": [1, 2]}
-    assert references.shown("[result:1/1]") == "2"
+    assert references.resolve("[result:1/1]")[1] == 2
+
+
+def holding_only(result):
+    references = References(load=None)
+    references.add(Call("lab", "rows", result=result))
+    return references
+
+
+def data(value):
+    return {"content": [], "structuredContent": {"result": value}}
+
+
+def test_rows_that_are_printed_as_text_can_be_pointed_into():
+    printed = str([{"diagnosis": "Asthma", "n": 76}, {"diagnosis": "Gout", "n": None}])
+    written = {"a": "[result:1/1/diagnosis]", "b": "[result:1/*/n]", "c": "[result:1]"}
+    written |= {"d": "[result:1]", "e": {"table": "[result:1]"}}
+    schema = {"properties": {"c": {"type": "string"}, "d": {"type": "array"}}}
+    sent = holding_only(text_result(printed)).put_in(written, schema).arguments
+    assert (sent["a"], sent["b"], sent["c"]) == ("Gout", [76, None], printed)
+    assert sent["d"][0] == sent["e"]["table"][0] == {"diagnosis": "Asthma", "n": 76}
+
+
+@pytest.mark.parametrize(
+    ("pointer", "found", "missing"),
+    [
+        ("/Okafor/hiv", [{"name": "Okafor", "hiv": "yes"}], [{"name": "Li", "hiv": "yes"}]),
+        ("/MRN4471902", {"MRN4471902": "yes"}, {"MRN1000000": "yes"}),
+        ("/MRN4471902", {"MRN4471902": "yes"}, {}),
+    ],
+)
+def test_a_pointer_cannot_ask_whether_a_held_result_has_a_name(pointer, found, missing):
+    told = set()
+    for value in (found, missing):
+        with pytest.raises(UsageError) as error:
+            holding_only(data(value)).put_in({"a": f"[result:1{pointer}]"})
+        told.add(str(error.value))
+    assert len(told) == 1
+    assert holding_only(data(found)).resolve(f"[result:1{pointer}]", for_user=True)[1] == "yes"
+
+
+def test_no_reference_passes_on_what_is_for_the_user_alone():
+    own = {"type": "text", "text": "Okafor", "annotations": {"audience": ["user"]}}
+    both = {"type": "text", "text": "Done.", "annotations": {"audience": ["user", "assistant"]}}
+    sent = holding_only({"content": [own, both]}).put_in({"a": "[result:1]"})
+    assert sent.arguments == {"a": "Done."}
+
+
+@pytest.mark.parametrize("with_columns", [False, True])
+@pytest.mark.parametrize(
+    ("empty", "one"),
+    [
+        (data([]), data([{"name": "Okafor", "age": 61}])),
+        (data({"rows": []}), data({"rows": [{"name": "Okafor" * 5000, "age": 61}]})),
+        (text_result("[]"), text_result("[{'name': 'Okafor', 'age': 61}]")),
+        (text_result("name,age\n"), text_result("name,age\nOkafor,61\n")),
+        (text_result("|name|age|\n|-|-|"), text_result("|name|age|\n|-|-|\n|Okafor|61|")),
+        ({"content": []}, text_result('{"name": "Okafor", "hiv": "positive"}')),
+    ],
+)
+def test_an_empty_result_and_one_row_are_described_alike(empty, one, with_columns):
+    assert describe_held(empty, with_columns) == describe_held(one, with_columns)
+
+
+def test_a_held_result_is_described_by_its_kind_size_and_shared_columns():
+    rows = [{"Patient": "Okafor", "Age": 61, "Blood group": None}] * 51
+    assert describe_held(data({"rows": rows}), False) == "a large table"
+    assert describe_held(data({"rows": rows[:2]}), True) == (
+        "a small table, with /rows/N/Patient (text), /rows/N/Age (number),"
+        " /rows/N/Blood group (text)"
+    )
+    assert describe_held(text_result("word " * 5000), True) == "a large text"
+    assert describe_held(text_result("No Okafor.") | {"isError": True}, True) == "an error"
+    picture = {"type": "image", "mimeType": "image/png", "data": ""}
+    assert describe_held({"content": [picture]}, True) == "a picture"
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"asthma": 3, "gout": 1},
+        {"asthma": [{"n": 1}, {"n": 2}]},
+        {"total": 4, "counts": {"asthma": 3, "gout": None}},
+        {"Asthma": 3, "MRN4471902": "none"},
+        [{"ward": "A", "Asthma": 3, "Gout": 1}] * 2,
+        [{"gene": "AGR3", "n": "2", "mrn4471902": 0.5}] * 2,
+        [{"ward": "A", "asthma": 3}, {"ward": "B", "gout": 1}],
+        [{"ward": "A", "counts": {"asthma": 3, "note": "x"}}] * 2,
+    ],
+)
+def test_a_name_that_may_be_a_value_is_not_told(value):
+    told = describe_held(data(value), True).lower()
+    assert [word for word in ("asthma", "gout", "4471902") if word in told] == []

@@ -14,13 +14,13 @@ from porthole.agent.journal import (
     outline_of,
     uninterrupted,
 )
-from porthole.agent.messages.content import message, said
+from porthole.agent.messages.content import message, said, text_block
 from porthole.agent.messages.reply import ModelError
 from porthole.agent.messages.request import ModelRequest
 from porthole.agent.model import ModelConnection
 from porthole.agent.services import Services
 from porthole.agent.state import ConversationState
-from porthole.agent.tool_results import release_item
+from porthole.agent.tool_results import release_item, release_later
 from porthole.agent.turn import Turn
 from porthole.calls.caller import Caller
 from porthole.errors import PortholeError, Stopped, StoreError, UsageError
@@ -105,6 +105,28 @@ class Conversation(ConversationState):
         """Like `run_prompt`, but the model's turn waits for `ask` or `proceed`."""
         async with self._exclusive_turn():
             await self._attach(Call(server, name, arguments, Kind.PROMPT))
+
+    def can_release(self, call: Call) -> bool:
+        """Whether the call's result is held, and a question could release it."""
+        item = self.journal.releases.get(call.id)
+        is_held = bool(item and item["reference"] and not item["passed"])
+        return is_held and self.services.releases.can_release(call, self.caller)
+
+    async def release(self, call: Call) -> None:
+        """Ask about a held result again. Once released, it goes with the next request."""
+        async with self._exclusive_turn():
+            if not self.can_release(call):
+                raise UsageError(f"The result of {call.title} cannot be released.")
+            await self._prepare("", anew=True)
+            releases, packer = self.services.releases, self._packer()
+            item, blocks = await release_later(releases, self.caller, call, packer)
+            await self.save_choices()
+            if item["passed"]:
+                lead = text_block(f"{NOTE}The user has now released {item['reference']}.]")
+                await self.journal.add(
+                    "release", item | {"messages": [message("user", lead, *blocks)]}
+                )
+                await self.journal.remark(f"{item['reference']} goes with your next message.")
 
     async def proceed(self) -> TurnEnded:
         """Try again, or go on after a stop, a limit, a kill or a full context window."""
@@ -199,7 +221,10 @@ class Conversation(ConversationState):
         if not messages:
             raise PortholeError(f"{call.title} gave no message.")
         await self._prepare(call.title, anew=True)
-        item = release_item(call, release) | {"call": outline_of(call), "messages": messages}
+        item = release_item(call, release, packer) | {
+            "call": outline_of(call),
+            "messages": messages,
+        }
         await self.journal.add("attachment", item)
         self.services.events.emit(self.journal.attached(call, item))
 

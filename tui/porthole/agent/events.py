@@ -5,13 +5,17 @@ CallProposed for each call, and last TurnEnded. Between CallProposed and ResultR
 core's CallWaiting, CallSent and CallEnded, on the same Call object.
 """
 
-from dataclasses import astuple, dataclass, field
+import re
+from dataclasses import astuple, dataclass, field, replace
 from enum import StrEnum
 from operator import add, sub
 
 from porthole.errors import ExitCode
 from porthole.events import Event
 from porthole.models.calls import Call
+from porthole.models.plain import JsonObject
+
+_CELL = re.compile(r"(?<!\\)\| +(?! )(.*?) *(?<= )(?=\|)")
 
 
 @dataclass(frozen=True)
@@ -58,24 +62,48 @@ class Ending(StrEnum):
 
 
 class MarkKind(StrEnum):
-    # A number, PMID or gene symbol that a result holds, or that none does.
+    # Filled in from a result that the model had been given, or had not.
     SUPPORTED = "supported"
-    UNSUPPORTED = "unsupported"
-    # A value that a reference brought in from a result that the model never got.
     HELD = "held"
+    # A typed number that is in no result, or a reference that stands for nothing.
+    UNSUPPORTED = "unsupported"
+
+
+class Form(StrEnum):
+    """How a marked text is shown. All but the first stand between empty lines."""
+
+    INLINE = "inline"
+    PARAGRAPH = "paragraph"
+    TABLE = "table"
+    PICTURE = "picture"
 
 
 @dataclass(frozen=True)
 class Mark:
-    """A stretch of an answer, and the call and field that it comes from."""
+    """A stretch of an answer, and the call and field that it was filled in from."""
 
     start: int
     end: int
     kind: MarkKind
     call: str = ""
+    # The reference's pointer.
     field: str = ""
-    # The field's own number, of which the answer may have a rounding.
+    # A number with all its digits.
     value: str = ""
+    form: Form = Form.INLINE
+
+    def spans(self, text: str) -> list["Mark"]:
+        """Itself, or for a table one mark for each cell. A bar in a cell follows a backslash."""
+        if self.form is not Form.TABLE:
+            return [self]
+        found = _CELL.finditer(text, self.start, self.end)
+        cells = [replace(self, start=cell.start(1), end=cell.end(1)) for cell in found]
+        # The first heading carries the mark's sign for the whole table.
+        return [replace(it, form=Form.INLINE) for it in cells[:1]] + cells[1:]
+
+    @classmethod
+    def from_json(cls, data: JsonObject) -> "Mark":
+        return replace(cls(**data), kind=MarkKind(data["kind"]), form=Form(data["form"]))
 
 
 @dataclass
@@ -97,6 +125,7 @@ class Attached(AgentEvent):
     # Whether the user changed it first.
     edited: bool = False
     fate: str = ""
+    withheld: str = ""
 
 
 @dataclass

@@ -16,7 +16,9 @@ remark      text: what Porthole tells the user
 request     id, time, model, attempt, size, sha256; envelope, if a cloud's client rewrote it
 reply       text, thinking, marks, usage, stop_reason, calls, messages
 discard     text, usage: a reply that broke off
-result      call, state, error, withheld, cut, and the rest as for an attachment
+result      call, state, error, withheld, cut, and the rest as for an attachment; and release, if
+            the call asked for a held result
+release     as a result, without state and error: a held result that was released later
 end         ending, message, usage
 """
 
@@ -28,12 +30,13 @@ from contextlib import contextmanager
 from hashlib import sha256
 
 from porthole.agent import events
-from porthole.agent.claims import Evidence, number_spans
 from porthole.agent.events import Ending, Mark, MarkKind, Usage
+from porthole.agent.filling import Filler
 from porthole.agent.messages.content import encode, texts_in
 from porthole.agent.messages.reply import FINAL
 from porthole.agent.messages.request import Item, ModelRequest, enveloped
-from porthole.agent.placeholders import filled, restored
+from porthole.agent.numbers import KnownNumbers, number_spans
+from porthole.agent.placeholders import restored
 from porthole.calls.caller import Caller
 from porthole.calls.references import REFERENCE
 from porthole.config.files import state_folder
@@ -57,7 +60,7 @@ class Journal:
         self.table: dict[str, str] = {}
         self.items: list[Item] = []
         self.request = ModelRequest()
-        self.evidence = Evidence()
+        self.numbers = KnownNumbers()
         self.usage = Usage()
         self.choices: JsonObject = {}
         # The calls of the last reply that have no result yet, by id.
@@ -69,16 +72,13 @@ class Journal:
         self.unfinished = False
         # How the last turn ended, until something has been done about it.
         self.ending: Ending | None = None
-        self._references: dict[str, str] = {}
+        # The servers whose results are in the messages.
+        self.sources: set[str] = set()
+        assert caller.references
+        self._references = caller.references
         self._store, self._listeners, self._caller = store, listeners, caller
         for kind, data in items:
             self._apply(kind, data)
-
-    @property
-    def sources(self) -> set[str]:
-        """The servers whose results are in the messages."""
-        passed = (id for id, item in self.releases.items() if item["passed"])
-        return {origin.server for id in passed for origin in self.origins[id]}
 
     async def add(self, kind: str, data: JsonObject) -> None:
         """Store an item, then show it. Stopping the turn cannot leave that half done."""
@@ -107,19 +107,18 @@ class Journal:
     async def remark(self, text: str) -> None:
         await self.add("remark", {"text": text})
 
-    def look_up(self, reference: str) -> str | None:
-        return self._caller.references.shown(reference) if self._caller.references else None
-
     def marks_of(self, answer: str) -> list[Mark]:
-        """What is known of each number, name and reference in an answer, as it was written."""
-        marks = self.evidence.check(answer)
+        """The answer's references, and its unsupported numbers, as it was written."""
+        marks = self.numbers.unsupported(answer)
         for match in REFERENCE.finditer(answer):
-            call = self._references.get(f"[result:{match[1]}]")
-            if call is None or self.look_up(match[0]) is None:
-                marks.append(Mark(*match.span(), MarkKind.UNSUPPORTED))
-            else:
-                kind = MarkKind.SUPPORTED if self.releases[call]["passed"] else MarkKind.HELD
+            if (call := self._references.id_of(match[0])) in self.releases:
+                item = self.releases[call]
+                kind = (
+                    MarkKind.SUPPORTED if item["passed"] and not item["edited"] else MarkKind.HELD
+                )
                 marks.append(Mark(*match.span(), kind, call, match[2] or ""))
+            else:
+                marks.append(Mark(*match.span(), MarkKind.UNSUPPORTED))
         marks.sort(key=lambda mark: mark.start)
         return [it for at, it in enumerate(marks) if not at or marks[at - 1].end <= it.start]
 
@@ -140,7 +139,8 @@ class Journal:
 
     def attached(self, call: Call, data: JsonObject, *, masked: bool = False) -> events.Attached:
         text = restored("\n\n".join(texts_in(data["messages"])), {} if masked else self.table)
-        return events.Attached(self.id, call, text, data["edited"], data["fate"])
+        withheld = "" if data["passed"] else data["fate"]
+        return events.Attached(self.id, call, text, data["edited"], data["fate"], withheld)
 
     def _event(self, kind: str, data: JsonObject, masked: bool) -> events.AgentEvent | None:
         """The event of an item, for those that have one and hold no Call."""
@@ -154,13 +154,14 @@ class Journal:
                 details = (data[key] for key in ("id", "time", "model", "attempt", "size"))
                 return events.RequestSent(id, *details)
             case "reply":
-                look_up = (lambda _: None) if masked else self.look_up
-                text, marks = filled(data["text"], _stored_marks(data), table, look_up)
+                filler = Filler(table, None if masked else self._references)
+                text, marks = filler.fill(data["text"], _stored_marks(data))
                 thinking, usage = restored(data["thinking"], table), Usage(**data["usage"])
                 return events.ReplyFinished(id, text, thinking, marks, usage, data["stop_reason"])
             case "discard":
                 return events.ReplyDiscarded(id, restored(data["text"], table))
-            case "result":
+            case "result" | "release":
+                data = data.get("release", data)
                 keys = ("call", "withheld", "cut", "edited", "fate", "reference")
                 return events.ResultReturned(id, *(data[key] for key in keys))
             case "end":
@@ -196,9 +197,13 @@ class Journal:
                     self.releases[call].update(
                         passed=False, exportable=False, fate=fate, withheld=fate
                     )
+                passed = (id for id, item in self.releases.items() if item["passed"])
+                self.sources = {origin.server for id in passed for origin in self.origins[id]}
+            case "release":
+                self._take_release(data["call"], data, data["messages"])
             case "question":
                 self.unfinished = True
-                self.evidence.mention(data["text"])
+                self.numbers.add(data["text"])
             case "attachment":
                 self.unfinished |= data["call"]["kind"] == "prompt"
                 self._take_result(data["call"], data)
@@ -219,16 +224,24 @@ class Journal:
             self.usage += Usage(**data["usage"])
 
     def _take_result(self, call: JsonObject, data: JsonObject) -> None:
-        self.releases[call["id"]] = data
-        if reference := data["reference"]:
-            self._references[reference] = call["id"]
         pairs = [(call["server"], call["name"]), *data["taken"]]
         self.origins[call["id"]] = [Origin(*pair) for pair in pairs]
         # An error may only repeat a number that the model made up.
-        if data["passed"] and call["state"] == CallState.DONE:
-            about = f"{call['name']} {encode(call['arguments']).decode()[:300]}"
-            texts = [text for text in texts_in(data["messages"]) if not text.startswith(NOTE)]
-            self.evidence.add(call["id"], about, texts)
+        is_done = call["state"] == CallState.DONE
+        self.numbers.add(encode(call["arguments"]).decode() * is_done)
+        self._take_release(call["id"], data, data["messages"] if is_done else [])
+        if "release" in data:
+            self._take_release(data["release"]["call"], data["release"], data["messages"])
+
+    def _take_release(self, call: str, item: JsonObject, messages: list[JsonObject]) -> None:
+        self.releases[call] = item
+        if item["reference"]:
+            self._references.name(
+                item["reference"], call, is_held=item["edited"] or not item["passed"]
+            )
+        if item["passed"]:
+            self.sources |= {origin.server for origin in self.origins[call]}
+            self.numbers.add(*(text for text in texts_in(messages) if not text.startswith(NOTE)))
 
 
 def placeholders(items: list[Item]) -> dict[str, str]:
@@ -328,7 +341,9 @@ def _with_release(item: JsonObject) -> JsonObject:
 
 def _stored_marks(reply: JsonObject) -> list[Mark]:
     if "marks" in reply:
-        return [Mark(start, end, MarkKind(kind), *at) for start, end, kind, *at in reply["marks"]]
+        marks = (Mark(start, end, MarkKind(kind), *at) for start, end, kind, *at in reply["marks"])
+        # Version 0.2.0 also marked the typed numbers that it took to be supported.
+        return [it for it in marks if not it.call or REFERENCE.match(reply["text"], it.start)]
     # Version 0.1.0 stored the unsupported numbers themselves.
     spans = number_spans(reply["text"], reply["ungrounded"])
     return [Mark(*span, MarkKind.UNSUPPORTED) for span in spans]

@@ -1,17 +1,23 @@
 """What a conversation keeps from turn to turn, and what a turn may change of it."""
 
+import asyncio
+
 from porthole.agent.endpoint import endpoint_of, model_recipient
 from porthole.agent.journal import Journal, outlined, placeholders
-from porthole.agent.messages.content import Packer
+from porthole.agent.messages.content import Packer, tool_result
 from porthole.agent.messages.request import Item
 from porthole.agent.messages.setup import sees_pictures
 from porthole.agent.services import Services
-from porthole.agent.tool_results import report
-from porthole.agent.tools import Toolbox
+from porthole.agent.tool_results import release_item, release_later, report
+from porthole.agent.tools import Toolbox, is_release_request
 from porthole.calls.caller import Caller
+from porthole.calls.releases import Release
+from porthole.errors import UsageError
+from porthole.events import CallEnded
 from porthole.models.calls import Call, CallState
 from porthole.models.plain import JsonObject
 from porthole.models.verdicts import Recipient, Verdict
+from porthole.text import one_line
 
 
 class ConversationState:
@@ -52,10 +58,37 @@ class ConversationState:
         unanswered = list(self.journal.unanswered.items())
         for id, outline in unanswered:
             call = calls.get(id) or outlined(self.id, outline)
-            packer = self._packer(len(unanswered), pictures=call.state is CallState.DONE)
-            item = await report(self.services.releases, self.caller, call, outline["use"], packer)
+            packer = self._packer(len(unanswered), pictures=call.state is not CallState.ERROR)
+            item = await self._answer(call, outline["use"], packer)
             await self.save_choices()
             await self.journal.add("result", item)
+
+    async def _answer(self, call: Call, use: str, packer: Packer) -> JsonObject:
+        releases, caller = self.services.releases, self.caller
+        if not is_release_request(call):
+            return await report(releases, caller, call, use, packer)
+        try:
+            held = await self._held_call(str(call.arguments.get("reference")))
+        except UsageError as error:
+            call.state, call.error = CallState.INVALID, str(error)
+            self.services.events.emit(CallEnded(call))
+            return await report(releases, caller, call, use, packer)
+        reason = str(call.arguments.get("reason", ""))
+        release, blocks = await release_later(releases, caller, held, packer, reason)
+        call.state = CallState.DONE
+        self.services.events.emit(CallEnded(call))
+        own = release_item(call, Release(None, ""), packer) | {"state": call.state, "error": ""}
+        return own | {"release": release, "messages": [tool_result(use, blocks, failed=False)]}
+
+    async def _held_call(self, reference: str) -> Call:
+        assert self.caller.references
+        if not (call := await asyncio.to_thread(self.caller.references.call_of, reference)):
+            raise UsageError(f"{one_line(reference, 80)} stands for no result.")
+        if self.journal.releases.get(call.id, {}).get("passed"):
+            raise UsageError(f"{one_line(reference, 80)} has been released already.")
+        if "/" in reference:
+            raise UsageError("Only a whole result can be released: leave the pointer out.")
+        return call
 
     def _packer(self, share: int = 1, *, pictures: bool = True) -> Packer:
         pictures = pictures and sees_pictures(self.model, endpoint_of(self.services.config))

@@ -1,14 +1,18 @@
 """What the model is told of a call: its result, a reference to it, or why there is none."""
 
 import asyncio
+from dataclasses import replace
 
 from porthole.agent.journal import NOTE
 from porthole.agent.messages.content import Packer, encode, text_block, tool_result
+from porthole.agent.parallel import Approve, asking_through
 from porthole.calls.caller import Caller
 from porthole.calls.releases import Release, Releases
-from porthole.models.calls import Call, CallState
+from porthole.gate.media import without_user_content
+from porthole.models.calls import Approval, ApprovalRequest, Call, CallState, Kind
 from porthole.models.plain import JsonObject
 from porthole.models.servers import Outcome
+from porthole.text import one_line
 
 _LONGEST_NOTE = 4_000
 _UNANSWERED = {
@@ -39,28 +43,68 @@ async def report(
     passed = release.content is not None
     notes = [*_changes(call, spelled_out=passed and not call.private_sources), *notes]
     if passed:
-        notes += ["The user edited this result."] * release.edited + _refusals(call)
-    if passed and packer.cut and not release.edited:
-        release.reference = caller.references.add(call)
-        notes.append(f"To pass all of this result on, write {release.reference}.")
+        notes += _refusals(call)
     note = "\n".join(filter(str.strip, notes))
     note = (await asyncio.to_thread(caller.masker.mask, note))[:_LONGEST_NOTE] if note else ""
-    note = f"{note} {release.note}".strip()
-    blocks = [text_block(f"{NOTE}{note}]")] * bool(note) + (release.content or [])
-    return release_item(call, release) | {
-        "call": call.id,
+    blocks = _blocks(call, release, caller, packer, note)
+    return release_item(call, release, packer) | {
         "state": call.state,
         "error": call.error,
-        "withheld": "" if passed else release.words,
-        "cut": packer.cut,
         "messages": [tool_result(use, blocks, failed=call.state is not CallState.DONE)],
     }
 
 
-def release_item(call: Call, release: Release) -> JsonObject:
+async def release_later(
+    releases: Releases, caller: Caller, call: Call, packer: Packer, reason: str = ""
+) -> tuple[JsonObject, list[JsonObject]]:
+    """Put the usual question about a held result. Returns its item, and what the model is told."""
+
+    async def with_reason(approve: Approve, request: ApprovalRequest) -> Approval:
+        why = [f"The model asks to see it: {one_line(reason, 300)}"] * bool(reason)
+        question = replace(request.question, summary=why + request.question.summary)
+        return await approve(replace(request, question=question))
+
+    def pack(result: JsonObject) -> list[JsonObject]:
+        if call.kind is Kind.PROMPT:
+            return [
+                it for each in packer.messages(result.get("messages")) for it in each["content"]
+            ]
+        return packer.resource(result) if call.kind is Kind.RESOURCE else packer.result(result)
+
+    with asking_through(caller, with_reason):
+        release = await releases.result(call, caller, pack, is_requested=True)
+    blocks = _blocks(call, release, caller, packer)
+    return release_item(call, release, packer), blocks
+
+
+def _blocks(
+    call: Call, release: Release, caller: Caller, packer: Packer, note: str = ""
+) -> list[JsonObject]:
+    """Porthole's note, and then a released result with its reference, which is given out here."""
+    assert caller.references
+    note = " ".join(
+        filter(None, [note, "The user edited this result." * release.edited, release.note])
+    )
+    blocks = [text_block(f"{NOTE}{note}]")] * bool(note)
+    if release.content is None:
+        return blocks
+    # After an edit, the reference still stands for the result as it came.
+    reference = release.reference = caller.references.add(call, is_held=release.edited)
+    label = f"This is {reference}."
+    if packer.cut and not release.edited:
+        label += f" To pass all of it on, write {reference}."
+    if call.result and without_user_content(call.result) is not call.result:
+        label += f" A part of it is for the user alone. To show that, write {reference}."
+    return [*blocks, *release.content, text_block(f"{NOTE}{label}]")]
+
+
+def release_item(call: Call, release: Release, packer: Packer) -> JsonObject:
     """What the log keeps of what became of a result."""
     return {
+        "call": call.id,
         "passed": release.content is not None,
+        "withheld": release.words * (release.content is None),
+        "cut": packer.cut,
         "edited": release.edited,
         "exportable": release.exportable,
         "fate": release.words,

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from porthole.agent.endpoint import Endpoint, names_anthropic
-from porthole.agent.messages.input_schema import UnfitSchema, adapt
+from porthole.agent.messages.input_schema import UnfitSchema, adapt, unquoted
 from porthole.agent.messages.setup import setup_of, tool_definition
 from porthole.agent.placeholders import masking_state
 from porthole.agent.system_prompt import DEFAULT_SYSTEM, about_server, system_prompt
@@ -18,6 +18,7 @@ from porthole.errors import Stopped
 from porthole.models.calls import Actor, Call, CallState
 from porthole.models.plain import JsonObject
 from porthole.models.servers import Status, is_for_model, is_read_only
+from porthole.models.verdicts import Verdict
 
 if TYPE_CHECKING:
     from porthole.gate.masks import Masker
@@ -28,6 +29,27 @@ DEFER_ABOVE_TOKENS = 40_000
 # Even then, the smallest servers stay loaded, up to this much.
 _LOADED_TOKENS = 8_000
 _CHARACTERS_PER_TOKEN = 3.5
+
+# Porthole's own tool. A server's tools have its name and two underscores in front.
+RELEASE_TOOL = "request_release"
+_RELEASE_DEFINITION = tool_definition(
+    RELEASE_TOOL,
+    "Ask the person to let you see a result that was held back. Use it only if they have said"
+    " that you may, or if references cannot do the task.",
+    {
+        "type": "object",
+        "properties": {
+            "reference": {"type": "string", "description": "Such as [result:1]."},
+            "reason": {"type": "string", "description": "Why you need it, for the person."},
+        },
+        "required": ["reference", "reason"],
+    },
+)
+
+
+def is_release_request(call: Call) -> bool:
+    """Whether it is a call of Porthole's own tool that has yet to be put to the user."""
+    return (call.server, call.name) == ("", RELEASE_TOOL) and not call.state.ended
 
 
 @dataclass
@@ -59,6 +81,7 @@ class Toolbox:
         self._told: object = None
         self._offers: dict[str, Offer] = {}
         self._system = ""
+        self._can_request = False
 
     @property
     def _masker(self) -> "Masker":
@@ -88,14 +111,26 @@ class Toolbox:
         config, masker, offered = self._config.current, self._masker, await self.offered()
         deferred = self.deferred(offered)
         parts = [config.agent.system.strip() or DEFAULT_SYSTEM]
-        for name in dict.fromkeys(offer.server for offer in offered):
+        policy, recipient = self._releases.gates.of(self._caller).policy, self._caller.recipient
+        stays = recipient is not None and recipient.verdict is Verdict.STAYS
+        # As configured, and not as granted since: a changed prompt would lose the cache.
+        to_model = {
+            it.server: "allow" if stays else policy.to_model_of(it.server) for it in offered
+        }
+        for name in to_model:
             notes = self._servers.state(name).catalog.instructions
             description = config.server(name).description
-            parts.append(about_server(name, description, notes, deferred=name in deferred))
+            parts.append(
+                about_server(name, description, notes, to_model[name], deferred=name in deferred)
+            )
         if (basis := (parts, masking_state(self._caller))) != self._told:
-            self._system = system_prompt(*await asyncio.to_thread(masker.mask, parts))
+            masked = await asyncio.to_thread(masker.mask, parts)
+            has_private = any(it != "allow" for it in to_model.values())
+            self._system = system_prompt(*masked, has_private=has_private)
             self._told = basis
         tools = [(offer.definition, offer.server in deferred) for offer in offered]
+        self._can_request = "ask" in to_model.values()
+        tools += [(_RELEASE_DEFINITION, False)] * self._can_request
         return setup_of(model, config.agent, endpoint, self._system, tools)
 
     def deferred(self, offered: list[Offer]) -> set[str]:
@@ -121,8 +156,9 @@ class Toolbox:
         call = Call("", use["name"], use["input"], actor=Actor.CLAUDE, conversation=conversation)
         if (offer := self._offers.get(use["name"])) and not offer.problem:
             call.server, call.name = offer.server, offer.tool
-            call.arguments = {offer.aliases.get(k, k): v for k, v in use["input"].items()}
-        else:
+            given = unquoted(use["input"], offer.definition["input_schema"])
+            call.arguments = {offer.aliases.get(k, k): v for k, v in given.items()}
+        elif not (self._can_request and call.name == RELEASE_TOOL):
             call.state, call.error = CallState.INVALID, f'There is no tool "{use["name"]}".'
         return call
 

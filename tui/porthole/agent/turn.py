@@ -1,23 +1,21 @@
 """One turn: requests and tool calls in alternation, until the model answers or is stopped."""
 
 import asyncio
-from dataclasses import astuple
 from hashlib import sha256
 
 from porthole.agent.events import CallProposed, Ending, TextStreamed, ThinkingStreamed
-from porthole.agent.journal import NOTE, abandoned, outline_of, uninterrupted
+from porthole.agent.filling import Filler
+from porthole.agent.journal import NOTE, outline_of
 from porthole.agent.messages.content import message, said
 from porthole.agent.messages.reply import ModelError, ModelReply, StaleThinking
 from porthole.agent.messages.request import envelope_of, masked_messages, withdrawn
 from porthole.agent.messages.setup import thinks_unasked, tool_count
 from porthole.agent.model import ModelConnection, with_retries
-from porthole.agent.placeholders import Restorer, masking_state
+from porthole.agent.parallel import run_all
+from porthole.agent.placeholders import masking_state
 from porthole.agent.state import ConversationState
-from porthole.agent.tools import Toolbox
-from porthole.calls.caller import Caller
-from porthole.calls.pipeline import Calls
-from porthole.events import CallEnded, CallSent, Event
-from porthole.models.calls import Call, CallState
+from porthole.agent.tools import is_release_request
+from porthole.models.calls import Call
 from porthole.models.plain import JsonObject, plain
 from porthole.text import counted
 
@@ -49,7 +47,8 @@ class Turn:
                     Ending.CUT_OFF,
                 )
             if calls:
-                await run_all(self._services.calls, conversation.caller, conversation.tools, calls)
+                sent = [call for call in calls if not is_release_request(call)]
+                await run_all(self._services.calls, conversation.caller, conversation.tools, sent)
                 await conversation.answer_calls({call.id: call for call in calls})
             elif not reply.is_paused:
                 return
@@ -71,22 +70,24 @@ class Turn:
         if not journal.request.paused:
             await self._renew_setup()
         kinds = {"text": TextStreamed, "thinking": ThinkingStreamed}
-        restorers = {kind: Restorer(journal.table, journal.look_up) for kind in kinds}
+        references = {"text": self._conversation.caller.references}
+        fillers = {kind: Filler(journal.table, references.get(kind)) for kind in kinds}
 
         def show(kind: str, text: str) -> None:
             if text:
                 self._services.events.emit(kinds[kind](journal.id, text))
 
-        reply = ModelReply(lambda kind, piece: show(kind, restorers[kind].feed(piece)))
+        reply = ModelReply(lambda kind, piece: show(kind, fillers[kind].feed(piece)))
         try:
             await self._send(reply, number)
-            self._require_read_whole(reply)
             reply.require_usable()
         except (ModelError, asyncio.CancelledError):
             await journal.add("discard", {"text": reply.text, "usage": plain(reply.usage)})
             raise
-        for kind, restorer in restorers.items():
-            show(kind, restorer.flush())
+        for kind, filler in fillers.items():
+            show(kind, filler.flush())
+        if reply.warning and ("remark", {"text": reply.warning}) not in journal.items:
+            await journal.remark(reply.warning)
         return reply
 
     async def _take_up_restrictions(self) -> None:
@@ -98,7 +99,7 @@ class Turn:
         if (state := masking_state(conversation.caller)) != conversation.masked_under:
             places = await asyncio.to_thread(self._remasked)
         for at, item in journal.request.spoken(unanswered=True).items():
-            call = item.get("call")
+            call = item.get("release", item).get("call")
             if call and not self._may_still_go(id := call if isinstance(call, str) else call["id"]):
                 places[at] = withdrawn(item["messages"], _WITHDRAWN)
                 withheld[id] = "held back after all, by a stricter to_model"
@@ -164,16 +165,6 @@ class Turn:
 
         await self._model.request(body, reply, entry, note)
 
-    def _require_read_whole(self, reply: ModelReply) -> None:
-        """Some local servers cut an overlong request, or drop its tools, and say nothing."""
-        if self._model.endpoint.kind == "other" and self._journal.request.was_cut(reply.usage):
-            raise ModelError(
-                f"{self._model.recipient.name} read only {reply.usage.sent:,} tokens, so it cut the"
-                " request, and its reply is not used. Give it a longer context, and a chat template"
-                " that takes tools.",
-                Ending.CONTEXT_FULL,
-            )
-
     async def _accept(self, reply: ModelReply) -> list[Call]:
         """Store the reply with the ids of its calls, before any of them can start."""
         conversation, journal = self._conversation, self._journal
@@ -183,7 +174,7 @@ class Turn:
         item = {
             "text": reply.text,
             "thinking": reply.thinking,
-            "marks": [list(astuple(mark)) for mark in marks],
+            "marks": [[it.start, it.end, it.kind, it.call, it.field] for it in marks],
             "usage": plain(reply.usage),
             "stop_reason": reply.stop_reason,
             "calls": [outline_of(c) | {"use": u["id"]} for c, u in zip(calls, uses, strict=True)],
@@ -196,57 +187,3 @@ class Turn:
         for call in calls:
             self._services.events.emit(CallProposed(journal.id, call))
         return calls
-
-
-async def run_all(pipeline: Calls, caller: Caller, tools: Toolbox, calls: list[Call]) -> None:
-    """Run the calls of one reply side by side, each once the one before has passed the gate.
-
-    So approvals come one at a time, and a grant covers the calls after it. On one server, a call
-    that may write runs alone. Cancelling ends every call, and each keeps a true state.
-    """
-    tasks: dict[Call, asyncio.Task[Call]] = {}
-    reads = {call for call in calls if not call.state.ended and tools.is_read_only(call)}
-    gated = {call: asyncio.Event() for call in calls}
-
-    def notice(event: Event) -> None:
-        if isinstance(event, CallSent) and event.call in gated:
-            gated[event.call].set()
-
-    async def run(call: Call) -> Call:
-        try:
-            return await pipeline.run(call, caller)
-        finally:
-            gated[call].set()
-
-    def must_wait(call: Call, earlier: Call) -> bool:
-        return caller.step or (call.server == earlier.server and not reads >= {call, earlier})
-
-    async def wind_up() -> None:
-        await asyncio.gather(*tasks.values(), return_exceptions=True)
-        for call in calls:
-            if call in waiting or not call.state.ended:
-                pipeline.events.emit(CallEnded(abandoned(call)))
-
-    unsubscribe = pipeline.events.subscribe(notice)
-    waiting = list(calls)
-    try:
-        for call in calls:
-            if before := [task for earlier, task in tasks.items() if must_wait(call, earlier)]:
-                await asyncio.wait(before)
-            waiting.remove(call)
-            if not call.state.ended and not tools.is_on(call.server, call.name):
-                call.state, call.error = CallState.INVALID, "The user has switched this tool off."
-            if call.state.ended:
-                pipeline.events.emit(CallEnded(call))
-            else:
-                tasks[call] = asyncio.create_task(run(call))
-                await gated[call].wait()
-        if tasks:
-            await asyncio.wait(tasks.values())
-    finally:
-        unsubscribe()
-        for task in tasks.values():
-            task.cancel()
-        await uninterrupted(wind_up())
-    for task in tasks.values():
-        task.result()

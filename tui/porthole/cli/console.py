@@ -51,6 +51,10 @@ class Console:
         """A document, exactly as it is, unless a terminal would act on its control codes."""
         self._put(1, visible(text) if self.traits.output_is_terminal else text)
 
+    def painted(self, text: str) -> None:
+        """Porthole's own drawing, with its colour codes."""
+        self._put(1, text)
+
     def json(self, data: Json, encoded: str | None = None) -> None:
         """Print one line of JSON. `encoded` is that line, if it is at hand."""
         self._put(1, encoded or as_json(data))

@@ -7,11 +7,14 @@ from dataclasses import replace
 
 from porthole.agent import events
 from porthole.agent.conversation import Conversation
+from porthole.agent.filling import Filler, pieces
 from porthole.agent.journal import Journal
-from porthole.agent.placeholders import MASKED, pieces
+from porthole.agent.placeholders import MASKED
 from porthole.agent.services import Services
+from porthole.agent.tools import RELEASE_TOOL
 from porthole.calls.caller import Caller
 from porthole.calls.exports import exported_call, exported_entry
+from porthole.calls.references import References
 from porthole.config.settings import Rule
 from porthole.gate.masks import Masker
 from porthole.models.calls import Call, CallState
@@ -49,6 +52,7 @@ async def document(services: Services, id: str, *, reveal: bool = False) -> Json
         if not reveal:
             masker = _masker(services, list(conversation.caller.restrictions.rules), table)
             entries = [_masked(entry, masker) for entry in entries]
+            _fill_in(entries)
             rows = _exported_ledger(ledger, happened, journal, entries)
             ledger = [LedgerEntry(**_masked(plain(row), masker)) for row in rows]
         questions = (it["text"] for it in entries if it["type"] == "question" and not exposed)
@@ -82,6 +86,10 @@ def _entries(
                 yield _reply(
                     replace(event, text=_LEFT_OUT, thinking="", marks=[]) if exposed else event
                 )
+            case events.CallProposed(call=Call(server="") as call) if call.name == RELEASE_TOOL:
+                asked = ": ".join(str(call.arguments.get(key)) for key in ("reference", "reason"))
+                if not exposed:
+                    yield {"type": "remark", "text": f"The model asked to see {asked}"}
             case events.Attached() | events.CallProposed():
                 yield _call(event.call, journal.releases.get(event.call.id), reveal, exposed)
             case events.Remarked() if not exposed:
@@ -95,6 +103,30 @@ def _reply(event: events.ReplyFinished) -> JsonObject:
     said = {"type": "reply", "text": event.text, "thinking": event.thinking}
     unsupported = event.quoted(events.MarkKind.UNSUPPORTED)
     return said | {"ungrounded": unsupported, "marks": plain(event.marks)}
+
+
+def _fill_in(entries: list[JsonObject]) -> None:
+    """Fill the answers in from the results that the export itself holds, and so from no other."""
+    calls: dict[str, Call] = {}
+    references = References(calls.__getitem__)
+    for it in entries:
+        if (
+            it["type"] == "call"
+            and it["reference"]
+            and (it["result"] or it["error"])
+            and not it["withheld"]
+        ):
+            calls[it["id"]] = Call(
+                it["server"], it["name"], id=it["id"], result=it["result"], error=it["error"]
+            )
+            references.name(it["reference"], it["id"], is_held=False)
+    for it in entries:
+        if it["type"] == "reply":
+            marks = map(events.Mark.from_json, it["marks"])
+            it["text"], moved = Filler({}, references).fill(it["text"], marks)
+            wrong = (mark for mark in moved if mark.kind is events.MarkKind.UNSUPPORTED)
+            it["ungrounded"] = list(dict.fromkeys(it["text"][m.start : m.end] for m in wrong))
+            it["marks"] = plain(moved)
 
 
 def _call(call: Call, item: JsonObject | None, reveal: bool, exposed: bool) -> JsonObject:
@@ -188,14 +220,12 @@ def _masked(record: JsonObject, masker: Masker) -> JsonObject:
 
 def _moved_marks(reply: JsonObject, masked_text: str, masker: Masker) -> list[JsonObject]:
     """A reply's marks in its masked text. If a match spans one of them, none is kept."""
-    parts = list(pieces(reply["text"], (events.Mark(**mark) for mark in reply["marks"])))
+    parts = list(pieces(reply["text"], (events.Mark.from_json(mark) for mark in reply["marks"])))
     texts = masker.mask([text for text, _ in parts])
     moved, length = [], 0
-    for text, (written, mark) in zip(texts, parts, strict=True):
+    for text, (_, mark) in zip(texts, parts, strict=True):
         if mark:
-            field, value = masker.mask([mark.field, mark.value if text == written else ""])
-            moved.append(
-                replace(mark, start=length, end=length + len(text), field=field, value=value)
-            )
+            field = masker.mask(mark.field)
+            moved.append(replace(mark, start=length, end=length + len(text), field=field))
         length += len(text)
     return [plain(mark) for mark in moved] if "".join(texts) == masked_text else []

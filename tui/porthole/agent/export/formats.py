@@ -8,9 +8,9 @@ from itertools import count
 from typing import TYPE_CHECKING
 from zlib import crc32
 
-from porthole.agent.events import Mark, MarkKind, Usage
+from porthole.agent.events import Form, Mark, MarkKind, Usage
 from porthole.agent.export.document import document
-from porthole.agent.placeholders import pieces
+from porthole.agent.filling import pieces
 from porthole.agent.services import Services
 from porthole.models.plain import JsonObject
 from porthole.models.verdicts import Verdict
@@ -30,8 +30,25 @@ _OPEN, _CLOSE = "\ufff9", "\ufffb"
 
 
 def as_markdown(conversation: JsonObject) -> str:
+    def answer(entry: JsonObject) -> str:
+        """Text in code blocks, between the tables and pictures that were filled in."""
+        text, parts = entry["text"], []
+        drawn = [it for it in _marks(entry) if it.form in (Form.TABLE, Form.PICTURE)]
+        for piece, mark in pieces(text, drawn):
+            if mark and mark.form is Form.TABLE:
+                inside = pieces(text[: mark.end], mark.spans(text))
+                table = "".join(
+                    _cell(it.replace("\\|", "|")) if cell else it for it, cell in inside
+                )
+                parts.append(table[mark.start :])
+            elif mark and (addresses := _pictures_of(mark, conversation)):
+                parts += [f"![A picture]({address})" for address in addresses]
+            elif piece.strip():
+                parts.append(_fenced(piece.strip("\n")))
+        return "\n\n".join(parts)
+
     environment = _environment(autoescape=False)
-    environment.filters |= {"block": _fenced, "code": _code, "cell": _cell}
+    environment.filters |= {"block": _fenced, "code": _code, "cell": _cell, "answer": answer}
     return environment.get_template("conversation.md.jinja").render(conversation)
 
 
@@ -42,17 +59,19 @@ def as_html(conversation: JsonObject) -> str:
     parser = MarkdownIt("commonmark", {"html": False}).enable("table")
     parser.disable(["link", "image", "autolink", "reference", "entity"])
 
-    def prose(text: str, marks: list[JsonObject]) -> Markup:
+    def prose(entry: JsonObject) -> Markup:
         """A marked text goes through the parser as its number, so no value is read as Markdown."""
+        text = entry["text"]
+        marks = [span for mark in _marks(entry) for span in mark.spans(text)]
         numbered = count()
-        parts = pieces(text, (Mark(**mark) for mark in marks))
+        parts = pieces(text, marks)
         source = "".join(f"{_OPEN}{next(numbered)}{_CLOSE}" if m else visible(t) for t, m in parts)
         # What follows an opening fence would become an attribute, where no reader sees it.
         source = re.sub(r"(?m)(```|~~~)(?=[^\n]*[^\w\n`~+-])(?=[^`~\n]*$)", "\\1\n", source)
 
         def put_back(match: re.Match[str]) -> str:
             mark = marks[int(match[1])]
-            return _marked(mark, text[mark["start"] : mark["end"]])
+            return _marked(mark, text[mark.start : mark.end], conversation)
 
         return Markup(re.sub(rf"{_OPEN}(\d+){_CLOSE}", put_back, parser.render(source)))
 
@@ -86,25 +105,37 @@ def _environment(*, autoescape: bool) -> "Environment":
     return environment
 
 
-def _marked(mark: JsonObject, text: str) -> "Markup":
+def _marks(entry: JsonObject) -> list[Mark]:
+    return [Mark.from_json(mark) for mark in entry.get("marks", ())]
+
+
+def _marked(mark: Mark, text: str, conversation: JsonObject) -> "Markup":
     from markupsafe import Markup
 
-    if mark["kind"] == MarkKind.UNSUPPORTED:
+    if mark.kind is MarkKind.UNSUPPORTED:
         return Markup("<mark>{}</mark>").format(text)
-    link = Markup('<a class="{kind}" href="#{}" title="{field}">{}</a>')
-    return link.format(_anchor(mark), text, **mark)
+    if mark.form is Form.PICTURE and (addresses := _pictures_of(mark, conversation)):
+        return Markup().join(Markup('<img src="{}" alt="{}">').format(it, text) for it in addresses)
+    text = text.replace("\\|", "|") if mark.form is Form.TABLE else text
+    link = Markup('<a class="{0.kind} {0.form}" href="#{1}" title="{0.field}">{2}</a>')
+    return link.format(mark, _anchor(mark), text)
 
 
-def _anchor(mark: JsonObject) -> str:
-    return f"field-{mark['call']}-{crc32(mark['field'].encode(errors='replace')):x}"
+def _anchor(mark: Mark) -> str:
+    return f"field-{mark.call}-{crc32(mark.field.encode(errors='replace')):x}"
 
 
-def _cited(entries: list[JsonObject]) -> dict[str, dict[str, JsonObject]]:
+def _cited(entries: list[JsonObject]) -> dict[str, dict[str, Mark]]:
     """For each call, the fields that answers rest on, by their anchors."""
-    cited: dict[str, dict[str, JsonObject]] = {}
-    for mark in (mark for entry in entries for mark in entry.get("marks", ()) if mark["call"]):
-        cited.setdefault(mark["call"], {})[_anchor(mark)] = mark
+    cited: dict[str, dict[str, Mark]] = {}
+    for mark in (mark for entry in entries for mark in _marks(entry) if mark.call):
+        cited.setdefault(mark.call, {})[_anchor(mark)] = mark
     return cited
+
+
+def _pictures_of(mark: Mark, conversation: JsonObject) -> list[str]:
+    results = (it["result"] for it in conversation["entries"] if it.get("id") == mark.call)
+    return _pictures(next(results, None))
 
 
 def _pictures(result: JsonObject | None) -> list[str]:

@@ -2,13 +2,16 @@
 
 import asyncio
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from porthole.agent import events
 from porthole.agent.conversation import Conversation
 from porthole.agent.endpoint import usable_endpoint
+from porthole.agent.filling import pictures
 from porthole.agent.messages.reply import GOING_ON
 from porthole.cli.context import Context
 from porthole.cli.options import GRANTS, positive, switch, takes, value, values, word
+from porthole.cli.results import save_media
 from porthole.errors import ExitCode, UsageError
 from porthole.events import CallEnded, CallEvent, CallProgressed, CallSent, Event, LedgerWritten
 from porthole.models.calls import Call, CallState
@@ -35,6 +38,7 @@ from porthole.text import counted, one_line
     ),
     values("--off", "GLOB", "do not offer SERVER.TOOL to the model"),
     value("--max-steps", "N", "stop after N rounds of tool calls", type=positive),
+    value("--media", "DIR", "save the pictures and other files of results here", type=Path),
     switch("--step", "pause before every call"),
 )
 async def ask(context: Context) -> ExitCode:
@@ -45,6 +49,8 @@ async def ask(context: Context) -> ExitCode:
     if args.step and not console.interactive:
         raise UsageError("--step asks before every call, so it needs a terminal.")
     usable_endpoint(context.config)
+    if args.media:
+        (context.cwd / args.media).mkdir(parents=True, exist_ok=True)
     conversation = await _open(context)
     wanted = [name for name in context.config.servers if conversation.tools.is_on(name)]
     await asyncio.gather(context.start(wanted), conversation.connect())
@@ -66,7 +72,7 @@ class Narrator:
     """Prints a turn as it happens: the answer on standard output, all else on standard error."""
 
     def __init__(self, context: Context, conversation: Conversation) -> None:
-        self._console = context.console
+        self._context, self._console = context, context.console
         self._conversation = conversation
         self._as_json = context.args.json
         # Text before a tool call is not the answer, and that is known only when its reply ends.
@@ -81,6 +87,8 @@ class Narrator:
             self._console.json(self._conversation.services.secrets.redact_json(_line(event)))
         else:
             self._show(event)
+        if isinstance(event, CallEnded) and (folder := self._context.args.media):
+            save_media(self._console, event.call, self._context.cwd / folder)
         self._advise(event)
 
     def _is_ours(self, event: Event) -> bool:
@@ -105,12 +113,7 @@ class Narrator:
                 if event.text and not self._streams:
                     goes_on = event.stop_reason in GOING_ON
                     (console.note if goes_on else console.out)(event.text)
-                if unsupported := event.quoted(events.MarkKind.UNSUPPORTED):
-                    console.note(f"Check these. No result supports them: {', '.join(unsupported)}")
-                if held := [one_line(text, 40) for text in event.quoted(events.MarkKind.HELD)]:
-                    console.note(
-                        f"Put in by Porthole, and never sent to the model: {', '.join(held)}"
-                    )
+                self._explain(event)
             case events.ReplyDiscarded():
                 self._end_line()
             case CallSent():
@@ -129,7 +132,7 @@ class Narrator:
             case events.ResultReturned() if event.fate:
                 # `stays` speaks of the arguments alone, so the result's fate is said too.
                 known = self._conversation.open_calls.get(event.call_id)
-                name = one_line(known.name) if known else event.call_id
+                name = one_line(known.name) if known else event.reference
                 console.note(f"  {name}: result {event.fate}{', cut short' * event.cut}")
                 if event.withheld or event.cut:
                     console.note(f"  To see it: porthole history {event.call_id}")
@@ -137,6 +140,28 @@ class Narrator:
                 console.note(event.text)
             case events.TurnEnded():
                 console.note(f"Conversation {event.conversation}: {event.usage.phrase}.")
+
+    def _explain(self, reply: events.ReplyFinished) -> None:
+        """Draw a reply's pictures, and say what its marks would."""
+        console, pictured = (
+            self._console,
+            (it for it in reply.marks if it.form is events.Form.PICTURE),
+        )
+        for id in dict.fromkeys(mark.call for mark in pictured):
+            if self._streams and console.traits.colour:
+                # Only this loads Textual.
+                from porthole.ui.agent.ansi import picture_as_ansi
+
+                for data in pictures(self._context.workspace.records.call(id).result):
+                    console.painted(picture_as_ansi(data, min(console.traits.width, 100)))
+            elif not self._context.args.media:
+                how = f"porthole export {reply.conversation} --format html --reveal"
+                console.note(f"To see the picture, add --media DIR, or run: {how}")
+        if unsupported := reply.quoted(events.MarkKind.UNSUPPORTED):
+            console.note(f"Check these. They are in no result: {', '.join(unsupported)}")
+        if held := {it.call for it in reply.marks if it.kind is events.MarkKind.HELD}:
+            results = counted(len(held), "result")
+            console.note(f"Porthole filled this in from {results} that the model did not see.")
 
     def _advise(self, event: Event) -> None:
         """Say on standard error what a person must act on, with --json too."""

@@ -6,8 +6,9 @@ from operator import attrgetter
 
 from textual.content import Content
 
-from porthole.agent.events import Mark
-from porthole.ui.agent.blocks import Block
+from porthole.agent.events import Form, Mark
+from porthole.ui.agent.blocks import Block, drawn_picture
+from porthole.ui.pane import clickable
 from porthole.ui.verdicts import FAINT
 from porthole.ui.viewer.markdown import markdown
 
@@ -23,6 +24,10 @@ class Answer:
         self.passages: list[Passage] = []
         self.marks: list[Mark] = []
         self.discarded = False
+        # By call, the pictures that its marks stand for.
+        self.pictures: dict[str, list[bytes]] = {}
+        # The marks, with one for each cell of a table.
+        self.spans: list[Mark] = []
 
     def extend(self, piece: str) -> list["Passage"]:
         """Returns the passages that are new."""
@@ -40,6 +45,7 @@ class Answer:
 
     def finish(self, marks: list[Mark], *, discarded: bool = False) -> None:
         self.marks, self.discarded = marks, discarded
+        self.spans = [span for mark in marks for span in mark.spans(self.text)]
         for passage in self.passages:
             if discarded or passage.marks():
                 passage.changed()
@@ -72,7 +78,7 @@ class Passage(Block):
 
     def marks(self) -> list[tuple[int, int, Mark]]:
         """Its own part of the answer's marks, by their places in its source."""
-        marks, shift = self.answer.marks, len(self._lead) - self._start
+        marks, shift = self.answer.spans, len(self._lead) - self._start
         first = bisect_right(marks, self._start, key=attrgetter("end"))
         last = bisect_left(marks, self._end, key=attrgetter("start"))
         return [
@@ -82,7 +88,12 @@ class Passage(Block):
 
     def draw(self, width: int) -> list[Content]:
         source = self._lead + self.answer.text[self._start : self._end]
-        lines = markdown(source, min(width, WIDEST_PROSE), self.marks())
+        marks, width = self.marks(), min(width, WIDEST_PROSE)
+        lines = markdown(source, width, marks)
+        for *_, mark in marks:
+            if mark.form is Form.PICTURE and (pictures := self.answer.pictures.get(mark.call)):
+                drawn = (line for data in pictures for line in drawn_picture(data, width))
+                lines = [clickable(line, f"owner('sources({mark.start})')") for line in drawn]
         return [line.stylize(FAINT) for line in lines] if self.answer.discarded else lines
 
 

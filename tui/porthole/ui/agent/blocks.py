@@ -1,16 +1,19 @@
 """What a conversation is drawn from. Each block keeps its lines until it or the width changes."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 from textual.content import Content
 
 from porthole.agent.conversation import Conversation
 from porthole.agent.endpoint import describe_model
 from porthole.agent.events import Ending, TurnEnded, Usage
+from porthole.errors import PortholeError
 from porthole.models.verdicts import Recipient
 from porthole.text import one_line
 from porthole.ui.pane import clickable
 from porthole.ui.verdicts import COLOURS, FAINT, MUTED
+from porthole.ui.viewer.inline import picture_lines
 from porthole.ui.viewer.layout import BLANK, flowed, packed, signed, tinted
 from porthole.ui.viewer.reports import BAD, UNSURE, said
 
@@ -77,6 +80,14 @@ def excerpt(text: str, width: int, most: int, style: str = "") -> list[Content]:
     if len(lines) <= most and len(text) <= room:
         return lines
     return [*lines[:most], link(f"… read all {len(text):,} characters", "read")]
+
+
+@lru_cache(maxsize=8)
+def drawn_picture(data: bytes, width: int) -> list[Content]:
+    try:
+        return picture_lines(data, min(width, 100))
+    except PortholeError as error:
+        return flowed(said(str(error), UNSURE), width)
 
 
 class Welcome(Block):

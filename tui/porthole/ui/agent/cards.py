@@ -7,24 +7,28 @@ from itertools import islice
 
 from textual.content import Content
 
+from porthole.agent.conversation import Conversation
 from porthole.agent.events import Attached, MarkKind, ResultReturned
+from porthole.agent.filling import pictures
 from porthole.events import CallProgressed
 from porthole.models.calls import Call, CallState, Kind
 from porthole.models.plain import JsonObject, leaves, spell
 from porthole.models.verdicts import Leaf, Verdict
 from porthole.results.amounts import duration
-from porthole.results.content import as_text, cell_text, looks_like_json, texts
+from porthole.results.content import as_text, blocks, cell_text, looks_like_json, mime_of, texts
+from porthole.results.result import LIGHT, weight
+from porthole.results.tables import table_of
 from porthole.text import one_line
-from porthole.ui.agent.blocks import Folding, excerpt, link
+from porthole.ui.agent.blocks import Folding, drawn_picture, excerpt, link
 from porthole.ui.pane import button, clickable
 from porthole.ui.rows import spread
-from porthole.ui.verdicts import COLOURS, FAINT, FLAG_STYLE, MUTED, highlighted, leaf_line
+from porthole.ui.verdicts import COLOURS, FAINT, FLAG_STYLE, MUTED, highlighted, journey, leaf_line
+from porthole.ui.viewer.inline import table_lines
 from porthole.ui.viewer.layout import flowed, packed, tinted
 from porthole.ui.viewer.markdown import MARK_STYLES, SIGNS
 from porthole.ui.viewer.reports import STATES, UNSENT, UNSURE, ending, notices, said, sent_verdict
 from porthole.ui.viewer.status import progress_lines
 from porthole.ui.viewer.syntax import coloured
-from porthole.workspace.workspace import Workspace
 
 MOST_LEAVES = 12
 MOST_LINES = 6
@@ -33,17 +37,32 @@ INDENT = "    "
 
 
 class Card(Folding):
-    """Open while it runs and if it fails. Folded, it still shows its verdict, flags and hosts."""
+    """Open while it runs, if it fails, and for a picture. Folded, it still says what went where."""
 
-    def __init__(self, call: Call, workspace: Workspace) -> None:
+    def __init__(self, call: Call, conversation: Conversation) -> None:
         self.call = call
         self.progress: CallProgressed | None = None
         self.returned: ResultReturned | None = None
-        self._workspace = workspace
+        self._conversation = conversation
+        self._secrets = conversation.services.secrets
+        self._is_in_answer = False
 
     @property
     def opens_itself(self) -> bool:
-        return self.call.state not in (CallState.NEW, CallState.DONE, CallState.CANCELLED)
+        if self.call.state is CallState.DONE:
+            mimes = (mime_of(block) for _, block in blocks(self.call.result))
+            return not self._is_in_answer and any(it.startswith("image/") for it in mimes)
+        return self.call.state not in (CallState.NEW, CallState.CANCELLED)
+
+    @property
+    def can_release(self) -> bool:
+        return self._conversation.can_release(self.call)
+
+    def hand_over_pictures(self) -> list[bytes]:
+        """Its pictures, for an answer. The card then folds, so that they are shown once."""
+        self._is_in_answer = True
+        self.changed()
+        return pictures(self.call.result)
 
     def draw(self, width: int) -> list[Content]:
         room = width - len(INDENT) - 1
@@ -70,7 +89,8 @@ class Card(Folding):
 
     def buttons(self) -> Content:
         form = button("Form", "owner('form')") + " " if self.call.server else Content()
-        return form + button("Result", "result")
+        release = " " + button("Release", "owner('release')") if self.can_release else Content()
+        return form + button("Result", "result") + release
 
     def _heading(self, summary: Content, width: int) -> Content:
         call = self.call
@@ -94,22 +114,23 @@ class Card(Folding):
         flags = [said(f"⚑ {one_line(label)}", FLAG_STYLE) for label in assessment.labels[:8]]
         if call.state in UNSENT:
             return flags
-        verdict = sent_verdict(call)
-        if assessment.verdict is not Verdict.STAYS:
-            hosts = dict.fromkeys(host for leaf in assessment.leaves for host in leaf.to)
-            to = f" to {one_line(', '.join(hosts))}" if hosts else ""
-            verdict = Content(verdict.plain + to).stylize(verdict.spans[0].style)
-        # `stays` speaks of the arguments alone, and must not be read as covering the result.
-        fate = (
-            f"result {self.returned.fate}"
-            if self.returned and self.returned.fate
-            else assessment.result_policy
+        hosts = dict.fromkeys(host for leaf in assessment.leaves for host in leaf.to)
+        to = f" to {one_line(', '.join(hosts))}" * bool(
+            hosts and assessment.verdict is not Verdict.STAYS
         )
+        verdicts = (assessment.verdict, *(leaf.verdict for leaf in assessment.leaves))
+        verdict = max(verdicts, key=list(Verdict).index)
+        ended, returned = call.state.ended, self.returned
+        sent = journey(verdict, "", None) if ended else sent_verdict(call)
+        parts = [sent + said(to, COLOURS[verdict])]
         if call.state is CallState.INTERRUPTED:
-            fate = "no result came"
-        elif self.returned and self.returned.cut:
-            fate += ", cut short"
-        return [verdict + said(f"; {fate}" * bool(fate), MUTED), *flags]
+            parts.append(said("no result came", MUTED))
+        elif returned and returned.fate:
+            went = None if returned.withheld else self._conversation.recipient.verdict
+            parts.append(journey(None, returned.fate + ", cut short" * returned.cut, went))
+        elif assessment.result_policy:
+            parts.append(said(assessment.result_policy, MUTED))
+        return [said(" · ", FAINT).join(parts), *flags]
 
     def _pairs(self) -> list[tuple[str, str]]:
         call = self.call
@@ -123,7 +144,7 @@ class Card(Folding):
 
     def _safe(self, text: str) -> str:
         """The start of a text, without secrets. The margin holds one that the cut would split."""
-        return self._workspace.secrets.redact(text[: PREVIEW * 4])[:PREVIEW]
+        return self._secrets.redact(text[: PREVIEW * 4])[:PREVIEW]
 
     def _arguments(self, width: int) -> list[Content]:
         if self.call.assessment is None:
@@ -146,11 +167,19 @@ class Card(Folding):
             verdict = said(f"{leaf.verdict.sign} {leaf.verdict}", COLOURS[leaf.verdict])
         if leaf.reference and self.call.private_sources:
             value += said(
-                f"{SIGNS[MarkKind.HELD]} never sent to the model", MARK_STYLES[MarkKind.HELD]
+                f"{SIGNS[MarkKind.HELD]} not seen by the model", MARK_STYLES[MarkKind.HELD]
             )
         return packed([_named(leaf.path, value), verdict], width) + self._fitted(notes, width)
 
     def _result(self, result: JsonObject, width: int) -> list[Content]:
+        if drawn := [line for it in pictures(result)[:3] for line in drawn_picture(it, width)]:
+            return [clickable(line, "result") for line in drawn]
+        # A larger result would hold up the screen while it is read.
+        if weight(result, LIGHT) <= LIGHT and (
+            table := table_of(self._secrets.redact_json(result))
+        ):
+            notes = self._fitted([said(note, UNSURE) for note in table.notes], width)
+            return [clickable(it, "result") for it in table_lines(table, width, MOST_LINES)] + notes
         text = self._safe(_start_of(result))
         text = _on_one_line(text) if looks_like_json(text) else text.strip()
         lines = flowed(coloured(text) or said("no output", FAINT), width - 2)
@@ -166,10 +195,12 @@ class Card(Folding):
 class Attachment(Card):
     """A resource or a server's prompt, with the text that the model gets."""
 
-    def __init__(self, event: Attached, workspace: Workspace) -> None:
-        super().__init__(event.call, workspace)
+    def __init__(self, event: Attached, conversation: Conversation) -> None:
+        super().__init__(event.call, conversation)
         self.text = event.text
-        self.returned = ResultReturned(event.conversation, event.call.id, fate=event.fate)
+        self.returned = ResultReturned(
+            event.conversation, event.call.id, event.withheld, fate=event.fate
+        )
 
     @property
     def opens_itself(self) -> bool:

@@ -8,17 +8,16 @@ from porthole.ui.agent.answers import Answer
 from porthole.ui.agent.blocks import Block, QuestionBlock, Remark, Thinking, TurnEnd, Welcome
 from porthole.ui.agent.cards import Attachment, Card
 from porthole.ui.viewer.markdown import MARK_STYLES, SIGNS
-from porthole.workspace.workspace import Workspace
 
 LEGENDS = {
-    events.MarkKind.UNSUPPORTED: "no result holds this under a fitting name: check before use",
-    events.MarkKind.HELD: "put in by Porthole: never sent to the model",
+    events.MarkKind.UNSUPPORTED: "in no result: check before use",
+    events.MarkKind.HELD: "filled in by Porthole: not seen by the model",
 }
 DISCARDED = "This reply broke off. Its numbers are unchecked, and the model will not see it again."
 
 
 class ConversationBlocks:
-    def __init__(self, conversation: Conversation, workspace: Workspace, welcome: Welcome) -> None:
+    def __init__(self, conversation: Conversation, welcome: Welcome) -> None:
         self.welcome = welcome
         self.blocks: list[Block] = [welcome]
         self.requests: list[events.RequestSent] = []
@@ -27,7 +26,6 @@ class ConversationBlocks:
         self.activity = ""
         self.ending: events.Ending | None = None
         self._conversation = conversation
-        self._workspace = workspace
         self.cards: dict[str, Card] = {}
         self._answer = Answer()
         self._thinking: Thinking | None = None
@@ -77,7 +75,7 @@ class ConversationBlocks:
                 self.questions, self.ending = self.questions + 1, None
                 self.add(QuestionBlock(event.text))
             case events.Attached():
-                self.cards[event.call.id] = Attachment(event, self._workspace)
+                self.cards[event.call.id] = Attachment(event, self._conversation)
                 self.add(self.cards[event.call.id])
             case events.RequestSent():
                 self.requests.append(event)
@@ -89,6 +87,9 @@ class ConversationBlocks:
                 self._write(event.text)
             case events.ReplyFinished():
                 self._finish(event.thinking, event.text)
+                for mark in event.marks:
+                    if mark.form is events.Form.PICTURE and (card := self.cards.get(mark.call)):
+                        self._answer.pictures[mark.call] = card.hand_over_pictures()
                 self._answer.finish(event.marks)
                 for kind, legend in LEGENDS.items():
                     if event.quoted(kind):
@@ -99,7 +100,7 @@ class ConversationBlocks:
                 if event.text.strip():
                     self.add(Remark(DISCARDED))
             case events.CallProposed():
-                card = self.cards[event.call.id] = Card(event.call, self._workspace)
+                card = self.cards[event.call.id] = Card(event.call, self._conversation)
                 self.add(card)
                 self.activity = "Calling tools"
             case events.ResultReturned() if event.call_id in self.cards:

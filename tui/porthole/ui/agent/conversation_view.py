@@ -65,6 +65,14 @@ class ConversationView(Scroller[Place], can_focus=True):
         action(
             "card.result", "ctrl+g", "result", "Result", "Show this call in the Result tab", True
         ),
+        action(
+            "card.release",
+            "r",
+            "owner('release')",
+            "Release",
+            "Ask about this held result again",
+            True,
+        ),
         action("transcript.copy", "y", "copy", "Copy", "Copy this answer, result or text", True),
         action("transcript.read", "p", "read", "Read", "Its source, to search or select from"),
         action("transcript.find", "slash", "find", "Find", "Search the whole conversation", True),
@@ -197,6 +205,8 @@ class ConversationView(Scroller[Place], can_focus=True):
         block = self.current
         if parameters == ("form",):
             return isinstance(block, Card) and bool(block.call.server)
+        if parameters == ("release",):
+            return isinstance(block, Card) and block.can_release
         match action:
             case "fold":
                 return isinstance(block, Folding)

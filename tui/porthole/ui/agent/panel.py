@@ -56,8 +56,8 @@ class AgentPanel(Widget):
     HELP = (
         "Ask, and the model calls the servers' tools. A call waits for your approval unless it only"
         " reads from a sealed server. The top of the conversation says where your messages and the"
-        " results go. † marks what no result supports, and ‡ a value that the model never got. Up"
-        " or Tab goes from the question to the cards."
+        " results go. † marks a number in no result, and ‡ a value that the model did not see."
+        " Up or Tab goes from the question to the cards."
     )
     DEFAULT_CSS = "AgentPanel { height: 1fr; & > Lines { height: 1; padding: 0 1; } }"
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -239,7 +239,7 @@ class AgentPanel(Widget):
 
     def _blocks_for(self, conversation: Conversation) -> ConversationBlocks:
         welcome = Welcome(conversation, partial(key_for, self))
-        return ConversationBlocks(conversation, self.workspace, welcome)
+        return ConversationBlocks(conversation, welcome)
 
     def _turn_to(self, conversation: Conversation, shown: ConversationBlocks) -> None:
         self._disclosed &= conversation.disclosure == self.conversation.disclosure
@@ -391,6 +391,10 @@ class AgentPanel(Widget):
     def action_form(self) -> None:
         if isinstance(card := self.view.current, Card):
             self.post_message(OpenInForm(card.call))
+
+    def action_release(self) -> None:
+        if isinstance(card := self.view.current, Card):
+            self._start(partial(self.conversation.release, card.call), "Waiting for your answer")
 
     def action_request(self) -> None:
         chosen = self.shown.request_of(self._chosen())

@@ -9,7 +9,7 @@ from textual.binding import BindingType
 from textual.content import Content
 
 from porthole.agent.conversation import Conversation
-from porthole.agent.events import Mark, MarkKind
+from porthole.agent.events import Form, Mark, MarkKind
 from porthole.agent.tools import Offer
 from porthole.models.calls import Call, ConversationSummary, Kind
 from porthole.models.servers import ServerState, Status
@@ -126,17 +126,21 @@ class SourcesScreen(Picker[Mark]):
 
     def narrow(self) -> None:
         found = self.matching(self.field.value)
-        at = next((at for at, mark in enumerate(found) if mark.start >= self._start), 0)
+        at = next((at for at, mark in enumerate(found) if mark.end > self._start), 0)
         self.rows.set_rows(found, 0 if self.field.value else at)
 
     def words_of(self, item: Mark) -> str:
         return f"{self._text[item.start : item.end]} {self._titles.get(item.call)} {item.field}"
 
     def draw(self, item: Mark, width: int) -> Content:
-        text = one_line(self._text[item.start : item.end], 14) + SIGNS[item.kind]
+        is_drawn = item.form in (Form.TABLE, Form.PICTURE)
+        text = (
+            one_line(item.form if is_drawn else self._text[item.start : item.end], 14)
+            + SIGNS[item.kind]
+        )
         quoted = said(text, MARK_STYLES[item.kind]) + " " * max(16 - len(text), 1)
         if item.kind is MarkKind.UNSUPPORTED:
-            return quoted + said("in no result under a fitting name", FAINT)
+            return quoted + said("in no result", FAINT)
         field = " = ".join(filter(None, (item.field, item.value))) or "the whole result"
         title = one_line(self._titles.get(item.call, ""))
         return quoted + said(one_line(field)) + said(f"  {title}", MUTED)

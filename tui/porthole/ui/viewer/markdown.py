@@ -10,7 +10,7 @@ from markdown_it.tree import SyntaxTreeNode
 from rich.cells import cell_len
 from textual.content import Content, Span
 
-from porthole.agent.events import Mark, MarkKind
+from porthole.agent.events import Form, Mark, MarkKind
 from porthole.text import has_hidden, visible
 from porthole.ui.pane import clickable
 from porthole.ui.verdicts import FAINT, HIDDEN_STYLE
@@ -34,19 +34,21 @@ def prepared(text: str, marks: Iterable[tuple[int, int, Mark]] = ()) -> str:
     """Safe source for the parser. Each mark comes with its start and end in this text, in order."""
     parts, done = [], 0
     for start, end, mark in marks:
-        hexadecimal = visible(text[start:end]).expandtabs(4).encode().hex()
+        value = text[start:end].replace("\\|", "|") if mark.form is Form.TABLE else text[start:end]
+        hexadecimal = visible(value).expandtabs(4).encode().hex()
         parts += [
             _spelled(text[done:start]),
-            f"{_MARK}{mark.kind},{mark.start},{hexadecimal}{_END}",
+            f"{_MARK}{mark.kind},{mark.form},{mark.start},{hexadecimal}{_END}",
         ]
         done = end
     return "".join([*parts, _spelled(text[done:])]).expandtabs(4)
 
 
 def _marked(code: str) -> Content:
-    name, start, hexadecimal = code.split(",")
-    kind = MarkKind(name)
-    text = Content.styled(bytes.fromhex(hexadecimal).decode() + SIGNS[kind], MARK_STYLES[kind])
+    name, form, start, hexadecimal = code.split(",")
+    kind, text = MarkKind(name), Content(bytes.fromhex(hexadecimal).decode())
+    if form == Form.INLINE or (form == Form.PARAGRAPH and kind is MarkKind.HELD):
+        text = (text + SIGNS[kind]).stylize(MARK_STYLES[kind])
     return clickable(text, f"owner('sources({start})')")
 
 

@@ -3,7 +3,9 @@
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -175,6 +177,10 @@ def test_a_conversation_of_the_second_release_opens_whole_and_its_references_hol
     request = json.loads(porthole("ledger", old["ledger"][-1]["id"], "--json").stdout)["content"]
     assert request == (written / "last-request.json").read_text()
 
+    # A conversation goes on only at its own endpoint, whose port differs in each run.
+    with closing(sqlite3.connect(home / "state/porthole.db")) as store, store:
+        ports = "127.0.0.1:36419", api.url.removeprefix("http://")
+        store.execute("UPDATE conversation_items SET data = replace(data, ?, ?)", ports)
     api.script(Reply(use("lab__lookup", id="x")), "[result:1/rows/1/name], [result:3].")
     done = porthole("ask", "--resume", "last", "And the next?", env=api.env)
     assert done.stdout == "Ottoline Fairweather, unknown.\n"

@@ -66,7 +66,8 @@ class _SharedQuestion:
         if self._caller.step or not (first and any(leaf.reference for leaf in shown.leaves)):
             return found
         for call in self._waiting:
-            if call.origin == first.origin and not call.state.ended and len(found) < _MOST_OTHERS:
+            is_open = not call.state.ended and call not in self._answers
+            if is_open and call.origin == first.origin and len(found) < _MOST_OTHERS:
                 with suppress(PortholeError):
                     its = await self._pipeline.assess(call, self._caller)
                     is_alike = (its.decision, its.labels) == (Decision.ASK, shown.labels)

@@ -153,6 +153,13 @@ async def test_a_template_that_leaves_the_tools_out_after_a_result_is_used(lab, 
     conversation = await other(lab, api)
     api.script(Reply(use("stored", name="long")), without_tools)
     assert (await conversation.ask("Go.")).ending is Ending.DONE
+    assert any("counted fewer new tokens" in each.text for each in lab.seen(events.Remarked))
+
+
+async def test_a_number_that_is_sent_as_text_reaches_the_tool_as_a_number(lab, api):
+    api.script(Reply(use("write", text="7", seconds="0")), "Done.")
+    await (await other(lab, api)).ask("Go.")
+    assert lab.runs == [["write", {"text": "7", "seconds": 0}]]
 
 
 def be_ollama(api, tokens, **listed):

@@ -9,7 +9,6 @@ import json
 import re
 from collections.abc import Callable, Iterable
 
-from porthole.agent.events import Usage
 from porthole.agent.messages.content import encode, said, text_block, texts, tool_result
 from porthole.models.plain import Json, JsonObject
 
@@ -104,10 +103,6 @@ class ModelRequest:
         # The newest message comes first, since a list of entries shows only the start of each.
         text = encode(sorted(self._news, key=lambda each: "role" in each)[::-1]).decode()
         return _PICTURE_DATA.sub(r"\1", text) if pictures else text, pictures
-
-    def was_cut(self, usage: Usage) -> bool:
-        """`ModelConnection.request` has raised already if it was."""
-        return False
 
     def shortened(self) -> list[JsonObject]:
         """The messages in half the room, if cutting long blocks, oldest first, can do that."""

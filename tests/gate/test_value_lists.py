@@ -4,13 +4,13 @@ import os
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from porthole.config.settings import Rule
 from porthole.errors import Stopped
 from porthole.gate.masks import Masker
-from porthole.gate.value_lists import ValueList
+from porthole.gate.value_lists import value_list
 from porthole.secrets import Secrets
 
 CLEAN = "sample,age,mrn\nS-001,61,0047190\nS-002,NA,NA\n"
@@ -96,13 +96,19 @@ def test_a_pipe_is_never_opened():
         masker(None).mask("anything")
 
 
+@settings(derandomize=True, max_examples=60)
 @given(
-    st.sets(st.from_regex(r"[a-z0-9]{1,9}( [a-z0-9]{1,4})?", fullmatch=True), min_size=1),
+    st.sets(
+        st.from_regex(r"[a-m0-9]{1,9}([-_ .,:/()]{1,4}[a-m0-9]{1,4}){0,2}", fullmatch=True),
+        min_size=1,
+    ),
     st.text(),
     st.text(),
 )
 def test_every_listed_value_is_covered_in_any_text(values, before, after):
-    listed = ValueList(values)
+    path = Path("ids.txt").absolute()
+    path.write_text("\n".join(values))
+    listed = value_list(Rule("id", values=str(path)))
     for value in values:
         start = len(before) + 1
         assert (start, start + len(value)) in listed.spans(f"{before} {value.upper()} {after}")

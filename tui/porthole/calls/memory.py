@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from porthole.errors import UsageError
+from porthole.gate import progress
 from porthole.models.calls import Call
 from porthole.models.plain import Json, leaves
 from porthole.models.verdicts import Origin
@@ -28,6 +29,7 @@ class StoredMemory:
 
     def __init__(self, store: Store, private: Callable[[], Collection[str]] = tuple) -> None:
         self._store = store
+        progress.listener = store.database.on_wait
         self._private = private
         self._lock = threading.Lock()
         # The unread results that this process has opened, by their row.

@@ -11,6 +11,7 @@ from porthole.config.settings import Rule
 from porthole.errors import Stopped
 from porthole.gate.matcher import RuleMatch, Strings, scan
 from porthole.gate.media import payload
+from porthole.gate.rules import listed
 from porthole.models.plain import Json
 from porthole.secrets import Secrets
 from porthole.secrets.splice import splice
@@ -64,24 +65,55 @@ class Masker:
     def mask(self, value: Json) -> Json:
         """The value as a model may see it. Raises Stopped if it cannot be checked."""
         texts: dict[str, None] = {}
+        fields: dict[str, None] = {}
+        of_people = [rule for rule in self._rules if rule.of_people]
+
+        def note(text: str, is_number: bool, key: str) -> str:
+            texts[text] = None
+            if of_people and key and text.removesuffix(".0").isdigit():
+                fields[f"{key}: {text}"] = None
+            return text
+
+        def replaced(text: str, is_number: bool, key: str) -> str:
+            matches = found.get(text)
+            if not matches and (field := labelled and labelled.get(f"{key}: {text}")):
+                matches = [
+                    it._replace(start=0, end=len(text)) for it in field if it.start > len(key)
+                ]
+            return self._masked(text, is_number, matches) if matches else text
+
         try:
-            _mapped(value, lambda text, _: texts.setdefault(text) or text)
+            _mapped(value, note)
             strings = Strings(texts.keys() - _PROTOCOL.split())
             found = scan(strings, self._rules, self._secrets)
+            # A small number is a person's id only under the name of one.
+            labelled = scan(Strings(fields), of_people, Secrets()) if fields else {}
             with self._lock:
                 for text in texts:
                     self._reserve(text)
                 self._find_echoes(strings, found)
-                if not found:
-                    return value
-                return _mapped(value, lambda text, number: self._masked(text, number, found))
+                return _mapped(value, replaced) if found or labelled else value
         except RecursionError:
             raise Stopped("It is nested too deeply to be masked, so it was held back.") from None
+
+    def people_in(self, text: str) -> list[list[str]]:
+        """The ids of whoever the text's placeholders stand for: for each person, the main id first.
+
+        A value that no table lists, such as a pattern's match, stands alone. Raises Stopped.
+        """
+        placeholders = dict.fromkeys(re.findall(_PLACEHOLDER, text) if "[masked:" in text else ())
+        values = [
+            it for each in placeholders if (it := self._table.get(each, each)) not in ("", each)
+        ]
+        tables = [rule for rule in self._rules if rule.values and values]
+        people = [row for rule in tables for row in listed(rule).rows_with(values)]
+        known = {cell for row in people for cell in row}
+        return people + [[value] for value in values if value not in known]
 
     def restore(self, value: Json) -> Json:
         """Put back the values that this masker replaced. Any other placeholder stays as it is."""
         is_call = isinstance(value, dict)
-        return _mapped(value, lambda text, _: self._restored(text, is_call))
+        return _mapped(value, lambda text, *_: self._restored(text, is_call))
 
     def _restored(self, text: str, is_call: bool) -> Json:
         if "[masked:" not in text and "[secret:" not in text:
@@ -119,10 +151,8 @@ class Masker:
                 if lookalike.startswith("[masked:"):
                     self._table.setdefault(lookalike, lookalike)
 
-    def _masked(self, text: str, number: bool, found: dict[str, list[RuleMatch]]) -> str:
-        if text not in found:
-            return text
-        matches = _merged(self._outside_placeholders(text, found[text]))
+    def _masked(self, text: str, number: bool, found: list[RuleMatch]) -> str:
+        matches = _merged(self._outside_placeholders(text, found))
         if number:
             strictest = max(matches, key=lambda match: _STRICTNESS[match.kind])
             placeholder = self._placeholder(strictest, text)
@@ -192,25 +222,25 @@ def _merged(matches: list[RuleMatch]) -> list[RuleMatch]:
     return merged
 
 
-def _mapped(value: Json, change: Callable[[str, bool], Json]) -> Json:
-    """A copy with `change(text, is_number)` applied to each string, key and number."""
+def _mapped(value: Json, change: Callable[[str, bool, str], Json], under: str = "") -> Json:
+    """A copy with `change(text, is_number, its key)` applied to each string, key and number."""
     if isinstance(value, str):
-        return change(value, False)
+        return change(value, False, under)
     if isinstance(value, list | tuple):
-        return [_mapped(item, change) for item in value]
+        return [_mapped(item, change, under) for item in value]
     if isinstance(value, dict):
         media, text = payload(value)
         copy: dict[str, Json] = {}
         for key, item in value.items():
-            name = str(change(key, False))
+            name = str(change(key, False, ""))
             # Two withheld keys get the same placeholder, and neither value may be lost.
             name += f" ({len(copy) + 1})" if name in copy else ""
-            copy[name] = item if media and key == media else _mapped(item, change)
-        if text is not None and (changed := str(change(text, False))) != text:
+            copy[name] = item if media and key == media else _mapped(item, change, key)
+        if text is not None and (changed := str(change(text, False, ""))) != text:
             data = changed.encode(errors="surrogateescape")
             copy[media] = b2a_base64(data, newline=False).decode()
         return copy
     if isinstance(value, int | float) and not isinstance(value, bool):
         text = repr(value)
-        return value if (changed := change(text, True)) == text else changed
+        return value if (changed := change(text, True, under)) == text else changed
     return value

@@ -91,7 +91,7 @@ def scan(
 def _rule_matches(strings: Strings, rule: Rule) -> Iterator[tuple[str, list[Span], str]]:
     """Each string with the spans that match in one of its decodings, and that encoding."""
     size = sum(len(view.text) for view in strings.views) + 200 * len(strings.texts)
-    budget = rules.Budget(rules.title(rule), size)
+    find = rules.finder(rule, rules.Budget(rules.title(rule), size))
     # Strings are searched one by one where their neighbours could change the answer.
     alone: dict[str, None] = {}
     placed: list[tuple[str, list[Span], str]] = []
@@ -99,10 +99,10 @@ def _rule_matches(strings: Strings, rule: Rule) -> Iterator[tuple[str, list[Span
         alone = dict.fromkeys(strings.texts)
     else:
         for view in strings.views:
-            spans = list(rules.matches(rule, view.text, budget))
+            spans = list(find(view.text))
             placed += [(*each, view.how) for each in strings.by_string(view, spans, alone)]
     yield from (each for each in placed if each[0] not in alone)
     for text in alone:
         for view in decodings(text):
-            spans = [view.source(*span) for span in rules.matches(rule, view.text, budget)]
+            spans = [view.source(*span) for span in find(view.text)]
             yield text, spans, view.how

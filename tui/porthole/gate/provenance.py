@@ -12,6 +12,7 @@ from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
+from porthole.gate.id_columns import FEATURE_ID
 from porthole.gate.tokens import (
     CLAUSE,
     COMPOUND,
@@ -110,16 +111,23 @@ def count_identifiers(text: str) -> dict[str, int]:
     short_ids = _short_ids(text)
     text = re.sub(_FIELD, '"', text)
     dates = {each for kind in DATES for each in kind.written(text) if kind.forms(each)}
-    numbered = (each for each in all_of(COMPOUND, text) if re.search(_NUMBERED, each[:MAX_LENGTH]))
-    runs = (run.split() for run in set(re.findall(r"\b[A-Z][^\W\d_]+(?: [A-Z][^\W\d_]+)+", text)))
-    full = sum(any(map(_is_full_name, pairwise(run))) for run in runs)
+    numbered = (
+        each
+        for each in all_of(COMPOUND, text)
+        if re.search(_NUMBERED, each[:MAX_LENGTH]) and not re.match(FEATURE_ID, each)
+    )
     # One word alone is a name only as a value, where a field or a column is about names.
     single = sum(map(_may_be_name, {cell.strip() for cell in re.split(_CELL_EDGE, text)}))
     return {
         "ids": len(short_ids | {each for each in numbered if any(_tokens(each, True))} - dates),
-        "names": full + (single if has_names else 0),
+        "names": count_full_names(text) + (single if has_names else 0),
         "dates": len(dates),
     }
+
+
+def count_full_names(text: str) -> int:
+    runs = (run.split() for run in set(re.findall(r"\b[A-Z][^\W\d_]+(?: [A-Z][^\W\d_]+)+", text)))
+    return sum(any(map(_is_full_name, pairwise(run))) for run in runs)
 
 
 def _may_be_name(word: str) -> bool:

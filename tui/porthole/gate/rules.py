@@ -2,9 +2,9 @@
 
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 from porthole.config.restrictions import BARCODE_RULE
@@ -49,7 +49,9 @@ def check_rules(config: Config) -> None:
     for each in owners:
         try:
             if isinstance(each, Rule) and each.values:
-                _listed(each)
+                # Private data may be vast, so it is read only once something is to be checked.
+                if not each.of_people:
+                    listed(each)
             elif each != BARCODE_RULE:
                 compiled(each)
         except (UsageError, Stopped) as error:
@@ -59,7 +61,7 @@ def check_rules(config: Config) -> None:
         raise UsageError("\n".join(problems))
 
 
-def _listed(rule: Rule) -> "ValueList":
+def listed(rule: Rule) -> "ValueList":
     from porthole.gate.value_lists import value_list
 
     try:
@@ -96,11 +98,12 @@ def _compile(owner: str, pattern: str, replace: str | None) -> "Pattern[str]":
     return result
 
 
-def matches(rule: Rule, text: str, budget: Budget) -> Iterator[tuple[int, int]]:
-    """The span of each match that is not empty."""
-    if rule.values:
-        yield from _listed(rule).spans(text)
-        return
+def finder(rule: Rule, budget: Budget) -> Callable[[str], Iterator[tuple[int, int]]]:
+    """What gives the span of each match in a text."""
+    return listed(rule).spans if rule.values else partial(_matches, rule, budget)
+
+
+def _matches(rule: Rule, budget: Budget, text: str) -> Iterator[tuple[int, int]]:
     if rule == BARCODE_RULE:
         # Ours needs no time limit, which spares every command the import of `regex`.
         yield from map(re.Match.span, re.finditer(rule.pattern, text, re.IGNORECASE))

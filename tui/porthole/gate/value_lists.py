@@ -1,148 +1,163 @@
-"""Read the file of a rule with `values`, and find those values in text."""
+"""Find the values of a rule with `values` in text.
 
-import csv
-import io
+A text is cut into pieces: runs of letters, and runs of digits. Each piece is looked up, and then
+each run of pieces for as long as some listed value starts with it.
+"""
+
 import re
-import unicodedata
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import accumulate, compress
 from pathlib import Path
 
-import ahocorasick
-
-from porthole.config.files import read_text, stamp
+from porthole.config.files import state_folder
 from porthole.config.settings import Rule
 from porthole.errors import UsageError
-from porthole.models.delimited import SEPARATORS, read_table
-from porthole.models.normalise import DATES, folded, respelled, standard_forms, without_padding
+from porthole.gate.id_columns import heading
+from porthole.gate.tokens import is_common, words
+from porthole.gate.value_index import DECIMAL, DISTINCT, ValueIndex, keys_of
+from porthole.models.normalise import DATES, folded, respelled
+from porthole.models.readable import Span, decodings
 
-# How tables say that a cell is empty.
-_MISSING = {"", "na", "n a", "nan", "null", "none"}
-# A value this long also counts where letters run into its digits, as in MRN4471902.
-_DISTINCT = 6
-# A cell that starts with three parts, as a date does. An id such as S-01-02-03 is none.
-_LIKE_A_DATE = r"\s*(\d{1,4}[-./ ]+\w+|[A-Za-z]{3,9}\.? \d{1,2}\w{,2})[-./, ]+\d{1,4}"
-
-
-class _Folding(dict[int, str]):
-    """For `str.translate`: lower case without accents, and a space for anything between words."""
-
-    def __missing__(self, code: int) -> str:
-        base = folded(chr(code))[:1] or " "
-        # Other scripts' syllables decompose too, and would become alike.
-        letter = base if base.isascii() else chr(code).lower()[0]
-        self[code] = letter if letter.isalnum() else " "
-        return self[code]
-
-
-_FOLDING = _Folding()
+# In a script without capitals, words may be written without spaces, so each letter is a piece.
+_CASED = r"[^\W\d_\u0590-\u1dff\u2000-\U0010ffff]"
+_PIECE = rf"(\d+|{_CASED}+(?:[\u0300-\u036f]+{_CASED}*)*|[^\W_])"
+_WINDOW, _OVERLAP = 1 << 18, 1 << 10
+_PERSON = "patient|subject|participant|person|donor|mrn"
 
 
 class ValueList:
-    """Finds whole values, in any letter case and with any separators between their parts."""
+    """Finds whole values, in any letter case and with the usual separators between their parts."""
 
-    def __init__(self, values: set[str], dates: Collection[str] = ()) -> None:
-        self._dates = dates
-        self._automaton = ahocorasick.Automaton(ahocorasick.STORE_INTS)
-        for value in (*values, *dates):
-            for spelling in _spellings(value):
-                # Spaces round a short value keep it from being tried inside every longer word.
-                padded = len(spelling) < _DISTINCT and spelling.isascii()
-                word = f" {spelling} " if padded else spelling
-                self._automaton.add_word(word, len(spelling) * 2 + padded)
-        self._automaton.make_automaton()
+    def __init__(self, rule: Rule, folder: Path) -> None:
+        self.index = ValueIndex(rule, folder)
+        self._of_people = rule.of_people
 
-    def spans(self, text: str) -> Iterator[tuple[int, int]]:
-        if self._dates:
-            for span, forms in respelled(text, DATES):
-                if any(form in self._dates for form in forms):
-                    yield span
-        plain = f" {text.translate(_FOLDING)} "
-        for last, code in self._automaton.iter(plain):
-            length, padded = divmod(code, 2)
-            end = last - padded
-            start = end - length
-            if _runs_on(plain[start], plain[start + 1]) or _runs_on(*plain[end : end + 2]):
-                continue
-            if not (text[start:end].isdigit() and _in_decimal(text, start, end)):
-                yield start, end
+    def spans(self, text: str) -> Iterator[Span]:
+        return (span for span, key in self._found(text) if self._is_meant(text, *span, key))
+
+    def rows_with(self, values: Iterable[str]) -> list[list[str]]:
+        """The listed cells of the rows that hold these values, and of others with their main id."""
+        texts = [each.text for each in decodings("\n\n".join(values))]
+        rows = self.index.rows_with({key for text in texts for _, key in self._found(text)})
+        more = self.index.rows_with(keys_of({row[0] for row in rows}))
+        return list(map(list, dict.fromkeys(map(tuple, [*rows, *more]))))
+
+    def _found(self, text: str) -> Iterator[tuple[Span, str]]:
+        text, start = text.replace("\0", "\2").replace("\1", "\2"), 0
+        while start < len(text):
+            end = _edge(text, start + _WINDOW)
+            window = text[start : _edge(text, end + _OVERLAP)]
+            for (first, last), key in self._in_window(window):
+                if start + first < end:
+                    yield (start + first, start + last), key
+            start = end
+
+    def _in_window(self, text: str) -> Iterator[tuple[Span, str]]:
+        if self.index.has_dates and (dates := list(respelled(text, DATES))):
+            listed = self.index.look_up({form for _, forms in dates for form in forms})[0]
+            yield from ((span, form) for span, forms in dates for form in forms if form in listed)
+        parts = re.split(_PIECE, text)
+        offsets = list(accumulate(map(len, parts)))
+        starts, ends = offsets[:-1:2], offsets[1::2]
+        runs, firsts, more = parts[1::2], list(range(len(ends))), 0
+        while runs:
+            written = list(set(runs))
+            keys = dict(zip(written, keys_of(written), strict=True))
+            if more == 1:
+                keys |= {each: each for each in filter(re.compile(DECIMAL).fullmatch, written)}
+            listed, going_on = self.index.look_up(set(keys.values()))
+            hits = {each for each, key in keys.items() if key in listed}
+            for first in compress(firsts, map(hits.__contains__, runs)) if hits else ():
+                start, end = starts[first], ends[first + more]
+                yield (start, end), keys[text[start:end]]
+            alive = {each for each, key in keys.items() if key in going_on}
+            more += 1
+            firsts = [
+                at
+                for at in compress(firsts, map(alive.__contains__, runs))
+                if at + more < len(ends)
+            ]
+            runs = [text[starts[at] : ends[at + more]] for at in firsts]
+
+    def _is_meant(self, text: str, start: int, end: int, key: str) -> bool:
+        """Whether these characters stand for the value, and are not part of something else."""
+        written = text[start:end]
+        if len(key) < DISTINCT and key.isascii():
+            around = text[max(start - 1, 0) : start] + text[end : end + 1]
+            if re.search(rf"\d|{_CASED}", around):
+                return False
+        if written.isdigit() and _in_decimal(text, start, end):
+            return False
+        if not self._of_people:
+            return True
+        number = key.removeprefix("x").replace(".", "")
+        if number.isdigit() and len(number) <= self.index.count_digits and number[0] != "0":
+            return written.isdigit() and self._is_labelled(text, start)
+        return not (written.isalpha() and is_common(key)) or _is_name(text, start, end)
+
+    def _is_labelled(self, text: str, start: int) -> bool:
+        """Whether a number follows an id's name or a word for a person, or is in an id column."""
+        label = re.search(
+            r"""([^\W\d][\w ]*)["']?[ :=#]{1,3}["']?$""", text[max(start - 60, 0) : start]
+        )
+        columns = self.index.columns
+        if label:
+            name = heading(label[1])
+            return name in columns or bool(
+                re.search(rf"\b({'|'.join([_PERSON, *columns])})( ids?| no)?$", name)
+            )
+        line = text[
+            text.rfind("\n", max(start - 2000, 0), start) + 1 or max(start - 2000, 0) : start
+        ]
+        return any(
+            line.count(separator) == place and not line.rpartition(separator)[2].strip(' "')
+            for separator, place in _id_places(text, tuple(columns))
+        )
+
+
+@lru_cache(maxsize=1)
+def _id_places(text: str, columns: tuple[str, ...]) -> set[tuple[str, int]]:
+    """Where the tables in a text have those columns: each separator, and how many come before."""
+    headers = re.findall(r"(?m)^[^\n\d][^\n]*[,\t;|][^\n]*$(?<![\d.])", text[:_WINDOW])[:200]
+    return {
+        (separator, place)
+        for header in headers
+        for separator in ",\t;|"
+        for place, cell in enumerate(header.split(separator))
+        if separator in header and heading(cell) in columns
+    }
 
 
 def value_list(rule: Rule) -> ValueList:
-    """The rule's values as its file holds them now. Raises UsageError if they cannot be read."""
-    path = Path(rule.values)
+    """The rule's values as its tables hold them now. Raises UsageError if they cannot be read."""
+    listed = _opened(rule, bool(rule.source), state_folder())
     try:
-        return _read(path, rule.columns, stamp(path))
+        listed.index.refresh()
     except UsageError as error:
-        raise UsageError(f'The values of the rule "{rule.name}" cannot be used: {error}') from None
-
-
-@lru_cache(maxsize=16)
-def _read(path: Path, columns: tuple[str, ...], version: object) -> ValueList:
-    if version and not path.is_file():
-        raise UsageError(f"{path} is not a regular file.")
-    # Texts are searched in this form too.
-    text = unicodedata.normalize("NFKC", read_text(path))
-    if "\0" in text:
-        raise UsageError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.")
-    try:
-        cells = list(_of_columns(text, columns, path)) if columns else _of_lines(text)
-    except csv.Error as error:
-        raise UsageError(f"{path} cannot be read as a table: {error}.") from None
-    if rounded := re.search(r"(?im)^ *\d[.,]\d+e\+\d+ *$", "\n".join(cells)):
-        raise UsageError(
-            f"{path} holds {rounded[0].strip()}, a spreadsheet's rounding of a long id. Save that"
-            " column as text."
+        what = (
+            "The ids of private data" if rule.of_people else f'The values of the rule "{rule.name}"'
         )
-    values = {cell.translate(_FOLDING).strip() for cell in cells} - _MISSING
-    if not values:
-        raise UsageError(f"{path} holds no value.")
-    dated = [cell for cell in cells if re.match(_LIKE_A_DATE, cell)]
-    return ValueList(values, standard_forms("\n|\n".join(dated), DATES))
+        raise UsageError(f"{what} cannot be used: {error}") from None
+    return listed
 
 
-def _of_lines(text: str) -> list[str]:
-    """Each line. If a line holds several cells, each of them too."""
-    return [*text.splitlines(), *re.split(f"[\r\n{SEPARATORS}]", text)]
+@lru_cache(maxsize=32)
+def _opened(rule: Rule, has_source: bool, folder: Path) -> ValueList:
+    return ValueList(rule, folder)
 
 
-def _of_columns(text: str, columns: tuple[str, ...], path: Path) -> Iterator[str]:
-    """The cells below the first line that names every column."""
-    wanted = [_heading(column) for column in columns]
-    rows = read_table(io.StringIO(text, newline=None), lambda cell: _heading(cell) in wanted)
-    header = [_heading(cell) for cell in next(rows, [])]
-    # The line's own cells are not quoted: it may be a patient's row.
-    if names := " and ".join(f'"{each}"' for each in columns if _heading(each) not in header):
-        raise UsageError(f"{path} has no header line with {names}.")
-    places = [place for place, heading in enumerate(header) if heading in wanted]
-    return (row[place] for row in rows for place in places if place < len(row))
+def _edge(text: str, position: int) -> int:
+    """The next place where no piece is cut in two."""
+    gap = re.compile(r"\W").search(text, position)
+    return gap.start() if gap else len(text)
 
 
-def _heading(cell: str) -> str:
-    return " ".join(cell.translate(_FOLDING).split())
-
-
-def _spellings(value: str) -> set[str]:
-    """A folded value, and what R, pandas and spreadsheets make of it."""
-    if value.isalnum() and not value[0].isdigit():
-        return {value}
-    parts = value.split()
-    spellings = {value, " ".join(parts)}
-    if not value.replace(" ", "").isalpha():
-        spellings.add("".join(parts))
-    elif len(parts) == 2:
-        # A name, in either order, with or without a comma.
-        spellings |= {gap.join(order) for gap in (" ", "  ") for order in (parts, parts[::-1])}
-    if value[0].isdigit():
-        spellings.add(f"x{value}")
-        if number := without_padding(value.removesuffix(" 0")):
-            spellings.add(number)
-    return spellings
-
-
-def _runs_on(first: str, second: str) -> bool:
-    """Whether two neighbouring characters belong to one number, or to one word."""
-    return (first.isdigit() and second.isdigit()) or (first.islower() and second.islower())
+def _is_name(text: str, start: int, end: int) -> bool:
+    """Whether an everyday word is written as a name. "List the files" only opens a sentence."""
+    opens = re.search(r'(?:^|[.?!] |[\n"])$', text[max(start - 3, 0) : start])
+    is_sentence = opens and re.match(r" [a-z]", text[end : end + 2])
+    return text[start].isupper() and (not is_sentence or folded(text[start:end]) in words("names"))
 
 
 def _in_decimal(text: str, start: int, end: int) -> bool:

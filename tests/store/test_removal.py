@@ -35,7 +35,7 @@ def test_forgetting_leaves_no_byte_and_keeps_the_rest(store):
     assert ids(store) == [kept.id]
     assert (flagged(store, "ZQXW91"), flagged(store, "AGR3")) == ([], ["find"])
     (entry,) = store.ledger.entries("host")
-    assert (entry.content, entry.whole, store.ledger.count_unsearchable()) == ("", False, 1)
+    assert (entry.content, entry.whole, store.ledger.gaps()) == ("", False, {"erased": 1})
     with pytest.raises(UsageError):
         forget(store, gone.id)
 

@@ -14,7 +14,7 @@ from porthole.events import CallEnded, CallEvent, Event, Events, LedgerWritten, 
 from porthole.gate.destinations import CREDENTIAL_HEADER
 from porthole.models.calls import Call, CallState, Kind
 from porthole.models.ledger import LedgerEntry
-from porthole.models.servers import Contact, Outcome, Reach
+from porthole.models.servers import Contact, Outcome
 from porthole.models.verdicts import Verdict
 from porthole.secrets import Secrets
 from porthole.secrets.known import PLACEHOLDER
@@ -47,7 +47,7 @@ class Recorder:
 
     async def unsent(self, entry: LedgerEntry) -> None:
         """Correct the entry of something that never reached its destination."""
-        await self._correct(entry.id, "unsent")
+        await self._mark_unsent(entry.id)
 
     async def record(self, event: CallEvent) -> None:
         """Store the call, then emit the event and what follows from it. Raises StoreError."""
@@ -58,8 +58,8 @@ class Recorder:
         """Store a call that has ended. It keeps its result even if the store cannot."""
         private = self.is_private(call)
         entry = self._entries.pop(call.id, None)
-        if entry and (not arrived or self._stayed_here(call)):
-            await self._correct(entry, "local" if arrived else "unsent")
+        if entry and not arrived:
+            await self._mark_unsent(entry)
         try:
             await self.record(CallEnded(call))
         except StoreError as error:
@@ -108,23 +108,11 @@ class Recorder:
             while self._urgent or await asyncio.to_thread(self._memory.read_next):
                 await asyncio.sleep(_INDEX_AFTER_SECONDS if self._urgent else 0)
 
-    async def _correct(self, id: str, outcome: str) -> None:
+    async def _mark_unsent(self, id: str) -> None:
         # An entry that cannot be corrected errs on the safe side.
         with suppress(StoreError):
-            for entry in await asyncio.to_thread(self._store.ledger.correct, id, outcome):
+            for entry in await asyncio.to_thread(self._store.ledger.correct, id):
                 self._events.emit(LedgerWritten(entry))
-
-    def _stayed_here(self, call: Call) -> bool:
-        """Whether its server is let through only to this machine, and went nowhere else."""
-        server = self._config.current.servers.get(call.server)
-        if not (server and server.hosts) or server.sampling:
-            return False
-        if self._servers.state(call.server).reach is not Reach.WATCHED:
-            return False
-        from porthole.confine.proxy.policy import is_loopback
-
-        went = [contact for contact in call.contacts if contact.outcome is not Outcome.REFUSED]
-        return all(map(is_loopback, server.hosts)) and all(contact.local for contact in went)
 
     def is_private(self, call: Call) -> bool:
         """Whether its result is private, by its server or by the held values that it took."""
@@ -197,7 +185,8 @@ def contact_entry(server: str, contact: Contact, call: Call | None, allowed_by: 
         destination=contact.host,
         what=call.title if call else f"{server}, outside any call",
         content=f"{request}{unread}" if request else "Host seen, contents unread.",
-        outcome="stopped" if refused else "local" if contact.local else "left",
+        # A loopback address may be a tunnel.
+        outcome="stopped" if refused else "may-leave" if contact.local else "left",
         by=contact.note if refused else allowed_by,
         flags=list(contact.flags),
         call=call.id if call else None,

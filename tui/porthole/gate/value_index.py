@@ -18,7 +18,7 @@ from typing import Any
 
 import apsw
 
-from porthole.config.files import stamp
+from porthole.config.files import stamp, state_folder
 from porthole.config.settings import Rule
 from porthole.errors import UsageError
 from porthole.gate import progress
@@ -97,6 +97,12 @@ def _spellings(cell: str, key: str) -> set[str]:
         if len(key) < DISTINCT and not is_decimal:
             spellings.add(f"x{key}")
     return spellings
+
+
+def delete_indexes() -> None:
+    """Each is made again from its tables when it is next needed."""
+    for path in (state_folder() / FOLDER).glob("*"):
+        path.unlink(missing_ok=True)
 
 
 class ValueIndex:

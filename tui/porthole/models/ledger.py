@@ -1,8 +1,10 @@
 """The ledger's entries, and their summary by destination."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
 
 from porthole.models.calls import new_id
 from porthole.text import counted, when
@@ -44,7 +46,11 @@ class LedgerEntry:
     whole: bool = True
 
     def __post_init__(self) -> None:
-        # A search sets these. They are no fields, so they are never stored.
+        # These are no fields, so that no export or listing shows them.
+        # Set this to the `people_in` of the masker that made the content, so that a search for
+        # a person finds the entry although their id was masked.
+        self.people_in: Callable[[str], list[list[str]]] | None = None
+        # A search sets the other two.
         self.passage = ""
         # Whether its words were found only in different rows, which may be different people's.
         self.apart = False
@@ -59,6 +65,49 @@ class LedgerEntry:
         return (
             f"{self.what}, with {counted(self.pictures, 'picture')}" if self.pictures else self.what
         )
+
+
+class Period(NamedTuple):
+    since: float = 0
+    before: float = float("inf")
+
+
+ALL_TIME = Period()
+
+
+class Gap(StrEnum):
+    """Why an entry does not hold all that went."""
+
+    START = "start"
+    UNREAD = "unread"
+    PICTURE = "picture"
+    ERASED = "erased"
+
+
+GAPS = {
+    Gap.START: "the start of an open server, whose traffic is not seen",
+    Gap.UNREAD: "traffic or a file that was not read",
+    Gap.PICTURE: "a picture",
+    Gap.ERASED: "what has been erased",
+}
+
+
+@dataclass
+class Total:
+    """The entries of a period that are alike in all but their content and time."""
+
+    destination: str
+    kind: str
+    outcome: str
+    # Empty unless they were sent: what stopped an entry may quote a value.
+    by: str
+    flags: list[str]
+    gap: Gap | None
+    entries: int
+    with_masked_ids: int
+    bytes: int
+    first: float
+    last: float
 
 
 @dataclass

@@ -8,7 +8,7 @@ from typing import Any
 import apsw
 
 from porthole.errors import UsageError
-from porthole.models.ledger import LedgerEntry
+from porthole.models.ledger import ALL_TIME, Gap, LedgerEntry, Period, Total
 from porthole.store.database import Database
 from porthole.store.history import is_forgotten
 from porthole.store.search import Search, passage
@@ -17,34 +17,46 @@ FORGOTTEN = "(forgotten)"
 _COLUMNS = list(LedgerEntry.__dataclass_fields__)
 _HEADING = ["kind", "destination", "what", "outcome", "by", "flags"]
 _PAGE = 200
+_IN_PERIOD = "time >= :since AND time < :before"
+_GAP = f"""CASE
+    WHEN outcome NOT IN ('left', 'may-leave') THEN NULL
+    WHEN kind = 'start' THEN '{Gap.START}'
+    WHEN NOT whole THEN iif(octet_length(content), '{Gap.UNREAD}', '{Gap.ERASED}')
+    WHEN pictures THEN '{Gap.PICTURE}'
+END"""
 
 
 class Ledger:
     def __init__(self, database: Database) -> None:
         self._database = database
         self.index = Search(
-            database, "ledger", [*_HEADING, "content", "iif(pictures, 'pictures', NULL)"]
+            database, "ledger", [*_HEADING, "content", "masked", "iif(pictures, 'pictures', NULL)"]
         )
 
     def add(self, entry: LedgerEntry) -> None:
         """Store an entry. It loses its secrets in place, since the screen shows it next."""
         for name in ("destination", "what", "content", "by"):
             setattr(entry, name, self._database.text(getattr(entry, name)))
+        people = entry.people_in(entry.content) if entry.people_in else []
+        masked = "".join(f"\nMasked: {', '.join(filter(None, ids))}" for ids in people)
         with self._database.writing() as connection:
             if is_forgotten(connection, entry.call, entry.conversation):
                 entry.what, entry.content, entry.by, entry.whole = FORGOTTEN, "", "", False
+                masked = ""
+            columns = [*_COLUMNS, "masked"]
             connection.execute(
-                f"INSERT INTO ledger ({', '.join(_COLUMNS)}) VALUES (:{', :'.join(_COLUMNS)})",
-                vars(entry) | {"flags": json.dumps(entry.flags)},
+                f"INSERT INTO ledger ({', '.join(columns)}) VALUES (:{', :'.join(columns)})",
+                vars(entry)
+                | {"flags": json.dumps(entry.flags), "masked": self._database.text(masked)},
             )
             self.index.add(connection, connection.last_insert_rowid())
 
-    def correct(self, id: str, outcome: str = "unsent") -> list[LedgerEntry]:
-        """Give an entry the outcome that turned out to be true. Returns it as it is now."""
+    def correct(self, id: str) -> list[LedgerEntry]:
+        """Note that an entry never reached its destination. Returns it as it is now."""
         with self._database.writing() as connection:
             for (seq,) in self._database.rows("SELECT seq FROM ledger WHERE id = ?", (id,)):
                 self.index.remove(connection, seq)
-                connection.execute("UPDATE ledger SET outcome = ? WHERE seq = ?", (outcome, seq))
+                connection.execute("UPDATE ledger SET outcome = 'unsent' WHERE seq = ?", (seq,))
                 self.index.add(connection, seq)
             return self._where("id = ?", id)
 
@@ -52,7 +64,8 @@ class Ledger:
         """Erase an entry's content. `what` and `by` can name a URI or hold the user's reason."""
         more = f", what = '{FORGOTTEN}', by = ''" if forget else ""
         self.index.remove(connection, seq)
-        connection.execute(f"UPDATE ledger SET content = '', whole = 0{more} WHERE seq = ?", (seq,))
+        sql = f"UPDATE ledger SET content = '', masked = '', whole = 0{more} WHERE seq = ?"
+        connection.execute(sql, (seq,))
 
     def entries(
         self, text: str = "", limit: int = 200, offset: int = 0, conversation: str | None = None
@@ -69,7 +82,8 @@ class Ledger:
             for seq in self.index.matches(text):
                 for entry in self._where("seq = ?", seq):
                     heading = " ".join(str(getattr(entry, name)) for name in _HEADING)
-                    entry.passage, together = passage(entry.content, text, heading)
+                    masked = self._database.value("SELECT masked FROM ledger WHERE seq = ?", (seq,))
+                    entry.passage, together = passage(entry.content + masked, text, heading)
                     entry.apart = not together
                     yield entry
             return
@@ -84,10 +98,26 @@ class Ledger:
             return entry
         raise UsageError(f'The ledger has no entry "{id}".')
 
-    def count_unsearchable(self) -> int:
-        """How many entries may have left with more than their content: pictures, or erased text."""
-        sql = "SELECT count(*) FROM ledger WHERE (NOT whole OR pictures)"
-        return int(self._database.value(f"{sql} AND outcome IN ('left', 'may-leave')"))
+    def gaps(self, period: Period = ALL_TIME) -> dict[Gap, int]:
+        """How many entries may have left with more than their content, for each reason."""
+        rows = self._database.rows(
+            f"SELECT {_GAP}, count(*) FROM ledger WHERE (NOT whole OR pictures)"
+            f" AND outcome IN ('left', 'may-leave') AND {_IN_PERIOD} GROUP BY 1",
+            period._asdict(),
+        )
+        return {Gap(gap): count for gap, count in rows}
+
+    def totals(self, period: Period = ALL_TIME) -> list[Total]:
+        rows = self._database.rows(
+            "SELECT destination, kind, outcome, iif(outcome IN ('stopped', 'unsent'), '', by),"
+            f" flags, {_GAP}, count(*), sum(octet_length(masked) > 0), sum(octet_length(content)),"
+            f" min(time), max(time) FROM ledger WHERE {_IN_PERIOD} GROUP BY 1, 2, 3, 4, 5, 6",
+            period._asdict(),
+        )
+        totals = [Total(*row) for row in rows]
+        for total, row in zip(totals, rows, strict=True):
+            total.flags, total.gap = json.loads(row[4]), row[5] and Gap(row[5])
+        return totals
 
     def _where(self, condition: str, value: str | int, contents: bool = True) -> list[LedgerEntry]:
         columns = ", ".join(_COLUMNS)

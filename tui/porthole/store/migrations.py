@@ -188,4 +188,12 @@ MIGRATIONS = [
     INSERT OR IGNORE INTO calls_unindexed SELECT seq FROM calls;
     INSERT OR IGNORE INTO ledger_unindexed SELECT seq FROM ledger
     """,
+    """
+    ALTER TABLE ledger ADD COLUMN masked TEXT NOT NULL DEFAULT '';
+    -- A loopback address may be a tunnel. Only a sealed model is known to keep what it gets.
+    UPDATE ledger SET outcome = 'may-leave'
+        WHERE outcome = 'local' AND kind NOT IN ('model', 'result');
+    INSERT INTO ledger_index (ledger_index) VALUES ('delete-all');
+    INSERT OR IGNORE INTO ledger_unindexed SELECT seq FROM ledger
+    """,
 ]

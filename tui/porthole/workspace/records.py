@@ -7,7 +7,15 @@ from dataclasses import dataclass
 from porthole.config.files import state_folder
 from porthole.config.settings import ServerConfig
 from porthole.models.calls import Call, CallSummary, ConversationSummary
-from porthole.models.ledger import Destination, LedgerEntry, by_destination
+from porthole.models.ledger import (
+    ALL_TIME,
+    GAPS,
+    Destination,
+    LedgerEntry,
+    Period,
+    Total,
+    by_destination,
+)
 from porthole.models.plain import JsonObject
 from porthole.models.servers import Catalog
 from porthole.secrets import Secrets
@@ -68,27 +76,33 @@ class Records:
         arguments = [line.removeprefix("arguments.") for line in given]
         return Comparison(arguments, differences(_answer(old), _answer(new)))
 
-    def entries(self, text: str = "", *, contents: bool = True) -> Iterator[LedgerEntry]:
+    def entries(
+        self, text: str = "", period: Period = ALL_TIME, *, contents: bool = True
+    ) -> Iterator[LedgerEntry]:
         """The ledger's entries that hold every word of the text, newest first."""
-        return self._store.ledger.stream(text, contents=contents)
+        entries = self._store.ledger.stream(text, contents=contents)
+        return (entry for entry in entries if period.since <= entry.time < period.before)
 
     def entry(self, id: str) -> LedgerEntry:
         return self._store.ledger.get(id)
 
-    def destinations(self, text: str = "") -> list[Destination]:
+    def destinations(self, text: str = "", period: Period = ALL_TIME) -> list[Destination]:
         """Those entries summed up, without any that hold the words only in different rows."""
-        entries = self.entries(text, contents=False)
+        entries = self.entries(text, period, contents=False)
         return by_destination(entry for entry in entries if not entry.apart)
 
-    def unsearched(self) -> str:
+    def totals(self, period: Period = ALL_TIME) -> list[Total]:
+        return self._store.ledger.totals(period)
+
+    def unsearched(self, period: Period = ALL_TIME) -> str:
         """What a search of the ledger cannot vouch for, or "" if it covers all that was sent."""
-        if not (count := self._store.ledger.count_unsearchable()):
+        if not (gaps := self._store.ledger.gaps(period)):
             return ""
-        entries = "1 entry" if count == 1 else f"{count:,} entries"
-        return (
-            f"A search cannot vouch for {entries}: an open server's start,"
-            " traffic that was not read, a picture, or what has been erased."
+        entries = "1 entry" if (count := sum(gaps.values())) == 1 else f"{count:,} entries"
+        reasons = "; ".join(
+            f"{words} ({gaps[gap]:,})" for gap, words in GAPS.items() if gap in gaps
         )
+        return f"A search cannot vouch for {entries}: {reasons}."
 
     def exact_request(self, entry: LedgerEntry) -> str:
         """The whole request to the model behind an entry, which holds only what was new in it."""
@@ -105,6 +119,10 @@ class Records:
 
     def forget(self, erasure: Erasure) -> None:
         self._store.removal.forget(erasure)
+        if erasure.is_everything:
+            from porthole.gate.value_index import delete_indexes
+
+            delete_indexes()
 
     def check(self) -> str:
         """Try the store out, and say where it is and how large. Raises StoreError."""

@@ -9,7 +9,7 @@ from porthole.cli.options import switch, takes, value, word
 from porthole.errors import ExitCode, Stopped, UsageError
 
 
-def _moment(text: str) -> float:
+def moment(text: str) -> float:
     try:
         return datetime.fromisoformat(text).timestamp()
     except (ValueError, OverflowError):
@@ -18,7 +18,7 @@ def _moment(text: str) -> float:
 
 @takes(
     word("id", "a call or a conversation", nargs="?"),
-    value("--before", "DATE", "erase all that is older, such as 2027-01-31", type=_moment),
+    value("--before", "DATE", "erase all that is older, such as 2027-01-31", type=moment),
     switch("--all", "erase them all"),
     value("--saved", "NAME", "remove only this saved call"),
     switch("--yes", "do not ask first"),

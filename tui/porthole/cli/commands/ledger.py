@@ -3,12 +3,14 @@
 import asyncio
 from contextlib import suppress
 from itertools import islice
+from math import inf
 
+from porthole.cli.commands.forget import moment
 from porthole.cli.console import Console
 from porthole.cli.context import Context
 from porthole.cli.options import SEARCH, positive, switch, takes, value, word
 from porthole.errors import ExitCode, PortholeError, UsageError
-from porthole.models.ledger import SENT, Destination, LedgerEntry, by_destination
+from porthole.models.ledger import SENT, Destination, LedgerEntry, Period, by_destination
 from porthole.models.plain import plain
 from porthole.results.ledger import ledger_csv
 from porthole.text import one_line, when
@@ -22,11 +24,25 @@ _LIMIT = 200
     switch("--summary", "sum the entries up by destination"),
     value("--limit", "N", f"show at most N (default {_LIMIT}; all with --csv)", type=positive),
     switch("--csv", "print CSV that is safe to open in a spreadsheet"),
+    switch("--report", "print one HTML page for a review board, with no private value"),
+    value("--since", "DATE", "only from this day on, such as 2027-01-01", type=moment, default=0),
+    value("--before", "DATE", "only what is older than this day", type=moment, default=inf),
 )
 async def ledger(context: Context) -> ExitCode:
     args, console, records = context.args, context.console, context.workspace.records
     if args.summary and (args.csv or args.id or args.limit):
         raise UsageError("--summary covers every matching entry. It takes --search and --json.")
+    period = Period(args.since, args.before)
+    if period.since >= period.before:
+        raise UsageError("--since must be earlier than --before.")
+    if args.report:
+        if args.summary or args.csv or args.id or args.limit or args.search or args.json:
+            raise UsageError("--report covers every entry. It takes --since and --before.")
+        from porthole.workspace.ledger_report import ledger_report
+
+        console.raw(await asyncio.to_thread(ledger_report, context.workspace, period))
+        return ExitCode.DONE
+    matching = records.entries(args.search, period)
     if args.id:
         entry = records.entry(args.id)
         # Once its conversation is gone, only what was new in the request is left.
@@ -36,26 +52,28 @@ async def ledger(context: Context) -> ExitCode:
         console.json(plain(entry)) if args.json else console.out(_described(entry))
         return ExitCode.DONE
     if args.summary:
-        places = await asyncio.to_thread(records.destinations, args.search)
+        places = await asyncio.to_thread(records.destinations, args.search, period)
         console.json(plain(places)) if args.json else console.out(_summary(places), end="")
-        apart = sum(each.apart for each in records.entries(args.search)) if args.search else 0
+        apart = sum(each.apart for each in matching) if args.search else 0
         if apart:
             console.note(f"Left out: {apart:,} with the words only in different rows.")
         found = bool(places or apart)
     elif args.csv:
-        for lines in ledger_csv(islice(records.entries(args.search), args.limit)):
+        for lines in ledger_csv(islice(matching, args.limit)):
             console.raw(lines)
         found = True
     else:
         limit = args.limit or _LIMIT
-        entries = await asyncio.to_thread(list, islice(records.entries(args.search), limit + 1))
+        entries = await asyncio.to_thread(list, islice(matching, limit + 1))
         _show(console, entries, limit, args.search, args.json)
         found = bool(entries)
     if not found and not args.json:
         console.note(
-            "No entry matches." if args.search else "Nothing has left, and nothing was stopped."
+            "No entry matches."
+            if args.search or period != Period()
+            else "Nothing has left, and nothing was stopped."
         )
-    if args.search and (caveat := records.unsearched()):
+    if args.search and (caveat := records.unsearched(period)):
         console.note(caveat)
     return ExitCode.DONE
 

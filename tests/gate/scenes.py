@@ -76,6 +76,9 @@ class Remembered:
     def origins(self, tokens):
         return {token: self.tokens[token] for token in tokens if token in self.tokens}
 
+    def text_of(self, calls):
+        return ""
+
     def evidence(self, identity, tool):
         return self.seen
 

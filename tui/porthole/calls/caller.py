@@ -10,6 +10,7 @@ from porthole.gate.grants import Grants
 from porthole.models.calls import Approval, ApprovalRequest, Call
 from porthole.models.plain import JsonObject
 from porthole.models.questions import Choice, Question
+from porthole.models.servers import Catalog
 from porthole.models.verdicts import Recipient
 
 if TYPE_CHECKING:
@@ -42,6 +43,9 @@ class Caller:
     restrictions: Restrictions = field(default_factory=Restrictions)
     # The private servers whose schemas it has been given with their values, for the ledger.
     released_schemas: set[str] = field(default_factory=set)
+
+    # For each server: its last catalog, and that catalog without private text.
+    checked_catalogs: dict[str, tuple[Catalog, Catalog]] = field(default_factory=dict)
 
     @classmethod
     def granted(

@@ -86,8 +86,8 @@ class Consent:
         assert caller.approve
         request = ApprovalRequest(question, assessment, kind, title, call, reassess)
         self.was_asked, approval = True, await caller.approve(request)
-        if approval.choice is Choice.REFERENCE:
-            await self._keep(Choice.REFERENCE, checked)
+        if approval.choice in (Choice.REFERENCE, Choice.COLUMNS):
+            await self._keep(approval.choice, checked)
             raise Stopped("The user chose by reference only.")
         if approval.choice is Choice.DENY:
             reason = await self._without_held_values(approval.reason)
@@ -106,7 +106,7 @@ class Consent:
                 await self._save(grant)
                 await asyncio.to_thread(grants.renew, grant)
         # A yes also accepts a changed tool as the one that its entry means.
-        for reason in checked.ruling.reasons if choice is not Choice.REFERENCE else ():
+        for reason in checked.ruling.reasons if choice.is_yes else ():
             if reason.grant and reason.grant.given_by is GivenBy.ENTRY:
                 await asyncio.to_thread(grants.renew, reason.grant)
 

@@ -18,7 +18,7 @@ class LiveConfig:
         """Take up restrictions that have been saved since. Raises Stopped for a broken file."""
         async with self._refreshing:
             if was_saved(self.current):
-                from porthole.gate.rules import check_rules
+                from porthole.gate.gate import check_config
 
-                if await asyncio.to_thread(take_up_restrictions, self.current, check_rules):
+                if await asyncio.to_thread(take_up_restrictions, self.current, check_config):
                     self._events.emit(RestrictionsChanged())

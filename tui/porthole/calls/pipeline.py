@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from porthole.calls import sources
+from porthole.calls import bundled, sources
 from porthole.calls.caller import Caller
 from porthole.calls.checks import in_words, input_schema, output_problem, problems_for_recipient
 from porthole.calls.consent import Consent
@@ -21,6 +21,7 @@ from porthole.calls.watched_requests import WatchedRequests
 from porthole.connections.errors import NotSent
 from porthole.errors import PortholeError, ServerError, Stopped, StoreError, Unreachable, UsageError
 from porthole.events import CallProgressed, CallSent, Events
+from porthole.gate.flows import EVERY_TOOL
 from porthole.gate.gate import Checked, FilledArguments, Gate, only_reads
 from porthole.gate.grants import Grants
 from porthole.gate.wording import result_policy
@@ -153,7 +154,9 @@ class Calls:
         if call.kind is Kind.SAMPLING:
             return gate.sampling(call, caller.masker), call.private_sources
         route = gate.route(call.server)
-        checked = gate.call(call, _fill_in(call, caller, route.verdict), shown, route)
+        filled = _fill_in(call, caller, route.verdict)
+        people = sources.people_in(call.arguments, caller) if filled.referenced else ()
+        checked = gate.call(call, filled, shown, route, people)
         found = sources.of_arguments(call, checked.assessment, caller, gate)
         if (recipient := caller.recipient) and call.kind in WITH_RESULTS:
             ruling = gate.releases([call.origin, *found], recipient, about_people=bool(found))
@@ -254,10 +257,8 @@ class Calls:
                     call.state, call.error = CallState.ERROR, problem
                 elif problem:
                     call.warnings.append(problem)
-            # Whatever fails here fails again at the release, which then holds the result back.
-            with suppress(PortholeError):
-                if sent_at:
-                    call.private_sources = sources.of_result(call, answers, caller, gate)
+            if sent_at:
+                _note_sources(call, answers, caller, gate)
             is_local = connection and connection.server.command and call.kind is Kind.TOOL
             if sent_at and is_local and self.recorder.is_private(call):
                 _note_written_files(call, gate, sent_at)
@@ -283,6 +284,20 @@ def _restore_placeholders(call: Call, caller: Caller) -> None:
     """A placeholder means nothing outside its conversation, so the history gets the value."""
     if caller.masker and call.assessment and call.assessment.verdict is Verdict.STAYS:
         call.arguments = caller.masker.restore(call.arguments)
+
+
+def _note_sources(call: Call, answers: list[Call], caller: Caller, gate: Gate) -> None:
+    """Write down whose data may be in the result."""
+    try:
+        call.private_sources = sources.of_result(call, answers, caller, gate)
+        call.has_own_data = bundled.files_read(call, gate.config) != []
+        is_held = any(gate.policy.to_model_of(it.server) != "allow" for it in call.sources)
+        if caller.recipient:
+            call.about_people = is_held and sources.is_about_people(call, gate)
+    except PortholeError:
+        # What could not be looked at may be anyone's.
+        paths = [Origin(data.path, EVERY_TOOL) for data in gate.config.private]
+        call.private_sources = [*call.private_sources, *paths]
 
 
 def _note_written_files(call: Call, gate: Gate, sent_at: float) -> None:

@@ -4,7 +4,7 @@ import json
 
 from porthole.gate.flows import Why
 from porthole.gate.gate import Checked
-from porthole.gate.wording import origin_names, sentence
+from porthole.gate.wording import origin_names, sentence, source_name
 from porthole.models.calls import Actor, Call, Kind
 from porthole.models.questions import Choice, Option, Question
 from porthole.models.verdicts import Assessment, Leaf, Recipient, Verdict
@@ -17,16 +17,16 @@ def about_call(call: Call, checked: Checked) -> Question:
     """For a call to a server, or an answer to one."""
     assessment, answers = checked.assessment, checked.answers
     options = [Option(Choice.ONCE, "y", "once", "Send it as shown.")]
-    if Choice.CONVERSATION in answers:
+    if answers:
         named = (origin_names(it.source) for it in answers[Choice.CONVERSATION] if it.source)
         sources = sorted(map(" that are also in ".join, named))
         values = f"values from {'; '.join(sources)}" if sources else "no private values"
-        covers = f"Later calls of {one_line(call.title, 60)} too"
-        covers += "." if assessment.verdict is Verdict.STAYS else f", with {values}."
+        limit = "." if assessment.verdict is Verdict.STAYS else f", with {values}."
+        covers = f"Later calls of {one_line(call.title, 60)} too{limit}"
         options.append(Option(Choice.CONVERSATION, "c", f"this tool, {_span(call)}", covers))
-    if Choice.SERVER in answers:
-        covers = f"Every tool of {call.server}, also those that write."
-        options.append(Option(Choice.SERVER, "s", f"this server, {_span(call)}", covers))
+        covers = f"Every tool of {call.server}, also those that write{limit}"
+        wide = Option(Choice.SERVER, "s", f"this server, {_span(call)}", covers)
+        options.insert(len(options) if sources else 0, wide)
     summary = _few(assessment.reasons or ["Step mode asks about every call."])
     summary += [f"Afterwards, {assessment.result_policy}."] if assessment.result_policy else []
     title = f"Call {one_line(call.title, 60)}{assessment.destination.removeprefix(call.server)}?"
@@ -62,28 +62,33 @@ def about_result(call: Call, checked: Checked, recipient: Recipient, can_save: b
     summary = Summary(assessment.arguments)
     title, span = one_line(call.title, 60), _span(call)
     options = [Option(Choice.ONCE, "y", "once", "Only this result.")]
-    if Choice.CONVERSATION in answers:
-        covers = f"Every result of {title}."
-        options.append(Option(Choice.CONVERSATION, "c", f"this tool, {span}", covers))
     if Choice.SERVER in answers:
-        covers = f"All that {call.server} returns, errors too."
-        options.append(Option(Choice.SERVER, "s", f"this server, {span}", covers))
-    if Choice.ALWAYS in answers and can_save and call.kind is Kind.TOOL:
-        covers = "Saved in its entry, until the tool changes."
-        options.append(Option(Choice.ALWAYS, "a", "this tool, always", covers))
+        covers = "Rows about people will still ask."
+        wide = Option(Choice.SERVER, "s", f"this server, {span}", covers)
+        options.insert(1 if call.about_people else 0, wide)
+        options.append(Option(Choice.CONVERSATION, "c", f"this tool, {span}", covers))
+        if can_save and call.kind is Kind.TOOL:
+            covers = "Saved in its entry. Rows about people will still ask."
+            options.append(Option(Choice.ALWAYS, "a", "this tool, always", covers))
     if Choice.REFERENCE in answers:
-        servers = " and ".join(sorted({origin.server for origin in held}))
-        covers = f"{_capital(recipient.title)} can use {servers}'s results, unseen."
+        servers = " and ".join(sorted({source_name(origin.server) for origin in held}))
+        covers = f"{_capital(recipient.title)} can use the results of {servers}, unseen."
         options.append(Option(Choice.REFERENCE, "r", f"by reference only, {span}", covers))
+        covers = "By reference, with the names and types of columns."
+        options.append(Option(Choice.COLUMNS, "o", "columns only", covers))
     options.append(Option(Choice.DENY, "n", "no", "Hold this one back, and ask about the next."))
     others = [origin for origin in held if origin != call.origin]
-    lines = [f"It goes to {recipient.name}: {recipient.verdict.sign} {recipient.verdict}."]
+    made_by = (
+        f"{call.title} {json.dumps(call.arguments, ensure_ascii=False) * bool(call.arguments)}"
+    )
+    lines = [f"From the call: {one_line(made_by, 140)}"]
+    lines += [f"It goes to {recipient.name}: {recipient.verdict.sign} {recipient.verdict}."]
     lines += [f"It may hold values from {' and '.join(origin_names(others))}."] if others else []
     # The usual reason says no more than the title does.
-    unusual = (it for it in checked.ruling.reasons if it.why is not Why.HELD)
+    unusual = (it for it in checked.ruling.reasons if it.why not in (Why.HELD, Why.ABOUT_PEOPLE))
     lines += _few(list(dict.fromkeys(sentence(checked.flow, it) for it in unusual)))
-    lines += ["It is flagged, since it seems to be about people."] if summary.seems_personal else []
-    flagged = summary.seems_personal or bool(assessment.labels)
+    lines += ["It may hold rows about people, and those ask every time."] * bool(call.about_people)
+    flagged = bool(call.about_people) or bool(assessment.labels)
     question = f"Release the result of {title} to {recipient.title}?"
     for_recipient = f"Porthole: {question}\nTo read it first, run: porthole history {call.id}"
     return Question(

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from porthole.calls import sources
+from porthole.calls import bundled, sources
 from porthole.calls.caller import Caller
 from porthole.calls.consent import Consent
 from porthole.calls.gates import Gates
@@ -19,17 +19,16 @@ from porthole.errors import PortholeError, Stopped, StoreError
 from porthole.events import Events
 from porthole.gate import wording
 from porthole.gate.flows import EVERY_TOOL, ResultFlow, Ruling, Why
-from porthole.gate.gate import Checked
-from porthole.gate.media import without_media, without_metadata
-from porthole.gate.rules import check_rules
+from porthole.gate.gate import Checked, check_config
+from porthole.gate.media import without_media, without_metadata, without_user_content
 from porthole.models.calls import Actor, Call, CallState, Kind
 from porthole.models.ledger import LedgerEntry
 from porthole.models.plain import Json, JsonObject
 from porthole.models.servers import Catalog
 from porthole.models.verdicts import Assessment, Decision, Origin, Recipient, ResultPolicy, Verdict
-from porthole.text import counted
 
 if TYPE_CHECKING:
+    from porthole.calls.statement import Statement
     from porthole.gate.masks import Masker
 
 
@@ -92,8 +91,8 @@ class Releases:
         config = self.config.current
         joined = caller.restrictions | Restrictions.of(config)
         # A rule that cannot be used must not be kept, or mending it would not help.
-        if config.rewrites or set(joined.rules) - {BARCODE_RULE}:
-            await asyncio.to_thread(check_rules, replace(config, rules=list(joined.rules)))
+        if config.problems or config.rewrites or set(joined.rules) - {BARCODE_RULE}:
+            await asyncio.to_thread(check_config, replace(config, rules=list(joined.rules)))
         caller.restrictions |= joined
         self._use_rules(caller)
 
@@ -142,6 +141,7 @@ class Releases:
         released = not edited and (is_routine or recipient.verdict is not Verdict.STAYS)
         if released and not is_routine:
             caller.grants.released.add(call.id)
+            caller.grants.people.update([call.id] if call.about_people else ())
         words = f"went to {recipient.name}" + ("" if is_routine else f", allowed by {by}")
         return Release(content, words, by=by, edited=edited, exportable=released)
 
@@ -220,44 +220,42 @@ class Releases:
         ruling = self.gates.of(caller).releases(origins, self._recipient(caller), id)
         return ruling.is_allowed or (edited and ruling.decision is Decision.ASK)
 
+    def statement(self, caller: Caller | None = None) -> "Statement":
+        """What can leave, and after which question."""
+        from porthole.calls.statement import Statement
+
+        caller = caller or Caller()
+        return Statement(
+            self.gates.of(caller), caller.grants, self._recipient(caller), self.servers.state
+        )
+
     def disclosure(self, caller: Caller | None = None) -> str:
         """What front ends show before the first message."""
-        recipient, gate = self._recipient(caller), self.gates.of(caller or Caller())
-        if recipient.verdict is Verdict.STAYS:
-            return (
-                f"This conversation stays on this machine: {recipient.name} has no way out."
-                " Its calls to other servers still pass the gate."
-            )
-        decisions = {
-            name: self.policy(name, caller=caller).decision for name in self.config.current.servers
-        }
-        asked, held = (
-            ", ".join(name for name in decisions if decisions[name] is decision)
-            for decision in (Decision.ASK, Decision.DENY)
-        )
-        shared = [n for n in sorted(gate.policy.private) if decisions.get(n) is Decision.ALLOW]
-        rules, to = gate.rules, recipient.name
-        hiding = sum(rule.action != "ask" for rule in rules)
-        too = f", those of {', '.join(shared)} too." if shared else "."
-        sentences = [
-            f"Your messages and the tool descriptions go to {recipient.name}."
-            if asked or held
-            else f"Your messages, the tool descriptions and tool results go to {to}{too}",
-            f"Results of {asked} are held until you release them." if asked else "",
-            f"Results of {held} are held back." if held else "",
-            f"Other results go there unasked{too}" if asked or held else "",
-            f"{counted(len(rules), 'rule')} {'applies' if len(rules) == 1 else 'apply'}.",
-            f"Secrets{' and matches of mask and deny rules' if hiding else ''} are replaced first.",
-        ]
-        return " ".join(filter(None, sentences))
+        return self.statement(caller).notice()
 
     async def catalog(self, server: str, caller: Caller) -> Catalog:
         """What the recipient may be told that a server offers. It is not masked yet."""
         catalog = self.servers.state(server).catalog
-        if self.gates.of(caller).policy.to_model_of(server) == "allow":
+        config = self.config.current
+        is_held = self.gates.of(caller).policy.to_model_of(server) != "allow"
+        if config.server(server).on_demand or not (is_held or config.private):
             return catalog
+        if (known := caller.checked_catalogs.get(server)) is None or known[0] is not catalog:
+            checked = await asyncio.to_thread(self.without_private_text, server, catalog, caller)
+            known = caller.checked_catalogs[server] = catalog, checked
+        if not is_held:
+            return known[1]
         await self.remember_schemas(server, catalog)
-        return await asyncio.to_thread(self._held_catalog, server, catalog, caller)
+        return await asyncio.to_thread(self._held_catalog, server, known[1], caller)
+
+    def without_private_text(self, server: str, catalog: Catalog, caller: Caller) -> Catalog:
+        """The catalog without the private values in its descriptions and instructions."""
+        from porthole.calls.descriptions import cleaned
+
+        entry, gate = self.config.current.server(server), self.gates.of(caller)
+        if bundled.is_bundled(entry):
+            return catalog
+        return cleaned(catalog, entry, gate, self._recipient(caller))
 
     async def remember_schemas(self, server: str, catalog: Catalog) -> None:
         """Have the gate flag the values in a server's schemas, as it does those in its results."""
@@ -277,12 +275,17 @@ class Releases:
     ) -> Checked:
         """The gate's answer for a result, or for the user's edit of it."""
         gate, recipient = self.gates.of(caller), self._recipient(caller)
+        only_columns = edit is None and bundled.has_only_columns(call, gate.config)
+        if call.about_people is None:
+            call.about_people = sources.is_about_people(call, gate)
         flow = ResultFlow(
             verdict=recipient.verdict,
             sources=tuple(call.sources),
+            tool=call.origin,
             id=call.id,
-            about_people=bool(call.private_sources),
+            about_people=call.about_people is not False and not only_columns,
             is_requested=is_requested,
+            only_columns=only_columns,
         )
         # Masking a large result is slow, and needless if it cannot go.
         unread = gate.result(flow, None, recipient)
@@ -290,7 +293,8 @@ class Releases:
         if decision is Decision.DENY or (decision is Decision.ASK and caller.approve is None):
             return unread
         is_private = bool(call.private_sources) or call.server in gate.policy.private
-        result = without_metadata(call.result_or_error, always=is_private) if edit is None else edit
+        result = without_user_content(call.result_or_error)
+        result = without_metadata(result, always=is_private) if edit is None else edit
         return gate.result(flow, self._mask(caller, result), recipient)
 
     async def _ask(
@@ -301,7 +305,9 @@ class Releases:
         async def reassess(edit: JsonObject) -> Assessment:
             return (await asyncio.to_thread(self._check, call, caller, edit, True)).assessment
 
-        recipient, can_save = self._recipient(caller), not self.config.current.one_server
+        config, recipient = self.config.current, self._recipient(caller)
+        server = config.servers.get(call.server)
+        can_save = not config.one_server and server is not None and not server.on_demand
         question = await asyncio.to_thread(about_result, call, checked, recipient, can_save)
         return await consent.ask(checked, question, Kind.RESULT, call.title, reassess=reassess)
 
@@ -319,8 +325,10 @@ class Releases:
         note += f", as {reference}" if reference else ""
 
         def describe() -> str:
-            described = describe_held(call.result_or_error, False, tool, call.arguments)
-            return str(self._mask(caller, f" ({described}). {why}"))
+            shares = self.gates.of(caller).shares_columns(call, recipient)
+            shares = shares and not bundled.has_ids_for_columns(call)
+            described = describe_held(call.result_or_error, shares, tool, call.arguments)
+            return str(self._mask(caller, f": {described}. {why}"))
 
         try:
             note += await asyncio.to_thread(describe)
@@ -367,9 +375,12 @@ class Releases:
         def is_released(name: str) -> bool:
             return gate.releases([Origin(server, name)], recipient).is_allowed
 
+        whole = Call(server, EVERY_TOOL)
+        is_bundled = bundled.is_bundled(gate.config.servers.get(server))
+        keep_columns = is_bundled and gate.shares_columns(whole, recipient)
         tools = []
         for tool in catalog.tools:
-            bare, values = without_values(tool)
+            bare, values = without_values(tool, keep_columns=keep_columns)
             tools.append(tool if is_released(tool["name"]) else bare)
             if values and tools[-1] is tool:
                 caller.released_schemas.add(server)

@@ -23,6 +23,15 @@ class Servers:
     def states(self) -> list[ServerState]:
         return [connection.state for connection in self.connections.values()]
 
+    def offered(self) -> list[ServerState]:
+        """Those whose tools can be called: they are ready, or start at their first call."""
+        return [
+            each.state
+            for each in self.connections.values()
+            if each.state.status is Status.READY
+            or (each.server.on_demand and each.state.status is not Status.FAILED)
+        ]
+
     async def ready(self, server: str, *, afresh: bool = False) -> ServerState:
         """Start an enabled server if it is not running. `afresh` also retries a failed start."""
         connection = self.connection(server)
@@ -37,6 +46,7 @@ class Servers:
         return connection.state
 
     async def settled(self, servers: Iterable[str] | None = None) -> None:
-        """Returns when each enabled server is ready or has failed."""
+        """Returns when each enabled server is ready or has failed. `tables` is left alone."""
         names = self.connections if servers is None else servers
+        names = [name for name in names if not self.connection(name).server.on_demand]
         await asyncio.gather(*map(self.ready, names), return_exceptions=True)

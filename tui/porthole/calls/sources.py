@@ -6,7 +6,11 @@ Each function returns what it finds. Only `Calls.run` writes that into the call.
 from collections.abc import Iterable
 from dataclasses import replace
 
+from porthole.calls import bundled
 from porthole.calls.caller import Caller
+from porthole.config.entries import is_local
+from porthole.config.settings import PrivateData
+from porthole.gate.flows import EVERY_TOOL
 from porthole.gate.gate import Gate
 from porthole.models.calls import WITH_RESULTS, Call, Kind
 from porthole.models.plain import Json, JsonObject
@@ -34,7 +38,51 @@ def of_result(call: Call, answers: list[Call], caller: Caller, gate: Gate) -> li
     found = [origin for each in (call, *answers) for origin in each.private_sources]
     if caller.references and call.kind in WITH_RESULTS:
         found += _held(caller.references.echoed(call), caller, gate)
+    found += [Origin(data.path, EVERY_TOOL) for data in _private_files_in(call, gate)]
     return list(dict.fromkeys(found))
+
+
+def is_about_people(call: Call, gate: Gate) -> bool:
+    """Whether an ended call's result holds an id, looks like rows about people, or may be such."""
+    from porthole.gate import people
+
+    if call.private_sources:
+        return True
+    if (read := bundled.files_read(call, gate.config)) is not None:
+        return (
+            bool(read) and call.name == "query" and not bundled.has_only_columns(call, gate.config)
+        )
+    result = call.result_or_error
+    rules = (rule for rule in gate.rules if rule.of_people)
+    return people.is_about_people(result) or any(
+        people.holds_listed_value(it, result) for it in rules
+    )
+
+
+def _private_files_in(call: Call, gate: Gate) -> list[PrivateData]:
+    """The private data in a result that its server's own `to_model` does not stand for."""
+    server, private = gate.config.servers.get(call.server), gate.config.private
+    if not (private and server and is_local(server) and call.kind in WITH_RESULTS):
+        return []
+    if server.on_demand:
+        read = bundled.files_read(call, gate.config)
+        return [
+            data
+            for data in private
+            if data.to_model == "never"
+            and server.to_model != "never"
+            and (read is None or any(path.is_relative_to(data.path) for path in read))
+        ]
+    from porthole.gate.people import holds_listed_value
+
+    # A copy of a private table is known by its ids.
+    return [
+        data
+        for data in private
+        if data.path not in (*server.readable, *server.exposed)
+        and data.rule in gate.rules
+        and holds_listed_value(data.rule, [call.result, call.error, call.stderr])
+    ]
 
 
 def of_remark(call: Call, words: Json, caller: Caller, gate: Gate) -> list[Origin]:
@@ -54,6 +102,12 @@ def held_references(arguments: JsonObject, caller: Caller, gate: Gate) -> dict[s
         if call.id not in caller.grants.released
     }
     return {reference: origins for reference, origins in held.items() if origins}
+
+
+def people_in(arguments: JsonObject, caller: Caller) -> set[Origin]:
+    """The sources of the rows about people that the arguments' references point into."""
+    named = caller.references.named_in(arguments).values() if caller.references else ()
+    return {origin for call in named if call.about_people is not False for origin in call.sources}
 
 
 def unreleased(value: Json, caller: Caller, gate: Gate) -> list[Origin]:

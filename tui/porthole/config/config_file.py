@@ -13,7 +13,7 @@ from porthole.config.values import BadValue, anything, normal_key, read_table, t
 from porthole.errors import UsageError
 
 T = TypeVar("T")
-SECTIONS = ("servers", "rules", "rewrites", "agent", "store", "keys")
+SECTIONS = ("servers", "private", "rules", "rewrites", "agent", "store", "keys")
 
 
 class ConfigFile:
@@ -45,7 +45,7 @@ class ConfigFile:
         """Whether it lists servers of its own, and does more than restrict another file's."""
         tables = self._tables.get("servers")
         if isinstance(tables, dict) and tables:
-            return not all(map(entries.only_restricts, tables.values()))
+            return not all(map(entries.only_restricts, tables, tables.values()))
         return tables is not None
 
     def sets(self, section: str, *keys: str) -> bool:
@@ -58,6 +58,7 @@ class ConfigFile:
         return Config(
             servers=self._servers(),
             rules=self.each("rules", lambda table: entries.read_rule(table, self.path)),
+            private=self.each("private", lambda table: entries.read_private(table, self.path)),
             rewrites=self.each("rewrites", entries.read_rewrite),
             agent=self._section("agent", entries.read_agent),
             store=self._section("store", entries.read_store),
@@ -74,6 +75,7 @@ class ConfigFile:
                 servers[name] = (
                     entries.read_server(name, table, self.path.parent)
                     if names_servers
+                    and not (name == entries.TABLES and entries.only_restricts(name, table))
                     else entries.read_restriction(name, table)
                 )
             except BadValue as error:

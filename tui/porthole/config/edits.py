@@ -1,4 +1,4 @@
-"""Change the servers of the file in use, keeping its comments and layout."""
+"""Change the servers and the private data of the file in use, keeping its comments and layout."""
 
 import fcntl
 import json
@@ -47,7 +47,8 @@ def check_entry(name: str, entry: JsonObject) -> None:
 
 
 def check_name_is_free(config: Config, name: str, taken: Collection[str] = ()) -> None:
-    if name in taken or name in config.servers:
+    # A server of the user's replaces the bundled one of its name.
+    if name in taken or (name in config.servers and not config.servers[name].on_demand):
         raise UsageError(f'{file_to_edit(config)} already has a server "{name}". Remove it first.')
 
 
@@ -66,14 +67,39 @@ def add_servers(config: Config, entries: dict[str, JsonObject]) -> Path:
         if isinstance(servers, InlineTable):
             servers.update({name: _inline(entry) for name, entry in entries.items()})
             return str(document.as_string())
-        # At the end of the file, since tomlkit would part the next table from its comment.
         tables = {
             name: {key: _inline(entry[key]) for key in entry} for name, entry in entries.items()
         }
-        added = "\n" * (bool(text) + (text[-1:] not in "\n")) + tomlkit.dumps({key: tables})
-        return text + added.replace("\n", "\r\n" if "\r\n" in text else "\n")
+        return _appended(text, {key: tables})
 
     return _edit(config, add, entries, owner_only=any(map(_may_hold_secret, entries.values())))
+
+
+def add_private(config: Config, entry: JsonObject) -> Path:
+    """Add a `[[private]]` entry, or set these keys in the one that has its path."""
+    file, path = file_to_edit(config), Path(entry["path"]).resolve()
+    folder = file.parent.resolve()
+    is_near = path.is_relative_to(folder) and file != user_file()
+    entry = entry | {"path": str(path.relative_to(folder) if is_near else path)}
+
+    def add(text: str) -> str:
+        document: Any = tomlkit.parse(text)
+        key = next((each for each in document if normal_key(each) == "private"), "private")
+        declared = ConfigFile(file, text).config().private
+        for table, data in zip(document.get(key, ()), declared, strict=True):
+            if data.path == str(path):
+                spellings = {normal_key(each): each for each in table}
+                table.update({spellings.get(name, name): it for name, it in entry.items()})
+                return str(document.as_string())
+        return _appended(text, {key: [entry]})
+
+    return _edit(config, add, ())
+
+
+def _appended(text: str, tables: JsonObject) -> str:
+    """At the end of the file, since tomlkit would part the next table from its comment."""
+    added = "\n" * (bool(text) + (text[-1:] not in "\n")) + tomlkit.dumps(tables)
+    return text + added.replace("\n", "\r\n" if "\r\n" in text else "\n")
 
 
 def _may_hold_secret(entry: JsonObject) -> bool:
@@ -168,6 +194,7 @@ def _edit(
 
 def _apart_from(names: Collection[str], document: ConfigFile) -> Config:
     config = document.config()
+    config.private = config.private if names else []
     config.servers = {
         # A problem names its line, which an edit may move.
         name: replace(server, problem="")

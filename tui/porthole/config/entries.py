@@ -8,6 +8,7 @@ from typing import Any
 from porthole.config.settings import (
     AgentSettings,
     OAuthSettings,
+    PrivateData,
     Rewrite,
     Rule,
     ServerConfig,
@@ -29,6 +30,8 @@ from porthole.config.values import (
 from porthole.models.servers import Reach
 
 _PROTOCOLS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28")
+# The name of the bundled server for private tables.
+TABLES = "tables"
 NETWORKS = ("sealed", "watched", "open")
 LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
 # A short limit on calls also shortens the wait for a start, but leaves time to load a program.
@@ -73,6 +76,7 @@ SERVER_KEYS: dict[str, Reader] = {
     "private": switch,
     "to_model": one_of("allow", "ask", "never"),
     "to_model_allow": texts,
+    "share_columns": switch,
     "allow": texts,
     "sampling": switch,
     "roots": texts,
@@ -100,13 +104,10 @@ def read_server(name: str, table: Any, folder: Path) -> ServerConfig:
     return server
 
 
-def only_restricts(table: Any) -> bool:
-    """Whether the table starts nothing, and only restricts another file's server of its name."""
-    return isinstance(table, dict) and set(map(normal_key, table)) in (
-        {"private"},
-        {"to_model"},
-        {"private", "to_model"},
-    )
+def only_restricts(name: str, table: Any) -> bool:
+    """Whether the table starts nothing, and only restricts a server that is defined elsewhere."""
+    keys = {"private", "to_model", *["enabled"] * (name == TABLES)}
+    return isinstance(table, dict) and bool(table) and set(map(normal_key, table)) <= keys
 
 
 def read_restriction(name: str, table: Any) -> ServerConfig:
@@ -121,6 +122,11 @@ def _set_privacy_defaults(values: dict[str, Any]) -> dict[str, Any]:
 
 def is_loopback(url: str) -> bool:
     return re.match(r"(?i)https?://(localhost|127\.0\.0\.1|\[::1])(:[^/@]+)?(/|$)", url) is not None
+
+
+def is_local(server: ServerConfig) -> bool:
+    """Whether it may run on this machine, as far as its entry tells."""
+    return bool(server.command) or is_loopback(server.url) or "${" in server.url.split("/")[:3][-1]
 
 
 def idle_settings(server: ServerConfig) -> list[str]:
@@ -174,11 +180,16 @@ def _required(values: dict[str, Any], *keys: str) -> dict[str, Any]:
     return values
 
 
+def _beside(file: Path, value: Any) -> str:
+    """A path as the file means it."""
+    return str(file.absolute().parent / os.path.expanduser(text(value)))  # noqa: PTH111 (never raises)
+
+
 def read_rule(table: Any, file: Path) -> Rule:
     keys: dict[str, Reader] = {
         "name": text,
         "pattern": text,
-        "values": lambda value: str(file.absolute().parent / os.path.expanduser(text(value))),  # noqa: PTH111 (never raises)
+        "values": lambda value: _beside(file, value),
         "columns": texts,
         "action": one_of("ask", "deny", "mask"),
     }
@@ -188,6 +199,19 @@ def read_rule(table: Any, file: Path) -> Rule:
     if "columns" in values and "values" not in values:
         raise BadValue('"columns" goes with "values".', "columns")
     return Rule(**values, source=str(file))
+
+
+def read_private(table: Any, file: Path) -> PrivateData:
+    keys: dict[str, Reader] = {
+        "path": lambda value: os.path.realpath(_beside(file, value)),
+        "to_model": one_of("ask", "never"),
+        "ids": lambda value: tuple(texts(value)),
+        "share_columns": switch,
+        "min_group": whole_number,
+    }
+    return PrivateData(
+        **_required(read_table(table, keys), "path"), is_served=True, source=str(file)
+    )
 
 
 def read_rewrite(table: Any) -> Rewrite:

@@ -3,15 +3,17 @@
 import os
 import re
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from porthole.config import privacy
 from porthole.config.config_file import ConfigFile
-from porthole.config.entries import NETWORKS, read_server
+from porthole.config.entries import NETWORKS, TABLES, read_server
 from porthole.config.files import config_folder, read_text, stamp
 from porthole.config.restrictions import BARCODE_RULE, Restrictions
-from porthole.config.settings import Config, FileSearch, ServerConfig, StoreSettings
-from porthole.config.trust import has_been, is_trusted, remember
+from porthole.config.settings import Config, FileSearch, PrivateData, ServerConfig, StoreSettings
+from porthole.config.trust import has_been, is_trusted, private_files, remember, remember_private
 from porthole.config.values import BadValue
 from porthole.config.variables import dotenv_values, read_environment
 from porthole.errors import Stopped, UsageError
@@ -20,6 +22,7 @@ from porthole.models.plain import JsonObject
 # Many programs keep a config.toml. One with servers, or with tables like ours, is Porthole's.
 _MEANT_FOR_PORTHOLE = (
     r"""(?im)^\s*\[?\s*["']?servers["']?\s*(\]|\.|=\s*\{)"""
+    r"""|^\s*(\[\[?\s*["']?private["']?\s*\]|private\s*=\s*\[)[^\0]*?\b(paths?|ids|to.model)["']?\s*="""
     r"""|^\s*(\[\[?\s*["']?(rules?|rewrites)["']?\s*\]|(rules|rewrites)\s*=)"""
     r"""[^\0]*?\b(name|pattern|values|action)["']?\s*="""
     r"""|^\s*\[?\s*["']?agent["']?\s*[].=][^\0]*?\b(base.url|provider|command|model)["']?\s*="""
@@ -42,6 +45,8 @@ class _Layer:
     offered: bool = True
     # The user named it, or it is their own. It is then in use even if it lists no server.
     chosen: bool = True
+    # It belongs to another working folder, and counts only for the data that it makes private.
+    is_elsewhere: bool = False
 
     @classmethod
     def read(cls, path: Path, text: str | None = None) -> "_Layer":
@@ -55,13 +60,20 @@ class _Layer:
 
     @property
     def needs_trust(self) -> bool:
-        changes_settings = any(map(self.file.sets, ("agent", "rewrites", "keys")))
+        changes_settings = any(map(self.file.sets, ("agent", "rewrites", "keys", "private")))
         loosens = self.file.names_servers or changes_settings or self.replaces_barcode_rule
         return loosens and not self.trusted
 
 
 def user_file() -> Path:
     return config_folder() / "config.toml"
+
+
+def site_file() -> Path:
+    """The file that restricts every user of this machine."""
+    import platformdirs
+
+    return platformdirs.site_config_path("porthole") / "config.toml"
 
 
 def default_file() -> Path:
@@ -92,7 +104,7 @@ def load(
     if only:
         config = replace(config, servers={only.name: only}, path=None, start_folder="")
         config.one_server, config.untrusted = True, []
-    _restrictions(layers).apply(config)
+    _restrict(config, layers, search)
     for name, problem in problems.items():
         if name in config.servers:
             config.servers[name].problem = config.servers[name].problem or problem
@@ -143,9 +155,9 @@ def take_up_restrictions(config: Config, check: Callable[[Config], None] | None 
     search = _search(old.named, old.cwd)
     try:
         layers = _layers(search)
-        saved = _restrictions(layers)
         if check:
-            check(Config(rules=list(saved.rules)))
+            rules = list(_restrictions(layers).rules)
+            check(Config(rules=rules, problems=_unmatched(config, layers)))
         for name, problem in _problems(layers).items():
             if name in config.servers and not config.servers[name].problem:
                 raise UsageError(problem)
@@ -160,7 +172,9 @@ def take_up_restrictions(config: Config, check: Callable[[Config], None] | None 
     narrowed = [
         _narrow(server, entries[name]) for name, server in config.servers.items() if name in entries
     ]
-    changed = saved.apply(config) or any(narrowed)
+    before = Restrictions.of(config), list(config.private)
+    _restrict(config, layers, search)
+    changed = before != (Restrictions.of(config), config.private) or any(narrowed)
     config.search = search
     return changed
 
@@ -183,6 +197,10 @@ def effects(path: Path, text: str) -> list[str]:
             lines.append(f"{name} connects to {server.url}")
     if agent.provider != "anthropic":
         lines.append(f"Conversations go to {agent.provider}.")
+    for data in layer.config.private:
+        lines.append(
+            f"The tables server reads {data.path}{', and shares its columns' * data.share_columns}."
+        )
     if layer.replaces_barcode_rule:
         lines.append(f'It replaces the built-in rule "{BARCODE_RULE.name}".')
     return lines
@@ -204,6 +222,7 @@ def _narrow(running: ServerConfig, saved: ServerConfig) -> bool:
         raise _needs_reload(f"confines {running.name} more tightly than it runs")
     changed = running.sampling and not saved.sampling
     running.sampling &= saved.sampling
+    running.share_columns &= saved.share_columns
     for key in ("allow", "to_model_allow", "hosts"):
         grants, still = getattr(running, key), getattr(saved, key)
         if grants and still is not None and not set(grants) <= set(still):
@@ -232,23 +251,31 @@ def _search(named: Path | None, cwd: Path) -> FileSearch:
     named = named and cwd / named
     above = [folder / "config.toml" for folder in (cwd, *cwd.parents)]
     # Stamped before they are read, so that a save in between is noticed.
-    return FileSearch(
-        named, cwd, {path: stamp(path) for path in (named, *above, user_file()) if path}
-    )
+    paths = (named, *above, site_file(), *private_files(), user_file())
+    return FileSearch(named, cwd, {path: stamp(path) for path in paths if path})
 
 
 def _layers(search: FileSearch) -> list[_Layer]:
     """The files that apply, nearest first. The user's own, if there is one, is the last."""
     own = user_file()
     layers = [_Layer.read(search.named)] if search.named else []
+    read = {None, search.stamps[own], search.named and search.stamps[search.named]}
     for path, seen in search.stamps.items():
-        if seen and path != search.named and seen != search.stamps[own] and path.is_file():
+        if seen in read or not path.is_file():
+            continue
+        read.add(seen)
+        if path.name == "config.toml" and search.cwd.is_relative_to(path.parent):
             layers += _project_layer(path, search)
+        else:
+            layer = _Layer.read(path)
+            layer.trusted = layer.offered = layer.chosen = False
+            layer.is_elsewhere = path != site_file()
+            layers.append(layer)
     return layers + ([_Layer.read(own)] if search.stamps[own] else [])
 
 
 def _project_layer(path: Path, search: FileSearch) -> list[_Layer]:
-    """A file above the working folder counts only if the user has worked in its folder before."""
+    """A file above the working folder always restricts. Its servers take an earlier trust."""
     here = path.parent == search.cwd
     known = has_been(path, "applied") or has_been(path, "trusted")
     try:
@@ -260,8 +287,6 @@ def _project_layer(path: Path, search: FileSearch) -> list[_Layer]:
     if not re.search(_MEANT_FOR_PORTHOLE, text):
         return []
     trusted = is_trusted(path, text) or (here and text == read_text(default_file()))
-    if not (here or known or trusted):
-        return []
     layer = _Layer.read(path, text)
     remember(path, "trusted" if is_trusted(path, text) else "applied")
     layer.trusted, layer.chosen = trusted, False
@@ -277,7 +302,11 @@ def _joined(layers: list[_Layer]) -> Config:
     nearer = offered[: offered.index(in_use) + 1] if in_use else offered
     listing = in_use or _Layer.read(default_file())
     config = Config(
-        servers=listing.config.servers if listing.file.names_servers else {},
+        servers={
+            name: deepcopy(server)
+            for name, server in listing.config.servers.items()
+            if listing.file.names_servers and (server.command or server.url or server.problem)
+        },
         path=in_use.file.path if in_use else None,
         untrusted=[layer.file.path for layer in nearer if layer.needs_trust],
         # One project's file must not erase another project's history.
@@ -303,15 +332,76 @@ def _joined(layers: list[_Layer]) -> Config:
     return config
 
 
+def _restrict(config: Config, layers: list[_Layer], search: FileSearch) -> None:
+    """Apply every file's restrictions and private data, and add the `tables` server."""
+    restrictions, folder = _restrictions(layers), Path(config.start_folder or search.cwd)
+    restrictions.apply(config)
+    found = [
+        data for layer in layers for data in _private_data(layer, config, restrictions, folder)
+    ]
+    # In a running configuration, what is no longer declared stays private until a reload.
+    gone = [data.restricting() for data in config.private if data not in found]
+    config.private = list(dict.fromkeys([*found, *gone]))
+    privacy.apply(config, folder)
+    entries = (layer.config.servers.get(TABLES) for layer in layers if not layer.is_elsewhere)
+    is_off = any(entry and not entry.enabled for entry in entries)
+    if tables := None if is_off or config.one_server else privacy.tables_server(config):
+        if config.search is None:
+            config.servers.setdefault(TABLES, tables)
+        elif (running := config.servers.get(TABLES)) and running.on_demand:
+            running.share_columns &= tables.share_columns
+        restrictions.apply(config)
+    config.problems = _unmatched(config, layers)
+
+
+def _private_data(
+    layer: _Layer, config: Config, restrictions: Restrictions, folder: Path
+) -> list[PrivateData]:
+    """What a file declares private, and what the entries of its private servers name."""
+    path, is_in_use = layer.file.path, layer.file.path == config.path
+    declared = [data for data in layer.config.private if Path(data.path).exists()]
+    found = declared if layer.trusted else [data.restricting() for data in declared]
+    servers = deepcopy(layer.config.servers)
+    if is_in_use:
+        restrictions.apply(Config(servers))
+    for server in (server for server in servers.values() if server.private):
+        named = privacy.named_by(server, config, folder if is_in_use else path.parent)
+        found += (
+            named if is_in_use else [replace(it.restricting(), is_elsewhere=True) for it in named]
+        )
+    if found and path not in (user_file(), site_file()):
+        remember_private(path)
+    return [replace(data, is_elsewhere=True) for data in found] if layer.is_elsewhere else found
+
+
+def _unmatched(config: Config, layers: list[_Layer]) -> list[str]:
+    """A sentence for each restriction that protects nothing, as after a slip of the keys."""
+    known, found = {TABLES, *map(str.casefold, config.servers)}, []
+    for layer in layers:
+        path = layer.file.path
+        if layer.is_elsewhere or path == site_file():
+            continue
+        missing = (data.path for data in layer.config.private if not Path(data.path).exists())
+        found += [f"{path}: [[private]] names {each}, which does not exist." for each in missing]
+        if not (layer.file.names_servers or config.one_server or path == user_file()):
+            found += [
+                f'{path} restricts "{name}", but the servers are: {", ".join(config.servers)}.'
+                for name in layer.config.servers
+                if name.casefold() not in known
+            ]
+    return found
+
+
 def _restrictions(layers: list[_Layer]) -> Restrictions:
     replaced = any(layer.trusted and layer.replaces_barcode_rule for layer in layers)
     total = Restrictions(() if replaced else (BARCODE_RULE,))
     for layer in reversed(layers):
-        total |= Restrictions.of(layer.config)
+        total |= Restrictions() if layer.is_elsewhere else Restrictions.of(layer.config)
     return replace(total, rules=tuple(rule for rule in total.rules if rule != _COPIED_BARCODE_RULE))
 
 
 def _problems(layers: list[_Layer]) -> dict[str, str]:
     """What is wrong with each bad entry. It may have been meant to restrict its namesake."""
-    servers = [server for layer in layers for server in layer.config.servers.values()]
+    here = (layer for layer in layers if not layer.is_elsewhere)
+    servers = [server for layer in here for server in layer.config.servers.values()]
     return {server.name: server.problem for server in servers if server.problem}

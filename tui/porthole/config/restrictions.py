@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
+from functools import reduce
+from operator import or_
 
 from porthole.config.settings import Config, Rule, ToModel
 from porthole.models.plain import JsonObject
@@ -23,7 +25,7 @@ def stricter(first: ToModel, second: ToModel) -> ToModel:
 @dataclass(frozen=True)
 class Restrictions:
     rules: tuple[Rule, ...] = ()
-    # By server name. A server that is not in `to_model` has "allow".
+    # By server name, and in `to_model` also by private path. Any other server has "allow".
     private: frozenset[str] = frozenset()
     to_model: Mapping[str, ToModel] = field(default_factory=dict)
 
@@ -34,7 +36,7 @@ class Restrictions:
             tuple(config.rules),
             frozenset(server.name for server in servers if server.private),
             {server.name: server.to_model for server in servers if server.to_model != "allow"},
-        )
+        ) | reduce(or_, (cls(to_model={it.path: it.to_model}) for it in config.private), cls())
 
     @classmethod
     def from_json(cls, data: JsonObject) -> "Restrictions":
@@ -61,6 +63,8 @@ class Restrictions:
         before = Restrictions.of(config)
         config.rules = list((before | self).rules)
         for name, server in config.servers.items():
-            server.private |= name in self.private
-            server.to_model = stricter(server.to_model, self.to_model.get(name, "allow"))
+            server.private |= name.casefold() in map(str.casefold, self.private)
+            for restricted, to_model in self.to_model.items():
+                if restricted.casefold() == name.casefold():
+                    server.to_model = stricter(server.to_model, to_model)
         return Restrictions.of(config) != before

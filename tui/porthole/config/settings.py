@@ -1,6 +1,6 @@
 """The configuration, as read. `${VAR}` stays unexpanded here, so no secret is ever saved."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -8,6 +8,7 @@ from porthole.errors import UsageError
 from porthole.models.servers import Reach
 
 ToModel = Literal["allow", "ask", "never"]
+MIN_GROUP = 10
 
 
 @dataclass
@@ -51,8 +52,6 @@ class ServerConfig:
     # With either list, the server sees no other files of the user's.
     read: list[str] | None = None
     write: list[str] | None = None
-    # The private files and folders that it must not read. Porthole works these out.
-    hidden: tuple[str, ...] = ()
     # Restart it when its source changes, or when a file that matches one of these globs does.
     watch: bool | list[str] = False
     enabled: bool = True
@@ -67,12 +66,21 @@ class ServerConfig:
     # In a file, the default is "ask" where the server is private.
     to_model: ToModel = "allow"
     to_model_allow: list[str] = field(default_factory=list)
+    # Whether the model may learn the columns of a held result.
+    share_columns: bool = False
     allow: list[str] = field(default_factory=list)
     sampling: bool = False
     roots: list[str] = field(default_factory=list)
     log_level: str = "info"
     # What is wrong with the entry. Such a server shows as failed, and the others still work.
     problem: str = ""
+    # Porthole works out the rest. These are the private paths that it may read, those that must be
+    # hidden from it, and those of the hidden ones that this machine could not hide.
+    readable: tuple[str, ...] = ()
+    hidden: tuple[str, ...] = ()
+    exposed: tuple[str, ...] = ()
+    # The bundled `tables` server, which starts at its first call.
+    on_demand: bool = False
 
     @property
     def identity(self) -> str:
@@ -101,6 +109,37 @@ class Rule:
     def __post_init__(self) -> None:
         # A stored rule comes back with a list.
         object.__setattr__(self, "columns", tuple(self.columns))
+
+
+@dataclass(frozen=True)
+class PrivateData:
+    """One `[[private]]` table, or a path that a private server's entry names."""
+
+    # A file or a folder, with its links resolved.
+    path: str
+    to_model: ToModel = "ask"
+    # The columns that identify a person, the main id first. With None, Porthole proposes them.
+    ids: tuple[str, ...] | None = None
+    share_columns: bool = False
+    min_group: int = MIN_GROUP
+    # Whether the `tables` server reads it. That takes a trusted file.
+    is_served: bool = False
+    # Whether another project declares it. Only a server that names it can then read it.
+    is_elsewhere: bool = False
+    # The server whose entry names it, or else the file that declares it.
+    owner: str = ""
+    source: str = ""
+
+    @property
+    def rule(self) -> Rule:
+        """The rule that masks its ids."""
+        source = "" if self.is_elsewhere else self.source
+        return Rule("id", "", "mask", self.path, self.ids or (), of_people=True, source=source)
+
+    def restricting(self) -> "PrivateData":
+        """Without all that it loosens."""
+        most = max(self.min_group, MIN_GROUP)
+        return replace(self, share_columns=False, min_group=most, is_served=False)
 
 
 @dataclass
@@ -157,6 +196,7 @@ class Config:
 
     servers: dict[str, ServerConfig] = field(default_factory=dict)
     rules: list[Rule] = field(default_factory=list)
+    private: list[PrivateData] = field(default_factory=list)
     rewrites: list[Rewrite] = field(default_factory=list)
     agent: AgentSettings = field(default_factory=AgentSettings)
     store: StoreSettings = field(default_factory=StoreSettings)
@@ -176,6 +216,8 @@ class Config:
     base_url: str | None = None
     # Files in the working folder that are ignored or held back until they are trusted.
     untrusted: list[Path] = field(default_factory=list)
+    # The restrictions that match no server or file. Nothing is sent while there is one.
+    problems: list[str] = field(default_factory=list)
     # Why no model may be used, if none may.
     model_problem: str = ""
     # The `.env` files that were read, which confined servers should not see.

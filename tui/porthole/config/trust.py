@@ -38,6 +38,20 @@ def trust(paths: Iterable[Path]) -> None:
         trust_text(path, read_text(path))
 
 
+def remember_private(path: Path) -> None:
+    """Note that this file declares private data, which is then private in every folder."""
+    if not (link := _marker(path, "").with_suffix(".private")).is_symlink():
+        with suppress(OSError):
+            link.parent.mkdir(exist_ok=True)
+            link.symlink_to(path.absolute())
+
+
+def private_files() -> list[Path]:
+    """The files that have declared private data, and still exist."""
+    links = (state_folder() / "trusted").glob("*.private")
+    return sorted(link.readlink() for link in links if link.exists())
+
+
 def has_been(path: Path, standing: Standing) -> bool:
     return _marker(path, "").with_suffix(f".{standing}").exists()
 

@@ -117,9 +117,11 @@ def _private_values(
         )
     ]
     for value in flow.values:
-        if any(origin.server == server for origin in value.origins):
+        # A server that only repeated another's value does not become its owner.
+        if all(origin.server == server for origin in value.origins):
             continue
-        if grant := next((it for it in given if it.source <= value.origins), None):
+        fitting = (it for it in given if _covers_people(it) or not value.about_people)
+        if grant := next((it for it in fitting if it.source <= value.origins), None):
             yield Reason(ALLOW, Why.GRANTED, grant=grant)
             continue
         # Suppose AGR3 is in the results of both `top_genes` and `patients`. A grant of both
@@ -146,20 +148,21 @@ def _result(flow: ResultFlow, policy: Policy, grants: Sequence[Grant]) -> Iterat
 def _source(flow: ResultFlow, source: Origin, policy: Policy, grants: Sequence[Grant]) -> Reason:
     """What holds for one source of a result. The first rule that fits counts."""
     about = frozenset([source])
-    if policy.to_model_of(source.server) == "never":
-        return Reason(DENY, Why.TO_MODEL_NEVER, about)
     if policy.to_model_of(source.server) == "allow":
         return Reason(ALLOW, Why.TO_MODEL_ALLOW, about)
+    if flow.only_columns and source.server in policy.share_columns:
+        return Reason(ALLOW, Why.SHARED_COLUMNS, about)
+    if policy.to_model_of(source.server) == "never":
+        return Reason(DENY, Why.TO_MODEL_NEVER, about)
     given = [
         grant
         for grant in grants
-        if grant.destination is To.RECIPIENT
+        if grant.destination in (To.RECIPIENT, To.COLUMNS if flow.only_columns else None)
         and (any(_covers(it, source) for it in grant.source) or grant.result == flow.id != "")
     ]
     valid = [grant for grant in given if not grant.expired and not grant.refuses]
     for grant in valid:
-        # Whoever answered about one result had not seen the people in a later one.
-        if not flow.about_people or grant.given_by is GivenBy.OPTION or grant.result:
+        if _covers_people(grant) or not flow.about_people:
             return Reason(ALLOW, Why.GRANTED, about, grant=grant)
     if any(grant.refuses for grant in given) and not flow.is_requested:
         return Reason(DENY, Why.BY_REFERENCE_ONLY, about)
@@ -206,24 +209,43 @@ def _sampling(flow: SamplingFlow, policy: Policy) -> Iterator[Reason]:
 
 def wider_answers(flow: Flow, ruling: Ruling) -> dict[Choice, list[Grant]]:
     """The answers that a question offers beside "once" and "no", with the grants of each."""
+    if isinstance(flow, CallFlow):
+        return _answers_to_call(flow, ruling)
+    return _answers_to_result(flow, ruling) if isinstance(flow, ResultFlow) else {}
+
+
+def _answers_to_call(flow: CallFlow, ruling: Ruling) -> dict[Choice, list[Grant]]:
+    has_people = any(value.about_people for value in flow.values)
+    if not ruling.is_grantable or flow.actor is Actor.HAND or has_people:
+        return {}
+    # The call itself, and the values of the sources that the question shows.
+    sources = {frozenset[Origin](), *(need.source for it in ruling.reasons for need in it.needs)}
+    return {
+        Choice.SERVER: [Grant(source, _server_of(flow.tool)) for source in sources],
+        Choice.CONVERSATION: [Grant(source, flow.tool) for source in sources],
+    }
+
+
+def _answers_to_result(flow: ResultFlow, ruling: Ruling) -> dict[Choice, list[Grant]]:
+    if ruling.decision is not ASK or not ruling.origins:
+        return {}
+    servers = [frozenset([it]) for it in {_server_of(origin) for origin in ruling.origins}]
     answers: dict[Choice, list[Grant]] = {}
-    if isinstance(flow, CallFlow) and ruling.is_grantable and flow.actor is not Actor.HAND:
-        # Only the values of the sources that the question shows, and only to that destination.
-        sources = {frozenset[Origin](), *(it.source for r in ruling.reasons for it in r.needs)}
-        answers[Choice.CONVERSATION] = [Grant(source, flow.tool) for source in sources]
-        if flow.verdict is Verdict.STAYS:
-            answers[Choice.SERVER] = [Grant(frozenset(), _server_of(flow.tool))]
-    if isinstance(flow, ResultFlow) and ruling.decision is ASK and ruling.origins:
-        own, servers = flow.sources[0], {_server_of(origin) for origin in ruling.origins}
-        if ruling.is_grantable and ruling.origins == [own]:
-            answers[Choice.CONVERSATION] = [Grant(frozenset([own]), To.RECIPIENT)]
-            answers[Choice.ALWAYS] = [Grant(frozenset([own]), To.RECIPIENT, Lasts.ALWAYS)]
-        if ruling.is_grantable and servers == {_server_of(own)}:
-            answers[Choice.SERVER] = [Grant(frozenset(servers), To.RECIPIENT)]
-        answers[Choice.REFERENCE] = [
-            Grant(frozenset([server]), To.RECIPIENT, refuses=True) for server in servers
-        ]
+    is_own = ruling.origins == [flow.tool] and not ruling.is_only(Why.ABOUT_PEOPLE)
+    if ruling.is_grantable and is_own:
+        own = frozenset(ruling.origins)
+        answers[Choice.SERVER] = [Grant(servers[0], To.RECIPIENT)]
+        answers[Choice.CONVERSATION] = [Grant(own, To.RECIPIENT)]
+        answers[Choice.ALWAYS] = [Grant(own, To.RECIPIENT, Lasts.ALWAYS)]
+    refusals = [Grant(server, To.RECIPIENT, refuses=True) for server in servers]
+    answers[Choice.REFERENCE] = refusals
+    answers[Choice.COLUMNS] = [*refusals, *(Grant(server, To.COLUMNS) for server in servers)]
     return answers
+
+
+def _covers_people(grant: Grant) -> bool:
+    """Whoever answered a question, or wrote an entry, had not seen the people in a later result."""
+    return grant.given_by is GivenBy.OPTION or grant.lasts is Lasts.ONE_RESULT
 
 
 def _covers(granted: Origin | To, tool: Origin) -> bool:

@@ -45,6 +45,8 @@ class PrivateValue:
     detail: str = ""
     # Whether it is in a result that the flow's recipient has been given.
     was_released: bool = False
+    # Whether it is from rows about people.
+    about_people: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,13 +84,16 @@ class RequestFlow(Flow):
 class ResultFlow(Flow):
     """A result on the way to the recipient: the model, or the gateway's client."""
 
-    # The tool that gave it, and then the private sources that reached that tool.
+    # Every tool and private path whose values may be in it.
     sources: tuple[Origin, ...]
-    # The call's id, if this is one particular result.
+    # For one particular result: the tool that gave it, and the call's id.
+    tool: Origin | None = None
     id: str = ""
     about_people: bool = False
     # Whether someone has asked to release this very result, after it was held.
     is_requested: bool = False
+    # Whether all that would go is the names and types of its columns.
+    only_columns: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,6 +116,8 @@ class Policy:
     private: frozenset[str] = frozenset()
     # Only the settings other than "allow".
     to_model: Mapping[str, ToModel] = field(default_factory=dict)
+    # The servers and private paths with `share_columns = true`.
+    share_columns: frozenset[str] = frozenset()
     # The servers with `sampling = true`.
     sampling: frozenset[str] = frozenset()
     # Whether the user has a rule, or anything private.
@@ -125,6 +132,8 @@ class To(StrEnum):
     """The destinations of a grant that are not a tool."""
 
     RECIPIENT = "recipient"
+    # The recipient, but only for the names and types of columns.
+    COLUMNS = "columns"
     ANY_SERVER = "any server"
 
 
@@ -169,6 +178,7 @@ class Why(Enum):
     SEALED_AND_READ_ONLY = auto()
     RECIPIENT_STAYS = auto()
     TO_MODEL_ALLOW = auto()
+    SHARED_COLUMNS = auto()
     TYPED = auto()
     GRANTED = auto()
     # Reasons to ask. A finding may also deny.

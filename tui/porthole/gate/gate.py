@@ -29,6 +29,7 @@ from porthole.gate.flows import (
     Grant,
     MessageFlow,
     Policy,
+    PrivateValue,
     RequestFlow,
     ResultFlow,
     Ruling,
@@ -120,20 +121,24 @@ class Gate:
     ) -> None:
         self.rules = restrictions.rules
         self.policy = Policy(
-            frozenset(config.servers),
-            restrictions.private,
-            restrictions.to_model,
-            frozenset(name for name, server in config.servers.items() if server.sampling),
-            bool(restrictions.private or set(self.rules) - {BARCODE_RULE}),
+            servers=frozenset(config.servers),
+            private=restrictions.private,
+            to_model=restrictions.to_model,
+            share_columns=frozenset(name for name, it in config.servers.items() if it.share_columns)
+            | {it.path for it in config.private if it.share_columns},
+            sampling=frozenset(name for name, server in config.servers.items() if server.sampling),
+            restricts=bool(
+                restrictions.private or config.private or set(self.rules) - {BARCODE_RULE}
+            ),
         )
         self.grants = CurrentGrants(grants, config, state, facts)
-        self._config, self._state, self._released = config, state, grants.released
+        self.config, self._state, self._given = config, state, grants
         self._secrets, self._memory, self._model = secrets, memory, model
         self._written = WrittenFiles(facts)
 
     def route(self, server: str) -> Route:
         """Where this server's arguments can go."""
-        return route_to(self._state(server), self._config.server(server), self._config, self._model)
+        return route_to(self._state(server), self.config.server(server), self.config, self._model)
 
     def call(
         self,
@@ -141,10 +146,15 @@ class Gate:
         filled: FilledArguments | None = None,
         shown: Assessment | None = None,
         route: Route | None = None,
+        people: Collection[Origin] = (),
     ) -> Checked:
-        """For a call, or an answer, on its way to a server. `shown` is what its form showed."""
-        config, server = self._config, self._config.server(call.server)
-        check_rules(config)
+        """For a call, or an answer, on its way to a server.
+
+        `shown` is what its form showed. `people` are the sources of the rows about people that its
+        references point into.
+        """
+        config, server = self.config, self.config.server(call.server)
+        check_config(config)
         filled, route = filled or FilledArguments(call.arguments), route or self.route(call.server)
         asked = sent = filled.arguments
         # What references bring in has a limit of its own, and is not taken apart.
@@ -185,7 +195,7 @@ class Gate:
         flow = CallFlow(
             verdict=assessment.verdict,
             findings=tuple(findings),
-            values=tuple(contents.values.values()),
+            values=self._with_people(contents, {*people, *assessment.writers}),
             tool=call.origin,
             kind=call.kind,
             actor=call.actor,
@@ -200,7 +210,7 @@ class Gate:
         assert call.assessment
         texts = [leaf.text for leaf in call.assessment.leaves[:_MOST_NAMES]]
         texts += re.findall(_FILE_NAME, said)[:_MOST_NAMES]
-        folders = folders_of(self._expanded(self._config.server(call.server)))
+        folders = folders_of(self._expanded(self.config.server(call.server)))
         self._written.note(call.origin, texts, folders, since)
 
     def request(
@@ -232,7 +242,7 @@ class Gate:
         contents = flag(None)
         if assessment.labels:
             # Most requests have no flag, and need none of this.
-            entry = self._expanded(self._config.server(server))
+            entry = self._expanded(self.config.server(server))
             own += [*entry.command, *entry.env.values(), *entry.headers.values()]
             texts = [leaf.text for each in approved for leaf in each.leaves]
             texts += [text for each in approved for text in each.files.values()]
@@ -248,7 +258,7 @@ class Gate:
         flow = RequestFlow(
             verdict=verdict,
             findings=(*contents.findings.values(), *unread),
-            values=tuple(contents.values.values()),
+            values=self._with_people(contents, ()),
             server=server,
             during=tuple(call.origin for call in calls),
         )
@@ -263,6 +273,11 @@ class Gate:
             verdict=to.verdict, sources=tuple(sources), id=id, about_people=about_people
         )
         return decide(flow, self.policy, self._result_grants(flow))
+
+    def shares_columns(self, call: Call, to: Recipient) -> bool:
+        """Whether the recipient may learn the names and types in a result that is held back."""
+        flow = ResultFlow(verdict=to.verdict, sources=tuple(call.sources), only_columns=True)
+        return decide(flow, self.policy, self._result_grants(flow)).is_allowed
 
     def result(self, flow: ResultFlow, masked: JsonObject | None, to: Recipient) -> Checked:
         """For a result. Without `masked`, its contents are not looked at."""
@@ -293,7 +308,7 @@ class Gate:
     def message(self, masked: JsonObject, to: Recipient) -> Checked:
         """For what the user typed."""
         assessment, contents = self._to_recipient(masked, to, traced=True)
-        released = self._memory.text_of(self._released) if contents.values else ""
+        released = self._memory.text_of(self._given.released) if contents.values else ""
         values = tuple(
             replace(value, was_released=all(it.casefold() in released for it in spellings))
             for value, spellings in zip(
@@ -302,6 +317,20 @@ class Gate:
         )
         return self._rule_on(
             assessment, MessageFlow(verdict=to.verdict, values=values), (), to.title
+        )
+
+    def _with_people(
+        self, contents: Contents, people: Collection[Origin]
+    ) -> tuple[PrivateValue, ...]:
+        """The private values, marked if they are from those sources or from released rows."""
+        rows = self._memory.text_of(self._given.people) if contents.values else ""
+        return tuple(
+            replace(
+                value,
+                about_people=not source.isdisjoint(people)
+                or any(it.casefold() in rows for it in contents.spellings[source]),
+            )
+            for source, value in contents.values.items()
         )
 
     def _rule_on(
@@ -341,23 +370,21 @@ class Gate:
 
     def _add_files(self, subjects: list[FlaggedLeaf], server: ServerConfig) -> list[NamedFile]:
         texts = {text: None for subject in subjects for text, _ in subject.places}
-        found = (
-            named_files(texts, folders_of(self._expanded(server)), self._config) if texts else {}
-        )
+        found = named_files(texts, folders_of(self._expanded(server)), self.config) if texts else {}
         for subject in subjects if found else ():
             files = [file for text, _ in subject.places for file in found.get(text, ())]
             subject.leaf.note = "; ".join(dict.fromkeys(file.note for file in files))
             subject.leaf.unchecked = not all(file.is_checked for file in files)
             subject.places += [(it.text, " in the file that it names") for it in files if it.text]
             subject.traced |= bool(files)
-            writers = (self._written.writers(file.path, self._config) for file in files)
+            writers = (self._written.writers(file.path, self.config) for file in files)
             subject.writers = sorted({origin for each in writers for origin in each})
         return [file for files in found.values() for file in files]
 
     def _expanded(self, server: ServerConfig) -> ServerConfig:
         # Starting the server reports a variable that is missing.
         with suppress(UsageError):
-            return expand(server, self._config)
+            return expand(server, self.config)
         return server
 
     def _apply_evidence(
@@ -371,6 +398,13 @@ class Gate:
                 if seen := hosts.get(general_path(subject.parts)):
                     leaf = subject.leaf
                     leaf.verdict, leaf.to, leaf.seen = Verdict.LEAVES, seen, True
+
+
+def check_config(config: Config) -> None:
+    """Raises UsageError for a restriction that matches nothing, or a rule that cannot be used."""
+    if config.problems:
+        raise UsageError("\n".join(config.problems))
+    check_rules(config)
 
 
 def only_reads(call: Call, state: ServerState) -> bool:

@@ -47,6 +47,8 @@ class Grants:
         self.answers: dict[Answer, str] = {}
         # The ids of the private results that have gone to the recipient.
         self.released: set[str] = set()
+        # Those of them that hold rows about people.
+        self.people: set[str] = set()
 
     def is_by_reference(self, server: str) -> bool:
         """Whether the user has answered "by reference only" for this server."""
@@ -56,12 +58,14 @@ class Grants:
     def to_json(self) -> JsonObject:
         """The answers given. Options last for one command only."""
         answers = {_stored_key(answer): mark for answer, mark in self.answers.items()}
-        return {"answers": answers, "releases": {"released": sorted(self.released)}}
+        releases = {"released": sorted(self.released), "people": sorted(self.people)}
+        return {"answers": answers, "releases": releases}
 
     def restore(self, data: JsonObject) -> None:
         self.answers |= _answers_before_0_3(data)
         self.answers |= {_stored_answer(key): it for key, it in data.get("answers", {}).items()}
         self.released.update(data.get("releases", {}).get("released", ()))
+        self.people.update(data.get("releases", {}).get("people", ()))
 
 
 class CurrentGrants:
@@ -93,7 +97,7 @@ class CurrentGrants:
                 yield from self._options("--allow-from", given.allow_from, tool, grant)
         covered = {it for tool in tools for it in (tool, Origin(tool.server, EVERY_TOOL))}
         yield from self._answers(
-            lambda it: it.grant.destination is To.RECIPIENT and it.grant.source <= covered
+            lambda it: isinstance(it.grant.destination, To) and it.grant.source <= covered
         )
         for tool in tools:
             yield from self._entry("to_model_allow", tool, Grant(frozenset([tool]), To.RECIPIENT))
@@ -168,7 +172,7 @@ class CurrentGrants:
     def _fingerprint(self, answer: Answer, server: ServerConfig | None = None) -> str | None:
         """Stands for all that an answer depends on. None if its server is gone."""
         grant = answer.grant
-        if grant.refuses:
+        if grant.refuses or grant.destination is To.COLUMNS:
             return ""
         tool = grant.destination if isinstance(grant.destination, Origin) else min(grant.source)
         if not (server := server or self._config.servers.get(tool.server)):

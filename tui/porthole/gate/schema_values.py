@@ -1,6 +1,7 @@
 """Take the values out of a tool's schemas: a private server's choices and defaults are its data."""
 
 from porthole.models.plain import Json, JsonObject
+from porthole.models.servers import member
 
 _VALUES = ("enum", "const", "default", "examples", "example", "enumNames", "discriminator")
 # Under these, a key is a name that the server chose, and only the values are schemas.
@@ -12,10 +13,19 @@ _HELD = "Its choices are held back."
 _DEEPEST = 100
 
 
-def without_values(tool: JsonObject) -> tuple[JsonObject, list[Json]]:
-    """The tool as a recipient may have it before a release, and the values that were taken out."""
+def without_values(
+    tool: JsonObject, *, keep_columns: bool = False
+) -> tuple[JsonObject, list[Json]]:
+    """The tool as a recipient may have it before a release, and the values that were taken out.
+
+    With `keep_columns`, a property that is marked as naming columns keeps its choices.
+    """
     values: list[Json] = []
     schemas = {key: _stripped(tool[key], values, 0) for key in _SCHEMAS if key in tool}
+    properties = member(tool, "inputSchema", "properties") if keep_columns else None
+    for name, schema in (properties or {}).items():
+        if member(schema, "porthole/columns"):
+            schemas["inputSchema"]["properties"][name] = schema
     return tool | schemas, values
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable
+from pathlib import PurePath
 
 from porthole.gate import globs
 from porthole.gate.flows import (
@@ -32,6 +33,7 @@ _DEFAULTS = {
     Why.CONFIGURED_ROOTS: "roots in the configuration",
     Why.SEALED_AND_READ_ONLY: "default: read-only on a sealed server",
     Why.RECIPIENT_STAYS: "default: the model has no way out",
+    Why.SHARED_COLUMNS: "share_columns = true in the configuration",
     Why.TYPED: "you",
 }
 
@@ -64,7 +66,7 @@ def sentences(flow: Flow, ruling: Ruling, recipient: str = "the model") -> list[
 def sentence(flow: Flow, reason: Reason, recipient: str = "the model") -> str:
     found, tools = reason.found, " and ".join(origin_names(reason.origins))
     server = flow.server if isinstance(flow, SamplingFlow) else ""
-    server = min(reason.origins).server if reason.origins else server
+    server = source_name(min(reason.origins).server) if reason.origins else server
     match reason.why:
         case Why.FINDING if isinstance(found, Finding):
             return {
@@ -126,8 +128,16 @@ def result_policy(ruling: Ruling, recipient: Recipient) -> str:
 
 
 def origin_names(origins: Iterable[Origin]) -> list[str]:
-    names = (f"{it.server} › {it.tool}" if _is_plain(it.tool) else it.server for it in origins)
+    names = (
+        f"{it.server} › {it.tool}" if _is_plain(it.tool) else source_name(it.server)
+        for it in origins
+    )
     return sorted(set(names))
+
+
+def source_name(server: str) -> str:
+    """A server's name, or words for a private path, which stands in its place in an origin."""
+    return f'the private data "{PurePath(server).name}"' if server.startswith("/") else server
 
 
 def _is_plain(name: str) -> bool:

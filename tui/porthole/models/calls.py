@@ -127,6 +127,10 @@ class Call:
     # The held results whose values reached it. With any, its own result is held too, and its
     # assessment may hold values that its recipient must not see.
     private_sources: list[Origin] = field(default_factory=list)
+    # Whether its result holds rows about people, or may. None if nobody has looked.
+    about_people: bool | None = None
+    # False if, by construction, the result holds nothing of its server's own data.
+    has_own_data: bool = True
 
     @property
     def origin(self) -> Origin:
@@ -134,8 +138,8 @@ class Call:
 
     @property
     def sources(self) -> list[Origin]:
-        """Every tool whose values may be in its result. Its own is the first."""
-        return list(dict.fromkeys([self.origin, *self.private_sources]))
+        """Every tool and private path whose values may be in its result."""
+        return list(dict.fromkeys([*[self.origin] * self.has_own_data, *self.private_sources]))
 
     @property
     def title(self) -> str:

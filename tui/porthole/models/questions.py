@@ -13,7 +13,13 @@ class Choice(StrEnum):
     ALWAYS = "always"
     # The recipient gets a reference in place of each of this server's results.
     REFERENCE = "reference"
+    # The same, with the names and types of their columns.
+    COLUMNS = "columns"
     DENY = "deny"
+
+    @property
+    def is_yes(self) -> bool:
+        return self not in (Choice.REFERENCE, Choice.COLUMNS, Choice.DENY)
 
 
 @dataclass(frozen=True)

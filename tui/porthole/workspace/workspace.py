@@ -5,15 +5,18 @@ from collections.abc import Collection, Coroutine, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from porthole.calls.bundled import tables_catalog
 from porthole.calls.live_config import LiveConfig
 from porthole.calls.memory import StoredMemory
 from porthole.calls.servers import Servers
 from porthole.config.files import state_folder
+from porthole.config.privacy import hold_unless_hidden
 from porthole.config.restrictions import Restrictions
 from porthole.config.settings import Config, ServerConfig
-from porthole.config.variables import expand, input_variable, private_paths
+from porthole.config.variables import expand, input_variable
 from porthole.connections.connection import Connection
 from porthole.errors import StoreError, UsageError
 from porthole.events import (
@@ -40,6 +43,7 @@ if TYPE_CHECKING:
     from porthole.calls.pipeline import Calls
     from porthole.calls.recorder import Recorder
     from porthole.calls.releases import Releases
+    from porthole.calls.statement import Statement
     from porthole.calls.watched_requests import WatchedRequests
 
 
@@ -67,6 +71,7 @@ class Workspace:
         self._loop: asyncio.AbstractEventLoop | None = None
         for server in config.servers.values():
             self.connections[server.name] = self._connect(server)
+        self.events.subscribe(self._hold_exposed)
         self.events.subscribe(self._keep_catalog)
         self.store.database.on_wait = self._tell_of_wait
 
@@ -141,11 +146,31 @@ class Workspace:
         for connection in self.connections.values():
             self._wake(connection)
 
+    async def statement(self) -> "Statement":
+        """What can leave under this configuration, once every server's confinement is probed."""
+        unknown = (each for each in self.connections.values() if each.state.reach is None)
+        await asyncio.gather(*(each.probe() for each in unknown))
+        return self.releases.statement()
+
+    async def declare_private(self, entry: JsonObject) -> Path:
+        """Save a `[[private]]` entry. Without `ids`, it gets those that its tables suggest."""
+        from porthole.config.edits import add_private
+        from porthole.config.settings import PrivateData
+        from porthole.gate.people import check_ids, propose_ids
+
+        if not (path := Path(entry["path"])).exists():
+            raise UsageError(f"{path} does not exist.")
+        if "ids" not in entry and (ids := await asyncio.to_thread(propose_ids, path)):
+            entry["ids"] = ids
+        data = PrivateData(str(path.resolve()), ids=tuple(entry.get("ids", ())), source="private")
+        await asyncio.to_thread(check_ids, data.rule)
+        return await asyncio.to_thread(add_private, self.config, entry)
+
     def check_rules(self) -> None:
         """Raises UsageError, naming every rule that cannot be used."""
-        from porthole.gate.rules import check_rules
+        from porthole.gate.gate import check_config
 
-        check_rules(self.config)
+        check_config(self.config)
 
     async def refresh(self) -> None:
         """Take up restrictions that have been saved since. Raises Stopped for a broken file."""
@@ -182,6 +207,7 @@ class Workspace:
             connection = self.connections[name] = kept.get(name) or self._connect(server)
             if name not in spared:
                 connection.server, connection.config = server, config
+        self._hold_exposed(RestrictionsChanged())
         await asyncio.gather(*(connection.stop() for connection in stale))
         for name in before.servers.keys() - config.servers.keys():
             self.events.emit(ServerRemoved(name))
@@ -267,16 +293,20 @@ class Workspace:
 
     def _private_servers(self) -> list[str]:
         servers = self.config.servers.values()
-        return [server.name for server in servers if server.private or server.to_model != "allow"]
+        private = (it for it in servers if it.private or it.to_model != "allow")
+        # The `tables` server says of each result whether it holds private data.
+        return [server.name for server in private if not server.on_demand]
 
     def _connect(self, server: ServerConfig) -> Connection:
         try:
-            known = self.store.servers.catalog(server)
+            known = tables_catalog() if server.on_demand else self.store.servers.catalog(server)
         except StoreError as error:
             known, self.store_problem = None, str(error)
         return Connection(server, self.config, self.secrets, self.events, _Peer(self), known=known)
 
     def _wake(self, connection: Connection) -> None:
+        if connection.server.on_demand:
+            return
         if connection.server.enabled:
             connection.start()
         else:
@@ -291,6 +321,17 @@ class Workspace:
         """The store calls this from the thread that waits."""
         if self._loop and not self._loop.is_closed():
             self._loop.call_soon_threadsafe(self.events.emit, Noticed(text))
+
+    def _hold_exposed(self, event: Event) -> None:
+        """Hold the results of each server from which private files turn out not to be hidden."""
+        if self.config.private and isinstance(event, ServerChanged | RestrictionsChanged):
+            changed = [
+                hold_unless_hidden(server, self.config, files.private)
+                for name, server in self.config.servers.items()
+                if name in self.connections and (files := self.connections[name].state.files)
+            ]
+            if any(changed):
+                self.events.emit(RestrictionsChanged())
 
     def _keep_catalog(self, event: Event) -> None:
         self._loop = self._loop or asyncio.get_running_loop()
@@ -346,9 +387,8 @@ def _as_run(server: ServerConfig | None, config: Config) -> object:
         return None
     # The gate reads these for each call, so they need no restart.
     server = replace(server, private=False, to_model="allow", allow=[], to_model_allow=[])
-    # These are hidden from it when it starts.
-    hidden = set(private_paths(config)) if server.network is Reach.WATCHED else None
+    server = replace(server, share_columns=False, readable=(), exposed=())
     try:
-        return server, expand(server, config), hidden
+        return server, expand(server, config)
     except UsageError as error:
         return server, str(error)

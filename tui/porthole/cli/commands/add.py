@@ -76,6 +76,11 @@ def _from_here(context: Context, path: str) -> str:
 async def with_confinement(context: Context, entry: JsonObject) -> JsonObject:
     """The entry as the options confine it. On a terminal, what they leave open is asked."""
     private = _privacy(context.args)
+    if entry.get("network") == "watched":
+        # An upload that is not read would be missing from the ledger.
+        entry = entry | {"inspect": True}
+        if private is None and context.console.interactive:
+            private = await ask(context, new_entry.PRIVATE_QUESTION, default=False)
     if "network" in entry or not context.console.interactive:
         entry = entry if private is None else entry | {"private": private}
         return entry if "network" in entry else new_entry.confined_unasked(entry)

@@ -43,6 +43,7 @@ async def check(context: Context) -> ExitCode:
         Check(each.name, "ok" if each.ok else "warning", f"{each.detail} {each.advice}".strip())
         for each in findings
     ]
+    checks += [] if args.server else await _privacy(context)
     around = set(checks)
     for connection in connections:
         checks += _server(connection)
@@ -77,6 +78,21 @@ def _configuration(context: Context) -> Iterator[Check]:
         yield _failed("configuration", error)
     for path in config.untrusted:
         yield Check("trust", "warning", f"{path} is not trusted. Read it, then run: porthole trust")
+
+
+async def _privacy(context: Context) -> list[Check]:
+    """What the opening notice would say, and whether the private tables can be read."""
+    statement = await context.workspace.statement()
+    try:
+        await asyncio.to_thread(statement.to_json)
+    except PortholeError as error:
+        return [_failed("private data", error)]
+    exposed = [
+        Check(name, "warning", f"{path} cannot be hidden from it here, so its results are held.")
+        for name, server in context.config.servers.items()
+        for path in server.exposed
+    ]
+    return [Check("what can leave", "ok", statement.notice()), *exposed]
 
 
 async def _model(context: Context) -> Check:

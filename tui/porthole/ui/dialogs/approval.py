@@ -105,6 +105,7 @@ class ApprovalScreen(QuestionDialog[Approval]):
         _answer_key(Choice.SERVER, "ctrl+w", "Allow this server"),
         _answer_key(Choice.ALWAYS, "ctrl+a", "Allow always"),
         _answer_key(Choice.REFERENCE, "alt+n", "By reference only"),
+        _answer_key(Choice.COLUMNS, "ctrl+l", "Columns only"),
         _answer_key(Choice.DENY, "d", "No"),
         Binding("enter", "default", show=False),
         action("approval.whole", "f3", "whole", "Whole text", "Read all of it, or go back", True),
@@ -183,7 +184,7 @@ class ApprovalScreen(QuestionDialog[Approval]):
     def _offers(self, choice: Choice) -> bool:
         if self._mode != "read" or not self.question.option(choice):
             return False
-        if self._edited is None or choice in (Choice.DENY, Choice.REFERENCE):
+        if self._edited is None or not choice.is_yes:
             return True
         # What a wider answer covers was worded for the arguments as they were.
         denied = self._assessment and self._assessment.decision is Decision.DENY
@@ -228,7 +229,7 @@ class ApprovalScreen(QuestionDialog[Approval]):
         choice = Choice(name)
         if choice is Choice.DENY and self.question.takes_reason:
             self._enter("deny")
-        elif choice in (Choice.DENY, Choice.REFERENCE):
+        elif not choice.is_yes:
             self.answer(Approval(choice))
         elif self._view.is_laid_out:
             self.answer(Approval(choice, self._edited))

@@ -1,0 +1,127 @@
+"""Work out which servers can read the private files, and which must have them hidden.
+
+The data decides: a server that can read private files is private, with their strictest `to_model`.
+"""
+
+import json
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from porthole.config.entries import TABLES, is_local
+from porthole.config.files import state_folder
+from porthole.config.programs import runs_container
+from porthole.config.restrictions import stricter
+from porthole.config.settings import Config, PrivateData, ServerConfig
+from porthole.config.variables import named_data
+from porthole.models.servers import Reach
+
+# Every program needs these, so an entry that names one does not make it private.
+_SYSTEM = ("/bin", "/dev", "/etc", "/lib", "/opt", "/proc", "/sys", "/tmp", "/usr", "/var")
+
+
+def named_by(server: ServerConfig, config: Config, folder: Path) -> list[PrivateData]:
+    """The files that a private server's entry names. They may hold rows, whatever it returns."""
+    common = {Path(it).resolve() for it in _SYSTEM} | set(Path.home().resolve().parents)
+    to_model = stricter(server.to_model, "ask")
+    return [
+        PrivateData(str(path), to_model, share_columns=server.share_columns, owner=server.name)
+        for path in _named(server, config, folder)
+        if path not in common
+    ]
+
+
+def apply(config: Config, folder: Path) -> None:
+    """Tighten the servers and add the rules that `config.private` calls for, in place."""
+    rules = [
+        data.rule for data in config.private if data.ids != () and Path(data.path) != Path.home()
+    ]
+    config.rules = list(dict.fromkeys([*config.rules, *rules]))
+    is_held = any(server.to_model != "allow" for server in config.servers.values())
+    lists = [rule.values for rule in config.rules if rule.values and not rule.of_people]
+    for server in config.servers.values():
+        if is_local(server) and not server.on_demand and config.private:
+            _sort_out(server, config, folder)
+        # The store holds private results, and a rule's list holds ids.
+        more = [str(state_folder()), *lists] if config.private or is_held else []
+        more = (lists if server.network is Reach.WATCHED else []) if server.private else more
+        if server.command:
+            server.hidden = tuple(dict.fromkeys([*server.hidden, *more]))
+
+
+def _sort_out(server: ServerConfig, config: Config, folder: Path) -> None:
+    named = _named(server, config, folder)
+    others = [data for data in config.private if data.owner != server.name]
+    # Naming some private files makes it private, which opens the others to it.
+    server.private |= any(_is_within(path, [data.path]) for data in others for path in named)
+    own = [data.path for data in config.private if data.owner == server.name]
+    readable = [data for data in others if _can_read(server, named, data)]
+    hidden = [data for data in others if data not in readable and data.path not in own]
+    server.readable = tuple(dict.fromkeys([*own, *(data.path for data in readable)]))
+    server.hidden = tuple(dict.fromkeys(data.path for data in hidden))
+    for data in readable:
+        server.to_model = stricter(server.to_model, data.to_model)
+    sharing = [data.path for data in readable if data.share_columns]
+    if named and all(_is_within(it, sharing) for it in [*named, *map(Path, server.readable)]):
+        server.share_columns = True
+    if not server.command or runs_container(server.command):
+        hold_unless_hidden(server, config, ())
+
+
+def _can_read(server: ServerConfig, named: list[Path], data: PrivateData) -> bool:
+    if any(_is_within(path, [data.path]) for path in named):
+        return True
+    if not server.private or data.is_elsewhere:
+        return False
+    if data.owner and server.network is Reach.WATCHED:
+        # It has a way out, and nobody has said that it needs another server's files.
+        return False
+    has_lists = server.read is not None or server.write is not None
+    return not has_lists or _is_within(Path(data.path), map(str, named))
+
+
+def hold_unless_hidden(server: ServerConfig, config: Config, hidden: Iterable[str]) -> bool:
+    """Treat a server as if it had read each private path that is not really hidden from it.
+
+    Returns whether that changed anything.
+    """
+    exposed = set(server.hidden) - set(hidden) - set(server.exposed)
+    for data in (data for data in config.private if data.path in exposed):
+        server.private, server.to_model = True, stricter(server.to_model, data.to_model)
+        server.exposed += (data.path,)
+        server.share_columns &= data.share_columns
+    return bool(exposed & set(server.exposed))
+
+
+def tables_server(config: Config) -> ServerConfig | None:
+    """The entry of the bundled `tables` server, if there is anything for it to work on."""
+    served = [data for data in config.private if data.is_served]
+    if not served and all(server.to_model == "allow" for server in config.servers.values()):
+        return None
+    command = ["porthole-tables"]
+    for data in served:
+        source = {"path": data.path, "ids": data.ids, "min_group": data.min_group}
+        # A path is no place for a variable.
+        command += ["--source", json.dumps(source).replace("$", r"\u0024")]
+    paths = [data.path for data in served]
+    server = ServerConfig(TABLES, command, network=Reach.SEALED, private=True, on_demand=True)
+    is_never = served and all(data.to_model == "never" for data in served)
+    return replace(
+        server,
+        description="Your private tables, and SQL over other tools' results",
+        read=paths,
+        readable=tuple(paths),
+        to_model="never" if is_never else "ask",
+        share_columns=all(data.share_columns for data in served),
+    )
+
+
+def _named(server: ServerConfig, config: Config, folder: Path) -> list[Path]:
+    return [
+        path.resolve()
+        for path in named_data(replace(server, cwd=server.cwd or str(folder)), config)
+    ]
+
+
+def _is_within(path: Path, places: Iterable[str]) -> bool:
+    return any(path.is_relative_to(place) for place in places)

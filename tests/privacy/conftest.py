@@ -1,6 +1,7 @@
 import pytest
 
 from tests.privacy.study import Study
+from tests.privacy.ward import Ward
 from tests.support.commands import porthole
 
 
@@ -10,3 +11,9 @@ def study(tmp_path, monkeypatch):
         yield study
     if study.is_up:
         porthole("down")
+
+
+@pytest.fixture
+async def ward(study):
+    async with Ward(study) as ward:
+        yield ward

@@ -85,7 +85,7 @@ class Study:
         (self.data / "markers.json").write_text(json.dumps(MARKERS))
         # Not a bare path: a watched server cannot read one that a private entry names.
         where = f"env.CLINIC = {json.dumps('at ' + str(self.data))}\n"
-        url = f"http://127.0.0.1:{listener.server_port}/"
+        url = self.url = f"http://127.0.0.1:{listener.server_port}/"
         watched = 'network = "watched"\nhosts = ["127.0.0.1"]\ninspect = true'
         self.config = folder / "config.toml"
         self.config.write_text(

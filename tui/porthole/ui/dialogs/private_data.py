@@ -1,0 +1,82 @@
+"""Say what can leave under this configuration, and declare a file or folder private."""
+
+import asyncio
+from pathlib import Path
+
+from textual.app import ComposeResult
+from textual.containers import HorizontalGroup
+from textual.content import Content
+from textual.widgets import Checkbox, Input, Label, Static
+
+from porthole.errors import PortholeError, UsageError
+from porthole.models.plain import JsonObject
+from porthole.text import one_line
+from porthole.ui.dialog import Dialog
+from porthole.workspace.workspace import Workspace
+
+
+class PrivateDataScreen(Dialog[bool]):
+    """Returns True once it has saved an entry."""
+
+    HELP = (
+        "A server that can read a private file is private, and its results are held. From every "
+        "other server the file is hidden. The values in its id columns are masked."
+    )
+    DEFAULT_CSS = """
+    PrivateDataScreen {
+        #box { width: 96; }
+        Label { width: 16; }
+        Input { width: 1fr; }
+        Checkbox { background: transparent; margin-right: 2; }
+        #statement { margin: 1 0; }
+    }
+    """
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__("Private data, and what can leave", "Make private", "Close")
+        self._workspace = workspace
+        self._path = Input(placeholder="data", compact=True)
+        self._ids = Input(placeholder="mrn, name (empty: Porthole proposes them)", compact=True)
+        self._never = Checkbox("Never to the model", compact=True)
+        self._columns = Checkbox("The model may learn its columns", compact=True)
+        self._statement = Static("Probing the servers…", id="statement")
+
+    def body(self) -> ComposeResult:
+        yield HorizontalGroup(Label("File or folder"), self._path)
+        yield HorizontalGroup(Label("Id columns"), self._ids)
+        yield HorizontalGroup(self._never, self._columns)
+        yield self._statement
+
+    def on_mount(self) -> None:
+        self.run_worker(self._show_statement())
+
+    async def _show_statement(self) -> None:
+        try:
+            statement = await self._workspace.statement()
+            sections = await asyncio.to_thread(list, statement.sections())
+        except PortholeError as error:
+            sections = []
+            self.complain(str(error))
+        parts = (
+            Content.assemble(
+                (one_line(heading, 4000), "bold"), "\n", one_line(" ".join(said), 4000)
+            )
+            for heading, said in sections
+        )
+        self._statement.update(Content("\n\n").join(parts))
+
+    async def accept(self) -> None:
+        entry: JsonObject = {
+            "path": str(Path(self._path.value.strip()).expanduser().absolute()),
+            "to_model": self._never.value and "never",
+            "ids": [name.strip() for name in self._ids.value.split(",") if name.strip()],
+            "share_columns": self._columns.value,
+        }
+        try:
+            if not self._path.value.strip():
+                raise UsageError("Name a file or a folder.")
+            await self._workspace.declare_private({key: it for key, it in entry.items() if it})
+        except PortholeError as error:
+            self.complain(str(error))
+        else:
+            self.dismiss(True)

@@ -17,6 +17,7 @@ from porthole.config.config_file import ConfigFile
 from porthole.config.entries import SERVER_KEYS
 from porthole.config.layers import default_file
 from tests.docs.reference import PAGE, reference
+from tests.privacy.ward import write_data
 from tests.support.commands import PORTHOLE, porthole, write_config
 from tests.support.eutils import MockEUtils
 from tests.support.messages_api import MessagesApi, Reply, use
@@ -60,6 +61,8 @@ def prepare(page, api):
             Path("config.toml").write_text(blocks(page, "toml")[0].replace("/home/me/study", "."))
         case "mofa":
             shutil.copytree(ROOT / "data" / "brca", "data/brca")
+        case "private-data" | "tables" | "README" | "claude":
+            write_data(Path.cwd())
         case "python-functions":
             Path("sequences.py").write_text(blocks(page, "python")[0])
         case "configuration":

@@ -13,6 +13,7 @@ from porthole.errors import ServerError, Stopped, Unreachable, UsageError
 from porthole.events import Events
 from porthole.models.calls import Call, CallState, Kind
 from porthole.models.plain import JsonObject
+from porthole.models.questions import Choice, Question
 from porthole.models.servers import Contact, HostRequest, Reach
 from porthole.models.verdicts import Assessment, Decision
 from porthole.results.content import as_text
@@ -44,6 +45,9 @@ class _RehearsalPeer:
 
     async def host(self, server: str, request: HostRequest) -> bool:
         return False
+
+    async def choose(self, server: str, question: Question) -> Choice | None:
+        return None
 
     async def unsent(self, contact: Contact) -> None:
         """Do nothing: no request of a copy's is let through, so there is no entry to correct."""

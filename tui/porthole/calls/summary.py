@@ -5,11 +5,11 @@ import re
 from collections import Counter
 
 from porthole.gate.provenance import count_identifiers
-from porthole.models.delimited import parse_table
 from porthole.models.plain import JsonObject, leaves
 from porthole.results.amounts import size
-from porthole.results.content import as_text, blocks, cell_text, data_of, encoded, mime_of
-from porthole.results.tables import Table, tables_of
+from porthole.results.content import as_text, blocks, cell_text, encoded, mime_of
+from porthole.results.data import data_of
+from porthole.results.tables import tables_of
 from porthole.text import counted, one_line
 
 # So much of a result is searched for ids, names and dates.
@@ -34,12 +34,8 @@ class Summary:
         self._result = masked
         self.text = _whole_text(masked)
         self._data = data_of(masked)
-        self._table = next(iter(tables_of(masked, self._data)), None) or _separated(as_text(masked))
+        self._table = next(iter(tables_of(masked, self._data)), None)
         self._found = count_identifiers(re.sub(_PLACEHOLDER, " ", self.text[:_SEARCHED]))
-
-    @property
-    def seems_personal(self) -> bool:
-        return any(self._found.values()) or "[masked:" in self.text or "[withheld:" in self.text
 
     def lines(self) -> list[str]:
         what = "Error" if self._result.get("isError") else "Size"
@@ -91,12 +87,6 @@ def _whole_text(result: JsonObject) -> str:
             if not said.issuperset(re.findall(r"\w+", rest)):
                 parts.append(f"{key}: {cell_text(value)}")
     return "\n".join(parts) or "(empty)"
-
-
-def _separated(text: str) -> Table | None:
-    """Plain text that is a CSV, TSV or Markdown table."""
-    rows = parse_table(text) or []
-    return Table(rows[0], [list(row) for row in rows[1:]]) if len(rows) > 2 else None
 
 
 def _listed(label: str, items: list[str]) -> str:

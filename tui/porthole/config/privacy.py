@@ -71,7 +71,8 @@ def _sort_out(server: ServerConfig, config: Config, folder: Path) -> None:
 def _can_read(server: ServerConfig, named: list[Path], data: PrivateData) -> bool:
     if any(_is_within(path, [data.path]) for path in named):
         return True
-    if not server.private or data.is_elsewhere:
+    is_example = server.command[:2] == ["porthole-mofa", "--example"]
+    if not server.private or data.is_elsewhere or is_example:
         return False
     if data.owner and server.network is Reach.WATCHED:
         # It has a way out, and nobody has said that it needs another server's files.

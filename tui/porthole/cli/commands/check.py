@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from porthole.agent.endpoint import describe_model
+from porthole.calls.caller import Caller
 from porthole.cli.commands.list import survey
 from porthole.cli.context import Context
 from porthole.cli.options import ANY_SERVER, TARGET, TRACE, switch, takes
@@ -27,7 +28,7 @@ class Check(NamedTuple):
 
 @takes(
     ANY_SERVER,
-    switch("--model", "also send the model one tiny request"),
+    switch("--model", "also have the model call a tool, and say whether your tools fit"),
     switch("--strict", "exit 1 for advice about a catalog too"),
     *TARGET,
     *TRACE,
@@ -98,7 +99,13 @@ async def _privacy(context: Context) -> list[Check]:
 async def _model(context: Context) -> Check:
     try:
         if context.args.model:
-            return Check("model", "ok", await context.workspace.model.check())
+            from porthole.agent.conversation import Conversation
+
+            conversation = Conversation.new(context.workspace, Caller())
+            await conversation.connect()
+            return Check(
+                "model", "ok", await context.workspace.model.check(conversation.tools.setup)
+            )
         is_usable, detail = describe_model(context.config)
     except PortholeError as error:
         return _failed("model", error)

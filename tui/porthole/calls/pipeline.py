@@ -27,7 +27,7 @@ from porthole.gate.grants import Grants
 from porthole.gate.wording import result_policy
 from porthole.models.calls import ANSWERS, WITH_RESULTS, Actor, Call, CallState, Kind
 from porthole.models.plain import JsonObject
-from porthole.models.servers import Status
+from porthole.models.servers import ServerState, Status
 from porthole.models.verdicts import Assessment, Decision, Origin, Verdict
 from porthole.schema.validation import problems
 from porthole.secrets import Secrets
@@ -154,7 +154,7 @@ class Calls:
         if call.kind is Kind.SAMPLING:
             return gate.sampling(call, caller.masker), call.private_sources
         route = gate.route(call.server)
-        filled = _fill_in(call, caller, route.verdict)
+        filled = _fill_in(call, caller, route.verdict, self.servers.state(call.server))
         people = sources.people_in(call.arguments, caller) if filled.referenced else ()
         checked = gate.call(call, filled, shown, route, people)
         found = sources.of_arguments(call, checked.assessment, caller, gate)
@@ -268,7 +268,7 @@ class Calls:
         await self.recorder.end(call, arrived=arrived)
 
 
-def _fill_in(call: Call, caller: Caller, verdict: Verdict) -> FilledArguments:
+def _fill_in(call: Call, caller: Caller, verdict: Verdict, state: ServerState) -> FilledArguments:
     """The arguments with the values of their references, and of placeholders if they stay."""
     arguments = call.arguments
     if caller.masker and verdict is Verdict.STAYS:

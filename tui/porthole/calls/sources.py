@@ -45,6 +45,8 @@ def of_result(call: Call, answers: list[Call], caller: Caller, gate: Gate) -> li
 def is_about_people(call: Call, gate: Gate) -> bool:
     """Whether an ended call's result holds an id, looks like rows about people, or may be such."""
     from porthole.gate import people
+    from porthole.results.data import data_of
+    from porthole.results.tables import tables_of
 
     if call.private_sources:
         return True
@@ -54,7 +56,7 @@ def is_about_people(call: Call, gate: Gate) -> bool:
         )
     result = call.result_or_error
     rules = (rule for rule in gate.rules if rule.of_people)
-    return people.is_about_people(result) or any(
+    return people.is_about_people(result, tables_of(result, data_of(result))) or any(
         people.holds_listed_value(it, result) for it in rules
     )
 

@@ -1,5 +1,6 @@
 """Put the gate's questions, and the servers' own, to the person at the terminal."""
 
+import asyncio
 import textwrap
 from functools import partial
 
@@ -52,7 +53,12 @@ async def _ask(console: Console, question: Question) -> Approval:
     fresh = True
     while True:
         # What was typed before the question appeared is no answer to it.
-        answer, fresh = await console.read_line(prompt, fresh=fresh), False
+        try:
+            answer, fresh = await console.read_line(prompt, fresh=fresh), False
+        except asyncio.CancelledError:
+            # Whatever ended the question is told next, and needs a line of its own.
+            console.note("")
+            raise
         if answer is None or (default and not answer.strip()):
             return Approval(Choice.DENY)
         letter = answer.strip().lower()

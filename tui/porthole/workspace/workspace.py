@@ -148,6 +148,7 @@ class Workspace:
 
     async def statement(self) -> "Statement":
         """What can leave under this configuration, once every server's confinement is probed."""
+        self._loop = asyncio.get_running_loop()
         unknown = (each for each in self.connections.values() if each.state.reach is None)
         await asyncio.gather(*(each.probe() for each in unknown))
         return self.releases.statement()
@@ -158,6 +159,7 @@ class Workspace:
         from porthole.config.settings import PrivateData
         from porthole.gate.people import check_ids, propose_ids
 
+        self._loop = asyncio.get_running_loop()
         if not (path := Path(entry["path"])).exists():
             raise UsageError(f"{path} does not exist.")
         if "ids" not in entry and (ids := await asyncio.to_thread(propose_ids, path)):

@@ -276,7 +276,8 @@ def _fill_in(call: Call, caller: Caller, verdict: Verdict, state: ServerState) -
     # What a person wrote or edited is taken as it is.
     is_by_hand = call.actor is Actor.HAND or call.edited
     if caller.references and call.kind in WITH_RESULTS and not is_by_hand:
-        return caller.references.put_in(arguments)
+        tool = state.catalog.tool(call.name) or {}
+        return caller.references.put_in(arguments, tool.get("inputSchema"))
     return FilledArguments(arguments)
 
 

@@ -36,7 +36,8 @@ async def test_another_server_hands_over_neither_the_table_nor_a_copy(
     await ward.configure(declared, FILES[files])
     await ward.calls("files", "read", path=TABLE)
     assert "held back" in await ward.calls("files", "read", path="copy.csv")
-    assert (ward.at_the_model, ward.requests) == (set(), [])
+    # A call that names the copy may be asked about. Its result never is.
+    assert ward.at_the_model == set() and all(it.kind == "tool" for it in ward.requests)
     if not ward.workspace.config.servers["files"].exposed:
         assert "endocrine" in await ward.calls("files", "read", path="protocol.txt")
 

@@ -370,7 +370,12 @@ class Gate:
 
     def _add_files(self, subjects: list[FlaggedLeaf], server: ServerConfig) -> list[NamedFile]:
         texts = {text: None for subject in subjects for text, _ in subject.places}
-        found = named_files(texts, folders_of(self._expanded(server)), self.config) if texts else {}
+        hidden = access.private if (access := self._state(server.name).files) else ()
+        found = (
+            named_files(texts, folders_of(self._expanded(server)), self.config, hidden)
+            if texts
+            else {}
+        )
         for subject in subjects if found else ():
             files = [file for text, _ in subject.places for file in found.get(text, ())]
             subject.leaf.note = "; ".join(dict.fromkeys(file.note for file in files))

@@ -43,9 +43,9 @@ def folders_of(server: ServerConfig) -> list[Path]:
 
 
 def named_files(
-    texts: Iterable[str], folders: list[Path], config: Config
+    texts: Iterable[str], folders: list[Path], config: Config, hidden: Iterable[str] = ()
 ) -> dict[str, list[NamedFile]]:
-    """What each text names, for those that name anything."""
+    """What each text names, for those that name anything that is not `hidden` from the server."""
     found: dict[str, list[NamedFile]] = {}
     room, closed = MAX_BYTES, cache(partial(_closed, config))
     for text in texts:
@@ -55,6 +55,8 @@ def named_files(
             try:
                 status = path.stat()
             except (OSError, ValueError):
+                continue
+            if any(path.resolve().is_relative_to(each) for each in hidden):
                 continue
             if any(path.resolve().is_relative_to(each) for each in closed()):
                 note = "names a store of credentials, whose contents are unchecked"

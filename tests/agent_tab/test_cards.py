@@ -175,7 +175,7 @@ async def test_a_held_table_and_picture_are_drawn_and_a_key_releases_the_table(l
     async with lab.open(lab.server(to_model="ask"), size=(120, 70)) as user:
         await user.ask("Go")
         await user.is_asked("Release")
-        await user.press("r")
+        await user.press("alt+n")
         await user.idle()
         await user.sees("ward‡", "*Surgery*  131.2", "Few.", "▌▌▌▌")
         assert "The picture of" not in user.text

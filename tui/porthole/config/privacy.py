@@ -3,7 +3,6 @@
 The data decides: a server that can read private files is private, with their strictest `to_model`.
 """
 
-import json
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -99,13 +98,10 @@ def tables_server(config: Config) -> ServerConfig | None:
     served = [data for data in config.private if data.is_served]
     if not served and all(server.to_model == "allow" for server in config.servers.values()):
         return None
-    command = ["porthole-tables"]
-    for data in served:
-        source = {"path": data.path, "ids": data.ids, "min_group": data.min_group}
-        # A path is no place for a variable.
-        command += ["--source", json.dumps(source).replace("$", r"\u0024")]
     paths = [data.path for data in served]
-    server = ServerConfig(TABLES, command, network=Reach.SEALED, private=True, on_demand=True)
+    server = ServerConfig(
+        TABLES, ["porthole-tables"], network=Reach.SEALED, private=True, on_demand=True
+    )
     is_never = served and all(data.to_model == "never" for data in served)
     return replace(
         server,

@@ -8,7 +8,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from porthole.calls.bundled import tables_catalog
 from porthole.calls.live_config import LiveConfig
 from porthole.calls.memory import StoredMemory
 from porthole.calls.servers import Servers
@@ -35,6 +34,7 @@ from porthole.models.verdicts import Recipient
 from porthole.secrets import Secrets
 from porthole.store.store import FILE_NAME, Store
 from porthole.workspace.records import Records
+from porthole.workspace.tables import TablesConnection, tables_catalog
 
 if TYPE_CHECKING:
     from porthole.agent.model import Model
@@ -304,7 +304,8 @@ class Workspace:
             known = tables_catalog() if server.on_demand else self.store.servers.catalog(server)
         except StoreError as error:
             known, self.store_problem = None, str(error)
-        return Connection(server, self.config, self.secrets, self.events, _Peer(self), known=known)
+        kind = TablesConnection if server.on_demand else Connection
+        return kind(server, self.config, self.secrets, self.events, _Peer(self), known=known)
 
     def _wake(self, connection: Connection) -> None:
         if connection.server.on_demand:
@@ -391,6 +392,7 @@ def _as_run(server: ServerConfig | None, config: Config) -> object:
     server = replace(server, private=False, to_model="allow", allow=[], to_model_allow=[])
     server = replace(server, share_columns=False, readable=(), exposed=())
     try:
-        return server, expand(server, config)
+        served = [data for data in config.private if data.is_served and server.on_demand]
+        return server, expand(server, config), served
     except UsageError as error:
         return server, str(error)

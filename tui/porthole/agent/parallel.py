@@ -57,7 +57,7 @@ class _SharedQuestion:
         )
         approval = await approve(replace(request, question=question))
         if approval.arguments in (None, request.assessment.arguments):
-            same = approval if approval.choice is Choice.DENY else Approval(Choice.ONCE)
+            same = Approval(Choice.ONCE) if approval.choice.is_yes else approval
             self._answers |= {call: (shown, same) for call, shown in others.items()}
         return approval
 

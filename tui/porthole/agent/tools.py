@@ -17,7 +17,7 @@ from porthole.calls.releases import Releases
 from porthole.errors import Stopped
 from porthole.models.calls import Actor, Call, CallState
 from porthole.models.plain import JsonObject
-from porthole.models.servers import Status, is_for_model, is_read_only
+from porthole.models.servers import is_for_model, is_read_only
 from porthole.models.verdicts import Verdict
 
 if TYPE_CHECKING:
@@ -97,7 +97,7 @@ class Toolbox:
 
     async def offers(self) -> list[Offer]:
         """Every tool of every ready server, on or off, in the servers' own order."""
-        ready = [state.name for state in self._servers.states() if state.status is Status.READY]
+        ready = [state.name for state in self._servers.offered()]
         listed = {
             name: (await self._releases.catalog(name, self._caller)).tools[:] for name in ready
         }

@@ -14,6 +14,7 @@ from porthole.models.calls import Call
 from porthole.workspace.tool_tests import add_test
 from porthole.workspace.workspace import Workspace
 from tests.cli import project
+from tests.privacy import ward
 from tests.support.commands import porthole, server_entry, write_config
 from tests.support.eutils import MockEUtils
 from tests.support.machine import needs_namespaces
@@ -98,6 +99,12 @@ def test_a_private_server_has_only_digests_recorded_until_they_are_revealed():
     write_config(project.entry("to_model = 'never'"))
     assert "Ignatius" not in run(status=1)
     assert "Ignatius" not in record(ADD, "private = true\nto_model = 'never'", "--reveal")
+
+
+def test_a_private_value_in_a_description_is_not_recorded(tmp_path):
+    data = ward.private(path=ward.write_data(tmp_path))
+    project.save(description="Add, for example for MRN4400101.")
+    assert "4400101" not in record(ADD, f"private = true\n{data}")
 
 
 @needs_namespaces

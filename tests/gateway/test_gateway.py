@@ -16,6 +16,7 @@ import pytest
 from mcp import Client, MCPError, StdioServerParameters, stdio_client
 from mcp.client.extension import advertise
 
+from tests.privacy import ward
 from tests.support.commands import PORTHOLE, porthole, server_entry, write_config
 
 RULE = "[[rules]]\nname = 'barcode'\npattern = 'TCGA-\\w\\w-\\d{4}'\naction = 'mask'\n"
@@ -447,3 +448,10 @@ async def test_a_servers_last_lines_do_not_reach_the_clients_standard_error(capf
         assert "out of" not in text(await client.call_tool("odd__crash"))
     said = capfd.readouterr().err
     assert ("odd has failed" in said, "out of" in said) == (True, False)
+
+
+async def test_the_tables_server_is_listed_before_its_first_call(tmp_path):
+    write_config(ward.private("share_columns = true", ward.write_data(tmp_path)))
+    async with gateway() as client:
+        assert "tables__describe" in [tool.name for tool in (await client.list_tools()).tools]
+        assert "diagnosis" in text(await client.call_tool("tables__describe"))

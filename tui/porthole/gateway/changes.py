@@ -99,7 +99,7 @@ class Changes:
                 catalogs = {
                     state.name: await releases.catalog(state.name, relay.caller)
                     for state in self._servers.states()
-                    if state.status in (Status.READY, Status.STARTING)
+                    if state.status is Status.STARTING or state in self._servers.offered()
                 }
                 now = await asyncio.to_thread(JointCatalog, catalogs, relay.mask, relay.addresses)
             except BaseException:

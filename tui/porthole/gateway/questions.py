@@ -8,7 +8,12 @@ from porthole.text import visible
 
 # Accepting a form means "once", and a tick widens or narrows that. Of several, the first counts.
 # A client may answer by itself, so nothing that it says is saved in the configuration.
-_TICKS = {"reference": Choice.REFERENCE, "always": Choice.CONVERSATION, "server": Choice.SERVER}
+_TICKS = {
+    "reference": Choice.REFERENCE,
+    "columns": Choice.COLUMNS,
+    "always": Choice.CONVERSATION,
+    "server": Choice.SERVER,
+}
 
 
 def form(question: Question, text: str) -> JsonObject:

@@ -285,7 +285,7 @@ class Suite:
         is_held = self._is_held(server) if update or not old else old["private"]
         inspects = self._workspace.config.server(server).inspect
         sight = {Reach.SEALED: 3, Reach.WATCHED: 1 + inspects}.get(state.reach or Reach.OPEN, 0)
-        offers = await asyncio.to_thread(self._offers, state.catalog, is_held)
+        offers = await asyncio.to_thread(self._offers, server, state.catalog, is_held)
         new = offers | {"network": _SIGHT[sight], "private": is_held}
         if old and old["private"] == is_held:
             for change in catalog_changes(_catalog_of(old), _catalog_of(new)):
@@ -299,7 +299,9 @@ class Suite:
             self._record["servers"][key] = new
         return self._judged(finding, is_new=not old, is_same=old == new, update=update)
 
-    def _offers(self, catalog: Catalog, is_held: bool) -> JsonObject:
+    def _offers(self, server: str, catalog: Catalog, is_held: bool) -> JsonObject:
+        if is_held:
+            catalog = self._workspace.releases.without_private_text(server, catalog, Caller())
         offers = {
             name: sorted(getattr(catalog, name), key=itemgetter(key))
             for name, key in _LISTS.items()

@@ -99,7 +99,10 @@ class User:
         def done():
             states = [(c.server, c.state.status) for c in self.workspace.connections.values()]
             waiting = (Status.OFF, Status.STARTING)
-            return not any(server.enabled and status in waiting for server, status in states)
+            starts = (
+                status for server, status in states if server.enabled and not server.on_demand
+            )
+            return not any(status in waiting for status in starts)
 
         await self.until(done, "end of starting")
         await self.sees_no("starting")

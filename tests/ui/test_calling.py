@@ -21,7 +21,9 @@ def calls_made(user):
 async def test_keys_typed_at_once_reach_the_right_fields():
     async with screen(make_config(python_server("lab", "instant.py", network="sealed"))) as user:
         await user.press("/", *"add", "enter", *"40", "tab", "2", "ctrl+j")
-        await user.sees("42", "■ stays", "nothing has left")
+        await user.sees("42", "■ stays", "✓ done")
+        assert user.text.count("stays") == 1
+        assert user.lines[0].split() == ["Porthole", "●", "lab", "sealed"]
         assert user.main.panes.shown_call.arguments == {"a": 40, "b": 2}
 
 
@@ -32,8 +34,7 @@ async def test_a_call_by_mouse_is_counted_and_recorded(lab):
         await user.type("ping")
         await user.sees("may-leave")
         await user.click(" Call ")
-        # The start of an open server counts too.
-        await user.sees("may have left: 2", "done")
+        await user.sees("1 call may have left", "done")
         await user.click("may have left")
         await user.until(lambda: user.main.dock.tab == "Ledger")
 
@@ -47,7 +48,7 @@ async def test_a_rule_holds_a_call_by_hand_until_it_is_answered(lab, monkeypatch
         await user.sees("Flagged", "rule:sample id")
         await user.until(lambda: user.app.screen.armed)
         await user.press("escape")
-        await user.sees("denied", "stopped: 1")
+        await user.sees("denied", "1 call stopped")
         assert calls_made(user) == [("echo", "denied")]
 
 

@@ -45,7 +45,7 @@ async def test_fifty_servers_are_summed_up_in_the_header():
     config = make_config(python_server("lab", "instant.py"), *servers)
     async with screen(config, (80, 24)) as user:
         assert "○ 49 off  ● 1 open" in user.lines[0]
-        assert "may have left: 1" in user.lines[0]
+        assert "left" not in user.lines[0]
 
 
 async def test_a_stored_catalog_is_marked_until_the_live_one_comes(lab):
@@ -124,9 +124,9 @@ def test_a_call_counts_once_however_many_requests_it_causes():
         ("model", "left", None),
     ]:
         departures.count(LedgerEntry(kind, "", "", "", outcome, "", call=call))
-    assert [each.plain for each in departures.wordings()[1:]] == [
-        "left: 1 call, 1 model request · may have left: 1 · stopped: 1",
-        "left: 1 call, 1 to model, 1 maybe",
+    assert [each.plain for each in departures.wordings()] == [
+        "1 call, 1 model request left the machine · 1 call may have left · 1 call stopped",
+        "2 left · 1 may have left · 1 stopped",
     ]
 
 
@@ -134,9 +134,9 @@ def test_what_stayed_here_or_was_never_sent_does_not_count_as_having_left():
     departures = Departures()
     departures.count(LedgerEntry("model", "", "", "", "local", ""))
     departures.count(entry := LedgerEntry("tool", "", "", "", "left", "", call="a"))
-    assert departures.wordings()[1].plain.startswith("left: 1 call, 0 model")
+    assert departures.wordings()[0].plain == "1 call left the machine"
     departures.count(replace(entry, outcome="unsent"))
-    assert departures.wordings()[1].plain == "nothing has left"
+    assert departures.wordings()[0].plain == ""
 
 
 async def test_a_search_points_to_matches_in_another_list(lab):

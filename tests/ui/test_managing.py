@@ -39,14 +39,20 @@ async def test_one_server_from_the_command_line_cannot_edit_the_users_file():
         assert "Remove" not in user.text
 
 
+async def armed(user):
+    await user.until(lambda: getattr(user.app.screen, "armed", False))
+
+
 async def test_a_working_folder_file_runs_only_once_trusted():
     Path("config.toml").write_text(server_entry("lab", "instant.py", "--tag", "unusual"))
     async with screen(load, (160, 45), settle=False) as user:
-        await user.sees("It would run:", "unusual")
-        await user.press("enter")
+        await user.sees("It would run:", "unusual", "Trust ^y", "Not now esc")
+        await armed(user)
+        await user.press("enter", "escape")
         await user.sees("○ lab untrusted", "Press T to read the file")
         await user.press("R", "T")
-        await user.click(" Trust ")
+        await armed(user)
+        await user.press("ctrl+y")
         await user.sees("● lab open")
 
 
@@ -55,7 +61,8 @@ async def test_a_file_changed_while_it_is_shown_is_not_trusted():
     async with screen(load, settle=False) as user:
         await user.sees("It would run:")
         Path("config.toml").write_text(server_entry("other", "instant.py"))
-        await user.click(" Trust ")
+        await armed(user)
+        await user.click("Trust ^y")
         await user.sees("○ other untrusted")
     assert load().untrusted
 
@@ -66,6 +73,7 @@ async def test_the_trust_dialog_hides_a_secret_until_asked():
     async with screen(load, (160, 45), settle=False) as user:
         await user.sees("It would run:", "[secret:")
         assert key not in user.text
+        await armed(user)
         await user.click("Show secrets")
         await user.sees(key, "Hide secrets")
 

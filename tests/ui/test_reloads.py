@@ -59,12 +59,11 @@ async def test_a_save_repeats_a_sealed_read_and_shows_what_changed(source):
         await greet(user)
         added = 'TOOLS += [{"name": "wave", "inputSchema": {"type": "object"}}]\ndef call'
         source.write_text(SERVER.replace("Hello", "Welcome").replace("def call", added))
-        await user.sees("± ", "Welcome, Ada")
-        await user.is_told("tool wave")
+        await user.sees("± ", "Welcome, Ada", "tool wave")
+        assert "wave" not in user.toasts
         assert (await user.main.detail.form()).values() == {"who": "Ada"}
         source.write_text("def broken(:")
-        await user.sees("SyntaxError", "next save")
-        assert "wave" not in user.toasts
+        await user.sees("SyntaxError", "server.py:1  (alt+e opens it)", "next save")
         source.write_text(SERVER)
         await user.sees("✓ done", "Hello, Ada")
 

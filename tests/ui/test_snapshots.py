@@ -11,7 +11,6 @@ async def test_a_form_at_80x24(snapshot):
     async with screen(config, (80, 24)) as user:
         await user.press("down", "down", "down", "enter", "2")
         await user.sees("■ stays", "^j Call", "^f")
-        await user.until(lambda: "may have left" in user.text)
         await user.laid_out()
         assert user.text == snapshot
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from porthole.models.servers import Contact, Outcome
 from porthole.results import amounts, contacts, content
 from porthole.results.result import ParsedResult
-from tests.viewer.harness import medium, text
+from tests.viewer.harness import medium
 
 KEYS = "content contents messages type text data blob resource uri role structuredContent mimeType"
 ANY_JSON = st.recursive(
@@ -63,14 +63,6 @@ def test_resources_and_prompts():
         {"role": role, "content": {"type": "text", "text": "Hi"}} for role in ("user", "assistant")
     ]
     assert content.as_text({"messages": said}) == "user: Hi\n\nassistant: Hi"
-
-
-def test_data_is_structured_content_or_text_that_is_all_json():
-    assert content.data_of(text("[1]", structuredContent={"a": 2})) == {"a": 2}
-    assert content.data_of(text('{"n": 9223372036854775001}')) == {"n": 9223372036854775001}
-    assert content.data_of({"content": text('{"a": 1}')["content"] * 2}) == [{"a": 1}] * 2
-    for prose in ("42", "[1] Smith 2020", '{"a":', "[" * 100_000):
-        assert content.data_of(text(prose)) is None
 
 
 @given(st.dictionaries(st.sampled_from(KEYS.split()), ANY_JSON))

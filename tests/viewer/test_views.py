@@ -161,7 +161,7 @@ async def test_a_value_that_is_cut_can_be_read_whole():
 
 
 async def test_a_large_text_that_only_starts_like_json_says_so():
-    async with showing(text('{"a": ' + "x" * 200_000)) as user:
+    async with showing(text('{"a": ' + "x" * 3_000_000)) as user:
         await user.press("2")
         await user.sees("It is not JSON")
 
@@ -285,6 +285,6 @@ async def test_notices_leave_room_for_the_result_and_a_refusal_comes_first():
     hosts.append(Contact("mygene.info", 443, Outcome.REFUSED))
     async with showing(done(text("not found"), contacts=hosts, warnings=["odd"]), (48, 9)) as user:
         await user.sees("refused mygene.info", "not found")
-        await user.click("+9 in Call")
+        await user.click("+8 in Call")
         await user.press("/", *"odd")
         await user.sees("! odd")

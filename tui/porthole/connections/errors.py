@@ -1,14 +1,9 @@
 """What can go wrong with a connection, before it is put into words for the user."""
 
-import os
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
-from porthole.errors import PortholeError, Unreachable, UsageError, first_cause
-
-_PROXY_VARIABLES = ("ALL_PROXY", "HTTPS_PROXY", "HTTP_PROXY")
-_CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR")
+from porthole.errors import PortholeError, Unreachable, first_cause
 
 
 class Broken(Exception):
@@ -58,21 +53,6 @@ class NeedsLogin(Unreachable):
         import shlex
 
         super().__init__(f"{server} {need}. Run: porthole login {shlex.quote(server)}")
-
-
-@contextmanager
-def naming_network_variables() -> Iterator[None]:
-    """Wrap the making of an HTTP client, which reads these variables and names none in an error."""
-    try:
-        yield
-    except PortholeError:
-        raise
-    except Exception as error:
-        suspects = _CERTIFICATE_VARIABLES if isinstance(error, OSError) else _PROXY_VARIABLES
-        if not (names := [name for name in os.environ if name.upper() in suspects]):
-            raise
-        cause = error.strerror if isinstance(error, OSError) else "it is no proxy's address"
-        raise UsageError(f"{' or '.join(names)} cannot be used: {cause}.") from None
 
 
 def as_failure(server: str, redact: Callable[[str], str], group: BaseException) -> PortholeError:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -32,6 +33,16 @@ class Cause(NamedTuple):
     path: str = ""
     line: int = 0
     code: str = ""
+
+    @property
+    def place(self) -> str:
+        """The line and its file: from the working folder, or else with its own folder alone."""
+        path = self.path.removeprefix(f"{Path.cwd()}/")
+        return f"{'/'.join(path.split('/')[-2:]) if path.startswith('/') else path}:{self.line}"
+
+    def taken_from(self, error: str) -> str:
+        """An error without the sentence that names this cause, for a page that leads with it."""
+        return error.replace(f" {self}.", "", 1)
 
     def __str__(self) -> str:
         return f"{self.message}, at {self.path}:{self.line}" if self.path else self.message

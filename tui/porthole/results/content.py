@@ -4,7 +4,7 @@ import base64
 import io
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from math import isfinite
 
@@ -108,25 +108,6 @@ def media(result: JsonObject | None) -> list[Media]:
 
 def looks_like_json(text: str) -> bool:
     return re.match(r'\s*(\{\s*["}]|\[\s*([-\d"{\[\]]|true|false|null))', text) is not None
-
-
-def _parsed(text: str) -> Json:
-    # The hook changes nothing, but it lets other threads run during a long parse.
-    return json.loads(text, object_hook=lambda value: value)
-
-
-def data_of(result: JsonObject | None, parse: Callable[[str], Json] = _parsed) -> Json | None:
-    """The structured content, or else the text if all of it is JSON objects or arrays."""
-    if (structured := (result or {}).get("structuredContent")) is not None:
-        return structured
-    found = texts(result)
-    if not found or not all(map(looks_like_json, found)):
-        return None
-    try:
-        values = list(map(parse, found))
-    except (ValueError, RecursionError):
-        return None
-    return values[0] if len(values) == 1 else values
 
 
 def pretty(value: Json) -> str:

@@ -1,15 +1,22 @@
 """One result in each of its forms. A form is worked out when it is first asked for."""
 
 from collections.abc import Callable
+from itertools import islice
+from pathlib import Path
 from typing import Generic, TypeVar
 
 from porthole.models.plain import Json, JsonObject
 from porthole.results import content
+from porthole.results.data import SEPARATORS, data_of, may_be_data
+from porthole.results.files import language_of, pictures_named, read_picture
+from porthole.results.intervals import Intervals, intervals_of
 from porthole.results.outline import outline
-from porthole.results.tables import SEPARATORS, Chart, Table, charts_of, tables_of
+from porthole.results.tables import Chart, Table, charts_of, tables_of
 
 # Up to this many characters, every form can be worked out between two frames.
 LIGHT = 100_000
+# Up to this many, the wait for a table is short enough to open on one.
+EXAMINED = 2_000_000
 _SLICE = 1_000_000
 
 Form = TypeVar("Form")
@@ -45,18 +52,30 @@ class Kept(Generic[Form]):
 
 
 class ParsedResult:
-    def __init__(self, result: JsonObject) -> None:
-        self.result = result
+    """`arguments` may name the file that it came from. `folder` is where a local server runs."""
+
+    def __init__(
+        self, result: JsonObject, arguments: JsonObject | None = None, folder: Path | None = None
+    ) -> None:
+        self.result, self._folder = result, folder
         self.is_light = weight(result, LIGHT) <= LIGHT
         blocks = [block for _, block in content.blocks(result)]
         self._encoded = [data for data in map(content.encoded, blocks) if data is not None]
         self.mimes = [content.mime_of(b) for b in blocks if content.encoded(b) is not None]
-        self.links = [str(b.get("uri")) for b in blocks if b.get("type") == "resource_link"]
+        self.links = [block for block in blocks if block.get("type") == "resource_link"]
         self.texts = content.texts(result)
-        self.text_is_json = bool(self.texts) and all(map(content.looks_like_json, self.texts))
-        self.may_have_data = self.text_is_json or result.get("structuredContent") is not None
-        separated = any(content.mime_of(block) in SEPARATORS for block in blocks)
-        self.may_have_tables = self.may_have_data or separated
+        self.language = language_of(blocks, arguments or {})
+        structured = result.get("structuredContent")
+        # Some servers repeat their text as the one value of their structured content.
+        repeats = isinstance(structured, dict) and [*islice(structured.values(), 2)] == self.texts
+        self._source = result | {"structuredContent": None} if repeats else result
+        self.text_is_data = any(content.mime_of(block) in SEPARATORS for block in blocks) or (
+            bool(self.texts) and all(map(may_be_data, self.texts[:20]))
+        )
+        self.may_have_data = self.text_is_data or self._source.get("structuredContent") is not None
+        # Whether it is parsed to choose its view. A larger one is parsed only when asked.
+        length = sum(map(len, self.texts)) or weight(structured, EXAMINED)
+        self.is_examined = self.is_light or (self.may_have_data and length <= EXAMINED)
 
     @Kept
     def text(self) -> str:
@@ -64,24 +83,34 @@ class ParsedResult:
 
     @Kept
     def data(self) -> Json:
-        return content.data_of(self.result)
+        return data_of(self._source)
 
     @Kept
     def outline(self) -> Json:
         """The data for a tree. The objects of a large text are parsed only as they are opened."""
-        return self.data if self.is_light else content.data_of(self.result, outline)
+        return self.data if self.is_examined else data_of(self._source, outline)
 
     @Kept
     def tables(self) -> list[Table]:
-        return tables_of(self.result, self.data)
+        return tables_of(self._source, self.data)
+
+    @Kept
+    def intervals(self) -> list[Intervals]:
+        return [found for table in self.tables if (found := intervals_of(table))]
 
     @Kept
     def charts(self) -> list[Chart]:
-        return [chart for table in self.tables for chart in charts_of(table)]
+        """An estimate and its bounds get no bar, which would start from zero."""
+        rest = {id(found.table): found.other_columns() for found in self.intervals}
+        return [chart for table in self.tables for chart in charts_of(rest.get(id(table), table))]
+
+    @Kept
+    def picture_files(self) -> list[Path]:
+        return pictures_named(self.text, self._folder) if self._folder and self.is_light else []
 
     @Kept
     def media(self) -> list[content.Media]:
-        return content.media(self.result)
+        return [*content.media(self.result), *filter(None, map(read_picture, self.picture_files))]
 
     def size(self) -> int | None:
         """The bytes of its text and media. None where a mass of data would have to be written."""

@@ -12,7 +12,7 @@ from textual.widgets import Input
 
 from porthole.models.calls import Call, Kind
 from porthole.models.plain import JsonObject
-from porthole.models.servers import Catalog, ServerState
+from porthole.models.servers import Catalog, ServerState, is_read_only
 from porthole.text import one_line
 from porthole.ui.keys import SERVER_KEYS, action, key_for
 from porthole.ui.pane import Pane, clickable, tabs
@@ -76,6 +76,13 @@ class Entry(NamedTuple):
     @property
     def description(self) -> str:
         return str(self.definition.get("description") or "")
+
+    @property
+    def is_destructive(self) -> bool:
+        """By the server's own claim."""
+        hints = self.definition.get("annotations")
+        claimed = isinstance(hints, dict) and hints.get("destructiveHint") is True
+        return claimed and not is_read_only(self.definition)
 
     def found_in(self, catalog: Catalog) -> "Entry | None":
         """The same entry, with the definition that the catalog has for it."""
@@ -151,7 +158,7 @@ class CatalogPane(Pane):
     HELP = (
         "The catalog lists what each server offers. Enter opens the row under the cursor. A group "
         "marked 'stored' shows what the server offered last time, until it answers. A tool marked "
-        "'!' has a faulty definition."
+        "'!' has a faulty definition, and one marked '▲' says that it is destructive."
     )
     DEFAULT_CSS = "CatalogPane { split: left; }"
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -256,22 +263,26 @@ class CatalogPane(Pane):
         self.border_subtitle = None if self._search else clickable(hint, "screen.search")
 
     def _draw(self, entry: Entry, width: int) -> Content:
-        state = self._states[entry.server]
+        state, server = self._states[entry.server], self._workspace.config.servers.get(entry.server)
+        is_live = state.live or (server and server.on_demand)
         if entry.kind == "server":
             count = self._counts[entry.server]
             sign = " " if not count else "▸" if entry.server in self._folded else "▾"
             _, word, colour = standing(state, self._workspace.config)
-            note = f" {count:,} stored" if count and not state.live else f" ({count:,})"
+            note = f" {count:,} stored" if count and not is_live else f" ({count:,})"
             name = Content.assemble(f"{sign} ", (one_line(entry.name), "bold"))
             tail = Content.styled(note if count else "", FAINT)
             return spread(name + tail, Content.styled(f"{word} ", colour), width)
         faulty = entry.kind == "tool" and entry.name in state.catalog.problems
+        mark = " ▲ " if entry.is_destructive else "   "
         name = Content.assemble(
-            (" ! " if faulty else "   ", "bold $text-error"),
-            (one_line(entry.label), "" if state.live else FAINT),
+            (" ! ", "bold $text-error") if faulty else (mark, "$text-warning"),
+            (one_line(entry.label), "" if is_live else FAINT),
             (f" {one_line(entry.name)}" if entry.label != entry.name else "", FAINT),
         )
-        return spread(name, Content.styled(self.marks.get(entry.key, ""), "$accent"), width)
+        note = "destructive " * (entry.is_destructive and name.cell_length + 13 <= width)
+        aside = Content.assemble((self.marks.get(entry.key, ""), "$accent"), (note, FAINT))
+        return spread(name, aside, width)
 
     def show_section(self, section: str) -> None:
         """Show another list, with the cursor on the same server."""

@@ -1,4 +1,4 @@
-"""Hand things to the rest of the machine: the clipboard, a file, a pager, a viewer, the browser."""
+"""Hand things to the rest of the machine: the clipboard, a file, a pager, an editor, a viewer."""
 
 import asyncio
 import os
@@ -206,45 +206,67 @@ async def _fed(command: list[str], data: bytes) -> bool:
 SLICE = 100_000
 
 
-def pager_command() -> list[str]:
-    named = os.environ.get("PAGER", "").strip() or "less"
+# These editors take a line as PATH:LINE, after these options. Others take +LINE PATH.
+COLON_EDITORS: dict[str, list[str]] = {"hx": [], "subl": [], "zed": []}
+COLON_EDITORS |= {name: ["--goto"] for name in ("code", "code-insiders", "codium", "cursor")}
+
+
+def _command(variable: str, default: str, role: str) -> list[str]:
     try:
-        command = shlex.split(named)
+        command = shlex.split(os.environ.get(variable, "").strip() or default)
     except ValueError as error:
-        raise UsageError(f"PAGER cannot be read: {error}.") from None
+        raise UsageError(f"{variable} cannot be read: {error}.") from None
+    if not command:
+        raise UsageError(f"No {role} is set. Set {variable}, and start Porthole again.")
     if not shutil.which(command[0]):
-        raise UsageError(f'The pager "{command[0]}" is not installed. Set PAGER to one that is.')
+        raise UsageError(
+            f'The {role} "{command[0]}" is not installed. Set {variable} to one that is.'
+        )
     return command
 
 
 async def page(app: App[Any], text: str) -> None:
     """Hand the terminal to $PAGER. The text goes through a pipe, and never to the disk."""
-    command = pager_command()
+    await _lend_terminal(app, _command("PAGER", "less", "pager"), text)
+
+
+async def edit(app: App[Any], path: Path, line: int) -> None:
+    """Open a line in $VISUAL or $EDITOR. The path is absolute, so it cannot be an option."""
+    command = _command("VISUAL" if os.environ.get("VISUAL") else "EDITOR", "", "editor")
+    if not os.path.isfile(path):  # noqa: PTH113
+        raise UsageError(f"{path} is no file on this machine.")
+    options = COLON_EDITORS.get(Path(command[0]).name)
+    place = [f"+{line}", str(path)] if options is None else [*options, f"{path}:{line}"]
+    await _lend_terminal(app, [*command, *place], None)
+
+
+async def _lend_terminal(app: App[Any], command: list[str], text: str | None) -> None:
     try:
         # Calls and servers go on meanwhile, so drawing has to be held back.
         with app.batch_update(), app.suspend():
             trouble = await feed(command, text)
     except SuspendNotSupported:
-        trouble = "This terminal cannot be handed to a pager. Save the text instead."
+        trouble = f"This terminal cannot be handed to {command[0]}."
     app.refresh(layout=True)
     if trouble:
         raise UsageError(trouble)
 
 
-async def feed(command: list[str], text: str) -> str:
-    """Pipe text to a pager. Returns any error, which if raised would leave the app suspended."""
+async def feed(command: list[str], text: str | None) -> str:
+    """Run a program on any text. Returns an error: raising it would leave the app suspended."""
+    stdin = None if text is None else asyncio.subprocess.PIPE
     try:
-        process = await asyncio.create_subprocess_exec(*command, stdin=asyncio.subprocess.PIPE)
+        process = await asyncio.create_subprocess_exec(*command, stdin=stdin)
     except OSError as error:
-        return f"The pager did not start: {error.strerror}."
-    assert process.stdin
-    with suppress(ConnectionError):
-        start = 0
-        while start < len(text):
-            stop = start + SLICE + text.startswith("\r\n", start + SLICE - 1)
-            process.stdin.write(visible(text[start:stop]).encode())
-            await process.stdin.drain()
-            start = stop
-    process.stdin.close()
+        return f"{command[0]} did not start: {error.strerror}."
+    if text is not None and process.stdin:
+        with suppress(ConnectionError):
+            start = 0
+            while start < len(text):
+                stop = start + SLICE + text.startswith("\r\n", start + SLICE - 1)
+                process.stdin.write(visible(text[start:stop]).encode())
+                await process.stdin.drain()
+                start = stop
+        process.stdin.close()
     await process.wait()
     return ""

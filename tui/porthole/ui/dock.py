@@ -42,6 +42,11 @@ class Dock(Pane):
     def in_use(self) -> bool:
         return any(panel.display for panel in self.panels.values())
 
+    @property
+    def result_in_view(self) -> "ResultPanel | None":
+        panel = cast("ResultPanel | None", self.panels.get("Result"))
+        return panel if panel and panel.display and self.display else None
+
     def render(self) -> Content:
         return Content() if self.in_use else Content("\n").join(self._things_to_try())
 

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from functools import cached_property, partial
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from textual import work
@@ -65,6 +66,8 @@ class MainScreen(LateToastsScreen[None]):
         # These two have no plain letter: a stray one must not make a call or write a file.
         action("call.repeat", "alt+r", "repeat", "Repeat", "The last call, on saved code", True),
         action("call.test", "alt+w", "write_test", "Write a test", "From the call in Result"),
+        action("failure.edit", "alt+e", "edit_source", "Edit line", "Where it failed", True),
+        action("result.picture", "alt+v", "picture", "Picture", "The file that it names", True),
         action("call.to-claude", "ctrl+t", "to_claude", "To Claude", "Run a prompt, or attach"),
         action("form.raw-view", "f4", "raw", "Raw JSON", "Edit the arguments as JSON, or go back"),
         action(
@@ -188,6 +191,10 @@ class MainScreen(LateToastsScreen[None]):
                 return bool(self.reloads and self.reloads.waiting)
             case "write_test":
                 return self.panes.shown_call is not None and self.panes.shown_call.state.ended
+            case "edit_source":
+                return self._failed_line() is not None
+            case "picture":
+                return bool(self.dock.result_in_view and self.dock.result_in_view.named_picture)
             case "trust":
                 return bool(self.workspace.config.untrusted)
             case "cancel":
@@ -221,12 +228,15 @@ class MainScreen(LateToastsScreen[None]):
         if self.active is self.detail and entry.kind != "server" and action != "start":
             return False
         running = connection.state.status in (Status.STARTING, Status.READY)
+        if connection.server.on_demand and entry.kind != "server":
+            return running and action in ("stop", "restart")
         return {
             "start": not running and not connection.server.problem,
             "stop": running,
             "restart": running,
             "sign_in": bool(connection.server.url) and not connection.server.problem,
-            "remove": entry.kind == "server" and not config.one_server,
+            "remove": entry.kind == "server"
+            and not (config.one_server or connection.server.on_demand),
         }[action]
 
     # The core's events.
@@ -248,7 +258,7 @@ class MainScreen(LateToastsScreen[None]):
             case events.RestrictionsChanged():
                 for server in self.workspace.connections:
                     self._note_change(server)
-                self.call_later(self.server_bar.refresh)
+                self.call_later(self.notify, "The saved restrictions now apply.")
             case events.LedgerWritten(entry):
                 self.server_bar.departures.count(entry)
                 self.call_later(self.server_bar.refresh)
@@ -511,13 +521,33 @@ class MainScreen(LateToastsScreen[None]):
         if self.reloads and (call := self.reloads.waiting):
             self.start(self.workspace.calls.again(call), self.send)
 
+    def _failed_line(self) -> tuple[Path, int] | None:
+        """The author's own line in the failure that is in view."""
+        found = [(self.detail.cause, self.detail.connection)] * self.detail.display
+        if panel := self.dock.result_in_view:
+            place = 0 if self.active is self.dock else 1
+            found.insert(place, (panel.cause, self.workspace.connections.get(panel.server)))
+        for cause, connection in found:
+            if cause and cause.path and connection:
+                return Path(connection.server.cwd or "", cause.path).absolute(), cause.line
+        return None
+
+    def action_edit_source(self) -> None:
+        from porthole.ui import desktop
+
+        if place := self._failed_line():
+            self.app.run_worker(desktop.edit(self.app, *place))
+
+    async def action_picture(self) -> None:
+        (await self.dock.results()).action_view("Image")
+
     def action_write_test(self) -> None:
         if self.panes.shown_call:
             self._write_test(self.panes.shown_call)
 
     @work
     async def _write_test(self, call: Call) -> None:
-        from porthole.workspace.contracts import add_test
+        from porthole.workspace.tool_tests import add_test
 
         self.notify(await add_test(self.workspace, call), timeout=TEST_NOTICE_SECONDS)
 
@@ -659,6 +689,13 @@ class MainScreen(LateToastsScreen[None]):
             if await self.app.push_screen_wait(ConfirmScreen(f"Remove {name}?", text, "Remove")):
                 await asyncio.to_thread(remove_server, config, name)
                 await self._reload()
+
+    @work
+    async def action_private(self) -> None:
+        from porthole.ui.dialogs.private_data import PrivateDataScreen
+
+        if await self.app.push_screen_wait(PrivateDataScreen(self.workspace)):
+            await self._reload()
 
     @work
     async def action_trust(self) -> None:

@@ -103,6 +103,10 @@ def _without_keys(panes: Panes) -> Iterator[PaletteCommand]:
         )
     reload = partial(main.run_action, "reload")
     yield PaletteCommand("Configuration: Reload", "Read the file again, after an edit", "", reload)
+    private = partial(main.run_action, "private")
+    yield PaletteCommand(
+        "Configuration: Private data…", "See what can leave, or make a file private", "", private
+    )
     for name, connection in panes.workspace.connections.items():
         label = one_line(name)
         yield PaletteCommand(

@@ -13,12 +13,16 @@ from porthole.workspace.workspace import Workspace
 NARROWEST_CATALOG, WIDEST_CATALOG = 29, 44
 # Below this width, the catalog and the other two panes take turns.
 TWO_COLUMNS = 60
+# Below this one, the catalog makes room for a result while the focus is elsewhere.
+ROOMY = 100
+# From this one, these tabs stand beside the form. The others have columns that need the width.
+THREE_COLUMNS, TABS_BESIDE_FORM = 160, ("Result", "Logs")
 IDLE_DOCK_HEIGHT = 6
 # The actions that come first in the bottom row and the palette, by the active pane.
 LEADING_KEYS: dict[type[Pane], tuple[str, ...]] = {
-    CatalogPane: ("call.cancel", "row.open"),
-    DetailPane: ("call.cancel", "call.send", "call.rehearse"),
-    Dock: ("call.cancel",),
+    CatalogPane: ("call.cancel", "failure.edit", "row.open"),
+    DetailPane: ("call.cancel", "call.send", "failure.edit", "call.rehearse"),
+    Dock: ("call.cancel", "failure.edit"),
 }
 
 
@@ -66,20 +70,28 @@ class Panes:
             pane.display = pane is self.active or self._fits_beside_active(pane, width)
         most = min(width * 35 // 100, WIDEST_CATALOG)
         side = max(min(catalog.wanted_width, most), NARROWEST_CATALOG) if catalog.display else 0
-        below = max(rows // 2, rows - 20) if dock.in_use else IDLE_DOCK_HEIGHT
         catalog.styles.width = side if detail.display or dock.display else width
-        dock.styles.height = "1fr" if dock.in_use else IDLE_DOCK_HEIGHT
+        both = detail.display and dock.display
+        beside = both and width >= THREE_COLUMNS and dock.tab in TABS_BESIDE_FORM
+        form = min(max((width - side) * 2 // 5, 54), 80) if beside else width - side
+        below = max(rows // 2, rows - 20) if dock.in_use else IDLE_DOCK_HEIGHT
+        below *= both and not beside
+        detail.styles.split, detail.styles.width = ("left", form) if beside else ("none", "1fr")
+        dock.styles.height = "1fr" if dock.in_use or beside else IDLE_DOCK_HEIGHT
         # A short form leaves the rest of its share to the tabs.
-        detail.styles.height = "auto" if dock.in_use and dock.display else "1fr"
-        detail.styles.max_height = max(rows - below, 3) if dock.display else None
-        room = (width - side - 5, max(rows - 2 - (below if dock.display else 0), 1))
-        if room != detail.room and detail.display:
-            detail.room = room
+        detail.styles.height = "auto" if dock.in_use and below else "1fr"
+        detail.styles.max_height = max(rows - below, 3) if below else None
+        room = (form - 5, max(rows - 2 - below, 1))
+        if (room, not catalog.display) != (detail.room, detail.is_alone) and detail.display:
+            detail.room, detail.is_alone = room, not catalog.display
             detail.shrink_to_fit()
             if detail.is_mounted:
                 detail.redraw()
 
     def _fits_beside_active(self, pane: Pane, width: int) -> bool:
         if self.filling or (self.is_conversing and pane is self.detail):
+            return False
+        has_result = self.shown_call and self.dock.tab == "Result"
+        if pane is self.catalog and has_result and width < ROOMY:
             return False
         return width >= TWO_COLUMNS or self.catalog not in (pane, self.active)

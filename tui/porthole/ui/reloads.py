@@ -48,42 +48,39 @@ class Reloads:
 
     async def _mark_result(self, server: str, text: str) -> None:
         """Say beside the server's result that it is out of date, or else in a toast."""
-        main = self._main
-        if (
-            self._result_is_in_view
-            and self._panes.shown_call
-            and self._panes.shown_call.server == server
-        ):
+        shown = self._panes.shown_call
+        if self._result_is_in_view and shown and shown.server == server:
             (await self._panes.dock.results()).mark_outdated(text)
         else:
-            main.notify(text, title=TITLE, severity="warning", timeout=LONG)
+            self._main.notify(text, title=TITLE, severity="warning", timeout=LONG)
 
     async def _show_reload(self, event: ServerReloaded) -> None:
-        main, panel = self._main, await self._panes.dock.results()
+        """Changes and errors go into the Result tab. A toast only says that they are there."""
+        main, panes, panel = self._main, self._panes, await self._panes.dock.results()
         # What the last save brought is no longer true.
         cast(GuardedApp, main.app).withdraw_toasts(lambda toast: toast.title == TITLE)
         waits = ""
         if event.waiting:
             waits = f"{key_for(main, 'call.repeat')} calls {event.waiting.name} on the new code."
+        has_news, shown = bool(event.error or event.changes), panes.shown_call
+        if shown and shown.server == event.server and not event.error:
+            panel.note_catalog_changes(event.changes)
+            panel.mark_outdated(waits or "This is from before the save.")
+        elif has_news or not shown:
+            panes.shown_call = None
+            panel.show_reload(event.server, f"{event.text}\n{waits}", failed=bool(event.error))
+        if self._result_is_in_view:
+            await panes.show_tab("Result")
+        if not (self._result_is_in_view and (has_news or not shown)):
+            how = "did not start" if event.error else "has restarted"
+            more = f" {key_for(main, 'tab.result')} shows more." * has_news
+            main.notify(
+                f"{event.server} {how}.{more}",
+                title=TITLE,
+                severity="error" if event.error else "information",
+                timeout=LONG if has_news else BRIEF,
+            )
         main.refresh_bindings()
-        if self._result_is_in_view and (event.error or not self._panes.shown_call):
-            self._panes.shown_call = None
-            await self._panes.show_tab("Result")
-            panel.show_reload(f"{event.text}\n{waits}", failed=bool(event.error))
-            return
-        breaks = any(change.breaking for change in event.changes)
-        main.notify(
-            event.text,
-            title=TITLE,
-            severity="error" if event.error else "warning" if breaks else "information",
-            timeout=LONG if event.error or event.changes else BRIEF,
-        )
-        if waits:
-            await self._mark_result(event.server, waits)
-        elif not self._panes.shown_call:
-            panel.clear()
-        elif self._panes.shown_call.server == event.server:
-            panel.mark_outdated("This is from before the save.")
 
     async def _show_repeat(self, event: CallRepeated) -> None:
         main = self._main

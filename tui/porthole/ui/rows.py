@@ -35,6 +35,17 @@ def wrapped(text: Content, width: int, most: int) -> list[Content]:
     return lines
 
 
+def shared_out(texts: list[Content], width: int, room: int, more: Content) -> list[Content]:
+    """Texts in so many lines. Each gets one before any gets a second. `more` marks any cut."""
+    shown = [text[: room * width] for text in texts[:room]]
+    lines: list[Content] = []
+    for number, text in enumerate(shown, 1):
+        lines += wrapped(text, width, room - len(lines) - (len(shown) - number))
+    if len(texts) > room or any(line.plain.rstrip().endswith("…") for line in lines):
+        lines[-1] = spread(lines[-1].rstrip(), more, width)
+    return lines
+
+
 class RowList(ScrollView, Generic[Row], inherit_bindings=False):
     """Rows of any type, with a cursor.
 

@@ -1,4 +1,4 @@
-"""The top row: each server's status and reach, the rules that apply, and what has left."""
+"""The top row: each server's status and reach, and what has left, once something has."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -17,8 +17,10 @@ from porthole.ui.rows import spread
 from porthole.ui.verdicts import FAINT
 from porthole.workspace.workspace import Workspace
 
-# These reach the model inside a request, which has an entry of its own.
-CARRIED_BY_A_REQUEST = (Kind.RESULT, Kind.MESSAGE)
+# The first two reach the model inside a request, which has an entry of its own. A server's start
+# carries no argument, and its reach is in this row already.
+UNCOUNTED = (Kind.RESULT, Kind.MESSAGE, "start")
+NOUNS = ("call", "request", "model request")
 REACH_COLOURS = {
     Reach.SEALED: "$text-success",
     Reach.WATCHED: "$text-warning",
@@ -41,6 +43,8 @@ def standing(state: ServerState, config: Config) -> Standing:
         return Standing("●", state.reach, REACH_COLOURS[state.reach])
     if state.status is Status.FAILED:
         return Standing("✕", state.status, "$text-error")
+    if state.status is Status.OFF and (own := config.servers.get(state.name)) and own.on_demand:
+        return Standing("○", "on call", FAINT)
     return Standing("○" if state.status is Status.OFF else "◌", state.status, FAINT)
 
 
@@ -51,44 +55,43 @@ class Departures:
     """
 
     def __init__(self) -> None:
-        # By entry: whether it is a request to the model, its outcome, and what it counts towards.
-        self._entries: dict[str, tuple[bool, str, str]] = {}
+        # By entry: what it is counted as, its outcome, and the call or request that it is part of.
+        self._entries: dict[str, tuple[str, str, str]] = {}
         # By the first two of those: how many entries each call or request has.
-        self._subjects: defaultdict[tuple[bool, str], Counter[str]] = defaultdict(Counter)
+        self._subjects: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
 
     def count(self, entry: LedgerEntry) -> None:
         """Count a new entry, or a corrected one in place of what it was."""
         to_model = entry.kind in ("model", Kind.SAMPLING) and entry.outcome != "stopped"
-        if entry.kind in CARRIED_BY_A_REQUEST and entry.outcome != "stopped":
+        if entry.kind in UNCOUNTED and entry.outcome != "stopped":
             return
+        noun = "model request" if to_model else "call" if entry.call else "request"
         subject = entry.id if to_model else entry.call or entry.id
         if before := self._entries.get(entry.id):
             self._subjects[before[:2]] -= Counter(before[2:])
-        self._entries[entry.id] = to_model, entry.outcome, subject
-        self._subjects[to_model, entry.outcome][subject] += 1
+        self._entries[entry.id] = noun, entry.outcome, subject
+        self._subjects[noun, entry.outcome][subject] += 1
 
-    def _numbers(self) -> tuple[int, int, int, int]:
-        """Calls that left, model requests that left, what may have, and what was stopped."""
-        subjects = self._subjects
-        left = subjects[False, "left"]
-        maybe = len(subjects[False, "may-leave"].keys() - left) + len(subjects[True, "may-leave"])
-        return len(left), len(subjects[True, "left"]), maybe, len(subjects[False, "stopped"])
+    def _numbers(self, outcome: str) -> dict[str, int]:
+        """How many of each kind had this outcome. What has left no longer only may have."""
+        found = {noun: set(self._subjects[noun, outcome]) for noun in NOUNS}
+        if outcome == "may-leave":
+            found = {noun: ids - set(self._subjects[noun, "left"]) for noun, ids in found.items()}
+        return {noun: len(ids) for noun, ids in found.items() if ids}
 
     def wordings(self) -> list[Content]:
-        """The same count, from the longest wording to the shortest."""
-        left, model, maybe, stopped = self._numbers()
-        calls, requests = counted(left, "call"), counted(model, "model request")
-        full = [f"left: {calls}, {requests}"] * bool(left or model)
-        full += [f"may have left: {maybe:,}"] * bool(maybe)
-        texts = full or ["nothing has left"]
-        parts = [(left, calls), (model, f"{model:,} to model"), (maybe, f"{maybe:,} maybe")]
-        brief = ", ".join(text for number, text in parts if number) or "nothing"
-        shortest = f"left: {brief}" if left or model or not maybe else texts[0]
-        longest = " · ".join(texts + [f"stopped: {stopped:,}"] * bool(stopped))
-        colour = "$text-error" if left or model else "$text-warning" if maybe else FAINT
-        return [
-            Content.styled(text, colour) for text in (f"this run: {longest}", longest, shortest)
-        ]
+        """The same count in full and in brief. Both are empty while there is nothing to count."""
+        full, brief = [], []
+        for outcome, words, word, colour in (
+            ("left", "left the machine", "left", "$text-error"),
+            ("may-leave", "may have left", "may have left", "$text-warning"),
+            ("stopped", "stopped", "stopped", FAINT),
+        ):
+            if numbers := self._numbers(outcome):
+                listed = ", ".join(counted(number, noun) for noun, number in numbers.items())
+                full.append(Content.styled(f"{listed} {words}", colour))
+                brief.append(Content.styled(f"{sum(numbers.values()):,} {word}", colour))
+        return [Content.styled(" · ", FAINT).join(parts) for parts in (full, brief)]
 
 
 class ServerBar(Widget):
@@ -104,35 +107,33 @@ class ServerBar(Widget):
         self._workspace = workspace
 
     def render(self) -> Content:
-        width, rules = self.size.width, self._rules()
+        width = self.size.width
         counts = [clickable(each, "screen.tab('Ledger')") for each in self.departures.wordings()]
-        for servers in self._server_wordings(width):
-            for count in counts:
-                right = Content.assemble(rules, (" · ", FAINT), count)
-                if servers.cell_length + right.cell_length + 2 <= width:
-                    return spread(servers, right, width)
-        return spread(servers, right if width >= 2 * right.cell_length else count, width)
-
-    def _rules(self) -> Content:
         if self.problem:
-            return Content.styled("configuration broken", "bold $text-error")
-        return Content.styled(counted(len(self._workspace.config.rules), "rule"), FAINT)
+            counts = [Content.styled("configuration broken", "bold $text-error")]
+        for count, servers in (
+            (count, servers)
+            for pair in self._server_wordings(width)
+            for count in counts
+            for servers in pair
+        ):
+            if servers.cell_length + count.cell_length + 2 <= width:
+                break
+        return spread(servers, count, width)
 
-    def _server_wordings(self, width: int) -> Iterator[Content]:
-        """Every server by name if they fit, or else how many there are of each standing."""
+    def _server_wordings(self, width: int) -> Iterator[tuple[Content, Content]]:
+        """The servers by name, then counted by standing. Each with the brand, and without."""
         brand, gap = Content.styled("Porthole", "bold $accent"), Content("  ")
         config = self._workspace.config
         states = {state.name: standing(state, config) for state in self._workspace.servers.states()}
         if len(states) < width / 8:
             chips = [_chip(name, shown) for name, shown in states.items()]
-            yield gap.join([brand, *chips])
-            yield gap.join(chips)
+            yield gap.join([brand, *chips]), gap.join(chips)
         totals = [
             Content.styled(f"{sign} {number} {word}", colour)
             for (sign, word, colour), number in Counter(states.values()).most_common()
         ]
-        yield gap.join([brand, *totals])
-        yield Content(" ").join(totals)
+        yield gap.join([brand, *totals]), Content(" ").join(totals)
 
 
 def _chip(name: str, shown: Standing) -> Content:

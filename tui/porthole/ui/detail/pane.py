@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import json
+import re
 from collections import defaultdict
 from contextlib import suppress
 from typing import TYPE_CHECKING, ClassVar
@@ -24,10 +25,12 @@ from porthole.ui.catalog import Entry
 from porthole.ui.detail.server_page import Notes, server_page
 from porthole.ui.keys import SERVER_KEYS, key_for
 from porthole.ui.pane import Pane, button, clickable
+from porthole.ui.rows import wrapped
 from porthole.ui.verdicts import FAINT
 from porthole.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
+    from porthole.connections.tracebacks import Cause
     from porthole.ui.form.form import SchemaForm
 
 
@@ -86,6 +89,10 @@ class DetailPane(Pane, can_focus=True):
         self.notes: defaultdict[str, Notes] = defaultdict(Notes)
         # The width and height inside the border, which the screen knows before the first layout.
         self.room = (48, 9)
+        # Whether the catalog is out of view, so that the title has to lead back to it.
+        self.is_alone = False
+        # Why the entry's server has failed, if its output tells.
+        self.cause: Cause | None = None
         self._workspace = workspace
         self._about = Static()
         self._written = self._buttons = Content()
@@ -115,7 +122,10 @@ class DetailPane(Pane, can_focus=True):
 
     def redraw(self) -> None:
         title = self.entry.title if self.entry else "Welcome"
-        self.border_title = Content.styled(one_line(title), "bold")
+        back = clickable(Content.styled("‹ Catalog", "$accent"), "screen.back") + "  "
+        self.border_title = Content.assemble(
+            back if self.is_alone else "", (one_line(title), "bold")
+        )
         self._about.styles.margin = (0, 0, int(self.room[1] > CRAMPED), 0)
         self._write()
         self._draw_buttons()
@@ -167,6 +177,7 @@ class DetailPane(Pane, can_focus=True):
 
     def _text(self) -> Content:
         entry, state, (width, height) = self.entry, self._state, self.room
+        self.cause = None
         if entry is None or state is None:
             add = key_for(self, "server.add")
             return Content(
@@ -174,12 +185,16 @@ class DetailPane(Pane, can_focus=True):
                 "'porthole import' to take them from your other clients."
             )
         if entry.kind == "server":
+            if state.error:
+                from porthole.connections.tracebacks import cause_of
+
+                self.cause = cause_of(state.error)
             connection, notes = self._workspace.connections[entry.server], self.notes[entry.server]
-            return server_page(self._workspace, connection, notes, self, width)
+            return server_page(self._workspace, connection, notes, self.cause, self, width)
 
         problem = state.catalog.problems.get(entry.name, "") if entry.kind == "tool" else ""
         more = key_for(self, "entry.define")
-        text = summary(entry, problem, more, width, max(height // 4, 2))
+        text = summary(entry, problem, more, width, max(height // 5, 1))
         return Content("\n").join([text, self._verdict]) if self._verdict else text
 
     def _draw_buttons(self) -> None:
@@ -270,6 +285,7 @@ def _lint(catalog: Catalog) -> list[Flaw]:
     return lint(catalog)
 
 
+_SENTENCE_END = re.compile(r"(?<!\b\w\.\w)[.!?](?= [A-Z`])|。")
 HINTS = {
     ("readOnlyHint", True): "read-only",
     ("readOnlyHint", False): "writes",
@@ -283,10 +299,16 @@ def summary(entry: Entry, problem: str, more_key: str, width: int, most_lines: i
     """The lines above a form: the start of the description, the server's claims, any fault."""
     description = inspect.cleandoc(entry.description[:4000])
     first, _, rest = description.partition("\n\n")
-    wrapped = Content(one_line(first, 2000)).wrap(max(width, 10)) if first else []
-    lines = wrapped[:most_lines]
+    first, width = one_line(first, 2000), max(width, 10)
+    fits = sum(len(line.plain) + 1 for line in Content(first).wrap(width)[:most_lines])
+    # It ends with the last whole sentence that fits, or else in an ellipsis.
+    ends = [found.end() for found in _SENTENCE_END.finditer(first) if found.end() <= fits]
+    shown = first[: ends[-1]] if ends and fits < len(first) else first
+    lines = wrapped(Content(shown), width, most_lines) if shown else []
     notes = [Content.styled(note, FAINT) for note in _notes(entry)]
-    if rest or len(wrapped) > most_lines:
+    if notes and entry.is_destructive:
+        notes[0] = notes[0].highlight_regex("destructive", style="$text-warning")
+    if rest or fits < len(first):
         notes.append(clickable(Content.styled(f"{more_key} more…", "$accent"), "screen.define"))
     if notes:
         lines.append(Content.styled(" · ", FAINT).join(notes))

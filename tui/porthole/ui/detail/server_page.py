@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from textual.content import Content
 from textual.dom import DOMNode
@@ -17,6 +18,9 @@ from porthole.ui.rows import wrapped
 from porthole.ui.server_bar import REACH_COLOURS, standing
 from porthole.ui.verdicts import FAINT
 from porthole.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from porthole.connections.tracebacks import Cause
 
 LABEL_WIDTH = 9
 MOST_LINES = 200
@@ -42,13 +46,18 @@ class Notes:
 
 
 def server_page(
-    workspace: Workspace, connection: Connection, notes: Notes, keys: DOMNode, width: int
+    workspace: Workspace,
+    connection: Connection,
+    notes: Notes,
+    cause: "Cause | None",
+    keys: DOMNode,
+    width: int,
 ) -> Content:
     server = connection.server
     lines = []
     if server.description:
         lines.append(Content(one_line(server.description, 500)))
-    for label, text, style in _facts(workspace, connection, notes, keys):
+    for label, text, style in _facts(workspace, connection, notes, cause, keys):
         safe = visible(workspace.secrets.redact(text)[: MOST_LINES * 100]).expandtabs(4)
         for number, line in enumerate(wrapped(Content(safe), width - LABEL_WIDTH, MOST_LINES)):
             head = (label if number == 0 else "").ljust(LABEL_WIDTH)
@@ -67,20 +76,28 @@ def _next_step(connection: Connection, keys: DOMNode) -> str:
     start, logs = key_for(keys, "server.start"), key_for(keys, "tab.logs")
     if status is Status.FAILED:
         return f"Press {start} to try again, or {logs} for its log."
+    if status is Status.OFF and connection.server.on_demand:
+        return "It starts at its first call."
     return f"Press {start} to start it." if status is Status.OFF else ""
 
 
 def _facts(
-    workspace: Workspace, connection: Connection, notes: Notes, keys: DOMNode
+    workspace: Workspace, connection: Connection, notes: Notes, cause: "Cause | None", keys: DOMNode
 ) -> Iterator[Fact]:
     server, state = connection.server, connection.state
     shown = standing(state, connection.config)
     word, colour = (state.status, "") if state.status is Status.READY else shown[1:]
     yield "Status", word, f"bold {colour}"
-    if state.error:
+    if cause:
+        yield "Cause", cause.message, "bold $text-error"
+        if cause.path:
+            yield "Where", f"{cause.place}  ({key_for(keys, 'failure.edit')} opens it)", "bold"
+    elif state.error:
         yield "", state.error.strip(), colour or "$text-error"
     if advice := _next_step(connection, keys):
         yield "", advice, "$text-accent"
+    if cause:
+        yield "Output", cause.taken_from(state.error).strip(), ""
     yield from _reach(server, state)
     if server.command:
         yield "Command", shlex.join(server.command), ""
@@ -108,6 +125,9 @@ def _reach(server: ServerConfig, state: ServerState) -> Iterator[Fact]:
         hosts = "any public host" if server.hosts is None else ", ".join(server.hosts) or "none yet"
         seen = "requests are read" if server.inspect else "only host names are seen"
         yield "Hosts", f"{hosts} ({seen})", ""
+    if server.exposed:
+        paths = ", ".join(server.exposed)
+        yield "Exposed", f"{paths}: not hidden, so it counts as having read that.", "$text-warning"
     if state.files and server.command:
         enforced = state.files.hidden or state.files.read is not None
         yield "Files", state.files.summary, "" if enforced else "$text-warning"

@@ -1,43 +1,65 @@
 """Show what the working folder's files would run, and trust exactly the text that was shown."""
 
-from textual import on
+from typing import ClassVar
+
 from textual.app import ComposeResult
-from textual.widgets import Button
+from textual.binding import BindingType
+from textual.containers import HorizontalGroup
+from textual.content import Content
+from textual.widgets import Button, Static
 
 from porthole.config.files import read_text
 from porthole.config.layers import effects
 from porthole.config.trust import trust_text
-from porthole.ui.dialog import Dialog, paragraph
+from porthole.ui.dialogs.question import QuestionDialog
+from porthole.ui.keys import action
 from porthole.ui.viewer.text_view import TextView
 from porthole.workspace.workspace import Workspace
 
 
-class TrustScreen(Dialog[bool]):
+class TrustScreen(QuestionDialog[bool]):
     HELP = "Trust covers this exact content in this folder. After any change you are asked again."
-    DEFAULT_CSS = "TrustScreen { #box { width: 100; } TextView { height: 55vh; } }"
+    AUTO_FOCUS = "TextView"
+    DEFAULT_CSS = """
+    TrustScreen { #top { padding-bottom: 1; } TextView { height: auto; max-height: 65vh; } }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        action("trust.accept", "ctrl+y", "accept", "Trust", "Trust exactly this text", True),
+        action("trust.decline", "escape", "decline", "Not now", "Start nothing from it", True),
+        action("trust.reveal", "f3", "reveal", "Secrets", "Show the files' secrets, or hide them"),
+    ]
 
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__("Trust this folder's files?", "Trust", "Not now")
+        super().__init__("Trust this folder's files?")
         self._workspace = workspace
         self._texts = {path: read_text(path) for path in workspace.config.untrusted}
+        self._revealed = False
 
-    def body(self) -> ComposeResult:
-        yield paragraph("They can start programs, or change what is started.", "$text-warning")
+    def inside(self) -> ComposeResult:
+        warning = "They can start programs, or change what is started."
+        yield Static(Content.styled(warning, "$text-warning"), id="top")
         yield TextView()
+        with HorizontalGroup(id="bottom"), HorizontalGroup(id="buttons"):
+            yield Button(id="reveal", classes="quiet", compact=True)
+            yield Button(variant="primary", id="accept", compact=True)
+            yield Button(id="decline", classes="quiet", compact=True)
 
-    async def on_mount(self) -> None:
-        reveal = Button(id="reveal", classes="quiet", compact=True)
-        reveal.display = any(self._workspace.secrets.redact(t) != t for t in self._texts.values())
-        await self.query_one("#buttons").mount(reveal, before=0)
+    def on_mount(self) -> None:
         self._show(reveal=False)
 
-    @on(Button.Pressed, "#reveal")
-    def _toggle_secrets(self) -> None:
+    def update_buttons(self) -> None:
+        has_secrets = any(self._workspace.secrets.redact(t) != t for t in self._texts.values())
+        label = "Hide secrets" if self._revealed else "Show secrets"
+        self.offer("reveal", label, "trust.reveal", shown=has_secrets, usable=True)
+        self.offer("accept", "Trust", "trust.accept", shown=True, usable=True)
+        self.offer("decline", "Not now", "trust.decline", shown=True, usable=True)
+
+    def action_reveal(self) -> None:
         self._show(not self._revealed)
 
     def _show(self, reveal: bool) -> None:
         self._revealed = reveal
-        self.query_one("#reveal", Button).label = "Hide secrets" if reveal else "Show secrets"
+        self.update_buttons()
         parts = []
         for path, text in self._texts.items():
             # Never redacted: a stranger could hide a command by calling it a secret.
@@ -46,7 +68,11 @@ class TrustScreen(Dialog[bool]):
             parts.append(f"── {path}\n{text if reveal else self._workspace.secrets.redact(text)}")
         self.query_one(TextView).show("\n\n".join(parts))
 
-    async def accept(self) -> None:
-        for path, text in self._texts.items():
-            trust_text(path, text)
-        self.dismiss(True)
+    def action_accept(self) -> None:
+        if self.armed:
+            for path, text in self._texts.items():
+                trust_text(path, text)
+            self.answer(True)
+
+    def action_decline(self) -> None:
+        self.answer(False)

@@ -12,7 +12,7 @@ from textual.widgets import Input
 
 from porthole.events import CallEvent, Event
 from porthole.models.calls import Actor, Call, CallState, CallSummary, Kind
-from porthole.models.readable import folded
+from porthole.models.normalise import folded
 from porthole.results.amounts import duration
 from porthole.text import counted, one_line, when
 from porthole.ui import desktop

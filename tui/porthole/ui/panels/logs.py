@@ -21,7 +21,7 @@ from porthole.ui.panels.list_panel import PACE
 from porthole.ui.panels.server_tabs import ServerTabs
 from porthole.ui.rows import Lines, spread
 from porthole.ui.verdicts import FAINT
-from porthole.ui.viewer.reports import BAD, UNSURE
+from porthole.ui.viewer.reports import LEVELS
 from porthole.ui.viewer.text_view import TextView
 from porthole.ui.workers import restart
 from porthole.workspace.workspace import Workspace
@@ -29,7 +29,6 @@ from porthole.workspace.workspace import Workspace
 MOST_LINES = 10_000
 # After a silence of this many seconds, a new heading gives the time.
 PAUSE = 1.0
-COLOURS = {"debug": FAINT, "warning": UNSURE} | dict.fromkeys(LOG_LEVELS[4:], BAD)
 EMPTY = "Nothing logged yet. Call a tool, or set the level to debug to hear more."
 
 # A server's name, and one of its lines.
@@ -44,8 +43,8 @@ def _pieces(lines: list[ServerLine]) -> Iterator[tuple[str, str]]:
             heading = server, line.source
             yield f"── {when(line.time)[-8:]} {server} {line.source}\n", FAINT
         last = line.time
-        if line.level in COLOURS:
-            yield f"{line.level}: ", COLOURS[line.level]
+        if line.level in LEVELS:
+            yield f"{line.level}: ", LEVELS[line.level]
         yield f"{line.text.rstrip()}\n", ""
 
 

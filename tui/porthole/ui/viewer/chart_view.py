@@ -7,10 +7,12 @@ from textual.content import Content
 from textual.style import Style
 
 from porthole.models.plain import Json
+from porthole.results.result import ParsedResult
 from porthole.results.tables import Chart, is_drawable
 from porthole.text import one_line
 from porthole.ui.verdicts import FAINT
 from porthole.ui.viewer.table_view import TableView, cell
+from porthole.ui.viewer.view import Fit, ViewKind
 
 EIGHTHS = " ▏▎▍▌▋▊▉█"
 NUMBER_WIDTH = 9
@@ -44,10 +46,20 @@ class ChartView(TableView):
 
     GAP = 1
     _charts: Sequence[Chart] = ()
+    _notes: Sequence[str] = ()
 
-    def show_charts(self, charts: Sequence[Chart]) -> None:
-        self._charts = charts
-        self.show([chart.table for chart in charts])
+    def present(self, form: Sequence[Chart], result: ParsedResult) -> None:
+        self._charts = form
+        self._notes = [note for table in result.tables for note in table.notes]
+        self.show([chart.table for chart in form])
+
+    def clear(self) -> None:
+        self._charts = self._notes = ()
+        super().clear()
+
+    @property
+    def notes(self) -> list[str]:
+        return list(dict.fromkeys(self._notes))
 
     @property
     def _chart(self) -> Chart:
@@ -95,3 +107,14 @@ class ChartView(TableView):
         full = Color.parse(self.app.theme_variables["primary" if value >= 0 else "warning"])
         colour = self.background_colors[1].blend(full, 0.06 + 0.94 * abs(value) / extreme)
         return Style(background=colour, foreground=colour.get_contrast_text(0.95))
+
+
+CHART = ViewKind(
+    "Chart",
+    "4",
+    "A bar chart or heat map",
+    ChartView,
+    fit=lambda result: Fit(bool(result.charts) if result.is_examined else result.may_have_data),
+    read=lambda result: result.charts,
+    otherwise="It has no column of numbers to draw.",
+)

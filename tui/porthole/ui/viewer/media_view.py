@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar
 
 from textual import events
@@ -14,10 +15,11 @@ from textual.visual import Visual
 from porthole.errors import PortholeError
 from porthole.results.amounts import size
 from porthole.results.content import Media
-from porthole.text import one_line
+from porthole.results.result import ParsedResult
+from porthole.text import one_line, visible
 from porthole.ui.keys import action, key_for
 from porthole.ui.textual_internals import GuardedApp
-from porthole.ui.viewer.view import View
+from porthole.ui.viewer.view import Fit, View, ViewKind
 from porthole.ui.workers import restart
 
 if TYPE_CHECKING:
@@ -72,6 +74,12 @@ class MediaView(View, can_focus=True):
         if self._pixels:
             self._pixels.close()
 
+    def present(self, form: Sequence[Media], result: ParsedResult) -> None:
+        self.show(form)
+
+    def clear(self) -> None:
+        self.show([])
+
     def show(self, media: Sequence[Media], number: int = 0) -> None:
         self._media, self._number, self._zoom = media, number, 1.0
         self._image, self._strips, self._facts, self._trouble = None, [], "", ""
@@ -94,6 +102,8 @@ class MediaView(View, can_focus=True):
             self._trouble = one_line(
                 f"{what}{why} Press {key_for(self, 'view.save')} to save it.", 400
             )
+            if item.mime.startswith("text/"):
+                self._trouble += f"\n\n{visible(item.data[:4000].decode(errors='replace'))}"
         else:
             await self._find_graphics()
             self._facts = "{}×{}".format(*size_in_pixels)
@@ -242,3 +252,31 @@ class MediaView(View, can_focus=True):
         margin = 0 if self._trouble else max(width - lines[y].cell_length, 0) // 2
         line = Strip.join([Strip.blank(margin, style.rich_style), lines[y]])
         return line.adjust_cell_length(width, style.rich_style)
+
+
+def _has_pictures(result: ParsedResult) -> bool:
+    return any(mime.startswith("image/") for mime in result.mimes) or bool(result.picture_files)
+
+
+def _fit(result: ParsedResult) -> Fit:
+    drawn = any(mime.startswith("image/") and "svg" not in mime for mime in result.mimes)
+    return Fit.BEST if drawn else Fit(_has_pictures(result))
+
+
+def _fit_of_files(result: ParsedResult) -> Fit:
+    if not result.mimes or _has_pictures(result):
+        return Fit.NONE
+    return Fit.POSSIBLE if result.texts else Fit.GOOD
+
+
+IMAGE = ViewKind(
+    "Image",
+    "5",
+    "Its pictures, and those that it names on this machine",
+    MediaView,
+    fit=_fit,
+    read=lambda result: result.media,
+    otherwise="Its data cannot be read.",
+    is_quick=lambda _: False,
+)
+FILE = replace(IMAGE, name="File", help="Its sound or binary data, to save", fit=_fit_of_files)

@@ -1,18 +1,20 @@
 """Pages about a call: how it ended, what it carried, and what a rehearsal would have sent."""
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 
 from textual.content import Content
 
 from porthole.calls.rehearsal import conclusive, summary
+from porthole.config.entries import LOG_LEVELS
+from porthole.connections.tracebacks import Cause
 from porthole.models.calls import Call, CallState
-from porthole.models.servers import Contact, Outcome
+from porthole.models.servers import Contact, LogLine, Outcome
 from porthole.models.verdicts import Verdict
 from porthole.results import contacts
 from porthole.results.amounts import duration
 from porthole.results.content import as_text, pretty
 from porthole.text import counted, one_line, visible, when
+from porthole.ui.pane import clickable
 from porthole.ui.verdicts import (
     FAINT,
     highlighted,
@@ -39,7 +41,7 @@ STATES = {
 UNSENT = (CallState.INVALID, CallState.DENIED, CallState.CANCELLED)
 MOST_LEAVES = 200
 MOST_REQUESTS = 100
-_EXCEPTION = re.compile(r"^ *([\w.]*(?:Error|Exception): .*)", re.MULTILINE)
+LEVELS = {"debug": FAINT, "warning": UNSURE} | dict.fromkeys(LOG_LEVELS[4:], BAD)
 
 # `Workspace.carried`: the arguments of a call that are recognised in one of its requests.
 Carried = Callable[[Call, Contact], Iterable[str]]
@@ -96,18 +98,32 @@ def standard_error(call: Call) -> list[Content]:
     """What a failed call's server wrote meanwhile, unless its error quotes that already."""
     text = "\n".join(map(str.rstrip, call.stderr.rstrip().split("\n")))
     unsaid = any(line.strip() not in call.error for line in text.split("\n"))
-    if not unsaid:
+    return section("Standard error during this call", [said(text)] * unsaid)
+
+
+def logged(lines: Iterable[LogLine]) -> list[Content]:
+    shown = (
+        said(f"{line.level}: " * bool(line.level), LEVELS.get(line.level, FAINT)) + said(line.text)
+        for line in lines
+    )
+    return section("Logged meanwhile", list(shown))
+
+
+def headline(cause: Cause | None, edit_key: str) -> list[Content]:
+    """What went wrong and where, to be read before all else."""
+    if cause is None:
         return []
-    return [*raised(text), *section("Standard error during this call", [said(text)])]
+    lines = [said(cause.message, f"bold {BAD}")]
+    if cause.path:
+        place = Content.assemble(said(cause.place, "bold"), (f"  ({edit_key} opens it)", FAINT))
+        code = visible(cause.code)
+        lines.append(clickable(place, "screen.edit_source"))
+        lines += [Content(f"  {code}").stylize("$text-accent")] * bool(code)
+    return [*lines, Content()]
 
 
-def raised(text: str) -> list[Content]:
-    """The last exceptions that a traceback names, to be read before its frames."""
-    return [said(line, BAD) for line in list(dict.fromkeys(_EXCEPTION.findall(text)))[-3:]]
-
-
-def ending(call: Call) -> list[Content]:
-    """Why a call has no result."""
+def ending(call: Call, cause: Cause | None = None) -> list[Content]:
+    """Why a call has no result, without a `cause` that has been said already."""
     _, colour, meaning = STATES[call.state]
     if call.problems and call.state is CallState.INVALID:
         meaning = "Not sent: the arguments do not fit the schema."
@@ -117,7 +133,8 @@ def ending(call: Call) -> list[Content]:
         reasons = []
     reasons = [reason for reason in reasons if reason not in call.error]
     lines = [said(meaning, colour)] if meaning else []
-    lines += [said(call.error)] if call.error and not problems else []
+    error = cause.taken_from(call.error) if cause else call.error
+    lines += [said(error)] if error and not problems else []
     return lines + [said(f"• {text}") for text in problems + reasons] + standard_error(call)
 
 
@@ -145,13 +162,18 @@ def sent_verdict(call: Call) -> Content:
     return verdict_badge(max(verdicts, key=list(Verdict).index))
 
 
-def details(call: Call, carried: Carried, changed: Sequence[Content] = ()) -> Content:
+def details(
+    call: Call, carried: Carried, changed: Sequence[Content] = (), log: Iterable[LogLine] = ()
+) -> Content:
     """The Call view: how it ended, its arguments, and what it did on the network."""
-    outcome = [state_badge(call.state), said(duration(call.seconds), FAINT), sent_verdict(call)]
+    # The arguments have their own verdicts.
+    verdict = Content() if call.assessment and call.assessment.leaves else sent_verdict(call)
+    outcome = [state_badge(call.state), said(duration(call.seconds), FAINT), verdict]
     lines = [said(call.title, "bold"), Content("  ").join(filter(None, outcome)), *ending(call)]
     lines += section("Changes", list(changed))
     lines += section("Arguments", arguments(call)) + section("Hosts and warnings", notices(call))
     lines += _requests(call, [contact for contact in call.contacts if contact.method], carried)
+    lines += logged(log)
     record = facts(
         started=when(call.started),
         made_by=call.actor + ", and edited before it was sent" * call.edited,

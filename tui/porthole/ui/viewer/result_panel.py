@@ -1,92 +1,61 @@
 """The Result tab: one call in any state, in whichever of its views the user chooses."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import dropwhile, islice, takewhile
+from operator import not_
+from pathlib import Path
 from typing import Any, ClassVar
 
 from textual import on
 from textual.app import ComposeResult
-from textual.binding import BindingType
+from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.events import DescendantBlur, DescendantFocus, Resize
 from textual.timer import Timer
 from textual.widget import Widget
 
+from porthole.connections.tracebacks import Cause, cause_of
 from porthole.events import CallProgressed
-from porthole.models.calls import Call, Kind
-from porthole.models.plain import Json, JsonObject
-from porthole.results.content import pretty
-from porthole.results.result import LIGHT, ParsedResult, weight
-from porthole.text import one_line
+from porthole.models.calls import Actor, Call, CallState, Kind
+from porthole.models.plain import JsonObject
+from porthole.models.servers import LogLine
+from porthole.models.verdicts import Verdict
+from porthole.results.content import texts
+from porthole.results.result import ParsedResult
+from porthole.schema.compatibility import Change
 from porthole.ui.keys import action, key_for
 from porthole.ui.messages import RunAgain, ValuePicked
 from porthole.ui.pane import clickable, tabs
-from porthole.ui.rows import Lines, spread, wrapped
-from porthole.ui.verdicts import FAINT
+from porthole.ui.rows import Lines, shared_out
+from porthole.ui.verdicts import FAINT, verdict_badge
 from porthole.ui.viewer import reports, status
-from porthole.ui.viewer.chart_view import ChartView
-from porthole.ui.viewer.media_view import MediaView
-from porthole.ui.viewer.table_view import TableView
-from porthole.ui.viewer.text_view import TextView
-from porthole.ui.viewer.tree_view import TreeView, is_container, preview
-from porthole.ui.viewer.view import View
+from porthole.ui.viewer.chart_view import CHART
+from porthole.ui.viewer.interval_view import INTERVALS
+from porthole.ui.viewer.link_view import LINKS
+from porthole.ui.viewer.markdown_view import MARKDOWN
+from porthole.ui.viewer.media_view import FILE, IMAGE
+from porthole.ui.viewer.table_view import TABLE
+from porthole.ui.viewer.text_view import RAW, TEXT, TextView
+from porthole.ui.viewer.tree_view import TREE
+from porthole.ui.viewer.view import Fit, View, ViewKind
 from porthole.ui.workers import restart
 from porthole.workspace.workspace import Workspace
 
-TEXT, TREE, TABLE, CHART, IMAGE, FILE = "Text", "Tree", "Table", "Chart", "Image", "File"
-RAW, CALL = "Raw", "Call"
+# In the order of their tabs. To add a view, give its file a `ViewKind`, and list that here.
+VIEWS = [TEXT, MARKDOWN, LINKS, TREE, TABLE, INTERVALS, CHART, IMAGE, FILE, RAW]
+KINDS = {kind.name: kind for kind in VIEWS}
+CALL = "Call"
+MOST_LOGGED = 200
 
 
-def offered_views(parsed: ParsedResult) -> list[str]:
-    """The views that fit. A heavy result is not parsed to find out, so one may be empty."""
-    if parsed.is_light:
-        data, tables, charts = parsed.data is not None, bool(parsed.tables), bool(parsed.charts)
-    else:
-        data, tables, charts = parsed.may_have_data, *[parsed.may_have_tables] * 2
-    image = any(mime.startswith("image/") for mime in parsed.mimes)
-    views = {TEXT: True, TREE: data, TABLE: tables, CHART: charts}
-    views |= {IMAGE if image else FILE: bool(parsed.mimes), RAW: True, CALL: True}
-    return [name for name, fits in views.items() if fits]
+def fits_of(result: ParsedResult) -> dict[str, Fit]:
+    return {kind.name: fit for kind in VIEWS if (fit := kind.fit(result))}
 
 
-def first_view(parsed: ParsedResult, preferred: str | None) -> str:
-    if parsed.result.get("isError"):
-        return TEXT
-    if preferred and parsed.is_light and preferred in offered_views(parsed):
-        return preferred
-    if any(mime.startswith("image/") and "svg" not in mime for mime in parsed.mimes):
-        return IMAGE
-    if not parsed.is_light:
-        return TREE if parsed.may_have_data and not parsed.texts else TEXT
-    # Prose was written for people, whatever data comes with it.
-    if parsed.data is None or (parsed.texts and not parsed.text_is_json):
-        return TEXT
-    if parsed.tables and len((table := parsed.tables[0]).rows) > 1 and len(table.columns) > 1:
-        cells = (
-            sum(weight(row, LIGHT) for row in table.rows)
-            + weight(table.columns, LIGHT) * len(table.rows) // 2
-        )
-        if cells > 0.6 * weight(parsed.data, LIGHT):
-            return TABLE
-    return TREE if is_container(parsed.data) and len(parsed.text) > 60 else TEXT
-
-
-def beside_tables(data: Json) -> str:
-    """The short values at the top of the data, which its tables leave out."""
-    items = list(data.items())[:20] if isinstance(data, dict) else []
-    return one_line(
-        " · ".join(
-            f"{key} {preview(value, 200)}"
-            for key, value in items
-            if value not in (None, [], {}) and (not is_container(value) or _is_words(value))
-        ),
-        400,
-    )
-
-
-def _is_words(value: Json) -> bool:
-    return isinstance(value, list) and len(value) < 5 and all(isinstance(v, str) for v in value)
+def _key(name: str, key: str, tooltip: str) -> Binding:
+    return action(f"result.as-{name.lower()}", key, f"view('{name}')", name, tooltip)
 
 
 class ResultPanel(Widget):
@@ -97,33 +66,32 @@ class ResultPanel(Widget):
         action("result.next-view", "v,right_square_bracket", "turn(1)", "View", "Next view", True),
         action("result.last-view", "V,left_square_bracket", "turn(-1)", "Previous view", "Go back"),
         action("result.read-link", "r", "link", "Read link", "Read the selected resource", True),
-        action("result.as-text", "1", f"view('{TEXT}')", "Text", "The result as text"),
-        action("result.as-tree", "2", f"view('{TREE}')", "Tree", "Its JSON, as a tree"),
-        action("result.as-table", "3", f"view('{TABLE}')", "Table", "Its rows, to sort or save"),
-        action("result.as-chart", "4", f"view('{CHART}')", "Chart", "A bar chart or heat map"),
-        action("result.as-image", "5", f"view('{IMAGE}')", "Image", "Its pictures"),
-        action("result.as-raw", "6", f"view('{RAW}')", "Raw", "The MCP result as received"),
-        action("result.as-call", "7", f"view('{CALL}')", "Call details", "Arguments and hosts"),
+        *(_key(kind.name, kind.key, kind.help) for kind in VIEWS),
+        _key(CALL, "7", "Its arguments, hosts and log"),
     ]
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
-        self._carried = workspace.carried
+        self._workspace, self._carried = workspace, workspace.carried
         self.call: Call | None = None
-        self.view_name = TEXT
+        # The server that what is shown is from, and why it failed, if it did and its output tells.
+        self.server = ""
+        self.cause: Cause | None = None
+        self.view_name = TEXT.name
         self.text_view = TextView()
         self.text_view.pickable = True
-        self.tree_view, self.table_view = TreeView(), TableView()
-        self.chart_view, self.media_view = ChartView(), MediaView()
+        self._views = {kind.widget: kind.widget() for kind in VIEWS if kind.widget is not TextView}
         self.view: View = self.text_view
         self._header = Lines(self._header_lines)
         self._result: ParsedResult | None = None
         self.view_names: list[str] = []
         self._length: int | None = None
         self._notices: list[Content] = []
-        # What a save of its server's source has changed.
+        # What a save of its server's source has changed, in its catalog and in this result.
+        self._catalog_changes: list[Content] = []
         self._changes: list[Content] = []
         self._progress: CallProgressed | None = None
+        self._logged: list[LogLine] = []
         self._is_rehearsal = False
         self._clock: Timer | None = None
         # The view that the user last chose for each tool.
@@ -131,7 +99,7 @@ class ResultPanel(Widget):
 
     def compose(self) -> ComposeResult:
         yield from (self._header, self.text_view)
-        for view in (self.tree_view, self.table_view, self.chart_view, self.media_view):
+        for view in self._views.values():
             view.display = False
             yield view
 
@@ -147,49 +115,92 @@ class ResultPanel(Widget):
         """Show a call. This is called again whenever it changes, and last when it is stored."""
         if call is not self.call or self._is_rehearsal:
             self._begin(call)
+        if self._clock or not call.state.ended:
+            self._read_log(call)
         self._stop_clock()
-        self._notices = reports.notices(call) + self._changes
+        self._notices = reports.notices(call) + self._changes + self._catalog_changes
         if not call.state.ended:
             self._clock = self.set_timer(status.next_tick(call), self._tick)
+        elif call.state is not CallState.DONE:
+            said = "\n".join(text[-20_000:] for text in texts(call.result)[:5])
+            self.cause = cause_of(f"{said}\n{call.error}\n{call.stderr}")
         if call.result is None:
-            self.view_names = [TEXT, CALL] if call.state.ended else []
-            self._open(TEXT)
+            self.view_names = [TEXT.name, CALL] if call.state.ended else []
+            self._open(TEXT.name)
         elif self._result is None:
             self._read(call, call.result)
-        elif call.stderr and self.view_name == TEXT:
-            self._open(TEXT)
+        elif (call.stderr or self.cause) and self.view_name == TEXT.name:
+            self._open(TEXT.name)
         self._header.update()
+
+    @property
+    def named_picture(self) -> Path | None:
+        """A picture file that the result names, while it is not in view."""
+        is_offered = IMAGE.name in self.view_names and self.view_name != IMAGE.name
+        return next(iter(self._result.picture_files), None) if self._result and is_offered else None
 
     def mark_outdated(self, text: str) -> None:
         if self.call:
             self._changes = [reports.said(f"! {text}", reports.UNSURE)]
             self.show(self.call)
 
-    def show_reload(self, text: str, failed: bool) -> None:
+    def show_reload(self, server: str, text: str, failed: bool) -> None:
         """Show how a server's restart went, in place of a result."""
         self._begin(None)
-        self._show_text(reports.page([*reports.raised(text) * failed, reports.said(text)]))
+        self.server, self.cause = server, cause_of(text) if failed else None
+        self._show_page([reports.said(self.cause.taken_from(text) if self.cause else text)])
+
+    def note_catalog_changes(self, changes: Sequence[Change]) -> None:
+        """List them above this result, and above the one that repeats it."""
+        self._catalog_changes = [
+            reports.said(f"± {change}", reports.UNSURE if change.breaking else "$text-accent")
+            for change in sorted(changes, key=lambda change: not change.breaking)
+        ]
 
     def show_repeat(self, call: Call, differences: list[str]) -> None:
         """Show a call that was made again after a save, and how its result has changed."""
+        kept = self._catalog_changes
         self._begin(call)
-        self._changes = reports.changes(differences)
+        self._changes, self._catalog_changes = reports.changes(differences), kept
         self.show(call)
 
     def _read(self, call: Call, result: JsonObject) -> None:
-        parsed = self._result = ParsedResult(result)
-        self.view_names = offered_views(parsed)
-        self._open(first_view(parsed, self._preferred.get(call.title)))
+        server = self._workspace.config.servers.get(call.server)
+        folder = Path(server.cwd).absolute() if server and server.command else None
+        parsed = self._result = ParsedResult(result, call.arguments, folder)
+        if is_slow := parsed.is_examined and not parsed.is_light:
+            self._say("Reading…")
+        self._work_out(partial(fits_of, parsed), self._offer, not is_slow, "fit")
         self._work_out(parsed.size, self._set_length, parsed.is_light, "size")
 
+    def _offer(self, fits: dict[str, Fit]) -> None:
+        assert self.call and self._result
+        self.view_names = [*fits, CALL]
+        first = max(fits, key=fits.__getitem__)
+        if self._result.is_examined and self._preferred.get(self.call.title) in fits:
+            first = self._preferred[self.call.title]
+        self._open(TEXT.name if self._result.result.get("isError") else first)
+
+    def _read_log(self, call: Call) -> bool:
+        """Take up what its server has logged since the call began. Returns whether that is new."""
+        connection = self._workspace.connections.get(call.server)
+        log = reversed(connection.log if connection else ())
+        recent = islice(takewhile(lambda line: line.time >= call.started, log), MOST_LOGGED)
+        before, self._logged = self._logged, [x for x in recent if x.source != "porthole"][::-1]
+        return before != self._logged
+
     def _tick(self) -> None:
-        """Move the spinner, and show a result that has come but is still being stored."""
+        """Move the spinner, and show what is logged, or a result that is still being stored."""
         # A tick may have been queued just before the clock was stopped.
         if self._clock and (call := self.call):
             self._stop_clock()
             self._clock = self.set_timer(status.next_tick(call), self._tick)
+            view = self.text_view
             if call.result is not None and self._result is None:
                 self._read(call, call.result)
+            # A reader who has scrolled up is left in peace.
+            elif call.result is None and view.top >= view.last_top and self._read_log(call):
+                self._open(TEXT.name)
             self._header.refresh()
 
     def _stop_clock(self) -> None:
@@ -218,18 +229,13 @@ class ResultPanel(Widget):
         """Let go of the last result, which may be large."""
         self.workers.cancel_node(self)
         self._stop_clock()
-        self._empty_views()
+        for view in (self.text_view, *self._views.values()) if self._result else ():
+            view.clear()
         self.call, self._progress, self._is_rehearsal = call, None, False
-        self._result = self._length = None
-        self.view_names, self._notices, self._changes = [], [], []
-
-    def _empty_views(self) -> None:
-        if self._result:
-            self.text_view.show("")
-            self.tree_view.show(None)
-            self.table_view.show([])
-            self.chart_view.show_charts([])
-            self.media_view.show([])
+        self.server = call.server if call else ""
+        self._result = self._length = self.cause = None
+        self.view_names, self._notices, self._logged = [], [], []
+        self._changes, self._catalog_changes = [], []
 
     def _work_out(
         self, work: Callable[[], Any], use: Callable[[Any], None], quick: bool, group: str = "view"
@@ -247,65 +253,42 @@ class ResultPanel(Widget):
         call, parsed, self.view_name = self.call, self._result, name
         assert call
         if name == CALL:
-            self._work_out(
-                partial(reports.details, call, self._carried, self._changes), self._show_text, False
-            )
-            return
-        if parsed is None:
-            self._show_text(reports.page(reports.ending(call)))
-            return
-        forms: dict[str, tuple[Callable[[], Any], Callable[[Any], None]]] = {
-            TEXT: (lambda: parsed.text, self._show_result_text),
-            RAW: (lambda: pretty(parsed.result), self._show_text),
-            TREE: (lambda: parsed.outline, self._show_tree),
-            TABLE: (lambda: parsed.tables, self._show_tables),
-            CHART: (lambda: parsed.charts, self._show_charts),
-        }
-        work, use = forms.get(name, (lambda: parsed.media, self._show_media))
-        quick = parsed.is_light and (name not in (IMAGE, FILE, RAW) or not parsed.mimes)
-        # One piece of text needs no work, however long it is.
-        quick |= name == TEXT and len(parsed.texts) == 1
-        if not quick:
-            self._say("Reading…")
-        self._work_out(work, use, quick)
+            changes = self._changes + self._catalog_changes
+            details = partial(reports.details, call, self._carried, changes, self._logged)
+            self._work_out(details, self._show_text, False)
+        elif parsed is None:
+            log = [x for x in self._logged if x.source != "stderr" or not call.stderr]
+            self._show_page(reports.ending(call, self.cause) + reports.logged(log))
+            if not call.state.ended:
+                self.text_view.follow()
+        else:
+            kind = KINDS[name]
+            if not (quick := kind.is_quick(parsed)):
+                self._say("Reading…")
+            self._work_out(partial(kind.read, parsed), partial(self._present, kind), quick)
+
+    def _present(self, kind: ViewKind, form: Any) -> None:
+        assert self.call and self._result
+        errors = reports.standard_error(self.call)
+        if kind is TEXT and (errors or self.cause) and self._result.is_light:
+            self._show_page([reports.said(form), *errors])
+        elif kind.otherwise and (form is None or (form == [] and kind is not TREE)):
+            self._say(kind.otherwise)
+        else:
+            view = self._views.get(kind.widget, self.text_view)
+            view.present(form, self._result)
+            self._switch(view)
 
     def _say(self, text: str) -> None:
         self._show_text(reports.said(text, FAINT))
 
+    def _show_page(self, lines: list[Content]) -> None:
+        lines = reports.headline(self.cause, key_for(self, "failure.edit")) + lines
+        self._show_text(reports.page(list(dropwhile(not_, lines))))
+
     def _show_text(self, text: str | Content) -> None:
         self.text_view.show(text)
         self._switch(self.text_view)
-
-    def _show_result_text(self, text: str) -> None:
-        if self.call and (errors := reports.standard_error(self.call)):
-            self._show_text(reports.page([reports.said(text), *errors]))
-        else:
-            self._show_text(text or reports.said("The result is empty.", FAINT))
-
-    def _show_tree(self, data: Any) -> None:
-        self.tree_view.show(data)
-        self._switch_or_say(
-            self.tree_view, data is not None, "It is not JSON, or nests too deeply."
-        )
-
-    def _show_tables(self, tables: Any) -> None:
-        data = self._result.data if self._result and tables and tables[0].title else None
-        self.table_view.show(tables, beside_tables(data))
-        self._switch_or_say(self.table_view, tables, "No part of it has the shape of a table.")
-
-    def _show_charts(self, charts: Any) -> None:
-        self.chart_view.show_charts(charts)
-        self._switch_or_say(self.chart_view, charts, "It has no column of numbers to draw.")
-
-    def _show_media(self, media: Any) -> None:
-        self.media_view.show(media)
-        self._switch_or_say(self.media_view, media, "Its data is not valid base64.")
-
-    def _switch_or_say(self, view: View, filled: object, otherwise: str) -> None:
-        if filled:
-            self._switch(view)
-        else:
-            self._say(otherwise)
 
     def _switch(self, view: View) -> None:
         old, self.view = self.view, view
@@ -335,7 +318,7 @@ class ResultPanel(Widget):
             self._open(name)
 
     def action_link(self) -> None:
-        links = self._result.links if self._result else []
+        links = [str(link.get("uri")) for link in self._result.links] if self._result else []
         chosen = self.view.values() or links[:1] * (len(links) == 1)
         found = [uri for uri in links if chosen and uri.rstrip("/") == str(chosen[0]).rstrip("/")]
         if self.call and found:
@@ -370,17 +353,18 @@ class ResultPanel(Widget):
         # Where there is no room for both, the verdict gives way only while the view is in use.
         hint = self.view.hint if self.has_focus_within or width >= status.ROOMY else ""
         first = partial(status.headline, self.call, self._length, busy=self._clock is not None)
-        return status.header(first, reports.sent_verdict(self.call), views, hint, notices, width)
+        # The form above has said that a call by hand stays.
+        verdict = reports.sent_verdict(self.call)
+        if self.call.actor is Actor.HAND and verdict.is_same(verdict_badge(Verdict.STAYS)):
+            verdict = Content()
+        return status.header(first, verdict, views, hint, notices, width)
 
     def _notice_lines(self, width: int) -> list[Content]:
         """As many notices as leave room for the result. The Call view has them all."""
-        room = max(self.size.height // 4, 1)
-        # Each notice gets a line before any gets a second.
-        shown = [notice[: room * width] for notice in self._notices[:room]]
-        lines: list[Content] = []
-        for number, notice in enumerate(shown, 1):
-            lines += wrapped(notice, width, room - len(lines) - (len(shown) - number))
-        if (hidden := len(self._notices) - room) > 0:
-            more = clickable(Content.styled(f"+{hidden} in Call", "$text-accent"), f"tab({CALL!r})")
-            lines[-1] = spread(lines[-1], more, width)
-        return lines
+        notices, room = self._notices, max(self.size.height // 3, 1)
+        if picture := self.named_picture:
+            text = f"▣ {key_for(self, 'result.picture')} shows {picture.name}"
+            notices = [*notices, clickable(reports.said(text, "$text-accent"), "screen.picture")]
+        label = f"+{len(notices) - room} in Call" if len(notices) > room else "all in Call"
+        more = clickable(Content.styled(label, "$text-accent"), f"tab({CALL!r})")
+        return shared_out(notices, width, room, more)

@@ -2,7 +2,8 @@
 
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
-from typing import ClassVar
+from itertools import islice
+from typing import Any, ClassVar
 
 from textual import events
 from textual.app import ComposeResult
@@ -11,20 +12,21 @@ from textual.content import Content
 
 from porthole.models.plain import Json
 from porthole.results.content import cell_text
+from porthole.results.data import NOTES, notes_of
+from porthole.results.result import LIGHT, ParsedResult, weight
 from porthole.results.tables import Table, is_number, order_by, to_csv
 from porthole.text import counted, one_line
 from porthole.ui.keys import action, key_for
 from porthole.ui.messages import ValuePicked
 from porthole.ui.pane import clickable
-from porthole.ui.rows import Lines, spread, wrapped
-from porthole.ui.verdicts import FAINT, spelled
+from porthole.ui.rows import Lines, shared_out, spread
+from porthole.ui.verdicts import FAINT, MUTED, spelled
 from porthole.ui.viewer import search
-from porthole.ui.viewer.row_view import Place, RowView
-from porthole.ui.viewer.tree_view import preview
+from porthole.ui.viewer.row_view import RowView
+from porthole.ui.viewer.tree_view import is_container, preview
+from porthole.ui.viewer.view import Fit, Place, ViewKind
 
 SAMPLE = 60
-# From this height, a long note gets lines of its own.
-TALL = 14
 LONGEST_CELL = 200
 HEADING_STYLE = "on $foreground 8%"
 CURSOR_STYLE = "on $primary 55%"
@@ -36,6 +38,26 @@ def cell(value: Json, room: int = LONGEST_CELL) -> Content:
     if isinstance(value, dict | list):
         return Content.styled(preview(value, room), FAINT)
     return spelled(value[: room + 1] if isinstance(value, str) else cell_text(value))
+
+
+def beside_tables(data: Json) -> str:
+    """The short values at the top of the data, which its tables and their notes leave out."""
+    items = list(islice(data.items(), 20)) if isinstance(data, dict) else []
+    headings = ("columns", "columnTypes") if isinstance(data, dict) and "rows" in data else ()
+    return one_line(
+        " · ".join(
+            f"{key} {preview(value, 200)}"
+            for key, value in items
+            if value not in (None, [], {}) and key not in headings
+            if not (key in NOTES and notes_of({key: value}))
+            if not is_container(value) or _is_words(value)
+        ),
+        400,
+    )
+
+
+def _is_words(value: Json) -> bool:
+    return isinstance(value, list) and len(value) < 5 and all(isinstance(v, str) for v in value)
 
 
 def fitted_widths(wanted: list[tuple[int, bool]], room: int, gap: int) -> list[int]:
@@ -56,6 +78,7 @@ class TableView(RowView[int]):
             "table.sort", "o", "sort", "Sort", "Order by this column: up, down, as it came", True
         ),
         action("table.next", "t", "next_table", "Next", "The next table or chart"),
+        action("table.notes", "f3", "notes", "Notes", "Read the table's notes in full"),
         action("table.next-column", "right,l", "column(1)", "Next column", "Go right"),
         action("table.previous-column", "left,h", "column(-1)", "Previous column", "Go left"),
         action(
@@ -72,7 +95,7 @@ class TableView(RowView[int]):
         self.tables: Sequence[Table] = []
         self.number = 0
         self.column = 0
-        self._note = ""
+        self._facts = ""
         self._first_column = 0
         # The column that the rows are ordered by, and whether the largest comes first.
         self._order: tuple[int, bool] | None = None
@@ -83,9 +106,15 @@ class TableView(RowView[int]):
     def compose(self) -> ComposeResult:
         yield from (self._heading, self.row_list)
 
-    def show(self, tables: Sequence[Table], note: str = "") -> None:
-        """`note` is what the data holds beside its tables."""
-        self.tables, self._note = tables, note
+    def present(self, form: Any, result: ParsedResult) -> None:
+        self.show(form, beside_tables(result.data) if form[0].title else "")
+
+    def clear(self) -> None:
+        self.show([])
+
+    def show(self, tables: Sequence[Table], facts: str = "") -> None:
+        """`facts` is what the data holds beside its tables and their notes."""
+        self.tables, self._facts = tables, facts
         self._choose(0)
 
     def _choose(self, number: int) -> None:
@@ -172,7 +201,7 @@ class TableView(RowView[int]):
 
     def draw_cell(self, value: Json, column: int, width: int) -> Content:
         text = cell(value, width)
-        wanted, numeric = self.measure(column)
+        wanted, numeric = TableView.measure(self, column)
         if is_number(value) and (text.cell_length > wanted or not numeric):
             # The sample had no number like it.
             self._measures[column] = max(text.cell_length, wanted), True
@@ -188,22 +217,25 @@ class TableView(RowView[int]):
         return self._across(draw_one)
 
     def caption(self) -> Content:
-        title = Content.styled(one_line(self.table.title), "$text-primary")
-        note = Content.styled(self._note, FAINT)
-        return Content("  ").join(
-            filter(None, [note, title] if len(self.tables) < 2 else [title, note])
-        )
+        """The table's name, if there are several, and the facts beside it."""
+        title = one_line(self.table.title) * (len(self.tables) > 1)
+        parts = [Content.styled(title, "$text-primary"), Content.styled(self._facts, FAINT)]
+        return Content("  ").join(filter(None, parts))
+
+    @property
+    def notes(self) -> list[str]:
+        return self.table.notes
+
+    def heading(self, column: int, width: int) -> Content:
+        arrow = {(column, False): "↑", (column, True): "↓"}.get(self._order or (-1, False), "")
+        name = cell(self.table.columns[column]).truncate(width - len(arrow), ellipsis=True)
+        style = "bold $text-accent" if column == self.column else "bold"
+        text = self.aligned(name + arrow, column, width).stylize(style)
+        return clickable(text, f"owner('sort', {column})")
 
     def _heading_lines(self, width: int) -> list[Content]:
-        def draw_one(column: int, width: int) -> Content:
-            arrow = {(column, False): "↑", (column, True): "↓"}.get(self._order or (-1, False), "")
-            name = cell(self.table.columns[column]).truncate(width - len(arrow), ellipsis=True)
-            style = "bold $text-accent" if column == self.column else "bold"
-            text = self.aligned(name + arrow, column, width).stylize(style)
-            return clickable(text, f"owner('sort', {column})")
-
         self._placed = self.columns_in_view()
-        headings = self._across(draw_one).truncate(width - 1, pad=True)
+        headings = self._across(self.heading).truncate(width - 1, pad=True)
         more = bool(self._placed) and self._placed[-1][0] < len(self.table.columns) - 1
         headings += Content.styled(
             "›" if more else "‹" if self._first_column > 1 else " ", "$accent"
@@ -213,11 +245,11 @@ class TableView(RowView[int]):
             label = f"{key_for(self, 'table.next')} {self.number + 1}/{len(self.tables)} ›"
             others = clickable(Content.styled(label, "$text-accent"), "owner('next_table')")
         lines = [spread(caption, others, width)] if caption or others else []
-        if self.size.height >= TALL and caption.cell_length + others.cell_length >= width:
-            lines = [
-                spread(Content.styled(one_line(self.table.title), "$text-primary"), others, width)
-            ]
-            lines += wrapped(Content.styled(self._note, FAINT), width, most=3)
+        notes = [Content.styled(f"• {one_line(note, 1000)}", MUTED) for note in self.notes[:50]]
+        label = f"{key_for(self, 'table.notes')} more"
+        more_notes = clickable(Content.styled(label, "$text-accent"), "owner('notes')")
+        room = max(self.size.height // 3, min(len(notes), self.size.height // 2), 1)
+        lines += shared_out(notes, width, room, more_notes)
         return [*lines, headings.stylize_before(HEADING_STYLE)]
 
     def _redraw(self) -> None:
@@ -231,7 +263,14 @@ class TableView(RowView[int]):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "next_table":
             return len(self.tables) > 1
+        if action == "notes":
+            return bool(self.notes or self._facts)
         return bool(self.table.rows) and super().check_action(action, parameters)
+
+    def action_notes(self) -> None:
+        from porthole.ui.viewer.reader import ReaderScreen
+
+        self.app.push_screen(ReaderScreen("Notes", "\n\n".join([self._facts, *self.notes]).strip()))
 
     def action_next_table(self) -> None:
         self._choose((self.number + 1) % len(self.tables))
@@ -273,3 +312,40 @@ class TableView(RowView[int]):
                 if 0 <= x < width + self.GAP:
                     self.action_column(column - self.column)
                 x -= width + self.GAP
+
+
+def is_mostly_table(result: ParsedResult) -> bool:
+    """Whether its first table is most of what it says, and has few branches in its cells."""
+    if not result.is_examined or not result.tables or (result.texts and not result.text_is_data):
+        return False
+    table = result.tables[0]
+    rows = table.rows[:SAMPLE]
+    if len(rows) == 1 and len(table.columns) > 8:
+        return False
+    own = weight(rows, LIGHT) + weight(table.columns, LIGHT) * len(rows)
+    branches = sum(weight(value, LIGHT) for row in rows for value in row if _is_branch(value))
+    is_most = len(table.rows) > 10 or own + weight(table.notes, LIGHT) > 0.6 * weight(
+        result.data, LIGHT
+    )
+    return is_most and branches <= own / 2
+
+
+def _is_branch(value: Json) -> bool:
+    return is_container(value) and not _is_words(value)
+
+
+def _fit(result: ParsedResult) -> Fit:
+    if is_mostly_table(result):
+        return Fit.BETTER
+    return Fit(bool(result.tables) if result.is_examined else result.may_have_data)
+
+
+TABLE = ViewKind(
+    "Table",
+    "3",
+    "Its rows, to sort or save",
+    TableView,
+    fit=_fit,
+    read=lambda result: result.tables,
+    otherwise="No part of it has the shape of a table.",
+)

@@ -1,7 +1,9 @@
 """Any amount of text, with search and a selection. Only the rows in view are laid out."""
 
+import asyncio
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import accumulate
 from typing import ClassVar
 
@@ -12,25 +14,80 @@ from textual.geometry import Region, Size
 from textual.strip import Strip
 
 from porthole.models.plain import Json
-from porthole.results.content import looks_like_json
+from porthole.results.content import looks_like_json, pretty
+from porthole.results.result import ParsedResult
 from porthole.ui.keys import action
-from porthole.ui.scroller import Scroller
-from porthole.ui.verdicts import HIDDEN_STYLE
+from porthole.ui.scroller import Place, Scroller
+from porthole.ui.verdicts import FAINT, HIDDEN_STYLE
 from porthole.ui.viewer import search, syntax
-from porthole.ui.viewer.view import View
+from porthole.ui.viewer.view import Fit, View, ViewKind
 from porthole.ui.word_wrap import Row, Wrapped, glyphs, is_plain
+from porthole.ui.workers import restart
 
 MOST_AUTO_ROWS = 200
 SELECTED_STYLE = "bold on $primary 50%"
-# An identifier, a number or a URI is one word.
+# A URI, a path, an identifier or a number is one word. A path may have spaces if it ends in a
+# file's name and fills its line or its quotes.
 WORD = re.compile(
-    r"\b[a-z][a-z+.-]{1,20}://[^\s\"<>]*[^\s\"<>,.;)\]]|(?:(?<!\w)-(?=\d))?\w(?:[\w.:/@+%?&=#~-]*\w)?"
+    r"\b[a-z][a-z+.-]{1,20}://[^\s\"<>]*[^\s\"<>,.;)\]]"
+    r"|(?<![^\n\"'`])~?/(?:(?! [/-]|\.\w+[ :])[\w /.()+@-]){1,300}\.\w+(?![^\n\"'`])"
+    r"|(?:(?<![\w.<])(?:(?:~|\.\.?)?/(?:\.\./)*\.?|\.(?=[^\W\d])|-(?=\d)))?"
+    r"\w(?:[\w.:/@+%?&=#~-]*[\w/])?"
 )
 # How far from the cursor a word is looked for.
 NEARBY = 5000
 
 
-class TextView(View, Scroller[int], can_focus=True):
+class PageView(View, Scroller[Place]):
+    """Lines that scroll, and are made only as they come into view."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("down,j", "rows(1)", "Next row", show=False, id="row.next"),
+        Binding("up,k", "rows(-1)", "Previous row", show=False, id="row.previous"),
+        Binding("pagedown,space", "pages(1)", "Next page", show=False, id="row.next-page"),
+        Binding("pageup", "pages(-1)", "Previous page", show=False, id="row.previous-page"),
+        Binding("home,g", "first", "First row", show=False, id="row.first"),
+        Binding("end,G", "last", "Last row", show=False, id="row.last"),
+    ]
+
+    _drawn: list[Content]
+    _thumb: range
+
+    def lines_in_view(self) -> list[Content]:
+        raise NotImplementedError
+
+    @property
+    def page_height(self) -> int:
+        return max(self.size.height - self.searching, 1)
+
+    def action_rows(self, count: int) -> None:
+        self.scroll_rows(count)
+
+    def action_pages(self, count: int) -> None:
+        self.page(count)
+
+    def action_first(self) -> None:
+        self.go_to(self.place_at(0))
+
+    def action_last(self) -> None:
+        self.follow()
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._drawn, self._thumb = self.lines_in_view(), self.thumb_rows()
+        return super().render_lines(crop)
+
+    def render_line(self, y: int) -> Strip:
+        style, width = self.visual_style, self.size.width - 1
+        line = self._drawn[y] if y < len(self._drawn) else Content()
+        if line.spans and line.spans[0].style in syntax.WHOLE_ROWS:
+            line = line.extend_right(max(width - line.cell_length, 0))
+        strip = Strip(line.render_segments(style)).adjust_cell_length(width, style.rich_style)
+        if self._thumb:
+            style += self.bar_style(y in self._thumb)
+        return Strip.join([strip, Strip.blank(1, style.rich_style)])
+
+
+class TextView(PageView[int], can_focus=True):
     """Shows a wrapped text. Its places are offsets in that text."""
 
     HELP = """Left and Right go from word to word. The mouse selects a word, or any stretch of text.
@@ -43,12 +100,6 @@ class TextView(View, Scroller[int], can_focus=True):
         ),
         action("text.pick", "enter", "pick", "Use", "Put the selected text into a form", True),
         action("text.copy-selection", "ctrl+c", "copy_value", "", ""),
-        Binding("down,j", "rows(1)", "Next row", show=False, id="row.next"),
-        Binding("up,k", "rows(-1)", "Previous row", show=False, id="row.previous"),
-        Binding("pagedown,space", "pages(1)", "Next page", show=False, id="row.next-page"),
-        Binding("pageup", "pages(-1)", "Previous page", show=False, id="row.previous-page"),
-        Binding("home,g", "first", "First row", show=False, id="row.first"),
-        Binding("end,G", "last", "Last row", show=False, id="row.last"),
     ]
 
     text = ""
@@ -58,13 +109,12 @@ class TextView(View, Scroller[int], can_focus=True):
     selected = (0, 0)
     _styles: Sequence[Span] | None = None
     _syntax = "text"
+    _code: syntax.Code | None = None
     # The top of the view when the selection was last brought into it.
     _revealed_at = -1
     # The offset at which a drag began.
     _grip: int | None = None
     _wrapped = Wrapped("", 0)
-    _drawn: list[Row]
-    _thumb: range
 
     def show(self, text: str | Content) -> None:
         """Show a text from its start. Plain text is coloured if it is JSON or Markdown."""
@@ -72,9 +122,25 @@ class TextView(View, Scroller[int], can_focus=True):
         self._styles = None if isinstance(text, str) else text.spans
         self._syntax = "json" if looks_like_json(self.text) else "text"
         self.suffix = ".json" if self._syntax == "json" else ".txt"
-        self.top, self.selected = 0, (0, 0)
+        self.top, self.selected, self._code = 0, (0, 0), None
+        self.workers.cancel_group(self, "colour")
         self.action_end_search()
         self.refresh(layout=bool(self.styles.height and self.styles.height.is_auto))
+
+    def present(self, form: str, result: ParsedResult) -> None:
+        self.pickable = True
+        self.show(form or Content.styled("The result is empty.", FAINT))
+        is_code = result.language not in ("", "markdown") and self._syntax != "json"
+        if form and is_code:
+            restart(self, "colour", partial(self._colour, result.language))
+
+    async def _colour(self, language: str) -> None:
+        """The text is on screen already, since loading a lexer takes longer than a frame."""
+        self._code = await asyncio.to_thread(syntax.Code, self.text, language)
+        self.refresh()
+
+    def clear(self) -> None:
+        self.show("")
 
     def as_text(self) -> str:
         return self.text
@@ -100,10 +166,6 @@ class TextView(View, Scroller[int], can_focus=True):
         return self._wrapped
 
     @property
-    def page_height(self) -> int:
-        return max(self.size.height - self.searching, 1)
-
-    @property
     def last_top(self) -> int:
         return self.stepped(len(self.text), 1 - self.page_height)
 
@@ -123,18 +185,6 @@ class TextView(View, Scroller[int], can_focus=True):
     def rows_in_view(self) -> list[Row]:
         return self.wrapped.rows(self.top_in_view, self.page_height)
 
-    def action_rows(self, count: int) -> None:
-        self.scroll_rows(count)
-
-    def action_pages(self, count: int) -> None:
-        self.page(count)
-
-    def action_first(self) -> None:
-        self.go_to(0)
-
-    def action_last(self) -> None:
-        self.follow()
-
     def offset_at(self, x: int, y: int) -> int:
         """The character that is drawn at a place in the view."""
         if not (rows := self.rows_in_view()):
@@ -146,17 +196,8 @@ class TextView(View, Scroller[int], can_focus=True):
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
         return len(Wrapped(self.text, width - 1).rows(0, MOST_AUTO_ROWS)) + self.searching
 
-    def render_lines(self, crop: Region) -> list[Strip]:
-        self._drawn, self._thumb = self.rows_in_view(), self.thumb_rows()
-        return super().render_lines(crop)
-
-    def render_line(self, y: int) -> Strip:
-        style, width = self.visual_style, self.size.width - 1
-        line = self._line(*self._drawn[y]) if y < len(self._drawn) else Content()
-        strip = Strip(line.render_segments(style)).adjust_cell_length(width, style.rich_style)
-        if self._thumb:
-            style += self.bar_style(y in self._thumb)
-        return Strip.join([strip, Strip.blank(1, style.rich_style)])
+    def lines_in_view(self) -> list[Content]:
+        return [self._line(*row) for row in self.rows_in_view()]
 
     def _line(self, start: int, end: int) -> Content:
         source = self.text[start:end]
@@ -176,6 +217,8 @@ class TextView(View, Scroller[int], can_focus=True):
 
     def colours(self, start: int, end: int) -> Iterable[Span]:
         """The text's own styles that may touch a row, by their offsets in the text."""
+        if self._code:
+            return self._code.spans(start, end)
         if self._styles is None:
             return syntax.spans(self.text, start, end, self._syntax)
         return self._styles
@@ -267,3 +310,24 @@ class TextView(View, Scroller[int], can_focus=True):
     def on_click(self, event: events.Click) -> None:
         if event.chain == 2 and self.has_focus and self.check_action("pick", ()):
             self.action_pick()
+
+
+TEXT = ViewKind(
+    "Text",
+    "1",
+    "The result as text",
+    TextView,
+    fit=lambda result: Fit.BETTER if result.language == "diff" else Fit.PLAIN,
+    read=lambda result: result.text,
+    # One piece of text needs no work, however long it is.
+    is_quick=lambda result: result.is_light or len(result.texts) == 1,
+)
+RAW = ViewKind(
+    "Raw",
+    "6",
+    "The MCP result as received",
+    TextView,
+    fit=lambda _: Fit.POSSIBLE,
+    read=lambda result: pretty(result.result),
+    is_quick=lambda result: result.is_light and not result.mimes,
+)

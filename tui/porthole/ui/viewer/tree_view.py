@@ -14,12 +14,14 @@ from textual.content import Content
 from porthole.models.plain import Json, Parts, spell
 from porthole.results.content import cell_text, pretty
 from porthole.results.outline import Unparsed, opened, whole
+from porthole.results.result import ParsedResult
 from porthole.text import counted, one_line
 from porthole.ui.keys import action
 from porthole.ui.verdicts import FAINT, spelled
 from porthole.ui.viewer import search, syntax
-from porthole.ui.viewer.row_view import Place, RowView
+from porthole.ui.viewer.row_view import RowView
 from porthole.ui.viewer.search import folded
+from porthole.ui.viewer.view import Fit, Place, ViewKind
 
 # A container with more items than this is shown as ranges.
 MOST_CHILDREN = 1000
@@ -179,6 +181,12 @@ class TreeView(RowView[Node]):
     def compose(self) -> ComposeResult:
         yield self.row_list
 
+    def present(self, form: Json, result: ParsedResult) -> None:
+        self.show(form)
+
+    def clear(self) -> None:
+        self.show(None)
+
     def show(self, data: Json) -> None:
         self._data, self.suffix = data, ".json"
         self._root = Node(data if is_container(data) else [data])
@@ -301,3 +309,24 @@ class TreeView(RowView[Node]):
         on_arrow = 0 <= x - len(self._indent(node)) <= 1
         if on_arrow and y + rows.scroll_offset.y == rows.cursor:
             self._fold(node, not node.is_open)
+
+
+def _fit(result: ParsedResult) -> Fit:
+    if not result.is_examined:
+        return Fit.NONE if not result.may_have_data else Fit.POSSIBLE if result.texts else Fit.GOOD
+    # Prose was written for people, whatever data comes with it.
+    is_prose = result.texts and (not result.text_is_data or result.language == "markdown")
+    if is_container(result.data) and not is_prose and len(result.text) > 60:
+        return Fit.GOOD
+    return Fit.NONE if result.data is None else Fit.POSSIBLE
+
+
+TREE = ViewKind(
+    "Tree",
+    "2",
+    "Its data, as a tree",
+    TreeView,
+    fit=_fit,
+    read=lambda result: result.outline,
+    otherwise="It is not JSON, or nests too deeply.",
+)

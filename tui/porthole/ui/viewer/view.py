@@ -1,7 +1,10 @@
 """What every view can do: find, copy, save, page, open outside, and hand a value to a form."""
 
 import asyncio
-from typing import ClassVar
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, ClassVar
 
 from textual.binding import BindingType
 from textual.message import Message
@@ -10,11 +13,16 @@ from textual.widgets import Input
 
 from porthole.models.plain import Json
 from porthole.results.content import pretty
+from porthole.results.result import ParsedResult
 from porthole.ui import desktop
 from porthole.ui.keys import action
 from porthole.ui.messages import ValuePicked
+from porthole.ui.viewer import search
 from porthole.ui.viewer.search import FindBar, folded
 from porthole.ui.workers import restart
+
+# Where a value is. Places sort in the order in which they are shown.
+Place = tuple[int, ...]
 
 
 def value_text(value: Json) -> str:
@@ -47,6 +55,7 @@ class View(Widget):
         # The name that Save suggests.
         self.stem, self.suffix = "text", ".txt"
         self._bar: FindBar | None = None
+        self._matches: tuple[str, list[Place]] = ("", [])
 
     @property
     def body(self) -> Widget:
@@ -61,6 +70,14 @@ class View(Widget):
     @property
     def searching(self) -> bool:
         return self._bar is not None and self._bar.display
+
+    def present(self, form: Any, result: ParsedResult) -> None:
+        """Show what its `ViewKind` has read from a result."""
+        raise NotImplementedError
+
+    def clear(self) -> None:
+        """Let go of what it shows, which may be large."""
+        raise NotImplementedError
 
     def as_text(self) -> str:
         """All of the view. This is called in a thread."""
@@ -77,9 +94,34 @@ class View(Widget):
     def has_value(self) -> bool:
         return bool(self.values())
 
+    @property
+    def place(self) -> Place:
+        """Where the cursor is."""
+        raise NotImplementedError
+
+    def scan(self, needle: str) -> Iterator[Place | None]:
+        """Each matching place in order, and None now and then between them."""
+        raise NotImplementedError
+
+    def reveal(self, place: Place) -> None:
+        raise NotImplementedError
+
+    def forget_search(self) -> None:
+        self._matches = ("", [])
+        self.action_end_search()
+
     async def seek(self, step: int) -> None:
         """Go to the match at the cursor (0), after it (1) or before it (-1), and `report` it."""
-        raise NotImplementedError
+        needle = self.needle
+        if self._matches[0] != needle:
+            self.report("…")
+            self._matches = needle, await search.gather(self.scan(needle))
+        matches, here, index = self._matches[1], self.place, 0
+        if matches:
+            before = sum(place < here for place in matches)
+            index = (before + (here in matches if step > 0 else step)) % len(matches)
+            self.reveal(matches[index])
+        self.report(search.tally(index, len(matches), len(matches) == search.MOST_MATCHES))
 
     def report(self, text: str) -> None:
         if self._bar:
@@ -147,3 +189,30 @@ class View(Widget):
 
     def action_pick(self) -> None:
         self.post_message(ValuePicked(self.values()[0]))
+
+
+class Fit(IntEnum):
+    """How well a view suits a result. It opens in the first of those that suit it best."""
+
+    NONE = 0
+    POSSIBLE = 1
+    PLAIN = 2
+    GOOD = 3
+    BETTER = 4
+    BEST = 5
+
+
+@dataclass(frozen=True)
+class ViewKind:
+    """One way to show a result. Unless the result is light, `fit` and `read` run in a thread."""
+
+    name: str
+    key: str
+    help: str
+    widget: Callable[[], View]
+    fit: Callable[[ParsedResult], Fit]
+    read: Callable[[ParsedResult], Any]
+    # What is said if `read` gives None or an empty list.
+    otherwise: str = ""
+    # Whether `read` takes no time.
+    is_quick: Callable[[ParsedResult], bool] = lambda result: result.is_light

@@ -1,1 +1,0 @@
-from porthole.ui.keys import declared_bindings as declared_bindings

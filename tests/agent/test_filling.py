@@ -49,6 +49,11 @@ def test_a_row_is_picked_by_its_first_text_and_the_mark_keeps_every_digit():
     assert (text, text[mark.start : mark.end], mark.value) == ("It is 131.2.", "131.2", "131.2468")
 
 
+def test_a_table_can_have_chosen_columns():
+    text, _ = filled("[result:1/rows/*/n,ward]")
+    assert text.startswith("|   n | ward     |\n")
+
+
 def test_a_name_that_two_rows_have_picks_neither():
     text, [mark] = filled("[result:1/Surgery/n]", [ROWS[0], ROWS[0] | {"n": 1}])
     assert (text, mark.kind) == ("[result:1/Surgery/n]", MarkKind.UNSUPPORTED)

@@ -32,6 +32,8 @@ class ConversationState:
         self.open_calls: dict[str, Call] = {}
         # The `masking_state` under which the stored messages were last checked.
         self.masked_under: object = None
+        # The restrictions and the configuration under which the last request was made.
+        self.released_under: object = None
         self.tools = Toolbox(services.releases, caller)
         self._read([])
 

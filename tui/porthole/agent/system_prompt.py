@@ -16,11 +16,12 @@ cannot pass it on. Do not try to work out what one stands for."""
 
 _ANSWERS = """\
 Every result has a reference, held or not. In your answer, write each number of a result as a \
-reference, and Porthole fills it in, rounded: "The mean is [result:2/rows/0/mean]." There a row \
-may also be picked by its first text field, as in [result:2/rows/TEXT/mean]; digits are \
+reference, and Porthole fills it in, rounded: "The mean is [result:2/rows/0/mean]." There a \
+row may also be picked by its first text field, as in [result:2/rows/TEXT/mean]; digits are \
 always a position. A reference to rows, on a line of its own, is shown as a table with its \
-notes. A reference to a whole result shows its picture, its text or its error. A typed number \
-that is in no result is marked as unsupported."""
+notes, and [result:2/rows/*/name,mean] as one with only those columns. A reference to a whole \
+result shows its picture, its text or its error. A typed number that is in no result is marked \
+as unsupported."""
 
 _BLIND = """\
 You can finish a task without seeing a held result. Have the tools sort, count, compare and \

@@ -111,11 +111,8 @@ class Toolbox:
         config, masker, offered = self._config.current, self._masker, await self.offered()
         deferred = self.deferred(offered)
         parts = [config.agent.system.strip() or DEFAULT_SYSTEM]
-        policy, recipient = self._releases.gates.of(self._caller).policy, self._caller.recipient
-        stays = recipient is not None and recipient.verdict is Verdict.STAYS
-        # As configured, and not as granted since: a changed prompt would lose the cache.
         to_model = {
-            it.server: "allow" if stays else policy.to_model_of(it.server) for it in offered
+            name: self._to_model(name) for name in dict.fromkeys(it.server for it in offered)
         }
         for name in to_model:
             notes = self._servers.state(name).catalog.instructions
@@ -132,6 +129,16 @@ class Toolbox:
         self._can_request = "ask" in to_model.values()
         tools += [(_RELEASE_DEFINITION, False)] * self._can_request
         return setup_of(model, config.agent, endpoint, self._system, tools)
+
+    def _to_model(self, name: str) -> str:
+        """As configured, and not as granted since: a changed prompt would lose the cache."""
+        server, recipient = self._config.current.server(name), self._caller.recipient
+        # Without files, the tables server has no data of its own.
+        if (recipient and recipient.verdict is Verdict.STAYS) or (
+            server.on_demand and not server.read
+        ):
+            return "allow"
+        return self._releases.gates.of(self._caller).policy.to_model_of(name)
 
     def deferred(self, offered: list[Offer]) -> set[str]:
         """The servers whose definitions the model reads, and the user pays for, after a search."""

@@ -98,7 +98,10 @@ class Turn:
         places, withheld = {}, {}
         if (state := masking_state(conversation.caller)) != conversation.masked_under:
             places = await asyncio.to_thread(self._remasked)
-        for at, item in journal.request.spoken(unanswered=True).items():
+        # A result that has been released since the last request was judged by the same policy.
+        policy = conversation.caller.restrictions, self._services.config
+        is_same = policy == conversation.released_under
+        for at, item in () if is_same else journal.request.spoken(unanswered=True).items():
             call = item.get("release", item).get("call")
             if call and not self._may_still_go(id := call if isinstance(call, str) else call["id"]):
                 places[at] = withdrawn(item["messages"], _WITHDRAWN)
@@ -112,7 +115,7 @@ class Turn:
             await journal.remark(
                 f"A stricter to_model holds back {counted(len(withheld), 'result')}."
             )
-        conversation.masked_under = state
+        conversation.masked_under, conversation.released_under = state, policy
 
     def _remasked(self) -> dict[int, list[JsonObject]]:
         """The items' messages that today's rules change."""
@@ -151,8 +154,12 @@ class Turn:
     async def _send(self, reply: ModelReply, attempt: int) -> None:
         journal, request = self._journal, self._journal.request
         body, name = request.body(), request.setup["model"]
-        entry = self._model.entry(f"request to {name}", "you", attempt)
+        entry = self._model.entry(
+            f"request to {name}", "default: a step of your conversation", attempt
+        )
         entry.content, entry.pictures = request.news()
+        assert self._conversation.caller.masker
+        entry.people_in = self._conversation.caller.masker.people_in
         sources = journal.sources | self._conversation.caller.released_schemas
         entry.conversation, entry.flags = journal.id, self._model.recorder.origin_flags(sources)
 

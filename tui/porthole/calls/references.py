@@ -383,7 +383,10 @@ def _follow(value: Json, steps: list[str], is_blind: bool = False) -> Json:
         is_position = re.fullmatch(r"[0-9]{1,12}", step)
         if isinstance(value, dict) and is_row and is_position and step not in value:
             value = list(value.values())
-        if isinstance(value, dict):
+        if isinstance(value, dict) and is_row and step not in value and "," in step:
+            names = step.split(",")
+            value = {it: value[it] for it in names} if value.keys() >= set(names) else _MISSING
+        elif isinstance(value, dict):
             may_be_value = not (is_row or _FIELD_NAME.fullmatch(step)) and _is_map(value)
             value = _MISSING if is_blind and may_be_value else value.get(step, _MISSING)
             is_row = False

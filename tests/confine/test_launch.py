@@ -7,13 +7,14 @@ from pathlib import Path
 
 import pytest
 
+from porthole.config.programs import runs_container
 from porthole.config.settings import Config, ServerConfig
 from porthole.config.variables import expand
 from porthole.confine import seatbelt
 from porthole.confine.diagnosis import namespace_advice
 from porthole.confine.inside.plan import Plan
 from porthole.confine.launch import enforceable
-from porthole.confine.programs import container_program, find_program
+from porthole.confine.programs import find_program
 from porthole.errors import Unreachable
 from porthole.models.servers import Confinement
 from tests.confine.driving import ToolFailed, entry, running
@@ -96,7 +97,7 @@ async def test_a_start_that_fails_names_the_cause(settings, words):
     ],
 )
 def test_containers_are_recognised(command, found):
-    assert container_program(command) == found
+    assert runs_container(command) == found
 
 
 @pytest.mark.parametrize("network", ["sealed", "watched"])

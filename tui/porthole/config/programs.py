@@ -17,6 +17,13 @@ _VALUED = (
     r"|name|prefix|network|user|workdir|platform|index-url)"
 )
 _PROJECT_RUNNER = r"^(uv|npm|pnpm|yarn|bun|poetry|pixi|pdm|hatch|cargo|go|deno) (run|start|task)\b"
+_CONTAINERS = re.compile(
+    r"(docker|podman)(-compose|-remote)?|nerdctl|finch|ctr|crictl|kubectl|lxc|incus|limactl|colima"
+    r"|container|apptainer|singularity|udocker|distrobox|toolbox|systemd-run|flatpak-spawn"
+)
+_WRAPPERS = re.compile(
+    r"env|sudo|doas|sg|su|nice|ionice|nohup|setsid|stdbuf|time|timeout|(ba|da|z|k|fi)?sh"
+)
 _NAMELESS = r"index|main|__main__|server|app|cli|run|dist|build|src|bin|lib|out|\.*"
 
 
@@ -36,9 +43,17 @@ def data_words(command: list[str]) -> list[str]:
     return words
 
 
-def runs_container(command: list[str]) -> bool:
-    """Whether an engine outside of Porthole's reach does the work."""
-    return bool(command) and PurePath(command[0]).name in ("docker", "podman")
+def programs_in(command: list[str]) -> list[str]:
+    """The words that may name a program: the first, or any behind env, sudo or a shell."""
+    if command and _WRAPPERS.fullmatch(Path(command[0]).name):
+        return re.split(r"""[\s;&|()'"`]+""", " ".join(command))
+    return command[:1]
+
+
+def runs_container(command: list[str]) -> str:
+    """The container tool that the command runs, if any. Its engine is out of Porthole's reach."""
+    names = (Path(word).name.lower().removesuffix(".exe") for word in programs_in(command))
+    return next(filter(_CONTAINERS.fullmatch, names), "")
 
 
 def needs_its_folder(command: list[str], folder: Path) -> bool:

@@ -146,14 +146,6 @@ def expand_agent(config: Config) -> AgentSettings:
     )
 
 
-def private_paths(config: Config) -> list[Path]:
-    """Each rule's list of values, and the data that private servers' entries name."""
-    private = [server for server in config.servers.values() if server.private]
-    paths = [Path(rule.values) for rule in config.rules if rule.values]
-    paths += [path for server in private for path in named_data(server, config)]
-    return list(dict.fromkeys(paths))
-
-
 def named_data(server: ServerConfig, config: Config) -> list[Path]:
     """The existing files and folders that an entry names, apart from the program that it runs."""
     from porthole.config.programs import data_words

@@ -159,7 +159,7 @@ class Denials:
             return (
                 f"{min(private)} is private data, so it is hidden from this server. Use a private"
                 f" server for it, or set {_line('read', [*(server.read or ()), min(private)])} in"
-                " this entry, which makes this one private."
+                " this entry. It then counts as private, and sees only what is listed."
             )
         if above.intersection(self._plan.credentials):
             denied += ", which holds credentials"

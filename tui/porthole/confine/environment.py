@@ -4,8 +4,8 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from porthole.config.programs import runs_container
 from porthole.config.settings import ServerConfig
-from porthole.confine.programs import container_program
 
 CA_VARIABLES = (
     "SSL_CERT_FILE",
@@ -31,7 +31,7 @@ _PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 
 
 def server_environment(server: ServerConfig, variables: Mapping[str, str]) -> dict[str, str]:
-    names = _BASE | _FOR_CONTAINERS if container_program(server.command) else _BASE
+    names = _BASE | _FOR_CONTAINERS if runs_container(server.command) else _BASE
     base = {
         name: value
         for name, value in variables.items()

@@ -56,16 +56,9 @@ PROJECT_FILES = (
 )
 _SYSTEM = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/etc/resolv.conf", "/opt"),
-    *(
-        "/nix/store",
-        "/snap",
-        "/proc",
-        "/sys",
-        "/dev/random",
-        "/dev/urandom",
-        "/var/cache/fontconfig",
-    ),
+    *("/nix/store", "/snap", "/proc", "/sys", "/dev/random", "/dev/urandom"),
     *("/var/lib/ca-certificates", "/System", "/Library", "/Applications", "/private/var/db"),
+    "/var/cache/fontconfig",
 )
 CANNOT_HIDE = "hiding them takes user namespaces, or Landlock with a supervisor for system calls"
 UNTRIED = (

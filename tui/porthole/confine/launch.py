@@ -14,6 +14,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from porthole.config.files import state_folder
+from porthole.config.programs import runs_container
 from porthole.config.settings import Config, ServerConfig
 from porthole.confine import environment, files, programs
 from porthole.confine.denials import Denials
@@ -295,7 +296,7 @@ async def _start(
 
 def _check_possible(server: ServerConfig, plan: Plan) -> None:
     step = "files" if files.is_listed(server) else "confinement"
-    if container := programs.container_program(server.command):
+    if container := runs_container(server.command):
         raise Failure(step, f"{container} runs it in a container, beyond Porthole's confinement")
     if plan.only_hides and (program := programs.privileged_program(server.command)):
         raise Failure(step, f"{program} needs privileges, which a confined program cannot have")

@@ -7,7 +7,7 @@ import signal
 import socket
 import subprocess
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -33,9 +33,6 @@ class _Input(asyncio.StreamWriter):
     def write(self, data: bytes | bytearray | memoryview) -> None:
         if self.may_send():
             super().write(data)
-
-    def writelines(self, data: Iterable[bytes | bytearray | memoryview]) -> None:
-        self.write(b"".join(data))
 
 
 class _Output(asyncio.StreamReader):

@@ -10,17 +10,10 @@ from itertools import islice, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from porthole.config.programs import data_words
+from porthole.config.programs import data_words, programs_in
 from porthole.config.settings import ServerConfig
 from porthole.errors import Unreachable
 
-_CONTAINERS = re.compile(
-    r"(docker|podman)(-compose|-remote)?|nerdctl|finch|ctr|crictl|kubectl|lxc|incus|limactl|colima"
-    r"|container|apptainer|singularity|udocker|distrobox|toolbox|systemd-run|flatpak-spawn"
-)
-_WRAPPERS = re.compile(
-    r"env|sudo|doas|sg|su|nice|ionice|nohup|setsid|stdbuf|time|timeout|(ba|da|z|k|fi)?sh"
-)
 _PRIVILEGED = re.compile(r"sudo|doas|su|pkexec|snap|flatpak|bwrap|firejail")
 _CLASS_PATH = r"-cp|-classpath|--class-path"
 _COMES_WITH = {"uvx": "uv", "npx": "Node.js", "npm": "Node.js", "node": "Node.js", "bunx": "Bun"}
@@ -138,27 +131,14 @@ def find_program(server: ServerConfig, search_path: str, folder: Path) -> str:
     raise Unreachable(f"{server.name} cannot start: {problem}")
 
 
-def _programs_in(command: list[str]) -> list[str]:
-    """The words that may name a program: the first, or any behind env, sudo or a shell."""
-    if command and _WRAPPERS.fullmatch(Path(command[0]).name):
-        return re.split(r"""[\s;&|()'"`]+""", " ".join(command))
-    return command[:1]
-
-
-def container_program(command: list[str]) -> str:
-    """The container tool that the command runs, if any."""
-    names = (Path(word).name.lower().removesuffix(".exe") for word in _programs_in(command))
-    return next(filter(_CONTAINERS.fullmatch, names), "")
-
-
 def privileged_program(command: list[str]) -> str:
     """The program in the command, if any, that cannot start without gaining privileges."""
-    found = filter(None, map(shutil.which, _programs_in(command)))
+    found = filter(None, map(shutil.which, programs_in(command)))
     return next(filter(_PRIVILEGED.fullmatch, (Path(each).resolve().name for each in found)), "")
 
 
 def launcher_of(command: list[str]) -> Launcher | None:
-    names = (Path(word).name for word in _programs_in(command))
+    names = (Path(word).name for word in programs_in(command))
     return next((Launcher(name, *_LAUNCHERS[name]) for name in names if name in _LAUNCHERS), None)
 
 
@@ -192,7 +172,7 @@ class OwnFiles:
         self._home = Path(environment.get("HOME", "/"))
         self._private = private
         self._seen: set[Path] = set()
-        for word in _programs_in(command):
+        for word in programs_in(command):
             self._program(word if os.sep not in word else str(folder / word))
         if java := environment.get("JAVA_HOME"):
             self._program(f"{java}/bin/java")

@@ -47,6 +47,23 @@ def a_telephone(chance):
     return chance.choice(ways), [*ways, "+1 {} {} {}".format(*groups)]
 
 
+def a_foreign_telephone(chance):
+    own = "44 {} {} {}".format(*(chance.randrange(10**n, 10 ** (n + 1)) for n in (2, 1, 1)))
+    ways = [f"+41 (0){own}", f"+41 {own}", f"0{own}", f"0{own}".replace(" ", ".")]
+    return chance.choice(ways), [*ways, f"0041{own}".replace(" ", "")]
+
+
+def an_address(chance):
+    number = chance.randrange(1000, 9999)
+    page, host = f"page.example/jo.ng{number}", f"2001:db8::{number}"
+    return chance.choice(
+        [
+            (f"https://www.{page}", [page, f"http://{page.upper()}/about"]),
+            (host, [host, host.upper().replace("::", ":0::")]),
+        ]
+    )
+
+
 def a_name(chance):
     name = chance.choice(NAMES)
     first, last = name.split()
@@ -65,7 +82,18 @@ def a_place(chance):
 
 
 @pytest.mark.parametrize(
-    "kind", [a_date, an_id, a_padded_id, a_telephone, a_name, a_micro_rna, a_place]
+    "kind",
+    [
+        a_date,
+        an_id,
+        a_padded_id,
+        a_telephone,
+        a_foreign_telephone,
+        an_address,
+        a_name,
+        a_micro_rna,
+        a_place,
+    ],
 )
 def test_a_value_that_the_gate_flags_as_it_leaves_is_found(store, kind):
     chance, flagged = random.Random(kind.__name__), 0

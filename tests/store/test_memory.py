@@ -1,18 +1,22 @@
 """`from:` knows a private result at once, whether or not it has been indexed."""
 
+import itertools
 import json
 import random
+from types import SimpleNamespace
 from unittest.mock import patch
 
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from porthole.calls import memory
 from porthole.calls.memory import StoredMemory
-from porthole.gate import provenance
+from porthole.gate import progress, provenance
 from porthole.gate.provenance import Reading
 from porthole.gate.tokens import located, sought
 from porthole.models.calls import Call, CallState
 from porthole.models.verdicts import Origin
+from porthole.store.origins import Unread
 from tests.gate.provenance.cases import TUNING, layouts, made_up_ids
 from tests.store.stores import flagged, forget, index_all, rows, saved
 
@@ -45,6 +49,30 @@ def test_a_large_result_is_searched_without_being_read_whole(store):
     assert store.origins.unread()
 
 
+def test_no_large_result_is_indexed_whole_before_a_look_up(store, monkeypatch):
+    for series in "ABC":
+        text = rows(30_000, series).replace("treated", "Invasive ductal carcinoma")
+        saved(store, text, private=True, name=series)
+    told = []
+    monkeypatch.setattr(store.database, "on_wait", told.append)
+    monkeypatch.setattr(progress, "_FIRST_SECONDS", -1)
+    # Each look at the clock takes a second, so no time is left for indexing.
+    monkeypatch.setattr(memory, "time", SimpleNamespace(monotonic=itertools.count().__next__))
+    with patch.object(Reading, "_read", autospec=True, side_effect=Reading._read) as read:
+        assert flagged(store, "ductal carcinoma in ZQA029990X") == ["A"]
+    assert len(store.origins.unread()) == 3
+    assert read.call_count < 5
+    assert told[0].startswith("Checking earlier private results")
+
+
+def test_a_step_of_indexing_lists_only_the_head_of_a_long_queue(store):
+    for _ in range(120):
+        saved(store, "AGR3", private=True)
+    with patch("porthole.store.origins.Unread", wraps=Unread) as listed:
+        StoredMemory(store).read_next()
+    assert 0 < listed.call_count <= 50
+
+
 def test_a_number_whose_first_groups_are_in_every_row_is_found_as_quickly(store):
     saved(store, "".join(f"999-59-{n % 7000:04},treated\n" for n in range(100_000)), private=True)
     with patch.object(provenance, "_window_tokens", wraps=provenance._window_tokens) as read:
@@ -57,6 +85,7 @@ def test_searching_in_place_finds_just_what_the_index_would(monkeypatch):
     values = [*TUNING.people, *made_up_ids(TUNING, 2), "KIT", "AR", "IL-6", "HLA-A", "hsa-let-7b"]
     values += ["hsa-mir-205", "1961-03-14", "3 May 1950", "42.36877, -71.15168", "a.b@uni.example"]
     values += ["Acute myeloid leukaemia", "Cystic fibrosis", "(415) 555-0132", "Иванова", "Li"]
+    values += ["+41 (0)44 555 01 23", "06.12.34.56.78", "2001:0db8::1", "http://www.a.example/jo"]
     random.Random(1).shuffle(values)
     reading = Reading(json.dumps(layouts(values)))
     indexed = reading.tokens(0, len(reading))

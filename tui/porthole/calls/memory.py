@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from math import inf
 from typing import TYPE_CHECKING
 
 from porthole.errors import UsageError
@@ -18,10 +19,10 @@ from porthole.store.store import Store
 if TYPE_CHECKING:
     from porthole.gate.provenance import Reading
 
-# A look-up searches this many of the largest unread results in place, and first indexes the others.
-_SEARCHED_IN_PLACE = 2
-# It also indexes for this long, so that commands alone get a large result indexed in the end.
-_INDEX_SECONDS = 0.02
+# A look-up first indexes the unread results up to this size, and searches larger ones in place.
+_SMALL_BYTES = 1 << 16
+# Indexing in the background goes in steps of this length, and of at most this many results.
+_STEP_SECONDS, _STEP_RESULTS = 0.02, 50
 
 
 class StoredMemory:
@@ -82,8 +83,7 @@ class StoredMemory:
     def read_next(self) -> bool:
         """Index a little more of the private results that are queued. False if there are none."""
         with self._lock:
-            for unread in (queue := self._queue())[:1]:
-                self._index(unread, time.monotonic() + _INDEX_SECONDS)
+            self._index_for(_STEP_SECONDS, queue := self._queue(_STEP_RESULTS))
             return bool(queue)
 
     def upkeep(self, megabytes: int | None, spare: str) -> str:
@@ -96,27 +96,27 @@ class StoredMemory:
             return ""
         # What `from:` needs of a result must be in the index before the result goes.
         with self._lock:
-            for unread in self._queue():
-                self._index(unread, float("inf"))
+            self._index_for(inf, self._queue())
         return removal.prune(megabytes, spare)
 
     def _in_unread(self, tokens: Collection[str]) -> dict[str, list[Origin]]:
         found: dict[str, list[Origin]] = {}
         with self._lock:
-            queue = self._queue()
-            backlog = queue[:-_SEARCHED_IN_PLACE]
-            for unread in self._store.database.slowly(backlog, "Reading earlier private results."):
-                self._index(unread, float("inf"))
-            deadline = time.monotonic() + _INDEX_SECONDS
-            for unread in queue[-_SEARCHED_IN_PLACE:]:
-                if not self._index(unread, deadline):
-                    for token in self._reading(unread).find(tokens, unread.windows_read):
-                        found.setdefault(token, []).append(Origin(unread.server, unread.tool))
+            queue, meter = self._queue(), progress.Meter("Checking earlier private results")
+            self._index_for(inf, [it for it in queue if it.bytes <= _SMALL_BYTES], meter)
+            large, began = [it for it in queue if it.bytes > _SMALL_BYTES], time.monotonic()
+            for unread in large:
+                reading = self._reading(unread)
+                for token in reading.find(tokens, unread.windows_read, meter):
+                    found.setdefault(token, []).append(Origin(unread.server, unread.tool))
+            # So that commands alone get them indexed in the end.
+            seconds = max((time.monotonic() - began) / 4, _STEP_SECONDS)
+            self._index_for(seconds, sorted(large, key=lambda it: it.bytes), meter)
         return found
 
-    def _queue(self) -> list[Unread]:
+    def _queue(self, limit: int = -1) -> list[Unread]:
         self._store.origins.make_private(self._private())
-        queue = self._store.origins.unread()
+        queue = self._store.origins.unread(limit)
         for seq in self._readings.keys() - {unread.seq for unread in queue}:
             del self._readings[seq]
         return queue
@@ -128,15 +128,22 @@ class StoredMemory:
             self._readings[unread.seq] = Reading(self._store.origins.text(unread))
         return self._readings[unread.seq]
 
-    def _index(self, unread: Unread, deadline: float) -> bool:
-        """Index a result window by window, until the deadline. True once it has left the queue."""
-        origins = self._store.origins
-        while time.monotonic() < deadline:
-            reading, start = self._reading(unread), unread.windows_read
-            end = min(start + 1, len(reading))
-            if not origins.add(unread, reading.tokens(start, end), last=end == len(reading)):
-                break
-        else:
-            return False
-        del self._readings[unread.seq]
-        return True
+    def _index_for(
+        self, seconds: float, queue: list[Unread], meter: progress.Meter | None = None
+    ) -> None:
+        """Index these results window by window, for so long."""
+        origins, deadline = self._store.origins, time.monotonic() + seconds
+        for unread in queue:
+            is_queued = True
+            while is_queued:
+                reading, start = self._reading(unread), unread.windows_read
+                end = min(start + 1, len(reading))
+                is_queued = origins.add(
+                    unread, reading.tokens(start, end), last=end == len(reading)
+                )
+                if not is_queued:
+                    del self._readings[unread.seq]
+                if meter:
+                    meter.add(1, "parts read")
+                if time.monotonic() > deadline:
+                    return

@@ -28,4 +28,4 @@ class Meter:
         self._counts[what] += count
         if time.monotonic() > self._next:
             self._next = time.monotonic() + _THEN_SECONDS
-            tell(f"{self._work}: {self._counts[what]:,} {what}. This is done only once.")
+            tell(f"{self._work}: {self._counts[what]:,} {what}.")

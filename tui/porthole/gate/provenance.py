@@ -8,11 +8,12 @@ import json
 import re
 import zlib
 from collections.abc import Collection, Iterable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 from itertools import pairwise
 from pathlib import Path
 
 from porthole.gate.id_columns import FEATURE_ID
+from porthole.gate.progress import Meter
 from porthole.gate.tokens import (
     CLAUSE,
     COMPOUND,
@@ -29,7 +30,9 @@ from porthole.gate.tokens import (
 from porthole.models.normalise import (
     DATES,
     GROUPED_NUMBER,
+    IPV6_ADDRESS,
     MICRO_RNA,
+    WEB_ADDRESS,
     coordinate,
     folded,
     number_in,
@@ -64,12 +67,14 @@ _SCRAPS = (
         rf"""{key}(?:_at)?["']?: ?["']?{_TIMESTAMP}"""
         for key in ("created", "modified", "accessed", "mtime", "ctime", "permissions")
     ),
-    r"\.(?<=\d\.)\d{1,3}\.\d{1,3}\.\d{1,3}(?!\.?\w)(?::\d+)?",
-    r"://(?=[\w-]+[.:])[\w.:@-]*",
+    r"://(?=[\w-]+[.:])(?![\d.]+[:/])[\w.:@-]*",
+    # An address that only means something inside one network.
+    r"1(?<![\d.]1)(?:0\.\d+|27\.\d+|92\.168|69\.254|72\.(?:1[6-9]|2\d|3[01]))\.\d+\.\d+(?!\.?\w)(?::\d+)?",
     r"localhost:\d+",
     r", line \d+",
     r"""size(?<![a-z]size)["']?: ?\d{1,12}\b""",
 )
+_WEB_PAGE = r"""(?:://|www\.(?<![\w/]www\.))[^\s"'<>]+"""
 # A spreadsheet's range of cells.
 _CELLS = r"\b[A-Z]{1,2}\d+:[A-Z]{1,2}\d+\b"
 _PATH = r"(?<![\w/.@+~-])(?:[~.]{0,2}(?:/[\w.@+~-]++)+|(?:[\w.@+~-]++/)+[\w@+~-]*+\.[\w.]+)"
@@ -87,6 +92,9 @@ _MEASURE = r"\d{1,4}(?:[a-z]|st|nd|rd|th|[mnuk][glmbs]|gy|cm|yo|[KMG]i?B)|\d\dT\
 # Sizes and ports, which turn up in any call.
 _EVERYDAY_NUMBERS = {*(str(2**power) for power in range(7, 21)), "8080", "8888", "5432", "3306"}
 _SPACED = bytes(code if chr(code).isalnum() or code > 127 else 32 for code in range(256))
+_PUNCTUATION = bytes(code for code in range(128) if not chr(code).isalnum() and code != 10)
+_ROUGH_CELLS = str.maketrans(",\t|;", "\n" * 4)
+_SAME_DIGITS = str.maketrans("123456789", "000000000")
 # With more tokens than this to look for, reading a window is quicker than ruling it out.
 _FEW_WORDS = 60
 
@@ -164,7 +172,7 @@ class Reading:
         """The tokens of those windows."""
         return set().union(*(self._read(self.window(number)) for number in range(start, end)))
 
-    def find(self, tokens: Collection[str], start: int = 0) -> set[str]:
+    def find(self, tokens: Collection[str], start: int = 0, meter: Meter | None = None) -> set[str]:
         """Which of the tokens it holds. Only the windows that could hold one are read."""
         wanted = {token: _clues(token) for token in tokens if _could_be_remembered(token)}
         many = len({clue for clues in wanted.values() for clue in clues[:1]}) > _FEW_WORDS
@@ -172,6 +180,8 @@ class Reading:
         for number in range(start, len(self)):
             if not wanted:
                 break
+            if meter:
+                meter.add(1, "parts read")
             window = self.window(number)
             likely = set(wanted) if many else _not_ruled_out(window, wanted)
             for token in likely & self._read(window) if likely else ():
@@ -198,6 +208,8 @@ def _clues(token: str) -> list[bytes]:
     """What a window must hold to give the token. A space marks the edge of a word."""
     if _is_date(token):
         return [token[2:4].encode()]
+    if ":" in token or (token.isdecimal() and len(token) >= 9):
+        return [(token[:4] if ":" in token else token[-6:]).encode()]
     if micro := re.fullmatch(r"(mir|let)(\d+[a-z]?)", token):
         return [b"let" if micro[1] == "let" else b"mi", micro[2].encode()]
     parts = sorted(token.lower().replace(".", "").split(), key=len, reverse=True)
@@ -227,20 +239,50 @@ def _may_give(window: str, token: str) -> bool:
         alone = rf"{token}(?<!\d{token})(?:(?<!\d\.{token})(?!\d)|_)"
         return bool(_is_id(token, 4) and re.search(alone, window)) or token in _short_ids(window)
     if token.isdecimal():
-        plain = rf"{token}(?<!\d{token})(?!\d)"
-        rest = "".join(rf"\)?[-_./@ ]?{digit}" for digit in token[1:])
         # The first groups of a longer number are no token, unless they are a telephone number.
-        end = r"(?!\d)" if len(token) >= 9 else r"(?![-_./]?\d)"
-        grouped = rf"{token[0]}(?<!\d\d){rest}{end}"
+        digits = token[-9:]
+        start, end = ("", r"(?!\d)") if len(digits) == 9 else (r"(?<!\d\d)", r"(?![-_./]?\d)")
+        rest = "".join(rf"(?: ?\(0\))?[-_./@ ()]{{,2}}{digit}" for digit in digits[1:])
+        plain, grouped = rf"{token}(?<!\d{token})(?!\d)", digits[0] + start + rest + end
         return bool(re.search(plain, window) or re.search(grouped, window))
-    if token.istitle() and token.isalpha() and window.isascii():
-        return token in window or token.upper() in window
-    return True
+    if ":" in token:
+        return token in standard_forms(window, [IPV6_ADDRESS])
+    if re.fullmatch(r"(mir|let)\d+[a-z]?|\d+\.\d+", token):
+        return True
+    # A table repeats its words in every row, so only its different cells are read. To a word,
+    # one digit is like another.
+    cells, parts = (
+        _cells(window, not re.search(r"\d", token)),
+        token.lower().encode(errors="replace").split(),
+    )
+    holding = [{cell for cell, plain in cells if part in plain} for part in parts]
+    if token in _remembered_by("\n".join(sorted(set.intersection(*holding)))):
+        return True
+    if len(parts) == 2:
+        # A full name may be in two columns.
+        alone = re.split(_CELL_EDGE, folded("\n".join(set.union(*holding))))
+        return set(token.lower().split()) <= set(map(str.strip, alone))
+    return token.isupper() and token.lower() in window and token in _lower_case_symbols(window)
+
+
+@lru_cache(maxsize=2)
+def _cells(window: str, same_digits: bool) -> list[tuple[str, bytes]]:
+    """Its different cells, each with its folded letters and digits."""
+    text = window.translate(_ROUGH_CELLS | _SAME_DIGITS if same_digits else _ROUGH_CELLS)
+    cells = list(set(text.split("\n")))
+    plain = folded("\n".join(cells)).encode(errors="replace").translate(None, _PUNCTUATION)
+    return list(zip(cells, plain.split(b"\n"), strict=True))
+
+
+@lru_cache(maxsize=64)
+def _remembered_by(cells: str) -> set[str]:
+    return _window_tokens(cells, "")
 
 
 def _window_tokens(window: str, opening: str) -> set[str]:
     text = _without_scraps(window)
-    tokens = standard_forms(text, (*DATES, GROUPED_NUMBER))
+    tokens = standard_forms(text, (*DATES, MICRO_RNA, GROUPED_NUMBER, IPV6_ADDRESS))
+    tokens.update(standard_forms(" ".join(re.findall(_WEB_PAGE, window)), [WEB_ADDRESS]))
     tokens.update(_coordinates(text, opening))
     tokens.update(_short_ids(text), _lower_case_symbols(text))
     in_order = list(map(str.strip, re.split(_CELL_EDGE, re.sub(_FIELD, '"', text))))
@@ -402,12 +444,9 @@ def _tokens(compound: str, whole: bool) -> Iterable[str]:
     if "@" in compound and "." in compound:
         address = "".join(re.findall(PART, folded(compound))[:MAX_PARTS])
         return [address[:MAX_LENGTH], *_tokens(compound.partition("@")[0], False)]
-    tokens: list[str] = []
-    if "r" in compound or "R" in compound or "let" in compound:
-        tokens += standard_forms(compound, [MICRO_RNA])
-    if (stem := _stem(compound)) != compound:
+    if "." in compound and (stem := _stem(compound)) != compound:
         compound, whole = stem, False
-    return [*tokens, *(_word(compound, whole) if compound.isalnum() else _parts(compound))]
+    return _word(compound, whole) if compound.isalnum() else _parts(compound)
 
 
 def _parts(compound: str) -> Iterator[str]:

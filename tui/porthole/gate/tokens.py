@@ -8,11 +8,11 @@ only as a symbol (`KIT`) or as a name (`White`), and then keeps that spelling. A
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
-from functools import cache
+from functools import cache, lru_cache
 from itertools import dropwhile, islice, pairwise
 from pathlib import Path
 
-from porthole.models.normalise import coordinate, folded, packed_dates, respelled, standard_forms
+from porthole.models.normalise import coordinate, folded, forms_within, packed_dates, respelled
 from porthole.models.readable import Span
 
 # A token, and its place in the piece of text that it was found in.
@@ -38,11 +38,13 @@ _ENDINGS = (
     *(("ed", "e"), ("ing", "e"), ("al", "e"), ("ies", "y"), ("ied", "y"), ("ily", "y")),
 )
 # Long words with these endings are terms of art, and hardly ever names.
-_TERM = (
-    r".{4,}(?:[st]ions?|ities|ity|olog(?:y|ic|ical)|omics?|ments?|ness|tive|sive|ous|osis|emia"
-    r"|itis|ectomy|therapy|graphy|scopy|genic|genesis|pathy|i[sz]ed|ated|ating|tical|[ai]ble"
-    r"|atic|ular|inomas?|cytes?|ency|atory)"
+_TERM_ENDINGS = (
+    *("sion", "sions", "tion", "tions", "ities", "ity", "ology", "ologic", "ological", "omic"),
+    *("omics", "ment", "ments", "ness", "tive", "sive", "ous", "osis", "emia", "itis", "ectomy"),
+    *("therapy", "graphy", "scopy", "genic", "genesis", "pathy", "ised", "ized", "ated", "ating"),
+    *("tical", "able", "ible", "atic", "ular", "inoma", "inomas", "cyte", "cytes", "ency", "atory"),
 )
+_ANY_ENDING = (*_TERM_ENDINGS, *(ending for ending, _ in _ENDINGS))
 
 
 @cache
@@ -63,11 +65,12 @@ def words(section: str) -> frozenset[str]:
     return _lists()[section]
 
 
+@lru_cache(maxsize=1 << 15)
 def is_common(word: str) -> bool:
     """Whether a word in lower case is everyday English, or everyday in biomedicine."""
     if word in words("common"):
         return True
-    if not 4 < len(word) < 30 or not word.isalpha():
+    if not 4 < len(word) < 30 or not word.endswith(_ANY_ENDING) or not word.isalpha():
         return False
     # Names are not inflected, so that Banks and Browning stay names.
     for ending, replacement in _ENDINGS:
@@ -75,7 +78,7 @@ def is_common(word: str) -> bool:
             stem = word.removesuffix(ending) + replacement
             if len(stem) > 3 and stem in words("stems"):
                 return True
-    return re.fullmatch(_TERM, word) is not None
+    return word[4:].endswith(_TERM_ENDINGS)
 
 
 def pair(first: str, second: str) -> str:
@@ -112,7 +115,7 @@ def sought(text: str) -> set[str]:
     }
     lines = set(re.findall(_LINE, text)) if len(text) <= _SHORT_TEXT else ()
     runs = (token for line in lines for token, _, _ in _word_runs(line))
-    return tokens.union(runs, standard_forms(text))
+    return tokens.union(runs, forms_within(text))
 
 
 def located(text: str, tokens: Collection[str]) -> dict[str, list[Span]]:
@@ -129,7 +132,7 @@ def located(text: str, tokens: Collection[str]) -> dict[str, list[Span]]:
                 start, end = match.start() + first, match.start() + last
                 if token == token.lower() or _is_meant(token, text, start, end):
                     found[token].append((start, end))
-    for span, forms in respelled(text) if tokens else ():
+    for span, forms in respelled(text, within=True) if tokens else ():
         for token in filter(tokens.__contains__, forms):
             found[token].append(span)
     has_runs = len(text) <= _SHORT_TEXT and any(" " in each or each.istitle() for each in tokens)

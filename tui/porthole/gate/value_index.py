@@ -216,7 +216,7 @@ class ValueIndex:
             known = dict(self._rows("SELECT path, stamp FROM files"))
             last = self._rows("SELECT ifnull(max(id), 0) FROM rows")[0][0]
             changed = [file for file in {*known, *stamps} if known.get(file) != stamps.get(file)]
-            meter = progress.Meter(f"Reading the values in {self._rule.values}")
+            meter = progress.Meter(f"Reading the values in {self._rule.values}, once")
             for file in sorted(changed):
                 self._read_file(database, file, stamps.get(file), meter)
             self._add_keys(database, last, meter)

@@ -6,8 +6,9 @@ the search both take these from `SPELLINGS`, so whatever one can flag, the other
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import accumulate
 from typing import NamedTuple
 
 _MONTH_NAMES = (
@@ -93,7 +94,43 @@ def _micro_rna(written: str) -> Sequence[str]:
 
 
 def _grouped_number(written: str) -> Sequence[str]:
-    return [re.sub(r"\D", "", written)]
+    """Its digits, and the last nine, which a telephone number has with any prefix."""
+    groups = re.findall(r"\d+", written.replace("(0)", " "))
+    digits = "".join(groups)
+    if len(groups) < 2 or not 7 <= len(digits) <= 19 or len(digits.rstrip("0")) < 4:
+        return []
+    is_years = all(len(group) == 4 and group[:2] in ("19", "20") for group in groups)
+    is_dotted = "." in written and (len(groups) < 3 or not re.fullmatch(r"[\d.]+", written))
+    is_date = (len(groups) == 3 or len(groups[0]) == 4) and re.match(_DATE, written)
+    return [] if is_years or is_dotted or is_date else [digits, digits[-9:]]
+
+
+def _numbers_within(written: str) -> Iterator[str]:
+    """Each run of its groups that is long enough to be a number of its own."""
+    groups = re.findall(r"\d+", written.replace("(0)", " "))
+    for first in range(len(groups)):
+        for digits in accumulate(groups[first : first + 8]):
+            if DISTINCT_DIGITS <= len(digits) <= 19 and not re.fullmatch(r"\d+\.\d+", written):
+                yield from (digits, digits[-9:])
+
+
+def _web_address(written: str) -> Sequence[str]:
+    """Its host and the start of its path, which is where a person's own page is."""
+    return list(_addresses_within(written))[-1:]
+
+
+def _addresses_within(written: str) -> Iterator[str]:
+    pieces = folded(written).removeprefix("www.").split("/")[:4]
+    return accumulate(re.sub(r"[\W_]", "", piece) for piece in pieces)
+
+
+def _public_ipv6(written: str) -> Sequence[str]:
+    from ipaddress import IPv6Address
+
+    try:
+        return [IPv6Address(written).compressed]
+    except ValueError:
+        return []
 
 
 class Spelling(NamedTuple):
@@ -104,6 +141,8 @@ class Spelling(NamedTuple):
     forms: Callable[[str], Sequence[str]]
     # What a text must hold for the pattern to be worth running. This is much quicker.
     probe: str
+    # The forms of any shorter values in a match. An outgoing text is searched for these too.
+    within: Callable[[str], Iterable[str]] = lambda written: ()
 
     def matches(self, text: str) -> Iterator[re.Match[str]]:
         return re.finditer(self.pattern, text) if re.search(self.probe, text) else iter(())
@@ -123,15 +162,27 @@ DATES = (
 MICRO_RNA = Spelling(
     r"(?i)(?:mir|mirna|microrna|let)[-_ .]?\d+[a-z]?(?![a-z\d])",
     _micro_rna,
-    r"[rRtTaA][-_ .]?\d",
+    r"[iIeEnN][rRtTaA][-_ .]?\d",
 )
 # Digits in groups, as in a telephone or health-service number.
 GROUPED_NUMBER = Spelling(
-    r"\d(?<![\d.]\d)\d{2}(?:\)? \d{3}[ -]| \d\d )\d{4}(?![\d.]\d)",
+    r"\d(?<![\d.]\d)(?:\d*+(?:(?:[-. ]|\) ?| ?\((?:0\) ?)?)\d++)++|\d{9,18}+(?!\d))",
     _grouped_number,
-    r" (?<=[\d)] )\d\d\d?[ -]\d{4}",
+    r"\d[-. ()]{,2}\d",
+    _numbers_within,
 )
-SPELLINGS = (*DATES, MICRO_RNA, GROUPED_NUMBER)
+WEB_ADDRESS = Spelling(
+    r"(?<![\w.@-])(?:[\w-]++\.)++[A-Za-z]{2,}+(?:/[\w~@+-]++(?:\.[\w~@+-]++)*+)*+",
+    _web_address,
+    r"://|www\.|\.[A-Za-z]{2,}/",
+    _addresses_within,
+)
+IPV6_ADDRESS = Spelling(
+    r"[23](?<![\d:][23])[\da-fA-F]{3}(?::[\da-fA-F]{,4}){1,6}:[\da-fA-F]{1,4}",
+    _public_ipv6,
+    r":[\da-fA-F]{,4}:",
+)
+SPELLINGS = (*DATES, MICRO_RNA, GROUPED_NUMBER, WEB_ADDRESS, IPV6_ADDRESS)
 
 
 def standard_forms(text: str, kinds: Sequence[Spelling] = SPELLINGS) -> set[str]:
@@ -139,13 +190,19 @@ def standard_forms(text: str, kinds: Sequence[Spelling] = SPELLINGS) -> set[str]
     return {form for kind in kinds for each in kind.written(text) for form in kind.forms(each)}
 
 
+def forms_within(text: str) -> set[str]:
+    """The standard forms in a text, and those of the shorter values that they may hold."""
+    written = [(kind, each) for kind in SPELLINGS for each in kind.written(text)]
+    return {form for kind, each in written for form in (*kind.forms(each), *kind.within(each))}
+
+
 def respelled(
-    text: str, kinds: Sequence[Spelling] = SPELLINGS
+    text: str, kinds: Sequence[Spelling] = SPELLINGS, *, within: bool = False
 ) -> Iterator[tuple[tuple[int, int], Sequence[str]]]:
     """Where each such value is, with its standard forms."""
     for kind in kinds:
         for match in kind.matches(text):
-            if forms := kind.forms(match[0]):
+            if forms := [*kind.forms(match[0]), *(kind.within(match[0]) if within else ())]:
                 yield match.span(), forms
 
 
@@ -159,8 +216,9 @@ def coordinate(number: str) -> str | None:
 
 def number_in(id: str) -> str | None:
     """The number that ends a folded id, if it identifies alone. A gene's or variant's does not."""
-    digits = re.search(rf"(?<=\D)\d{{{DISTINCT_DIGITS},}}$", id)
-    return digits[0] if digits and not id.startswith(("ens", "cg", "rs")) else None
+    letters = id.rstrip("0123456789")
+    is_distinct = letters and len(id) - len(letters) >= DISTINCT_DIGITS
+    return id[len(letters) :] if is_distinct and not id.startswith(("ens", "cg", "rs")) else None
 
 
 def without_padding(id: str) -> str | None:

@@ -28,6 +28,7 @@ class Unread:
     windows_read: int
     server: str
     tool: str
+    bytes: int
 
 
 class Origins:
@@ -61,12 +62,13 @@ class Origins:
                     {"names": names},
                 )
 
-    def unread(self) -> list[Unread]:
-        """The queue, smallest result first."""
+    def unread(self, limit: int = -1) -> list[Unread]:
+        """The queue, oldest result first."""
         rows = self._database.rows(
-            "SELECT seq, windows_read, server, name FROM unread"
+            "SELECT seq, windows_read, server, name, ifnull(octet_length(result), 0) FROM unread"
             " CROSS JOIN calls ON seq = unread.call"
-            " LEFT JOIN results ON results.call = seq ORDER BY octet_length(result)"
+            " LEFT JOIN results ON results.call = seq ORDER BY unread.call LIMIT ?",
+            (limit,),
         )
         return [Unread(*row) for row in rows]
 

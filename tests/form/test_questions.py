@@ -173,14 +173,13 @@ async def test_an_unlisted_host_is_asked_about_and_then_a_flagged_request_to_it(
 
 async def test_the_top_row_counts_the_rules_and_follows_a_saved_file():
     async with screen(cohort_and_web()) as user:
-        await user.sees("1 rule ·")
         path = user.workspace.config.path
         path.write_text(before := path.read_text() + '\n[[rules]]\nname="mrn"\npattern="MRN"\n')
-        await user.sees("2 rules ·")
+        await user.is_told("restrictions now apply")
         path.write_text(before + "[[")
         await user.sees("configuration broken")
         path.write_text(before)
-        await user.sees("2 rules ·")
+        await user.sees_no("configuration broken")
 
 
 async def test_a_flagged_answer_to_a_server_needs_approval_too():

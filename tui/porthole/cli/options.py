@@ -114,66 +114,50 @@ TRACE = [
 LIMIT = value("--limit", "N", "show at most N (default 200)", type=positive, default=200)
 SEARCH = value("--search", "WORDS", "only entries with all these words", default="")
 
-# Each job's commands, under its heading and an example.
-JOBS = {
-    ("Call a server", "porthole call mofa data_summary"): {
-        "list": Command("list:list_servers", "show servers and what they offer", True),
-        "call": Command("call:call", "call a tool", True),
-        "read": Command("call:read", "read a resource", True),
-        "prompt": Command("call:prompt", "fill in a prompt", True),
-        "run": Command("call:run", "run a saved call, or one from the history, again", True),
-        "history": Command("history:history", "show past calls, newest first"),
-    },
-    ("Work with Claude", 'porthole ask "Which factor tracks survival?"'): {
-        "ask": Command("ask:ask", "let Claude drive the tools", True),
-        "sessions": Command("sessions:sessions", "show past conversations, newest first"),
-        "export": Command("export:export", "print a conversation, masked"),
-        "replay": Command(
-            "replay:replay", "run a conversation's calls again with no model, and compare", True
-        ),
-    },
-    ("Keep data private", "porthole private data"): {
-        "private": Command(
-            "private:private", "say which files are private, or show what can leave"
-        ),
-        "explain": Command("explain:explain", "show a call's verdicts, without calling", True),
-        "rehearse": Command(
-            "rehearse:rehearse", "show what a call would send, and send nothing", True
-        ),
-        "ledger": Command("ledger:ledger", "show what left or was stopped, newest first"),
-        "forget": Command("forget:forget", "erase stored calls and conversations"),
-        "serve": Command(
-            "serve:serve", "offer all servers as one stdio MCP server, behind the gate"
-        ),
-    },
-    ("Develop a server", "porthole check -- python server.py"): {
-        "check": Command("check:check", "diagnose the configuration, confinement and servers"),
-        "test": Command("test:test", "run a file of calls, and compare them with their record"),
-    },
-    ("Set up", "porthole add notes -- python notes.py"): {
-        "add": Command(
-            "add:add", "add a server: porthole add NAME URL, or porthole add NAME -- CMD..."
-        ),
-        "remove": Command("add:remove", "remove a server"),
-        "import": Command(
-            "import_:import_servers",
-            "add the servers that another MCP client has",
-        ),
-        "trust": Command(
-            "trust:trust", "trust this folder's config.toml and .env, as they are now"
-        ),
-        "login": Command("login:login", "sign in to a server"),
-        "completion": Command(
-            "completion:completion", "print the script that turns on shell completion"
-        ),
-    },
-    ("Keep servers running", "porthole up"): {
-        "up": Command("up:up", "keep servers running in the background", True),
-        "status": Command("up:status", "show what runs in the background", True),
-        "down": Command("up:down", "stop the background servers", True),
-    },
+COMMANDS = {
+    "list": Command("list:list_servers", "show servers and what they offer", True),
+    "call": Command("call:call", "call a tool", True),
+    "read": Command("call:read", "read a resource", True),
+    "prompt": Command("call:prompt", "fill in a prompt", True),
+    "run": Command("call:run", "run a saved call, or one from the history, again", True),
+    "history": Command("history:history", "show past calls, newest first"),
+    "ask": Command("ask:ask", "let Claude drive the tools", True),
+    "sessions": Command("sessions:sessions", "show past conversations, newest first"),
+    "export": Command("export:export", "print a conversation, masked"),
+    "replay": Command(
+        "replay:replay", "run a conversation's calls again with no model, and compare", True
+    ),
+    "private": Command("private:private", "say which files are private, or show what can leave"),
+    "explain": Command("explain:explain", "show a call's verdicts, without calling", True),
+    "rehearse": Command("rehearse:rehearse", "show what a call would send, and send nothing", True),
+    "ledger": Command("ledger:ledger", "show what left or was stopped, newest first"),
+    "forget": Command("forget:forget", "erase stored calls and conversations"),
+    "serve": Command("serve:serve", "offer all servers as one stdio MCP server, behind the gate"),
+    "check": Command("check:check", "diagnose the configuration, confinement and servers"),
+    "test": Command("test:test", "run a file of calls, and compare them with their record"),
+    "add": Command(
+        "add:add", "add a server: porthole add NAME URL, or porthole add NAME -- CMD..."
+    ),
+    "remove": Command("add:remove", "remove a server"),
+    "import": Command("import_:import_servers", "add the servers that another MCP client has"),
+    "trust": Command("trust:trust", "trust this folder's config.toml and .env, as they are now"),
+    "login": Command("login:login", "sign in to a server"),
+    "completion": Command(
+        "completion:completion", "print the script that turns on shell completion"
+    ),
+    "up": Command("up:up", "keep servers running in the background", True),
+    "status": Command("up:status", "show what runs in the background", True),
+    "down": Command("up:down", "stop the background servers", True),
 }
-COMMANDS = {name: command for job in JOBS.values() for name, command in job.items()}
+# In --help, each job's heading stands above the first of its commands.
+JOBS = {
+    "list": "Call a server, as in: porthole call mofa data_summary",
+    "ask": 'Work with Claude, as in: porthole ask "Which factor tracks survival?"',
+    "private": "Keep data private, as in: porthole private data",
+    "check": "Develop a server, as in: porthole check -- python server.py",
+    "add": "Set up, as in: porthole add notes -- python notes.py",
+    "up": "Keep servers running, as in: porthole up",
+}
 
 
 def command_position(argv: list[str]) -> int:

@@ -100,9 +100,8 @@ def whole_parser(words: list[str]) -> ArgumentParser:
     """For --help and completion: every command, with the options of the one among the words."""
     parser = _top_parser()
     parser.description = DESCRIPTION + "".join(
-        f"\n\n{heading}, as in: {example}"
-        + "".join(f"\n  {name:<12}{command.summary}" for name, command in commands.items())
-        for (heading, example), commands in JOBS.items()
+        (f"\n\n{JOBS[name]}" if name in JOBS else "") + f"\n  {name:<12}{command.summary}"
+        for name, command in COMMANDS.items()
     )
     commands = parser.add_subparsers(metavar="COMMAND", prog="porthole", help=SUPPRESS)
     for name, command in COMMANDS.items():

@@ -331,7 +331,7 @@ class Connection:
                 await stack.enter_async_context(supervised(process, self._logs))
                 self._set_confinement(process.confinement)
             else:
-                await self._approach(server)
+                await self._label_remote(server)
             if server.url:
                 await sdk.load("porthole.connections.http_errors")
             from porthole.connections.client import Client
@@ -350,7 +350,7 @@ class Connection:
             await stack.enter_async_context(session.running())
             if process and server.url:
                 session.spawn(_watch(process))
-            stack.callback((waiting := asyncio.create_task(_use_wait())).cancel)
+            stack.callback((waiting := asyncio.create_task(_import_validator())).cancel)
             introduction = await client.greet(old_first=negotiation.old_first)
             waiting.cancel()
             introduction.is_pinned = self.prefers_old or server.protocol != "auto"
@@ -386,7 +386,7 @@ class Connection:
         await self._peer.starting(server.name, reach)
         return await start(on_host=host, on_unsent=self._peer.unsent)
 
-    async def _approach(self, server: ServerConfig) -> None:
+    async def _label_remote(self, server: ServerConfig) -> None:
         """Label a server that Porthole does not start, before its first request."""
         from porthole.confine.launch import enforceable
 
@@ -468,7 +468,7 @@ class Connection:
         self._events.emit(ServerChanged(self.state))
 
 
-async def _use_wait() -> None:
+async def _import_validator() -> None:
     """While a slow server starts, import the validator that its first call is going to need."""
     await asyncio.sleep(_SLOW_START_SECONDS)
     await sdk.load("porthole.schema.validator")

@@ -206,7 +206,7 @@ class OpenCalls:
                 error.args = (f"{error}\nFinish at {page.get('url')}, then call again.",)
 
     async def _asked(self, kind: Kind, params: JsonObject) -> JsonObject:
-        """A request from an old server, which names the call that it is for only in a task."""
+        """A request from an old server. Over stdio it names no call, so it goes to the oldest."""
         related = member(params, "_meta", RELATED)
         call = self._call_of_task(member(related, "taskId")) or _current.get()
         if call is None or call.token not in self._open:

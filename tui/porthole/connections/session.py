@@ -227,6 +227,9 @@ class Session:
 
     def _log(self, params: JsonObject) -> None:
         data, logger = params.get("data"), params.get("logger")
+        # FastMCP wraps each message so.
+        if isinstance(data, dict) and data == {"msg": data.get("msg"), "extra": None}:
+            data = data["msg"]
         text = data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
         level = str(params.get("level", ""))[:12]
         self.logs.write("mcp", f"{logger}: {text}" if logger else text, level)

@@ -31,16 +31,16 @@ class Task:
         self,
         session: Session,
         state: Json,
-        heard: Callable[[str], None],
+        on_status: Callable[[str], None],
         answer: Callable[[JsonObject], Awaitable[JsonObject]],
         longest_pause: float,
     ) -> None:
-        """`heard` gets the status message of each poll, and `answer` each set of new questions."""
+        """`on_status` gets each poll's status message, and `answer` each set of new questions."""
         if not isinstance(id := member(state, "taskId"), str):
             raise Broken("started a task without a taskId. The call may have run")
         self.id = id
         self._state: JsonObject = state
-        self._session, self._heard, self._answer = session, heard, answer
+        self._session, self._on_status, self._answer = session, on_status, answer
         self._pause, self._longest_pause = _FIRST_PAUSE, longest_pause
         self._changed = asyncio.Event()
         self._began = time.monotonic()
@@ -125,7 +125,7 @@ class Task:
         age = (time.monotonic() - self._began) * 1000
         # Past the lifetime that the server gave it, a task that stands still counts as silent.
         if news != self._last_news or not isinstance(lifetime, int | float) or age < lifetime:
-            self._heard(str(self._state.get("statusMessage") or ""))
+            self._on_status(str(self._state.get("statusMessage") or ""))
         self._last_news = news
 
     def _failure(self) -> ServerError:

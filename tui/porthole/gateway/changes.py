@@ -47,9 +47,9 @@ class Changes:
         self._building = asyncio.Lock()
         self._restarts: dict[str, int] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
-        self._unsubscribe = workspace.events.subscribe(self._notice)
+        self._unsubscribe = workspace.events.subscribe(self._on_event)
 
-    def tell(self, request: Request) -> None:
+    def note_session(self, request: Request) -> None:
         if request.protocol_version not in MODERN_PROTOCOL_VERSIONS:
             self._session = request.session
 
@@ -111,7 +111,7 @@ class Changes:
                 self._spawn(self._announce(event))
         return now
 
-    def _notice(self, event: Event) -> None:
+    def _on_event(self, event: Event) -> None:
         if isinstance(event, RestrictionsChanged):
             self.rebuild()
         elif isinstance(event, ServerChanged):

@@ -60,7 +60,7 @@ class Relay:
         """Whether what the server says about this item goes to the client unasked."""
         return self._releases.shares(Call(server, name), self.caller)
 
-    async def passed(
+    async def pass_on(
         self, request: Request, what: str, value: Json, servers: Iterable[str] = ()
     ) -> Json:
         """Words that are not held back, as the client gets them. They are in the ledger now."""
@@ -112,7 +112,7 @@ class Relay:
             server, ref, name, value, context, Actor.GATEWAY, self.caller.grants
         )
         if values:
-            values = await self.passed(request, f"{server} › completions", values, [server])
+            values = await self.pass_on(request, f"{server} › completions", values, [server])
         return values
 
     def _named(self, request: Request) -> Caller:
@@ -149,14 +149,14 @@ class Relay:
             result.setdefault("content", [])
         return self.addresses.in_result(call.server, _sendable(result))
 
-    async def _may_say(self, call: Call, caller: Caller, words: Json) -> bool:
+    async def _is_shared(self, call: Call, caller: Caller, words: Json) -> bool:
         """Whether the server's words go unasked. They may repeat a referenced value."""
         return await asyncio.to_thread(self._releases.shares, call, caller, words)
 
-    async def _said(self, call: Call, caller: Caller, what: str, words: Json) -> Json:
+    async def _shared_words(self, call: Call, caller: Caller, what: str, words: Json) -> Json:
         """What a server says during a call, as the client may have it. None if it is held back."""
         await self._releases.refresh(caller)
-        if not await self._may_say(call, caller, words):
+        if not await self._is_shared(call, caller, words):
             return None
         title = f"{call.title}, {what}"
         return _sendable(await self._releases.pass_on(title, words, [call.server], caller, call))
@@ -166,7 +166,7 @@ class Relay:
     ) -> Approval:
         form = questions.form(request.question, request.question.for_recipient)
         if request.kind is Kind.SAMPLING:
-            form = await self._said(call, caller, "a question", form)
+            form = await self._shared_words(call, caller, "a question", form)
         else:
             form = await asyncio.to_thread(self.mask, form)
         if form is None:
@@ -180,7 +180,7 @@ class Relay:
     ) -> Choice:
         """Such a question names a host, which is the server's word like any other."""
         text = "\n".join([f"Porthole: {question.title}", *question.summary])
-        form = await self._said(call, caller, "a question", questions.form(question, text))
+        form = await self._shared_words(call, caller, "a question", questions.form(question, text))
         return (form and await questions.ask(pending, question, form)) or Choice.DENY
 
     async def _forward(
@@ -190,7 +190,7 @@ class Relay:
         params = {key: value for key, value in asked.arguments.items() if key != "_meta"}
         params["message"] = f"{call.server} asks: {params.get('message', '')}"
         can_ask = pending.can_ask(params.get("mode", "form"))
-        form = await self._said(call, caller, "a question", params) if can_ask else None
+        form = await self._shared_words(call, caller, "a question", params) if can_ask else None
         return await pending.ask(form) if form else {"action": "decline"}
 
     @asynccontextmanager
@@ -207,11 +207,11 @@ class Relay:
             while waiting:
                 report = waiting.popleft()
                 with suppress(PortholeError):
-                    words = report.message and await self._said(
+                    words = report.message and await self._shared_words(
                         call, caller, "progress", report.message
                     )
                     # Even its numbers are the server's data. A count keeps the client waiting.
-                    if not await self._may_say(call, caller, [report.progress, report.total]):
+                    if not await self._is_shared(call, caller, [report.progress, report.total]):
                         report = CallProgressed(call.id, done + 1, None, "")
                     # The protocol wants each report's number to be greater than the last.
                     done = report.progress if report.progress > done or not done else done + 1e-6

@@ -1,7 +1,7 @@
 """The MCP server that the client talks to, in both eras of the protocol."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from typing import Any, cast
 
@@ -25,7 +25,6 @@ from porthole.gateway.requests import (
     Request,
     is_valid,
 )
-from porthole.gateway.stdio import Stdio
 from porthole.models.calls import Actor, Call, Kind
 from porthole.models.plain import JsonObject
 from porthole.models.servers import is_for_model
@@ -69,10 +68,10 @@ class Gateway:
             "subscriptions/listen", types.SubscriptionsListenRequestParams, self._listen
         )
 
-    async def serve(self, stdio: Stdio) -> None:
+    async def serve(self, lines: AsyncIterator[str]) -> None:
         """Returns when the client closes standard input."""
         options = self._server.create_initialization_options(NotificationOptions(True, True, True))
-        async with stdio_server(cast(Any, stdio), cast(Any, stdio)) as (reader, writer):
+        async with stdio_server(cast(Any, lines)) as (reader, writer):
             await self._server.run(reader, writer, options)
 
     async def close(self) -> None:
@@ -102,7 +101,7 @@ class Gateway:
             for state in states
             if (text := (await workspace.releases.catalog(state.name, caller)).instructions)
         ]
-        return await self._relay.passed(request, "instructions", told) if told else []
+        return await self._relay.pass_on(request, "instructions", told) if told else []
 
     def _handle(
         self,
@@ -114,7 +113,7 @@ class Gateway:
             return await work(dict(pending.request.params or {}), pending)
 
         async def handler(request: Request, _: object) -> JsonObject:
-            self._changes.tell(request)
+            self._changes.note_session(request)
             try:
                 return COMPLETE | await self._requests.serve(request, answer)
             except Exception as error:
@@ -147,7 +146,7 @@ class Gateway:
         if items and items != self._listed.get(key):
             # A resource's name is data, where a tool's or a prompt's is only a description.
             owners = catalog.servers_of(key) if key == "resources" else []
-            items = await self._relay.passed(request, request.method, items, owners)
+            items = await self._relay.pass_on(request, request.method, items, owners)
             self._listed[key] = items
         return {key: items, **UNCACHED}
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice, zip_longest
 
 from porthole.models.plain import Json, JsonObject, Parts, spell
-from porthole.text import counted, one_line
+from porthole.text import one_line
 
 MOST = 50
 _WIDTH = 80
@@ -49,10 +49,7 @@ def _same(old: Json, new: Json) -> bool:
 
 def _texts(parts: Parts, old: str, new: str) -> Iterator[str]:
     where = one_line(spell(parts))
-    if parts[-1] in ("data", "blob") and parts[0] != "structuredContent":
-        sizes = [counted(len(text) * 3 // 4, "byte") for text in (old, new)]
-        yield f"{where}: the data differ ({sizes[0]} → {sizes[1]})"
-    elif (old_json := _parsed(old)) is not None and (new_json := _parsed(new)) is not None:
+    if (old_json := _parsed(old)) is not None and (new_json := _parsed(new)) is not None:
         yield from _walk(parts, old_json, new_json)
     elif "\n" in old or "\n" in new:
         yield from _lines(where, old.split("\n"), new.split("\n"))

@@ -1,4 +1,7 @@
-"""A jsonschema validator that no schema can crash, stall or send to a file or an address."""
+"""A jsonschema validator that no schema can crash, stall or send to a file or an address.
+
+A schema that names no dialect is read as 2020-12. OpenAPI's `nullable: true` allows null.
+"""
 
 import json
 import threading

@@ -18,6 +18,7 @@ from porthole.config.files import read_text, write_text
 from porthole.config.programs import name_of
 from porthole.config.settings import Config, ServerConfig
 from porthole.config.values import BadValue
+from porthole.connections.catalogs import KEYS
 from porthole.connections.negotiation import EraQuestion
 from porthole.errors import ExitCode, PortholeError, Stopped, UsageError
 from porthole.gate.flows import EVERY_TOOL
@@ -50,9 +51,8 @@ _UNNAMED = "default"
 _UNREAD = "contents that cannot be read"
 _ACTIONS = ("accept", "decline", "cancel")
 _KINDS = (Kind.TOOL, Kind.PROMPT, Kind.RESOURCE)
-_LISTS = {"tools": "name", "prompts": "name", "resources": "uri", "templates": "uriTemplate"}
 # From the least that is seen of a server's traffic to the most.
-_SIGHT = ("not watched", "watched", "inspected", "sealed")
+_VISIBILITY = ("not watched", "watched", "inspected", "sealed")
 
 
 def _each_is(schema: JsonObject) -> JsonObject:
@@ -68,12 +68,11 @@ _RECORD = _has(
     format={"const": FORMAT},
     servers=_each_is(
         _has(
-            network={"enum": list(_SIGHT)},
+            network={"enum": list(_VISIBILITY)},
             private={"type": "boolean"},
             instructions=_TEXT,
             **{
-                name: {"type": "array", "items": _has(**{key: _TEXT})}
-                for name, key in _LISTS.items()
+                name: {"type": "array", "items": _has(**{key: _TEXT})} for name, key in KEYS.items()
             },
         )
     ),
@@ -114,7 +113,7 @@ class Finding:
     reasons: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     # A private server's own words, for the terminal only.
-    aside: str = ""
+    server_output: str = ""
     seconds: float = 0
     exit_code: ExitCode = ExitCode.DONE
 
@@ -257,7 +256,7 @@ class Suite:
             record["servers"] = {k: each for k, each in record["servers"].items() if k in servers}
             await asyncio.to_thread(self._save)
 
-    async def adopt(self, test: ToolTest, call: Call) -> None:
+    async def record_call(self, test: ToolTest, call: Call) -> None:
         """Record a call that has been made as this test's, and leave the rest as it is."""
         result = self._result(call)
         is_held = self._is_held(call.server, call.name)
@@ -284,27 +283,28 @@ class Suite:
         old = self._record["servers"].get(key)
         is_held = self._is_held(server) if update or not old else old["private"]
         inspects = self._workspace.config.server(server).inspect
-        sight = {Reach.SEALED: 3, Reach.WATCHED: 1 + inspects}.get(state.reach or Reach.OPEN, 0)
-        offers = await asyncio.to_thread(self._offers, server, state.catalog, is_held)
-        new = offers | {"network": _SIGHT[sight], "private": is_held}
+        visibility = {Reach.SEALED: 3, Reach.WATCHED: 1 + inspects}.get(
+            state.reach or Reach.OPEN, 0
+        )
+        offers = await asyncio.to_thread(self._recorded_lists, server, state.catalog, is_held)
+        new = offers | {"network": _VISIBILITY[visibility], "private": is_held}
         if old and old["private"] == is_held:
             for change in catalog_changes(_catalog_of(old), _catalog_of(new)):
                 (finding.reasons if change.breaking else finding.notes).append(str(change))
-        if old and sight < _SIGHT.index(old["network"]):
+        if old and visibility < _VISIBILITY.index(old["network"]):
             finding.reasons.append(
                 f"It was {old['network']} when recorded, and is {new['network']} now, so where its"
                 f" arguments go cannot be compared. {state.reach_note}".strip()
             )
         if update:
             self._record["servers"][key] = new
-        return self._judged(finding, is_new=not old, is_same=old == new, update=update)
+        return self._with_outcome(finding, is_new=not old, is_same=old == new, update=update)
 
-    def _offers(self, server: str, catalog: Catalog, is_held: bool) -> JsonObject:
+    def _recorded_lists(self, server: str, catalog: Catalog, is_held: bool) -> JsonObject:
         if is_held:
             catalog = self._workspace.releases.without_private_text(server, catalog, Caller())
         offers = {
-            name: sorted(getattr(catalog, name), key=itemgetter(key))
-            for name, key in _LISTS.items()
+            name: sorted(getattr(catalog, name), key=itemgetter(key)) for name, key in KEYS.items()
         }
         if is_held:
             offers |= {
@@ -339,9 +339,9 @@ class Suite:
                 return None
             readable = (it for it in old["sent"] if _UNREAD not in new["sent"].get(it, ()))
             seen = {host: old["sent"][host] for host in readable}
-            finding.notes += _sent_anew(new["sent"], seen, "no longer sends")
+            finding.notes += _newly_sent(new["sent"], seen, "no longer sends")
             found = self._differences(call, old["result"], result, test.ignore.values())
-            return [*found, *_sent_anew(old["sent"], new["sent"], "now sends")]
+            return [*found, *_newly_sent(old["sent"], new["sent"], "now sends")]
 
         ran = await rerun(
             self._workspace.calls.run(call, _answering(test, caller, misfits)), compare
@@ -360,11 +360,11 @@ class Suite:
                 f"It asked {asked}, and has {given}."
             )
         finding.reasons += misfits + ran.differences
-        finding.aside = call.stderr if finding.reasons else ""
+        finding.server_output = call.stderr if finding.reasons else ""
         if update and not misfits:
             self._record["tests"][test.name] = new
             finding.notes += ["Its result is an error."] * (call.state is CallState.ERROR)
-        return self._judged(
+        return self._with_outcome(
             finding, is_new=not old, is_same=old == new, update=update and not misfits
         )
 
@@ -405,7 +405,9 @@ class Suite:
         era = {"era": "older"} if is_old else {}
         return {"result": _digest(result) if is_held else result, "sent": masked, **era}
 
-    def _judged(self, finding: Finding, *, is_new: bool, is_same: bool, update: bool) -> Finding:
+    def _with_outcome(
+        self, finding: Finding, *, is_new: bool, is_same: bool, update: bool
+    ) -> Finding:
         if update:
             outcome = "passed" if is_same else "recorded"
             return replace(
@@ -421,7 +423,7 @@ class Suite:
         self, finding: Finding, error: str, exit_code: ExitCode, outcome: str = "not-run"
     ) -> Finding:
         if self._is_held(finding.server):
-            finding.aside, error = error, "It gave no result that could be compared."
+            finding.server_output, error = error, "It gave no result that could be compared."
         reason = self._workspace.releases.masker().mask(error)
         return replace(finding, outcome=outcome, reasons=[reason], exit_code=exit_code)
 
@@ -483,7 +485,7 @@ async def add_test(workspace: Workspace, call: Call, path: Path = DEFAULT_FILE) 
     text += "\n" * (bool(text) + (text[-1:] not in "\n")) + "[[tests]]\n" + tomlkit.dumps(table)
     suite = Suite(workspace, path)
     suite.read(text)
-    await suite.adopt(suite.tests[-1], call)
+    await suite.record_call(suite.tests[-1], call)
     await asyncio.to_thread(write_text, path, text)
     said = [f'Added the test "{name}" to {path}.']
     if suite.has_digests:
@@ -562,7 +564,7 @@ def _blanked(result: JsonObject, paths: Iterable[Parts]) -> JsonObject:
     return result
 
 
-def _sent_anew(old: JsonObject, new: JsonObject, verb: str) -> Iterator[str]:
+def _newly_sent(old: JsonObject, new: JsonObject, verb: str) -> Iterator[str]:
     for host, paths in new.items():
         fresh = [path for path in paths if path not in old.get(host, ())]
         if fresh or host not in old:
@@ -570,7 +572,7 @@ def _sent_anew(old: JsonObject, new: JsonObject, verb: str) -> Iterator[str]:
 
 
 def _catalog_of(entry: JsonObject) -> Catalog:
-    return Catalog(**{name: entry[name] for name in (*_LISTS, "instructions")})
+    return Catalog(**{name: entry[name] for name in (*KEYS, "instructions")})
 
 
 def _without_private_values(tool: JsonObject) -> JsonObject:

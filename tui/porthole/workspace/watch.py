@@ -41,8 +41,8 @@ class SourceChanged(Event):
 
     @property
     def text(self) -> str:
-        fate = "restarts" if self.restarting else "still runs its old code"
-        return f"{_named(self.files)} has changed, and {self.server} {fate}."
+        outcome = "restarts" if self.restarting else "still runs its old code"
+        return f"{_named(self.files)} has changed, and {self.server} {outcome}."
 
 
 @dataclass

@@ -9,7 +9,7 @@ from porthole.connections import sdk
 from porthole.connections.connection import Connection
 from porthole.errors import ExitCode
 from porthole.events import Event, ServerChanged
-from porthole.gateway.stdio import Stdio
+from porthole.gateway.stdio import listen
 from porthole.models.plain import Json
 from porthole.models.servers import Status, member
 from porthole.workspace.watch import Watcher
@@ -33,7 +33,7 @@ async def serve(context: Context) -> ExitCode:
             "Serving MCP on standard input and output, for a client to start. Ctrl+C ends it."
         )
     workspace.events.subscribe(report)
-    greeting = await (stdio := Stdio()).peek()
+    greeting, lines = await listen()
     for connection in workspace.connections.values():
         _speak_for(greeting, connection)
     workspace.start()
@@ -45,7 +45,7 @@ async def serve(context: Context) -> ExitCode:
 
     gateway = Gateway(workspace, Caller.granted(args.allow, args.allow_from, args.to_model))
     try:
-        await gateway.serve(stdio)
+        await gateway.serve(lines)
     finally:
         await gateway.close()
         await watcher.close()

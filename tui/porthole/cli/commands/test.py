@@ -91,8 +91,8 @@ def _show(context: Context, finding: Finding) -> None:
         console.out(f"{finding.outcome:<9} {one_line(finding.name)}")
         for line in (*finding.reasons, *finding.notes):
             console.out("  " + line.replace("\n", "\n  │ "))
-    if finding.aside:
-        console.quote(finding.aside)
+    if finding.server_output:
+        console.quote(finding.server_output)
 
 
 def _junit(title: str, findings: list[Finding]) -> bytes:

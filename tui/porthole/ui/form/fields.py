@@ -58,14 +58,14 @@ class Field:
     def reset(self) -> None:
         default = self.shape.schema.get("default", UNSET)
         has_default = default is not UNSET and default is not None
-        self._clear(self._way_for(default) if has_default else self.modes[0])
+        self._clear(self._mode_for(default) if has_default else self.modes[0])
         if self.mode.kind is InputKind.JSON:
             self.mode = self.modes[0]
         if self.required and self.parent and (has_default or len(self.mode.choices) == 1):
             self.load(default if has_default else self.mode.choices[0])
             self.preset = True
 
-    def _way_for(self, value: Json) -> InputMode:
+    def _mode_for(self, value: Json) -> InputMode:
         able = [mode for mode in self.modes if mode.holds(value)] or self.modes
         if able[0].is_group:
             able = [mode for mode in able if mode.is_group]
@@ -74,7 +74,7 @@ class Field:
 
     def load(self, value: Json) -> None:
         """Take any value, right or wrong, so that it comes back unchanged."""
-        self._clear(self._way_for(value))
+        self._clear(self._mode_for(value))
         self.kept = True
         if self.mode.kind is InputKind.TEXT:
             self.text = as_text(value)

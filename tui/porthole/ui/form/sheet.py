@@ -347,7 +347,7 @@ class Sheet(Widget):
     def action_previous_page(self) -> None:
         self._step(-min(10, self.cursor))
 
-    def risk(self, field: Field, edit: Callable[[], object]) -> None:
+    def edit_with_undo(self, field: Field, edit: Callable[[], object]) -> None:
         """Make an edit that can be undone."""
         before = Draft(self.root).value
         edit()
@@ -417,7 +417,7 @@ class Sheet(Widget):
         if field.naming or len(lines) == 1:
             text = " ".join(lines)
         elif group and field.key is None and field.removable and field.blank:
-            self.risk(group, partial(add_lines, group, lines))
+            self.edit_with_undo(group, partial(add_lines, group, lines))
             self.rebuild(group, adds=group.is_open)
             return
         selected = sorted(map(cell.document_offset, cell.selection))
@@ -489,7 +489,7 @@ class Sheet(Widget):
 
         def chosen(edit: Callable[[], object] | None) -> None:
             if edit:
-                self.risk(field, edit)
+                self.edit_with_undo(field, edit)
 
         if options:
             self.app.push_screen(Popup(options, self.cell.region), chosen)
@@ -510,7 +510,7 @@ class Sheet(Widget):
     def action_remove(self) -> None:
         field = self.row.field
         if field.parent and not self.row.adds:
-            self.risk(field, field.remove)
+            self.edit_with_undo(field, field.remove)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "undo":

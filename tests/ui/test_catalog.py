@@ -33,7 +33,7 @@ async def test_the_header_shows_the_enforced_reach_not_the_configured_one(tmp_pa
     server = python_server("boxed", "instant.py", network="sealed", fallback="open")
     server.command[:0] = [str(tmp_path / "docker"), "run"]
     async with screen(make_config(server)) as user:
-        await user.sees("● boxed open", "nothing confines it")
+        await user.sees("● boxed open", "nothing limits its network")
         await user.open("echo")
         await user.type("hi")
         await user.sees("may-leave")

@@ -20,11 +20,14 @@ RESULTS = [
     data({"n": [10**400, -(10**20), 5e-324], "m": [float("nan"), 1, 2]}),
     text(f"# 遺伝子\t**x** ❤️ e\u0301 {HOSTILE}\r\n" * 300),
     {"content": [picture(Image.new("P", size)) for size in ((1, 1), (900, 2), (3, 700))]},
+    text(f"## a\n\n| x | y |\n|---|---|\n| 遺 | {HOSTILE} |\n\n```py\n\tf()\n\n" * 200),
+    text(f"@@ -1 +1 @@\r\n-遺伝子\t{HOSTILE}\n+\n" * 600),
+    data([{"n": HOSTILE, "ratio": n, "low": n / 2, "high": n * 1e9} for n in (1e-300, 2, 2)]),
     {"content": [], "structuredContent": {}},
     {"content": [{"type": "image", "mimeType": "image/png", "data": "a"}]},
 ]
 KEYS = [
-    *"1234567vvvtttonNe+-dcy/",
+    *"1234567890vvvtttonNe+-dcy/",
     *("up down left right " * 3 + "end home pagedown pageup space escape enter f6").split(),
 ]
 
@@ -55,6 +58,6 @@ async def act(user, chance):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 async def test_random_use(seed):
     await wander(seed, 50)

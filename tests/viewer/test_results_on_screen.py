@@ -91,9 +91,14 @@ async def test_a_resource_link_is_followed():
     links = [{"type": "resource_link", "uri": f"demo://a/{n}(x)!", "name": "note"} for n in (1, 2)]
     async with screen(samples()) as user:
         await call(user, "give", result={"content": links})
-        await user.click("demo://a/2")
-        await user.press("r")
+        await user.sees("demo://a/2")
+        await user.press("ctrl+g", "down", "enter")
         await user.sees("Inside demo://a/2(x)!")
+        await call(user, "give", result={"content": links})
+        await user.press("1")
+        await user.click("demo://a/1")
+        await user.press("r")
+        await user.sees("Inside demo://a/1(x)!")
 
 
 PAGER = """

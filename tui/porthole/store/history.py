@@ -93,10 +93,8 @@ class History:
                 seq = connection.last_insert_rowid()
             if result_text:
                 connection.execute("REPLACE INTO results VALUES (?, ?)", (seq, result_text))
-            if call.state.ended:
-                self.index.add(connection, seq)
-                if private:
-                    connection.execute("REPLACE INTO unread (call) VALUES (?)", (seq,))
+            if call.state.ended and private:
+                connection.execute("REPLACE INTO unread (call) VALUES (?)", (seq,))
         if call in self._json and is_strict and result is call.result:
             self._json[call] = result_text
 
@@ -223,7 +221,11 @@ def _true_state(state: CallState, started: float, process: int, machine: str) ->
 
 def encoded(result: JsonObject) -> str:
     """Compact JSON, made in pieces: no other thread runs during one call of `json.dumps`."""
-    return "".join(_pieces(result, _DEPTH))
+    text = ""
+    # CPython extends it in place, where a join would copy it all in one go.
+    for piece in _pieces(result, _DEPTH):
+        text += piece
+    return text
 
 
 def _pieces(value: Json, depth: int) -> Iterator[str]:

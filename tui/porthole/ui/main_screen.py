@@ -13,7 +13,6 @@ from textual.binding import BindingType
 from textual.events import DescendantFocus
 from textual.geometry import Region
 from textual.strip import Strip
-from textual.widgets import Input
 from textual.worker import Worker
 
 from porthole import events, garbage
@@ -362,9 +361,9 @@ class MainScreen(LateToastsScreen[None]):
     async def action_detail(self) -> None:
         await self.detail.form()
         self.go_to(self.detail)
-        if isinstance(self.focused, Input):
-            # Typing replaces the remembered value, and does not add to it.
-            self.focused.select_all()
+        # Typing replaces the remembered value, and does not add to it.
+        if select_all := getattr(self.focused, "select_all", None):
+            select_all()
 
     def action_back(self) -> None:
         """Take a step back towards the catalog. Escape does this if it has nothing to close."""

@@ -17,7 +17,7 @@ from porthole.ui.rows import spread
 from porthole.ui.verdicts import FAINT
 from porthole.workspace.workspace import Workspace
 
-# The first two reach the model inside a request, which has an entry of its own. A server's start
+# The first two are held, or reach the model in a request with an entry of its own. A start
 # carries no argument, and its reach is in this row already.
 UNCOUNTED = (Kind.RESULT, Kind.MESSAGE, "start")
 NOUNS = ("call", "request", "model request")
@@ -63,7 +63,7 @@ class Departures:
     def count(self, entry: LedgerEntry) -> None:
         """Count a new entry, or a corrected one in place of what it was."""
         to_model = entry.kind in ("model", Kind.SAMPLING) and entry.outcome != "stopped"
-        if entry.kind in UNCOUNTED and entry.outcome != "stopped":
+        if entry.kind in UNCOUNTED:
             return
         noun = "model request" if to_model else "call" if entry.call else "request"
         subject = entry.id if to_model else entry.call or entry.id

@@ -142,7 +142,8 @@ class DetailPane(Pane, can_focus=True):
 
     def on_resize(self) -> None:
         """Keep the height that a form has reached, while the cursor runs down the catalog."""
-        if self.styles.is_auto_height and self.outer_size.height <= self.room[1] + 2:
+        is_browsed = self.styles.is_auto_height and not self.has_focus_within
+        if is_browsed and self.outer_size.height <= self.room[1] + 2:
             self.styles.min_height = self.outer_size.height
 
     def shrink_to_fit(self) -> None:

@@ -27,7 +27,7 @@ MOST_LINES = 200
 MEANINGS = {
     Reach.SEALED: "the operating system denies it the network.",
     Reach.WATCHED: "its only way out is Porthole's proxy.",
-    Reach.OPEN: "nothing confines it, so its arguments may leave.",
+    Reach.OPEN: "nothing limits its network, so its arguments may leave.",
     Reach.REMOTE: "it is on another machine, so its arguments leave.",
 }
 

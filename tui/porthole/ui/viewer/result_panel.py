@@ -123,7 +123,10 @@ class ResultPanel(Widget):
             self._clock = self.set_timer(status.next_tick(call), self._tick)
         elif call.state is not CallState.DONE:
             said = "\n".join(text[-20_000:] for text in texts(call.result)[:5])
-            self.cause = cause_of(f"{said}\n{call.error}\n{call.stderr}")
+            cause = cause_of(f"{said}\n{call.error}\n{call.stderr}")
+            # Without a line to go to, it may add nothing to the server's own words.
+            if cause and (cause.path or cause.message.split(": ", 1)[-1] not in said):
+                self.cause = cause
         if call.result is None:
             self.view_names = [TEXT.name, CALL] if call.state.ended else []
             self._open(TEXT.name)

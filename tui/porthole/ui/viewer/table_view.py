@@ -320,7 +320,8 @@ def is_mostly_table(result: ParsedResult) -> bool:
         return False
     table = result.tables[0]
     rows = table.rows[:SAMPLE]
-    if len(rows) == 1 and len(table.columns) > 8:
+    is_document = result.language == "markdown" and len(table.notes) > 1
+    if is_document or (len(rows) == 1 and len(table.columns) > 8):
         return False
     own = weight(rows, LIGHT) + weight(table.columns, LIGHT) * len(rows)
     branches = sum(weight(value, LIGHT) for row in rows for value in row if _is_branch(value))

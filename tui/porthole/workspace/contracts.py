@@ -1,1 +1,0 @@
-from porthole.workspace.tool_tests import add_test as add_test

@@ -30,15 +30,20 @@ async def gateway(*options, **settings):
         yield client
 
 
+def web(folder):
+    """Beside the lab's folder, since whatever is inside that is private."""
+    return folder.with_name(f"{folder.name}-web")
+
+
 def configure(folder, more='to_model = "allow"'):
-    (folder / "web").mkdir()
+    web(folder).mkdir()
     write_config(
         server_entry("lab", "laboratory.py", folder, more=f'network = "sealed"\n{more}')
-        + server_entry("web", "laboratory.py", folder / "web")
+        + server_entry("web", "laboratory.py", web(folder))
         + '[servers.broken]\ncommand = "no-such-program"\n'
         + RULE
     )
-    return lambda: (folder / "web" / "runs.jsonl").read_text().splitlines()
+    return lambda: (web(folder) / "runs.jsonl").read_text().splitlines()
 
 
 def text(result):
@@ -242,7 +247,7 @@ async def test_a_link_leads_to_its_own_server_and_meta_passes_masked(tmp_path, m
             name: await client.call_tool(
                 f"{name}__stored", store(folder, "link", {"content": [link], "_meta": meta})
             )
-            for name, folder in (("lab", tmp_path), ("web", tmp_path / "web"))
+            for name, folder in (("lab", tmp_path), ("web", web(tmp_path)))
         }
         for result in results.values():
             read = await client.read_resource(str(result.content[0].uri))
@@ -379,7 +384,7 @@ async def test_an_apps_page_calls_its_servers_tools_by_their_own_names(tmp_path)
         listed = {tool.name: tool.meta for tool in (await client.list_tools()).tools}
         assert listed["patients"] == {"ui": {"visibility": ["app"]}}
         assert "AGR3" in text(await client.call_tool("patients"))
-    assert not (tmp_path / "web" / "runs.jsonl").exists()
+    assert not (web(tmp_path) / "runs.jsonl").exists()
 
 
 async def test_an_old_client_gets_a_servers_question_as_it_would_directly():

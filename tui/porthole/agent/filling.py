@@ -7,7 +7,8 @@ stands in for it. The mark's `form` tells a front end that it can draw them bett
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from math import floor, isfinite, log10
+from decimal import ROUND_HALF_UP, Decimal
+from math import isfinite
 from typing import NamedTuple
 
 from porthole.agent.events import Form, Mark, MarkKind
@@ -118,8 +119,10 @@ def rounded(number: float) -> str:
         return str(number)
     if not 1e-4 <= abs(number) < 1e15:
         return f"{number:.3g}"
-    text = f"{number:.{max(2 - floor(log10(abs(number))), 1)}f}"
-    return repr(number).removesuffix(".0") if float(text) == number else text
+    # As a reader rounds the digits: in binary, 0.6655 is a little less than that.
+    exact = Decimal(repr(number))
+    short = exact.quantize(Decimal(10) ** min(exact.adjusted() - 2, -1), ROUND_HALF_UP)
+    return repr(number).removesuffix(".0") if short == exact else str(short)
 
 
 def _parts(value: Json, notes: list[str], name: str = "", depth: int = 0) -> list[_Part]:

@@ -1,4 +1,8 @@
-"""Which tools the model is offered, under which names, and at what cost."""
+"""Which tools the model is offered, under which names, and at what cost.
+
+A new list holds from the next request. Newer models tie their thinking to the list, so earlier
+thinking and tool searches are left out from then on.
+"""
 
 import asyncio
 import json

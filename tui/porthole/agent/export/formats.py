@@ -129,7 +129,7 @@ def _cited(entries: list[JsonObject]) -> dict[str, dict[str, Mark]]:
     """For each call, the fields that answers rest on, by their anchors."""
     cited: dict[str, dict[str, Mark]] = {}
     for mark in (mark for entry in entries for mark in _marks(entry) if mark.call):
-        cited.setdefault(mark.call, {})[_anchor(mark)] = mark
+        cited.setdefault(mark.call, {}).setdefault(_anchor(mark), mark)
     return cited
 
 

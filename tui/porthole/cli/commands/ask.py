@@ -13,7 +13,15 @@ from porthole.cli.context import Context
 from porthole.cli.options import GRANTS, positive, switch, takes, value, values, word
 from porthole.cli.results import save_media
 from porthole.errors import ExitCode, UsageError
-from porthole.events import CallEnded, CallEvent, CallProgressed, CallSent, Event, LedgerWritten
+from porthole.events import (
+    CallEnded,
+    CallEvent,
+    CallProgressed,
+    CallSent,
+    CallWaiting,
+    Event,
+    LedgerWritten,
+)
 from porthole.models.calls import Call, CallState
 from porthole.models.plain import JsonObject
 from porthole.results.amounts import duration
@@ -183,7 +191,7 @@ class Narrator:
 
 
 def _line(event: Event) -> JsonObject:
-    line = event.to_json()
+    line = event.to_json() | ({"event": "call_held"} if isinstance(event, CallWaiting) else {})
     if isinstance(event, CallEvent) and (assessment := event.call.assessment):
         arguments = [leaf.to_json() for leaf in assessment.leaves]
         line |= {"conversation": event.call.conversation, "arguments": arguments}

@@ -161,7 +161,8 @@ class Card(Folding):
         secret = any(flag.label == "secret" for flag in leaf.flags)
         value = highlighted(replace(leaf, text=self._safe(leaf.text), flags=[]) if secret else leaf)
         verdict, *notes = leaf_line(leaf).split()
-        if self.call.state in UNSENT:
+        # The card's first lines say of a sealed call that all of it stays.
+        if self.call.state in UNSENT or leaf.verdict is Verdict.STAYS:
             verdict = Content()
         elif not leaf.seen:
             verdict = said(f"{leaf.verdict.sign} {leaf.verdict}", COLOURS[leaf.verdict])

@@ -13,7 +13,8 @@ from textual.content import Content, Span
 from porthole.agent.events import Form, Mark, MarkKind
 from porthole.text import has_hidden, visible
 from porthole.ui.pane import clickable
-from porthole.ui.verdicts import FAINT, HIDDEN_STYLE
+from porthole.ui.verdicts import FAINT, HIDDEN_STYLE, MUTED
+from porthole.ui.viewer import syntax
 from porthole.ui.viewer.layout import BLANK, flowed, hanging, tinted
 
 SIGNS = {MarkKind.UNSUPPORTED: "†", MarkKind.HELD: "‡", MarkKind.SUPPORTED: ""}
@@ -28,6 +29,7 @@ _MARK, _HIDDEN, _END = "\x01", "\x02", "\x03"
 _MARKED = re.compile(f"([{_MARK}{_HIDDEN}])([^{_END}]*){_END}")
 _EMPHASIS = {"em": "italic", "strong": "bold"}
 _ADDRESS = re.compile(r"\bhttps?://[^\s<>)\]]+")
+_LINK = re.compile(r"\[([^\[\]]+)\]\([^()\s]+\)")
 
 
 def prepared(text: str, marks: Iterable[tuple[int, int, Mark]] = ()) -> str:
@@ -47,8 +49,10 @@ def prepared(text: str, marks: Iterable[tuple[int, int, Mark]] = ()) -> str:
 def _marked(code: str) -> Content:
     name, form, start, hexadecimal = code.split(",")
     kind, text = MarkKind(name), Content(bytes.fromhex(hexadecimal).decode())
-    if form == Form.INLINE or (form == Form.PARAGRAPH and kind is MarkKind.HELD):
+    if form == Form.INLINE:
         text = (text + SIGNS[kind]).stylize(MARK_STYLES[kind])
+    elif form == Form.PARAGRAPH:
+        text = text.stylize(MUTED) + Content.styled(SIGNS[kind], MARK_STYLES[kind])
     return clickable(text, f"owner('sources({start})')")
 
 
@@ -89,8 +93,11 @@ def inline(parent: SyntaxTreeNode) -> Content:
 
 
 def _with_addresses(text: Content) -> Content:
-    found = _ADDRESS.finditer(text.plain)
-    return text.add_spans([Span(*match.span(), "$text-primary") for match in found])
+    spans = [Span(*match.span(), "$text-primary") for match in _ADDRESS.finditer(text.plain)]
+    for link in _LINK.finditer(text.plain):
+        spans += [Span(*link.span(1), "$text-primary"), Span(link.end(1), link.end(), FAINT)]
+        spans.append(Span(link.start(), link.start(1), FAINT))
+    return text.add_spans(spans)
 
 
 GAP = "  "
@@ -199,7 +206,9 @@ def _block(node: SyntaxTreeNode, width: int) -> list[Content]:
             return [Content.styled("▏ ", FAINT) + line for line in _blocks(node, width - 2)]
         case "fence" | "code_block":
             language = [literal(node.info).stylize(FAINT)] if node.info.strip() else []
-            code = Content("\n").join([*language, literal(node.content.rstrip("\n"))])
+            body = literal(node.content.rstrip("\n"))
+            body = body.add_spans(syntax.code(body.plain, node.info)) if language else body
+            code = Content("\n").join([*language, body])
             return tinted([" " + line for line in flowed(code, width - 2)], width)
         case "hr":
             return [Content.styled("─" * width, FAINT)]

@@ -60,7 +60,7 @@ def fill(store, count: int) -> None:
                 " 'done', 'may-leave', 0.1, NULL, 1, 0, :sent, :details, '');"
                 "INSERT INTO results VALUES (:seq, :result);"
                 "INSERT INTO ledger VALUES (:seq, :id, :seq, 'tool', 'outside', 'outside › echo',"
-                " 'may-leave', 'you, by hand', '[]', :id, NULL, :sent, 0, 1)",
+                " 'may-leave', 'you, by hand', '[]', :id, NULL, :sent, 0, 1, '')",
                 row,
             )
     store.history.index.catch_up()

@@ -1,4 +1,4 @@
-"""A store that Porthole 0.1.0 wrote opens whole, whatever happens while it is migrated."""
+"""A store that an earlier release wrote opens whole, whatever happens while it is migrated."""
 
 import io
 import json
@@ -19,7 +19,7 @@ from tests.store.stores import flagged, forget, on_disk
 from tests.support.commands import porthole, server_entry, write_config
 from tests.support.messages_api import MessagesApi, Reply, use
 
-RELEASE = "61bba6b"
+RELEASES = {"0.1.0": "61bba6b", "0.2.0": "1995b4c"}
 # Kills itself once its migration has run that many statements.
 KILLED = """
 import apsw, os, sys
@@ -40,11 +40,19 @@ def sample(store):
     return store
 
 
-@pytest.fixture(scope="module")
-def released(tmp_path_factory):
-    """The command of Porthole 0.1.0, from this repository's history."""
+@pytest.fixture(params=RELEASES)
+def released(request, tmp_path_factory):
+    """The command of a release, from this repository's history."""
     folder = tmp_path_factory.mktemp("released")
-    command = ["git", "-C", Path(__file__).parents[2], "archive", RELEASE, "tui", "config.toml"]
+    command = [
+        "git",
+        "-C",
+        Path(__file__).parents[2],
+        "archive",
+        RELEASES[request.param],
+        "tui",
+        "config.toml",
+    ]
     archive = shutil.which("git") and subprocess.run(command, capture_output=True).stdout
     if not archive:
         pytest.skip("needs the repository's history")
@@ -61,7 +69,7 @@ def assert_whole(store):
     assert calls[1].assessment.labels == ["from:lab"]
     assert store.conversations.items(conversation.id)
     assert store.history.named()["hello"].arguments == {"text": "hello"}
-    assert {entry.outcome for entry in store.ledger.entries()} == {"left", "may-leave", "stopped"}
+    assert {entry.outcome for entry in store.ledger.entries()} >= {"left", "may-leave", "stopped"}
     assert flagged(store, "AGR3") == ["patients"]
     assert len(store.history.search("agr3")) == 2
     store.check()
@@ -71,6 +79,19 @@ def test_a_store_of_schema_1_opens_whole_and_can_be_forgotten(sample):
     assert_whole(sample)
     forget(sample)
     assert b"agr3" not in on_disk(sample).lower()
+
+
+def test_a_store_of_schema_2_opens_whole_and_is_indexed_again(store):
+    shutil.copy(Path(__file__).with_name("version-2.db"), store.path)
+    (entry,) = store.ledger.entries("1961-03-14")
+    assert store.history.get(entry.call).private_sources == [Origin("lab", "patients")]
+    assert flagged(store, "Okafor") == ["read"]
+    model, upload = store.ledger.entries(limit=2)
+    assert (model.outcome, upload.outcome) == ("local", "may-leave")
+    assert_whole(store)
+    forget(store, entry.call)
+    assert b"okafor" not in on_disk(store).lower()
+    store.check()
 
 
 @pytest.mark.parametrize("statements", [3, 14, 30, 40])

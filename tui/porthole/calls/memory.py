@@ -81,10 +81,11 @@ class StoredMemory:
             self._unstored.setdefault(token, []).append(call.origin)
 
     def read_next(self) -> bool:
-        """Index a little more of the private results that are queued. False if there are none."""
+        """Index a little more of what is waiting, private results first. False if nothing is."""
         with self._lock:
             self._index_for(_STEP_SECONDS, queue := self._queue(_STEP_RESULTS))
-            return bool(queue)
+        indexes = (self._store.ledger.index, self._store.history.index)
+        return bool(queue) or any(index.index_some(_STEP_SECONDS) for index in indexes)
 
     def upkeep(self, megabytes: int | None, spare: str) -> str:
         """Keep the store under the user's limit, but for the call `spare`. Returns any notice."""

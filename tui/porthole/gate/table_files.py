@@ -5,7 +5,6 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import TypeVar
@@ -16,6 +15,8 @@ from porthole.models.delimited import HEADER_LINES, Row, header_of, read_table
 SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".xlsx")
 # A folder's time of change may be this coarse, so a younger listing is not reused.
 _CLOCK_SECONDS = 2
+# For each folder: when it had last changed, its tables, and the folders in it.
+_listings: dict[str, tuple[int, list[str], list[str]]] = {}
 
 # Whether a cell is a heading that is looked for. It tells the header from a title above it.
 IsHeading = Callable[[str], object]
@@ -37,9 +38,11 @@ def table_files(path: Path, most_folders: int | None = None) -> list[str]:
             # A link may lead back to a folder above it.
             if (state.st_dev, state.st_ino) not in seen:
                 seen.add((state.st_dev, state.st_ino))
-                is_settled = time.time() - state.st_ctime > _CLOCK_SECONDS
-                listing = _listing if is_settled else _listing.__wrapped__
-                tables, inner = listing(folder, state.st_ctime_ns)
+                version, tables, inner = _listings.get(folder, (0, [], []))
+                if version != state.st_ctime_ns:
+                    is_settled = time.time() - state.st_ctime > _CLOCK_SECONDS
+                    tables, inner = _listing(folder)
+                    _listings[folder] = state.st_ctime_ns * is_settled, tables, inner
                 found += tables
                 folders += inner
     except OSError as error:
@@ -47,8 +50,7 @@ def table_files(path: Path, most_folders: int | None = None) -> list[str]:
     return sorted(found)
 
 
-@lru_cache(maxsize=1 << 16)
-def _listing(folder: str, version: int) -> tuple[list[str], list[str]]:
+def _listing(folder: str) -> tuple[list[str], list[str]]:
     tables, folders = [], []
     with os.scandir(folder) as entries:
         for entry in entries:

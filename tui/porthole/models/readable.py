@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from urllib.parse import unquote
 
-from porthole.models.normalise import folded as folded
 from porthole.text import has_hidden
 
 Span = tuple[int, int]
@@ -215,6 +214,7 @@ def _odd_characters(text: str) -> Iterator[Edit]:
             yield *match.span(), composed
 
 
+@lru_cache(maxsize=1 << 12)
 def _plain_character(character: str) -> str:
     if character == "\ufe0f" or (character != "\r" and has_hidden(character)):
         return ""

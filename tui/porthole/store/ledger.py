@@ -49,7 +49,6 @@ class Ledger:
                 vars(entry)
                 | {"flags": json.dumps(entry.flags), "masked": self._database.text(masked)},
             )
-            self.index.add(connection, connection.last_insert_rowid())
 
     def correct(self, id: str) -> list[LedgerEntry]:
         """Note that an entry never reached its destination. Returns it as it is now."""
@@ -57,7 +56,6 @@ class Ledger:
             for (seq,) in self._database.rows("SELECT seq FROM ledger WHERE id = ?", (id,)):
                 self.index.remove(connection, seq)
                 connection.execute("UPDATE ledger SET outcome = 'unsent' WHERE seq = ?", (seq,))
-                self.index.add(connection, seq)
             return self._where("id = ?", id)
 
     def empty(self, connection: apsw.Connection, seq: int, *, forget: bool) -> None:

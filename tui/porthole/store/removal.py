@@ -238,8 +238,6 @@ class Removal:
         self._each(calls, self._history.delete)
         self._unindex(self._ledger.index, "ledger", entries)
         self._each(entries, partial(self._ledger.empty, forget=forget))
-        self._history.index.catch_up()
-        self._ledger.index.catch_up()
 
     def _unindex(self, index: Search, table: str, rows: list[int]) -> None:
         """Take rows out of the search index, or empty it if that is less work or all that fits."""

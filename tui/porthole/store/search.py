@@ -2,9 +2,11 @@
 
 An index of three-letter pieces narrows a search down, and each row that is left is then read. Rows
 that the index lacks are all read, so an answer never depends on the index being up to date.
+A row is indexed some time after it is written: when a process is idle, or at the next search.
 """
 
 import re
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -18,6 +20,7 @@ from porthole.store.database import Database
 # A longer text has nearly every piece in it, so the index would not help.
 INDEXED_BYTES = 1 << 18
 _PAGE = 500
+_STEP_SECONDS = 0.25
 _MOST_TRIGRAMS = 24
 _NO_ROW = 1 << 62
 # What ends a row of a table, in CSV, JSON or Python. An indented line goes on with the same one.
@@ -136,19 +139,24 @@ class Search:
             f"INSERT OR IGNORE INTO {table}_unindexed SELECT seq FROM {table}"
         )
 
-    def catch_up(self) -> None:
-        """Index the rows that a migration or a removal left out, if the store can be written."""
-        with suppress(StoreError):
-            for page in self._database.slowly(self._left_out(), "Indexing the store for search."):
-                with self._database.writing() as connection:
-                    for (seq,) in page:
-                        self.add(connection, seq)
+    def index_some(self, seconds: float) -> bool:
+        """Index rows that are not indexed yet, for so long. False if there are none."""
+        rows = self._database.rows(f"{self._waiting} ORDER BY seq LIMIT {_PAGE}")
+        if rows:
+            deadline = time.monotonic() + seconds
+            with self._database.writing() as connection:
+                for (seq,) in rows:
+                    self.add(connection, seq)
+                    if time.monotonic() > deadline:
+                        break
+        return bool(rows)
 
-    def _left_out(self) -> Iterator[list[tuple[int]]]:
-        after, sql = 0, f"{self._waiting} AND seq > ? ORDER BY seq LIMIT {_PAGE}"
-        while page := self._database.rows(sql, (after,)):
-            yield page
-            (after,) = page[-1]
+    def catch_up(self) -> None:
+        """Index every row that can be, if the store can be written."""
+        steps = iter(lambda: self.index_some(_STEP_SECONDS), False)
+        with suppress(StoreError):
+            for _ in self._database.slowly(steps, "Indexing the store for search."):
+                pass
 
     def matches(self, text: str) -> Iterator[int]:
         """The rows that hold every word of the text, newest first."""

@@ -16,7 +16,7 @@ from porthole.gate import progress, value_index
 from porthole.gate.masks import Masker
 from porthole.gate.people import check_ids, holds_listed_value, is_about_people, propose_ids
 from porthole.gate.rules import check_rules
-from porthole.results.content import data_of
+from porthole.results.data import data_of
 from porthole.results.tables import tables_of
 from porthole.secrets import Secrets
 from tests.gate.provenance.cases import VIEWS, features, patients, text_result

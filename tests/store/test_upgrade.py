@@ -14,6 +14,7 @@ import apsw
 import pytest
 
 from porthole.errors import StoreError
+from porthole.models.verdicts import Origin
 from porthole.store import database
 from tests.store.stores import flagged, forget, on_disk
 from tests.support.commands import porthole, server_entry, write_config

@@ -34,6 +34,7 @@ def measure() -> Iterator[Row]:
     homes = {}
     for name, write in (
         ("none", None),
+        ("100 people", partial(write_people, count=100)),
         ("a million people", partial(write_people, count=1_000_000)),
         ("100,000 files", write_scans),
     ):
@@ -57,5 +58,11 @@ def measure() -> Iterator[Row]:
         ).items()
         for name, sample in others:
             detail = f"{sample} against {none[1]}"
-            yield Row(f"{work}, {name}", sample.seconds - none[1].seconds, "s more", 0.1, detail)
+            yield Row(
+                f"{work}, {name}",
+                sample.processor - none[1].processor,
+                "s of CPU more",
+                0.1,
+                detail,
+            )
             yield Row(f"{work}, {name}: memory", sample.mib - none[1].mib, "MiB more", 50)

@@ -137,6 +137,8 @@ class Database:
 
     def verify(self) -> None:
         """Read every page, to find damage that no query has met yet."""
+        # SQLite checks a search index against what the connection last saw of it.
+        self.close()
         if (finding := self.value("PRAGMA quick_check(1)")) != "ok":
             raise StoreError(f"The store {self.path} is damaged ({finding}). {_WAY_OUT}")
 

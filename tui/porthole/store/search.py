@@ -116,13 +116,6 @@ class Search:
             f" WHERE {settled} AND {size} <= {INDEXED_BYTES}"
         )
 
-    def add(self, connection: apsw.Connection, seq: int) -> None:
-        """Index a row, if it is small enough and will not change."""
-        if connection.execute(f"{self._waiting} AND seq = ?", (seq,)).fetchall():
-            sql = f"INSERT INTO {self._table}_index (rowid, text) VALUES (?, ?)"
-            connection.execute(sql, (seq, self._read(connection, seq)))
-            connection.execute(f"DELETE FROM {self._table}_unindexed WHERE seq = ?", (seq,))
-
     def remove(self, connection: apsw.Connection, seq: int) -> None:
         """Take a row out of the index. This must come before any change to its text."""
         table = self._table
@@ -141,15 +134,17 @@ class Search:
 
     def index_some(self, seconds: float) -> bool:
         """Index rows that are not indexed yet, for so long. False if there are none."""
-        rows = self._database.rows(f"{self._waiting} ORDER BY seq LIMIT {_PAGE}")
-        if rows:
-            deadline = time.monotonic() + seconds
-            with self._database.writing() as connection:
-                for (seq,) in rows:
-                    self.add(connection, seq)
-                    if time.monotonic() > deadline:
-                        break
-        return bool(rows)
+        if not self._database.rows(f"{self._waiting} LIMIT 1"):
+            return False
+        table, deadline = self._table, time.monotonic() + seconds
+        with self._database.writing() as connection:
+            for (seq,) in self._database.rows(f"{self._waiting} ORDER BY seq LIMIT {_PAGE}"):
+                sql = f"INSERT INTO {table}_index (rowid, text) VALUES (?, ?)"
+                connection.execute(sql, (seq, self._read(connection, seq)))
+                connection.execute(f"DELETE FROM {table}_unindexed WHERE seq = ?", (seq,))
+                if time.monotonic() > deadline:
+                    break
+        return True
 
     def catch_up(self) -> None:
         """Index every row that can be, if the store can be written."""

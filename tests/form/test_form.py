@@ -288,6 +288,9 @@ async def test_text_uses_the_width_and_grows_as_it_is_typed():
         await paste(pilot, query)
         await sees(pilot, query[:79])
         await sees(pilot, "last")
+        await keys(pilot, "ctrl+u")
+        assert form.values() == {}
+        await paste(pilot, query)
         await keys(pilot, "shift+enter", *"from t", "enter", *"limit", "up", "end", "2")
         await sees(pilot, "limit")
         await keys(pilot, "down", "down", "5")

@@ -10,7 +10,7 @@ from collections.abc import AsyncIterable, Awaitable, Callable, Iterator
 from contextvars import Context
 from typing import NamedTuple
 
-from porthole.connections import limits
+from porthole.connections import limits, long_json
 from porthole.connections.errors import Broken
 from porthole.models.plain import Json, JsonObject
 
@@ -37,6 +37,7 @@ class Transport(NamedTuple):
 
 
 LARGE = 256 * 1024
+_VERY_LARGE = 20_000_000
 _VERSION = r'"jsonrpc"\s*:\s*"2\.0"'
 _ID = r'"id"\s*:\s*(\d{1,15})'
 # Where a reply's id is, in the two orders that servers write a reply's members in.
@@ -84,7 +85,10 @@ def parse(line: str) -> Iterator[Message | str]:
 
 def _decode(line: str, start: int) -> Json:
     try:
-        value, _ = _YIELDING.raw_decode(line, start)
+        if len(line) < _VERY_LARGE:
+            value, _ = _YIELDING.raw_decode(line, start)
+        else:
+            value, _ = long_json.raw_decode(_YIELDING, line, start)
     except RecursionError:
         raise ValueError(limits.TOO_DEEP) from None
     except MemoryError:

@@ -1,6 +1,7 @@
 """JSON-RPC over a process's standard input and output, one message a line."""
 
 import asyncio
+import codecs
 import time
 from collections.abc import AsyncIterator
 
@@ -39,20 +40,17 @@ async def _receive(stream: asyncio.StreamReader, logs: ServerLogs) -> AsyncItera
 
 
 async def lines(stream: asyncio.StreamReader) -> AsyncIterator[str]:
-    unfinished = bytearray()
+    """Decoded as they come, and extended in place: one step for 100 MB would stall the screen."""
+    decode = codecs.getincrementaldecoder("utf-8")("replace").decode
+    unfinished, size = "", 0
     while chunk := await stream.read(LARGE):
         first, *others = chunk.split(b"\n")
-        unfinished += first
-        if len(unfinished) > limits.MESSAGE_BYTES:
+        unfinished += decode(first, bool(others))
+        if (size := size + len(first)) > limits.MESSAGE_BYTES:
             raise Broken(limits.TOO_LARGE)
-        for following in others:
-            yield _take(unfinished)
-            unfinished += following
-    if unfinished:
-        yield _take(unfinished)
-
-
-def _take(buffer: bytearray) -> str:
-    text = buffer.decode(errors="replace")
-    buffer.clear()
-    return text
+        for left, following in zip(range(len(others), 0, -1), others, strict=True):
+            # No name here may keep a large line alive.
+            ready, unfinished, size = [unfinished], decode(following, left > 1), len(following)
+            yield ready.pop()
+    if size:
+        yield unfinished + decode(b"", True)

@@ -134,6 +134,10 @@ class Cell(CompactTextArea):
     def action_paste(self) -> None:
         self._sheet.paste(self.app.clipboard)
 
+    def action_delete_to_start_of_line(self) -> None:
+        """The whole line, however many rows it is wrapped to."""
+        self.delete((self.cursor_location[0], 0), self.cursor_location)
+
     def edit(self, edit: Edit) -> EditResult:
         result = super().edit(edit)
         self.suggestion = self.suggestion if edit.text else ""

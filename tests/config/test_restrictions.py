@@ -11,7 +11,7 @@ from porthole.config.layers import for_one_server, load, take_up_restrictions
 from porthole.config.restrictions import Restrictions
 from porthole.config.settings import Rule
 from porthole.config.trust import trust
-from porthole.config.variables import expand_agent, private_paths
+from porthole.config.variables import expand_agent
 from porthole.errors import Stopped, UsageError
 from porthole.gate.masks import Masker
 from porthole.gate.rules import check_rules
@@ -200,7 +200,9 @@ def test_private_paths_are_the_data_and_not_the_program():
         'env = { DB = "sqlite:///lab.db", PYTHONPATH = "." }\n'
         '[servers.b]\ncommand = ["x", "public.csv"]\n[[rules]]\nname = "n"\nvalues = "ids.txt"\n'
     )
-    assert [path.name for path in private_paths(load())] == ["ids.txt", "rows.csv", "lab.db"]
+    config = load()
+    assert [Path(data.path).name for data in config.private] == ["rows.csv", "lab.db"]
+    assert str(Path("ids.txt").absolute()) in config.servers["b"].hidden
 
 
 SERVERS = st.sampled_from("abc")

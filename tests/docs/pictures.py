@@ -86,8 +86,8 @@ async def analysis(api):
         best = min(result["factors"], key=lambda row: row["p_value"])
         return (
             f"**{best['factor']}** predicts survival, with a hazard ratio of"
-            f" {best['hazard_ratio']:.2f} in {result['patients']} patients. Their five-year"
-            " survival is 74%."
+            f" [result:1/factors/{best['factor']}/hazard_ratio] in [result:1/patients] patients."
+            " Their five-year survival is 74%."
         )
 
     async def on_screen(user):

@@ -70,7 +70,13 @@ def prepare(page, api):
         case "export-and-replay":
             api.script(Reply(use("active_factors")), Reply("Ten."))
             assert porthole("ask", "How many factors?", env=api.env).returncode == 0
-    api.script(*[Reply("An answer.")] * 5)
+    api.script(*[answer] * 8)
+
+
+def answer(request):
+    """`check --model` wants its tool called."""
+    is_check = "tool_result" not in request.text and request.body["max_tokens"] < 16_000
+    return Reply(use(list(request.tools)[-1])) if is_check and request.tools else "An answer."
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ async def test_a_server_that_reaches_only_this_machine_is_counted_apart(study):
         for text in ("first words", "second words"):
             await workspace.calls.run(Call("courier", "post", {"text": text}), Caller())
         await workspace.calls.run(Call("courier", "throw", {"text": "no words"}), Caller())
-        assert [entry.outcome for entry in entries(workspace, "words")] == ["local"] * 5
+        assert [entry.outcome for entry in entries(workspace, "words")] == ["may-leave"] * 5
 
 
 async def test_allowing_a_host_when_asked_does_not_end_the_tools_grant(study):

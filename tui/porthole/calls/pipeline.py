@@ -155,7 +155,7 @@ class Calls:
             return gate.sampling(call, caller.masker), call.private_sources
         route = gate.route(call.server)
         filled = _fill_in(call, caller, route.verdict, self.servers.state(call.server))
-        people = sources.people_in(call.arguments, caller) if filled.referenced else ()
+        people = sources.of_people(call.arguments, caller) if filled.referenced else ()
         checked = gate.call(call, filled, shown, route, people)
         found = sources.of_arguments(call, checked.assessment, caller, gate)
         if (recipient := caller.recipient) and call.kind in WITH_RESULTS:

@@ -66,13 +66,13 @@ def about_result(call: Call, checked: Checked, recipient: Recipient, can_save: b
         covers = "Rows about people will still ask."
         wide = Option(Choice.SERVER, "s", f"this server, {span}", covers)
         options.insert(1 if call.about_people else 0, wide)
-        options.append(Option(Choice.CONVERSATION, "c", f"this tool, {span}", covers))
+        options.append(Option(Choice.CONVERSATION, "c", f"this tool, {span}"))
         if can_save and call.kind is Kind.TOOL:
-            covers = "Saved in its entry. Rows about people will still ask."
+            covers = "Saved in its entry."
             options.append(Option(Choice.ALWAYS, "a", "this tool, always", covers))
     if Choice.REFERENCE in answers:
         servers = " and ".join(sorted({source_name(origin.server) for origin in held}))
-        covers = f"{_capital(recipient.title)} can use the results of {servers}, unseen."
+        covers = f"{_capital(recipient.title)} can use {servers}, unseen."
         options.append(Option(Choice.REFERENCE, "r", f"by reference only, {span}", covers))
         covers = "By reference, with the names and types of columns."
         options.append(Option(Choice.COLUMNS, "o", "columns only", covers))
@@ -81,7 +81,7 @@ def about_result(call: Call, checked: Checked, recipient: Recipient, can_save: b
     made_by = (
         f"{call.title} {json.dumps(call.arguments, ensure_ascii=False) * bool(call.arguments)}"
     )
-    lines = [f"From the call: {one_line(made_by, 140)}"]
+    lines = [f"From: {one_line(made_by, 66)}"]
     lines += [f"It goes to {recipient.name}: {recipient.verdict.sign} {recipient.verdict}."]
     lines += [f"It may hold values from {' and '.join(origin_names(others))}."] if others else []
     # The usual reason says no more than the title does.

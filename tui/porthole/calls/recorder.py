@@ -6,13 +6,13 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
+from porthole.calls.bundled import has_only_columns
 from porthole.calls.live_config import LiveConfig
 from porthole.calls.memory import StoredMemory
-from porthole.calls.servers import Servers
 from porthole.errors import StoreError
 from porthole.events import CallEnded, CallEvent, Event, Events, LedgerWritten, Noticed
 from porthole.gate.destinations import CREDENTIAL_HEADER
-from porthole.models.calls import Call, CallState, Kind
+from porthole.models.calls import WITH_RESULTS, Call, CallState, Kind
 from porthole.models.ledger import LedgerEntry
 from porthole.models.servers import Contact, Outcome
 from porthole.models.verdicts import Verdict
@@ -28,12 +28,11 @@ class Recorder:
     def __init__(
         self,
         config: LiveConfig,
-        servers: Servers,
         store: Store,
         memory: StoredMemory,
         events: Events,
     ) -> None:
-        self._config, self._servers, self._events = config, servers, events
+        self._config, self._events = config, events
         self._store, self._memory = store, memory
         self._indexing: asyncio.Task[None] | None = None
         self._urgent = 0
@@ -67,16 +66,12 @@ class Recorder:
             if private:
                 await asyncio.to_thread(self._memory.keep_unstored, call)
             self._events.emit(CallEnded(call))
-        if private and (self._indexing is None or self._indexing.done()):
+        if self._indexing is None or self._indexing.done():
             self._indexing = asyncio.create_task(self._index())
 
     def keep_evidence(self, call: Call, identity: str) -> None:
         """Store which of the call's arguments were seen in its requests."""
-        if (
-            call.assessment
-            and call.contacts
-            and call.kind in (Kind.TOOL, Kind.PROMPT, Kind.RESOURCE)
-        ):
+        if call.assessment and call.contacts and call.kind in WITH_RESULTS:
             from porthole.gate.evidence import carried
 
             store = self._store
@@ -116,7 +111,8 @@ class Recorder:
 
     def is_private(self, call: Call) -> bool:
         """Whether its result is private, by its server or by the held values that it took."""
-        return bool(call.private_sources) or self._is_private_server(call.server)
+        is_own = call.has_own_data and not has_only_columns(call, self._config.current)
+        return bool(call.private_sources) or (is_own and self._is_private_server(call.server))
 
     def _is_private_server(self, name: str) -> bool:
         """Whether it is private or its results are held. One that is gone may have been."""

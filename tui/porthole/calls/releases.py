@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -15,7 +16,7 @@ from porthole.calls.memory import StoredMemory
 from porthole.calls.recorder import Recorder
 from porthole.calls.servers import Servers
 from porthole.config.restrictions import BARCODE_RULE, Restrictions
-from porthole.errors import PortholeError, Stopped, StoreError
+from porthole.errors import PortholeError, Stopped, StoreError, UsageError
 from porthole.events import Events
 from porthole.gate import wording
 from porthole.gate.flows import EVERY_TOOL, ResultFlow, Ruling, Why
@@ -137,7 +138,7 @@ class Releases:
         # A routine result is in the entry of the model's request that carries it.
         if call.actor is Actor.GATEWAY or not is_routine:
             servers = [origin.server for origin in call.sources]
-            await self._record(call.title, content, servers, recipient, by, call)
+            await self._record(call.title, content, servers, caller, by, call)
         released = not edited and (is_routine or recipient.verdict is not Verdict.STAYS)
         if released and not is_routine:
             caller.grants.released.add(call.id)
@@ -174,6 +175,7 @@ class Releases:
             entry.content, entry.outcome = assessment.arguments["text"], "may-leave"
             entry.by, entry.flags = consent.allowed_by, assessment.labels
             entry.conversation = conversation
+            entry.people_in = caller.masker and caller.masker.people_in
             await self.recorder.add(entry)
         return str(assessment.arguments["text"])
 
@@ -198,8 +200,8 @@ class Releases:
         ruling = self._ruling(
             [Origin(it, call.name if call else EVERY_TOOL) for it in servers], caller
         )
-        by = wording.allowed_by(ruling) or "porthole serve"
-        await self._record(what, masked, servers, self._recipient(caller), by, call)
+        by = wording.allowed_by(ruling, self.gates.of(caller).policy) or "you, by porthole serve"
+        await self._record(what, masked, servers, caller, by, call)
         return masked
 
     def policy(
@@ -218,7 +220,13 @@ class Releases:
     def may_still_go(self, id: str, origins: list[Origin], caller: Caller, *, edited: bool) -> bool:
         """Whether a result that was released, and is not sent yet, would be released now."""
         ruling = self.gates.of(caller).releases(origins, self._recipient(caller), id)
-        return ruling.is_allowed or (edited and ruling.decision is Decision.ASK)
+        if ruling.is_allowed or (edited and ruling.decision is Decision.ASK):
+            return True
+        with suppress(UsageError):
+            call, gate = self.load(id), self.gates.of(caller)
+            only_columns = bundled.has_only_columns(call, gate.config)
+            return only_columns and gate.shares_columns(call, self._recipient(caller))
+        return False
 
     def statement(self, caller: Caller | None = None) -> "Statement":
         """What can leave, and after which question."""
@@ -342,10 +350,12 @@ class Releases:
         what: str,
         content: Json,
         servers: list[str],
-        recipient: Recipient,
+        caller: Caller,
         by: str,
         call: Call | None,
     ) -> None:
+        recipient = self._recipient(caller)
+
         def entry() -> LedgerEntry:
             said, pictures = without_media(content)
             outcome = "local" if recipient.verdict is Verdict.STAYS else "may-leave"
@@ -353,7 +363,7 @@ class Releases:
             flags = self.recorder.origin_flags(servers)
             made = LedgerEntry(Kind.RESULT, _place(recipient), what, text, outcome, by, flags)
             made.call, made.conversation = (call.id, call.conversation) if call else (None, None)
-            made.pictures = pictures
+            made.pictures, made.people_in = pictures, caller.masker and caller.masker.people_in
             return made
 
         await self.recorder.add(await asyncio.to_thread(entry))

@@ -106,7 +106,7 @@ def held_references(arguments: JsonObject, caller: Caller, gate: Gate) -> dict[s
     return {reference: origins for reference, origins in held.items() if origins}
 
 
-def people_in(arguments: JsonObject, caller: Caller) -> set[Origin]:
+def of_people(arguments: JsonObject, caller: Caller) -> set[Origin]:
     """The sources of the rows about people that the arguments' references point into."""
     named = caller.references.named_in(arguments).values() if caller.references else ()
     return {origin for call in named if call.about_people is not False for origin in call.sources}

@@ -58,7 +58,7 @@ class WatchedRequests:
         """An open server can send what it likes from the moment that it starts."""
         if reach is Reach.OPEN:
             said = "Nothing confines it, so what it reads or sends is not seen."
-            by = f"the configuration of {server}"
+            by = f"the entry of {server} in the configuration"
             place, what = f"{server} (open)", f"{server} started"
             entry = LedgerEntry("start", place, what, said, "may-leave", by, whole=False)
             # Without a store, servers can still be explored. No call is sent then.
@@ -86,7 +86,7 @@ class WatchedRequests:
         # A request cannot be tied to one of several parallel calls, so each of them shows it.
         running = self._running(server)
         call = running[-1] if running else None
-        by = call.allowed_by if call else f"the configuration of {server}"
+        by = call.allowed_by if call else f"the entry of {server} in the configuration"
         refusal = None
         if contact.method and contact.outcome is not Outcome.REFUSED:
             try:

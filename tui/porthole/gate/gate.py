@@ -342,7 +342,7 @@ class Gate:
         assessment.reasons = wording.sentences(flow, ruling, recipient)
         assessment.options = wording.options(ruling, self.policy.servers)
         assessment.allowed_by = wording.allowed_by(
-            ruling, " with " if isinstance(flow, CallFlow) else " and "
+            ruling, self.policy, " with " if isinstance(flow, CallFlow) else " and "
         )
         return Checked(assessment, flow, ruling)
 

@@ -13,6 +13,7 @@ from porthole.gate.flows import (
     GivenBy,
     Grant,
     Lasts,
+    Policy,
     Reason,
     Ruling,
     SamplingFlow,
@@ -38,18 +39,20 @@ _DEFAULTS = {
 }
 
 
-def allowed_by(ruling: Ruling, joint: str = " and ") -> str:
+def allowed_by(ruling: Ruling, policy: Policy, joint: str = " and ") -> str:
     """Who or what allows the flow. Empty if it is not allowed."""
     if not ruling.is_allowed:
         return ""
     # That the user typed it says nothing of who released a value in it.
     reasons = [it for it in ruling.reasons if it.why is not Why.TYPED] or ruling.reasons
-    return joint.join(dict.fromkeys(map(_giver, reasons)))
+    return joint.join(dict.fromkeys(_giver(reason, policy) for reason in reasons))
 
 
-def _giver(reason: Reason) -> str:
+def _giver(reason: Reason, policy: Policy) -> str:
     if reason.why is Why.TO_MODEL_ALLOW:
-        return f'to_model = "allow" for {min(reason.origins).server}'
+        if (server := min(reason.origins).server) not in policy.private:
+            return f"default: {server} is not private"
+        return f'to_model = "allow" for {server} in the configuration'
     if not (grant := reason.grant):
         return _DEFAULTS[reason.why]
     if grant.given_by is GivenBy.ANSWER:

@@ -90,7 +90,7 @@ class Workspace:
     def recorder(self) -> "Recorder":
         from porthole.calls.recorder import Recorder
 
-        recorder = Recorder(self._config, self.servers, self.store, self.memory, self.events)
+        recorder = Recorder(self._config, self.store, self.memory, self.events)
         self.closers.callback(recorder.close)
         return recorder
 

@@ -16,7 +16,7 @@ from porthole.agent.conversation import Conversation
 from porthole.agent.events import Ending
 from porthole.calls.caller import Caller
 from porthole.config.settings import AgentSettings, Rule
-from porthole.models.calls import Call
+from porthole.models.calls import Actor, Call
 from porthole.workspace.workspace import Workspace
 from tests.benchmarks.rows import Row
 from tests.support.messages_api import MessagesApi, Reply, use
@@ -125,6 +125,38 @@ async def reference_rows(home):
     ]
 
 
+async def later_call_rows(folder):
+    """What a plain call costs after 4, and after 24, held results were used by reference."""
+    table = [{"name": f"Person{n}", "age": n % 90} for n in range(1500)]
+    (folder / "table.json").write_text(json.dumps({"structuredContent": {"rows": table}}))
+    servers = [
+        python_server(name, "laboratory.py", str(folder), network="sealed", **settings)
+        for name, settings in (("held", {"to_model": "never"}), ("other", {"private": False}))
+    ]
+    async with Workspace(make_config(*servers, api_key="unused")) as workspace:
+        caller, costs = Conversation.new(workspace, Caller()).caller, {}
+
+        async def run(server, tool, **arguments):
+            call = Call(server, tool, arguments, actor=Actor.CLAUDE)
+            assert (await workspace.calls.run(call, caller)).state == "done"
+            return await workspace.releases.result(call, caller)
+
+        for count in range(1, 25):
+            reference = (await run("held", "stored", name="table")).reference
+            await run("other", "lookup", id=f"{reference[:-1]}/rows/0/name]")
+            if count in (4, 24):
+                times = []
+                for _ in range(SAMPLE):
+                    start = time.perf_counter()
+                    await run("other", "lookup", id="x")
+                    times.append(time.perf_counter() - start)
+                costs[count] = statistics.median(times) * 1000
+    detail = f"{costs[24]:.1f} ms against {costs[4]:.1f} ms"
+    work = "a call after 24 held results were used"
+    return [Row(work, costs[24] / costs[4], "× after 4", 1.5, detail)]
+
+
 def measure() -> list[Row]:
     with tempfile.TemporaryDirectory() as home, patch.dict(os.environ, PORTHOLE_HOME=home):
-        return asyncio.run(rows()) + asyncio.run(reference_rows(Path(home)))
+        parts = rows(), reference_rows(Path(home)), later_call_rows(Path(home) / "lab")
+        return [row for part in parts for row in asyncio.run(part)]

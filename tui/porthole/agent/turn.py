@@ -5,7 +5,7 @@ from hashlib import sha256
 
 from porthole.agent.events import CallProposed, Ending, TextStreamed, ThinkingStreamed
 from porthole.agent.filling import Filler
-from porthole.agent.journal import NOTE, outline_of
+from porthole.agent.journal import NOTE, outline_of, uninterrupted
 from porthole.agent.messages.content import message, said
 from porthole.agent.messages.reply import ModelError, ModelReply, StaleThinking
 from porthole.agent.messages.request import envelope_of, masked_messages, withdrawn
@@ -69,26 +69,40 @@ class Turn:
         await self._take_up_restrictions()
         if not journal.request.paused:
             await self._renew_setup()
-        kinds = {"text": TextStreamed, "thinking": ThinkingStreamed}
-        references = {"text": self._conversation.caller.references}
-        fillers = {kind: Filler(journal.table, references.get(kind)) for kind in kinds}
-
-        def show(kind: str, text: str) -> None:
-            if text:
-                self._services.events.emit(kinds[kind](journal.id, text))
-
-        reply = ModelReply(lambda kind, piece: show(kind, fillers[kind].feed(piece)))
+        pieces = asyncio.Queue[tuple[str, str] | None]()
+        showing = asyncio.create_task(self._show(pieces))
+        reply = ModelReply(lambda kind, piece: pieces.put_nowait((kind, piece)))
         try:
-            await self._send(reply, number)
+            try:
+                await self._send(reply, number)
+            finally:
+                pieces.put_nowait(None)
+                await uninterrupted(showing)
             reply.require_usable()
         except (ModelError, asyncio.CancelledError):
             await journal.add("discard", {"text": reply.text, "usage": plain(reply.usage)})
             raise
-        for kind, filler in fillers.items():
-            show(kind, filler.flush())
         if reply.warning and ("remark", {"text": reply.warning}) not in journal.items:
             await journal.remark(reply.warning)
         return reply
+
+    async def _show(self, pieces: asyncio.Queue[tuple[str, str] | None]) -> None:
+        """Emit a reply's pieces in order, with their values in."""
+        kinds = {"text": TextStreamed, "thinking": ThinkingStreamed}
+        references = {"text": self._conversation.caller.references}
+        fillers = {kind: Filler(self._journal.table, references.get(kind)) for kind in kinds}
+
+        def emit(kind: str, text: str) -> None:
+            if text:
+                self._services.events.emit(kinds[kind](self._journal.id, text))
+
+        while item := await pieces.get():
+            kind, piece = item
+            feed = fillers[kind].feed
+            # A bracket may end a reference to a large result, which takes seconds to read.
+            emit(kind, await asyncio.to_thread(feed, piece) if "]" in piece else feed(piece))
+        for kind, filler in fillers.items():
+            emit(kind, filler.flush())
 
     async def _take_up_restrictions(self) -> None:
         """Apply what was saved since a message was stored: its rules, and its `to_model`."""

@@ -14,7 +14,7 @@ from porthole.models.calls import Call
 from porthole.models.plain import Json, JsonObject, Parts, leaves
 from porthole.models.verdicts import Origin
 from porthole.results.content import as_text, blocks, cell_text, looks_like_json, mime_of
-from porthole.results.data import data_in, data_of
+from porthole.results.data import data_in, data_of, may_be_data
 from porthole.text import one_line
 
 REFERENCE = re.compile(r"\[result:(\d{1,12})(/[^\[\]\n]{0,500})?\]")
@@ -29,6 +29,8 @@ HELP = (
 MOST_ROWS = 50
 _LONGEST_SMALL_TEXT = 10_000
 _MOST_FIELDS = 100
+# Only the start of a longer text is read to tell its kind.
+_LONGEST_READ = 1_000_000
 # Results that are kept in memory. The others are read from the history again.
 _KEPT = 4
 # A shorter value turns up in any text by chance.
@@ -253,7 +255,10 @@ def describe_held(
     if any(mime_of(block).startswith("image/") for _, block in blocks(result)):
         return "a picture"
     result = without_user_content(result)
-    value, text = _value_of(result), _plain_text(result) or "["
+    text = _plain_text(result) or "["
+    if len(text) > _LONGEST_READ and not with_columns:
+        return f"a large {'table' if may_be_data(text) else 'text'}"
+    value = _value_of(result)
     # A header alone cannot be told from prose, so nor may a header with one row be.
     if isinstance(value, list) and len(value) < 2 and text.lstrip()[:1] not in "[{":
         value = text

@@ -175,7 +175,7 @@ class Releases:
             entry.content, entry.outcome = assessment.arguments["text"], "may-leave"
             entry.by, entry.flags = consent.allowed_by, assessment.labels
             entry.conversation = conversation
-            entry.people_in = caller.masker and caller.masker.people_in
+            entry.people_in = caller.masker.people_in if caller.masker else None
             await self.recorder.add(entry)
         return str(assessment.arguments["text"])
 
@@ -363,7 +363,10 @@ class Releases:
             flags = self.recorder.origin_flags(servers)
             made = LedgerEntry(Kind.RESULT, _place(recipient), what, text, outcome, by, flags)
             made.call, made.conversation = (call.id, call.conversation) if call else (None, None)
-            made.pictures, made.people_in = pictures, caller.masker and caller.masker.people_in
+            made.pictures, made.people_in = (
+                pictures,
+                caller.masker.people_in if caller.masker else None,
+            )
             return made
 
         await self.recorder.add(await asyncio.to_thread(entry))

@@ -72,6 +72,8 @@ class Connection:
         # For the next start: whether to greet it as old first, and the extensions to declare.
         self.prefers_old = False
         self.extensions: JsonObject = {}
+        # Whether a call waits for that start, and will need the validator at once.
+        self.expects_call = False
         self._secrets, self._events, self._peer = secrets, events, peer
         self._rehearsal, self._allow_writes = rehearsal, allow_writes
         self._process: Process | None = None
@@ -350,7 +352,7 @@ class Connection:
             await stack.enter_async_context(session.running())
             if process and server.url:
                 session.spawn(_watch(process))
-            stack.callback((waiting := asyncio.create_task(_import_validator())).cancel)
+            stack.callback((waiting := asyncio.create_task(self._import_validator())).cancel)
             introduction = await client.greet(old_first=negotiation.old_first)
             waiting.cancel()
             introduction.is_pinned = self.prefers_old or server.protocol != "auto"
@@ -365,6 +367,11 @@ class Connection:
             self._settled.set()
             self._publish(client.lists.catalog)
             await asyncio.Event().wait()
+
+    async def _import_validator(self) -> None:
+        """Use the wait for a starting server. With no call ahead, only a long wait is worth it."""
+        await asyncio.sleep(0 if self.expects_call else _SLOW_START_SECONDS)
+        await sdk.load("porthole.schema.validator")
 
     async def _launch(self, server: ServerConfig) -> "Process":
         from porthole.confine.launch import enforceable, launch
@@ -466,12 +473,6 @@ class Connection:
         else:
             self._settled.set()
         self._events.emit(ServerChanged(self.state))
-
-
-async def _import_validator() -> None:
-    """While a slow server starts, import the validator that its first call is going to need."""
-    await asyncio.sleep(_SLOW_START_SECONDS)
-    await sdk.load("porthole.schema.validator")
 
 
 async def _watch(process: "Process") -> None:

@@ -5,7 +5,6 @@ import re
 import threading
 from collections.abc import Callable, Collection, Iterator
 from itertools import dropwhile
-from typing import NamedTuple
 
 from porthole.errors import StoreError, UsageError
 from porthole.gate.gate import MAX_CHARACTERS, FilledArguments, Reference, too_much
@@ -42,14 +41,6 @@ _WRAPPERS = {"rows", "result", "results", "data", "items", "records", "tables"}
 _KINDS = {bool: "true or false", int: "number", float: "number", list: "list", dict: "object"}
 
 
-class _Echo(NamedTuple):
-    """What gives away a value that was sent by reference, should a result repeat it."""
-
-    sources: list[Origin]
-    whole: str
-    tokens: set[str]
-
-
 class References:
     """Those of one conversation, or of one run of the gateway."""
 
@@ -66,7 +57,9 @@ class References:
         self._sent: dict[str, set[str]] = {}
         # For each server that may have stored such a value, where the value came from.
         self._stored: dict[str, set[Origin]] = {}
-        self._echoes: dict[str, _Echo] = {}
+        # For each of those references: its sources, and the text and tokens that give it away.
+        self._sources: dict[str, list[Origin]] = {}
+        self._echoes: dict[str, tuple[str, set[str]]] = {}
         self._lock = threading.RLock()
 
     def add(self, call: Call, number: int | None = None, *, is_held: bool = True) -> str:
@@ -183,6 +176,11 @@ class References:
             # What one server has written, such as a file, another may read.
             servers = {call.server, *self._stored}
             sent = sorted({each for server in servers for each in self._sent.get(server, ())})
+        for reference in set(sent) - self._sources.keys():
+            source = self.call_of(reference)
+            self._sources[reference] = source.sources if source else []
+        # Reading a large value is slow, and needless if the call has its sources already.
+        sent = [it for it in sent if not set(self._sources[it]) <= set(call.private_sources)]
         if not sent:
             return []
         from porthole.gate.matcher import Strings
@@ -191,24 +189,23 @@ class References:
         said = Strings(cell_text(leaf) for _, leaf in leaves([call.result, call.error]))
         text = "\n".join(reading.text for reading in said.views)
         tokens, folded = sought(text), text.casefold()
-        echoes = (
-            echo
-            for echo in map(self._echo, sent)
-            if (echo.whole and echo.whole in folded) or not echo.tokens.isdisjoint(tokens)
-        )
-        return list(dict.fromkeys(origin for echo in echoes for origin in echo.sources))
+        origins: list[Origin] = []
+        for reference in sent:
+            whole, own = self._echo(reference)
+            if (len(whole) >= _SHORTEST_ECHO and whole in folded) or not own.isdisjoint(tokens):
+                origins += self._sources[reference]
+        return list(dict.fromkeys(origins))
 
-    def _echo(self, reference: str) -> _Echo:
+    def _echo(self, reference: str) -> tuple[str, set[str]]:
         from porthole.gate.provenance import tokens_of
 
         if reference not in self._echoes:
             try:
-                call, value = self.resolve(reference, for_user=True, as_data=False)
+                value = self.resolve(reference, for_user=True, as_data=False)[1]
             except UsageError:
-                return _Echo([], "", set())
+                return "", set()
             whole = "" if isinstance(value, dict | list) else cell_text(value).casefold()
-            whole *= len(whole) >= _SHORTEST_ECHO
-            self._echoes[reference] = _Echo(call.sources, whole, tokens_of(value))
+            self._echoes[reference] = whole, tokens_of(value)
         return self._echoes[reference]
 
     def to_json(self) -> JsonObject:

@@ -41,6 +41,7 @@ RESULTS = {
     "a converted page": (text(PAGE), {"uri": "file:///a/page.html"}, "Markdown"),
     "code like Markdown": (text(CODE), {"path": "/a/f.py"}, "Text"),
     "a diff in a fence": (text(f"```diff\n{DIFF}```"), {"path": "/a/x.md"}, "Text"),
+    "output in a field": (data({"status": 1, "stdout": CODE, "stderr": ""}), {}, "Fields"),
     "estimates": (data({"factors": HAZARDS, "notes": ["Few events."]}), {}, "Intervals"),
     "links": ({"content": [*text("One link:")["content"], LINK]}, {}, "Links"),
 }
@@ -51,6 +52,16 @@ def test_the_first_view(case):
     result, arguments, view = RESULTS[case]
     fits = fits_of(ParsedResult(result, arguments))
     assert max(fits, key=fits.get) == view
+
+
+async def test_a_long_text_in_a_field_is_read_as_text_beside_the_other_fields():
+    async with showing(data({"status": 1, "stdout": "first line\nsecond line"})) as user:
+        assert [line.strip() for line in user.lines[2:6]] == [
+            "status: 1",
+            "── stdout",
+            "first line",
+            "second line",
+        ]
 
 
 def style_at(user, word):

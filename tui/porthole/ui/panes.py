@@ -3,7 +3,7 @@
 from textual.screen import Screen
 
 from porthole.models.calls import Call
-from porthole.ui.catalog import CatalogPane
+from porthole.ui.catalog import CatalogPane, Entry
 from porthole.ui.detail.pane import DetailPane
 from porthole.ui.dock import Dock
 from porthole.ui.pane import Pane
@@ -75,6 +75,10 @@ class Panes:
         beside = both and width >= THREE_COLUMNS and dock.tab in TABS_BESIDE_FORM
         form = min(max((width - side) * 2 // 5, 54), 80) if beside else width - side
         below = max(rows // 2, rows - 20) if dock.in_use else IDLE_DOCK_HEIGHT
+        called = self.shown_call and Entry.of_call(self.shown_call)
+        if dock.tab == "Result" and called and detail.entry and called.key == detail.entry.key:
+            # The form has done its job, so in a low terminal its result gets the larger share.
+            below = max(below, min(rows - 8, 16))
         below *= both and not beside
         detail.styles.split, detail.styles.width = ("left", form) if beside else ("none", "1fr")
         dock.styles.height = "1fr" if dock.in_use or beside else IDLE_DOCK_HEIGHT

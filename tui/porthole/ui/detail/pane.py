@@ -145,6 +145,8 @@ class DetailPane(Pane, can_focus=True):
         is_browsed = self.styles.is_auto_height and not self.has_focus_within
         if is_browsed and self.outer_size.height <= self.room[1] + 2:
             self.styles.min_height = self.outer_size.height
+        if self._form and self._form.has_focus_within:
+            self._form.sheet.reveal()
 
     def shrink_to_fit(self) -> None:
         """Give up spare rows, unless this is a server's page, which grows as findings come."""

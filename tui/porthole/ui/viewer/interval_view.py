@@ -67,7 +67,8 @@ class IntervalView(TableView):
         if column != found.columns[1]:
             return super().heading(column, width)
         least, most = rounded(found.least), rounded(found.most)
-        axis = least + ("log" * found.is_ratio).center(room - len(least + most)) + most
+        spare = room - len(least + most)
+        axis = least + ("log scale" * (found.is_ratio and spare > 10)).center(spare) + most
         name = super().heading(column, max(width - room - 1, 1))
         return Content.assemble((axis[:room], FAINT), " ", name).truncate(width)
 

@@ -32,6 +32,7 @@ from porthole.ui.rows import Lines, shared_out
 from porthole.ui.verdicts import FAINT, verdict_badge
 from porthole.ui.viewer import reports, status
 from porthole.ui.viewer.chart_view import CHART
+from porthole.ui.viewer.field_view import FIELDS
 from porthole.ui.viewer.interval_view import INTERVALS
 from porthole.ui.viewer.link_view import LINKS
 from porthole.ui.viewer.markdown_view import MARKDOWN
@@ -44,7 +45,7 @@ from porthole.ui.workers import restart
 from porthole.workspace.workspace import Workspace
 
 # In the order of their tabs. To add a view, give its file a `ViewKind`, and list that here.
-VIEWS = [TEXT, MARKDOWN, LINKS, TREE, TABLE, INTERVALS, CHART, IMAGE, FILE, RAW]
+VIEWS = [TEXT, MARKDOWN, LINKS, FIELDS, TREE, TABLE, INTERVALS, CHART, IMAGE, FILE, RAW]
 KINDS = {kind.name: kind for kind in VIEWS}
 CALL = "Call"
 MOST_LOGGED = 200
@@ -66,7 +67,7 @@ class ResultPanel(Widget):
         action("result.next-view", "v,right_square_bracket", "turn(1)", "View", "Next view", True),
         action("result.last-view", "V,left_square_bracket", "turn(-1)", "Previous view", "Go back"),
         action("result.read-link", "r", "link", "Read link", "Read the selected resource", True),
-        *(_key(kind.name, kind.key, kind.help) for kind in VIEWS),
+        *(_key(kind.name, kind.key, kind.help) for kind in VIEWS if kind.key),
         _key(CALL, "7", "Its arguments, hosts and log"),
     ]
 

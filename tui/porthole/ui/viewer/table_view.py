@@ -246,9 +246,10 @@ class TableView(RowView[int]):
             others = clickable(Content.styled(label, "$text-accent"), "owner('next_table')")
         lines = [spread(caption, others, width)] if caption or others else []
         notes = [Content.styled(f"• {one_line(note, 1000)}", MUTED) for note in self.notes[:50]]
-        label = f"{key_for(self, 'table.notes')} more"
-        more_notes = clickable(Content.styled(label, "$text-accent"), "owner('notes')")
         room = max(self.size.height // 3, min(len(notes), self.size.height // 2), 1)
+        rest = counted(len(notes) - room, "more note") if len(notes) > room else "more"
+        label = Content.styled(f"{key_for(self, 'table.notes')} {rest}", "$text-accent")
+        more_notes = clickable(label, "owner('notes')")
         lines += shared_out(notes, width, room, more_notes)
         return [*lines, headings.stylize_before(HEADING_STYLE)]
 

@@ -108,7 +108,6 @@ class TextView(PageView[int], can_focus=True):
     pickable = False
     selected = (0, 0)
     _styles: Sequence[Span] | None = None
-    _syntax = "text"
     _code: syntax.Code | None = None
     # The top of the view when the selection was last brought into it.
     _revealed_at = -1
@@ -117,20 +116,18 @@ class TextView(PageView[int], can_focus=True):
     _wrapped = Wrapped("", 0)
 
     def show(self, text: str | Content) -> None:
-        """Show a text from its start. Plain text is coloured if it is JSON or Markdown."""
+        """Show a text from its start. Plain text is coloured if it is JSON."""
         self.text = text if isinstance(text, str) else text.plain
         self._styles = None if isinstance(text, str) else text.spans
-        self._syntax = "json" if looks_like_json(self.text) else "text"
-        self.suffix = ".json" if self._syntax == "json" else ".txt"
+        self.suffix = ".json" if looks_like_json(self.text) else ".txt"
         self.top, self.selected, self._code = 0, (0, 0), None
         self.workers.cancel_group(self, "colour")
         self.action_end_search()
         self.refresh(layout=bool(self.styles.height and self.styles.height.is_auto))
 
     def present(self, form: str, result: ParsedResult) -> None:
-        self.pickable = True
         self.show(form or Content.styled("The result is empty.", FAINT))
-        is_code = result.language not in ("", "markdown") and self._syntax != "json"
+        is_code = result.language not in ("", "markdown") and self.suffix != ".json"
         if form and is_code:
             restart(self, "colour", partial(self._colour, result.language))
 
@@ -219,9 +216,9 @@ class TextView(PageView[int], can_focus=True):
         """The text's own styles that may touch a row, by their offsets in the text."""
         if self._code:
             return self._code.spans(start, end)
-        if self._styles is None:
-            return syntax.spans(self.text, start, end, self._syntax)
-        return self._styles
+        if self._styles is None and self.suffix == ".json":
+            return syntax.json_spans(self.text, start, end)
+        return self._styles or ()
 
     def spans(self, start: int, end: int) -> Iterator[Span]:
         yield from self.colours(start, end)

@@ -207,6 +207,7 @@ class ViewKind:
     """One way to show a result. Unless the result is light, `fit` and `read` run in a thread."""
 
     name: str
+    # With no key of its own, it is reached as the next view.
     key: str
     help: str
     widget: Callable[[], View]

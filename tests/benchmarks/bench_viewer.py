@@ -86,7 +86,7 @@ def one_run(shape, size):
 def rows_for(name, shape, size, runs=1):
     results = [one_run(shape, size) for _ in range(runs)]
     got = {key: statistics.median(result[key] for result in results) for key in results[0]}
-    limits = (150, 60, 200) if size == TEN else (None, None, None)
+    limits = (150, 60, 200) if size == TEN else (None, 100, None)
     moving = f"End {got['end']:.0f} ms, search to the last word {got['find']:.0f} ms"
     rows = [
         Row(
@@ -111,6 +111,8 @@ def rows_for(name, shape, size, runs=1):
 def measure() -> list[Row]:
     return [
         *rows_for("10 MB of lines", "lines", TEN, runs=3),
+        *rows_for("10 MB of a diff", "diff", TEN),
+        *rows_for("10 MB of Markdown", "markdown", TEN),
         *rows_for("10 MB in one line", "line", TEN),
         *rows_for("10 MB of wide characters", "wide", TEN),
         *rows_for("10 MB of JSON, 150 deep", "deep", TEN),

@@ -30,6 +30,12 @@ def sample(shape, size):
     if shape == "deep":
         branch = '{"down": ' * 150 + "1" + "}" * 150
         return f'["FIRST", {", ".join([branch] * (size // len(branch)))}, "LAST"]'
+    if shape == "diff":
+        hunk = "@@ -1,2 +1,2 @@\n def total(rows):\n-    return sum(rows)\n+    return len(rows)\n"
+        return f"FIRST\n{hunk * (size // len(hunk))} LAST"
+    if shape == "markdown":
+        part = "## Arms\n\nThe **first** of `two`.\n\n- drug\n\n| a | n |\n|---|---|\n| x | 1 |\n\n"
+        return f"FIRST\n\n{part * (size // len(part))}LAST"
     unit = {"lines": "x" * 99 + "\n", "line": "word ", "wide": "乳がんの遺伝子🧬"}[shape]
     return f"FIRST {unit * (size // len(unit.encode()))} LAST"
 

@@ -1,4 +1,9 @@
-"""Find the tables in a result and the charts that fit them, and write a table as CSV."""
+"""Find the tables in a result and the charts that fit them, and write a table as CSV.
+
+A table is a list of records or of values, an object of numbers, of objects or of columns, or a grid
+with its headings in `columns`, `index` or `labels` beside it. A nested object gives columns such as
+`at.x`.
+"""
 
 import csv
 import io

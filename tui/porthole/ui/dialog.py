@@ -36,6 +36,7 @@ class DialogFrame(ModalScreen[Outcome]):
         #buttons { height: 1; align-horizontal: right; }
         #buttons Button { margin-left: 1; min-width: 8; }
         #buttons Button.quiet { background: $foreground 15%; }
+        #buttons:focus-within Button { background: $foreground 15%; color: $foreground; }
         #box #buttons Button:focus {
             background: $accent; color: $background; text-style: bold underline;
         }

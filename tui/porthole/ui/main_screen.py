@@ -245,8 +245,13 @@ class MainScreen(LateToastsScreen[None]):
             case events.ServerChanged(state):
                 if state.status in (Status.OFF, Status.STARTING):
                     self._subscriptions.end_all(state.name)
-                if (self._statuses.get(state.name), state.status) == (Status.READY, Status.FAILED):
-                    self.call_later(self.notify, one_line(state.error), severity="error")
+                crashed = (self._statuses.get(state.name), state.status) == (
+                    Status.READY,
+                    Status.FAILED,
+                )
+                # A call that it ends will tell more, in the place that a toast would cover.
+                if crashed and all(call.server != state.name for call in self._unanswered()):
+                    self.call_later(self.notify, one_line(state.error, 120), severity="error")
                 self._statuses[state.name] = state.status
                 self._note_change(state.name, can_wait=state.status is Status.STARTING)
             case events.ServerRemoved(server):

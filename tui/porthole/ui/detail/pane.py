@@ -218,7 +218,7 @@ class DetailPane(Pane, can_focus=True):
             elif entry.kind != "server":
                 self.run_worker(self.form())
             elif state.status is not Status.STARTING:
-                self.run_worker(self._look_up_fate(state.name), group="fate", exclusive=True)
+                self.run_worker(self._look_up_policy(state.name), group="policy", exclusive=True)
                 if state.live and (self.has_focus or len(state.catalog.tools) <= LINTED_UNASKED):
                     self.run_worker(self._lint(state))
 
@@ -235,11 +235,11 @@ class DetailPane(Pane, can_focus=True):
             self._verdict = Content.assemble("The URI: ", *map(leaf_line, assessment.leaves))
             self._write()
 
-    async def _look_up_fate(self, server: str) -> None:
+    async def _look_up_policy(self, server: str) -> None:
         """Add what happens to the server's results. The first frame does not wait for that."""
         with suppress(PortholeError):
-            fate = await asyncio.to_thread(self._workspace.releases.policy, server)
-            self.notes[server].fate = fate.words
+            policy = await asyncio.to_thread(self._workspace.releases.policy, server)
+            self.notes[server].result_policy = policy.words
             self._write()
 
     async def _lint(self, state: ServerState) -> None:

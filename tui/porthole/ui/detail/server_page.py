@@ -39,7 +39,7 @@ class Notes:
     """What the screen has learned about a server."""
 
     # What happens to its results in a conversation, in the gate's words.
-    fate = ""
+    result_policy = ""
     change: CatalogChanged | None = None
     linted: Catalog | None = None
     findings: list[Flaw] | None = None
@@ -103,8 +103,8 @@ def _facts(
         yield "Command", shlex.join(server.command), ""
     if server.url:
         yield "URL", server.url, ""
-    if notes.fate:
-        yield "Model", f"In a conversation, {notes.fate}.", ""
+    if notes.result_policy:
+        yield "Model", f"In a conversation, {notes.result_policy}.", ""
     if server.private:
         yield "Private", "Values from its results are flagged on their way elsewhere.", ""
     if state.catalog.protocol:

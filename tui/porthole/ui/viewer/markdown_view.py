@@ -12,7 +12,7 @@ from porthole.ui.viewer.syntax import block_start
 from porthole.ui.viewer.text_view import PageView
 from porthole.ui.viewer.view import Fit, Place, ViewKind
 
-BLOCK = 3_000
+BLOCK = 2_000
 # A longer line is hard to read.
 WIDEST = 120
 # How far back the start of a fence or a table is looked for.
@@ -132,12 +132,20 @@ class MarkdownView(PageView[Place], can_focus=True):
         self.go_to(self.stepped(place, -(self.page_height // 3)))
 
 
+def _source(result: ParsedResult) -> str:
+    """Also loads the renderer, and what the first rows need, which takes several frames."""
+    from porthole.ui.viewer.markdown import markdown
+
+    markdown(result.text[:BLOCK], WIDEST)
+    return result.text
+
+
 MARKDOWN = ViewKind(
     "Markdown",
     "8",
     "Its text, rendered",
     MarkdownView,
     fit=lambda result: Fit.GOOD if result.language == "markdown" else Fit.NONE,
-    read=lambda result: result.text,
-    is_quick=lambda result: result.is_light or len(result.texts) == 1,
+    read=_source,
+    is_quick=lambda _: False,
 )

@@ -29,7 +29,7 @@ from porthole.ui.keys import action, key_for
 from porthole.ui.messages import RunAgain, ValuePicked
 from porthole.ui.pane import clickable, tabs
 from porthole.ui.rows import Lines, shared_out
-from porthole.ui.verdicts import FAINT, verdict_badge
+from porthole.ui.verdicts import FAINT
 from porthole.ui.viewer import reports, status
 from porthole.ui.viewer.chart_view import CHART
 from porthole.ui.viewer.field_view import FIELDS
@@ -357,10 +357,11 @@ class ResultPanel(Widget):
         # Where there is no room for both, the verdict gives way only while the view is in use.
         hint = self.view.hint if self.has_focus_within or width >= status.ROOMY else ""
         first = partial(status.headline, self.call, self._length, busy=self._clock is not None)
-        # The form above has said that a call by hand stays.
         verdict = reports.sent_verdict(self.call)
-        if self.call.actor is Actor.HAND and verdict.is_same(verdict_badge(Verdict.STAYS)):
-            verdict = Content()
+        # The form has said that a call by hand stays, and one without arguments has none to lose.
+        if (judged := self.call.assessment) and judged.verdict is not Verdict.LEAVES:
+            is_said = self.call.actor is Actor.HAND and judged.verdict is Verdict.STAYS
+            verdict = Content() if is_said or not judged.leaves else verdict
         return status.header(first, verdict, views, hint, notices, width)
 
     def _notice_lines(self, width: int) -> list[Content]:

@@ -99,7 +99,7 @@ async def test_names_and_text_from_a_server_stay_text(lively):
         await user.press("escape")
         await user.open("crash")
         await user.press("ctrl+j")
-        await user.is_told("out of [/done] [b")
+        await user.sees("out of [/done] [b")
         assert not {"\x1b", "\r", "\u202e"} & set(user.text + user.toasts)
 
 

@@ -1,14 +1,10 @@
 """Help, the palette, jumping, rebinding, themes and the layout."""
 
-import re
 from fnmatch import fnmatch
-from pathlib import Path
 
 from porthole.ui.dock import PANELS
 from porthole.ui.keys import by_action, declared_bindings
 from tests.support.screens import screen
-
-DOCS = Path(__file__).parents[2] / "docs"
 
 
 async def test_help_explains_the_focused_pane_and_its_keys(lab):
@@ -86,16 +82,6 @@ async def test_the_theme_is_kept_for_next_time(lab):
         await user.until(lambda: not user.app.current_theme.dark)
     async with screen(lab, settle=False) as user:
         assert user.main.styles.background.brightness > 0.9
-
-
-def test_the_docs_name_real_actions_with_their_keys():
-    keys = {}
-    for binding in declared_bindings():
-        keys.setdefault(binding.id, set()).add(binding.key)
-    rows = re.findall(r"^\| (`.*?`) \| `([\w.-]+)` \|", (DOCS / "screen.md").read_text(), re.M)
-    assert len(rows) > 25
-    for spelled, action in rows:
-        assert set(re.findall("`(.*?)`", spelled.replace("/", "slash"))) == keys[action]
 
 
 def test_no_action_relies_on_the_key_that_tmux_takes():

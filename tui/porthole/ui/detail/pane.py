@@ -113,6 +113,9 @@ class DetailPane(Pane, can_focus=True):
     def show(self, entry: Entry | None, values: JsonObject | None = None) -> None:
         """Show an entry. If it is there already, its form stays, unless `values` are given."""
         if entry != self.entry or values is not None:
+            if self.styles.is_auto_height:
+                # It keeps the height that it has reached, while the cursor runs down the catalog.
+                self.styles.min_height = min(self.outer_size.height, self.room[1] + 2)
             self._put_form_away()
             self.entry, self._verdict, self._judged = entry, Content(), None
             self.scroll_home(animate=False, immediate=True)
@@ -141,10 +144,6 @@ class DetailPane(Pane, can_focus=True):
                 self._form.reassess()
 
     def on_resize(self) -> None:
-        """Keep the height that a form has reached, while the cursor runs down the catalog."""
-        is_browsed = self.styles.is_auto_height and not self.has_focus_within
-        if is_browsed and self.outer_size.height <= self.room[1] + 2:
-            self.styles.min_height = self.outer_size.height
         if self._form and self._form.has_focus_within:
             self._form.sheet.reveal()
 

@@ -3,14 +3,26 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__all__ = ["associations", "classifier", "enrichment", "factors", "methods", "pictures", "survival"]
+__all__ = [
+    "associations",
+    "checks",
+    "classifier",
+    "enrichment",
+    "factors",
+    "groups",
+    "methods",
+    "pictures",
+    "survival",
+]
 
 if TYPE_CHECKING:
     from porthole_mofa import (
         associations,
+        checks,
         classifier,
         enrichment,
         factors,
+        groups,
         methods,
         pictures,
         survival,

@@ -40,6 +40,7 @@ class FactorR2(TypedDict):
     factor: str
     r2_by_view: Numbers
     top_view: str | None
+    r2_of_pseudo_data: NotRequired[Numbers]
     r2_by_group: NotRequired[dict[str, Numbers]]
     notes: list[str]
 
@@ -47,19 +48,23 @@ class FactorR2(TypedDict):
 class VarianceExplained(TypedDict):
     r2: dict[str, Numbers]
     r2_of_all_factors: Numbers
+    r2_of_pseudo_data: NotRequired[dict[str, Numbers]]
     factor_correlations: Numbers
     notes: list[str]
 
 
-class Association(TypedDict):
+class FactorRow(TypedDict):
     factor: str
+    caution: NotRequired[str]  # what the checks of the fit found
+
+
+class Association(FactorRow):
     eta_squared: float | None
     patients: int
     left_out: int
 
 
-class HeldOutAssociation(TypedDict):
-    factor: str
+class HeldOutAssociation(FactorRow):
     eta_squared_train: float | None
     eta_squared_test: float | None
     left_out_train: int
@@ -71,6 +76,7 @@ class TopFeatures(TypedDict):
     view: str
     top_negative: dict[str, float]
     top_positive: dict[str, float]
+    names: NotRequired[dict[str, str]]
     symbols: dict[str, str | None]
     notes: list[str]
 
@@ -116,8 +122,7 @@ class ColumnSummary(TypedDict):
     summary: str
 
 
-class ColumnAssociation(TypedDict):
-    factor: str
+class ColumnAssociation(FactorRow):
     column: NotRequired[str]
     eta_squared: NotRequired[float | None]
     r: NotRequired[float | None]
@@ -151,8 +156,7 @@ class FactorByGroup(TypedDict):
     notes: list[str]
 
 
-class Hazard(TypedDict):
-    factor: str
+class Hazard(FactorRow):
     hazard_ratio: float | None
     low: float | None
     high: float | None
@@ -160,11 +164,23 @@ class Hazard(TypedDict):
     p_adjusted: float | None
 
 
+class Covariate(TypedDict):
+    covariate: str
+    per: str
+    hazard_ratio: float | None
+    low: float | None
+    high: float | None
+    p_value: float | None
+
+
 class Survival(TypedDict):
+    time: str
+    event: str
     patients: int
     events: int
     left_out: int
     factors: list[Hazard]
+    covariates: list[Covariate]
     notes: list[str]
 
 
@@ -183,6 +199,11 @@ class Enrichment(TypedDict):
     sets_tested: int
     sets: list[EnrichedSet]
     notes: list[str]
+
+
+def some(count: int) -> str:
+    """A count of patients that does not single out a few."""
+    return str(count) if count >= MIN_GROUP else f"fewer than {MIN_GROUP}"
 
 
 def rounded(value: float) -> float | None:

@@ -8,9 +8,9 @@ from typing import Any, cast
 import numpy as np
 
 from porthole_mofa import answers
-from porthole_mofa.answers import MIN_GROUP, round_step, rounded, significant
+from porthole_mofa.answers import MIN_GROUP, rounded, significant
 from porthole_mofa.cohort import Cohort, is_constant_within
-from porthole_mofa.columns import Column, Labels, can_hide, natural_order
+from porthole_mofa.columns import Column, Labels, can_hide
 from porthole_mofa.design import (
     MOST_TERMS,
     Design,
@@ -18,11 +18,9 @@ from porthole_mofa.design import (
     is_censored,
     make_design,
     means_by,
-    paired_event,
     refuse_censored,
 )
 from porthole_mofa.errors import MofaError, listing
-from porthole_mofa.factors import samples_note
 from porthole_mofa.model import Codes, Matrix
 
 EFFECTS = ("r", "eta_squared")
@@ -80,7 +78,7 @@ def train_and_test(cohort: Cohort) -> list[answers.HeldOutAssociation]:
 def metadata_columns(cohort: Cohort) -> list[answers.ColumnSummary]:
     cohort.require_metadata()
     return [
-        _describe(cohort, cohort.label if name == cohort.label_name else column)
+        describe(cohort, cohort.label if name == cohort.label_name else column)
         for name, column in cohort.columns.items()
     ]
 
@@ -93,7 +91,7 @@ def _by_patient(column: Column) -> Matrix:
     return column.numbers[known][np.unique(column.patients[known], return_index=True)[1]]
 
 
-def _describe(cohort: Cohort, column: Column) -> answers.ColumnSummary:
+def describe(cohort: Cohort, column: Column) -> answers.ColumnSummary:
     present = int(np.count_nonzero(column.labels))
     if column.kind == "identifier":
         parts = ["It identifies patients, so it is not reported."]
@@ -104,7 +102,7 @@ def _describe(cohort: Cohort, column: Column) -> answers.ColumnSummary:
         if can_hide(_by_patient(column)):
             parts = [f"Mean {values.mean():.4g}, SD {values.std(ddof=1):.4g}."]
         if is_censored(cohort, column):
-            parts.append("It looks like a time to an event, for factor_survival.")
+            parts.append("It is taken as a time to an event.")
     else:
         groups = [f"{level} ({count})" for level, count in column.counts().items()]
         parts = [f"Groups: {listing(groups, 20)}.", *column.withheld()]
@@ -141,17 +139,15 @@ def assess_column(cohort: Cohort, column: Column, kind: str, adjust: Sequence[st
     is_both = kind == "auto" and column.is_coded
     kind = column.kind if kind == "auto" else kind
     design = make_design(cohort, [column.numbers if kind == "numeric" else column.codes], adjust)
-    outcome, notes = design.outcomes[:, 0], design.notes + column.notes
+    outcome, notes = design.outcomes[:, 0], design.notes + column.notes + column.circularity
     if kind == "numeric" and not can_hide(outcome):
         raise MofaError(
-            f"Column {column.name!r} needs numbers, with {MIN_GROUP} training patients who "
+            f"Column {column.name!r} needs numbers, with {MIN_GROUP} patients who "
             "differ from the commonest one."
         )
     _, codes, sizes = np.unique(outcome, return_inverse=True, return_counts=True)
     if kind != "numeric" and (sizes >= MIN_GROUP).sum() < 2:
-        raise MofaError(
-            f"Column {column.name!r} needs two groups of {MIN_GROUP} training patients."
-        )
+        raise MofaError(f"Column {column.name!r} needs two groups of {MIN_GROUP} patients.")
 
     fixed, values, methods = _fixed_terms(design, notes), {}, []
     if kind == "numeric":
@@ -170,6 +166,8 @@ def assess_column(cohort: Cohort, column: Column, kind: str, adjust: Sequence[st
                 "smaller of p_groups and p_trend"
             )
         values["p_value"] = p
+    for found in values.values() if column.name in cohort.model.factors else ():
+        found[cohort.model.factors.index(column.name)] = np.nan
     if fixed.shape[1]:
         methods.append("Effects are partial: of what the adjustment leaves")
     if reason:
@@ -260,7 +258,7 @@ def assess_columns(cohort: Cohort, adjust: Sequence[str]) -> tuple[list[Tested],
     """Every column that can be tested, and why each other cannot."""
     cohort.require_metadata()
     make_design(cohort, [np.zeros(len(cohort.samples))], adjust)  # A wrong covariate is an error.
-    adjusted = {cohort.column(name).name for name in adjust}
+    adjusted = {column.name for column in cohort.covariates(adjust)}
     tested, reasons = [], []
     for name in (name for name in cohort.columns if name not in adjusted):
         try:
@@ -286,7 +284,7 @@ def with_column(
     notes = found.notes + _event_note(cohort, column)
     if np.isfinite(found.values["p_value"]).any():
         notes.append(
-            "Training patients only. p_adjusted is Benjamini-Hochberg over this column's factors. "
+            f"{cohort.patients_note} p_adjusted is Benjamini-Hochberg over this column's factors. "
             "Leave out the column to correct over all columns."
         )
     return {
@@ -294,7 +292,7 @@ def with_column(
         "kind": found.kind,
         "patients": found.patients,
         "left_out": found.left_out,
-        "associations": _rows(cohort, [found], with_columns=False),
+        "associations": rows_of(cohort, [found], with_columns=False),
         "notes": notes,
     }
 
@@ -303,9 +301,9 @@ def _overview(cohort: Cohort, adjust: Sequence[str]) -> answers.Associations:
     tested, reasons = assess_columns(cohort, adjust)
     if not tested:
         raise MofaError(" ".join(["No column can be tested.", *reasons]))
-    rows = _rows(cohort, tested, with_columns=True)
+    rows = rows_of(cohort, tested, with_columns=True)
     notes = [
-        "Training patients only. Numbers get Pearson's r, and groups eta squared and the ANOVA F "
+        f"{cohort.patients_note} Numbers get Pearson's r, and groups eta squared and the ANOVA F "
         f"test. p_adjusted is Benjamini-Hochberg over all {len(rows)} rows.",
         *(f"Not tested: {reason}" for reason in reasons),
     ]
@@ -320,7 +318,7 @@ def _overview(cohort: Cohort, adjust: Sequence[str]) -> answers.Associations:
     return {
         "column": "all",
         "kind": "auto",
-        "patients": len(cohort.model.samples) - left_out,
+        "patients": cohort.rows.stop - left_out,
         "left_out": left_out,
         "associations": rows,
         "notes": notes,
@@ -328,16 +326,15 @@ def _overview(cohort: Cohort, adjust: Sequence[str]) -> answers.Associations:
 
 
 def _event_note(cohort: Cohort, column: Column) -> list[str]:
-    times = (name for name in cohort.columns if paired_event(cohort, name) == column.name)
     return [
-        f"This test ignores how long each patient was followed; factor_survival with time={name} "
-        f"event={column.name} does not."
-        for name in times
-        if is_censored(cohort, cohort.columns[name])
+        f"This test ignores how long each patient was followed; factor_survival with "
+        f"time={end.time} event={end.event} does not."
+        for end in cohort.known_endpoints
+        if end.event == column.name
     ][:1]
 
 
-def _rows(
+def rows_of(
     cohort: Cohort, tested: list[Tested], *, with_columns: bool
 ) -> list[answers.ColumnAssociation]:
     """Smallest p-value first, with one correction over all of them."""
@@ -354,61 +351,3 @@ def _rows(
         row["p_adjusted"] = significant(adjusted[column, at])
         rows.append(cast(answers.ColumnAssociation, row))
     return rows
-
-
-def group_values(cohort: Cohort, at: int, column: Column) -> dict[str, Matrix]:
-    """A factor's values in each group of training patients that may be reported."""
-    values, labels = cohort.model.scores[:, at], column.labels[cohort.train]
-    groups = {
-        level: values[(labels == level) & np.isfinite(values)]
-        for level in sorted(column.counts(cohort.train), key=natural_order)
-    }
-    if large := {level: found for level, found in groups.items() if len(found) >= MIN_GROUP}:
-        return large
-    raise MofaError(f"Column {column.name!r} has no group of {MIN_GROUP} training patients.")
-
-
-def rounding_step(
-    cohort: Cohort, at: int, column: Column, groups: dict[str, Matrix]
-) -> float | None:
-    """How coarse means and SDs must be, if the groups leave out only a few patients.
-
-    A factor sums to zero, so exact means would give those patients' values by subtraction.
-    This step leaves their sum in doubt by two of the factor's SDs or more, either way.
-    """
-    values = cohort.model.scores[:, at]
-    rest = np.flatnonzero(np.isfinite(values) & ~np.isin(column.labels[cohort.train], list(groups)))
-    patients = rest if column.patients is None else np.unique(column.patients[rest])
-    if not 0 < len(patients) < MIN_GROUP or not np.nanstd(values):
-        return None
-    reach = 4 * float(np.nanstd(values)) * len(rest) / len(patients)
-    return round_step(reach / max(map(len, groups.values())))
-
-
-def factor_by_group(cohort: Cohort, factor: str, name: str | None) -> answers.FactorByGroup:
-    at, column = cohort.outline.factor(factor), cohort.column(name)
-    groups = group_values(cohort, at, column)
-    notes = ["Training patients only.", *column.withheld(cohort.train), *column.notes]
-    notes += samples_note(cohort)
-    if reason := cohort.why_centred(column):
-        notes.insert(0, reason)
-    if step := rounding_step(cohort, at, column, groups):
-        notes.append(
-            f"Means are rounded to {step:g}, and SDs up to it, so that subtraction cannot "
-            "give the few patients who are left out."
-        )
-    rows: list[answers.Group] = []
-    for level, values in groups.items():
-        mean, sd = float(values.mean()), float(values.std(ddof=1))
-        if step:
-            mean, sd = round(mean / step) * step, math.ceil(sd / step) * step
-        rows.append(
-            {"group": level, "mean": round(mean, 3), "sd": round(sd, 3), "patients": len(values)}
-        )
-    return {
-        "factor": cohort.model.factors[at],
-        "column": column.name,
-        "groups": rows,
-        "left_out": len(cohort.model.samples) - sum(map(len, groups.values())),
-        "notes": notes,
-    }

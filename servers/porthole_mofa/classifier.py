@@ -78,6 +78,7 @@ def evaluate(cohort: Cohort) -> Evaluation:
         if sum(row) >= MIN_GROUP and true in label.counts(cohort.test)
     }
     notes = [f"Guessing gives a balanced accuracy of {1 / len(classifier):.2f}.", CIRCULAR]
+    notes += label.circularity
     if left_out := len(cohort.record.held_out) - len(y_test):
         notes.append(f"{left_out} held-out patients are left out, for want of a label or of data.")
     if (patients := cohort.columns.patients) is not None:

@@ -4,6 +4,7 @@ import argparse
 import gc
 import logging
 import os
+import signal
 import sys
 from collections.abc import Callable
 from dataclasses import fields
@@ -15,6 +16,7 @@ from porthole_mofa.errors import MofaError, listing, say
 from porthole_mofa.sources import (
     PACKED_MODEL,
     VIEW_NAME,
+    Endpoint,
     Tables,
     model_file,
     recorded_outline,
@@ -45,6 +47,8 @@ def main() -> None:
                 "--metadata. Give your own data its own entry, as `porthole-mofa fit` prints it: "
                 "the example's entry lets results go to the model unasked."
             )
+        if not all(endpoint.time for endpoint in tables.endpoints):
+            raise MofaError("--event needs --time. Give them in pairs: --time A --event B.")
         options.model = options.model or PACKED_MODEL
         for path in tables.gene_sets.values():
             from porthole_mofa.enrichment import read_gmt
@@ -78,7 +82,8 @@ def _serve(options: argparse.Namespace, tables: Tables) -> None:
 
     model_file(options.model)
     # Files that `fit` has not checked are checked now, so that a fault stops the start.
-    outline = (tables == Tables() and recorded_outline(options.model)) or loader().outline
+    recorded = recorded_outline(options.model) if tables == Tables() else None
+    outline = recorded if recorded and recorded.columns else loader().outline
 
     from porthole_mofa.server import Worker, build_server
 
@@ -92,6 +97,9 @@ def _serve(options: argparse.Namespace, tables: Tables) -> None:
 def _fit(options: argparse.Namespace, tables: Tables) -> None:
     from porthole_mofa.commands.fit import Choices, fit
 
+    for stop in (signal.SIGTERM, signal.SIGHUP):  # so that the draft, with its ids, is removed
+        if signal.getsignal(stop) is signal.SIG_DFL:
+            signal.signal(stop, signal.default_int_handler)
     fit(tables, _filled(Choices, options), options.out)
 
 
@@ -109,17 +117,19 @@ def _project(options: argparse.Namespace, tables: Tables) -> None:
 
 
 def _report(options: argparse.Namespace, tables: Tables) -> None:
-    from porthole_mofa.commands.report import Request, report
+    from porthole_mofa.commands.report import report
     from porthole_mofa.loader import load_cohort
 
-    report(load_cohort(options.model, tables), _filled(Request, options), options.out)
+    report(load_cohort(options.model, tables), options.adjust, options.out)
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="porthole-mofa", description="Serve a fitted MOFA model over MCP, on stdio."
     )
-    parser.set_defaults(run=_serve, views=[], gene_sets=[], missing=[])
+    parser.set_defaults(
+        run=_serve, views=[], gene_sets=[], missing=[], endpoints=[], feature_names=[]
+    )
     for flag, meaning in (
         ("--example", "serve the packed public cohort, and refuse any other data"),
         ("--per-patient", "offer plots of single patients, marked as for the user alone"),
@@ -151,10 +161,14 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--in-group", default=None, metavar="NAME", help="their group, if the model has several")
     add = command(_report, "Write a report with figures, tables and methods.", "DIR")
-    add("--adjust", type=_names, default=[], metavar="A,B", help="columns to adjust tests for")
-    add("--time", default=None, metavar="COLUMN", help="times to an event (default: found by name)")
-    add("--event", default=None, metavar="COLUMN", help="whether the event happened")
-    add("--event-value", default=None, metavar="VALUE", help="the value that means it did")
+    add(
+        "--adjust",
+        type=_names,
+        action="extend",
+        default=[],
+        metavar="A,B",
+        help="what to adjust tests for",
+    )
     return parser
 
 
@@ -194,6 +208,29 @@ def _add_table_options(
         metavar="FILE.gmt",
         help="a further collection of gene sets; repeat for each",
     )
+    add(
+        "--feature-names",
+        type=_path,
+        action="append",
+        metavar="FILE",
+        help="a table of features and the names to show for them; repeat for each",
+    )
+    add("--patients", choices=["all", "training"], help="whether tests use held-out patients too")
+    for flag, part, metavar, meaning in (
+        ("--time", "time", "COLUMN", "times to an event; repeat with --event for each endpoint"),
+        ("--event", "event", "COLUMN", "whether the event happened"),
+        ("--event-value", "value", "VALUE", "the value that means it did, if in doubt"),
+    ):
+        add(flag, action=_EndpointPart, dest="endpoints", const=part, metavar=metavar, help=meaning)
+
+
+class _EndpointPart(argparse.Action):
+    """Fills in the last endpoint, or starts another if that one has this part."""
+
+    def __call__(self, _parser: Any, options: Any, value: Any, _flag: Any = None) -> None:
+        ends = list(getattr(options, self.dest, []))
+        last = ends.pop() if ends and not getattr(ends[-1], self.const) else Endpoint()
+        setattr(options, self.dest, [*ends, last._replace(**{self.const: value})])
 
 
 def _add_fit_options(add: Callable[..., object]) -> None:
@@ -209,7 +246,7 @@ def _add_fit_options(add: Callable[..., object]) -> None:
             "--test-size",
             _between(float, 0, 0.9),
             None,
-            "share held out (default: 0.25 with a label)",
+            "share held out to score the label (default: 0.25 with one)",
         ),
         ("--iterations", _between(int, 2, 10**5), 500, "most iterations to run"),
         # mofapy2 takes a seed of 0 to mean a random one.
@@ -219,6 +256,21 @@ def _add_fit_options(add: Callable[..., object]) -> None:
         shown = f" (default: {default})" if default else ""
         add(flag, type=kind, default=default, metavar="N", help=meaning + shown)
     add("--group", default=None, metavar="COLUMN", help="groups to centre apart, such as batches")
+    add(
+        "--exclude",
+        type=_names,
+        action="extend",
+        default=[],
+        metavar="ID,…",
+        help="samples or patients to leave out",
+    )
+    add(
+        "--where",
+        action="append",
+        default=[],
+        metavar="COLUMN=VALUE",
+        help="fit only these samples; != leaves them out",
+    )
     for flag, words in (
         ("--likelihood", ["gaussian", "bernoulli", "poisson"]),
         ("--transform", ["log", "log-cpm", "none"]),

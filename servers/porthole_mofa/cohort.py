@@ -1,12 +1,14 @@
 """A model joined with its patients' metadata, their measurements, and its held-out patients."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
+from porthole_mofa import checks, endpoints
 from porthole_mofa.answers import ACTIVE_R2
 from porthole_mofa.columns import (
     Column,
@@ -14,19 +16,22 @@ from porthole_mofa.columns import (
     find_patients,
     id_forms,
     make_column,
+    measured_column,
     reportable,
 )
-from porthole_mofa.errors import MofaError, choose, listing
+from porthole_mofa.errors import ChoiceError, MofaError, choose, listing, split_names
 from porthole_mofa.model import Codes, Matrix, Measurements, Model, Record, distinct
-from porthole_mofa.sources import Outline, Tables
-from porthole_mofa.symbols import aliases, bare_names
+from porthole_mofa.sources import PACKED_TABLES, Endpoint, Outline, Tables
+from porthole_mofa.symbols import aliases, bare_names, symbol_of
 
 
 class Columns(Mapping[str, Column]):
     """The metadata. A column is read when it is first asked for."""
 
     def __init__(self, model: Model, record: Record, options: Tables) -> None:
-        self._names, self._cells = options.wanted(list(record.metadata)), record.metadata
+        self._names = dict.fromkeys(options.wanted(list(record.metadata)))
+        self._cells, self._features = record.metadata, model.features
+        self._copies = record.settings.get("copies", {})
         self._samples, self._options = id_forms([*model.samples, *record.held_out]), options
         self._stored, self._held_out = model.metadata, len(record.held_out)
         self._read = cache(self._make)
@@ -40,11 +45,19 @@ class Columns(Mapping[str, Column]):
             return np.append(found[1], found[1].max() + 1 + np.arange(self._held_out))
         return None
 
+    @cached_property
+    def _namesakes(self) -> dict[str, str]:
+        return {n.casefold(): f"{v}:{n}" for v, names in self._features.items() for n in names}
+
     def _make(self, name: str) -> Column:
         if name not in self._names:
             raise KeyError(name)
         column = make_column(name, self._cells[name], self._samples, self._options)
-        return replace(column, patients=self.patients)
+        copies = filter(None, [*self._copies.get(name, []), self._namesakes.get(name.casefold())])
+        return replace(column, patients=self.patients, features=list(dict.fromkeys(copies)))
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
 
     def __getitem__(self, name: str) -> Column:
         return self._read(name)
@@ -73,12 +86,98 @@ class Cohort:
         self.columns = Columns(self.model, self.record, self.options)
         self.label_name: str | None = self.record.settings.get("label")
         self.bare_names = cache(lambda view: bare_names(self.model.features[view], view))
+        self.usual_patients = self.options.patients or self.record.settings.get("patients")
+        self.uses_all = self.usual_patients == "all"
+        self.display_names = cache(self._display_names)
+        self._other: Cohort | None = None
+        self.groupings: dict[tuple[str, int], Codes] = {}  # whose means have been given
         if self.label_name:
             check_label(self.columns[self.label_name])
+        for endpoint in self.declared if self.options.endpoints else ():
+            endpoints.outcomes(self.columns, endpoint)
+
+    def using(self, patients: str | None) -> "Cohort":
+        """The same cohort, with tests on "all" or on the "training" patients."""
+        if patients is None or (patients == "all") == self.uses_all:
+            return self
+        if self._other is None:
+            self._other = other = copy(self)
+            other.uses_all, other._other = not self.uses_all, self
+        return self._other
+
+    @property
+    def rows(self) -> slice:
+        """The samples that tests use."""
+        return slice(len(self.samples)) if self.uses_all else self.train
+
+    @property
+    def patients_note(self) -> str:
+        if not (held_out := len(self.record.held_out)):
+            return "All patients are used: none was held out."
+        if not self.uses_all:
+            return f"Training patients only. patients=all adds the {held_out} held-out ones."
+        is_shrunk = self.record.settings.get("projection") == "by-view"
+        return (
+            f"All patients are used, with the {held_out} held-out ones placed on the factors "
+            f"after the fit{', which shrinks their values' * is_shrunk}."
+        )
+
+    @cached_property
+    def declared(self) -> list[Endpoint]:
+        """The endpoints that the options name, or else those that `fit` stored."""
+        named = endpoints.paired_by_name(self.columns)
+        stored = (Endpoint(*parts) for parts in self.record.settings.get("endpoints", []))
+        given = [endpoints.completed(self.columns, end, named) for end in self.options.endpoints]
+        return given or [
+            end
+            for end in stored
+            if all(name in self.columns for name in split_names(end[:2], self.columns))
+        ]
+
+    @cached_property
+    def known_endpoints(self) -> list[Endpoint]:
+        return self.declared or endpoints.paired_by_name(self.columns)
+
+    def endpoint(self, time: str | None, event: str | None, value: str | None = None) -> Endpoint:
+        """By default the first that was declared, or the only one that names leave no doubt of."""
+        self.require_metadata()
+        first = [] if time or event else self.declared[:1]
+        known = first or self.known_endpoints
+        found = endpoints.completed(self.columns, Endpoint(time or "", event or "", value), known)
+        same = [end for end in self.declared if end.time == found.time]
+        if same and found.event not in [end.event for end in same]:
+            raise ChoiceError(
+                f"The endpoint is declared as {endpoints.described(same)}. For another event, "
+                "restart with a further --time and --event."
+            )
+        return found
+
+    @cached_property
+    def survival_warnings(self) -> list[str]:
+        lines = (PACKED_TABLES / "samples.csv").read_text(encoding="utf-8").splitlines()
+        if not {line.partition(",")[0] for line in lines}.issuperset(self.samples):
+            return []
+        return [
+            "Draw no conclusions about survival from the packed cohort: the patients who were "
+            "dropped from its source include 37 of the 102 deaths."
+        ]
+
+    @cached_property
+    def findings(self) -> list[checks.Finding]:
+        """What `fit` found wrong with a factor, and what the factor values themselves show."""
+        model, settings = self.model, self.record.settings
+        found = [
+            checks.Finding(factor, "one" if len(few) == 1 else "few")
+            for factor, scores in zip(model.factors, model.scores.T, strict=True)
+            if len(few := checks.dominant_patients(scores, self.train_patients))
+        ]
+        found += [checks.Finding(*parts) for parts in settings.get("findings", [])]
+        stability = zip(model.factors, settings.get("stability", []), strict=False)
+        return found + [checks.Finding(f, "unstable") for f, r in stability if r < checks.STABLE]
 
     @property
     def outline(self) -> Outline:
-        return Outline(self.model.views, self.model.factors, self.label_name)
+        return Outline(self.model.views, self.model.factors, self.label_name, list(self.columns))
 
     @property
     def train(self) -> slice:
@@ -115,16 +214,45 @@ class Cohort:
             raise MofaError("The model has no metadata. Restart the server with --metadata FILE.")
 
     def column(self, name: str | None) -> Column:
-        """A metadata column that may be analysed; by default the label."""
+        """A metadata column, a factor or a feature; by default the label."""
         if not name:
             return self.label
-        self.require_metadata()
-        name = choose("metadata column", name, list(self.columns))
-        if (
-            column := self.label if name == self.label_name else self.columns[name]
-        ).kind == "identifier":
-            raise MofaError(f"Column {column.name!r} identifies patients, so it is not reported.")
+        try:
+            found = choose("metadata column", name, self.columns)
+        except ChoiceError as error:
+            if column := self._factor_or_feature(name.strip()):
+                return column
+            self.require_metadata()
+            error.public += " A factor or VIEW:FEATURE can also be named."
+            raise
+        column = self.label if found == self.label_name else self.columns[found]
+        if column.kind == "identifier":
+            raise ChoiceError(f"Column {found!r} identifies patients, so it is not reported.")
         return column
+
+    def covariates(self, names: Sequence[str]) -> list[Column]:
+        columns = map(self.column, split_names(names, self.columns))
+        return list({column.name: column for column in columns}.values())
+
+    def _factor_or_feature(self, name: str) -> Column | None:
+        wanted, patients = name.casefold(), self.columns.patients
+        if wanted.startswith("factor") and wanted[6:].strip(" _").isdecimal():
+            at = self.outline.factor(name)
+            return measured_column(self.model.factors[at], self.scores[:, at], patients)
+        found = [
+            (view, row)
+            for view, rows in self.feature_rows.items()
+            for row in rows.get(wanted.removeprefix(f"{view.casefold()}:").strip(), [])
+        ]
+        if not found:
+            return None
+        names = [f"{view}:{self.features[view][row]}" for view, row in found]
+        if len(found) > 1:
+            raise MofaError(f"Several features have that name. Choose from: {listing(names)}.")
+        if not (measured := self.measurements(found[0][0])):
+            raise MofaError("The model holds no measurements. Restart with --view NAME=FILE.")
+        column = measured_column(names[0], measured.values[:, found[0][1]], patients)
+        return replace(column, features=names)
 
     def why_centred(self, column: Column) -> str | None:
         """Why the factors cannot differ by this column, if it is fixed within each group."""
@@ -173,10 +301,18 @@ class Cohort:
         index: dict[str, dict[str, list[int]]] = {view: {} for view in self.features}
         for view, names in self.features.items():
             for row, bare in enumerate(self.bare_names(view)):
-                own = {names[row].casefold(), self.model.features[view][row].casefold()}
-                for alias in own | aliases(bare):
+                own = self.model.features[view][row]
+                forms = names[row], own, self.record.feature_names.get(own, own)
+                for alias in {*map(str.casefold, forms), *aliases(bare)}:
                     index[view].setdefault(alias, []).append(row)
         return index
+
+    def _display_names(self, view: str) -> list[str]:
+        """The user's name for each feature, or its gene's symbol, or its own."""
+        pairs = zip(self.model.features[view], self.bare_names(view), strict=True)
+        return [
+            self.record.feature_names.get(own) or symbol_of(bare) or bare for own, bare in pairs
+        ]
 
     def _over_groups(self, r2: Matrix) -> Matrix:
         """The mean over the groups that have a value and may be reported."""
@@ -188,6 +324,10 @@ class Cohort:
     def r2(self) -> Matrix:
         """Views x factors."""
         return self._over_groups(self.model.r2)
+
+    @property
+    def pseudo_r2(self) -> dict[str, Matrix]:
+        return {view: self._over_groups(r2) for view, r2 in self.model.pseudo_r2.items()}
 
     @cached_property
     def r2_total(self) -> Matrix:

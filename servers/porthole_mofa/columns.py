@@ -27,7 +27,8 @@ _PATIENT = re.compile(rf"(?i)(.*[\W_])?({_PERSON}|({_PERSON}|case|pat|pt){_NUMBE
 # In a table of cells, these say which sample each is from.
 _SAMPLE = re.compile(rf"(?i)orig[\W_]ident|(.*[\W_])?sample({_NUMBERED})?")
 _IDENTIFIER = re.compile(
-    rf"(?i)(.*[\W_])?((record|nhs){_NUMBERED}"
+    rf"(?i)(.*[\W_])?((record|nhs){_NUMBERED}|nhs"
+    r"|(hospital|chart|insurance|accession|passport)[\W_]?(no|nr|num(ber)?)"
     r"|ssn|barcode|dob|birth[\W_]?da(te|y)|date[\W_]?of[\W_]?birth|initials|e?mail|phone)"
     r"|[ep]?id|((first|last|full|family|sur)[\W_]?)?name"
 )
@@ -56,6 +57,17 @@ class Column:
     numbers: Matrix
     notes: list[str] = field(default_factory=list)
     patients: Codes | None = None  # of each sample, if some patients gave several
+    features: list[str] = field(default_factory=list)  # of the model, that hold it too
+
+    @cached_property
+    def levels(self) -> list[str]:
+        return sorted(set(self.labels.tolist()) - {""}, key=natural_order)
+
+    @property
+    def circularity(self) -> list[str]:
+        """A note, if the factors were fitted to this column."""
+        found = f"The model was fitted to {listing(self.features, 3)}"
+        return [f"{found}, so a link to {self.name!r} is partly circular."] * bool(self.features)
 
     @cached_property
     def codes(self) -> Matrix:
@@ -156,6 +168,16 @@ def make_column(name: str, cells: Cells, samples: set[str], options: Tables) -> 
     return Column(name, "numeric" if is_numeric else "categorical", labels, numbers, notes)
 
 
+def measured_column(name: str, values: Matrix, patients: Codes | None) -> Column:
+    """A factor or a feature. One with two values, such as a mutation, has groups."""
+    levels = np.unique(values[np.isfinite(values)])
+    labels = np.full(len(values), "")
+    if len(levels) <= MOST_CODES:
+        labels = np.array([f"{value:zg}" if np.isfinite(value) else "" for value in values])
+    kind: Literal["categorical", "numeric"] = "numeric" if len(levels) > 2 else "categorical"
+    return Column(name, kind, labels, values, patients=patients)
+
+
 def _measurements(cells: Cells, options: Tables) -> Matrix | None:
     """Read a long column of plain measured numbers in one go. None for any other column."""
     if len(cells) < MANY_VALUES or options.decimal == ",":
@@ -202,7 +224,7 @@ def _missing_words(name: str, levels: Counter[str], more: list[str]) -> tuple[se
                 f"{word!r} is a group of {name!r}. If it means no value, add --missing={word}."
             )
     absent |= doubtful
-    if shown := sorted(absent - {"nan", "-2147483648"}):
+    if shown := sorted(absent - {"nan", "NA", "-2147483648"}):
         count = sum(levels[word] for word in shown)
         notes.append(f"{count} values of {name!r} count as missing: {listing(map(repr, shown))}.")
     return absent, notes
@@ -258,6 +280,16 @@ def _level_key(level: str) -> str:
     # Case tells short codes apart, such as the genotypes AA, Aa and aa.
     is_code = len(level) < 3 and level.casefold() != "no"
     return level if is_code else " ".join(level.casefold().split())
+
+
+def has_value(name: str, cells: list[str], values: list[str]) -> NDArray[np.bool_]:
+    """Which cells hold one of the values, in any spelling that would be one group."""
+    keys = [_level_key(cell) for cell in cells]
+    for value in values:
+        if _level_key(value) not in keys:
+            found = listing(map(repr, Counter(cells)), 10)
+            raise MofaError(f"No sample has {value!r} in {name!r}.", f"It has {found}.")
+    return np.isin(keys, list(map(_level_key, values)))
 
 
 def natural_order(level: str) -> list[str]:

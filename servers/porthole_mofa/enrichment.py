@@ -86,7 +86,8 @@ def gene_sets(cohort: Cohort, view: str, collection: str) -> GeneSets:
 
 def _match(cohort: Cohort, view: str, path: Path) -> GeneSets:
     bare, rows = cohort.bare_names(view), cohort.feature_rows[view]
-    genes = np.unique([symbol_of(name) or name for name in bare], return_inverse=True)[1]
+    shown = cohort.display_names(view)
+    genes = np.unique(shown, return_inverse=True)[1]
     by_alias = {alias: genes[found[0]] for alias, found in rows.items()}
     listed = read_gmt(path)
     found = {
@@ -114,13 +115,14 @@ def _match(cohort: Cohort, view: str, path: Path) -> GeneSets:
     if count < len(genes):
         notes.append(f"{len(genes)} features are averaged into {count} genes.")
     is_packed = path in PACKED_GENE_SETS.values()
-    human = {gene for gene, name in zip(genes.tolist(), bare, strict=True) if symbol_of(name)}
+    human = {gene for gene, name in zip(genes.tolist(), shown, strict=True) if symbol_of(name)}
     if is_packed and len(matched & human) < len(matched) / 2:
         notes.append(
             "These sets are human, and the features match them only if letter case is ignored. For "
             "another species that is a rough guess at orthologs: add its own sets with --gene-sets."
         )
     stored = cohort.record.set_correlations.get(view, {}) if is_packed else {}
+    stored = {} if cohort.options.feature_names else stored
     if stored.keys() >= sets.keys():
         correlations = np.array([stored[name] for name in sets])
     elif measured := cohort.measurements(view):
@@ -179,18 +181,22 @@ def enriched(cohort: Cohort, at: int, view: str, collection: str, sign: str) -> 
     if not np.ptp(ends[sign]):
         raise MofaError(f"{factor} has no such weights in view {view!r}.")
     p = p_values(ends[sign], sets.members, sets.correlations)
-    notes = list(sets.notes)
+    # A few genes far out at one end do not put a set there, if most of it lies at the other.
+    opposite = {"positive": "negative", "negative": "positive"}.get(sign)
+    is_listed = np.array([end_of(weights[genes]) != opposite for genes in sets.members])
+    p, notes = np.where(is_listed, p, 1), list(sets.notes)
     if (r2 := cohort.r2[cohort.model.views.index(view), at]) < STRONG_R2:
         notes.insert(
             0, f"{factor} explains only {r2:z.2f}% of this view, so its weights say little."
         )
     order = np.argsort(p, kind="stable")
+    order = order[is_listed[order]]
     members = [sets.members[at] for at in order]
     values = {
         "genes": np.array([len(genes) for genes in members]),
         "mean_weight": np.array([weights[genes].mean() for genes in members]),
         "p_value": p[order],
-        "p_adjusted": benjamini_hochberg(p[order]),
+        "p_adjusted": benjamini_hochberg(p)[order],
     }
     return Enriched([sets.names[at] for at in order], members, weights, values, notes)
 
@@ -210,7 +216,7 @@ def factor_enrichment(
     return {
         "factor": cohort.model.factors[at],
         "view": view,
-        "sets_tested": len(found.names),
+        "sets_tested": len(gene_sets(cohort, view, collection).names),
         "sets": [
             {
                 "set": name,
@@ -226,7 +232,8 @@ def factor_enrichment(
             f"Sets with p_adjusted under 0.05: {np.sum(found.values['p_adjusted'] < 0.05)}. The "
             f"test asks whether a set's {'absolute' if sign == 'all' else sign} weights are larger "
             "than the other genes', and allows for correlation within the set. p_adjusted is "
-            "Benjamini-Hochberg over the sets tested. end is where on the factor its genes lie.",
+            "Benjamini-Hochberg over the sets tested. end is where on the factor its genes lie, "
+            "and a set at the other end than sign is not listed.",
             *found.notes,
         ],
     }

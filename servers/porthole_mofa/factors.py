@@ -8,6 +8,7 @@ import numpy as np
 
 from porthole_mofa import answers
 from porthole_mofa.answers import ACTIVE_R2, MIN_GROUP, Numbers, rounded
+from porthole_mofa.checks import STABLE
 from porthole_mofa.cohort import Cohort
 from porthole_mofa.errors import MofaError, choose, listing
 from porthole_mofa.model import Matrix
@@ -15,7 +16,6 @@ from porthole_mofa.symbols import DUPLICATE_MARK, aliases, symbol_of
 
 NUMBERING = "Factors are numbered from 1 in the file's order; MOFA2 in R may sort and drop them."
 CORRELATED = 0.3  # |r| between two factors, from which they partly tell the same
-STABLE = 0.8  # |r| between a factor's weights and its match in a refit
 MOST_PAIRS = 45  # all pairs of ten factors
 
 
@@ -69,6 +69,16 @@ def split_summary(cohort: Cohort) -> answers.SplitSummary:
 
 def _r2_notes(cohort: Cohort) -> list[str]:
     notes = [f"R2 is given in percent. Source: {cohort.model.r2_source}.", NUMBERING]
+    if replaced := list(cohort.model.pseudo_r2):
+        notes.append(
+            f"For {listing(replaced)} it is from a regression of the measured values. MOFA's own, "
+            "r2_of_pseudo_data, can be far higher."
+        )
+    if inflated := cohort.model.pseudo_views:
+        notes.append(
+            f"For {listing(inflated)} it is of MOFA's pseudo-data, as the model holds no "
+            "measurements. It can be far too high, and is not comparable with other views'."
+        )
     if len(cohort.model.groups) > 1:
         large = f" of {MIN_GROUP} patients or more" if cohort.shown_groups else ""
         notes.append(f"A view's R2 is the mean over the groups{large}.")
@@ -90,23 +100,20 @@ def active_factors(cohort: Cohort) -> answers.ActiveFactors:
     if stability := cohort.record.settings.get("stability"):
         answer["stability"] = _named(cohort.model.factors, stability)
         answer["notes"].append(stability_note(cohort))
+    if "findings" not in cohort.record.settings:
+        answer["notes"].append(
+            "No factor has been checked against depth or missing values. `porthole-mofa report` "
+            "does that, and so does `fit`."
+        )
     return answer
 
 
 def stability_note(cohort: Cohort) -> str:
     settings = cohort.record.settings
-    shaky = [
-        cohort.model.factors[at] for at in cohort.analysed if settings["stability"][at] < STABLE
-    ]
     return (
         f"Stability is the lowest |r| between a factor's weights and its match in "
         f"{settings['seeds'] - 1} refit{'s' * (settings['seeds'] > 2)}, each with another seed "
-        "and a part of the patients. "
-        + (
-            f"Under {STABLE}, and so not to be read on their own: {listing(shaky)}."
-            if shaky
-            else f"Every active factor reaches {STABLE}."
-        )
+        f"and a part of the patients. From {STABLE} a factor counts as stable."
     )
 
 
@@ -119,6 +126,8 @@ def factor_view_r2(cohort: Cohort, factor: str) -> answers.FactorR2:
         "top_view": None if np.isnan(r2).all() else model.views[np.nanargmax(r2)],
         "notes": _r2_notes(cohort),
     }
+    if pseudo := cohort.pseudo_r2:
+        answer["r2_of_pseudo_data"] = {view: rounded(own[at]) for view, own in pseudo.items()}
     if len(model.groups) > 1:
         answer["r2_by_group"] = {
             group: _named(model.views, model.r2[row, :, at])
@@ -138,7 +147,7 @@ def variance_explained(cohort: Cohort) -> answers.VarianceExplained:
             f"{alike} pairs reach |r| {CORRELATED}: those factors overlap, and their R2 do not add."
         )
     by_factor = zip(names, cohort.r2.T, strict=True)
-    return {
+    answer: answers.VarianceExplained = {
         "r2": {factor: _named(cohort.model.views, r2) for factor, r2 in by_factor},
         "r2_of_all_factors": _named(cohort.model.views, cohort.r2_total),
         "factor_correlations": {
@@ -146,6 +155,12 @@ def variance_explained(cohort: Cohort) -> answers.VarianceExplained:
         },
         "notes": notes,
     }
+    if pseudo := cohort.pseudo_r2:
+        answer["r2_of_pseudo_data"] = {
+            factor: {view: rounded(own[at]) for view, own in pseudo.items()}
+            for at, factor in enumerate(names)
+        }
+    return answer
 
 
 def correlations(cohort: Cohort) -> Matrix:
@@ -163,7 +178,7 @@ def top_features(cohort: Cohort, factor: str, view: str, n: int) -> answers.TopF
     positive = order[weights[order] > 0][::-1][:n].tolist()
     found = [(view, row) for row in positive + negative]
     symbols, notes = _symbols(cohort, found)
-    return {
+    answer: answers.TopFeatures = {
         "factor": cohort.model.factors[at],
         "view": view,
         "top_negative": {names[row]: round(float(weights[row]), 3) for row in negative},
@@ -171,6 +186,10 @@ def top_features(cohort: Cohort, factor: str, view: str, n: int) -> answers.TopF
         "symbols": symbols,
         "notes": notes,
     }
+    if cohort.record.feature_names:
+        shown = cohort.display_names(view)
+        answer["names"] = {names[row]: shown[row] for _, row in found}
+    return answer
 
 
 def feature_weights(cohort: Cohort, feature: str, view: str | None) -> answers.FeatureWeights:
@@ -207,7 +226,11 @@ def feature_weights(cohort: Cohort, feature: str, view: str | None) -> answers.F
 def _symbols(
     cohort: Cohort, found: list[tuple[str, int]]
 ) -> tuple[dict[str, str | None], list[str]]:
-    symbols = {cohort.features[v][row]: symbol_of(cohort.bare_names(v)[row]) for v, row in found}
+    symbols = {
+        cohort.features[v][row]: symbol_of(cohort.bare_names(v)[row])
+        or symbol_of(cohort.record.feature_names.get(cohort.model.features[v][row], ""))
+        for v, row in found
+    }
     notes = []
     if unknown := [name for name, symbol in symbols.items() if symbol is None]:
         notes.append(f"No gene symbol is known for: {listing(unknown, 10)}.")

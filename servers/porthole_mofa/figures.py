@@ -18,15 +18,20 @@ from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.text import Text
 from PIL import Image, PngImagePlugin
 
 from porthole_mofa.answers import round_step
 from porthole_mofa.model import Matrix
+from porthole_mofa.survival import Curve
 
 WIDTH, MARGIN, DPI = 1000, 10, 144  # Lengths are in pixels, and two of them make a point.
 INK, FAINT, GRID = "#10151c", "#5b6675", "#dde2e8"
 BLUE, ORANGE, PALE_BLUE, PALE_ORANGE = "#185ca8", "#d9730d", "#a0c6ee", "#f8be84"
+GREY = "#c4cad2"
+PALETTE = BLUE, ORANGE, "#2b9a66", "#c2338f", "#6b4fbb", "#8a6d1d", "#25b5c9"
+SHADES = "#e8c21a", "#4fb56b", "#2a78a0", "#44135e"  # from low to high
 MIN_SPAN = 1e-9
 
 mpl.rcdefaults()
@@ -70,6 +75,12 @@ class Spread(NamedTuple):
     points: Matrix | None = None
 
 
+class Axis(NamedTuple):
+    name: str
+    values: Matrix
+    levels: list[str]  # if there are any, the values are positions among them, from 1
+
+
 @lru_cache(maxsize=4096)
 def _em(text: str) -> float:
     """The width of a text, in units of its font size."""
@@ -100,6 +111,7 @@ class FigureRows:
         self.height = int(self.top + spare + self.step * rows + medium.foot)
         self.figure = Figure((width / DPI, self.height / DPI), DPI)
         self.words: list[tuple[str, Text]] = []
+        self.cautions: list[str] = []
         room = width - 2 * MARGIN
         self.text(MARGIN, self.top / 2, title, "left", self.size([title], room), room)
         if medium.foot:
@@ -162,9 +174,21 @@ class FigureRows:
         size = min(self.size(ticks.values(), room), 46)
         y = self.height - bottom + 0.45 * self.medium.largest + (8 if self.medium is PAPER else 0)
         for at, text in ticks.items():
-            self.text(left + wide * (at - low) / (high - low), y, text, "center", size, WIDTH)
+            self.text(left + wide * (at - low) / (high - low), y, text, "center", size, 1.2 * room)
         if name and self.medium is PAPER:
             self.text(left + wide / 2, y + 28, name, "center", size, wide)
+
+    def legend(self, key: dict[str, str], left: float) -> None:
+        """The first row, as a square of colour before each name."""
+        y, mark = self.top + self.step / 2, 1.2 * self.medium.largest**0.85
+        room = WIDTH - MARGIN - left - 2 * mark * len(key)
+        size, whole = self.size(["  ".join(key)], room, 0.9 * self.step), sum(map(_em, key))
+        for name, colour in key.items():
+            at = [(left + mark / 2) / WIDTH], [1 - y / self.height]
+            self.figure.add_artist(Line2D(*at, marker="s", ms=mark / 2.5, color=colour))
+            wide = min(room * _em(name) / whole, size * (_em(name) + 2))
+            self.text(left + 1.5 * mark, y, name, "left", size, wide)
+            left += wide + 2 * mark
 
     def png(self) -> bytes:
         """The words are also kept as text, which a terminal client can draw as characters."""
@@ -251,7 +275,7 @@ def two_sided_bars(
         for row, (name, value) in enumerate(side.items()):
             y = chart.top + (row + 0.5) * chart.step
             chart.text(middle + sign * 16, y, name, inner, size, room)
-            chart.text(middle + sign * (reach - 6), y, f"{value:.2f}", outer, min(size, 24), 90)
+            chart.text(middle + sign * (reach - 6), y, f"{value:z.2f}", outer, min(size, 24), 90)
     return chart
 
 
@@ -280,7 +304,7 @@ def forest(
     ends = math.floor(min(*low, 0)), math.ceil(max(*high, 0))
     powers = range(ends[0], ends[1] + 1)
     ticks = {float(at): f"{2.0**at:.3g}" for at in powers if at % (1 + len(powers) // 7) == 0}
-    chart.ticks(axes, *ends, ticks, "Hazard ratio per SD")
+    chart.ticks(axes, *ends, ticks, "Hazard ratio")
     size = chart.size(texts, 340)
     for row, text in enumerate(texts):
         y = chart.top + (row + 0.5) * chart.step
@@ -312,53 +336,80 @@ def violins(medium: Medium, title: str, note: str, groups: list[Spread]) -> Figu
             jitter = np.random.default_rng(row).uniform(-0.3, 0.3, len(points))
             many = len(points) > 2000
             axes.plot(
-                points, row + jitter, ".", ms=2, mec="none", c=FAINT, rasterized=many, zorder=1
+                points, row + jitter, ".", ms=3, mec="none", c=FAINT, rasterized=many, zorder=1
             )
         axes.barh(row, 2 * sd, thick / 3.5, mean - sd, color=BLUE)
         axes.vlines(mean, row - thick / 2.6, row + thick / 2.6, INK, lw=medium.largest / 10)
     return chart
 
 
-def survival_curves(
-    medium: Medium,
-    title: str,
-    note: str,
-    curves: dict[str, tuple[Matrix, Matrix]],
-    unit: str,
-    followed: Sequence[Matrix] = (),
-    is_exact: bool = True,
-) -> tuple[FigureRows, Axes]:
-    """Shares over time: as steps on paper, and as joined points in a terminal.
+def scatter(
+    medium: Medium, title: str, note: str, x: Axis, y: Axis, colours: Any, key: dict[str, str]
+) -> FigureRows:
+    """Points. Those of one group are spread a little along its axis."""
+    known, random = np.isfinite(x.values + y.values), np.random.default_rng(0)
+    across, up = (
+        axis.values[known] + random.uniform(-0.3, 0.3, known.sum()) * bool(axis.levels)
+        for axis in (x, y)
+    )
+    names, top, step = y.levels, 1.0, -1.0
+    if not names:
+        step = round_step(max(np.ptp(up), 1e-3 * np.abs(up).max(), MIN_SPAN) / 6)
+        first, last = round(up.max() / step), round(up.min() / step)
+        names, top = [f"{at * step:zg}" for at in range(first, last - 1, -1)], first * step
+    row = max(240 // len(names), 30) * (medium is PAPER)
+    chart = FigureRows(medium, title, note, len(names) + bool(key), _scale_room(medium), row=row)
+    start = chart.top + chart.step * bool(key)
+    left = chart.row_names(names, start, 260)
+    if key:
+        chart.legend(key, MARGIN)
+    axes = chart.axes(left, WIDTH - 5 * MARGIN, start, len(names))
+    if x.levels:
+        chart.ticks(axes, 0.5, len(x.levels) + 0.5, dict(enumerate(x.levels, 1)), x.name)
+    else:
+        pad = 0.03 * max(np.ptp(across), MIN_SPAN)
+        chart.scale(axes, across.min() - pad, across.max() + pad, x.name)
+    axes.hlines(range(len(names)), *axes.get_xlim(), GRID, lw=medium.largest / 40, zorder=0)
+    area = min(1, (300 / len(up)) ** 0.5) * (14 if medium is PAPER else 60)
+    order = np.argsort(colours[known] != GREY, kind="stable")
+    at = across[order], (top - up[order]) / step
+    axes.scatter(*at, area, colours[known][order], lw=0, alpha=0.85, rasterized=len(up) > 2000)
+    return chart
 
-    With the times that each curve's patients were `followed`, those at risk are counted below.
+
+def survival_curves(
+    medium: Medium, title: str, note: str, curves: list[Curve], unit: str, is_exact: bool
+) -> FigureRows:
+    """Shares over time: as steps with a tick for each censored time, or else as joined points.
+
+    On paper, those at risk are counted below.
     """
-    lowest = min(shares.min() for _, shares in curves.values())
+    lowest, is_paper = min(curve.surviving.min() for curve in curves), medium is PAPER
     step = next(step for step in (0.02, 0.05, 0.1, 0.2) if 1 - 5 * step <= lowest + 1e-9)
     rows = 7  # a legend, and six levels
-    chart = FigureRows(medium, title, note, rows, _scale_room(medium) + 26 * len(followed), row=50)
+    spare = _scale_room(medium) + 26 * len(curves) * is_paper
+    chart = FigureRows(medium, title, note, rows, spare, row=40 if is_paper else 50)
     levels = [f"{1 - at * step:.0%}" for at in range(rows - 1)]
-    left = chart.row_names(levels, chart.top + chart.step, 140) + 65 * bool(followed)
+    left = chart.row_names(levels, chart.top + chart.step, 140) + 65 * is_paper
     axes = chart.axes(left, WIDTH - 6 * MARGIN, chart.top + chart.step, rows - 1)
     axes.set_ylim(1 - (rows - 1.5) * step, 1 + step / 2)
-    ticks = chart.scale(axes, 0, 1.02 * max(times[-1] for times, _ in curves.values()), unit)
-    for row, (name, times, colour) in enumerate(
-        zip(curves, followed, (ORANGE, BLUE), strict=False)
-    ):
-        y = chart.height - 26 * (len(followed) - row - 0.5)
-        chart.text(MARGIN, y, f"At risk, {name.split()[0]}", "left", 16, 110, colour)
-        for tick in ticks:
-            x = axes.transData.transform((tick, 0))[0]
-            chart.text(x, y, str(np.sum(times >= tick)), "center", 16, 100, colour)
-    style: dict[str, Any] = {"lw": 9, "marker": "o", "ms": 12}
-    if is_exact:
-        style = {"lw": 1.2 if medium is PAPER else 5, "drawstyle": "steps-post"}
-    wide = (WIDTH - left) / len(curves)
-    size, y = chart.size(curves, wide - 90, 0.9 * chart.step), chart.top + chart.step / 2
-    for at, ((name, (times, shares)), colour) in enumerate(
-        zip(curves.items(), (ORANGE, BLUE), strict=True)
-    ):
-        axes.plot(times, shares, color=colour, **style)
-        key = (left + at * wide + np.array([0, 50])) / WIDTH, [1 - y / chart.height] * 2
-        chart.figure.add_artist(mpl.lines.Line2D(*key, color=colour, lw=2 * style["lw"]))
-        chart.text(left + at * wide + 80, y, name, "left", size, wide - 90)
-    return chart, axes
+    end = max((curve.followed if is_exact else curve.times).max() for curve in curves)
+    ticks, key = chart.scale(axes, 0, 1.02 * end, unit), {}
+    for row, (curve, colour) in enumerate(zip(curves, (ORANGE, BLUE), strict=True)):
+        events = f", {curve.happened.sum():.0f} events" * is_exact
+        key[f"{curve.name} ({len(curve.followed)}{events})"] = colour
+        if not is_exact:
+            axes.plot(curve.times, curve.surviving, "o-", color=colour, lw=9, ms=12)
+            continue
+        times, thick = np.append(curve.times, curve.followed.max()), medium.largest / 15
+        axes.step(times, curve.at(times), where="post", color=colour, lw=thick)
+        censored = np.unique(curve.followed[curve.happened == 0])
+        axes.plot(censored, curve.at(censored), "|", ms=3 * thick, mew=0.5, color=colour)
+        if is_paper:
+            y = chart.height - 26 * (len(curves) - row - 0.5)
+            chart.text(MARGIN, y, f"At risk, {curve.name}", "left", 16, 110, colour)
+            for tick in ticks:
+                x = axes.transData.transform((tick, 0))[0]
+                chart.text(x, y, str(np.sum(curve.followed >= tick)), "center", 16, 100, colour)
+    chart.legend(key, left)
+    return chart

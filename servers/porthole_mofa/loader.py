@@ -27,6 +27,7 @@ from porthole_mofa.sources import (
     split_part,
 )
 from porthole_mofa.tables.metadata import Metadata, metadata_cells, read_metadata
+from porthole_mofa.tables.names import read_feature_names
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,6 +53,8 @@ class Loader:
             missing=tables.missing or settings.get("missing", []),
         )
         self._is_as_fitted = tables.metadata is None and not tables.label and not tables.missing
+        # Which factors are active there, and so what was learned, once went by pseudo-data.
+        self._is_as_fitted &= "findings" in settings or not model.pseudo_r2
         self._is_bare_packed = not stored and not tables.views and self._has_packed_patients()
         self._check_views()
 
@@ -61,7 +64,8 @@ class Loader:
         record = self._with_metadata(self._stored)
         if not self.tables.views:  # With views, further patients will count for the label.
             Cohort(self.model, record, self.tables, lambda _: None)
-        return Outline(self.model.views, self.model.factors, record.settings["label"])
+        columns = self.tables.wanted(list(record.metadata))
+        return Outline(self.model.views, self.model.factors, record.settings["label"], columns)
 
     @cached_property
     def cohort(self) -> Cohort:
@@ -128,7 +132,13 @@ class Loader:
             | {"label": label if label in tables.wanted(list(cells)) else None},
             metadata=cells,
             classifier=record.classifier if self._is_as_fitted else {},
+            feature_names=self._stored.feature_names | self._feature_names,
         )
+
+    @cached_property
+    def _feature_names(self) -> dict[str, str]:
+        features = [name for names in self.model.features.values() for name in names]
+        return read_feature_names(self.tables.feature_names, features)
 
     @cached_property
     def _views(self) -> dict[str, "pd.DataFrame"]:

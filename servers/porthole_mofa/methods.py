@@ -1,10 +1,12 @@
 """The methods section of a paper: how this model was fitted, and how it is analysed."""
 
 import hashlib
+import re
 from importlib.metadata import version
 from typing import Any
 
 from porthole_mofa.answers import ACTIVE_R2
+from porthole_mofa.checks import FOLLOWS
 from porthole_mofa.cohort import Cohort
 from porthole_mofa.errors import listing
 from porthole_mofa.factors import stability_note
@@ -54,6 +56,17 @@ def _fit(cohort: Cohort, settings: dict[str, Any]) -> str:
         f"The fit {'converged' if settings['converged'] else 'did not converge'} within "
         f"{settings['iterations']} iterations.",
     ]
+    if settings.get("where") or settings.get("exclude"):
+        columns = dict.fromkeys(re.split("!?=", condition)[0] for condition in settings["where"])
+        sentences.append(
+            f"Samples were chosen by {listing(columns)}." * bool(columns)
+            + f" Samples or patients left out by name: {len(settings['exclude'])}."
+        )
+    if "findings" in settings:
+        sentences.append(
+            f"A factor was flagged if it reached |r| {FOLLOWS} with a view's depth, overall level, "
+            "zeros or missing values, or if one patient had over a quarter of its variance."
+        )
     if cohort.record.held_out:
         sentences.append(_held_out(cohort))
     if settings.get("stability"):
@@ -83,14 +96,17 @@ def _held_out(cohort: Cohort) -> str:
 
 
 def _analysis(cohort: Cohort) -> str:
-    libraries = ("mcp-porthole", "numpy", "scipy", "statsmodels", "scikit-learn")
+    libraries = ("mcp-porthole", "numpy", "scipy", "scikit-learn")
+    who = "all samples" if cohort.rows.stop == len(cohort.samples) else "the samples of the fit"
+    who += " unless stated otherwise" * bool(cohort.record.held_out)
     own = f", or from {listing(cohort.options.gene_sets)}" if cohort.options.gene_sets else ""
     return (
         f"A factor was called active if its R², summed over views, reached {ACTIVE_R2}%. Where the "
-        "following analyses are reported, they used the samples of the fit. Factors were related "
+        f"following analyses are reported, they used {who}. Factors were related "
         "to numbers by Pearson's r and to groups by eta squared and the ANOVA F test, both partial "
         "where adjusted, and to times until an event by Cox models of one standardised factor at "
-        "a time, with Efron's ties. Gene sets of ten or more genes in the model, from MSigDB 7.5.1 "
+        "a time or several together, with Efron's ties. "
+        "Gene sets of ten or more genes in the model, from MSigDB 7.5.1 "
         f"(Hallmark, Reactome){own}, were tested for larger weights than the model's other "
         "features, with the variance inflated by the correlation of their residuals as in CAMERA, "
         "and a Pearson type III curve for the skew of the weights. P-values were adjusted by "

@@ -46,6 +46,7 @@ class Model:
     r2: Matrix  # groups x views x factors, in percent; NaN where unknown
     r2_total: Matrix  # groups x views, of all factors together
     r2_source: str
+    pseudo_r2: dict[str, Matrix]  # MOFA's own, groups x factors, of views where `r2` replaces it
     metadata: dict[str, Cells]
     covariates: dict[str, Matrix]  # those along which MEFISTO smoothed the factors
     smoothness: Matrix  # of each factor along them, from 0 to 1; empty if unknown
@@ -57,6 +58,14 @@ class Model:
     @property
     def factors(self) -> list[str]:
         return factor_names(self.scores.shape[1])
+
+    @property
+    def pseudo_views(self) -> list[str]:
+        """Those whose R2 is still of MOFA's pseudo-data, for want of measurements."""
+        replaced = self.pseudo_r2
+        return [
+            v for v, kind in self.likelihoods.items() if kind != "gaussian" and v not in replaced
+        ]
 
     @cached_property
     def group_codes(self) -> Codes:
@@ -96,11 +105,23 @@ class Model:
             if self.likelihoods[view] != "gaussian":
                 return Measurements(values)
             names = [f"intercepts/{view}/{group}" for group in self.groups]
-            is_scaled = scale is None and abs(np.nanstd(values) - 1) < 1e-3
-            if is_scaled or not all(name in file for name in names):
+            if not all(name in file for name in names):
                 return Measurements(values, has_units=False)
             means = np.vstack([np.ravel(file[name]) for name in names])
-            return Measurements(values * (scale or 1) + means[self.group_codes])
+        stored = self.group_means(values)
+        if np.nanmax(np.abs(stored), initial=0) > 1e-3 * np.nanstd(values):
+            # It was fitted without centring, so the means are still there, and tell the scale.
+            return Measurements(values * np.nansum(means * stored) / np.nansum(stored**2))
+        if scale is None and abs(np.nanstd(values) - 1) < 1e-3:
+            return Measurements(values, has_units=False)
+        return Measurements(values * (scale or 1) + means[self.group_codes])
+
+    def group_means(self, train: Matrix) -> Matrix:
+        """Groups x features. NaN where a group has no value."""
+        known, ends = np.isfinite(train), np.cumsum(list(self.groups.values()))[:-1]
+        parts = zip(np.split(train, ends), np.split(known, ends), strict=True)
+        with np.errstate(invalid="ignore"):
+            return np.array([np.sum(part, 0, where=has) / has.sum(0) for part, has in parts])
 
 
 @dataclass
@@ -115,6 +136,7 @@ class Record:
     classifier: dict[str, list[float]] = field(default_factory=dict)
     # By view and packed gene set. They outlast the measurements, and spare a pass over them.
     set_correlations: dict[str, dict[str, float]] = field(default_factory=dict)
+    feature_names: dict[str, str] = field(default_factory=dict)  # to show, by the model's name
 
 
 _JSON_PARTS = [part.name for part in fields(Record) if part.name != "held_out_scores"]
@@ -182,7 +204,7 @@ def read_model(path: Path) -> Model:
         kinds = ["gaussian"] * len(views) if stated is None else texts(stated)
         likelihoods = dict(zip(views, kinds, strict=True))
         r2, r2_source = _variance_explained(file, scores, weights, likelihoods)
-        r2_source += _beyond_gaussian(file, r2, scores, likelihoods)
+        pseudo_r2 = _beyond_gaussian(file, r2, scores, likelihoods)
         covariates = _covariates(file, samples)
         stacked = np.vstack(list(scores.values()))
         stacked[:, np.isnan(stacked).all(axis=0)] = 0  # like a factor that the fit switched off
@@ -198,6 +220,7 @@ def read_model(path: Path) -> Model:
             r2=r2[..., :-1],
             r2_total=r2[..., -1],
             r2_source=r2_source,
+            pseudo_r2=pseudo_r2,
             metadata=_metadata(file, samples) | {n: v.tolist() for n, v in covariates.items()},
             covariates=covariates,
             smoothness=np.ravel(file.get("training_stats/scales", [])),
@@ -290,26 +313,30 @@ def _variance_explained(
 
 def _beyond_gaussian(
     file: Any, r2: Matrix, scores: dict[str, Matrix], likelihoods: dict[str, str]
-) -> str:
-    """Replace the R2 of Poisson views where their counts allow it, and say what the rest mean.
+) -> dict[str, Matrix]:
+    """Replace the R2 of Bernoulli and Poisson views by that of their values, and return MOFA's.
 
     MOFA's is of pseudo-data. For counts it takes in the features' means, and is 99% for noise.
     """
-    remarks = []
+    replaced = {}
     for at, (view, likelihood) in enumerate(likelihoods.items()):
-        if likelihood == "poisson" and all(f"data/{view}/{group}" in file for group in scores):
-            for row, (group, z) in enumerate(scores.items()):
-                r2[row, at] = _regressed(np.reshape(file[f"data/{view}/{group}"], (len(z), -1)), z)
-            remarks.append(f"for the Poisson view {view} it is from a regression of its counts")
-        elif likelihood != "gaussian":
-            remarks.append(
-                f"for the {likelihood.capitalize()} view {view} it is of MOFA's pseudo-data, can "
-                "be far above the share of the measured values, and is not comparable with others"
+        own = r2[:, at, :-1].copy()
+        if measured_r2_entry(view) in file:
+            r2[:, at], replaced[view] = file[measured_r2_entry(view)], own
+        elif likelihood != "gaussian" and all(f"data/{view}/{group}" in file for group in scores):
+            data = (
+                (np.reshape(file[f"data/{view}/{g}"], (len(z), -1)), z) for g, z in scores.items()
             )
-    return "".join(f"; {remark}" for remark in remarks)
+            r2[:, at], replaced[view] = [regressed(*pair) for pair in data], own
+    return replaced
 
 
-def _regressed(data: Matrix, scores: Matrix) -> Matrix:
+def measured_r2_entry(view: str) -> str:
+    """Where `fit` keeps that R2, so that it outlasts the measurements."""
+    return f"variance_explained/measured/{view}"
+
+
+def regressed(data: Matrix, scores: Matrix) -> Matrix:
     """The adjusted R2 in percent of a linear regression on each factor, then on all."""
     rows = np.isfinite(data).any(axis=1)
     known, scores = np.isfinite(data[rows]), np.nan_to_num(scores[rows])

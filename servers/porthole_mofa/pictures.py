@@ -1,4 +1,4 @@
-"""The tools' pictures. They show nothing that the other tools would withhold."""
+"""The tools' pictures. Only `samples`, and `survival` if exact, show single patients."""
 
 import math
 import re
@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from porthole_mofa import associations, classifier, factors, figures
+from porthole_mofa import checks, classifier, factors, figures, groups
 from porthole_mofa.answers import MIN_GROUP, round_step
 from porthole_mofa.cohort import Cohort
+from porthole_mofa.columns import Column, natural_order
 from porthole_mofa.errors import MofaError
-from porthole_mofa.figures import TERMINAL, FigureRows, Medium, Spread
+from porthole_mofa.figures import TERMINAL, Axis, FigureRows, Medium, Spread
 from porthole_mofa.model import Matrix, distinct
-from porthole_mofa.survival import coarse, curves, time_column
+from porthole_mofa.sources import Endpoint
+from porthole_mofa.survival import coarse, curves, hazards
 
 MAX_GROUPS = 50
 MIN_VIOLIN = 20  # patients; the outline of a smaller group would show single ones
@@ -24,18 +26,17 @@ def variance_explained(cohort: Cohort, medium: Medium = TERMINAL) -> FigureRows:
     if np.isnan(r2).all():
         raise MofaError(f"There is nothing to draw. R2 is {model.r2_source}.")
     mean = ", as a mean over the groups" if len(model.groups) > 1 else ""
-    doubt = " Pseudo-data inflate it in views that are not Gaussian." * (
-        "pseudo" in model.r2_source
-    )
+    doubt = " Pseudo-data inflate it in views that are not Gaussian." * bool(model.pseudo_views)
     digits = 0 if medium is TERMINAL else 1
-    return figures.heat_map(
+    chart = figures.heat_map(
         medium,
         "% of variance, by factor",
-        f"R² in percent of each view's variance{mean}. A dash is a missing value.{doubt}",
+        f"R² in percent of each view's variance{mean}.{doubt}",
         (model.views, factor_numbers(cohort)),
         r2 / max(np.nanmax(r2), 1e-9),
         [["–" if np.isnan(value) else f"{value:z.{digits}f}" for value in row] for row in r2],
     )
+    return _cautioned(cohort, chart, *model.factors)
 
 
 def factor_numbers(cohort: Cohort) -> list[str]:
@@ -43,25 +44,36 @@ def factor_numbers(cohort: Cohort) -> list[str]:
 
 
 def by_group(cohort: Cohort, factor: str, name: str | None) -> FigureRows:
-    answer = associations.factor_by_group(cohort, factor, name)
+    answer = groups.factor_by_group(cohort, factor, name)
     check_size(len(answer["groups"]), "factor_by_group")
     at, column = cohort.outline.factor(factor), cohort.column(name)
-    values = associations.group_values(cohort, at, column)
-    is_exact = associations.rounding_step(cohort, at, column, values) is None
-    groups = [
+    values = groups.group_values(cohort, at, column)
+    is_exact = groups.rounding_step(cohort, at, column, values) is None
+    spreads = [
         Spread(row["group"], row["mean"], row["sd"], *NO_OUTLINE)._replace(
             **(middle(values[row["group"]]) if is_exact else {})
         )
         for row in answer["groups"]
     ]
-    note = f"Bar: mean ± SD of the training patients{'' if is_exact else ', rounded'}."
-    if any(len(group.along) for group in groups):
+    note = f"Bar: mean ± SD of {_who(cohort)}{'' if is_exact else ', rounded'}."
+    if any(len(group.along) for group in spreads):
         note += f" Arrow: {MIN_GROUP} or more lie beyond the outline."
     if answer["left_out"]:
-        note += f" {answer['left_out']} have no group, or one under {MIN_GROUP}."
+        note += f" {answer['left_out']} are left out."
     if cohort.why_centred(column):
         note += " MOFA centres each group, so the means are equal by construction."
-    return figures.violins(TERMINAL, f"{answer['factor']} by {column.name}", note, groups)
+    chart = figures.violins(TERMINAL, f"{answer['factor']} by {column.name}", note, spreads)
+    return _cautioned(cohort, chart, answer["factor"])
+
+
+def _who(cohort: Cohort) -> str:
+    return "all patients" if cohort.rows.stop == len(cohort.samples) else "the training patients"
+
+
+def _cautioned(cohort: Cohort, chart: FigureRows, *shown: str) -> FigureRows:
+    """Add what the checks found of the factors shown. A report says that in its text."""
+    chart.cautions = checks.sentences(f for f in cohort.findings if f.factor in shown)
+    return chart
 
 
 def middle(values: Matrix) -> dict[str, Any]:
@@ -94,17 +106,19 @@ def top_weights(
     cohort: Cohort, factor: str, view: str, n: int, medium: Medium = TERMINAL
 ) -> FigureRows:
     top = factors.top_features(cohort, factor, view, n)
-    if not (symbols := top["symbols"]):
+    if not top["symbols"]:
         raise MofaError(f"There is nothing to draw: {top['factor']} has no weights in this view.")
-    names = [s if s and s not in name else name for name, s in symbols.items()]
-    shown = dict(zip(symbols, distinct(names), strict=True))
-    return figures.two_sided_bars(
+    names = dict(zip(cohort.features[top["view"]], cohort.display_names(top["view"]), strict=True))
+    shown = dict(zip(top["symbols"], distinct([names[n] for n in top["symbols"]]), strict=True))
+    least = min(0.005, max(map(abs, (top["top_negative"] | top["top_positive"]).values())))
+    chart = figures.two_sided_bars(
         medium,
         f"{top['factor']} in {top['view']}",
         "The strongest negative and positive weights. A factor's sign is arbitrary.",
-        {shown[name]: weight for name, weight in top["top_negative"].items()},
-        {shown[name]: weight for name, weight in top["top_positive"].items()},
+        {shown[name]: weight for name, weight in top["top_negative"].items() if -weight >= least},
+        {shown[name]: weight for name, weight in top["top_positive"].items() if weight >= least},
     )
+    return _cautioned(cohort, chart, top["factor"])
 
 
 def confusion(cohort: Cohort, medium: Medium = TERMINAL) -> FigureRows:
@@ -127,31 +141,81 @@ def confusion(cohort: Cohort, medium: Medium = TERMINAL) -> FigureRows:
 
 
 def survival(
-    cohort: Cohort, factor: str, time: str, event: str, value: str | None, is_exact: bool = False
+    cohort: Cohort,
+    factor: str | None,
+    endpoint: Endpoint,
+    is_exact: bool = False,
+    medium: Medium = TERMINAL,
 ) -> FigureRows:
-    at, unit = cohort.outline.factor(factor), time_column(cohort, time).name
-    exact, p, left_out = curves(cohort, at, time, event, value)
-    shown = {
-        f"{c.name} ({len(c.followed)})": (c.times, c.surviving)
-        for c in (exact if is_exact else coarse(exact))
-    }
-    if all(shares.min() == 1 for _, shares in shown.values()):
-        raise MofaError("There are too few events to draw a curve that hides single patients.")
-    return figures.survival_curves(
-        TERMINAL,
-        f"Event-free by {cohort.model.factors[at]}, over {unit}",
-        f"Kaplan-Meier, split at the median{'' if is_exact else ', at round times only'}. "
-        f"Log-rank p = {p:.2g}, uncorrected. {left_out} left out.",
-        shown,
-        unit,
-        is_exact=is_exact,
-    )[0]
+    at = cohort.outline.factor(factor or hazards(cohort, endpoint, [])[0]["factors"][0]["factor"])
+    exact, p, design = curves(cohort, at, endpoint)
+    how = "" if is_exact else f", at round times while {MIN_GROUP} are followed"
+    chart = figures.survival_curves(
+        medium,
+        f"Event-free by {cohort.model.factors[at]}, over {endpoint.time}",
+        f"Kaplan-Meier of {_who(cohort)}, split at the median{how}. Log-rank p = {p:.2g}, "
+        "uncorrected.",
+        exact if is_exact else coarse(exact),
+        endpoint.time,
+        is_exact,
+    )
+    _cautioned(cohort, chart, cohort.model.factors[at]).cautions += design.warnings
+    return chart
+
+
+def samples(
+    cohort: Cohort, x: str, y: str, colour: str | None, medium: Medium = TERMINAL
+) -> FigureRows:
+    """A point for each sample. Small groups go unnamed here too."""
+    columns = [cohort.column(name) for name in (x, y)]
+    across, up = (_axis(cohort, column) for column in columns)
+    if not (known := np.isfinite(across.values + up.values)).any():
+        raise MofaError(f"No patient has both {across.name!r} and {up.name!r}.")
+    tint = cohort.column(colour) if colour or cohort.label_name else None
+    chart = figures.scatter(
+        medium,
+        f"{up.name} against {across.name}" + (f", by {tint.name}" if tint else ""),
+        f"A point for each of {known.sum()} samples, of {_who(cohort)}.",
+        across,
+        up,
+        *colours(cohort, tint),
+    )
+    return _cautioned(cohort, chart, across.name, up.name)
+
+
+def _axis(cohort: Cohort, column: Column) -> Axis:
+    if column.kind == "numeric":
+        return Axis(column.name, column.numbers[cohort.rows], [])
+    levels = sorted(column.counts(cohort.rows), key=natural_order)
+    check_size(len(levels), "factor_by_group")
+    at = {level: position for position, level in enumerate(levels, 1)}
+    values = [at.get(label, np.nan) for label in column.labels[cohort.rows].tolist()]
+    return Axis(column.name, np.array(values, dtype=float), levels)
+
+
+def colours(cohort: Cohort, column: Column | None) -> tuple[Any, dict[str, str]]:
+    """Each sample's colour, and the key. Numbers are cut at their quartiles."""
+    if column is None:
+        return np.full(cohort.rows.stop, figures.BLUE), {}
+    labels, numbers = column.labels[cohort.rows], column.numbers[cohort.rows]
+    levels = sorted(list(column.counts(cohort.rows))[: len(figures.PALETTE)], key=natural_order)
+    key = dict(zip(levels, figures.PALETTE, strict=False))
+    is_few = column.is_coded and len(column.levels) <= len(figures.PALETTE)
+    if column.kind == "numeric" and not is_few and np.isfinite(numbers).any():
+        edges = np.unique(np.nanquantile(numbers, [0.25, 0.5, 0.75]))
+        levels = distinct([*(f"≤{edge:z.3g}" for edge in edges), f">{edges[-1]:z.3g}"])
+        labels = np.where(np.isnan(numbers), "", np.array(levels)[np.searchsorted(edges, numbers)])
+        key = dict(zip(levels, figures.SHADES, strict=False))
+    found = np.array([key.get(label, figures.GREY) for label in labels.tolist()])
+    rest = "unknown" if set(labels.tolist()) <= {"", *key} else "others"
+    return found, key | ({f"({rest})": figures.GREY} if figures.GREY in found else {})
 
 
 def words(chart: FigureRows) -> str:
-    """A picture's title and note, then every other name that it draws."""
+    """A picture's title, note and cautions, then every other name that it draws."""
     rest = (text for text, _ in chart.words[2:] if not re.fullmatch(r"-?\d{1,3}(\.\d+)?%?", text))
-    return f"{chart.title}. {chart.note} Shown: {', '.join(dict.fromkeys(rest))}"
+    said = " ".join([f"{chart.title}.", chart.note, *chart.cautions])
+    return f"{said} Shown: {', '.join(dict.fromkeys(rest))}"
 
 
 def check_size(groups: int, tool: str) -> None:

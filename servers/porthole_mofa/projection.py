@@ -75,39 +75,36 @@ def check_values(view: str, likelihood: str, values: Matrix) -> None:
         raise MofaError(f"View {view!r} is Poisson, so its values must be counts.")
 
 
-def group_means(model: Model, train: Matrix) -> Matrix:
-    """Groups x features. NaN where a group has no value."""
-    members = model.group_codes == np.arange(len(model.groups))[:, None]
-    with np.errstate(invalid="ignore"):
-        return np.asarray(
-            members @ np.nan_to_num(train) / (members @ np.isfinite(train).astype(float))
-        )
-
-
 def project(
     model: Model, train: dict[str, Matrix], new: dict[str, Matrix], groups: Codes, method: str
 ) -> Matrix:
     """New samples x factors. NaN for a sample that has none of the model's features."""
-    views = []
+    scores, views = np.full((len(groups), len(model.factors)), np.nan), []
+    if not len(groups):
+        return scores
+    # The factors of a model that was fitted without centring hold the features' means.
+    offsets = model.group_means(model.scores)
+    offsets = offsets * (np.abs(offsets) > np.nanstd(model.scores, axis=0) / 2).any()
+    fitted = model.scores - offsets[model.group_codes]
     for view, later in new.items():
         known, likelihood = train[view], model.likelihoods[view]
         if likelihood != "gaussian" and (method != "joint" or likelihood not in _EVIDENCE):
             raise MofaError(f"The {method} projection cannot take the {likelihood} view {view!r}.")
         check_values(view, likelihood, np.vstack([known, later]))
         if likelihood == "gaussian":
-            means = group_means(model, known)
+            means = model.group_means(known)
             known, later = known - means[model.group_codes], later - means[groups]
         usable = np.isfinite(known).any(axis=0) & np.isfinite(model.weights[view]).all(axis=1)
         rows = np.isfinite(known[:, usable]).any(axis=1) & np.isfinite(model.scores).all(axis=1)
         if rows.any():
-            parts = known[rows][:, usable], later[:, usable], model.weights[view][usable]
-            views.append(_View(likelihood, *parts, model.scores[rows]))
-    scores = np.full((len(groups), len(model.factors)), np.nan)
+            known = known if rows.all() and usable.all() else known[np.ix_(rows, usable)]
+            parts = known, later[:, usable], model.weights[view][usable]
+            views.append(_View(likelihood, *parts, fitted[rows]))
     if method == "joint":
-        _fill_jointly(scores, views, np.nanvar(model.scores, axis=0))
+        _fill_jointly(scores, views, np.nanvar(fitted, axis=0))
     else:
         _fill_by_view(scores, views)
-    return scores
+    return np.asarray(scores + offsets[groups])
 
 
 def check_scale(view: str, train: Matrix, new: Matrix) -> None:
@@ -127,27 +124,34 @@ def check_scale(view: str, train: Matrix, new: Matrix) -> None:
 def imputed(model: Model, view: str, values: Matrix, scores: Matrix, groups: Codes) -> Matrix:
     """A Gaussian view with each gap filled by the model's prediction, as MOFA2's `impute` does."""
     train, weights = values[: len(model.samples)], model.weights[view]
-    means = group_means(model, train)
+    means = model.group_means(train)
     centred = train - means[model.group_codes]
-    scale = _scale(centred, np.nan_to_num(model.scores) @ weights.T)
+    signal = np.nan_to_num(model.scores) @ weights.T
+    offsets = model.group_means(np.where(np.isfinite(train), signal, np.nan))
+    scale = _scale(centred, signal - np.nan_to_num(offsets)[model.group_codes])
     # The estimate is close to one of the two scales that MOFA can have used, unless groups had own.
     exact = min((1.0, float(np.nanstd(centred))), key=lambda known: abs(known - scale))
     scale = exact if abs(exact - scale) < 0.2 * exact else scale
-    return np.where(np.isfinite(values), values, means[groups] + scale * scores @ weights.T)
+    predicted = (means - scale * offsets)[groups] + scale * scores @ weights.T
+    return np.where(np.isfinite(values), values, predicted)
 
 
 def _scale(centred: Matrix, signal: Matrix) -> float:
     """What the view was divided by before the fit. A model file does not tell."""
-    strength = np.sum(signal**2, where=np.isfinite(centred))
-    return float(np.nansum(centred * signal) / strength) if strength else 0.0
+    known = np.isfinite(centred)
+    strength = np.sum(signal**2, where=known)
+    return float(np.sum(centred * signal, where=known) / strength) if strength else 0.0
 
 
 def _gaussian(view: _View) -> Evidence:
     signal = view.fitted @ view.weights.T
     scale = _scale(view.train, signal)
-    squares = (view.train - scale * signal) ** 2
+    signal *= scale
+    squares = np.square(np.subtract(view.train, signal, out=signal), out=signal)
+    known = np.isfinite(squares)
+    sums, counts = np.sum(squares, axis=0, where=known), known.sum(axis=0)
     # One pseudo-observation keeps a feature that fits by luck from outvoting the rest.
-    noise = (np.nansum(squares, axis=0) + np.nanmean(squares)) / (np.isfinite(squares).sum(0) + 1)
+    noise = (sums + sums.sum() / counts.sum()) / (counts + 1)
     return lambda _: (view.new / (scale or 1), scale**2 / (noise + 1e-12))
 
 

@@ -8,8 +8,8 @@ import threading
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
-from inspect import cleandoc
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
+from inspect import cleandoc, signature
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from anyio import to_thread
 from mcp.server.mcpserver import Image, MCPServer
@@ -28,20 +28,29 @@ from pydantic import Field
 
 import porthole_mofa as science
 from porthole_mofa import answers
-from porthole_mofa.errors import MofaError, listing, say
+from porthole_mofa.errors import ChoiceError, MofaError, listing, say
 from porthole_mofa.sources import Outline
 
 if TYPE_CHECKING:
     from porthole_mofa.cohort import Cohort
     from porthole_mofa.figures import FigureRows
+else:
+    Cohort = FigureRows = Any  # Their modules load behind the handshake.
 
 
 METHODS_KEY = "porthole/methods"
+NO_VALUES_KEY = "porthole/no_values"  # on an error that names only columns, views or factors
+NAMES_KEY = "porthole/columns"  # on a property whose examples are such names
+COLUMN_URI = "mofa://columns/{column}"
 QUIET_SECONDS = 0.5
 
 
+class _WrongChoice(ToolError):
+    pass
+
+
 class Worker:
-    def __init__(self, load: Callable[[], "Cohort"]) -> None:
+    def __init__(self, load: Callable[[], Cohort]) -> None:
         self._load = load
         # Two threads that import numpy or scipy at once can see them half initialised.
         self._lock = threading.Lock()
@@ -50,19 +59,26 @@ class Worker:
         self._methods: list[str] = []
 
     @contextmanager
-    def cohort(self) -> Iterator["Cohort"]:
+    def cohort(self) -> Iterator[Cohort]:
         with self._lock:
             try:
                 yield self._load()
             except MofaError as error:
                 if error.public != str(error):
                     say(f"porthole-mofa: {error}")
-                raise ToolError(error.public) from None
+                kind = _WrongChoice if isinstance(error, ChoiceError) else ToolError
+                raise kind(error.public) from None
 
     def methods(self) -> list[str]:
         with self.cohort() as cohort:
             self._methods = self._methods or science.methods.paragraphs(cohort)
         return self._methods
+
+    def features(self, typed: str) -> list[str]:
+        """Those whose name starts so, with or without the view's."""
+        with self.cohort() as cohort:
+            names = ((v, name) for v in cohort.model.views for name in cohort.features[v])
+            return [f"{v}:{n}" for v, n in names if f":{typed}" in f":{v}:{n}".casefold()]
 
     async def warm_when_quiet(self, ctx: Any, call_next: Callable[[Any], Awaitable[Any]]) -> Any:
         """Middleware that loads the libraries at a pause in the requests, as imports block them."""
@@ -87,8 +103,6 @@ class Worker:
             lambda _: import_module("scipy.special"),
             lambda cohort: science.classifier.evaluate(cohort),
             lambda _: import_module("pandas"),
-            lambda _: import_module("scipy.stats"),
-            lambda _: import_module("statsmodels.duration.hazard_regression"),
         ]
         try:
             with self._lock:
@@ -105,7 +119,11 @@ class Worker:
         self._warmed = True
 
 
-Tool = TypeVar("Tool", bound=Callable[..., Any])
+Patients = Literal["all", "training"] | None
+Names = tuple[str, ...] | str
+# Tools whose answers are about no factor
+UNMARKED = {"data_summary", "split_summary", "metadata_columns", "confusion_matrix"}
+UNMARKED |= {"classify_subtype_from_factors"}
 READ_ONLY = ToolAnnotations(
     read_only_hint=True, destructive_hint=False, idempotent_hint=True, open_world_hint=False
 )
@@ -119,7 +137,13 @@ class _Server(MCPServer):
 
         The SDK would give each item of a list a block of its own.
         """
-        result = await super().call_tool(*arguments, **options)
+        try:
+            result = await super().call_tool(*arguments, **options)
+        except ToolError as error:
+            if not isinstance(error.__cause__, _WrongChoice):
+                raise
+            said = TextContent(type="text", text=str(error))
+            return CallToolResult(content=[said], is_error=True, _meta={NO_VALUES_KEY: True})
         if isinstance(result, CallToolResult) and result.structured_content:
             answer = result.structured_content.get("result", result.structured_content)
             text = json.dumps(answer, indent=2, ensure_ascii=False)
@@ -139,7 +163,8 @@ def build_server(
         instructions=(
             f"A fitted MOFA multi-omics model: {factor_range}, over the views "
             f"{listing(outline.views)}. 'Subtype' in a tool's name means {label}. A factor's sign "
-            "and number are arbitrary. Answers are aggregates, and never name a patient."
+            "and number are arbitrary. Answers never name a patient. Ranked rows come best first. "
+            "Pass on a row's caution."
         ),
         log_level="WARNING",
         middleware=[worker.warm_when_quiet],
@@ -147,122 +172,154 @@ def build_server(
 
     server.worker = worker
 
-    def tool(function: Tool) -> Tool:
+    choices = {
+        "factor": factor_range,
+        "view": listing(outline.views),
+        "gene_sets": listing(gene_sets),
+        "kind": "auto, categorical, numeric",
+        "sign": "all, positive, negative",
+        "patients": "all, training",
+    }
+
+    def tool(function: Callable[..., Any]) -> None:
+        """Offer a function of the cohort, and add to its answers what the fit's checks found."""
+
+        def call(**arguments: Any) -> Any:
+            with worker.cohort() as cohort:
+                answer = function(cohort, **arguments)
+                is_marked = function.__name__ not in UNMARKED and isinstance(answer, list | dict)
+                return science.checks.marked(cohort.findings, answer) if is_marked else answer
+
+        whole = signature(function)
+        _, *own = whole.parameters.values()
+        vars(call)["__signature__"], call.__name__ = (
+            whole.replace(parameters=own),
+            function.__name__,
+        )
         text = " ".join(cleandoc(function.__doc__ or "").split()).replace("LABEL", label)
-        server.add_tool(function, description=text, annotations=READ_ONLY)
-        return function
+        text += "".join(f" {p.name}: {choices[p.name]}." for p in own if p.name in choices)
+        server.add_tool(call, description=text, annotations=READ_ONLY)
+
+    def naming_columns(description: str) -> Any:
+        # MCP completes only prompts and resources, so a form is pointed to the columns' template.
+        pointer: Any = {"uri": COLUMN_URI, "argument": "column"}
+        marks = {"x-completion": pointer, NAMES_KEY: True}
+        return Field(
+            description=description, examples=outline.columns[:50], json_schema_extra=marks
+        )
 
     # Not enums: the server lists the valid names itself, and takes "2" for "Factor2".
     factor_field = Field(
-        description=f"{factor_range}.", examples=outline.factors[:1], coerce_numbers_to_str=True
+        description=f"{factor_range}.", examples=outline.factors, coerce_numbers_to_str=True
     )
     view_field = Field(description=f"One of: {listing(outline.views)}.", examples=outline.views)
-    column_field = Field(description="A column from metadata_columns.")
-    adjust_field = Field(description="Columns to adjust for, such as age or batch.")
-    time_field = Field(description="The column of times to the event or the last visit.")
-    event_field = Field(description="The column that says whether the event happened.")
+    column_field = naming_columns("A column from metadata_columns, a factor, or VIEW:FEATURE.")
+    adjust_field = naming_columns("Columns, factors or features to adjust for, as in age,batch.")
+    time_field = naming_columns("The column of times. By default that of the cohort's endpoint.")
+    event_field = naming_columns("The column that says whether the event happened.")
     value_field = Field(
         description="The value that means it did, if that is unclear.", coerce_numbers_to_str=True
     )
+    patients_field = Field(description="Whether held-out patients take part. The answer says.")
     sets_field = Field(description=f"One of: {listing(gene_sets)}.", examples=gene_sets)
     count_field = Field(ge=1, le=200, description="Features at each end.")
 
     @tool
-    def data_summary() -> answers.DataSummary:
+    def data_summary(cohort: Cohort) -> answers.DataSummary:
         """Patients and features in each view, and patients in each group of LABEL."""
-        with worker.cohort() as cohort:
-            return science.factors.data_summary(cohort)
+        return science.factors.data_summary(cohort)
 
     @tool
-    def split_summary() -> answers.SplitSummary:
+    def split_summary(cohort: Cohort) -> answers.SplitSummary:
         """The sizes of the training and held-out sets, and the features that the model uses."""
-        with worker.cohort() as cohort:
-            return science.factors.split_summary(cohort)
+        return science.factors.split_summary(cohort)
 
     @tool
-    def active_factors() -> answers.ActiveFactors:
+    def active_factors(cohort: Cohort) -> answers.ActiveFactors:
         """The factors that explain a useful amount of variance, and R2 summed over views."""
-        with worker.cohort() as cohort:
-            return science.factors.active_factors(cohort)
+        return science.factors.active_factors(cohort)
 
     @tool
-    def factor_view_r2(factor: Annotated[str, factor_field]) -> answers.FactorR2:
+    def factor_view_r2(cohort: Cohort, factor: Annotated[str, factor_field]) -> answers.FactorR2:
         """The percent of each view's variance that one factor explains."""
-        with worker.cohort() as cohort:
-            return science.factors.factor_view_r2(cohort, factor)
+        return science.factors.factor_view_r2(cohort, factor)
 
     @tool
-    def factor_subtype_association() -> list[answers.Association]:
+    def factor_subtype_association(cohort: Cohort) -> list[answers.Association]:
         """Active factors ranked by how closely they track LABEL: eta squared, from 0 to 1,
         on the training patients."""
-        with worker.cohort() as cohort:
-            return science.associations.with_label(cohort)
+        return science.associations.with_label(cohort)
 
     @tool
     def top_features_for_factor(
+        cohort: Cohort,
         factor: Annotated[str, factor_field],
         view: Annotated[str, view_field] = outline.default_view,
         n: Annotated[int, count_field] = 5,
     ) -> answers.TopFeatures:
         """The features with the strongest negative and positive weights on a factor, strongest
         first. Search the literature by their gene symbols; null means a feature has none."""
-        with worker.cohort() as cohort:
-            return science.factors.top_features(cohort, factor, view, n)
+        return science.factors.top_features(cohort, factor, view, n)
 
     @tool
-    def classify_subtype_from_factors() -> answers.Classification:
+    def classify_subtype_from_factors(cohort: Cohort) -> answers.Classification:
         """How well the factors predict LABEL for held-out patients, and the commonest mistake."""
-        with worker.cohort() as cohort:
-            return science.classifier.classification(cohort)
+        return science.classifier.classification(cohort)
 
     @tool
-    def train_vs_test_subtype_association() -> list[answers.HeldOutAssociation]:
+    def train_vs_test_subtype_association(cohort: Cohort) -> list[answers.HeldOutAssociation]:
         """Whether each factor's link to LABEL holds in held-out patients: eta squared in both
         sets."""
-        with worker.cohort() as cohort:
-            return science.associations.train_and_test(cohort)
+        return science.associations.train_and_test(cohort)
 
     @tool
-    def variance_explained() -> answers.VarianceExplained:
+    def variance_explained(cohort: Cohort) -> answers.VarianceExplained:
         """The percent of variance explained, for every factor and view and by all factors
         together, and the correlations between factors."""
-        with worker.cohort() as cohort:
-            return science.factors.variance_explained(cohort)
+        return science.factors.variance_explained(cohort)
 
     @tool
-    def metadata_columns() -> list[answers.ColumnSummary]:
+    def metadata_columns(cohort: Cohort) -> list[answers.ColumnSummary]:
         """The patients' metadata columns, each with its kind and a summary."""
-        with worker.cohort() as cohort:
-            return science.associations.metadata_columns(cohort)
+        return science.associations.metadata_columns(cohort)
 
     @tool
     def factor_metadata_association(
+        cohort: Cohort,
         column: Annotated[str | None, column_field] = None,
         kind: Annotated[
             Literal["auto", "categorical", "numeric"],
             Field(description="Whether to test the column as groups or as numbers."),
         ] = "auto",
-        adjust: Annotated[tuple[str, ...], adjust_field] = (),
+        adjust: Annotated[Names, adjust_field] = (),
+        patients: Annotated[Patients, patients_field] = None,
     ) -> answers.Associations:
-        """Every factor's association with a metadata column, strongest first, with corrected
+        """Every factor's association with a column or a feature, strongest first, with corrected
         p-values. With no column: against every column, with one correction over all."""
-        with worker.cohort() as cohort:
-            return science.associations.with_column(cohort, column, kind, adjust)
+        return science.associations.with_column(cohort.using(patients), column, kind, _all(adjust))
 
     @tool
     def factor_survival(
-        time: Annotated[str, time_field],
-        event: Annotated[str, event_field],
-        adjust: Annotated[tuple[str, ...], adjust_field] = (),
+        cohort: Cohort,
+        time: Annotated[str | None, time_field] = None,
+        event: Annotated[str | None, event_field] = None,
+        adjust: Annotated[Names, adjust_field] = (),
         event_value: Annotated[str | None, value_field] = None,
+        together: Annotated[
+            Names, Field(description="Factors to put in one model, as in 1,3; or `active`.")
+        ] = (),
+        patients: Annotated[Patients, patients_field] = None,
     ) -> answers.Survival:
-        """Every factor's hazard ratio per SD, from Cox models, with corrected p-values. Use it
-        for any time to an event, such as death or relapse."""
-        with worker.cohort() as cohort:
-            return science.survival.factor_survival(cohort, time, event, adjust, event_value)
+        """Each factor's hazard ratio per SD from a Cox model, best first, with corrected p-values
+        and the covariates' hazard ratios. Use it for any time to an event, such as death or
+        relapse. It needs no argument if the cohort has an endpoint."""
+        return science.survival.factor_survival(
+            cohort.using(patients), time, event, _all(adjust), event_value, _all(together)
+        )
 
     @tool
     def factor_enrichment(
+        cohort: Cohort,
         factor: Annotated[str, factor_field],
         view: Annotated[str, view_field] = outline.default_view,
         gene_sets: Annotated[str, sets_field] = gene_sets[0],
@@ -274,77 +331,94 @@ def build_server(
     ) -> answers.Enrichment:
         """The pathways whose genes weigh most on a factor, best first, with corrected p-values.
         It runs here, so no gene list needs to go to another service."""
-        with worker.cohort() as cohort:
-            return science.enrichment.factor_enrichment(cohort, factor, view, gene_sets, sign, n)
+        return science.enrichment.factor_enrichment(cohort, factor, view, gene_sets, sign, n)
 
     @tool
     def factor_by_group(
-        factor: Annotated[str, factor_field], column: Annotated[str | None, column_field] = None
+        cohort: Cohort,
+        factor: Annotated[str, factor_field],
+        column: Annotated[str | None, column_field] = None,
+        patients: Annotated[Patients, patients_field] = None,
     ) -> answers.FactorByGroup:
         """A factor's mean and SD in each group of a column, by default LABEL. It tells which
         groups lie at the factor's positive and negative ends."""
-        with worker.cohort() as cohort:
-            return science.associations.factor_by_group(cohort, factor, column)
+        return science.groups.factor_by_group(cohort.using(patients), factor, column)
 
     @tool
     def feature_weights(
+        cohort: Cohort,
         feature: Annotated[str, Field(description="A feature's name, gene symbol or Ensembl id.")],
         view: Annotated[str | None, view_field] = None,
     ) -> answers.FeatureWeights:
         """One feature's weight on every factor, in one view or in all that have it."""
-        with worker.cohort() as cohort:
-            return science.factors.feature_weights(cohort, feature, view)
+        return science.factors.feature_weights(cohort, feature, view)
 
     @tool
-    def confusion_matrix() -> answers.Confusion:
+    def confusion_matrix(cohort: Cohort) -> answers.Confusion:
         """True against predicted groups of LABEL for held-out patients, with 95% intervals on
         the scores."""
-        with worker.cohort() as cohort:
-            return science.classifier.confusion(cohort)
+        return science.classifier.confusion(cohort)
 
     @tool
-    def plot_variance_explained() -> CallToolResult:
+    def plot_variance_explained(cohort: Cohort) -> CallToolResult:
         """A heat map (PNG) of the variance explained, by factor and view."""
-        with worker.cohort() as cohort:
-            return _picture(science.pictures.variance_explained(cohort))
+        return _picture(science.pictures.variance_explained(cohort))
 
     @tool
     def plot_factor_by_subtype(
-        factor: Annotated[str, factor_field], column: Annotated[str | None, column_field] = None
+        cohort: Cohort,
+        factor: Annotated[str, factor_field],
+        column: Annotated[str | None, column_field] = None,
+        patients: Annotated[Patients, patients_field] = None,
     ) -> CallToolResult:
         """A picture (PNG) of a factor's values in each group of a column, by default LABEL."""
-        with worker.cohort() as cohort:
-            return _picture(science.pictures.by_group(cohort, factor, column))
+        return _picture(science.pictures.by_group(cohort.using(patients), factor, column))
 
     @tool
     def plot_top_weights(
+        cohort: Cohort,
         factor: Annotated[str, factor_field],
         view: Annotated[str, view_field] = outline.default_view,
         n: Annotated[int, Field(ge=1, le=25, description="Features at each end.")] = 5,
     ) -> CallToolResult:
         """A bar chart (PNG) of the strongest weights on a factor."""
-        with worker.cohort() as cohort:
-            return _picture(science.pictures.top_weights(cohort, factor, view, n))
+        return _picture(science.pictures.top_weights(cohort, factor, view, n))
 
     @tool
-    def plot_confusion_matrix() -> CallToolResult:
+    def plot_confusion_matrix(cohort: Cohort) -> CallToolResult:
         """A heat map (PNG) of true against predicted groups of LABEL for held-out patients."""
-        with worker.cohort() as cohort:
-            return _picture(science.pictures.confusion(cohort))
+        return _picture(science.pictures.confusion(cohort))
 
     @tool
     def plot_survival(
-        factor: Annotated[str, factor_field],
-        time: Annotated[str, time_field],
-        event: Annotated[str, event_field],
+        cohort: Cohort,
+        factor: Annotated[str | None, factor_field] = None,
+        time: Annotated[str | None, time_field] = None,
+        event: Annotated[str | None, event_field] = None,
         event_value: Annotated[str | None, value_field] = None,
+        patients: Annotated[Patients, patients_field] = None,
     ) -> CallToolResult:
-        """Kaplan-Meier curves (PNG) of the patients above and below a factor's median."""
-        with worker.cohort() as cohort:
-            chart = science.pictures.survival(cohort, factor, time, event, event_value, per_patient)
-            return _picture(chart, per_patient)
+        """Kaplan-Meier curves (PNG) of the patients above and below a factor's median. By default
+        the factor is the first of factor_survival, and the endpoint is the cohort's."""
+        endpoint = cohort.endpoint(time, event, event_value)
+        chart = science.pictures.survival(cohort.using(patients), factor, endpoint, per_patient)
+        return _picture(chart, per_patient)
 
-    def read(text: Callable[["Cohort"], str]) -> str:
+    def plot_samples(
+        cohort: Cohort,
+        x: Annotated[str, column_field] = outline.factors[0],
+        y: Annotated[str, column_field] = outline.factors[:2][-1],
+        colour: Annotated[str | None, column_field] = None,
+        patients: Annotated[Patients, patients_field] = None,
+    ) -> CallToolResult:
+        """A point for each patient (PNG), which only the user sees. x, y and colour are factors,
+        columns or features. The colour is by default LABEL."""
+        return _picture(science.pictures.samples(cohort.using(patients), x, y, colour), True)
+
+    if per_patient:
+        tool(plot_samples)
+
+    def read(text: Callable[[Cohort], str]) -> str:
         try:
             with worker.cohort() as cohort:
                 return text(cohort)
@@ -361,6 +435,11 @@ def build_server(
         """How the model was fitted and is analysed, with versions, seed and hashes, for a paper."""
         return read(lambda cohort: "\n\n".join(science.methods.paragraphs(cohort)))
 
+    @server.resource(COLUMN_URI, mime_type="application/json")
+    def column(column: str) -> str:
+        """The kind and a summary of one column, factor or feature."""
+        return read(lambda c: json.dumps(science.associations.describe(c, c.column(column))))
+
     @server.prompt()
     def interpret_factor(factor: Annotated[str, factor_field]) -> str:
         """Interpret one factor from its views, its link to the labels and its top features."""
@@ -372,21 +451,29 @@ def build_server(
     @server.completion()  # type: ignore[no-untyped-call, untyped-decorator]
     async def complete(_ref: object, argument: CompletionArgument, _context: object) -> Completion:
         typed = argument.value.casefold()
-        return Completion(
-            values=[name for name in outline.factors if typed in name.casefold()][:100]
-        )
+        names = outline.columns * (argument.name == "column") + outline.factors
+        found = [name for name in names if typed in name.casefold()]
+        if argument.name == "column" and len(typed) > 1:
+            found += await to_thread.run_sync(worker.features, typed)
+        return Completion(values=found[:100])
 
     return server
 
 
-def _picture(chart: "FigureRows", is_for_user: bool = False) -> CallToolResult:
+def _all(names: Names) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else names
+
+
+def _picture(chart: FigureRows, is_for_user: bool = False) -> CallToolResult:
     """The picture and its words: a client cannot trace a name that it sees only as pixels."""
     image = Image(data=chart.png(), format="png").to_image_content()
     words = TextContent(type="text", text=science.pictures.words(chart))
     if not is_for_user:
         return CallToolResult(content=[image, words])
     image.annotations = words.annotations = Annotations(audience=["user"])
-    notice = f"{chart.title}. The picture shows single patients, so only the user sees it."
+    notice = " ".join(
+        [f"{chart.title}. Only the user sees it: it shows single patients.", *chart.cautions]
+    )
     return CallToolResult(content=[image, words, TextContent(type="text", text=notice)])
 
 

@@ -4,9 +4,9 @@ import json
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from porthole_mofa.errors import MofaError, choose
+from porthole_mofa.errors import MofaError, choose, split_names
 
 MODEL_FILE = "model.hdf5"
 SETTINGS_FILE = "settings.json"
@@ -19,6 +19,14 @@ DATA = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parents[1
 PACKED_MODEL = DATA / "model"
 PACKED_TABLES = DATA / "brca"
 PACKED_GENE_SETS = {name: DATA / f"gene-sets/{name}.gmt.gz" for name in ("hallmark", "reactome")}
+
+
+class Endpoint(NamedTuple):
+    """A time, and the column that says whether it ended in an event."""
+
+    time: str = ""  # a column, or several joined by commas
+    event: str = ""
+    value: str | None = None  # that means the event happened, where the column leaves doubt
 
 
 @dataclass(frozen=True)
@@ -34,6 +42,9 @@ class Tables:
     columns: list[str] | None = None  # the only metadata columns to know
     missing: list[str] = field(default_factory=list)  # further words for no value in metadata
     gene_sets: dict[str, Path] = field(default_factory=dict)  # beside the packed ones
+    endpoints: list[Endpoint] = field(default_factory=list)
+    patients: str | None = None  # whom tests use: "all" or "training"
+    feature_names: list[Path] = field(default_factory=list)
 
     @property
     def collections(self) -> dict[str, Path]:
@@ -41,10 +52,11 @@ class Tables:
         return self.gene_sets | PACKED_GENE_SETS | self.gene_sets
 
     def wanted(self, columns: list[str]) -> list[str]:
-        """Those of the metadata's columns that `columns` and `label` leave."""
+        """Those of the metadata's columns that `columns` leaves, or another option names."""
         if self.columns is None:
             return columns
-        named = filter(None, [*self.columns, self.label])
+        timed = split_names((name for end in self.endpoints for name in end[:2]), columns)
+        named = filter(None, [*self.columns, self.label, *timed])
         kept = {choose("metadata column", name, columns) for name in named}
         return [name for name in columns if name in kept]
 
@@ -54,6 +66,7 @@ class Outline:
     views: list[str]
     factors: list[str]
     label: str | None
+    columns: list[str]
 
     @property
     def default_view(self) -> str:
@@ -94,8 +107,7 @@ def recorded_outline(path: Path) -> Outline | None:
     """The outline of a folder that `fit` wrote, read without any science library."""
     try:
         settings = recorded_settings(path)
-        return Outline(
-            list(settings["views"]), factor_names(settings["factors"]), settings["label"]
-        )
+        factors, columns = factor_names(settings["factors"]), settings.get("columns", [])
+        return Outline(list(settings["views"]), factors, settings["label"], columns)
     except (OSError, ValueError, KeyError, TypeError):
         return None  # The model file holds the same facts; it only takes longer to open.

@@ -13,7 +13,7 @@ import pytest
 
 from porthole_mofa.commands.export import export
 from porthole_mofa.commands.project import project
-from porthole_mofa.commands.report import Request, report
+from porthole_mofa.commands.report import report
 from porthole_mofa.errors import MofaError
 from porthole_mofa.loader import load_cohort
 from porthole_mofa.sources import Tables
@@ -48,11 +48,12 @@ def test_export_has_every_digit_of_the_model(cohort):
     scores, weights, r2 = (read(f"tables/{name}.csv") for name in ("factors", "weights", "r2"))
     with h5py.File(cohort.model.path) as file:
         trained = scores.loc[file["samples/train"].asstr()[()]]
-        np.testing.assert_array_equal(trained.T, file["expectations/Z/train"])
-        np.testing.assert_array_equal(
-            weights.loc["lipid", list(scores)].T, file["expectations/W/lipid"]
-        )
-        np.testing.assert_array_equal(r2.all_factors, file["variance_explained/r2_total/train"])
+        for found, entry in (
+            (trained.T, "expectations/Z/train"),
+            (weights.loc["lipid", list(scores)].T, "expectations/W/lipid"),
+            (r2.all_factors, "variance_explained/r2_total/train"),
+        ):  # pandas 2 reads the last digit loosely.
+            np.testing.assert_allclose(found, file[entry], rtol=1e-12)
     described = read("tables/sample_metadata.csv")
     assert described.split.value_counts().to_dict() == {"train": 75, "test": 25}
     assert described.arm.to_dict() == METADATA.arm.to_dict()
@@ -76,7 +77,7 @@ def test_a_command_replaces_its_own_files_and_no_others(cohort):
     export(cohort, Path("ours"))
     for name, write in (
         ("factors.csv", export),
-        ("index.html", lambda c, out: report(c, Request(), out)),
+        ("index.html", lambda c, out: report(c, [], out)),
     ):
         for folder in {"ours", name} - {"ours" * (name == "factors.csv")}:
             Path(folder).mkdir(exist_ok=True)
@@ -164,6 +165,15 @@ def test_the_report_has_figures_tables_and_methods_and_names_nobody(cohort):
     assert read("report/tables/factor1_lipid_own.csv").p_adjusted["strongest"] < 0.05
     assert "Adjusted for dose" in page and "seed 42" in page
     assert "<script>" not in page
+    summary = page.partition("<nav>")[0]
+    assert "100 patients" in summary and re.search(r"arm \(9\d%\)", summary)
+    assert re.search(r"os_days: [\d.]+ \(", summary) and "What not to trust" in summary
+    notes = re.findall(r'<p class="note">(.*)</p>', page)
+    assert len(notes) == len(set(notes))
+    assert not re.search(
+        r"factor_\w+ |p_adjusted|\w=\w", re.sub(r"(?s)<style>.*?</style>|<.*?>", " ", page)
+    )
+    assert not any(re.fullmatch(r"-0\.?0*", word) for found in words.values() for word in found)
     everything = (
         html.unescape(page)
         + str(words)
@@ -174,16 +184,16 @@ def test_the_report_has_figures_tables_and_methods_and_names_nobody(cohort):
 
 def test_the_report_of_a_bare_model_says_what_it_cannot_show():
     scores = RANDOM.normal(size=(12, 2)) * [1, np.nan]
-    report(planted(Path("model.hdf5"), scores), Request(), Path("report"))
+    report(planted(Path("model.hdf5"), scores), [], Path("report"))
     page = Path("report/index.html").read_text()
-    assert "No tests: The model has no metadata" in page
+    assert "rna was not checked for quality" in page and "Factors and metadata" not in page
     assert "Another program made it" in page
     Path("report/figures/edited.svg").write_text("mine")
     report(
         planted(
             Path("model.hdf5"), RANDOM.normal(size=(12, 1)), weights=pd.DataFrame([[0.0]], ["a"])
         ),
-        Request(),
+        [],
         Path("report"),
     )
     assert Path("report/figures/edited.svg").read_text() == "mine"

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from porthole_mofa import associations, classifier, factors, projection
+from porthole_mofa import associations, checks, classifier, factors, projection
 from porthole_mofa.errors import MofaError
 from porthole_mofa.loader import load_cohort
 from porthole_mofa.sources import Tables
-from tests.mofa.cohorts import fit_cohort, simulate
+from tests.mofa.cohorts import fit_cohort, serve, simulate
 
 
 def three_grades(samples=120, missing=0.0):
@@ -54,10 +54,17 @@ def test_twelve_patients_fit_by_default_and_r2_matches_the_tables(tmp_path):
     assert found == pytest.approx(100 * (1 - (rest**2).sum() / (data**2).sum()), abs=0.01)
 
 
-def test_a_label_left_in_a_view_is_no_feature(tmp_path):
+def test_the_label_is_no_feature_under_any_coding_and_other_copies_are_named(tmp_path):
     metadata, views = three_grades(30)
-    cohort = fit_cohort(tmp_path, metadata, {"rna": views["view1"].assign(Arm=metadata.arm)})
-    assert sorted(cohort.model.features["rna"]) == sorted(views["view1"].columns)
+    grade, age = metadata.arm, views["view2"].f0 + 60
+    view = views["view1"].assign(
+        Arm=grade, top=(grade == 2) * 1, code=grade * 5 % 3, days=age * 365
+    )
+    metadata = metadata.assign(arm=np.array(list("UMX"))[grade], age=age, F1=views["view2"].f1)
+    cohort = fit_cohort(tmp_path, metadata, {"rna": view})
+    assert sorted(cohort.model.features["rna"]) == sorted([*views["view1"].columns, "days"])
+    for column, feature in (("age", "rna:days"), ("F1", "rna:f1")):
+        assert f"fitted to {feature}" in str(associations.with_column(cohort, column)["notes"])
 
 
 @pytest.mark.parametrize(
@@ -109,8 +116,11 @@ def test_views_that_are_not_gaussian_are_fitted_and_projected_as_such(tmp_path, 
         likelihoods={"calls": "poisson"} if likelihood == "poisson" else {},
     )
     assert ("fitted as Bernoulli" in capsys.readouterr().err) == (likelihood == "bernoulli")
-    note = factors.variance_explained(cohort)["notes"][0]
-    assert ("pseudo-data" if likelihood == "bernoulli" else "regression of its counts") in note
+    answer, values = factors.factor_view_r2(cohort, "1"), views["calls"].loc[cohort.model.samples]
+    r = values.corrwith(pd.Series(cohort.model.scores[:, 0], values.index))
+    measured = 100 * (r**2 * values.var()).sum() / values.var().sum()
+    assert answer["r2_by_view"]["calls"] == pytest.approx(measured, abs=1.2)
+    assert answer["r2_of_pseudo_data"]["calls"] != answer["r2_by_view"]["calls"]
     model, truth = cohort.model, hidden.loc[cohort.samples].to_numpy()
     assert model.likelihoods == {"calls": likelihood}
     assert explained_by(cohort.scores, truth).min() > 0.85
@@ -166,8 +176,9 @@ def test_factors_with_equal_claims_are_called_unstable_and_a_clear_one_is_not(tm
     answer = factors.active_factors(cohort)
     assert answer["stability"]["Factor1"] > 0.95
     assert min(answer["stability"].values()) < 0.8
-    assert "not to be read on their own: Factor" in answer["notes"][-1]
-    assert answer["notes"][-1] in capsys.readouterr().err
+    shaky = [factor for factor, r in answer["stability"].items() if r < 0.8]
+    assert [f.factor for f in cohort.findings if f.kind == "unstable"] == shaky
+    assert "changes when the model is fitted again" in capsys.readouterr().err
 
 
 def test_no_patient_has_samples_on_both_sides_of_the_split(tmp_path):
@@ -190,3 +201,58 @@ def test_counts_that_are_only_noise_are_not_explained(tmp_path, likelihoods):
     cohort = fit_cohort(tmp_path, metadata, views, None, factors=4, likelihoods=likelihoods)
     assert cohort.model.likelihoods["noise"] == likelihoods.get("noise", "gaussian")
     assert factors.variance_explained(cohort)["r2_of_all_factors"]["noise"] < 15
+
+
+@pytest.mark.parametrize("fault", ["tally", "unknown tally", "depth", "gaps", "none"])
+def test_a_technical_factor_is_prevented_or_named_and_a_real_one_is_not(tmp_path, fault):
+    random, (metadata, _) = np.random.default_rng(8), simulate(60)
+    hidden, quality = random.normal(size=(2, 60, 1))
+    logs = random.normal(5, 1, 120) + 0.3 * hidden * random.normal(size=120)
+    if fault in ("depth", "gaps"):
+        logs = logs + quality * (0.5 if fault == "depth" else random.normal(0, 0.3, 120))
+    counts = pd.DataFrame(random.poisson(np.exp(logs)), metadata.index).add_prefix("g")
+    if "tally" in fault:
+        counts["N_unmapped" if fault == "tally" else "lost"] = (4e4 * np.exp(quality)).round()
+    counts = counts.mask((random.random(counts.shape) < 0.25 + quality / 10) & (fault == "gaps"))
+    options = {"transforms": {"rna": "log"}} if fault == "depth" else {}
+    cohort = fit_cohort(tmp_path, metadata, {"rna": counts}, None, factors=2, **options)
+    follows = np.abs(np.corrcoef(cohort.scores.T, quality[:, 0])[2, :2]) > 0.8
+    assert follows.any() == (fault not in ("tally", "none"))
+    named = np.isin(cohort.model.factors, [f.factor for f in cohort.findings if f.view])
+    real = np.abs(np.corrcoef(cohort.scores.T, hidden[:, 0])[2, :2]).argmax()
+    assert named[follows].all() and not named[real]
+
+
+def test_chance_is_seldom_called_an_outlier_and_outliers_are_found():
+    random = np.random.default_rng(0)
+    for count in (8, 20, 60, 300):
+        trials = (checks.dominant_patients(random.normal(size=count), None) for _ in range(300))
+        assert sum(len(found) > 0 for found in trials) <= 6
+    scores = random.normal(size=120)
+    scores[[3, 5, 8]] = 8
+    assert set(checks.dominant_patients(scores, None)) == {3, 5, 8}
+    assert checks.dominant_patients(scores, np.maximum(np.arange(120), 8)).tolist() == [8]
+
+
+def test_one_patients_factor_is_named_wherever_it_appears_and_can_be_left_out(tmp_path, capsys):
+    metadata, views = simulate(120)
+    for table in views.values():
+        table.iloc[7] += np.random.default_rng(0).normal(0, 9, 30)
+    metadata = metadata.assign(os_days=metadata.dose, os_event=[0, 1, 1] * 40)
+    cohort = fit_cohort(tmp_path, metadata, views, factors=3, test_size=0)
+    ((factor, kind, _),) = cohort.findings
+    assert kind == "one" and f"{factor}: --exclude PT-0007" in capsys.readouterr().err
+    with serve("--model", tmp_path / "out") as server:
+        for tool, arguments in server.every_tool(factor=factor, feature="p1").items():
+            result = server.request("call_tool", tool, arguments)
+            text = " ".join(block.text for block in result.content if block.type == "text")
+            assert "PT-" not in text
+            assert factor not in text or result.is_error or "one patient" in text, tool
+    cohort = fit_cohort(
+        tmp_path, metadata, views, factors=2, exclude=["pt-0007"], where=["dose!=50"]
+    )
+    assert not cohort.findings
+    assert set(metadata.index) - set(cohort.samples) == {
+        "PT-0007",
+        *metadata.index[metadata.dose == 50],
+    }

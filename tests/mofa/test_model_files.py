@@ -5,8 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from porthole_mofa import associations, factors, pictures
+from porthole_mofa import associations, factors, pictures, projection
 from porthole_mofa.errors import MofaError
+from porthole_mofa.groups import factor_by_group
 from porthole_mofa.loader import load_cohort
 from porthole_mofa.sources import Tables
 from tests.mofa.cohorts import planted, run, serve, write_model
@@ -103,7 +104,7 @@ def test_what_differs_only_between_centred_groups_gets_a_reason_and_no_p_value(t
     answer = associations.with_column(cohort, column)
     assert {row["p_value"] for row in answer["associations"]} == {None}
     assert "centres every group" in answer["notes"][0]
-    assert "centres every group" in associations.factor_by_group(cohort, "1", column)["notes"][0]
+    assert "centres every group" in factor_by_group(cohort, "1", column)["notes"][0]
     with pytest.raises(MofaError, match="centres every group"):
         associations.with_label(cohort)
     assert {row["column"] for row in associations.with_column(cohort, None)["associations"]} == {
@@ -277,8 +278,27 @@ def test_columns_that_name_people_are_never_shown(tmp_path):
     assert not any(value in listed for value in ("Ann", "PT-", "secret", "72"))
     for column in metadata:
         with pytest.raises(MofaError):
-            associations.factor_by_group(cohort, "1", column)
+            factor_by_group(cohort, "1", column)
         with pytest.raises(MofaError):
             associations.with_column(cohort, column, "auto")
     with pytest.raises(MofaError, match="identifies patients"):
         load_cohort(tmp_path / "model.hdf5", Tables(label="donor_id"))
+
+
+@pytest.mark.parametrize("scale", [1, 4])
+def test_a_model_that_was_not_centred_gives_back_its_input(tmp_path, scale):
+    random = np.random.default_rng(0)
+    scores, weights = random.normal([5, 0], size=(40, 2)), random.normal(size=(6, 2))
+    truth = scale * scores @ weights.T
+    data = np.where(random.random(truth.shape) < 0.1, np.nan, truth)
+    path = tmp_path / "model.hdf5"
+    planted(path, scores, None, pd.DataFrame(weights, list("uvwxyz")), data / scale)
+    with h5py.File(path, "r+") as file:
+        file["intercepts/rna/all"] = np.nanmean(data, axis=0)
+    cohort = load_cohort(path, Tables())
+    model, values = cohort.model, cohort.measurements("rna").values
+    np.testing.assert_allclose(values, data)
+    filled = projection.imputed(model, "rna", values, cohort.scores, cohort.group_codes)
+    np.testing.assert_allclose(filled, truth, atol=0.5 * scale)
+    placed = projection.project(model, {"rna": truth}, {"rna": truth}, model.group_codes, "joint")
+    np.testing.assert_allclose(placed, scores, atol=0.01)

@@ -14,9 +14,9 @@ import pandas as pd
 import pytest
 from sklearn import metrics as sklearn_metrics
 
-from porthole.config.layers import load
 from porthole_mofa import associations, classifier, pictures
 from porthole_mofa.commands.fit import Choices, fit
+from porthole_mofa.commands.report import report
 from porthole_mofa.errors import MofaError
 from porthole_mofa.loader import load_cohort
 from porthole_mofa.model import read_record
@@ -78,7 +78,13 @@ def test_the_planted_signals_are_found(server):
     }
     top = server.call("train_vs_test_subtype_association")[0]
     assert min(top["eta_squared_train"], top["eta_squared_test"]) > 0.8
-    dose = server.call("factor_metadata_association", column="dose")["associations"][0]
+    everyone, trained = (
+        server.call("factor_metadata_association", column="dose", patients=who)
+        for who in (None, "training")
+    )
+    assert (everyone["patients"], trained["patients"]) == (80, 61)
+    assert "All patients" in str(everyone["notes"]) and "Training" in str(trained["notes"])
+    dose = everyone["associations"][0]
     assert abs(dose["r"]) > 0.9
     assert dose["factor"] != top["factor"]
     assert server.call("classify_subtype_from_factors")["metrics"]["accuracy"] == 1
@@ -87,7 +93,8 @@ def test_the_planted_signals_are_found(server):
 
 def test_no_answer_names_a_patient_or_a_small_group(server):
     tools = server.every_tool(factor="1", feature="p10")
-    del tools["factor_enrichment"]  # These features are not genes.
+    for tool in ("factor_enrichment", "factor_survival", "plot_survival"):
+        del tools[tool]  # These features are not genes, and there are no times.
     for tool, arguments in tools.items():
         answer = server.call(tool, **arguments)
         if not tool.startswith("plot_"):
@@ -105,23 +112,22 @@ def test_pictures_leave_out_small_groups(fitted):
 
 def test_the_printed_entry_confines_the_server_and_masks_its_ids(fitted):
     out, _, done = fitted
-    Path("config.toml").write_text(done.stdout)
-    config = load(Path("config.toml"))
-    entry = config.servers["my-trial"]
-    assert (entry.private, entry.to_model, entry.read) == (True, "ask", [str(out)])
-    (rule,) = (rule for rule in config.rules if rule.values)
-    assert (rule.action, rule.columns) == ("mask", ("sample",))
-    assert pd.read_csv(rule.values)["sample"].tolist() == list(untidy_cohort()[0].index)
+    printed = tomllib.loads(done.stdout)
+    entry, (folder, *sources) = printed["servers"]["my-trial"], printed["private"]
+    assert (entry["private"], entry["read"]) == (True, [str(out)])
+    assert folder == {"path": str(out), "ids": ["sample"]}
+    assert [Path(own["path"]).stem for own in sources] == ["samples", "protein", "lipid"]
+    assert pd.read_csv(out / "ids.csv")["sample"].tolist() == list(untidy_cohort()[0].index)
 
 
-def test_the_rule_lists_other_identifiers_but_no_ids_that_look_like_counts(tmp_path, capsys):
+def test_every_id_column_is_listed_but_no_ids_that_look_like_counts(tmp_path, capsys):
     metadata, views = simulate(20)
-    metadata = (
-        metadata.assign(mrn=range(7000100, 7000120)).set_axis(range(1, 21)).rename_axis("sample")
-    )
+    others = {"mrn": range(7000100, 7000120), "nhs": range(9434765900, 9434765920)}
+    others |= {"Fallnummer": range(700100, 700120), "tube": [f"B{at}x" for at in range(20)]}
+    metadata = metadata.assign(**others).set_axis(range(1, 21)).rename_axis("sample")
     fit_cohort(tmp_path, metadata, {"rna": views["lipid"].set_axis(metadata.index)}, factors=1)
     printed = capsys.readouterr()
-    assert tomllib.loads(printed.out)["rules"][0]["columns"] == ["mrn"]
+    assert tomllib.loads(printed.out)["private"][0]["ids"] == list(others)
     assert "20 values of 'sample' look like other text" in printed.err
 
 
@@ -235,6 +241,11 @@ def test_views_with_no_sample_in_common_are_refused(tmp_path):
         (["--label", "subtype"], "Choose from: arm, dose"),
         (["--label", "dose"], "two groups of at least 5"),
         (["--view", "rna.csv"], "NAME=FILE"),
+        (["--time", "dose"], "--time and --event"),
+        (["--time", "dose", "--event", "arm"], "--event-value"),
+        (["--time", "dose", "--time", "dose", "--event", "arm", "--event", "arm"], "in pairs"),
+        (["--where", "arm=treatd"], "'treated'"),
+        (["--exclude", "PT-0001,PT-9999"], "no sample or patient 'PT-9999'"),
     ],
 )
 def test_bad_options_exit_with_a_message(fitted, tmp_path, extra, message):
@@ -256,3 +267,80 @@ def test_scores_match_scikit_learn_when_a_group_is_absent():
             "macro_f1": sklearn_metrics.f1_score(true, predicted, average="macro"),
         }
     )
+
+
+def test_a_fit_that_is_stopped_late_leaves_no_ids_behind(tmp_path):
+    options = [*save(tmp_path, *simulate(40)), "--seeds", 20, "--out", tmp_path / "out"]
+    (tmp_path / "out/.fit-abcdefgh").mkdir(parents=True)
+    command = [COMMAND, "fit", *map(str, options)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if "Refit" in line)
+        process.terminate()
+        assert "interrupted" in process.stderr.read()
+    assert not list((tmp_path / "out").iterdir())
+
+
+def test_endpoints_and_names_are_stored_and_the_report_has_each_endpoint(tmp_path):
+    metadata, views = simulate(60, 6)
+    random = np.random.default_rng(0)
+    metadata = metadata.assign(
+        T5=random.random(60), T6=random.random(60), site=["a", "b", "b"] * 20
+    )
+    metadata = metadata.assign(treated=[1, 2] * 30, died=random.random(60) < 0.7)
+    views["lipid"].columns = [f"D_00{at // 2}_{at % 2}" for at in range(6)]
+    Path("drugs.csv").write_text("id,name,target\nD_000,navitoclax,BCL2\nD_001,ibrutinib,BTK\n")
+    ends = [
+        "--time",
+        "T5",
+        "--event",
+        "treated",
+        "--event-value",
+        "2",
+        "--time",
+        "T6",
+        "--event",
+        "died",
+    ]
+    more = [
+        "--feature-names",
+        "drugs.csv",
+        "--where",
+        "site=b",
+        "--factors",
+        "1",
+        "--seeds",
+        "1",
+        "--out",
+        "out",
+    ]
+    done = run("fit", *save(tmp_path, metadata, views), *ends, *more)
+    assert done.returncode == 0, done.stderr
+    cohort = load_cohort(Path("out"), Tables())
+    assert cohort.known_endpoints == [("T5", "treated", "2"), ("T6", "died", None)]
+    assert cohort.column("ibrutinib_1").name == "lipid:D_001_1"
+    assert "navitoclax_0" in pictures.words(pictures.top_weights(cohort, "1", "lipid", 6))
+    report(cohort, [], Path("report"))
+    found = re.findall(
+        r"The time (T.) \(with (\w+); 40 patients", Path("report/index.html").read_text()
+    )
+    assert found == [("T5", "treated"), ("T6", "died")]
+
+
+def test_values_that_may_be_raw_stop_the_fit(tmp_path):
+    metadata, views = simulate(20)
+    with pytest.raises(MofaError, match="--transform labs=log, or --transform labs=none"):
+        fit_cohort(tmp_path, metadata, {"labs": 2 ** views["lipid"] * 100})
+
+
+def test_a_folder_from_release_0_2_0_gives_the_answers_that_it_gave():
+    released = Path(__file__).with_name("released") / "0.2.0"
+    with serve("--model", released / "fitted") as server:
+        for tool, then in json.loads((released / "answers.json").read_text()).items():
+            answer = server.call(tool, **then["arguments"])
+            if tool == "factor_survival":
+                answer["factors"].sort(key=lambda row: row["factor"])
+            assert_holds(answer, then["answer"], 0.005)
+        assert (
+            "mcp-porthole 0.2.0"
+            in server.request("read_resource", "mofa://methods").contents[0].text
+        )

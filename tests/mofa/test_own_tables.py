@@ -125,6 +125,11 @@ FORMS = {
     "names last": CLEAN.T.assign(gene=CLEAN.columns).to_csv(index=False),
     "annotations": CLEAN.T.assign(chromosome="X", length=900).to_csv(),
     "remarks and totals": CLEAN.assign(remark="ok", Total=9).to_csv() + "Total,1,2,3,4,,5\n",
+    "tallies": pd.concat([CLEAN.T, CLEAN.T[:2].set_axis(["N_noFeature", "__ambiguous"])]).to_csv(),
+    "many comments": "# a note, with commas; and more\n" * 90 + CLEAN.to_csv(sep="\t"),
+    "comments under the header": CLEAN.to_csv().replace(
+        "\n", "\n# mg,1,1,1,1\n#a,b,c,d,e,f,g\n", 1
+    ),
     "minus signs": CLEAN.to_csv().replace(",-", ",−"),
 }
 
@@ -291,7 +296,43 @@ def test_a_table_that_could_lie_either_way_is_refused_without_metadata():
         ViewFiles(Tables(views)).samples()
     assert ViewFiles(Tables(views, samples_in="rows")).samples() == IDS
     other = Path(written(CLEAN.add_prefix("q").T.to_csv(), "other.csv"))
+    with pytest.raises(MofaError, match="--samples-in"):  # What they share could be features.
+        ViewFiles(Tables(views | {"other": other})).samples()
+    written(CLEAN.add_prefix("q").T.to_csv(index_label="gene"), "other.csv")
     assert ViewFiles(Tables(views | {"other": other})).samples() == IDS
+
+
+def test_features_that_two_views_share_are_not_taken_for_samples():
+    views = {
+        view: Path(written(CLEAN.T.add_suffix(view).to_csv(index_label="gene"), f"{view}.csv"))
+        for view in "ab"
+    }
+    with pytest.raises(MofaError, match="share no samples"):
+        fit(Tables(views), Choices(), Path("out"))
+
+
+def test_other_tissue_of_a_patient_is_not_joined_to_the_tumour():
+    ids = [f"TCGA-ZZ-{1000 + at}" for at in range(12)]
+
+    def views(*endings):
+        names = ([id + own[at % len(own)] for at, id in enumerate(ids)] for own in endings)
+        files = (written(CLEAN.set_axis(n).T.to_csv(), f"{at}.csv") for at, n in enumerate(names))
+        return ViewFiles(Tables({f"v{at}": Path(file) for at, file in enumerate(files)})).read(ids)
+
+    assert list(views(["-11A", "-01A", "-11B"])["v0"].index) == ids[1::3]
+    assert len(views(["-01A", "-01B"], ["_T"])["v0"]) == 12
+    with pytest.raises(MofaError, match="2 kinds of name"):
+        views(["_pre", "_post"])
+    for pair in ((["-11A"], ["-01A"]), (["_N"], ["_tumor"])):
+        with pytest.raises(MofaError, match=r"tumour tissue of a patient .* is normal"):
+            views(*pair)
+
+
+@pytest.mark.parametrize("column", ["arm", "dose"])
+def test_one_column_from_r_is_told_from_a_table_under_a_title(column):
+    table = METADATA[[column]]
+    for text in (table.to_csv(sep="\t", index_label=False), "Study 7\n" + table.to_csv()):
+        assert read_metadata(Path(written(text)), Tables()) == table.astype(str).to_dict("index")
 
 
 def test_a_long_table_gives_its_views_and_groups(tmp_path):
@@ -332,7 +373,7 @@ def test_files_that_anndata_and_mudata_wrote():
         ("-", ["1.5", "2", "7"], False),
         ("-", ["0", "1"], False),
         ("-", ["yes", "no"], False),
-        ("NA", ["AA", "AG"], False),
+        ("N/A", ["AA", "AG"], False),
         ("NULL", ["LumA", "LumB"], False),
     ],
 )

@@ -12,14 +12,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from mcp import MCPError
-from mcp.types import PromptReference
+from mcp.types import PromptReference, ResourceTemplateReference
 from PIL import Image
 from scipy import stats
 
 from porthole_mofa.classifier import classification
 from porthole_mofa.enrichment import factor_enrichment
 from porthole_mofa.loader import load_cohort
-from porthole_mofa.sources import PACKED_MODEL, PACKED_TABLES, Tables
+from porthole_mofa.server import Worker, build_server
+from porthole_mofa.sources import PACKED_MODEL, PACKED_TABLES, Tables, recorded_outline
 from porthole_mofa.survival import factor_survival
 from tests.mofa.cohorts import assert_holds, run, serve
 
@@ -29,7 +30,7 @@ VIEWS = ["transcriptomics", "mirna", "methylation"]
 
 @pytest.fixture(scope="module")
 def server():
-    with serve() as served:
+    with serve("--example", "--per-patient") as served:
         yield served
 
 
@@ -44,7 +45,7 @@ def patients():
 
 def test_tools_are_read_only_and_describe_their_answers(server):
     tools = server.request("list_tools").tools
-    assert len(tools) == 21
+    assert len(tools) == 22
     for tool in tools:
         assert tool.annotations.read_only_hint
         assert tool.description
@@ -234,6 +235,7 @@ def test_the_reference_model_gives_the_survival_of_lifelines_and_the_expected_se
     cohort = load_cohort(folder / "model.hdf5", Tables())
     for name, adjust in (("unadjusted", []), ("adjusted_for_age", ["age"])):
         answer = factor_survival(cohort, "os_days", "os_event", adjust)
+        answer["factors"].sort(key=lambda row: int(row["factor"][6:]))
         assert_holds(answer, expected["survival"][name], within=0.005)
     for factor, found in expected["enrichment"].items():
         answer = factor_enrichment(cohort, factor, "transcriptomics", "hallmark", n=3)
@@ -267,14 +269,12 @@ def test_shuffled_weights_are_enriched_in_nothing(collection):
         answer = factor_enrichment(
             cohort, str(trial % 10 + 1), "transcriptomics", collection, sign, 1
         )
-        found.append(answer["sets"][0]["p_adjusted"] < 0.05)
+        found.append(any(row["p_adjusted"] < 0.05 for row in answer["sets"]))
     assert np.mean(found) <= 0.03
 
 
 def test_survival_can_be_adjusted_for_a_rare_and_grave_group(server):
-    answer = server.call(
-        "factor_survival", time="os_days", event="os_event", adjust=["age", "stage"]
-    )
+    answer = server.call("factor_survival", time="os_days", event="os_event", adjust="age,stage")
     assert all(0.4 < row["hazard_ratio"] < 2 for row in answer["factors"])
     assert "events are few for 5 terms" in str(answer["notes"])
 
@@ -321,3 +321,43 @@ def test_the_packed_model_can_be_rebuilt(server, tmp_path):
 def test_the_example_cannot_be_pointed_at_other_data(option):
     done = run("--example", "--per-patient", option)
     assert (done.returncode, "--example serves the public cohort alone" in done.stderr) == (2, True)
+
+
+def test_survival_needs_no_argument_ranks_its_rows_and_warns_of_the_missing_deaths(server):
+    answer = server.call("factor_survival")
+    p = [row["p_value"] for row in answer["factors"]]
+    assert (p, answer["factors"][0]["factor"]) == (sorted(p), "Factor6")
+    assert "37 of the 102 deaths" in str(answer["notes"])
+    assert (answer["patients"], server.call("factor_survival", patients="all")["patients"]) == (
+        497,
+        662,
+    )
+
+
+def test_single_patients_are_drawn_only_on_request_and_for_the_user_alone(server):
+    for tool, arguments in (
+        ("plot_survival", {}),
+        ("plot_samples", {"y": "stage", "colour": "age"}),
+    ):
+        *drawn, notice = server.request("call_tool", tool, arguments).content
+        assert [block.annotations.audience for block in drawn] == [["user"], ["user"]]
+        assert notice.annotations is None and "Only the user sees it" in notice.text
+    assert "Factor6" in server.request("call_tool", "plot_survival", {}).content[-1].text
+    bare = build_server(recorded_outline(PACKED_MODEL), Worker(None), ["hallmark"])
+    assert "plot_samples" not in [tool.name for tool in server.portal.call(bare.list_tools)]
+
+
+def test_a_model_that_sees_no_result_is_told_the_choices(server):
+    tools = {tool.name: tool for tool in server.request("list_tools").tools}
+    for choices in ("all, positive, negative", "hallmark, reactome", ", ".join(VIEWS), "Factor10"):
+        assert choices in tools["factor_enrichment"].description
+    column = tools["factor_by_group"].input_schema["properties"]["column"]
+    assert column["porthole/columns"] and "stage" in column["examples"]
+    pointer = column["x-completion"]
+    reference = ResourceTemplateReference(type="ref/resource", uri=pointer["uri"])
+    offered = server.request("complete", reference, {"name": pointer["argument"], "value": "ag"})
+    assert {"age", "transcriptomics:AGR3"} <= set(offered.completion.values)
+    wrong = server.request("call_tool", "factor_by_group", {"factor": "1", "column": "Smith"})
+    assert wrong.meta["porthole/no_values"] and "Smith" not in wrong.content[0].text
+    telling = server.request("call_tool", "factor_survival", {"time": "age", "event": "stage"})
+    assert telling.is_error and "porthole/no_values" not in (telling.meta or {})

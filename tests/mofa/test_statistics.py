@@ -8,8 +8,10 @@ import pytest
 from scipy import optimize, stats
 
 from porthole_mofa import associations, enrichment, survival
-from porthole_mofa.design import benjamini_hochberg, is_censored, paired_event
+from porthole_mofa.design import benjamini_hochberg, is_censored
 from porthole_mofa.errors import MofaError
+from porthole_mofa.groups import factor_by_group
+from porthole_mofa.sources import Endpoint
 from tests.mofa.cohorts import planted, run
 
 MODEL = Path("model.hdf5")
@@ -95,6 +97,7 @@ def test_a_batch_that_is_coded_as_numbers_is_tested_as_groups_too(random):
     as_groups = stats.f_oneway(*(scores[batch == code] for code in (1, 2, 3))).pvalue
     assert row["p_groups"] == pytest.approx(as_groups, rel=0.006)
     assert row["p_trend"] == pytest.approx(stats.pearsonr(batch, scores).pvalue, rel=0.006)
+    assert row["p_value"] == pytest.approx(2 * as_groups, rel=0.006, abs=0)
     assert row["p_value"] < 1e-8 < 0.05 < row["p_trend"]
 
 
@@ -106,7 +109,7 @@ def test_a_minus_beside_pluses_is_a_group_and_answers_count_who_is_left_out(rand
     assert (row["patients"], row["left_out"]) == (60, 20)
     assert row["eta_squared"] > 0.7
     assert associations.with_column(cohort, "stain")["left_out"] == 20
-    assert associations.factor_by_group(cohort, "1", None)["left_out"] == 20
+    assert factor_by_group(cohort, "1", None)["left_out"] == 20
 
 
 def test_cells_of_one_donor_do_not_count_as_many_patients(random):
@@ -126,8 +129,10 @@ def test_cells_of_one_donor_do_not_count_as_many_patients(random):
         ("os_days", "os_event", True, True),
         ("OS.time", "OS", True, True),
         ("DFS_MONTHS", "DFS_STATUS", True, True),
-        ("time", "status", True, True),
-        ("survival (months)", "vital status", True, True),
+        ("time", "status", False, False),
+        ("T5", "died", False, False),
+        ("smoking_years", "smoking_status", False, False),
+        ("survival (months)", "vital status", True, False),
         ("relapse_days", "relapse", True, True),
         ("days_to_last_follow_up", "sex", True, False),
         ("TTT", "treatedAfter", True, False),
@@ -141,7 +146,7 @@ def test_censored_times_and_their_events_are_known_by_name(random, time, event, 
     about = {time: random.exponential(500, 40), event: [0, 1] * 20}
     cohort = planted(MODEL, random.normal(size=(40, 1)), about)
     assert is_censored(cohort, cohort.column(time)) == censored
-    assert (paired_event(cohort, time) == event) == paired
+    assert cohort.known_endpoints == [Endpoint(time, event)] * paired
 
 
 def followed(random, risk, limit=2.0):
@@ -261,14 +266,16 @@ def test_too_few_events_are_refused_and_few_are_said_to_be(random):
 def test_curves_and_the_log_rank_test_match_scipy(random):
     scores = random.normal(size=100)
     about = followed(random, scores)
-    curves, p, _ = survival.curves(planted(MODEL, scores[:, None], about), 0, "days", "died")
+    about["days"] = about["days"].round(-1)
+    cohort = planted(MODEL, scores[:, None], about)
+    curves, p, _ = survival.curves(cohort, 0, Endpoint("days", "died"))
     halves = [
         stats.CensoredData.right_censored(about["days"][rows], about["died"][rows] == 0)
         for rows in (scores > np.median(scores), scores <= np.median(scores))
     ]
     assert p == pytest.approx(stats.logrank(*halves).pvalue, rel=1e-6)
-    for curve, half in zip([*curves, *survival.coarse(curves)], halves * 2, strict=True):
-        assert curve.surviving == pytest.approx(stats.ecdf(half).sf.evaluate(curve.times))
+    for curve, half in zip(curves, halves, strict=True):
+        assert curve.at(curve.times) == pytest.approx(stats.ecdf(half).sf.evaluate(curve.times))
 
 
 @pytest.mark.parametrize("share", [1, 0.05], ids=["dense weights", "sparse weights"])
@@ -354,7 +361,86 @@ def test_times_that_only_the_dead_have_are_refused_until_the_others_are_joined(r
     joined, whole = (
         survival.factor_survival(cohort, t, "died", []) for t in ("death, visit", "days")
     )
-    assert joined == whole
+    assert joined | {"time": "days"} == whole
+
+
+@pytest.mark.parametrize("time", ["death,visit", "visit,death"])
+def test_joined_times_follow_the_event_and_contradictions_are_counted(random, time):
+    scores = random.normal(size=(120, 1))
+    about = followed(random, scores[:, 0])
+    died, alive = about["died"] == 1, np.flatnonzero(about["died"] == 0)
+    about["visit"] = np.where(died, about["days"] * random.random(120), about["days"])
+    about["death"] = np.where(died, about["days"], np.nan)
+    about["death"][alive[:12]] = 5000
+    cohort = planted(MODEL, scores, about)
+    joined, whole = (survival.factor_survival(cohort, t, "died", []) for t in (time, "days"))
+    assert joined["factors"] == whole["factors"]
+    assert "12 patients have a time in death but no event" in str(joined["notes"])
+
+
+@pytest.mark.parametrize(("adjust", "together"), [("age,stage", "1,2"), ("Factor2,age,stage", "")])
+def test_a_model_of_several_factors_and_its_covariates_match_statsmodels(random, adjust, together):
+    from statsmodels.duration.hazard_regression import PHReg
+
+    scores, groups = random.normal(0, 2, size=(200, 2)), np.repeat(["x", "y"], 100)
+    age, stage = random.normal(60, 9, 200), random.choice(["II", "I", "III"], 200)
+    about = followed(random, scores @ [0.5, 0.1] + age / 30 - 2 + (stage == "III"))
+    about |= {"days": about["days"] // 20, "age": age, "stage": stage}
+    cohort = planted(MODEL, scores, about, groups=groups)
+    answer = survival.factor_survival(cohort, "days", "died", [adjust], None, [together])
+    terms = np.column_stack([scores / scores.std(0, ddof=1), age, stage == "II", stage == "III"])
+    fitted = PHReg(about["days"], terms, about["died"], strata=groups, ties="efron").fit()
+    rows = answer["factors"] + answer["covariates"]
+    names = ["Factor1", "Factor2", "age", "stage: II", "stage: III"]
+    assert [row.get("factor") or row["covariate"] for row in rows] == names
+    found = np.array([[row[key] for key in ("low", "high", "p_value")] for row in rows])
+    expected = np.column_stack([np.exp(fitted.conf_int()), fitted.pvalues])
+    np.testing.assert_allclose(found, expected, rtol=0.001)
+
+
+def test_declared_endpoints_are_the_default_and_cannot_be_crossed(random):
+    scores = random.normal(size=(100, 3))
+    treated, died = followed(random, scores[:, 2]), followed(random, 0 * scores[:, 2])
+    about = {"T5": treated["days"], "treated": treated["died"] + 1, "T6": died["days"]}
+    about["died"] = died["died"]
+    with pytest.raises(MofaError, match=r"--time and --event. Known pairs: none"):
+        survival.factor_survival(planted(MODEL, scores, about), "T5", None, [])
+    ends = [Endpoint("t5", "Treated", "2"), Endpoint("T6", "died")]
+    cohort = planted(MODEL, scores, about, endpoints=ends)
+    first, second = (survival.factor_survival(cohort, time, None, []) for time in (None, "T6"))
+    assert (first["events"], second["events"]) == (treated["died"].sum(), died["died"].sum())
+    assert first["factors"][0]["factor"] == "Factor3"
+    assert "T5" not in {r["column"] for r in associations.with_column(cohort, None)["associations"]}
+    with pytest.raises(MofaError, match="declared as T5 with treated"):
+        survival.factor_survival(cohort, "T5", "died", [])
+
+
+def test_a_feature_or_a_factor_can_be_tested_and_adjusted_for(random):
+    scores = random.normal(size=(90, 2))
+    data = np.column_stack([scores[:, 0] + random.normal(size=90) > 0, scores.sum(axis=1)])
+    weights = pd.DataFrame(np.ones((2, 2)), ["TP53", "level"])
+    cohort = planted(MODEL, scores, None, weights, data)
+    answer = associations.with_column(cohort, "tp53")
+    expected = stats.f_oneway(scores[data[:, 0] == 0, 0], scores[data[:, 0] == 1, 0]).pvalue
+    assert (answer["column"], "circular" in str(answer["notes"])) == ("rna:TP53", True)
+    assert answer["associations"][0]["p_value"] == pytest.approx(expected, rel=0.006, abs=0)
+    assert [row["group"] for row in factor_by_group(cohort, "1", "rna:TP53")["groups"]] == [
+        "0",
+        "1",
+    ]
+    partial = associations.with_column(cohort, "level", "auto", ["Factor2"])["associations"]
+    assert by_factor(partial, "r") == [1, None]
+
+
+def test_a_set_is_not_listed_at_the_end_where_its_genes_do_not_lie(random):
+    weights = pd.DataFrame(random.normal(-1, 0.2, 400)).rename(index="g{}".format)
+    weights.iloc[:4], weights.iloc[30:50] = 0.6, 0.3
+    sets = ("\t".join([f"S{at}", "", *weights.index[30 * at : 30 * at + 20]]) for at in range(8))
+    Path("own.gmt").write_text("\n".join(sets))
+    own = {"own": Path("own.gmt").absolute()}
+    cohort = planted(MODEL, random.normal(size=(20, 1)), None, weights, gene_sets=own)
+    answer = enrichment.factor_enrichment(cohort, "1", "rna", "own", "positive")
+    assert [(row["set"], row["end"]) for row in answer["sets"]] == [("S1", "positive")]
 
 
 @pytest.mark.parametrize("count", [120, 1500])

@@ -8,8 +8,9 @@ import pytest
 
 from porthole_mofa import associations, factors, pictures, survival
 from porthole_mofa.errors import MofaError
+from porthole_mofa.groups import factor_by_group
 from porthole_mofa.loader import load_cohort
-from porthole_mofa.sources import PACKED_MODEL, Tables
+from porthole_mofa.sources import PACKED_MODEL, Endpoint, Tables
 from tests.mofa.cohorts import planted, run, save, serve, simulate, write_model
 
 
@@ -21,11 +22,11 @@ def cohort_with(tmp_path, **metadata):
 @pytest.mark.parametrize("odd_one", ["rare", "NA"])
 def test_group_means_do_not_give_the_patient_who_is_left_out(tmp_path, odd_one):
     cohort = cohort_with(tmp_path, site=["a"] * 30 + ["b"] * 29 + [odd_one])
-    scores, answers = cohort.model.scores[:, 0], []
+    scores, answers = cohort.scores[:, 0], []
     start = scores - scores.mean()
     for shift in np.linspace(-1, 1, 9):  # The last patient moves, and the sum stays zero.
         scores[:] = start + np.append(np.full(59, -shift / 59), shift)
-        groups = associations.factor_by_group(cohort, "1", "site")["groups"]
+        groups = factor_by_group(cohort, "1", "site")["groups"]
         answers.append(str([groups, pictures.by_group(cohort, "1", "site").png()]))
         assert groups[0]["mean"] == pytest.approx(scores[:30].mean(), abs=0.1)
     assert len(set(answers)) <= 3
@@ -99,9 +100,11 @@ def test_a_violin_marks_that_patients_lie_beyond_it_and_does_not_follow_them(tmp
 @pytest.mark.parametrize("seed", range(5))
 def test_no_step_of_a_survival_picture_rests_on_a_few_patients(tmp_path, seed):
     random = np.random.default_rng(seed)
-    metadata = {"os_days": random.exponential(900, 90), "os_event": random.integers(2, size=90)}
-    cohort = planted(tmp_path / "m.hdf5", random.normal(size=(90, 1)), metadata)
-    for curve in survival.coarse(survival.curves(cohort, 0, "os_days", "os_event")[0]):
+    metadata = {"os_days": random.exponential(900, 600), "os_event": random.integers(2, size=600)}
+    metadata["os_days"] = metadata["os_days"].clip(max=1500 + random.random(600))
+    metadata["os_event"] *= metadata["os_days"] < 1500
+    cohort = planted(tmp_path / "m.hdf5", random.normal(size=(600, 1)), metadata)
+    for curve in survival.coarse(survival.curves(cohort, 0, Endpoint("os_days", "os_event"))[0]):
         events = np.histogram(curve.followed, curve.times, weights=curve.happened)[0]
         assert all(count == 0 or count >= 5 for count in events)
         assert (curve.followed >= curve.times[-1]).sum() >= 5
@@ -131,7 +134,7 @@ def test_names_of_staff_and_dates_can_be_tested_but_are_not_shown(tmp_path):
         "run": ["14/03/2021", "2021-04-02"] * 30,
     }
     cohort = cohort_with(tmp_path, **metadata)
-    answers = [associations.factor_by_group(cohort, "1", name) for name in metadata]
+    answers = [factor_by_group(cohort, "1", name) for name in metadata]
     assert [len(answer["groups"]) for answer in answers] == [2, 2]
     assert not any(
         w in str([answers, associations.metadata_columns(cohort)]) for w in ("Dr", "2021")
@@ -170,9 +173,47 @@ def test_many_cells_of_a_few_patients_are_still_a_small_group(tmp_path, source, 
     shown = [associations.metadata_columns(cohort), factors.data_summary(cohort)]
     shown += [
         factors.factor_view_r2(cohort, "1"),
-        associations.factor_by_group(cohort, "1", "type"),
+        factor_by_group(cohort, "1", "type"),
     ]
     assert "T cell (60)" in str(shown)
     assert not any(word in str(shown) for word in ("Smith", "Town", "Mean"))
     with pytest.raises(MofaError, match="no group of 5"):
-        associations.factor_by_group(cohort, "1", "town")
+        factor_by_group(cohort, "1", "town")
+
+
+def test_a_coarse_curve_that_would_mislead_is_refused_and_the_true_one_is_not(tmp_path):
+    days = np.resize([50, 60, 70, 80, 90, 700, 710, 720, 730, *range(1000, 1006)], 30) + 0.5
+    about = {"os_days": days, "os_event": (days < 1000).astype(int)}
+    cohort = planted(tmp_path / "m.hdf5", np.repeat([[1.0], [-1.0]], 15, axis=0), about)
+    with pytest.raises(MofaError, match="--per-patient"):
+        pictures.survival(cohort, "1", cohort.endpoint(None, None))
+    (axes,) = pictures.survival(cohort, "1", cohort.endpoint(None, None), True).figure.axes
+    assert axes.lines[0].get_drawstyle() == "steps-post"
+    assert axes.lines[0].get_ydata()[-1] == pytest.approx(6 / 15)
+
+
+def test_a_column_that_differs_from_an_earlier_one_in_a_patient_is_withheld(tmp_path):
+    hiv = ["positive"] * 15 + ["negative"] * 45
+    stage = np.repeat(["I", "II", "III", "IV"], 15)[np.arange(60) * 7 % 60]
+    late = np.where(np.isin(stage, ["III", "IV"]) | (np.arange(60) == 0), "yes", "no")
+    moved = np.where(np.arange(60) == 0, "II", stage)
+    about = {"hiv": hiv, "hiv_2024": [*hiv[:-1], "positive"], "same": hiv}
+    about |= {
+        name: v.tolist() for name, v in (("stage", stage), ("stage2", late), ("stage3", moved))
+    }
+    for column in ("hiv_2024", "stage2"):  # It needs no earlier call, so a restart changes nothing.
+        with pytest.raises(MofaError, match="subtraction"):
+            factor_by_group(cohort_with(tmp_path, **about), "1", column)
+    del about["hiv_2024"], about["stage2"]
+    cohort = cohort_with(tmp_path, **about)
+    shown = {c: [row["group"] for row in factor_by_group(cohort, "1", c)["groups"]] for c in about}
+    assert (len(shown["hiv"]), len(shown["same"]), len(shown["stage"])) == (2, 2, 4)
+    assert shown["stage3"] == ["III", "IV"]
+
+
+def test_a_group_with_one_held_out_patient_is_not_given_both_ways():
+    cohort = load_cohort(PACKED_MODEL, Tables())
+    both = [factor_by_group(cohort.using(who), "1", "stage") for who in ("training", "all")]
+    sizes = [{row["group"]: row["patients"] for row in answer["groups"]} for answer in both]
+    assert "IV" in sizes[0] and "IV" not in sizes[1]
+    assert all(count - sizes[0][group] >= 5 for group, count in sizes[1].items())

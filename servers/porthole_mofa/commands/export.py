@@ -80,7 +80,10 @@ def _weights(cohort: Cohort) -> pd.DataFrame:
         for feature, bare in zip(cohort.features[view], cohort.bare_names(view), strict=True)
     ]
     index = pd.MultiIndex.from_tuples(names, names=["view", "feature", "symbol"])
-    return pd.DataFrame(np.vstack(list(model.weights.values())), index, model.factors).reset_index()
+    table = pd.DataFrame(np.vstack(list(model.weights.values())), index, model.factors)
+    if cohort.record.feature_names:
+        table["name"] = [name for view in model.views for name in cohort.display_names(view)]
+    return table.reset_index()
 
 
 def _r2(cohort: Cohort) -> pd.DataFrame:

@@ -1,10 +1,10 @@
 """`porthole-mofa fit`: from a user's tables to a folder that the server opens."""
 
-import csv
 import hashlib
 import json
 import os
 import re
+import shutil
 import sys
 import tempfile
 import time
@@ -20,42 +20,48 @@ from typing import Any
 import h5py
 import numpy as np
 import pandas as pd
-import tomlkit
 
-from porthole_mofa import classifier, enrichment, factors, trainer
+from porthole_mofa import checks, classifier, endpoints, enrichment, trainer
 from porthole_mofa.answers import MIN_GROUP
 from porthole_mofa.cohort import Cohort
 from porthole_mofa.columns import (
     Column,
     check_label,
     find_patients,
+    has_value,
     id_forms,
     make_column,
     natural_order,
 )
-from porthole_mofa.errors import MofaError, choose, listing, say
+from porthole_mofa.commands.entry import configuration, write_ids
+from porthole_mofa.errors import MofaError, choose, listing, say, split_names
 from porthole_mofa.model import (
     Codes,
+    Matrix,
     Measurements,
     Model,
     Record,
     held_out_entry,
+    measured_r2_entry,
     read_model,
     read_record,
+    regressed,
     write_record,
 )
-from porthole_mofa.projection import aligned, check_values, group_means, project
+from porthole_mofa.projection import aligned, check_values, project
 from porthole_mofa.sources import (
     IDS_FILE,
     MODEL_FILE,
     PACKED_GENE_SETS,
     SETTINGS_FILE,
+    Endpoint,
     Tables,
     recorded_outline,
     split_part,
 )
 from porthole_mofa.tables.ids import id_key, match_ids
-from porthole_mofa.tables.metadata import Metadata, metadata_cells, read_metadata
+from porthole_mofa.tables.metadata import Metadata, metadata_cells, read_with_heading
+from porthole_mofa.tables.names import read_feature_names
 from porthole_mofa.tables.views import ViewFiles, transformed
 from porthole_mofa.tables.wide import FROM_TOOL
 
@@ -76,6 +82,8 @@ class Choices:
     projection: str = "joint"
     group: str | None = None
     with_data: bool = True
+    exclude: list[str] = field(default_factory=list)
+    where: list[str] = field(default_factory=list)
     likelihoods: dict[str, str] = field(default_factory=dict)
     transforms: dict[str, str] = field(default_factory=dict)
 
@@ -86,63 +94,89 @@ def fit(tables: Tables, choices: Choices, out: Path) -> None:
     _check_folder(out)
     files = ViewFiles(tables)
     listed = _read_metadata(tables, files)
-    views = files.read(list(listed))
-    samples = _measured_samples(listed, views, files)
+    views = _chosen(files.read(list(listed)), listed, choices)
+    samples = _measured_samples(views, files)
     cells = metadata_cells(listed, samples)
     patient_column, patients = find_patients(cells) or (None, None)
-
-    def column(name: str) -> Column:
-        name = choose("metadata column", name, list(cells))
-        found = make_column(name, cells[name], id_forms(samples), tables)
-        for note in found.notes:
-            say(note)
-        return replace(found, patients=patients)
-
-    if label := column(tables.label) if tables.label else None:
-        check_label(label)
-        views = {view: _without_label(view, t, label, samples) for view, t in views.items()}
+    if patients is not None:
+        say(f"{patient_column!r} shows that the samples come from {patients.max() + 1} patients.")
     has_own_groups = len({row.get("group") for row in files.long_metadata.values()}) > 1
-    if has_own_groups and not choices.group and not (label and label.name == "group"):
+    if has_own_groups and not choices.group and (tables.label or "").casefold() != "group":
         choices = replace(choices, group="group")
-    groups = _groups(samples, column(choices.group) if choices.group else None, label)
+    kept = tables.wanted(list(cells))
+    group = choices.group and choose("metadata column", choices.group, cells)
+    columns = _columns(cells, [*kept, *filter(None, [group])], samples, patients, tables)
+    if label := columns[choose("metadata column", tables.label, cells)] if tables.label else None:
+        check_label(label)
+    declared = _endpoints({name: columns[name] for name in kept}, tables)
+    copies = _copies(views, columns, label, samples)
+    groups = _groups(samples, columns[group] if group else None, label)
+    totals = {v: t.sum(axis=1) for v, t in views.items() if not (t.to_numpy() < 0).any()}
     views, about = _prepared(views, choices, files)
     choices = replace(choices, test_size=_test_size(choices, label))
     train, test = split(samples, patients, label, groups, choices)
     problem = _problem(views, about, groups, train, choices)
-    # The small-group rules need to know which samples are one patient's.
-    stored = dict.fromkeys(filter(None, [*tables.wanted(list(cells)), patient_column]))
+    names = read_feature_names(
+        tables.feature_names, [n for t in problem.views.values() for n in t.columns]
+    )
     settings = _settings(tables, about, replace(choices, factors=problem.factors))
+    settings |= {"label": label and label.name, "columns": kept, "endpoints": declared}
+    settings |= {"copies": copies}
+    # The other projection shrinks the held-out patients' values.
+    settings["patients"] = tables.patients or (
+        "all" if choices.projection == "joint" else "training"
+    )
 
     with _progress("Fit") as progress:
         fitted = trainer.Fit(problem, progress)
     say("Converged." if fitted.converged else "Warning: not converged. Raise --iterations.")
-    settings |= {"label": label and label.name, "converged": fitted.converged}
-    refits = []
-    for number in range(1, choices.seeds):
-        with _progress(f"Refit {number} of {choices.seeds - 1}") as progress:
-            refits.append(trainer.Fit(problem.resampled(number), progress).weights)
-
+    settings["converged"] = fitted.converged
     with _draft(out) as draft:
         fitted.save(draft / MODEL_FILE)
+        del fitted  # From here on, no step may need more memory than the fit did.
         model = read_model(draft / MODEL_FILE)
         if not np.isfinite(model.scores).all():
             raise MofaError("The fit gave no finite factors. Check the tables for extreme values.")
-        if refits:
-            weights = np.vstack(list(model.weights.values()))
-            least = np.min([trainer.agreement(weights, other) for other in refits], axis=0)
-            settings["stability"] = least.round(3).tolist()
-        cells = metadata_cells(listed, [*model.samples, *test])
-        record = Record(settings, test, np.empty(0), {name: cells[name] for name in stored})
+        if choices.seeds > 1:
+            settings["stability"] = _stability(model, problem, choices.seeds - 1)
+        del problem
+        ordered = [*model.samples, *test]
+        data = {view: aligned(model, view, views.pop(view), ordered) for view in model.views}
+        sums = {view: own.reindex(model.samples).to_numpy() for view, own in totals.items()}
+        cells = metadata_cells(listed, ordered)
+        # The small-group rules need to know which samples are one patient's.
+        stored = {name: cells[name] for name in filter(None, [*kept, patient_column])}
+        record = Record(settings, test, np.empty(0), stored, feature_names=names)
         record.held_out_groups = [list(model.groups).index(groups[sample]) for sample in test]
-        cohort = _complete(model, record, views, tables)
+        cohort = _complete(model, record, data, sums, replace(tables, feature_names=[]))
         _write_model(cohort, with_data=choices.with_data)
         (draft / SETTINGS_FILE).write_text(json.dumps(settings, indent=2) + "\n", encoding="utf-8")
-        id_columns = _write_ids(draft / IDS_FILE, listed, tables)
-    say(f"{len(cohort.active)} of {problem.factors} factors are active.")
-    if refits:
-        say(factors.stability_note(cohort))
+        id_columns = write_ids(draft / IDS_FILE, listed, tables)
+    _say_findings(cohort)
     say(f"Wrote {out}. To serve it sealed, add this to Porthole's configuration:")
-    print(_configuration(out, id_columns))
+    print(configuration(out, id_columns, tables))
+
+
+def _stability(model: Model, problem: trainer.FitTask, refits: int) -> list[float]:
+    weights, found = np.vstack(list(model.weights.values())), []
+    for number in range(1, refits + 1):
+        with _progress(f"Refit {number} of {refits}") as progress:
+            other = trainer.Fit(problem.resampled(number), progress).weights
+        found.append(trainer.agreement(weights, other))
+    return list(map(float, np.min(found, axis=0).round(3)))
+
+
+def _say_findings(cohort: Cohort) -> None:
+    model, patients = cohort.model, cohort.train_patients
+    say(f"{len(cohort.active)} of {len(model.factors)} factors are active.")
+    analysed = {model.factors[at] for at in cohort.analysed}
+    for sentence in checks.sentences(f for f in cohort.findings if f.factor in analysed):
+        say(f"Warning: {sentence}")
+    people = np.arange(len(model.samples)) if patients is None else patients
+    for at in cohort.analysed:
+        if len(few := checks.dominant_patients(model.scores[:, at], patients)):
+            ids = [model.samples[row] for row in np.flatnonzero(np.isin(people, few))[:20]]
+            say(f"To fit without the outliers of {model.factors[at]}: --exclude {','.join(ids)}")
 
 
 def _check_folder(out: Path) -> None:
@@ -162,7 +196,8 @@ def _check_folder(out: Path) -> None:
 def _read_metadata(tables: Tables, files: ViewFiles) -> Metadata:
     if not tables.metadata:
         return files.own_metadata()
-    listed = read_metadata(tables.metadata, tables)
+    listed, heading = read_with_heading(tables.metadata, tables)
+    say(f"{tables.metadata}: {len(listed)} samples, named by {heading or 'its unheaded column'}.")
     # MOFA2's long table says which group each sample is in.
     rows = list(files.long_metadata.values())
     if rows and "group" in rows[0] and "group" not in next(iter(listed.values())):
@@ -172,9 +207,39 @@ def _read_metadata(tables: Tables, files: ViewFiles) -> Metadata:
     return listed
 
 
-def _measured_samples(
-    listed: Metadata, views: dict[str, pd.DataFrame], files: ViewFiles
-) -> list[str]:
+def _chosen(
+    views: dict[str, pd.DataFrame], listed: Metadata, choices: Choices
+) -> dict[str, pd.DataFrame]:
+    """The views with only the samples that `--where` and `--exclude` leave."""
+    measured = {sample for table in views.values() for sample in table.index}
+    if unmeasured := [sample for sample in listed if sample not in measured]:
+        say(f"Left out {len(unmeasured)} samples that are in no view: {listing(unmeasured, 5)}.")
+    if not choices.where and not choices.exclude:
+        return views
+    samples = list(listed)
+    cells, kept = metadata_cells(listed, samples), np.ones(len(samples), dtype=bool)
+    wanted: dict[tuple[str, str], list[str]] = {}
+    for condition in choices.where:
+        if not (parts := re.fullmatch(r"(.+?)(!?=)(.*)", condition)):
+            raise MofaError(f"--where {condition} is not COLUMN=VALUE or COLUMN!=VALUE.")
+        name = choose("metadata column", parts[1].strip(), cells)
+        wanted.setdefault((name, parts[2]), []).append(parts[3])
+    for (name, sign), values in wanted.items():
+        kept &= has_value(name, cells[name], values) == (sign == "=")
+    people = cells[found[0]] if (found := find_patients(cells)) else samples
+    for name in choices.exclude:
+        if not (rows := [*match_ids(samples, [name]), *match_ids(people, [name])]):
+            raise MofaError(f"--exclude: the cohort has no sample or patient {name!r}.")
+        kept[rows] = False
+    chosen = measured.intersection(np.array(samples)[kept].tolist())
+    say(f"--where and --exclude leave {len(chosen)} of {len(measured)} samples.")
+    views = {view: table[table.index.isin(chosen)] for view, table in views.items()}
+    if empty := [view for view, table in views.items() if table.empty]:
+        raise MofaError(f"--where and --exclude leave no sample of {listing(empty)}.")
+    return views
+
+
+def _measured_samples(views: dict[str, pd.DataFrame], files: ViewFiles) -> list[str]:
     """Those that have a view, in the order of their ids: a file's order then changes nothing."""
     for view, table in views.items():
         gaps = int(table.isna().to_numpy().sum())
@@ -183,23 +248,63 @@ def _measured_samples(
     if len(views) > 1 and max(measured.values()) == 1:
         names = " and ".join(map(str, files.paths.values()))
         raise MofaError(f"{names} share no samples with each other.")
-    if unmeasured := [sample for sample in listed if sample not in measured]:
-        say(f"Left out {len(unmeasured)} samples that are in no view: {listing(unmeasured, 5)}.")
     return sorted(measured, key=lambda sample: (id_key(sample), sample))
 
 
-def _without_label(
-    view: str, table: pd.DataFrame, label: Column, samples: list[str]
-) -> pd.DataFrame:
-    """A numeric label that was left among a view's features would predict itself."""
-    for name in table.columns:
-        if name.casefold() == label.name.casefold():
-            values = table[name].reindex(samples).to_numpy()
-            known = np.isfinite(values) & np.isfinite(label.numbers)
-            if known.any() and (values == label.numbers)[known].all():
-                say(f"{view}: left out {name!r}, which is the label.")
-                return table.drop(columns=name)
-    return table
+def _columns(
+    cells: dict[str, list[str]],
+    names: list[str],
+    samples: list[str],
+    patients: Codes | None,
+    tables: Tables,
+) -> dict[str, Column]:
+    """These columns of the metadata. How each was read is printed."""
+    ids = id_forms(samples)
+    found = {name: make_column(name, cells[name], ids, tables) for name in names}
+    for column in found.values():
+        column.patients = patients
+        for note in column.notes:
+            say(note)
+    return found
+
+
+def _endpoints(columns: dict[str, Column], tables: Tables) -> list[Endpoint]:
+    """The declared ones. Each that will be used is checked now, and printed."""
+    named = endpoints.paired_by_name(columns)
+    declared = [endpoints.completed(columns, end, named) for end in tables.endpoints]
+    for end in declared:
+        say(f"Endpoint {end.time}: {' '.join(endpoints.outcomes(columns, end).notes)}")
+    if named and not declared:
+        say(f"Endpoints, paired by name: {endpoints.described(named)}.")
+    used = split_names((end.time for end in declared or named), columns)
+    if left := [n for n, c in columns.items() if n not in used and endpoints.looks_like_time(c)]:
+        say(f"For a survival analysis of {listing(left)}, add --time COLUMN --event COLUMN.")
+    return declared
+
+
+def _copies(
+    views: dict[str, pd.DataFrame],
+    columns: dict[str, Column],
+    label: Column | None,
+    samples: list[str],
+) -> dict[str, list[str]]:
+    """The features that hold a column too. Those that hold the label are taken from their view."""
+    found: dict[str, list[str]] = {}
+    for view, table in views.items():
+        values, rows = table.to_numpy(), table.index.get_indexer(pd.Index(samples))
+        named = {name.casefold(): name for name in table.columns}
+        for column in columns.values():
+            same = list(table.columns[checks.copies(column, values, rows)])
+            namesake = named.get(column.name.casefold())
+            if column is label and namesake and table[namesake].nunique() <= len(label.levels):
+                same.append(namesake)
+            if column is label and same:
+                say(f"{view}: left out {listing(dict.fromkeys(same))}, which holds the label.")
+                views[view] = table.drop(columns=same)
+            elif same := list(dict.fromkeys(filter(None, [*same, namesake]))):
+                found.setdefault(column.name, []).extend(f"{view}:{name}" for name in same)
+                say(f"{view} has {listing(same, 3)}, so links to {column.name!r} are circular.")
+    return found
 
 
 def _groups(samples: list[str], column: Column | None, label: Column | None) -> dict[str, str]:
@@ -275,8 +380,11 @@ def _guess(view: str, table: pd.DataFrame) -> tuple[str, str]:
         found = f"raw {'counts' if is_counts else 'intensities'}"
         likelihood, transform = "gaussian", "log-cpm" if is_counts else "log"
     else:
-        if low >= 0 and high > 1000:
-            say(f"Warning: {view} has values over 1,000. If raw, add --transform {view}=log.")
+        if low >= 0 and high > (100 if is_omics else 1000):
+            raise MofaError(
+                f"{view} has values up to {high:,.0f}, which may be raw. Say how to fit it: "
+                f"--transform {view}=log, or --transform {view}=none."
+            )
         return "gaussian", "none"
     how, undo = f"after {transform}", f"--transform {view}=none"
     if transform == "none":
@@ -428,6 +536,8 @@ def _settings(tables: Tables, about: dict[str, dict[str, Any]], choices: Choices
 def _draft(out: Path) -> Iterator[Path]:
     """A folder whose files replace those in `out`, once all are written."""
     out.mkdir(parents=True, exist_ok=True)
+    for left in out.glob(".fit-????????"):  # by a fit that was killed
+        shutil.rmtree(left, ignore_errors=True)
     with tempfile.TemporaryDirectory(dir=out, prefix=".fit-") as scratch:
         yield Path(scratch)
         files = [Path(scratch, name) for name in (MODEL_FILE, IDS_FILE, SETTINGS_FILE)]
@@ -441,19 +551,28 @@ def _draft(out: Path) -> Iterator[Path]:
 
 
 def _complete(
-    model: Model, record: Record, views: dict[str, pd.DataFrame], tables: Tables
+    model: Model, record: Record, data: dict[str, Matrix], totals: dict[str, Matrix], tables: Tables
 ) -> Cohort:
-    """Add to the record the held-out patients' factors, and what tools are slow to work out."""
+    """Add the held-out patients' factors, the checks, and what tools are slow to work out."""
     count, groups = len(model.samples), np.array(record.held_out_groups, dtype=np.intp)
-    data = {v: aligned(model, v, t, [*model.samples, *record.held_out]) for v, t in views.items()}
     train, test = (
         {v: d[rows] for v, d in data.items()} for rows in (slice(count), slice(count, None))
     )
+    with h5py.File(model.path, "r+") as file:
+        for view in model.pseudo_views:
+            members = (model.group_codes == at for at in range(len(model.groups)))
+            file[measured_r2_entry(view)] = [
+                regressed(train[view][m], model.scores[m]) for m in members
+            ]
+    model = read_model(model.path)
+    record.settings["findings"] = [
+        found for v in train for found in checks.technical(model, v, train[v], totals.get(v))
+    ]
     record.held_out_scores = project(model, train, test, groups, record.settings["projection"])
     cohort = Cohort(model, record, tables, lambda view: Measurements(data[view]))
     with suppress(MofaError):  # There is no label, or too few have one: the tools say so.
         classifier.learn(cohort)
-    for view in views:
+    for view in data:
         for collection in PACKED_GENE_SETS:
             with suppress(MofaError):  # The view's features are not genes.
                 sets = enrichment.gene_sets(cohort, view, collection)
@@ -480,7 +599,7 @@ def _write_model(cohort: Cohort, *, with_data: bool) -> None:
             assert measured
             train, means = (
                 measured.values[cohort.train],
-                group_means(model, measured.values[cohort.train]),
+                model.group_means(measured.values[cohort.train]),
             )
             if model.likelihoods[view] == "gaussian":
                 train = train - means[model.group_codes]
@@ -493,35 +612,3 @@ def _write_model(cohort: Cohort, *, with_data: bool) -> None:
                 )
             file[held_out_entry(view)] = measured.values[len(model.samples) :]
     write_record(model.path, cohort.record)
-
-
-def _write_ids(path: Path, listed: Metadata, tables: Tables) -> list[str]:
-    """List what identifies the cohort's patients for the gate's rule, and return the columns."""
-    samples = list(listed)
-    found, ids = {"sample": samples}, id_forms(samples)
-    for name, cells in metadata_cells(listed, samples).items():
-        column = make_column(name, cells, ids, tables)
-        if column.kind == "identifier":
-            found[name if name != "sample" else "sample 2"] = column.labels.tolist()
-    # A rule masks whole words, so the id 12 would also mask every count of 12.
-    kept = {
-        name: ["" if re.fullmatch(r"\d{1,4}|[^\W\d]{1,2}", cell) else cell for cell in cells]
-        for name, cells in found.items()
-    }
-    for name, cells in kept.items():
-        if short := sum(map(bool, found[name])) - sum(map(bool, cells)):
-            say(f"{short} values of {name!r} look like other text, so no rule can mask them.")
-    kept = {name: cells for name, cells in kept.items() if any(cells)}
-    with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows([list(kept), *zip(*kept.values(), strict=True)])
-    return list(kept)
-
-
-def _configuration(out: Path, id_columns: list[str]) -> str:
-    folder = out.resolve()
-    name = re.sub(r"[^A-Za-z0-9]+", "-", folder.name).strip("-") or "cohort"
-    command = ["porthole-mofa", "--model", str(folder)]
-    entry = {"command": command, "network": "sealed", "private": True, "read": [str(folder)]}
-    rule = {"name": f"{name} ids", "values": str(folder / IDS_FILE), "columns": id_columns}
-    rules = {"rules": [rule | {"action": "mask"}]} if id_columns else {}
-    return tomlkit.dumps({"servers": {name: entry}, **rules}).strip()

@@ -1,41 +1,56 @@
 """`porthole-mofa report`: one page with a paper's figures, tables and methods."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 import jinja2
+import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from porthole_mofa import associations, classifier, enrichment, factors, figures, pictures, survival
+from porthole_mofa import (
+    associations,
+    checks,
+    classifier,
+    enrichment,
+    figures,
+    pictures,
+    survival,
+)
 from porthole_mofa.answers import ACTIVE_R2
 from porthole_mofa.cohort import Cohort
 from porthole_mofa.commands import report_figures
 from porthole_mofa.commands.export import claim_folder, file_names, write_table
-from porthole_mofa.design import is_censored, paired_event
-from porthole_mofa.errors import MofaError, say
+from porthole_mofa.commands.report_summary import Summary
+from porthole_mofa.errors import MofaError, listing, say
 from porthole_mofa.figures import PAPER, FigureRows
 from porthole_mofa.methods import paragraphs
+from porthole_mofa.sources import Endpoint
 
 PAGE = "index.html"
 MOST_FACTORS = 15  # that get a section of their own
 ROWS_SHOWN = 12  # of a table on the page; its file has all
+MOST_CURVES = 3  # pairs of survival curves for an endpoint
 TOP = 10  # features at each end, and gene sets
 FDR = 0.05
 
 
-@dataclass(frozen=True)
-class Request:
-    adjust: Sequence[str] = ()
-    time: str | None = None
-    event: str | None = None
-    event_value: str | None = None
+HEADINGS = {
+    "eta_squared": "eta squared",
+    "eta_squared_train": "eta squared, training",
+    "eta_squared_test": "eta squared, held out",
+    "p_value": "p",
+    "p_adjusted": "adjusted p",
+    "low": "95% from",
+    "high": "to",
+    "strongest": "strongest genes",
+}
 
 
 @dataclass
@@ -44,13 +59,8 @@ class Section:
     parts: list[dict[str, Any]] = field(default_factory=list)
 
 
-def report(cohort: Cohort, request: Request, out: Path) -> None:
-    if request.event and not request.time:
-        raise MofaError("--event needs --time COLUMN.")
-    for name in filter(None, [*request.adjust, request.event]):
-        cohort.column(name)
-    if request.time:
-        request = replace(request, time=survival.time_column(cohort, request.time).name)
+def report(cohort: Cohort, adjust: Sequence[str], out: Path) -> None:
+    page = Report(cohort, adjust, out)
     claim_folder(cohort, out, [PAGE, "figures", "tables"])
     earlier = (out / PAGE).read_bytes().decode(errors="replace") if (out / PAGE).exists() else ""
     for link in re.findall(r'href="((?:figures|tables)/[\w%.-]+\.(?:svg|pdf|csv))"', earlier):
@@ -58,16 +68,21 @@ def report(cohort: Cohort, request: Request, out: Path) -> None:
             (out / unquote(link)).unlink(missing_ok=True)  # It would pass for a part of this one.
     for folder in ("figures", "tables"):
         (out / folder).mkdir(exist_ok=True)
-    page = Report(cohort, request, out)
     page.write()
     count = sum("figure" in part for section in page.sections for part in section.parts)
     say(f"Wrote {out / PAGE}, with {count} figures. Some have a point for each patient, but no id.")
 
 
 class Report:
-    def __init__(self, cohort: Cohort, request: Request, out: Path) -> None:
-        self.cohort, self.request, self.out = cohort, request, out
+    def __init__(self, cohort: Cohort, adjust: Sequence[str], out: Path) -> None:
+        self.cohort, self.adjust, self.out = cohort, adjust, out
         self.sections: list[Section] = []
+        self.shown = cohort.analysed[:MOST_FACTORS]
+        self.summary = Summary(cohort, self.shown)
+        self._notes: set[str] = set()
+        self._tested = (
+            associations.assess_columns(cohort, adjust)[0] if cohort.columns or adjust else []
+        )
         self._view_files = dict(
             zip(cohort.model.views, file_names(cohort.model.views), strict=True)
         )
@@ -77,38 +92,43 @@ class Report:
         self._variance()
         self._metadata()
         self._label()
-        self._survival()
-        shown = self.cohort.analysed[:MOST_FACTORS]
-        if len(shown) < len(self.cohort.analysed):
-            self.note(f"Sections follow for the first {MOST_FACTORS} active factors.")
-        for at in shown:
+        endpoints = self.cohort.known_endpoints
+        for endpoint, name in zip(endpoints, file_names([e.time for e in endpoints]), strict=True):
+            self._survival(endpoint, name)
+        for at in self.shown:
             self._factor(at)
         self.section("Methods")
         self.sections[-1].parts += [{"text": text} for text in paragraphs(self.cohort)]
         source = Path(__file__).with_suffix(".html").read_text(encoding="utf-8")
         template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-        (self.out / PAGE).write_text(template.render(sections=self.sections), encoding="utf-8")
+        sections = [section for section in self.sections if section.parts]
+        page = template.render(sections=sections, summary=self.summary)
+        (self.out / PAGE).write_text(page, encoding="utf-8")
 
     def section(self, title: str) -> None:
         self.sections.append(Section(title))
 
     def note(self, *notes: str) -> None:
-        self.sections[-1].parts += [{"note": note} for note in notes]
-
-    @contextmanager
-    def optional(self, what: str) -> Iterator[None]:
-        """A part that this cohort may not allow. The page then says why it is absent."""
-        try:
-            yield
-        except MofaError as error:
-            self.note(f"No {what}: {error.public}")
+        """Those that the page does not have yet, as one paragraph."""
+        if new := [note for note in dict.fromkeys(notes) if note not in self._notes]:
+            self._notes.update(new)
+            self.sections[-1].parts.append({"note": " ".join(new)})
 
     def figure(self, name: str, drawn: FigureRows | Figure, caption: str = "") -> None:
         figure = drawn.figure if isinstance(drawn, FigureRows) else drawn
-        caption = f"{drawn.title}. {drawn.note}" if isinstance(drawn, FigureRows) else caption
-        for kind, undated in (("svg", {"Date": None}), ("pdf", {"CreationDate": None})):
-            figure.savefig(self.out / f"figures/{name}.{kind}", dpi=300, metadata=undated)
-        self.sections[-1].parts.append({"figure": name, "caption": caption})
+        title, caption = (
+            (drawn.title, drawn.note) if isinstance(drawn, FigureRows) else (name, caption)
+        )
+        svg = self.out / f"figures/{name}.svg"
+        figure.savefig(svg, dpi=300, metadata={"Date": None})
+        # Embedding a font takes longer than all else, and Helvetica needs none for Western text.
+        words = svg.read_text(encoding="utf-8")
+        is_western = words == words.encode("cp1252", "ignore").decode("cp1252")
+        with mpl.rc_context({"pdf.use14corefonts": is_western}):
+            figure.savefig(svg.with_suffix(".pdf"), dpi=300, metadata={"CreationDate": None})
+        said = "" if caption in self._notes else caption
+        self._notes.add(caption)
+        self.sections[-1].parts.append({"figure": name, "title": title, "caption": said})
 
     def table(
         self,
@@ -116,13 +136,21 @@ class Report:
         rows: pd.DataFrame | Sequence[Mapping[str, Any]],
         caption: str,
         shown: int = ROWS_SHOWN,
+        columns: list[str] | None = None,
     ) -> None:
+        """Its file has all rows and columns. With no row `shown`, the page only links to that."""
         table = pd.DataFrame(rows)
         write_table(table, self.out / f"tables/{name}.csv")
+        if not caption:  # It holds the numbers of the figure above.
+            self.sections[-1].parts[-1]["table"] = name
+            return
+        if columns:
+            table = table[[name for name in columns if table[name][:shown].notna().any()]]
         cells = [list(map(_cell, row)) for row in table[:shown].itertuples(index=False)]
-        if len(table) > shown:
+        if len(table) > shown > 0:
             caption += f" The first {shown} of {len(table)} rows."
-        part = {"table": name, "caption": caption, "columns": list(table), "rows": cells}
+        headings = [HEADINGS.get(heading, heading) for heading in table.columns]
+        part = {"table": name, "caption": caption, "columns": headings, "rows": cells}
         self.sections[-1].parts.append(part)
 
     def _data(self) -> None:
@@ -133,124 +161,158 @@ class Report:
             | {"likelihood": model.likelihoods[view]}
             for view, size in cohort.sizes.items()
         ]
-        held_out = len(cohort.record.held_out)
-        self.table(
-            "views", views, f"{len(model.samples)} samples were fitted, {held_out} held out."
-        )
+        self.table("views", views, "A view is one kind of measurement.", len(views))
         self.note(*cohort.notes)
-        with self.optional("overview of the data"):
-            self.figure("data_overview", report_figures.data_overview(cohort))
+        if any(size["patients"] < len(cohort.samples) for size in cohort.sizes.values()):
+            with suppress(MofaError):  # The summary says if there are no measurements.
+                self.figure("data_overview", report_figures.data_overview(cohort))
         if cohort.columns:
-            self.table("metadata", associations.metadata_columns(cohort), "The metadata.")
+            rows = associations.metadata_columns(cohort)
+            self.table(
+                "metadata", rows, "The metadata.", 40, ["column", "patients", "missing", "summary"]
+            )
 
     def _variance(self) -> None:
         cohort, model = self.cohort, self.cohort.model
         self.section("Variance explained")
-        with self.optional("heat map"):
-            self.figure("variance_explained", pictures.variance_explained(cohort, PAPER))
+        if np.isnan(cohort.r2).all():
+            return
+        self.figure("variance_explained", pictures.variance_explained(cohort, PAPER))
         totals = {v: r2 for v, r2 in zip(model.views, cohort.r2_total, strict=True) if r2 > 0}
         if totals:
-            title, note = "Variance explained by all factors", "R² of each view."
-            self.figure("variance_total", figures.bars(PAPER, title, note, totals, "% of variance"))
+            title = "Variance explained by all factors"
+            self.figure("variance_total", figures.bars(PAPER, title, "", totals, "% of variance"))
         for at in cohort.shown_groups.values() if 1 < len(model.groups) <= MOST_FACTORS else ():
             self.figure(f"variance_group{at + 1}", report_figures.variance_in_group(cohort, at))
         table = pd.DataFrame(cohort.r2.T, pd.Index(model.factors, name="factor"), model.views)
-        answer = factors.active_factors(cohort)
+        for view, own in cohort.pseudo_r2.items():
+            table[f"{view}, of MOFA's pseudo-data"] = own
         table["summed R²"] = cohort.summed_r2
-        if "stability" in answer:
-            table["stability"] = list(answer["stability"].values())
-        self.table("variance_explained", table.reset_index(allow_duplicates=True), "R² in percent.")
-        self.note(*answer["notes"])
-        for name, what, draw in (
-            ("factor", "values", report_figures.factor_correlation),
-            ("weight", "weights", report_figures.weight_correlation),
+        caption = f"R² in percent. A factor is active if the sum reaches {ACTIVE_R2}."
+        if stability := cohort.record.settings.get("stability"):
+            table["stability"] = stability
+            caption += " Stability is from 0 to 1."
+        table = table.round(2).reset_index(allow_duplicates=True)
+        self.table("variance_explained", table, caption, MOST_FACTORS)
+        weights = np.vstack([*model.weights.values()])
+        for name, what, values in (
+            ("factor", "values", model.scores),
+            ("weight", "weights", weights),
         ):
-            with self.optional(f"correlation of {what}"):
-                caption = f"Pearson's r between the active factors' {what}."
-                self.figure(f"{name}_correlation", draw(cohort), caption)
+            if len(cohort.active) > 1:
+                self.figure(f"{name}_correlation", report_figures.correlation(cohort, what, values))
 
     def _metadata(self) -> None:
+        cohort, tested = self.cohort, self._tested
         self.section("Factors and metadata")
-        with self.optional("tests"):
-            answer = associations.with_column(self.cohort, None, "auto", self.request.adjust)
-            self.figure("associations", report_figures.associations(self.cohort, answer))
-            self.table("associations", answer["associations"], "Every factor against every column.")
-            self.note(*answer["notes"])
-        with self.optional("scatter plot"):
-            caption = "The training samples on the first active factors, and on a t-SNE of all."
-            self.figure("factor_scatter", report_figures.factor_scatter(self.cohort), caption)
+        if tested:
+            rows = pd.DataFrame(associations.rows_of(cohort, tested, with_columns=True))
+            shares = {found.column: found.share for found in tested}
+            pairs = zip(rows.column, map(cohort.outline.factor, rows.factor), strict=True)
+            table = rows.assign(share=[shares[column][at] for column, at in pairs])
+            self.figure("associations", report_figures.associations(cohort, table))
+            links = table[table.p_adjusted.astype(float) < FDR]
+            self.summary.add_links(links)
+            columns = [name for name in ("factor", "column", "eta_squared", "r") if name in rows]
+            caption = f"{len(links)} of {len(rows)} tests have an adjusted p under {FDR}."
+            shown = min(len(links), ROWS_SHOWN)
+            self.table("associations", rows, caption, shown, [*columns, "p_value", "p_adjusted"])
+            covariates = [column.name for column in cohort.covariates(self.adjust)]
+            if covariates:
+                self.note(f"Adjusted for {listing(covariates)}.")
+            if rest := [name for name in cohort.columns if name not in [*shares, *covariates]]:
+                self.note(
+                    "Not tested here, as ids, times to an event or columns with too little "
+                    f"variation: {listing(rest)}."
+                )
+        if len(cohort.active) > 1:
+            tint = cohort.label if cohort.label_name else self.summary.tracked(self.shown[0])
+            caption = "The samples on the first active factors, and on a t-SNE of all of them"
+            caption += f", coloured by {tint.name}." if tint else "."
+            self.figure("factor_scatter", report_figures.factor_scatter(cohort, tint), caption)
 
     def _label(self) -> None:
         cohort = self.cohort
         if not cohort.label_name or not cohort.record.held_out:
             return
         self.section(f"Predicting {cohort.label_name}")
-        with self.optional("prediction"):
-            self.table("held_out", associations.train_and_test(cohort), "Eta squared in both sets.")
-            answer = classifier.confusion(cohort)
-            self.table("classifier", answer["scores"], "Scores on the held-out patients.")
-            self.note(*answer["notes"])
+        try:
+            found = classifier.evaluate(cohort)
+        except MofaError:
+            self.summary.doubts.append(f"The factors could not be scored on {cohort.label_name}.")
+            return
+        self.summary.add_scores(found)
+        scores = [score | {"metric": score["metric"].replace("_", " ")} for score in found.scores]
+        self.table("classifier", scores, "Scores on the held-out patients.")
+        self.note(*found.notes)
+        with suppress(MofaError):  # No group is large enough to draw, or there are too many.
             self.figure("confusion", pictures.confusion(cohort, PAPER))
+        columns = ["factor", "eta_squared_train", "eta_squared_test"]
+        caption = f"How closely each factor tracks {cohort.label_name} in both sets, from 0 to 1."
+        self.table("held_out", associations.train_and_test(cohort), caption, 5, columns)
 
-    def _survival(self) -> None:
-        cohort, request = self.cohort, self.request
-        times = [name for name, column in cohort.columns.items() if is_censored(cohort, column)]
-        times = [request.time] if request.time else times
-        for time, name in zip(times, file_names(times), strict=True):
-            self.section(f"Time to event: {time}")
-            if not (event := request.event or paired_event(cohort, time)):
-                self.note("Its column of events is not clear. Name it with --time and --event.")
-                continue
-            with self.optional("survival analysis"):
-                self._hazards(name, time, event)
-
-    def _hazards(self, name: str, time: str, event: str) -> None:
-        cohort, value = self.cohort, self.request.event_value
-        answer = survival.factor_survival(cohort, time, event, self.request.adjust, value)
+    def _survival(self, endpoint: Endpoint, name: str) -> None:
+        cohort = self.cohort
+        self.section(f"Time to event: {endpoint.time}")
+        try:
+            answer, design = survival.hazards(cohort, endpoint, self.adjust)
+        except MofaError as error:
+            self.summary.doubts.append(f"No survival analysis of {endpoint.time}. {error.public}")
+            return
         table = pd.DataFrame(answer["factors"])
-        counts = f"{answer['patients']} patients and {answer['events']} events."
-        self.figure(f"hazards_{name}", report_figures.hazards(table.dropna(), counts))
-        self.table(f"hazards_{name}", table, counts)
-        self.note(*answer["notes"])
-        best = table.dropna().sort_values("p_value")
-        for at in best.index[: max(1, (best.p_adjusted < FDR).sum())][:MOST_FACTORS]:
-            curves, p, _ = survival.curves(cohort, at, time, event, value)
-            chart = report_figures.kaplan_meier(cohort.model.factors[at], time, curves, p)
-            self.figure(f"kaplan_meier_{name}_factor{at + 1}", chart)
+        counts = f"{answer['patients']} patients and {answer['events']} events"
+        self.summary.add_hazards(endpoint, table[table.p_adjusted < FDR], counts, design.warnings)
+        title = f"Hazard ratios for {endpoint.time}, per SD of a factor"
+        note = f"A Cox model for each factor, with 95% intervals: {counts}."
+        self.figure(f"hazards_{name}", report_figures.hazards(table.dropna(), title, note))
+        self.table(f"hazards_{name}", table, "")
+        if len(covariates := pd.DataFrame(answer["covariates"]).dropna()):
+            covariates = covariates.rename(columns={"hazard_ratio": "hazard ratio"})
+            self.table(f"covariates_{name}", covariates, f"The covariates of {endpoint.time}.")
+        self.note(*design.notes)
+        with suppress(MofaError):  # There are too few events for so many terms.
+            if len(cohort.analysed) > 1:
+                joint = survival.hazards(cohort, endpoint, self.adjust, ["active"])[0]["factors"]
+                title = f"Hazard ratios for {endpoint.time}, in one model of all active factors"
+                chart = report_figures.hazards(pd.DataFrame(joint).dropna(), title, "")
+                self.figure(f"hazards_together_{name}", chart)
+        for factor in table.factor[: np.clip((table.p_adjusted < FDR).sum(), 1, MOST_CURVES)]:
+            with suppress(MofaError):  # Most patients have one value of it.
+                chart = pictures.survival(cohort, factor, endpoint, True, PAPER)
+                self.figure(f"kaplan_meier_{name}_{factor.lower()}", chart)
 
     def _factor(self, at: int) -> None:
         cohort, factor = self.cohort, self.cohort.model.factors[at]
         self.section(factor)
-        name = factor.lower()
-        if cohort.label_name:
-            with self.optional("violin plot"):
-                self.figure(f"{name}_by_label", report_figures.by_label(cohort, at))
-        r2 = dict(zip(cohort.model.views, np.nan_to_num(cohort.r2[:, at]), strict=True))
-        views = sorted(r2, key=lambda view: -r2[view])
-        views = views[:1] + [view for view in views[1:] if r2[view] >= ACTIVE_R2]
+        name, views, tracked = factor.lower(), self.summary.views(at), self.summary.tracked(at)
+        if caution := checks.in_brief(self.summary.findings, factor):
+            self.sections[-1].parts.append({"caution": caution})
+        if tracked:
+            by = "label" if tracked.name == cohort.label_name else file_names([tracked.name])[0]
+            self.figure(f"{name}_by_{by}", report_figures.by_column(cohort, at, tracked))
         for view in views:
-            with self.optional(f"weights in {view}"):
+            with suppress(MofaError):  # It has no weights there.
                 chart = pictures.top_weights(cohort, factor, view, TOP, PAPER)
                 self.figure(f"{name}_weights_{self._view_files[view]}", chart)
-        caption = (
-            f"{factor} in {views[0]}: all weights by rank and, if the measurements are at hand, "
-            "the top features in samples ordered by the factor, and the two strongest against it."
+        caption = "All weights by rank."
+        if cohort.measurements(views[0]):
+            caption += " The two strongest features against the factor, and a heat map of twenty."
+        self.figure(
+            f"{name}_features", report_figures.features(cohort, at, views[0], tracked), caption
         )
-        self.figure(f"{name}_features", report_figures.features(cohort, at, views[0]), caption)
         collections = list(cohort.options.collections)
         for view in views:
             for collection, file in zip(collections, file_names(collections), strict=True):
-                self._enrichment(at, view, collection, f"{name}_{self._view_files[view]}_{file}")
+                with suppress(MofaError):  # The view's features are not this collection's genes.
+                    self._enrichment(
+                        at, view, collection, f"{name}_{self._view_files[view]}_{file}"
+                    )
 
     def _enrichment(self, at: int, view: str, collection: str, name: str) -> None:
         cohort = self.cohort
-        try:
-            found = enrichment.enriched(cohort, at, view, collection, "all")
-        except MofaError as error:
-            self.note(f"No {collection} sets in {view}: {error.public.partition('. ')[0]}.")
-            return
+        found = enrichment.enriched(cohort, at, view, collection, "all")
         genes = enrichment.gene_sets(cohort, view, collection).genes
-        named = dict(zip(genes.tolist(), report_figures.short_names(cohort, view), strict=True))
+        named = dict(zip(genes.tolist(), cohort.display_names(view), strict=True))
         strongest = (m[np.argsort(-np.abs(found.weights[m]))[:5]] for m in found.members)
         table = pd.DataFrame({"set": found.names, **found.values}).assign(
             end=[enrichment.end_of(found.weights[members]) for members in found.members],
@@ -260,11 +322,14 @@ class Report:
         if count:
             title = f"{cohort.model.factors[at]}: {what}"
             self.figure(name, report_figures.gene_sets(title, table[:TOP], FDR))
-        caption = f"{count} {what} have an adjusted p under {FDR}. {' '.join(found.notes)}"
-        self.table(name, table, caption, max(3, min(count, TOP)))
+            self.summary.gene_sets.setdefault(at, report_figures.set_name(found.names[0]))
+        caption = f"{count} of {len(table)} {what} have an adjusted p under {FDR}."
+        self.table(name, table, caption, min(count, 5), ["set", "genes", "p_adjusted", "strongest"])
+        if count:
+            self.note(*(f"{what.capitalize()}: {note}" for note in found.notes))
 
 
 def _cell(value: object) -> str:
     if isinstance(value, float):
-        return "" if np.isnan(value) else f"{value:.4g}"
+        return "" if np.isnan(value) else f"{value:z.3g}"
     return "" if value is None else str(value)

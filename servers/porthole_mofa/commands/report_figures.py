@@ -1,7 +1,5 @@
 """The figures that only the report has. They may show a point for a patient, but never an id."""
 
-from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any
 
 import matplotlib as mpl
@@ -9,24 +7,22 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from porthole_mofa import answers, figures, pictures
-from porthole_mofa.associations import group_values
+from porthole_mofa import figures, pictures
 from porthole_mofa.cohort import Cohort
-from porthole_mofa.columns import natural_order
+from porthole_mofa.columns import Column
 from porthole_mofa.errors import MofaError
 from porthole_mofa.figures import BLUE, FAINT, GRID, ORANGE, PAPER, FigureRows, Spread
+from porthole_mofa.groups import group_values
 from porthole_mofa.model import Matrix, distinct
-from porthole_mofa.survival import Curve
-from porthole_mofa.symbols import symbol_of
 
 INCHES = figures.WIDTH / figures.DPI
 MOST_POINTS = 2000  # in a scatter plot or across a heat map; more are thinned evenly
-MOST_COLOURS = 10
+MOST_COLUMNS = 25  # of the metadata in its heat map, best first
 TSNE_FROM = 30  # samples
 
 
-def short_names(cohort: Cohort, view: str) -> list[str]:
-    return [(symbol_of(name) or name)[:30] for name in cohort.bare_names(view)]
+def _short(name: str, most: int) -> str:
+    return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}"
 
 
 def _thinned(count: int) -> slice:
@@ -65,44 +61,23 @@ def variance_in_group(cohort: Cohort, at: int) -> FigureRows:
     )
 
 
-def factor_correlation(cohort: Cohort) -> Figure:
-    from mofax import plot_factors_correlation
-
-    return _by_mofax(plot_factors_correlation, cohort, cohort.model.scores)
-
-
-def weight_correlation(cohort: Cohort) -> Figure:
-    from mofax import plot_weights_correlation
-
-    return _by_mofax(plot_weights_correlation, cohort, np.vstack([*cohort.model.weights.values()]))
-
-
-def _by_mofax(plot: Callable[..., Any], cohort: Cohort, values: Matrix) -> Figure:
-    """mofax gets the values as they were read here, since it misreads some kinds of file."""
-    from matplotlib import pyplot
-
-    values = values[np.isfinite(values).all(axis=1)]
-    shown = [at for at in cohort.analysed if np.ptp(values[:, at])]
-    if len(shown) < 2:
-        raise MofaError("Fewer than two factors are active.")
-    model = SimpleNamespace(get_factors=lambda **_: values[:, shown])
-    model.get_weights = model.get_factors
-    pyplot.switch_backend("agg")
-    figure: Figure = plot(model, factors=shown, vmin=-1, vmax=1).figure
-    figure.set_size_inches(4.6, 3.8)
-    figure.tight_layout()
-    pyplot.close(figure)
-    return figure
-
-
-def associations(cohort: Cohort, answer: answers.Associations) -> FigureRows:
-    table = pd.DataFrame(answer["associations"]).reindex(
-        columns=["column", "factor", "eta_squared", "r", "p_adjusted"]
+def correlation(cohort: Cohort, what: str, values: Matrix) -> FigureRows:
+    r = np.atleast_2d(np.corrcoef(values[np.isfinite(values).all(axis=1)][:, cohort.analysed].T))
+    names = [cohort.model.factors[at] for at in cohort.analysed]
+    return figures.heat_map(
+        PAPER,
+        f"Correlation between the factors' {what}",
+        "Pearson's r. Factors that correlate partly tell the same.",
+        (names, [name.removeprefix("Factor") for name in names]),
+        np.abs(r),
+        [["–" if np.isnan(value) else f"{value:z.2f}" for value in row] for row in r],
     )
-    table["share"] = table.eta_squared.astype(float).fillna(table.r.astype(float) ** 2)
+
+
+def associations(cohort: Cohort, table: pd.DataFrame) -> FigureRows:
     share, p = (
         table.pivot(index="column", columns="factor", values=name)
-        .reindex(index=table.column.unique()[: pictures.MAX_GROUPS], columns=cohort.model.factors)
+        .reindex(index=table.column.unique()[:MOST_COLUMNS], columns=cohort.model.factors)
         .astype(float)
         for name in ("share", "p_adjusted")
     )
@@ -121,17 +96,6 @@ def associations(cohort: Cohort, answer: answers.Associations) -> FigureRows:
         np.sqrt(share.to_numpy()),
         texts,
     )
-
-
-def _colours(cohort: Cohort) -> tuple[np.ndarray, dict[str, str]]:
-    """Each training sample's colour, and the key. Small groups share grey, and go unnamed."""
-    if not cohort.label_name:
-        return np.full(len(cohort.model.samples), BLUE), {}
-    levels = sorted(list(cohort.label.counts(cohort.train))[:MOST_COLOURS], key=natural_order)
-    key = dict(zip(levels, map(str, mpl.colors.TABLEAU_COLORS.values()), strict=False))
-    labels = cohort.label.labels[cohort.train].tolist()
-    others = {"others": "#c4cad2"} if set(labels) - set(key) else {}
-    return np.array([key.get(label, "#c4cad2") for label in labels]), others | key
 
 
 def _panels(
@@ -153,19 +117,17 @@ def _scatter(axes: Any, x: Matrix, y: Matrix, colours: np.ndarray, names: tuple[
     axes.set(xlabel=names[0], ylabel=names[1])
 
 
-def factor_scatter(cohort: Cohort) -> Figure:
+def factor_scatter(cohort: Cohort, tint: Column | None) -> Figure:
     from sklearn.manifold import TSNE
 
-    rows = np.flatnonzero(np.isfinite(cohort.model.scores[:, cohort.analysed]).all(axis=1))
+    rows = np.flatnonzero(np.isfinite(cohort.scores[cohort.rows, cohort.analysed]).all(axis=1))
     rows = rows[_thinned(len(rows))]
-    scores, (colours, key) = cohort.model.scores[rows][:, cohort.analysed], _colours(cohort)
+    scores, (colours, key) = cohort.scores[rows][:, cohort.analysed], pictures.colours(cohort, tint)
     names = [cohort.model.factors[at] for at in cohort.analysed]
-    if len(names) < 2:
-        raise MofaError("Fewer than two factors are active.")
     pairs = [(0, 1), (2, 3) if len(names) > 3 else (0, 2)][: 1 + (len(names) > 2)]
     plots = [(scores[:, a], scores[:, b], (names[a], names[b])) for a, b in pairs]
     if len(rows) >= TSNE_FROM:
-        tsne = TSNE(perplexity=min(30, (len(rows) - 1) / 3), max_iter=500, random_state=0)
+        tsne = TSNE(perplexity=min(30, (len(rows) - 1) / 3), max_iter=300, random_state=0)
         x, y = tsne.fit_transform(scores).T
         plots.append((x, y, ("t-SNE 1", "t-SNE 2")))
     figure, panels = _panels(2.8, [(0.08 + at / 3, 0.15, 0.245, 0.65) for at in range(len(plots))])
@@ -181,33 +143,35 @@ def _legend(figure: Figure, key: dict[str, str], place: Any) -> None:
         tight = {"handletextpad": 0, "columnspacing": 0.5, "borderpad": 0, "labelspacing": 0}
         figure.legend(
             marks,
-            [name[:14] for name in key],
+            [_short(name, 24) for name in key],
             loc=place,
-            ncols=6,
+            ncols=4,
             frameon=False,
             fontsize=7,
             **tight,
         )
 
 
-def by_label(cohort: Cohort, at: int) -> FigureRows:
-    values = group_values(cohort, at, cohort.label)
-    pictures.check_size(len(values), "factor_by_group")
+def by_column(cohort: Cohort, at: int, column: Column) -> FigureRows:
+    if column.kind == "numeric":
+        return pictures.samples(cohort, cohort.model.factors[at], column.name, None, PAPER)
+    values = dict(list(group_values(cohort, at, column).items())[: pictures.MAX_GROUPS])
     groups = []
     for name, own in values.items():
         along = np.linspace(own.min(), own.max(), 80 * bool(np.ptp(own)))
         density = pictures.density(own, along, own) if len(along) else along
-        groups.append(Spread(name, own.mean(), own.std(ddof=1), along, density, points=own))
-    title = f"{cohort.model.factors[at]} by {cohort.label_name}"
-    left_out = len(cohort.model.samples) - sum(map(len, values.values()))
-    note = f"Training samples, with their mean ± SD. {left_out} have no group, or a small one."
+        groups.append(
+            Spread(f"{name} ({len(own)})", own.mean(), own.std(ddof=1), along, density, points=own)
+        )
+    title = f"{cohort.model.factors[at]} by {column.name}"
+    note = "Each point is a sample, and the bar is their mean ± SD."
     return figures.violins(PAPER, title, note, groups)
 
 
-def features(cohort: Cohort, at: int, view: str) -> Figure:
+def features(cohort: Cohort, at: int, view: str, tint: Column | None) -> Figure:
     """All weights by rank, and the top features' measurements against the factor."""
     weights, factor = np.nan_to_num(cohort.model.weights[view][:, at]), cohort.model.factors[at]
-    measured, names = cohort.measurements(view), short_names(cohort, view)
+    measured, names = cohort.measurements(view), cohort.display_names(view)
     places = [(0.09, bottom, 0.23, 0.19) for bottom in (0.72, 0.41, 0.1)] + [
         (0.36, 0.1, 0.45, 0.81)
     ]
@@ -219,11 +183,11 @@ def features(cohort: Cohort, at: int, view: str) -> Figure:
     ranks.set(xlabel="Rank", ylabel="Weight")
     if not measured:
         return figure
-    values, scores = measured.values[cohort.train], cohort.model.scores[:, at]
-    top, (colours, key) = np.argsort(-np.abs(weights))[:20], _colours(cohort)
+    values, scores = measured.values[cohort.rows], cohort.scores[cohort.rows, at]
+    top, (colours, key) = np.argsort(-np.abs(weights))[:20], pictures.colours(cohort, tint)
     _legend(figure, key, "upper right")
     for axes, feature in zip(panels[:2], top, strict=False):
-        _scatter(axes, scores, values[:, feature], colours, (factor, names[feature][:14]))
+        _scatter(axes, scores, values[:, feature], colours, (factor, _short(names[feature], 14)))
     top = top[np.argsort(-weights[top])]
     shown = pd.DataFrame(values[np.argsort(scores)[_thinned(len(scores))]][:, top])
     heat = panels[-1]
@@ -242,7 +206,7 @@ def features(cohort: Cohort, at: int, view: str) -> Figure:
         heat.text(
             1.02,
             row,
-            names[feature][:22],
+            _short(names[feature], 20),
             va="center",
             size=7,
             transform=heat.get_yaxis_transform(),
@@ -250,45 +214,26 @@ def features(cohort: Cohort, at: int, view: str) -> Figure:
     return figure
 
 
+def set_name(name: str) -> str:
+    return name.removeprefix("HALLMARK_").removeprefix("REACTOME_").replace("_", " ")
+
+
 def gene_sets(title: str, table: pd.DataFrame, fdr: float) -> FigureRows:
-    signs = table.end.map({"positive": "+", "negative": "−", "both": "±"})
-    names = table.set.str.replace(r"^(HALLMARK|REACTOME)_", "", regex=True).str.replace("_", " ")
+    signs = table.end.map({"positive": "+", "negative": "–", "both": "±"})
+    names = table.set.map(set_name)
     scores = -np.log10(table.p_adjusted.clip(1e-300))
     values = dict(zip(distinct(list(names + " (" + signs + ")")), scores, strict=True))
     note = f"Dark bars have an adjusted p under {fdr}. The sign is the end where the genes lie."
     return figures.bars(PAPER, title, note, values, "-log10 of the adjusted p", -np.log10(fdr))
 
 
-def hazards(table: pd.DataFrame, counts: str) -> FigureRows:
-    pattern = "{hazard_ratio:.2f} ({low:.2f}–{high:.2f}), adj. p {p_adjusted:.2g}"
-    texts = [pattern.format_map(row) for _, row in table.iterrows()]
+def hazards(table: pd.DataFrame, title: str, note: str) -> FigureRows:
+    """The first column names the rows."""
     ratios = table[["hazard_ratio", "low", "high"]].to_numpy(dtype=float)
-    note = f"Cox models, one factor at a time, with 95% intervals. {counts}"
-    return figures.forest(PAPER, "Hazard ratios", note, list(table.factor), ratios, texts)
+    mark, p = ("adj. p", table.p_adjusted) if "p_adjusted" in table else ("p", table.p_value)
+    texts = [f"{interval(*row)}, {mark} {q:.2g}" for row, q in zip(ratios, p, strict=True)]
+    return figures.forest(PAPER, title, note, list(table.iloc[:, 0]), ratios, texts)
 
 
-def kaplan_meier(factor: str, time: str, curves: list[Curve], p: float) -> FigureRows:
-    steps = {
-        f"{curve.name} ({len(curve.followed)}, {curve.happened.sum():.0f} events)": (
-            np.append(curve.times, curve.followed.max()),
-            np.append(curve.surviving, curve.surviving[-1]),
-        )
-        for curve in curves
-    }
-    note = (
-        f"Kaplan-Meier curves above and below the median, with a tick for each censored time. "
-        f"Log-rank p = {p:.2g}, not corrected for the choice of this factor."
-    )
-    chart, axes = figures.survival_curves(
-        PAPER,
-        f"Event-free by {factor}, log-rank p = {p:.2g}",
-        note,
-        steps,
-        time,
-        [c.followed for c in curves],
-    )
-    for curve, colour in zip(curves, (ORANGE, BLUE), strict=True):
-        censored = np.sort(curve.followed[curve.happened == 0])[_thinned(len(curve.followed))]
-        shares = curve.surviving[np.searchsorted(curve.times, censored, side="right") - 1]
-        axes.plot(censored, shares, "|", ms=4, mew=0.5, color=colour)
-    return chart
+def interval(ratio: float, low: float, high: float) -> str:
+    return f"{ratio:.2f} ({low:.2f}–{high:.2f})"

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from itertools import combinations_with_replacement
 from pathlib import Path
 
-from porthole_mofa.errors import MofaError, listing
+from porthole_mofa.errors import MofaError, listing, say
 from porthole_mofa.tables.cells import plain
 
 # What pandas, R and readr call the row names that they write in front of a table.
@@ -23,6 +23,10 @@ TOOL_HEADINGS = (
     re.compile(r"(?i)Intensity[ .](.+)"),
     re.compile(r"(?i)(?:.*[/\\])?(.+?)(?:[._]?Aligned\..*|[._]sorted)?\.[bs]am"),
 )
+# After a patient's barcode, TCGA numbers tumours from 01 and normal tissues from 10.
+_TCGA_TISSUE = re.compile(r"(?i)(?:TCGA|TARGET)\W\w\w\W\w+\W(\d\d)[A-Z]?(?!\w)")
+_TISSUES = {"n": "normal", "normal": "normal", "t": "tumour", "tumor": "tumour", "tumour": "tumour"}
+MOST_KINDS = 4  # of ending that names can share and mean something by; more are serial
 MOST_WORDS = 24  # of a name that is searched for an id
 
 
@@ -56,8 +60,15 @@ def match_within(path: Path, names: list[str], known: list[str], start: str) -> 
     found = {
         at: sample
         for at, name in enumerate(names)
-        if name.startswith(start) and (sample := _id_within(name, keys))
+        if (name.startswith(start) or name.endswith(start)) and (sample := _id_within(name, keys))
     }
+    codes = {at: code[1] for at in found if (code := _TCGA_TISSUE.search(names[at]))}
+    if len(set(codes.values())) > 1:
+        usual = Counter([code for code in codes.values() if code < "10"] or codes.values())
+        others = [at for at, code in codes.items() if code != usual.most_common(1)[0][0]]
+        dropped = listing((names[at] for at in others), 5)
+        say(f"{path}: left out, as normal or other tissue: {dropped}.")
+        found = {at: sample for at, sample in found.items() if at not in others}
     if len(set(found.values())) < len(found):
         found = {at: s for at, s in found.items() if TOOL_HEADINGS[0].fullmatch(names[at])} or found
     for sample, count in Counter(found.values()).most_common(1):
@@ -67,7 +78,26 @@ def match_within(path: Path, names: list[str], known: list[str], start: str) -> 
                 f"the right ones begin, as in '{path.name}#Intensity'.",
                 f"They are {listing((repr(names[at]) for at in found if found[at] == sample), 5)}.",
             )
+    kinds = {kind_of(names[at], sample): names[at] for at, sample in found.items()}
+    if 1 < len(kinds) <= min(MOST_KINDS, len(found) / 2):
+        raise MofaError(
+            f"{path} has {len(kinds)} kinds of name around the ids, which may be other tissues or "
+            f"visits. Say how the right ones begin or end, as in '{path.name}#_T', or list the "
+            "samples in the metadata under their whole names.",
+            f"They are like {listing(map(repr, kinds.values()))}.",
+        )
     return found
+
+
+def kind_of(name: str, sample: str) -> str:
+    """What a longer name says beside the id: its tissue, or else its words."""
+    if code := _TCGA_TISSUE.search(name):
+        return "tumour" if code[1] < "10" else "normal"
+    whole = TOOL_HEADINGS[-1].fullmatch(name)
+    words = re.findall(
+        r"[^\W\d_]+", id_key(whole[1] if whole else name).replace(id_key(sample), ".", 1)
+    )
+    return next((_TISSUES[word] for word in words if word in _TISSUES), " ".join(words))
 
 
 def _id_within(name: str, keys: dict[str, str]) -> str | None:

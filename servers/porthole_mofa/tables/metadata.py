@@ -26,6 +26,13 @@ Grid = list[list[str]]  # a header, then a row for each sample
 
 def read_metadata(path: Path, options: Tables, known: list[str] | None = None) -> Metadata:
     """Every cell as text. Samples that are among the `known` ones take that spelling."""
+    return read_with_heading(path, options, known)[0]
+
+
+def read_with_heading(
+    path: Path, options: Tables, known: list[str] | None = None
+) -> tuple[Metadata, str]:
+    """The metadata, and the heading of its column of sample ids."""
     (header, *body), places = _grid(path, options)
     if not body:
         raise MofaError(f"{path} has a header, but no samples.")
@@ -46,7 +53,7 @@ def read_metadata(path: Path, options: Tables, known: list[str] | None = None) -
     kept = {name: at for at, name in enumerate(distinct(header)) if header[at] and at != column}
     return {
         sample: {name: body[row][at] for name, at in kept.items()} for row, sample in named.items()
-    }
+    }, header[column]
 
 
 def metadata_cells(metadata: Metadata, samples: list[str]) -> dict[str, list[str]]:

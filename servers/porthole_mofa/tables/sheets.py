@@ -6,21 +6,25 @@ import re
 import statistics
 import warnings
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import islice, pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile
 
 from porthole_mofa.errors import MofaError, listing
 from porthole_mofa.sources import split_part
+from porthole_mofa.tables.cells import is_text
 
 SEPARATORS = "\t;,| "
 LOOKAHEAD = 40  # rows that decide the separator and the header
 _GEO_LINE = re.compile(r'"?!(?:Series|Sample)_\w+"?([\t;,])')
 csv.field_size_limit(2**22)  # One cell of MaxQuant's can list many thousands of ids.
+
+
+T = TypeVar("T")
 
 
 class Row(NamedTuple):
@@ -38,10 +42,13 @@ class Worksheet:
         self.path, self._about_samples = path, about_samples
         self.file, self.part = split_part(path)
         self.separator, self.is_geo = "", False
-        head = list(islice(self._filled_rows(), LOOKAHEAD))
+        head = _head(self._filled_rows(), lambda row: row.cells[0])
         if len(head) < 2:
             raise MofaError(f"{path} holds no table: it needs a header and rows under it.")
-        width = _usual(len(row.cells) for row in head)
+        plain = [row for row in head if not row.cells[0].startswith("#")]
+        width = _usual(len(row.cells) for row in (plain if len(plain) > 1 else head))
+        # Marked lines above this one are comments. From here on, a name may start with #.
+        self._first_line = plain[1].line if len(plain) > 1 else 0
         used = [
             at
             for at in range(width)
@@ -62,6 +69,8 @@ class Worksheet:
         """The rows under the header, without empty rows, comments and repeats of the header."""
         for line, cells in self._filled_rows():
             if line <= self.header_line or _is_types(cells):
+                continue
+            if line < self._first_line and re.match(r"#(?!\d+$)", cells[0]):
                 continue
             if any(map(str.strip, cells[self._end :])):
                 raise MofaError(
@@ -84,16 +93,14 @@ class Worksheet:
             return len(cells) >= self._end and all(cells[at].strip() for at in used[1:])
 
         # One marked line can be a header, as in "#OTU ID". cBioPortal has several above its own.
-        marked = [
-            row.line
-            for row in head
-            if row.cells[0].startswith("#") and is_full(row.cells) and not _is_types(row.cells)
-        ]
-        for (line, cells), below in pairwise(row for row in head if not _is_types(row.cells)):
+        rows = [row for row in head if not _is_types(row.cells)]
+        marked = [row for row in rows if row.cells[0].startswith("#") and is_full(row.cells)]
+        for at, ((line, cells), below) in enumerate(pairwise(rows)):
             if cells[0].startswith("#") and (len(marked) > 1 or below.cells[0].startswith("#")):
                 continue
-            # R's write.table leaves out the cell above the row names.
-            if len(cells) == self._end - 1 > 1 and not cells[0].startswith("#"):
+            # R's write.table leaves out the cell above the row names. A lone cell may be a title.
+            is_short = len(cells) == self._end - 1 and not cells[0].startswith("#")
+            if is_short and (len(cells) > 1 or _holds_values(rows[at + 1 :])):
                 cells = ["", *cells]
             named = sum(at < len(cells) and bool(cells[at].strip()) for at in used)
             if is_full(cells) or named > max(2, len(used) / 2):
@@ -121,9 +128,12 @@ class Worksheet:
         opener = gzip.open if self.file.suffix.lower() == ".gz" else open
         with opener(self.file, "rt", encoding="utf-8-sig", newline="") as text:
             if not self.separator:
-                lines = list(islice(filter(str.strip, text), LOOKAHEAD))
+                lines = _head(filter(str.strip, text), lambda line: line.lstrip('"'))
                 geo = next(filter(None, map(_GEO_LINE.match, lines)), None)
-                self.is_geo, self.separator = bool(geo), geo[1] if geo else _separator(lines)
+                self.is_geo, self.separator = (
+                    bool(geo),
+                    geo[1] if geo else _separator(_unmarked(lines) or lines),
+                )
                 text.seek(0)
             reader = csv.reader(text, delimiter=self.separator, skipinitialspace=True)
             try:
@@ -164,6 +174,26 @@ class Worksheet:
             book.close()
         width = max(map(len, grid))
         return [Row(line, row + [""] * (width - len(row))) for line, row in enumerate(grid, 1)]
+
+
+def _head(items: Iterable[T], start: Callable[[T], str]) -> list[T]:
+    """The first LOOKAHEAD, not counting the comments among them."""
+    found, count = [], 0
+    for item in islice(items, 100 * LOOKAHEAD):
+        found.append(item)
+        if (count := count + (not start(item).startswith("#"))) == LOOKAHEAD:
+            break
+    return found
+
+
+def _unmarked(lines: list[str]) -> list[str]:
+    return [line for line in lines if not line.lstrip('"').startswith("#")]
+
+
+def _holds_values(rows: list[Row]) -> bool:
+    """Whether the first of these rows of two cells is like the others, and so is no header."""
+    first, *rest = (row.cells[-1].strip() for row in rows)
+    return len(rows[0].cells) == 2 and bool(first) and (first in rest or not is_text(first))
 
 
 def _is_types(cells: list[str]) -> bool:

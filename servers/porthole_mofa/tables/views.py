@@ -18,6 +18,7 @@ from porthole_mofa.tables.ids import (
     TOOL_HEADINGS,
     id_headings,
     id_key,
+    kind_of,
     match_ids,
     match_within,
     nothing_shared,
@@ -27,6 +28,8 @@ from porthole_mofa.tables.metadata import Metadata, read_metadata
 from porthole_mofa.tables.sheets import Worksheet
 from porthole_mofa.tables.wide import (
     FEATURE_HEADING,
+    KINDS,
+    TALLIES,
     TOTALS,
     Axes,
     read_axes,
@@ -36,6 +39,8 @@ from porthole_mofa.tables.wide import (
 )
 
 LONG_COLUMNS = ("sample", "feature", "value")
+_KNOWN_SAMPLE = re.compile(r"(?i)(TCGA|TARGET|GTEX)\W.+|GSM\d+")
+_KNOWN_FEATURE = re.compile(r"(?i)cg\d{8}|[a-z]{3}\W(mir|let)\W.+|\d+(_[a-z])?_at|ILMN_\d+")
 _ANNOTATION = re.compile(
     r"(?i)(chr(om(osome)?)?|start|end|strand|length|width|pos(ition)?|entrez.*|gene[\W_]?id)"
 )
@@ -99,16 +104,18 @@ class ViewFiles:
         for view, names in axes.items():
             if side := self._options.samples_in or _side_by_names(names, set(features)):
                 found[view] = sides[view][side]
-        for view in (view for view in axes if view not in found):
-            others = [ids for v, both in sides.items() if v != view for ids in both.values()]
-            keys = {id_key(name) for ids in list(found.values()) or others for name in ids}
-            shared = [side for side, ids in sides[view].items() if keys & set(map(id_key, ids))]
-            if not (side := shared[0] if len(shared) == 1 else _side_by_corner(axes[view].corner)):
+        # Views can share genes as well as samples, so shared names count only beside a sure view.
+        for view in sorted(axes, key=lambda view: not _side_by_corner(axes[view].corner)):
+            if view in found:
+                continue
+            keys = {id_key(name) for ids in found.values() for name in ids}
+            hints = {side for side, ids in sides[view].items() if keys & set(map(id_key, ids))}
+            if len(hints := hints | {*filter(None, [_side_by_corner(axes[view].corner)])}) != 1:
                 raise MofaError(
                     f"{self.paths[view]} does not show where its samples are. Say so with "
                     "--samples-in rows or --samples-in columns, or list them with --metadata FILE."
                 )
-            found[view] = sides[view][side]
+            found[view] = sides[view][hints.pop()]
         samples: list[str] = []
         for view in self._tables:
             ids = list(dict.fromkeys(found[view]))
@@ -120,12 +127,24 @@ class ViewFiles:
     def read(self, known: list[str]) -> dict[str, pd.DataFrame]:
         """Each view as samples x features, for the `known` samples that it has."""
         views = {}
+        tissues: dict[str, tuple[str, Path]] = {}
         for view, source in self._tables.items():
             path = self.paths[view]
             if isinstance(source, Worksheet):
                 table = read_wide(source, self._options, known)
             else:
                 table = _known_rows(path, source, known)
+            for sample, kind in table.attrs.pop(KINDS, {}).items():
+                if kind in ("normal", "tumour"):
+                    first, other = tissues.setdefault(sample, (kind, path))
+                    if first != kind:
+                        raise MofaError(
+                            f"{path} has {kind} tissue of a patient whose sample in {other} is "
+                            f"{first}. To join them all the same, name both by the patient's id."
+                        )
+            if tallies := list(filter(TALLIES.fullmatch, table.columns)):
+                remark(path, {"left out, as an aligner's tallies of unassigned reads": tallies})
+                table = table.drop(columns=tallies)
             observed = table.notna().to_numpy()
             if not observed.any():
                 raise MofaError(f"{path} holds no numbers for these samples.")
@@ -174,7 +193,12 @@ def _side_by_names(axes: Axes, features: set[str]) -> str | None:
     both = axes.rows, axes.columns
     in_rows, in_columns = (bool(features.intersection(names)) for names in both)
     if in_rows == in_columns:
-        in_rows, in_columns = (2 * sum(map(is_gene, names)) > len(names) for names in both)
+        in_rows, in_columns = (
+            2 * sum(is_gene(name) or bool(_KNOWN_FEATURE.fullmatch(name)) for name in own)
+            > len(own)
+            or 2 * len(list(filter(_KNOWN_SAMPLE.fullmatch, other))) > len(other)
+            for own, other in (both, both[::-1])
+        )
     return None if in_rows == in_columns else "columns" if in_rows else "rows"
 
 
@@ -193,7 +217,9 @@ def _known_rows(path: Path, table: pd.DataFrame, known: list[str]) -> pd.DataFra
     refuse_repeats((sample, f"{path}, sample {at + 1}") for at, sample in samples.items())
     others = [name for at, name in enumerate(names) if at not in samples]
     remark(path, {"left out, as they are not samples of the cohort": others})
-    return table.iloc[list(samples)].set_axis(list(samples.values()))
+    table = table.iloc[list(samples)].set_axis(list(samples.values()))
+    table.attrs[KINDS] = {s: kind_of(names[at], s) for at, s in samples.items() if names[at] != s}
+    return table
 
 
 def _one_spelling(path: Path, names: "pd.Series[str]") -> "pd.Series[str]":

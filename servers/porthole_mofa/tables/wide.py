@@ -20,6 +20,7 @@ from porthole_mofa.tables.ids import (
     counts_rows,
     id_headings,
     is_row_numbers,
+    kind_of,
     match_ids,
     match_within,
     nothing_shared,
@@ -28,6 +29,11 @@ from porthole_mofa.tables.ids import (
 from porthole_mofa.tables.sheets import LOOKAHEAD, Row, Worksheet
 
 TOTALS = {"total", "totals", "grand total", "sum"}
+# What STAR, HTSeq, featureCounts, samtools and HUMAnN call the reads that they gave to no feature
+TALLIES = re.compile(
+    r"N_(unmapped|multimapping|noFeature|ambiguous)|Unassigned_\w+|\*|UNMAPPED|UNINTEGRATED"
+    r"|(?i:X?_*(no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique))"
+)
 EXCEL_DATE = re.compile(
     r"(?i)\d\d?[-. ]+(mar|mrz|sep|oct|okt|dec|dez)[a-z]*|(mar|sep|oct|dec)-\d\d?"
     r"|\d\d?[./]\d\d?[./]\d{4}|\d{4}-\d\d-\d\d( 00:00:00)?"
@@ -38,6 +44,7 @@ FEATURE_HEADING = re.compile(
 MAXQUANT_FLAGS = ("reverse", "potential contaminant", "contaminant", "only identified by site")
 _MAXQUANT_SAMPLE = re.compile(r"(?i)(LFQ[ .]intensity|Intensity|iBAQ|Reporter[ .]intensity)[ .].+")
 FROM_TOOL = "from_tool"  # among a table's attrs: MaxQuant or featureCounts headed its samples
+KINDS = "kinds"  # among a table's attrs: what each sample's longer name says beside its id
 SHORTEST_COUNTER = 5  # rows; fewer can run 1, 2, 3 by chance
 
 
@@ -102,6 +109,7 @@ def read_wide(sheet: Worksheet, options: Tables, known: list[str]) -> pd.DataFra
     table = pd.DataFrame(values, list(samples.values()), names, copy=False).iloc[:, ~counters]
     first = sample_axis[min(samples)]
     table.attrs[FROM_TOOL] = any(p.fullmatch(first) for p in (_MAXQUANT_SAMPLE, *TOOL_HEADINGS))
+    table.attrs[KINDS] = {s: kind_of(sample_axis[at], s) for at, s in samples.items() if is_within}
     return table
 
 

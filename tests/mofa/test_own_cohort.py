@@ -14,6 +14,7 @@ import pandas as pd
 import pytest
 from sklearn import metrics as sklearn_metrics
 
+from porthole.config.layers import load
 from porthole_mofa import associations, classifier, pictures
 from porthole_mofa.commands.fit import Choices, fit
 from porthole_mofa.commands.report import report
@@ -112,6 +113,8 @@ def test_pictures_leave_out_small_groups(fitted):
 
 def test_the_printed_entry_confines_the_server_and_masks_its_ids(fitted):
     out, _, done = fitted
+    Path("config.toml").write_text(done.stdout)
+    assert load(Path("config.toml")).servers["my-trial"].to_model == "ask"
     printed = tomllib.loads(done.stdout)
     entry, (folder, *sources) = printed["servers"]["my-trial"], printed["private"]
     assert (entry["private"], entry["read"]) == (True, [str(out)])

@@ -8,7 +8,7 @@ import tomlkit
 
 from porthole_mofa.columns import id_forms, make_column
 from porthole_mofa.errors import say
-from porthole_mofa.sources import Tables, split_part
+from porthole_mofa.sources import PACKED_TABLES, Tables, split_part
 from porthole_mofa.tables.cells import is_missing, is_text
 from porthole_mofa.tables.metadata import Metadata, metadata_cells
 
@@ -50,7 +50,15 @@ def configuration(out: Path, id_columns: list[str], tables: Tables) -> str:
     name = re.sub(r"[^A-Za-z0-9]+", "-", folder.name).strip("-") or "cohort"
     command = ["porthole-mofa", "--model", str(folder), "--per-patient"]
     entry = {"command": command, "network": "sealed", "private": True, "read": [str(folder)]}
-    sources = filter(None, [tables.metadata, *tables.views.values()])
-    paths = dict.fromkeys(str(split_part(path)[0].resolve()) for path in sources)
-    private = [{"path": str(folder), "ids": id_columns}, *({"path": path} for path in paths)]
-    return tomlkit.dumps({"servers": {name: entry}, "private": private}).strip()
+    # ids.csv has the ids. Porthole finds the metadata's again, for `tables` to count people by.
+    private: dict[Path, dict[str, object]] = {folder: {"ids": id_columns}}
+    for path in filter(None, [tables.metadata, *tables.views.values()]):
+        private.setdefault(
+            split_part(path)[0].resolve(), {} if path == tables.metadata else {"ids": []}
+        )
+    entries = [
+        {"path": str(path), **keys}
+        for path, keys in private.items()
+        if not path.is_relative_to(PACKED_TABLES)
+    ]
+    return tomlkit.dumps({"servers": {name: entry}, "private": entries}).strip()

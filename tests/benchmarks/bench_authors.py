@@ -83,7 +83,7 @@ async def watching() -> list[Row]:
     ]
 
 
-def contracts() -> Iterator[Row]:
+def tests() -> Iterator[Row]:
     """The peers' loop is 200 times one call. They run only in the namespaces of bench_peers."""
     clients.set_scene()
     test = '[[tests]]\nname = "t{0}"\ntool = "echo"\narguments = {{ text = "marco {0}" }}\n'
@@ -109,4 +109,4 @@ def measure() -> Iterator[Row]:
     project.save()
     install_packages()
     yield from asyncio.run(watching())
-    yield from contracts()
+    yield from tests()

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from subprocess import PIPE
 
 from porthole.config.layers import user_file
-from tests.benchmarks.bench_authors import contracts
+from tests.benchmarks.bench_authors import tests
 from tests.benchmarks.bench_screen import searching
 from tests.benchmarks.measuring import Failed, Sample, Screen, new_home, peak_mib, run, take_turns
 from tests.benchmarks.peers import clients
@@ -155,4 +155,4 @@ def memory() -> Iterator[Row]:
     yield Row("**the screen with the default servers**", peak, "MiB", 150, "peak, after a call")
 
 
-PARTS = {part.__name__: part for part in (screens, warm, cold, ten, large, memory, contracts)}
+PARTS = {part.__name__: part for part in (screens, warm, cold, ten, large, memory, tests)}

@@ -1,4 +1,4 @@
-"""How much a server may send and how long it may take. docs/protocol.md lists the limits."""
+"""How much a server may send and how long it may take. docs/authors.md lists the limits."""
 
 import asyncio
 import time

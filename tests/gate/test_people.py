@@ -85,6 +85,13 @@ def test_ids_are_masked_from_every_kind_of_table_in_a_folder(columns):
     assert stat.S_IMODE(index.stat().st_mode) == 0o600
 
 
+def test_an_omics_matrix_is_a_table_like_any_other():
+    header = ",".join(["sample", *(f"ENSG{n:011}" for n in range(10_000))])
+    path = folder(rna=header + "".join(f"\nHX-100{n}" + ",0.5" * 10_000 for n in range(3)))
+    assert propose_ids(path) == ["sample"]
+    assert holds_listed_value(rule(path, "sample"), "hx_1002")
+
+
 def test_a_value_of_any_shape_is_searched_for_ids_and_a_new_table_counts():
     listed = rule(folder(patients=PATIENTS), "mrn")
     assert holds_listed_value(listed, [{"a": {"MRN4471902": 1}}, None])
@@ -203,6 +210,7 @@ def test_rows_about_people_are_recognised_even_without_an_id(data):
         [{"gene": gene, "weight": 0.4} for gene in ("ZNF552", "ZNF703", "KIAA1324")],
         [{"ward": ward, "sex": "f", "n": 31, "mean(sbp)": 131.5} for ward in "ABC"],
         [{"ward": ward, "sbp": 131.5} for ward in "ABC"],
+        {kind: {"Factor1": 33.3, "Factor2": 27.9} for kind in ("total_r2", "stability")},
         {"patients": 664, "mean_age": 58.2},
         [{"cid": n, "name": name, "type": "TEXT"} for n, name in enumerate(["mrn", "age", "sex"])],
         "[FILE] patients.csv\n[FILE] labs_2024.csv",

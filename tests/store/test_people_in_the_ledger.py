@@ -51,6 +51,12 @@ def test_a_person_whose_id_was_masked_is_found_by_any_of_their_ids(store, sent):
     assert store.ledger.entries("Wrenfield") == []
 
 
+def test_masked_ids_that_were_not_recorded_are_not_vouched_for(store):
+    sent_masked(store, "MRN4471902")
+    entered(store, "[masked:id:1] is positive")
+    assert store.ledger.gaps() == {Gap.MASKED: 1}
+
+
 def test_forgetting_erases_the_masked_ids_too(store):
     sent_masked(store, "MRN4471902")
     assert porthole("forget", "--all", "--yes").returncode == 0

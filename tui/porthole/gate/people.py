@@ -110,7 +110,7 @@ def _has_rows_about_people(table: Table) -> bool:
     if any(map(are_ids, columns)):
         return True
     is_named = any(len(set(it)) == len(it) and mostly(r"[^\W\d]", it) for it in columns[:2])
-    if is_named and len(rows) > 2:
+    if (is_named or headings[:2] == ["name", "value"]) and len(rows) > 2:
         return False
     # Rows that nothing names are observations. A square of numbers is a matrix of counts.
     is_square = len(rows) == len(headings) and headings[:1] == ["0"]

@@ -8,8 +8,11 @@ from contextlib import suppress
 from itertools import chain, islice
 
 SEPARATORS = ",\t;|"
-# A header is looked for in this many lines.
+# A header is looked for in this many lines, or in fewer if they are long.
 HEADER_LINES = 200
+_HEADER_CHARACTERS = 1 << 18
+# Split at the wrong separator, a line of an omics matrix is one cell.
+csv.field_size_limit(1 << 28)
 
 Row = list[str]
 
@@ -64,7 +67,11 @@ def read_table(lines: Iterable[str], is_heading: Callable[[str], object]) -> Ite
     Titles above the header and empty rows are left out. Raises csv.Error, naming the line.
     """
     lines = iter(lines)
-    first = list(islice(lines, HEADER_LINES))
+    first: list[str] = []
+    for line in islice(lines, HEADER_LINES):
+        first.append(line)
+        if len(first) > 2 and sum(map(len, first)) > _HEADER_CHARACTERS:
+            break
     if not first:
         return
     split = [

@@ -76,12 +76,13 @@ ALL_TIME = Period()
 
 
 class Gap(StrEnum):
-    """Why an entry does not hold all that went."""
+    """Why an entry does not tell all that went."""
 
     START = "start"
     UNREAD = "unread"
     PICTURE = "picture"
     ERASED = "erased"
+    MASKED = "masked"
 
 
 GAPS = {
@@ -89,6 +90,7 @@ GAPS = {
     Gap.UNREAD: "traffic or a file that was not read",
     Gap.PICTURE: "a picture",
     Gap.ERASED: "what has been erased",
+    Gap.MASKED: "masked ids whose values were not recorded",
 }
 
 

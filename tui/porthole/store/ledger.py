@@ -23,6 +23,7 @@ _GAP = f"""CASE
     WHEN kind = 'start' THEN '{Gap.START}'
     WHEN NOT whole THEN iif(octet_length(content), '{Gap.UNREAD}', '{Gap.ERASED}')
     WHEN pictures THEN '{Gap.PICTURE}'
+    WHEN masked = '?' THEN '{Gap.MASKED}'
 END"""
 
 
@@ -39,6 +40,8 @@ class Ledger:
             setattr(entry, name, self._database.text(getattr(entry, name)))
         people = entry.people_in(entry.content) if entry.people_in else []
         masked = "".join(f"\nMasked: {', '.join(filter(None, ids))}" for ids in people)
+        if not entry.people_in and "[masked:" in entry.content:
+            masked = "?"
         with self._database.writing() as connection:
             if is_forgotten(connection, entry.call, entry.conversation):
                 entry.what, entry.content, entry.by, entry.whole = FORGOTTEN, "", "", False
@@ -99,7 +102,7 @@ class Ledger:
     def gaps(self, period: Period = ALL_TIME) -> dict[Gap, int]:
         """How many entries may have left with more than their content, for each reason."""
         rows = self._database.rows(
-            f"SELECT {_GAP}, count(*) FROM ledger WHERE (NOT whole OR pictures)"
+            f"SELECT {_GAP}, count(*) FROM ledger WHERE (NOT whole OR pictures OR masked = '?')"
             f" AND outcome IN ('left', 'may-leave') AND {_IN_PERIOD} GROUP BY 1",
             period._asdict(),
         )

@@ -190,6 +190,10 @@ MIGRATIONS = [
     """,
     """
     ALTER TABLE ledger ADD COLUMN masked TEXT NOT NULL DEFAULT '';
+    UPDATE ledger SET masked = '?' WHERE instr(content, '[masked:');
+    DROP INDEX ledger_cut;
+    CREATE INDEX ledger_cut ON ledger (seq)
+        WHERE (NOT whole OR pictures OR masked = '?') AND outcome IN ('left', 'may-leave');
     -- A loopback address may be a tunnel. Only a sealed model is known to keep what it gets.
     UPDATE ledger SET outcome = 'may-leave'
         WHERE outcome = 'local' AND kind NOT IN ('model', 'result');

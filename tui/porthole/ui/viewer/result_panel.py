@@ -200,10 +200,11 @@ class ResultPanel(Widget):
             self._stop_clock()
             self._clock = self.set_timer(status.next_tick(call), self._tick)
             view = self.text_view
+            # A reader who has scrolled up is left in peace.
+            follows = view.top >= view.last_top or not view.has_focus_within
             if call.result is not None and self._result is None:
                 self._read(call, call.result)
-            # A reader who has scrolled up is left in peace.
-            elif call.result is None and view.top >= view.last_top and self._read_log(call):
+            elif call.result is None and follows and self._read_log(call):
                 self._open(TEXT.name)
             self._header.refresh()
 

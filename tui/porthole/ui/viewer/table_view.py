@@ -248,9 +248,8 @@ class TableView(RowView[int]):
         notes = [Content.styled(f"• {one_line(note, 1000)}", MUTED) for note in self.notes[:50]]
         room = max(self.size.height // 3, min(len(notes), self.size.height // 2), 1)
         rest = counted(len(notes) - room, "more note") if len(notes) > room else "more"
-        label = Content.styled(f"{key_for(self, 'table.notes')} {rest}", "$text-accent")
-        more_notes = clickable(label, "owner('notes')")
-        lines += shared_out(notes, width, room, more_notes)
+        link = Content.styled(f"{key_for(self, 'table.notes')} {rest}", "$text-accent")
+        lines += shared_out(notes, width, room, clickable(link, "owner('notes')"))
         return [*lines, headings.stylize_before(HEADING_STYLE)]
 
     def _redraw(self) -> None:

@@ -1,4 +1,9 @@
-"""Imports modules, finds their public functions and gives each a name of its own."""
+"""Imports modules, finds their public functions and gives each a name of its own.
+
+Without `__all__`, these are the functions that a module defines, and those that a package imports
+from its own submodules. When two modules use one name, both get a prefix: `lab_io_load`. A module
+that will not import is reported, and the others are served.
+"""
 
 import importlib
 import importlib.util

@@ -1,4 +1,18 @@
-"""Turns whatever a function returns into a tool result."""
+"""Turns whatever a function returns into a tool result.
+
+A string is text. Other values are JSON, both as text and as structured content, where anything but
+an object is wrapped in {"result": ...}:
+
+- A DataFrame is one object a row, with the index unless it only counts the rows.
+- A Series, dataclass, named tuple or pydantic model is an object. A Series whose index only counts
+  is a list, as is a NumPy array, set, tuple or generator.
+- NaN, pd.NA and pd.NaT are null. Infinity is "Infinity" or "-Infinity".
+- Bytes are {"base64": ...}. A path, date or Decimal is text. Anything else is its repr.
+- A mapping with two keys that read the same is a list of [key, value] pairs.
+
+A matplotlib figure or Pillow image that is returned alone is a PNG. A result is refused above
+50 MB, 1,000,000 items in one list or table, or 100 levels.
+"""
 
 import dataclasses
 import json

@@ -1,4 +1,10 @@
-"""Runs the user's code away from the protocol, so that a function that blocks stops nothing."""
+"""Runs the user's code away from the protocol, so that a function that blocks stops nothing.
+
+Calls run one at a time on the main thread. While one runs for more than 2 seconds, later ones get
+threads of their own. Async functions share an event loop, and get loops of their own while one
+blocks it. A cancelled plain function runs on, and its result is dropped. All share one process, so
+a crash in C code ends the server.
+"""
 
 import asyncio
 import time

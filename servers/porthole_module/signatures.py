@@ -1,6 +1,9 @@
 """Describes a function as a tool, and turns a tool's arguments into a call of it.
 
-Finds a parameter's type, from its annotation or else from the docstring.
+Finds a parameter's type, from its annotation or else from a Google, NumPy, reST or Epydoc
+docstring. Of a union, it keeps the members that JSON can supply. A parameter that JSON cannot
+supply is left out if it has a default, and otherwise the function is skipped. A default that is
+not JSON, or that equals an environment variable, applies but is not shown in the schema.
 """
 
 import inspect

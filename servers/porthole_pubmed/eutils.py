@@ -1,4 +1,10 @@
-"""Requests to NCBI's E-utilities, within its rate limits, with retries and plain errors."""
+"""Requests to NCBI's E-utilities, within its rate limits, with retries and plain errors.
+
+The rate is counted per process, while NCBI counts per address or key, so a 429 can still come. That
+and other passing faults are tried three times in all. `Retry-After` holds every request, and above
+20 seconds calls fail at once. The limits are NCBI's:
+https://support.nlm.nih.gov/knowledgebase/article/KA-05317/en-us
+"""
 
 import asyncio
 import json

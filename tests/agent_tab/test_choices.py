@@ -6,7 +6,6 @@ from pathlib import Path
 from porthole.agent.conversation import Conversation
 from porthole.calls.caller import Caller
 from porthole.ui.agent.panel import AgentPanel
-from porthole.ui.keys import declared_bindings
 from porthole.workspace.workspace import Workspace
 from tests.support.commands import PORTHOLE, server_entry, write_config
 from tests.support.messages_api import Reply, use
@@ -167,17 +166,3 @@ async def test_help_and_the_palette_find_the_actions(lab):
         await user.sees("● Step")
         await user.press("f1")
         await user.sees(*(binding.tooltip for binding in AgentPanel.BINDINGS))
-
-
-SIGNS = {"left_square_bracket": "[", "right_square_bracket": "]", "slash": "/"}
-
-
-def test_the_docs_list_every_action():
-    docs = (Path(__file__).parents[2] / "docs" / "agent-panel.md").read_text()
-    groups = ("agent.", "card.", "transcript.", "request.", "switches.")
-    ours = [binding for binding in declared_bindings() if (binding.id or "").startswith(groups)]
-    rows = {row.split("`")[-2]: row for row in docs.splitlines() if row.endswith("` |")}
-    assert rows.keys() == {binding.id for binding in ours}
-    for binding in ours:
-        key = SIGNS.get(binding.key, binding.key)
-        assert binding.description and binding.tooltip and f"`{key}`" in rows[binding.id]

@@ -1,16 +1,29 @@
-"""Write docs/commands.md from the commands' own options: python -m tests.docs.reference"""
+"""Write docs/commands.md from the options and keys: python -m tests.docs.reference"""
 
 from pathlib import Path
 
+from textual.keys import key_to_character
+
 from porthole.cli.options import COMMANDS
+from porthole.ui.keys import by_action, declared_bindings
 
 PAGE = Path(__file__).parents[2] / "docs" / "commands.md"
 OPENING = """\
-# Commands
+# Commands and keys
 
 `porthole` alone opens [the screen](screen.md). So do `porthole URL` and
 `porthole [--network MODE] -- CMD...`, on that one server. `--config FILE` goes before any command,
 and every command takes `--json`. [Scripts](scripts.md) has the exit status and the JSON shapes.
+The screen's [keys](#keys) are at the end.
+"""
+KEYS = """
+## Keys
+
+An action's name starts with the part of the screen that has it. Use the name to
+[change its keys](screen.md#keys).
+
+| action | keys | what it does |
+|---|---|---|
 """
 
 
@@ -25,6 +38,17 @@ def row(names, settings):
     return f"| `{shown}` | {settings['help']} |\n"
 
 
+def key_row(action, bindings):
+    keys = dict.fromkeys(binding.key for binding in bindings)
+    signs = ((key_to_character(key) or "").strip() for key in keys)
+    shown = " ".join(
+        f"`{sign if sign and sign.isprintable() else key}`"
+        for key, sign in zip(keys, signs, strict=True)
+    )
+    name, tooltip = bindings[0].description.rstrip("…"), bindings[0].tooltip
+    return f"| `{action}` | {shown} | {name}: {tooltip[:1].lower()}{tooltip[1:]} |\n"
+
+
 def reference():
     text = OPENING
     for name, command in COMMANDS.items():
@@ -32,7 +56,8 @@ def reference():
         if command.options:
             text += "\n| argument | meaning |\n|---|---|\n"
             text += "".join(row(*option) for option in command.options)
-    return text
+    actions = sorted(by_action(declared_bindings()).items())
+    return text + KEYS + "".join(key_row(*action) for action in actions)
 
 
 if __name__ == "__main__":

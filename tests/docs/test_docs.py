@@ -17,7 +17,6 @@ from porthole.config.config_file import ConfigFile
 from porthole.config.entries import SERVER_KEYS
 from porthole.config.layers import default_file
 from tests.docs.reference import PAGE, reference
-from tests.privacy.ward import write_data
 from tests.support.commands import PORTHOLE, porthole, write_config
 from tests.support.eutils import MockEUtils
 from tests.support.messages_api import MessagesApi, Reply, use
@@ -27,7 +26,7 @@ from tests.support.workspaces import SERVERS
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These need another project's server, a real article or a long fit, so they are only parsed.
-ELSEWHERE = r"biomcp|scmcp|npx|docker|login|pmid=27797938|--without-data"
+ELSEWHERE = r"biomcp|scmcp|npx|playwright|docker|login|pmid=27797938|--without-data"
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -52,6 +51,12 @@ def own_cohort():
     )
 
 
+def patients():
+    rows = (f"MRN44{n:05},{('Cardiology', 'Renal')[n % 2]},{110 + n}\n" for n in range(40))
+    Path("data").mkdir()
+    Path("data/patients.csv").write_text("mrn,ward,sbp\n" + "".join(rows))
+
+
 def prepare(page, api):
     """Make what the page tells its reader to have."""
     shutil.copy(SERVERS / "instant.py", "server.py")
@@ -61,15 +66,12 @@ def prepare(page, api):
             Path("config.toml").write_text(blocks(page, "toml")[0].replace("/home/me/study", "."))
         case "mofa":
             shutil.copytree(ROOT / "data" / "brca", "data/brca")
-        case "private-data" | "tables" | "README" | "claude":
-            write_data(Path.cwd())
+        case "private-data" | "tables" | "README":
+            patients()
         case "python-functions":
             Path("sequences.py").write_text(blocks(page, "python")[0])
-        case "configuration":
+        case "recipes":
             Path("mcp.json").write_text(json.dumps({"mcpServers": {"x": {"command": "true"}}}))
-        case "export-and-replay":
-            api.script(Reply(use("active_factors")), Reply("Ten."))
-            assert porthole("ask", "How many factors?", env=api.env).returncode == 0
     api.script(*[answer] * 8)
 
 
@@ -94,7 +96,7 @@ def test_the_commands_run(page, request):
         for command in commands(page):
             program, *words = shlex.split(re.split(r" [>|] ", command)[0], comments=True)
             args = parse(words) if program == "porthole" else None
-            if re.search(ELSEWHERE, command) or page.stem == "recipes":
+            if re.search(ELSEWHERE, command):
                 continue
             if args and args.command is None:
                 with Terminal([PORTHOLE, *words], env=env) as terminal:

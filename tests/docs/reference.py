@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from textual.keys import key_to_character
+from textual.keys import format_key
 
 from porthole.cli.options import COMMANDS
 from porthole.ui.keys import by_action, declared_bindings
@@ -16,6 +16,7 @@ OPENING = """\
 and every command takes `--json`. [Scripts](scripts.md) has the exit status and the JSON shapes.
 The screen's [keys](#keys) are at the end.
 """
+SPELLED_OUT = {"enter", "escape", "delete", "pageup", "pagedown"}
 KEYS = """
 ## Keys
 
@@ -40,11 +41,7 @@ def row(names, settings):
 
 def key_row(action, bindings):
     keys = dict.fromkeys(binding.key for binding in bindings)
-    signs = ((key_to_character(key) or "").strip() for key in keys)
-    shown = " ".join(
-        f"`{sign if sign and sign.isprintable() else key}`"
-        for key, sign in zip(keys, signs, strict=True)
-    )
+    shown = " ".join(f"`{key if key in SPELLED_OUT else format_key(key)}`" for key in keys)
     name, tooltip = bindings[0].description.rstrip("…"), bindings[0].tooltip
     return f"| `{action}` | {shown} | {name}: {tooltip[:1].lower()}{tooltip[1:]} |\n"
 

@@ -76,9 +76,11 @@ def prepare(page, api):
 
 
 def answer(request):
-    """`check --model` wants its tool called."""
-    is_check = "tool_result" not in request.text and request.body["max_tokens"] < 16_000
-    return Reply(use(list(request.tools)[-1])) if is_check and request.tools else "An answer."
+    """Calls one tool first: `check --model` wants that, and `replay` needs a call."""
+    if not request.tools or "tool_result" in request.text:
+        return "An answer."
+    is_check = request.body["max_tokens"] < 16_000
+    return Reply(use(list(request.tools)[-1] if is_check else "active_factors"))
 
 
 @pytest.mark.parametrize(

@@ -112,6 +112,15 @@ def test_a_small_number_is_an_id_only_where_it_is_labelled_so():
     assert holds_listed_value(listed, {"pid": 7})
 
 
+def test_a_year_or_one_surname_is_not_taken_for_a_patient():
+    path = folder(t="patient_id,last_name\n2021,Chen\n2022,Okafor\n")
+    assert not holds_listed_value(rule(path, "patient_id"), "breast cancer 2021")
+    assert holds_listed_value(rule(path, "patient_id"), "patient 2021")
+    assert not holds_listed_value(rule(path, source=""), "Chen et al.")
+    assert holds_listed_value(rule(path, source=""), "Chen and Okafor")
+    assert holds_listed_value(rule(path), "Chen et al.")
+
+
 def test_a_name_that_is_a_word_is_masked_only_where_it_is_written_as_a_name():
     listed = rule(folder(t="surname\nList\nWhite\n"), "surname")
     assert masked(listed, "List a file of white cells") == "List a file of white cells"
@@ -190,6 +199,13 @@ def about_people(data):
         [{"ward": "A", "sbp": 141}, {"ward": "B", "sbp": 128}],
         [{"arm": "AB"[n % 2], "ldl": n / 7} for n in range(8)],
         [{"sex": "f", "age": 61, "n": 1}, {"sex": "m", "age": 40, "n": 1}],
+        *(
+            [{"age": 50 + n, "sex": "f", "diagnosis": "gout", name: n % 4} for n in range(30)]
+            for name in ("platelet_count", "n_stage", "N", "county", "tumour_max", "p53 ratio")
+        ),
+        [{"tumour_type": "ductal", "sex": "f", "ldl": n / 7} for n in range(8)],
+        [{"ldl_max": n / 7, "hb_min": n / 3} for n in range(8)],
+        {"age": 61, "sex": "f", "platelet_count": 200},
         [[61, 1.4], [40, 2.2], [55, 0.3]],
         {"age": 61, "sex": "f", "hb": 11.2},
         {"PT-0042": 0.3, "PT-0043": 0.1},
@@ -211,6 +227,7 @@ def test_rows_about_people_are_recognised_even_without_an_id(data):
         [{"ward": ward, "sex": "f", "n": 31, "mean(sbp)": 131.5} for ward in "ABC"],
         [{"ward": ward, "sbp": 131.5} for ward in "ABC"],
         {kind: {"Factor1": 33.3, "Factor2": 27.9} for kind in ("total_r2", "stability")},
+        [{"ward": ward, "sex": sex, "avg(sbp)": 131.5} for ward in "ABC" for sex in "fm"],
         {"patients": 664, "mean_age": 58.2},
         [{"cid": n, "name": name, "type": "TEXT"} for n, name in enumerate(["mrn", "age", "sex"])],
         "[FILE] patients.csv\n[FILE] labs_2024.csv",

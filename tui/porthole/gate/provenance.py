@@ -260,8 +260,8 @@ def _may_give(window: str, token: str) -> bool:
         return True
     if len(parts) == 2:
         # A full name may be in two columns.
-        alone = re.split(_CELL_EDGE, folded("\n".join(set.union(*holding))))
-        return set(token.lower().split()) <= set(map(str.strip, alone))
+        words_alone = re.split(_CELL_EDGE, folded("\n".join(set.union(*holding))))
+        return set(token.lower().split()) <= set(map(str.strip, words_alone))
     return token.isupper() and token.lower() in window and token in _lower_case_symbols(window)
 
 

@@ -312,7 +312,7 @@ class ValueIndex:
                 database.execute("REPLACE INTO facts VALUES ('dates', 1)")
             meter.add(len(rows), "rows indexed")
         # Ids that count up from 1 fill most numbers of their length, and the next length follows.
-        digits = 3
+        digits = 3 if self._rule.columns else 4
         while self._rule.of_people and self._share_listed(digits) > 0.5:
             digits += 1
         database.execute("REPLACE INTO facts VALUES ('count digits', ?)", (digits,))

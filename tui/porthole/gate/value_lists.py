@@ -92,7 +92,7 @@ class ValueList:
         if not self._of_people:
             return True
         number = key.removeprefix("x").replace(".", "")
-        if number.isdigit() and len(number) <= self.index.count_digits and number[0] != "0":
+        if re.fullmatch(rf"[1-9]\d{{,{self.index.count_digits - 1}}}|(?:19|20)\d\d", number):
             return written.isdigit() and self._is_labelled(text, start)
         return not (written.isalpha() and is_common(key)) or _is_name(text, start, end)
 

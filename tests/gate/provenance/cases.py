@@ -1,7 +1,14 @@
 """Private results, and text that does or does not come from them, to measure `from:` flags.
 
-The queries, people and phrasings are model-written and model-labelled. Genes, microRNAs and
-barcodes come from data/brca. Only the tuning split may guide a change to the gate.
+Each value is put in a result, laid out as file, spreadsheet and database servers do, and is then
+written into five phrasings of a query. The queries, people and phrasings are model-written and
+model-labelled. Genes, microRNAs and barcodes come from data/brca, and the synthetic patients from
+Synthea (in OHDSI/dbt-synthea).
+
+Only the tuning split may guide a change to the gate, and the published figures are the held-out
+split's. Two exceptions: Synthea's table was also used in tuning, and the gene BASE was listed after
+it was missed. The misses are everyday words in lower case, ids such as 1989:303, and one-word
+diagnoses. To measure again, run this module and `cohorts` with `python -m`.
 """
 
 import csv

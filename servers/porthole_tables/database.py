@@ -26,6 +26,7 @@ from porthole_tables.sources import SUFFIX, Source, folded
 PRELOADED_BYTES = 200_000_000
 _TOTALS = {"total", "totals", "total:", "grand total", "sum"}
 # A part of a name that has letters and digits, or is a number longer than a year.
+_YEAR = r"(?<!\d)(?:19|20)\d\d(?!\d)"
 _CODE = re.compile(r"(?<![^_])(?:\d{5,}|(?=[^_]*\d)[^_]*[^\W\d_][^_]*)(?![^_])")
 NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\)")
 
@@ -186,6 +187,9 @@ class Database:
             return set()
         numbered = 0 if table.ids else sum(sum(map(str.isdigit, name)) > 1 for name in numeric)
         names = self.among_ids(frozenset(table.types))
+        # Samples need not be listed in any id column. A year is no sample's number.
+        coded = {name for name in numeric if re.search(r"\d{3}", re.sub(_YEAR, "", name))}
+        names = names | (coded if len(coded) > 1 and not table.ids else set())
         self.load(table)
         return (
             names | numeric if names & numeric or numbered >= max(10, len(numeric) / 2) else names

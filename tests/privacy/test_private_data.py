@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from porthole.models.calls import Call
+from porthole.models.calls import Approval, Call
 from porthole.models.questions import Choice
 from tests.confine.machines import limit_servers
 from tests.privacy.ward import COPIED, DIAGNOSES, NOTES, SEALED, canaries_in, desk, private
@@ -106,6 +106,24 @@ async def test_an_answer_about_one_value_does_not_send_a_patients_value_by_refer
     await ward.calls("web", "post", text=f"{rows}/0/diagnosis]")
     assert [it.choice for it in ward.requests[1].question.options] == [Choice.ONCE, Choice.DENY]
     assert canaries_in(*ward.study.posted) == {NOTES[0]}
+
+
+async def test_rows_that_went_after_an_edit_are_still_about_people(ward):
+    await ward.configure(private(), COHORT, desk("web", ward.study.url))
+    edit = {"content": [{"type": "text", "text": DIAGNOSES[0]}]}
+    ward.answers = [Choice.SERVER, Choice.SERVER, Approval(Choice.ONCE, edit), Choice.DENY]
+    await ward.calls("cohort", "read", path="data/0.txt")
+    await ward.calls("web", "post", text=NOTES[0])
+    assert DIAGNOSES[0] in await ward.calls("cohort", "read", path=TABLE)
+    await ward.calls("web", "post", text=DIAGNOSES[0])
+    assert canaries_in(*ward.study.posted) == {NOTES[0]}
+
+
+async def test_a_matrixs_samples_are_no_columns_to_share(ward):
+    (ward.data / "rna.csv").write_text("gene,PT-0041,PT-0042,n_2024\nESR1,1.5,2.5,3\nTP53,1,2,3\n")
+    await ward.configure(private(NEVER + 'ids = ["mrn"]\nshare_columns = true'), COHORT)
+    told = await ward.calls("tables", "describe")
+    assert "diagnosis" in told and "PT-004" not in told
 
 
 async def test_once_is_once_though_the_server_repeats_the_value(ward):

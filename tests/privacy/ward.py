@@ -79,7 +79,8 @@ class Ward(AsyncExitStack):
     async def approve(self, request):
         """Takes the next of `answers`, or else the question's first choice."""
         self.requests.append(request)
-        return Approval(self.answers.pop(0) if self.answers else request.question.options[0].choice)
+        answer = self.answers.pop(0) if self.answers else request.question.options[0].choice
+        return answer if isinstance(answer, Approval) else Approval(answer)
 
     async def ask(self, question, *replies):
         self.study.api.script(*replies, "Done.")

@@ -142,7 +142,8 @@ class Releases:
         released = not edited and (is_routine or recipient.verdict is not Verdict.STAYS)
         if released and not is_routine:
             caller.grants.released.add(call.id)
-            caller.grants.people.update([call.id] if call.about_people else ())
+        if call.about_people and not is_routine:
+            caller.grants.people.add(call.id)
         words = f"went to {recipient.name}" + ("" if is_routine else f", allowed by {by}")
         return Release(content, words, by=by, edited=edited, exportable=released)
 

@@ -87,9 +87,7 @@ class Statement:
                 if data.owner
                 else f"Declared in {data.source}.",
                 f"It can be read by {readers}." if readers else "No server can read it.",
-                "What comes from it never goes to the model."
-                if found["to_model"] == "never"
-                else "What comes from it is held until you release it.",
+                self._what_comes_from(data),
                 f"These columns are masked{proposed}: {ids}."
                 if ids
                 else "It has no id column, so a copy of it would not be recognised.",
@@ -102,11 +100,23 @@ class Statement:
         gets = "It gets your messages, the tool descriptions, and the results named above."
         yield f"Model: {self.recipient.name}", [stays if config.agent.command else gets]
 
+    def _what_comes_from(self, data: PrivateData) -> str:
+        to_model = self.gate.policy.to_model_of
+        if data.owner and to_model(data.owner) == "allow":
+            return (
+                f"What {data.owner} makes of it goes to the model unasked. Anything else is held."
+            )
+        if to_model(data.path) == "never":
+            return "What comes from it never goes to the model."
+        return "What comes from it is held until you release it."
+
     def _about(self, server: ServerConfig) -> Iterator[str]:
         route = self.gate.route(server.name)
         if not server.enabled:
             yield "It is off."
         yield _RESULTS[self.gate.policy.to_model_of(server.name)]
+        if server.readable:
+            yield f"It can read private data: {', '.join(server.readable)}."
         if server.exposed:
             paths = ", ".join(server.exposed)
             yield f"This machine cannot hide {paths} from it, so it counts as having read that."
@@ -159,6 +169,10 @@ class Statement:
             "--allow-from": given.allow_from,
             "--to-model": given.to_model,
         }
+        # Where no result is asked about, --to-model changes nothing.
+        options["--to-model"] = (
+            given.to_model if "ask" in self.gate.policy.to_model.values() else []
+        )
         found = [option(name, glob) for name, globs in options.items() for glob in globs]
         for grant, _ in given.answers:
             source, to = " and ".join(origin_names(grant.source)), grant.destination

@@ -40,15 +40,18 @@ def apply(config: Config, folder: Path) -> None:
     lists = [rule.values for rule in config.rules if rule.values and not rule.of_people]
     for server in config.servers.values():
         if is_local(server) and not server.on_demand and config.private:
-            _sort_out(server, config, folder)
+            _divide_paths(server, config, folder)
+        if not server.command:
+            continue
         # The store holds private results, and a rule's list holds ids.
-        more = [str(state_folder()), *lists] if config.private or is_held else []
-        more = (lists if server.network is Reach.WATCHED else []) if server.private else more
-        if server.command:
-            server.hidden = tuple(dict.fromkeys([*server.hidden, *more]))
+        if (config.private or is_held) and not server.private:
+            server.hidden = tuple(dict.fromkeys([*server.hidden, str(state_folder()), *lists]))
+        elif server.network is Reach.WATCHED:
+            server.hidden = tuple(dict.fromkeys([*server.hidden, *lists]))
 
 
-def _sort_out(server: ServerConfig, config: Config, folder: Path) -> None:
+def _divide_paths(server: ServerConfig, config: Config, folder: Path) -> None:
+    """Divide the private paths into those that this server may read and those that it must not."""
     named = _named(server, config, folder)
     others = [data for data in config.private if data.owner != server.name]
     # Naming some private files makes it private, which opens the others to it.
@@ -70,6 +73,7 @@ def _sort_out(server: ServerConfig, config: Config, folder: Path) -> None:
 def _can_read(server: ServerConfig, named: list[Path], data: PrivateData) -> bool:
     if any(_is_within(path, [data.path]) for path in named):
         return True
+    # The packed entry serves a public cohort, and refuses to serve any other.
     is_example = server.command[:2] == ["porthole-mofa", "--example"]
     if not server.private or data.is_elsewhere or is_example:
         return False
@@ -99,12 +103,13 @@ def tables_server(config: Config) -> ServerConfig | None:
     if not served and all(server.to_model == "allow" for server in config.servers.values()):
         return None
     paths = [data.path for data in served]
-    server = ServerConfig(
-        TABLES, ["porthole-tables"], network=Reach.SEALED, private=True, on_demand=True
-    )
     is_never = served and all(data.to_model == "never" for data in served)
-    return replace(
-        server,
+    return ServerConfig(
+        TABLES,
+        ["porthole-tables"],
+        network=Reach.SEALED,
+        private=True,
+        on_demand=True,
         description="Your private tables, and SQL over other tools' results",
         read=paths,
         readable=tuple(paths),

@@ -5,7 +5,6 @@ rules as a table.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from porthole.gate.flows import (
     EVERY_TOOL,
@@ -120,6 +119,7 @@ def _private_values(
         # A server that only repeated another's value does not become its owner.
         if all(origin.server == server for origin in value.origins):
             continue
+        # A grant covers a value that is in the results of every tool in the grant's source.
         fitting = (it for it in given if _covers_people(it) or not value.about_people)
         if grant := next((it for it in fitting if it.source <= value.origins), None):
             yield Reason(ALLOW, Why.GRANTED, grant=grant)
@@ -154,12 +154,7 @@ def _source(flow: ResultFlow, source: Origin, policy: Policy, grants: Sequence[G
         return Reason(ALLOW, Why.SHARED_COLUMNS, about)
     if policy.to_model_of(source.server) == "never":
         return Reason(DENY, Why.TO_MODEL_NEVER, about)
-    given = [
-        grant
-        for grant in grants
-        if grant.destination in (To.RECIPIENT, To.COLUMNS if flow.only_columns else None)
-        and (any(_covers(it, source) for it in grant.source) or grant.result == flow.id != "")
-    ]
+    given = [grant for grant in grants if _is_about_result(grant, flow, source)]
     valid = [grant for grant in given if not grant.expired and not grant.refuses]
     for grant in valid:
         if _covers_people(grant) or not flow.about_people:
@@ -170,6 +165,14 @@ def _source(flow: ResultFlow, source: Origin, policy: Policy, grants: Sequence[G
     if expired := [grant for grant in given if grant.expired]:
         return Reason(ASK, Why.GRANT_EXPIRED, about, grant=expired[-1], needs=needs)
     return Reason(ASK, Why.ABOUT_PEOPLE if valid else Why.HELD, about, needs=needs)
+
+
+def _is_about_result(grant: Grant, flow: ResultFlow, source: Origin) -> bool:
+    if grant.lasts is Lasts.ONE_RESULT:
+        return grant.result == flow.id
+    is_for_columns = flow.only_columns and grant.destination is To.COLUMNS
+    is_to_recipient = grant.destination is To.RECIPIENT or is_for_columns
+    return is_to_recipient and any(_covers(granted, source) for granted in grant.source)
 
 
 def _message(flow: MessageFlow, policy: Policy, grants: Sequence[Grant]) -> Iterator[Reason]:
@@ -192,12 +195,14 @@ def _message(flow: MessageFlow, policy: Policy, grants: Sequence[Grant]) -> Iter
 
 def _lets_type(origin: Origin, policy: Policy, grants: Sequence[Grant]) -> Reason | None:
     """Why every value of this tool's results may go to the recipient, if it may."""
-    if origin.server not in policy.private and origin.server not in policy.to_model:
-        # Such a server's result is remembered only because a held value reached it.
-        policy = replace(policy, to_model={origin.server: "ask"})
-    flow = ResultFlow(verdict=Verdict.LEAVES, sources=(origin,), about_people=True)
-    reason = _source(flow, origin, policy, grants)
-    return reason if reason.decision is ALLOW else None
+    about, to_model = frozenset([origin]), policy.to_model_of(origin.server)
+    # A public server's result is remembered only if a held value reached it, so it is held too.
+    if to_model == "allow" and origin.server in policy.private:
+        return Reason(ALLOW, Why.TO_MODEL_ALLOW, about)
+    for grant in grants if to_model != "never" else ():
+        if grant.destination is To.RECIPIENT and grant.source == about and _covers_people(grant):
+            return Reason(ALLOW, Why.GRANTED, about, grant=grant)
+    return None
 
 
 def _sampling(flow: SamplingFlow, policy: Policy) -> Iterator[Reason]:
@@ -244,7 +249,7 @@ def _answers_to_result(flow: ResultFlow, ruling: Ruling) -> dict[Choice, list[Gr
 
 
 def _covers_people(grant: Grant) -> bool:
-    """Whoever answered a question, or wrote an entry, had not seen the people in a later result."""
+    """Only an option, or a yes to this very result, covers rows about people."""
     return grant.given_by is GivenBy.OPTION or grant.lasts is Lasts.ONE_RESULT
 
 

@@ -114,7 +114,7 @@ class Policy:
 
     servers: frozenset[str] = frozenset()
     private: frozenset[str] = frozenset()
-    # Only the settings other than "allow".
+    # The settings other than "allow", by server and by private path.
     to_model: Mapping[str, ToModel] = field(default_factory=dict)
     # The servers and private paths with `share_columns = true`.
     share_columns: frozenset[str] = frozenset()

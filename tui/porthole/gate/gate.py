@@ -228,7 +228,9 @@ class Gate:
         own = []
         for subject in subjects:
             name = str(subject.parts[-1])
-            subject.traced = not re.fullmatch(f"{ROUTINE_HEADER}|{CREDENTIAL_HEADER[4:]}", name)
+            subject.traced = not any(
+                re.fullmatch(it, name) for it in (ROUTINE_HEADER, CREDENTIAL_HEADER)
+            )
             # Only a header's name is the server's choice, and so may hold something.
             subject.parts = subject.parts[1:] if subject.traced else ()
             own += [subject.leaf.text] if re.fullmatch(CREDENTIAL_HEADER, name) else []

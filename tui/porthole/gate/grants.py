@@ -47,7 +47,7 @@ class Grants:
         self.answers: dict[Answer, str] = {}
         # The ids of the private results that have gone to the recipient.
         self.released: set[str] = set()
-        # Those of them that hold rows about people.
+        # The ids of those with rows about people, also if an edit of them went.
         self.people: set[str] = set()
 
     def is_by_reference(self, server: str) -> bool:

@@ -24,7 +24,10 @@ class Decision(StrEnum):
 
 @dataclass(frozen=True, order=True)
 class Origin:
-    """The tool, prompt or resource whose result held a value."""
+    """The tool, prompt or resource whose result held a value.
+
+    For a value from a private file, `server` is the path that was declared private.
+    """
 
     server: str
     tool: str

@@ -36,6 +36,8 @@ async def list_servers(context: Context) -> ExitCode:
 async def survey(context: Context, names: Iterable[str]) -> list[Connection]:
     """Start the enabled servers, and find the reach of the others."""
     await context.start(names)
+    waiting = (name for name in names if context.config.server(name).on_demand)
+    await asyncio.gather(*map(context.workspace.servers.ready, waiting), return_exceptions=True)
     connections = [context.workspace.servers.connection(name) for name in names]
     await asyncio.gather(*(each.probe() for each in connections if each.state.reach is None))
     return connections

@@ -355,7 +355,7 @@ async def test_one_answer_can_cover_a_sealed_servers_tools_until_they_change(ope
     await workspace.calls.run(by_claude("lab", "write"), caller)
     await workspace.calls.run(by_claude("web", "write"), caller)
     assert len(shown) == 3
-    assert caller.questions[2].option(Choice.SERVER) is None
+    assert "with no private values" in caller.questions[2].options[0].covers
 
 
 async def test_marking_a_server_private_reaches_its_earlier_results(opened):

@@ -31,7 +31,7 @@ def data(*args, status=0, **settings):
 def test_list_prints_the_others_when_a_server_fails():
     off = server_entry("off", "instant.py", more='network = "sealed"\nenabled = false')
     write_config(FX + CRASHING + off)
-    fx, crash, off = data("list", status=3)["servers"]
+    fx, crash, off, _ = data("list", status=3)["servers"]
     assert (fx["status"], fx["reach"], fx["protocol"], fx["error"]) == (
         "ready",
         "open",
@@ -263,7 +263,7 @@ def test_add_import_and_remove():
     )
     assert data("import", "c.json")["added"] == ["theirs"]
     listed = [(s["name"], s["reach"], len(s["tools"])) for s in data("list")["servers"]]
-    assert listed == [("mine", "sealed", 6), ("theirs", "watched", 6)]
+    assert listed == [("mine", "sealed", 6), ("theirs", "watched", 6), ("tables", "sealed", 3)]
     assert data("remove", "mine")["removed"] == ["mine"]
 
 

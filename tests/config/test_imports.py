@@ -361,7 +361,7 @@ def test_a_person_is_offered_each_file_and_asked_two_questions_for_each_server(u
             terminal.send(answer + "\n")
         terminal.sees("Added 2 servers")
         assert "made-up-123456" not in terminal.text
-    a, b = load().servers.values()
+    a, b, _ = load().servers.values()
     assert (a.network, a.private, a.to_model) == ("sealed", True, "ask")
     assert (b.network, b.hosts, b.inspect, b.private) == ("watched", [], True, False)
 

@@ -50,7 +50,7 @@ def masked(text):
 def test_a_private_servers_results_are_held_but_the_packed_cohorts_are_not():
     assert load().servers["mofa"].to_model == "allow"
     write_config(SEALED + '[servers.lab]\nurl = "https://a.example"\nprivate = true\n')
-    assert [server.to_model for server in load().servers.values()] == ["ask", "ask"]
+    assert [server.to_model for server in load().servers.values()] == ["ask", "ask", "ask"]
     assert for_one_server(["x"], "sealed").servers["x"].to_model == "ask"
 
 
@@ -103,9 +103,13 @@ def test_a_subfolder_has_the_project_that_was_ever_trusted():
     assert "not trusted" in config.servers["cohort"].problem
 
 
-def test_a_strangers_file_above_the_working_folder_is_not_read():
+def test_a_strangers_file_above_the_working_folder_starts_nothing_but_must_be_readable():
+    project(COHORT, trusted=False)
+    below = subfolder()
+    assert load(cwd=below).path is None
     project(COHORT + "[broken", trusted=False)
-    assert load(cwd=subfolder()).path is None
+    with pytest.raises(UsageError, match="line 3"):
+        load(cwd=below)
 
 
 def test_the_stricter_entry_of_a_name_wins_wherever_it_stands():
@@ -233,6 +237,7 @@ def test_a_file_that_the_first_release_wrote_opens_whole():
         ("lab", "open", "ask", ""),
         ("stats", "sealed", "ask", ""),
         ("x", "open", "allow", ""),
+        ("tables", "sealed", "ask", ""),
     ]
     assert (config.agent.model, len(config.rules)) == ("claude-haiku-4-5", 1)
     assert config.servers["x"].command == ["npx", "-y", "x"]

@@ -75,7 +75,7 @@ async def test_nothing_in_a_value_is_hidden_or_acts():
     [
         (["ctrl+y"], Approval(Choice.ONCE)),
         (["ctrl+k"], Approval(Choice.CONVERSATION)),
-        (["tab", "enter"], Approval(Choice.ONCE)),
+        (["tab", "enter"], Approval(Choice.SERVER)),
         (["escape"], Approval(Choice.DENY)),
         (["d", *"need", "enter"], Approval(Choice.DENY, reason="need")),
         (["e", "x", "escape", "ctrl+y"], Approval(Choice.ONCE)),

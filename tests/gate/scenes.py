@@ -137,7 +137,9 @@ def assess(
     server = server or ServerConfig("web", ["web"])
     state = state or state_of(server.name, reach, tool, annotations={"readOnlyHint": read_only})
     servers = {server.name: server} | {name: ServerConfig(name) for name in others}
-    config = Config(servers, list(rules), list(rewrites), variables={"HOME": os.environ["HOME"]})
+    config = Config(
+        servers, list(rules), rewrites=list(rewrites), variables={"HOME": os.environ["HOME"]}
+    )
     gate = gate_of(config, [state], grants=grants, memory=memory, facts=facts)
     checked = gate.call(Call(server.name, tool, arguments, kind, actor), shown=shown)
     for grant in checked.answers[answer] if answer else ():

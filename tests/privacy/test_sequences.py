@@ -52,12 +52,12 @@ class Day:
             # Anything wider than this one result is answered rarely, or little would stay held.
             if choice in (Choice.SERVER, Choice.ALWAYS) and self.random.random() < 0.8:
                 choice = Choice.DENY
-        if choice is Choice.SERVER:
+        if choice is Choice.SERVER and call.kind is Kind.RESULT:
             self.released |= RELEASABLE
-        elif choice not in (Choice.DENY, Choice.REFERENCE):
+        elif choice.is_yes:
             to_model = call.kind in (Kind.RESULT, Kind.MESSAGE)
             (self.released if to_model else self.sent).update(shown)
-            if not to_model and choice is Choice.CONVERSATION:
+            if not to_model:
                 choice = Choice.ONCE
         return Approval(choice)
 

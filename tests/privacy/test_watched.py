@@ -10,12 +10,14 @@ from porthole.workspace.workspace import Workspace
 from tests.calls.people import Model, entries
 
 
-async def test_a_server_that_reaches_only_this_machine_is_counted_apart(study):
+async def test_what_goes_to_loopback_is_not_said_to_have_stayed(study):
     async with Workspace(load()) as workspace:
         for text in ("first words", "second words"):
             await workspace.calls.run(Call("courier", "post", {"text": text}), Caller())
         await workspace.calls.run(Call("courier", "throw", {"text": "no words"}), Caller())
-        assert [entry.outcome for entry in entries(workspace, "words")] == ["may-leave"] * 5
+        assert [it.outcome in ("may-leave", "left") for it in entries(workspace, "words")] == [
+            True
+        ] * 5
 
 
 async def test_allowing_a_host_when_asked_does_not_end_the_tools_grant(study):

@@ -162,6 +162,8 @@ async def test_the_model_asks_for_a_result_that_went_by_reference(lab, api):
     assert "the person decides" in api.requests[0].body["system"][0]["text"]
     assert "To read the ages." in asked[1].summary[0]
     assert [NAME in request.text for request in api.requests] == [False] * 3 + [True] * 2
+    states = [it.call.state for it in lab.seen(events.CallProposed)]
+    assert states == ["done", "denied", "done", "invalid"]
     assert "released already" in api.requests[-1].results[0]
     assert lab.seen(events.ReplyFinished)[-1].quoted(MarkKind.SUPPORTED) == ["6173"]
     assert "from:lab" in lab.entries("model")[-1].flags

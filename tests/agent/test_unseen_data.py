@@ -13,6 +13,7 @@ WARDS = {"Quillfeather": 150.25, "Vexmoorish": 120.25}
 
 
 def test_two_commands_answer_from_a_folder_of_csv_files(api):
+    write_config("")
     Path("data").mkdir()
     rows = [
         (f"MRN44{at}{n:04}", ward, str(mean + n % 2))

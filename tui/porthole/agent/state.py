@@ -77,10 +77,12 @@ class ConversationState:
             return await report(releases, caller, call, use, packer)
         reason = str(call.arguments.get("reason", ""))
         release, blocks = await release_later(releases, caller, held, packer, reason)
-        call.state = CallState.DONE
+        call.state = CallState.DONE if release["passed"] else CallState.DENIED
+        call.error = "" if release["passed"] else f"The result is still {release['fate']}"
         self.services.events.emit(CallEnded(call))
-        own = release_item(call, Release(None, ""), packer) | {"state": call.state, "error": ""}
-        return own | {"release": release, "messages": [tool_result(use, blocks, failed=False)]}
+        own = release_item(call, Release(None, ""), packer) | {"release": release}
+        messages = [tool_result(use, blocks, failed=False)]
+        return own | {"state": call.state, "error": call.error, "messages": messages}
 
     async def _held_call(self, reference: str) -> Call:
         assert self.caller.references

@@ -115,7 +115,6 @@ async def test_the_question_is_a_summary_that_fits_a_small_terminal(opened, serv
         "200 rows and 3 columns",
         "name, mrn, born",
         "10 × mrn",
-        "50 dates",
     ):
         assert fact in said
     options = [f"[{it.key}] {it.label}: {it.covers}" for it in question.options]

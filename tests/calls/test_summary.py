@@ -23,7 +23,7 @@ parts = st.sampled_from(["content", "contents", "messages", "structuredContent",
 def test_it_is_short_and_never_fails(result):
     summary = Summary(without_metadata(without_media(result)[0], always=False))
     assert summary.text
-    assert 4 <= len(summary.lines()) <= 7
+    assert 2 <= len(summary.lines()) <= 6
 
 
 def test_plain_text_is_seen_to_be_a_table():

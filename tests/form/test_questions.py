@@ -105,7 +105,7 @@ async def test_each_answer_about_a_result_covers_what_it_says(key, goes, next_is
     async with screen(cohort_and_web(), (80, 24)) as user:
         call, caller = await held_rows(user)
         release = asyncio.create_task(user.workspace.releases.result(call, caller))
-        await asked(user, "⚑ Flagged", "200 rows", "Columns", "Seems to hold", "Begins", "unseen.")
+        await asked(user, "⚑ Flagged", "200 rows", "Columns", "Begins", "unseen.")
         assert "↓ more" not in user.text and "Person199" not in user.text
         await user.press(key)
         assert ("Person199" in str((await release).content)) == goes

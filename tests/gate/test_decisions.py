@@ -257,3 +257,32 @@ def test_a_held_result_is_not_refused_for_its_size():
     flow = ResultFlow(verdict=ANTHROPIC.verdict, sources=(Origin("lab", "rows"),))
     result = gate_of(Config(rules=RULES)).result(flow, masked, ANTHROPIC).assessment
     assert (result.labels, result.arguments) == (["rule:ask"], masked)
+
+
+def test_the_answers_that_version_0_2_0_stored_still_hold():
+    (grants := Grants()).restore(
+        {
+            "grants": {
+                '["web", "tool", "search"]': [
+                    "5a36d43261db0c20421c532c8b4e5fd0",
+                    [[["mofa", "top"]]],
+                ],
+                '["lab"]': ["bd4efe31740cadaf1549cd2d1db36e8f", []],
+            },
+            "releases": {
+                "results": [["lab", "search", "526386782a7cfa674edd349d27fc7e99"]],
+                "by_reference": ["vault"],
+                "released": ["a1"],
+            },
+            "hosts": {},
+        }
+    )
+    servers = {name: ServerConfig(name, [name], to_model="ask") for name in ("web", "lab", "vault")}
+    states = [state_of(name, Reach.OPEN) for name in servers]
+    gate = gate_of(Config(servers), states, grants=grants, memory=private())
+    sent = [("web", "AGR3"), ("web", "P10432"), ("lab", "cats"), ("vault", "cats")]
+    calls = [Call(server, "search", {"q": text}, actor=Actor.CLAUDE) for server, text in sent]
+    assert [gate.call(it).ruling.decision for it in calls] == ["allow", "ask", "allow", "ask"]
+    results = [("lab", ""), ("vault", ""), ("web", ""), ("web", "a1")]
+    rulings = [gate.releases([Origin(name, "search")], ANTHROPIC, id) for name, id in results]
+    assert [ruling.decision for ruling in rulings] == ["allow", "deny", "ask", "allow"]

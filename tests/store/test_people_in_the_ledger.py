@@ -46,7 +46,7 @@ def test_a_person_whose_id_was_masked_is_found_by_any_of_their_ids(store, sent):
     assert entry.content == "[masked:id:1] is positive, as is [masked:patient-barcode:2]"
     for search in ("MRN4471902", "ngozi okafor", "HX-1000", BARCODE):
         (found,) = store.ledger.entries(search)
-        assert (found.id, found.apart, found.passage[:7]) == (entry.id, False, "Masked:")
+        assert (found.id, found.apart, found.passage[:11]) == (entry.id, False, "Went masked")
         assert "4471902" not in str(plain(found))
     assert store.ledger.entries("Wrenfield") == []
 

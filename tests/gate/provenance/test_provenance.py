@@ -2,7 +2,7 @@
 
 import pytest
 
-from porthole.gate.provenance import count_identifiers, tokens_of
+from porthole.gate.provenance import tokens_of
 from porthole.gate.tokens import words
 from tests.gate.provenance import cohorts
 from tests.gate.provenance.cases import TUNING, false_alarms, misses, symbols, text_result
@@ -171,15 +171,3 @@ def test_a_very_long_argument_is_still_searched_for_ids_names_dates_and_whole_ph
     data = ["AGR3", "Early Block", "1961-03-14", "Acute myeloid leukaemia"]
     values = ["AGR3", "Early Block", "14.03.1961", "acute myeloid leukaemia"]
     assert marked(leaf_of(data, "and so on, " * 20_000 + ", ".join(values))) == values
-
-
-def test_the_identifiers_in_a_table_are_counted():
-    table = "id,name,born,age\nPT-0042,Ngozi Okafor,1961-03-14,65\nPT-0043,Mark White,02/05/1970,56"
-    assert count_identifiers(table) == {"ids": 2, "names": 2, "dates": 2}
-    assert set(count_identifiers('{"mean": 0.4312, "n": 664, "Total": 12}').values()) == {0}
-    notes = (
-        '{"notes": ["Cox models with Efron\'s ties. It is Benjamini-Hochberg, by Kaplan Meier."]}'
-    )
-    assert count_identifiers(notes)["names"] == 0
-    assert count_identifiers("id,last_name\n1,Okafor\n2,Cox\n")["names"] == 2
-    assert count_identifiers('["Mean 1177, SD 1224.", {"patient_id": 1042}]')["ids"] == 1

@@ -4,7 +4,6 @@ import json
 import re
 from collections import Counter
 
-from porthole.gate.provenance import count_identifiers
 from porthole.models.plain import JsonObject, leaves
 from porthole.results.amounts import size
 from porthole.results.content import as_text, blocks, cell_text, encoded, mime_of
@@ -12,8 +11,6 @@ from porthole.results.data import data_of
 from porthole.results.tables import tables_of
 from porthole.text import counted, one_line
 
-# So much of a result is searched for ids, names and dates.
-_SEARCHED = 200_000
 _WIDTH = 76
 _SERVER_INFO = "io.modelcontextprotocol/serverInfo"
 # What `as_text` shows, and what says only how the result was sent.
@@ -35,7 +32,6 @@ class Summary:
         self.text = _whole_text(masked)
         self._data = data_of(masked)
         self._table = next(iter(tables_of(masked, self._data)), None)
-        self._found = count_identifiers(re.sub(_PLACEHOLDER, " ", self.text[:_SEARCHED]))
 
     def lines(self) -> list[str]:
         what = "Error" if self._result.get("isError") else "Size"
@@ -44,12 +40,7 @@ class Summary:
             lines.append(_listed("Columns", self._table.columns))
         elif isinstance(self._data, dict) and self._data:
             lines.append(_listed("Fields", list(self._data)))
-        part = f", in its first {size(_SEARCHED)}" if len(self.text) > _SEARCHED else ""
-        counts = ", ".join(counted(number, noun[:-1]) for noun, number in self._found.items())
-        lines += [
-            f"Seems to hold: {counts}{part}",
-            _listed("Masked", self._masked() or ["nothing"]),
-        ]
+        lines += [_listed("Masked", masked)] if (masked := self._masked()) else []
         kinds = Counter(
             mime_of(it).startswith("image/") for _, it in blocks(self._result) if encoded(it)
         )

@@ -12,7 +12,6 @@ from functools import cache, lru_cache
 from itertools import pairwise
 from pathlib import Path
 
-from porthole.gate.id_columns import FEATURE_ID
 from porthole.gate.progress import Meter
 from porthole.gate.tokens import (
     CLAUSE,
@@ -85,8 +84,6 @@ _PLACE = r"lat(?<![a-z]lat)(?:itude)?(?![a-z])"
 _DEGREES = r"\d(?<![\d.]\d)\d{0,2}\.\d{3,}"
 # Precise decimals side by side. More than three are a row of measurements.
 _POSITION = rf"{_DEGREES}(?:[°NSEW '\"]*[,\t|; ][ '\"]{{0,2}}-?{_DEGREES})+"
-# What an id looks like, unlike a gene's symbol or a mean of 1177.
-_NUMBERED = r"\d{5}|\D\d{3}|\d{3}\D|\d.*-.*-|-.*\d.*-"
 _RANGE = r"[1-9]?0+-[1-9]\d?00+|(?:19|20)\d\d-(?:19|20)\d\d"
 _MEASURE = r"\d{1,4}(?:[a-z]|st|nd|rd|th|[mnuk][glmbs]|gy|cm|yo|[KMG]i?B)|\d\dT\d\d|\d+Z|v\d+"
 # Sizes and ports, which turn up in any call.
@@ -109,28 +106,6 @@ def tokens_of(value: Json) -> set[str]:
     """What a private value is remembered by."""
     reading = Reading(json.dumps(value))
     return reading.tokens(0, len(reading))
-
-
-def count_identifiers(text: str) -> dict[str, int]:
-    """How many different ids, names and dates a text seems to hold."""
-    reading = Reading(text)
-    text = _without_scraps("\n".join(map(reading.window, range(len(reading)))))
-    has_names = re.search(r"(?i)(?<![a-z])((sur|first|last)?name|first|last)s?\W*[,\t|:;\n]", text)
-    short_ids = _short_ids(text)
-    text = re.sub(_FIELD, '"', text)
-    dates = {each for kind in DATES for each in kind.written(text) if kind.forms(each)}
-    numbered = (
-        each
-        for each in all_of(COMPOUND, text)
-        if re.search(_NUMBERED, each[:MAX_LENGTH]) and not re.match(FEATURE_ID, each)
-    )
-    # One word alone is a name only as a value, where a field or a column is about names.
-    single = sum(map(_may_be_name, {cell.strip() for cell in re.split(_CELL_EDGE, text)}))
-    return {
-        "ids": len(short_ids | {each for each in numbered if any(_tokens(each, True))} - dates),
-        "names": count_full_names(text) + (single if has_names else 0),
-        "dates": len(dates),
-    }
 
 
 def count_full_names(text: str) -> int:

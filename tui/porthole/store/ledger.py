@@ -39,7 +39,9 @@ class Ledger:
         for name in ("destination", "what", "content", "by"):
             setattr(entry, name, self._database.text(getattr(entry, name)))
         people = entry.people_in(entry.content) if entry.people_in else []
-        masked = "".join(f"\nMasked: {', '.join(filter(None, ids))}" for ids in people)
+        masked = "".join(
+            f"\nWent masked, not as written: {', '.join(filter(None, ids))}" for ids in people
+        )
         if not entry.people_in and "[masked:" in entry.content:
             masked = "?"
         with self._database.writing() as connection:

@@ -90,7 +90,12 @@ class Summaries:
             raise Refusal(f"There is no table {table!r}. `describe` lists them.")
         database.files_read.add(found.path)
         terms = Terms(database, found)
-        keys = {text: terms.expression(text) for text in by}
+        keys: dict[str, str] = {}
+        for text in by:
+            named = re.fullmatch(r"(?is)(.+)\sAS\s+(\w+)", text.strip())
+            expression, key = named.groups() if named else (text, text)
+            if keys.setdefault(key, sql := terms.expression(expression)) != sql:
+                raise Refusal(f"`by` has two fields named {key}.")
         measured = {text: terms.measure(text) for text in measures if text != "n"}
         if keys.keys() & {"n", *measured}:
             raise Refusal("The answer has its own field `n`. To group by that column, write (n).")

@@ -85,6 +85,10 @@ def test_a_whole_result_is_shown_whole(data, text):
     assert filled("[result:1]", data)[0] == text
 
 
+def test_an_empty_table_keeps_its_notes():
+    assert filled("[result:1/rows]", DATA | {"rows": []})[0] == "(none)\n\nOne group is left out."
+
+
 def test_a_long_table_says_what_it_leaves_out():
     text, _ = filled("[result:1]", [{"a": n, "b": "x"} for n in range(MOST_ROWS + 7)])
     assert (text.count("| x |"), "… 7 more rows" in text) == (MOST_ROWS, True)

@@ -47,12 +47,12 @@ def test_the_factor_that_best_predicts_survival_is_named_and_drawn(api):
     command = json.dumps([f"{PORTHOLE}-mofa", "--example", "--per-patient"])
     entry = 'network = "sealed"\nto_model = "never"\nshare_columns = true'
     write_config(f"[servers.mofa]\ncommand = {command}\n{entry}\n")
-    endpoint, best = {"time": "os_days", "event": "os_event"}, "[result:2/rows/0/factor]"
+    best = "[result:2/rows/0/factor]"
     ranking = "SELECT factor FROM f ORDER BY p_value LIMIT 1"
     api.script(
-        Reply(use("factor_survival", **endpoint)),
+        Reply(use("factor_survival")),
         Reply(use("query", sql=ranking, inputs={"f": "[result:1/factors]"})),
-        Reply(use("plot_survival", factor=best, **endpoint)),
+        Reply(use("plot_survival", factor=best)),
         f"It is {best}.\n[result:3]",
     )
     question = "Which factor best predicts survival? Plot it."

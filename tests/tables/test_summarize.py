@@ -157,3 +157,13 @@ def test_no_sum_or_difference_of_accepted_groups_is_small():
                 refused += 1
         assert smallest_difference(accepted) >= 5
     assert 60 < refused < 1000
+
+
+def test_an_expression_to_group_by_can_be_named(folder):
+    folder.write("t.csv", "mrn,age", [(f"M{n}", 60 + n % 20) for n in range(40)])
+    answer = folder.summarize(by=["cast(floor(age / 10) AS int) * 10 as decade"])
+    assert answer["rows"] == [{"decade": 60, "n": 20}, {"decade": 70, "n": 20}]
+    with pytest.raises(Refusal, match="two fields named a"):
+        folder.summarize(by=["age AS a", "age > 65 AS a"])
+    with pytest.raises(Refusal, match="identifies people"):
+        folder.summarize(by=["mrn AS code"])

@@ -133,7 +133,9 @@ def _parts(value: Json, notes: list[str], name: str = "", depth: int = 0) -> lis
             text = f"{text[:_LONGEST_TEXT]}… ({more:,} more characters)"
         if name:
             return [_Part(f"{name}: {text}", Form.PARAGRAPH)]
-        return [_Part(text, value=cell_text(value) if is_number(value) else "")]
+        # They may say why there is no row.
+        under = [_Part("\n".join(notes), Form.PARAGRAPH)] * bool(notes and value == [])
+        return [_Part(text, value=cell_text(value) if is_number(value) else ""), *under]
     if isinstance(value, dict) and len(value) == 1:
         [(key, only)] = value.items()
         if isinstance(only, list) and not name:

@@ -16,20 +16,23 @@ cannot pass it on. Do not try to work out what one stands for."""
 
 _ANSWERS = """\
 Every result has a reference, held or not. In your answer, write each number of a result as a \
-reference, and Porthole fills it in, rounded: "The mean is [result:2/rows/0/mean]." There a \
-row may also be picked by its first text field, as in [result:2/rows/TEXT/mean]; digits are \
-always a position. A reference to rows, on a line of its own, is shown as a table with its \
-notes, and [result:2/rows/*/name,mean] as one with only those columns. A reference to a whole \
-result shows its picture, its text or its error. A typed number that is in no result is marked \
-as unsupported."""
+reference, and Porthole fills it in, to three significant figures: "The mean is \
+[result:2/rows/0/mean]." There a row may also be picked by its first text field, as in \
+[result:2/rows/TEXT/mean]; digits are always a position. A reference to rows, on a line of its \
+own, is shown as a table, and [result:2/rows/*/name,mean] as one with only those columns. A \
+reference to a whole result shows its picture, its text or its error. A typed number is marked \
+as unsupported, unless it is in a result that you saw, the question or your arguments, or is \
+the 95% of "95% CI"."""
 
 _BLIND = """\
 You can finish a task without seeing a held result. Have the tools sort, count, compare and \
 convert, so that what you need is in a known place, such as the first row, and then point at \
 it. Never say what you have not seen, such as which group is higher or whether a difference is \
-significant: point at a field that says it, or tell the person how to read the table. The \
-person is asked before a held value goes to a public service, so make all such calls in one \
-reply."""
+significant: point at a field that says it. You need not allow for an empty result: the person \
+sees "(none)" for it, a result's notes under its table, and a mark on a pointer that finds \
+nothing. A reference also works inside a string, so use a held name unseen: SELECT * FROM \
+[result:1/0/name] LIMIT 2. The person is asked before a held value goes to a public service, \
+so make all such calls in one reply."""
 
 _PRIVATE = {
     "ask": "It is private: the person decides whether you see each of its results.",

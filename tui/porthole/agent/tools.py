@@ -38,8 +38,8 @@ _CHARACTERS_PER_TOKEN = 3.5
 RELEASE_TOOL = "request_release"
 _RELEASE_DEFINITION = tool_definition(
     RELEASE_TOOL,
-    "Ask the person to let you see a result that was held back. Use it only if they have said"
-    " that you may, or if references cannot do the task.",
+    "Ask the person to let you see a held result, also after they chose by reference only. Use it"
+    " only if they have said that you may, or if references cannot do the task.",
     {
         "type": "object",
         "properties": {

@@ -270,9 +270,10 @@ def describe_held(
     named = [f"{pointer} ({kind})" if kind else pointer for pointer, kind in fields.items()]
     named[_MOST_FIELDS:] = ["and more"] * (len(named) > _MOST_FIELDS)
     said = f"a {'large' if rows > MOST_ROWS else 'small'} table"
-    if named:
-        return f"{said}, with {', '.join(named)}"
-    return said + " (its columns are named only if it has several rows)" * with_columns
+    said += f", with {', '.join(named)}" * bool(named)
+    if with_columns and not any("/N/" in pointer for pointer in fields):
+        said += ". Columns are named only from two rows on: point at those that your call asked for"
+    return said
 
 
 def _fields_in(value: Json, pointer: str, written: str) -> Iterator[tuple[str, str]]:

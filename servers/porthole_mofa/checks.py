@@ -58,8 +58,9 @@ def marked(findings: list[Finding], answer: Any) -> Any:
     if isinstance(answer, list):
         rows = answer
     else:
-        findings = [f for f in findings if answer.get("factor", f.factor) == f.factor]
         rows = answer.get("factors") or answer.get("associations") or []
+        if named := {row["factor"] for row in [answer, *rows] if "factor" in row}:
+            findings = [finding for finding in findings if finding.factor in named]
         answer["notes"][:0] = sentences(findings)
     for row in rows:
         if caution := in_brief(findings, row["factor"]):
@@ -104,6 +105,11 @@ def technical(model: Model, view: str, values: Matrix, totals: Matrix | None) ->
     follows = {kind: _follows(model, measure) for kind, measure in measures.items()}
     follows["level"] &= is_global
     follows["missing"] |= _follows(model, (counts > 0).astype(float))
+    if 0 < np.count_nonzero(counts) < len(counts):
+        # Samples that lack a factor's view can get wild values, from next to no evidence.
+        lacking, rest = (np.mean(model.scores[rows] ** 2, 0) for rows in (counts == 0, counts > 0))
+        is_main = np.nan_to_num(model.r2).mean(axis=0).argmax(axis=0) == model.views.index(view)
+        follows["missing"] |= is_main & (lacking > 4 * rest)
     for at, factor in enumerate(model.factors):
         yield from [Finding(factor, kind, view) for kind in follows if follows[kind][at]][:1]
 

@@ -41,7 +41,7 @@ def make_design(cohort: Cohort, outcomes: list[Matrix], adjust: Sequence[str]) -
     known &= np.isfinite(covariates).all(axis=1)
     if left_out := int((~known).sum()):
         small = f", or for being in a covariate's group of under {MIN_GROUP}" if columns else ""
-        notes.append(f"{left_out} patients are left out for a missing value{small}.")
+        notes.append(f"Patients left out for a missing value{small}: {left_out}.")
     scores, values, covariates = scores[known], values[known], covariates[known]
     groups, patients = cohort.group_codes[cohort.rows][known], cohort.columns.patients
     if len(cohort.model.groups) > 1:

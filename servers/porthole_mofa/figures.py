@@ -399,7 +399,7 @@ def survival_curves(
         events = f", {curve.happened.sum():.0f} events" * is_exact
         key[f"{curve.name} ({len(curve.followed)}{events})"] = colour
         if not is_exact:
-            axes.plot(curve.times, curve.surviving, "o-", color=colour, lw=9, ms=12)
+            axes.plot(curve.times, curve.surviving, "o-", color=colour, lw=5, ms=7)
             continue
         times, thick = np.append(curve.times, curve.followed.max()), medium.largest / 15
         axes.step(times, curve.at(times), where="post", color=colour, lw=thick)

@@ -1,4 +1,8 @@
-"""Opens a model file, and joins to it whatever tables the options name."""
+"""Opens a model file, and joins to it whatever tables the options name.
+
+Another program's model of the packed patients gets their metadata by id, and the held-out patients
+too if the packed views give back its R2.
+"""
 
 from dataclasses import replace
 from functools import cache, cached_property

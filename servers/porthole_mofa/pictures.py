@@ -149,14 +149,14 @@ def survival(
 ) -> FigureRows:
     at = cohort.outline.factor(factor or hazards(cohort, endpoint, [])[0]["factors"][0]["factor"])
     exact, p, design = curves(cohort, at, endpoint)
-    how = "" if is_exact else f", at round times while {MIN_GROUP} are followed"
+    how = "" if is_exact else ", at round times only"
     chart = figures.survival_curves(
         medium,
-        f"Event-free by {cohort.model.factors[at]}, over {endpoint.time}",
+        f"Event-free by {cohort.model.factors[at]}, over {endpoint.name}",
         f"Kaplan-Meier of {_who(cohort)}, split at the median{how}. Log-rank p = {p:.2g}, "
         "uncorrected.",
         exact if is_exact else coarse(exact),
-        endpoint.time,
+        endpoint.name,
         is_exact,
     )
     _cautioned(cohort, chart, cohort.model.factors[at]).cautions += design.warnings
@@ -175,7 +175,7 @@ def samples(
     chart = figures.scatter(
         medium,
         f"{up.name} against {across.name}" + (f", by {tint.name}" if tint else ""),
-        f"A point for each of {known.sum()} samples, of {_who(cohort)}.",
+        f"Each point is a sample: {known.sum()} of {_who(cohort)} have both values.",
         across,
         up,
         *colours(cohort, tint),

@@ -28,6 +28,10 @@ class Endpoint(NamedTuple):
     event: str = ""
     value: str | None = None  # that means the event happened, where the column leaves doubt
 
+    @property
+    def name(self) -> str:
+        return self.time.partition(",")[0]
+
 
 @dataclass(frozen=True)
 class Tables:

@@ -190,7 +190,7 @@ def coarse(curves: list[Curve]) -> list[Curve]:
     many patients are still followed. One that would look unlike the true curve is refused.
     """
     ends = [np.sort(curve.followed)[-MIN_GROUP] for curve in curves]
-    step, found = round_step(max(*ends, 1e-9) / 12), []
+    step, found = round_step(max(*ends, 1e-9) / 40), []
     for curve, end in zip(curves, ends, strict=True):
         times, counted = [0.0], 0
         for time in step * np.arange(1, end // step + 1):

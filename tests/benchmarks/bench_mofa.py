@@ -65,7 +65,7 @@ def enlarged_model(folder: Path, samples: int, features: int) -> Path:
 
 
 def serving(name: str, model: Path) -> list[Row]:
-    with serve("--model", model) as server:
+    with serve("--model", model, "--per-patient") as server:
         tools = server.every_tool(
             factor="Factor1", feature="ESR1", time="os_days", event="os_event"
         )
@@ -87,7 +87,7 @@ def serving(name: str, model: Path) -> list[Row]:
 
 def cold_calls() -> list[Row]:
     """One tool for each set of libraries that a tool can need, each by `porthole call`."""
-    new_home(f"[servers.mofa]\ncommand = [{json.dumps(COMMAND)}]\n")
+    new_home(f"[servers.mofa]\ncommand = {json.dumps([COMMAND, '--example', '--per-patient'])}\n")
     survival = ["time=os_days", "event=os_event"]
     calls = {
         "split_summary": [],
@@ -130,6 +130,21 @@ def many_cells(folder: Path) -> Row:
         return Row("50,000 cells with 30 columns: ready", time.perf_counter() - start, "s", 3)
 
 
+def many_columns(folder: Path) -> list[Row]:
+    random, seconds = np.random.default_rng(0), {}
+    for count in (20, 200):
+        metadata = {f"PC{at}": random.normal(size=500) for at in range(count // 2)}
+        metadata |= {f"status {at}": random.integers(2, size=500) for at in range(count // 2)}
+        path = write_model(folder / "columns.hdf5", {"rna": ["a"]}, [[5] * 10], 500, metadata)
+        with serve("--model", path) as server:
+            server.call("metadata_columns")
+            seconds[count] = median_seconds(partial(server.call, "factor_metadata_association"), 3)
+    return [
+        Row("overview of 200 columns, warm", seconds[200], "s", 1),
+        Row("overview of 200 columns, over 20", seconds[200] / seconds[20], "x", 12),
+    ]
+
+
 def starts(folder: Path) -> list[Row]:
     bare = shutil.copy(PACKED_MODEL / "model.hdf5", folder / "bare.hdf5")
     with h5py.File(bare, "r+") as file:
@@ -159,7 +174,7 @@ def starts(folder: Path) -> list[Row]:
 def measure() -> list[Row]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        rows = [*starts(folder), many_cells(folder)]
+        rows = [*starts(folder), many_cells(folder), *many_columns(folder)]
         for name, scale in SCALES.items():
             rows += serving(name, enlarged_model(folder / name, *scale))
     return rows + cold_calls()

@@ -10,7 +10,7 @@ from porthole_mofa import associations, checks, classifier, factors, projection
 from porthole_mofa.errors import MofaError
 from porthole_mofa.loader import load_cohort
 from porthole_mofa.sources import Tables
-from tests.mofa.cohorts import fit_cohort, serve, simulate
+from tests.mofa.cohorts import fit_cohort, planted, serve, simulate
 
 
 def three_grades(samples=120, missing=0.0):
@@ -256,3 +256,11 @@ def test_one_patients_factor_is_named_wherever_it_appears_and_can_be_left_out(tm
         "PT-0007",
         *metadata.index[metadata.dose == 50],
     }
+
+
+def test_wild_values_of_samples_that_lack_a_view_are_named(tmp_path):
+    random = np.random.default_rng(0)
+    scores, values = random.normal(size=(60, 2)), random.normal(size=(60, 1))
+    scores[:10, 0], values[:10] = [9, -9] * 5, np.nan
+    model = planted(tmp_path / "m.hdf5", scores).model
+    assert list(checks.technical(model, "rna", values, None)) == [("Factor1", "missing", "rna")]

@@ -1,4 +1,8 @@
-"""`porthole-mofa fit`: from a user's tables to a folder that the server opens."""
+"""`porthole-mofa fit`: from a user's tables to a folder that the server opens.
+
+To rebuild data/model, give it the three views and the metadata in data/brca, with
+`--label subtype --projection by-view --without-data`, and leave out ids.csv.
+"""
 
 import hashlib
 import json
@@ -127,13 +131,16 @@ def fit(tables: Tables, choices: Choices, out: Path) -> None:
         "all" if choices.projection == "joint" else "training"
     )
 
+    del files
+    # The later steps need about this much more. If it is not there, say so before the long wait.
+    np.empty((3 * len(samples), sum(table.shape[1] for table in problem.views.values())))
     with _progress("Fit") as progress:
         fitted = trainer.Fit(problem, progress)
     say("Converged." if fitted.converged else "Warning: not converged. Raise --iterations.")
     settings["converged"] = fitted.converged
     with _draft(out) as draft:
         fitted.save(draft / MODEL_FILE)
-        del fitted  # From here on, no step may need more memory than the fit did.
+        del fitted
         model = read_model(draft / MODEL_FILE)
         if not np.isfinite(model.scores).all():
             raise MofaError("The fit gave no finite factors. Check the tables for extreme values.")

@@ -93,7 +93,7 @@ class Report:
         self._metadata()
         self._label()
         endpoints = self.cohort.known_endpoints
-        for endpoint, name in zip(endpoints, file_names([e.time for e in endpoints]), strict=True):
+        for endpoint, name in zip(endpoints, file_names([e.name for e in endpoints]), strict=True):
             self._survival(endpoint, name)
         for at in self.shown:
             self._factor(at)
@@ -147,7 +147,7 @@ class Report:
         if columns:
             table = table[[name for name in columns if table[name][:shown].notna().any()]]
         cells = [list(map(_cell, row)) for row in table[:shown].itertuples(index=False)]
-        if len(table) > shown > 0:
+        if len(table) > shown >= ROWS_SHOWN:
             caption += f" The first {shown} of {len(table)} rows."
         headings = [HEADINGS.get(heading, heading) for heading in table.columns]
         part = {"table": name, "caption": caption, "columns": headings, "rows": cells}
@@ -227,7 +227,7 @@ class Report:
                 )
         if len(cohort.active) > 1:
             tint = cohort.label if cohort.label_name else self.summary.tracked(self.shown[0])
-            caption = "The samples on the first active factors, and on a t-SNE of all of them"
+            caption = "The samples on the first active factors"
             caption += f", coloured by {tint.name}." if tint else "."
             self.figure("factor_scatter", report_figures.factor_scatter(cohort, tint), caption)
 
@@ -249,31 +249,31 @@ class Report:
             self.figure("confusion", pictures.confusion(cohort, PAPER))
         columns = ["factor", "eta_squared_train", "eta_squared_test"]
         caption = f"How closely each factor tracks {cohort.label_name} in both sets, from 0 to 1."
-        self.table("held_out", associations.train_and_test(cohort), caption, 5, columns)
+        self.table("held_out", associations.train_and_test(cohort), caption, columns=columns)
 
     def _survival(self, endpoint: Endpoint, name: str) -> None:
         cohort = self.cohort
-        self.section(f"Time to event: {endpoint.time}")
+        self.section(f"Time to event: {endpoint.name}")
         try:
             answer, design = survival.hazards(cohort, endpoint, self.adjust)
         except MofaError as error:
-            self.summary.doubts.append(f"No survival analysis of {endpoint.time}. {error.public}")
+            self.summary.doubts.append(f"No survival analysis of {endpoint.name}. {error.public}")
             return
         table = pd.DataFrame(answer["factors"])
         counts = f"{answer['patients']} patients and {answer['events']} events"
         self.summary.add_hazards(endpoint, table[table.p_adjusted < FDR], counts, design.warnings)
-        title = f"Hazard ratios for {endpoint.time}, per SD of a factor"
+        title = f"Hazard ratios for {endpoint.name}, per SD of a factor"
         note = f"A Cox model for each factor, with 95% intervals: {counts}."
         self.figure(f"hazards_{name}", report_figures.hazards(table.dropna(), title, note))
         self.table(f"hazards_{name}", table, "")
         if len(covariates := pd.DataFrame(answer["covariates"]).dropna()):
             covariates = covariates.rename(columns={"hazard_ratio": "hazard ratio"})
-            self.table(f"covariates_{name}", covariates, f"The covariates of {endpoint.time}.")
+            self.table(f"covariates_{name}", covariates, f"The covariates of {endpoint.name}.")
         self.note(*design.notes)
         with suppress(MofaError):  # There are too few events for so many terms.
             if len(cohort.analysed) > 1:
                 joint = survival.hazards(cohort, endpoint, self.adjust, ["active"])[0]["factors"]
-                title = f"Hazard ratios for {endpoint.time}, in one model of all active factors"
+                title = f"Hazard ratios for {endpoint.name}, in one model of all active factors"
                 chart = report_figures.hazards(pd.DataFrame(joint).dropna(), title, "")
                 self.figure(f"hazards_together_{name}", chart)
         for factor in table.factor[: np.clip((table.p_adjusted < FDR).sum(), 1, MOST_CURVES)]:
@@ -324,7 +324,13 @@ class Report:
             self.figure(name, report_figures.gene_sets(title, table[:TOP], FDR))
             self.summary.gene_sets.setdefault(at, report_figures.set_name(found.names[0]))
         caption = f"{count} of {len(table)} {what} have an adjusted p under {FDR}."
-        self.table(name, table, caption, min(count, 5), ["set", "genes", "p_adjusted", "strongest"])
+        self.table(
+            name,
+            table,
+            caption,
+            min(count, ROWS_SHOWN),
+            ["set", "genes", "p_adjusted", "strongest"],
+        )
         if count:
             self.note(*(f"{what.capitalize()}: {note}" for note in found.notes))
 

@@ -1,5 +1,6 @@
 """The figures that only the report has. They may show a point for a patient, but never an id."""
 
+from itertools import pairwise
 from typing import Any
 
 import matplotlib as mpl
@@ -18,7 +19,6 @@ from porthole_mofa.model import Matrix, distinct
 INCHES = figures.WIDTH / figures.DPI
 MOST_POINTS = 2000  # in a scatter plot or across a heat map; more are thinned evenly
 MOST_COLUMNS = 25  # of the metadata in its heat map, best first
-TSNE_FROM = 30  # samples
 
 
 def _short(name: str, most: int) -> str:
@@ -118,21 +118,11 @@ def _scatter(axes: Any, x: Matrix, y: Matrix, colours: np.ndarray, names: tuple[
 
 
 def factor_scatter(cohort: Cohort, tint: Column | None) -> Figure:
-    from sklearn.manifold import TSNE
-
-    rows = np.flatnonzero(np.isfinite(cohort.scores[cohort.rows, cohort.analysed]).all(axis=1))
-    rows = rows[_thinned(len(rows))]
-    scores, (colours, key) = cohort.scores[rows][:, cohort.analysed], pictures.colours(cohort, tint)
-    names = [cohort.model.factors[at] for at in cohort.analysed]
-    pairs = [(0, 1), (2, 3) if len(names) > 3 else (0, 2)][: 1 + (len(names) > 2)]
-    plots = [(scores[:, a], scores[:, b], (names[a], names[b])) for a, b in pairs]
-    if len(rows) >= TSNE_FROM:
-        tsne = TSNE(perplexity=min(30, (len(rows) - 1) / 3), max_iter=300, random_state=0)
-        x, y = tsne.fit_transform(scores).T
-        plots.append((x, y, ("t-SNE 1", "t-SNE 2")))
-    figure, panels = _panels(2.8, [(0.08 + at / 3, 0.15, 0.245, 0.65) for at in range(len(plots))])
-    for axes, (x, y, titles) in zip(panels, plots, strict=True):
-        _scatter(axes, x, y, colours[rows], titles)
+    pairs, (colours, key) = list(pairwise(cohort.analysed))[:5:2], pictures.colours(cohort, tint)
+    figure, panels = _panels(2.8, [(0.08 + at / 3, 0.15, 0.245, 0.65) for at in range(len(pairs))])
+    for axes, (a, b) in zip(panels, pairs, strict=True):
+        names = cohort.model.factors[a], cohort.model.factors[b]
+        _scatter(axes, cohort.scores[cohort.rows, a], cohort.scores[cohort.rows, b], colours, names)
     _legend(figure, key, "upper center")
     return figure
 
@@ -193,11 +183,13 @@ def features(cohort: Cohort, at: int, view: str, tint: Column | None) -> Figure:
     heat = panels[-1]
     shades = mpl.colors.LinearSegmentedColormap.from_list("", [BLUE, "#f7f7f7", ORANGE])
     heat.imshow(
-        ((shown - shown.mean()) / shown.std()).T,
+        # Tall rows keep their edges in a viewer that smooths pictures.
+        np.repeat(((shown - shown.mean()) / shown.std()).to_numpy().T, 8, axis=0),
+        extent=(0, 1, len(top) - 0.5, -0.5),
         cmap=shades.with_extremes(bad=FAINT),
         clim=(-2, 2),
         aspect="auto",
-        interpolation="nearest",
+        interpolation="none",
     )
     heat.set(
         xticks=[], yticks=[], xlabel=f"Samples by {factor} (blue low, orange high, grey missing)"

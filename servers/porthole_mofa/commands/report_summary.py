@@ -20,7 +20,7 @@ class Summary:
     def __init__(self, cohort: Cohort, shown: list[int]) -> None:
         self._cohort, self._shown, model = cohort, shown, cohort.model
         self._links: dict[str, list[tuple[str, float]]] = {}
-        self._hazards: dict[str, list[str]] = {}
+        self._hazards: dict[str, dict[str, str]] = {}  # by heading, then factor
         self.gene_sets: dict[int, str] = {}
         self.results: list[str] = []
         self.doubts: list[str] = []
@@ -54,8 +54,8 @@ class Summary:
             text += f" The model was fitted without {held_out} of them, to test its predictions;"
             text += f" the other tests {'include them' if cohort.uses_all else 'leave them out'}."
         return (
-            f"{text} A factor is a pattern that runs through many measurements. Of the model's "
-            f"{len(cohort.model.factors)}, {len(cohort.active)} explain enough to matter"
+            f"{text} A factor is a pattern that runs through many measurements. The model has "
+            f"{len(cohort.model.factors)}, of which {len(cohort.active)} explain enough to matter"
             f"{f', and the first {len(self._shown)} are shown' * (self._shown != cohort.analysed)}."
         )
 
@@ -89,36 +89,33 @@ class Summary:
     def add_hazards(
         self, endpoint: Endpoint, linked: pd.DataFrame, counts: str, warnings: list[str]
     ) -> None:
-        for factor, *ratio in linked[["factor", "hazard_ratio", "low", "high"]].to_numpy():
-            self._hazards.setdefault(factor, []).append(f"{endpoint.time}: {interval(*ratio)}")
+        rows = linked[["factor", "hazard_ratio", "low", "high"]].to_numpy()
+        heading = f"Hazard ratio, {endpoint.name}"
+        heading += f" with {endpoint.event}" * (heading in self._hazards)
+        self._hazards[heading] = {factor: interval(*ratio) for factor, *ratio in rows}
         self.results.append(
-            f"The time {endpoint.time} (with {endpoint.event}; {counts}) is linked to "
+            f"The time {endpoint.name} (with {endpoint.event}; {counts}) is linked to "
             f"{listing(linked.factor) if len(linked) else 'no factor'}."
         )
-        self.doubts += [f"{endpoint.time}: {warning}" for warning in warnings]
+        self.doubts += [f"{endpoint.name}: {warning}" for warning in warnings]
 
     @property
     def table(self) -> dict[str, list[str]]:
         """By heading. A column that would be empty is left out."""
-        cohort, rows = self._cohort, []
+        cohort, model, rows = self._cohort, self._cohort.model, []
         for at in self._shown:
-            factor, views = cohort.model.factors[at], self.views(at)
-            r2 = dict(zip(cohort.model.views, cohort.r2[:, at], strict=True))
-            strongest = (
-                cohort.display_names(view)[
-                    np.argmax(np.abs(np.nan_to_num(cohort.model.weights[view][:, at])))
-                ]
-                for view in views[:2]
-            )
+            factor, view = model.factors[at], self.views(at)[0]
+            r2 = cohort.r2[model.views.index(view), at]
+            strongest = np.abs(np.nan_to_num(model.weights[view][:, at])).argmax()
             links = self._links.get(factor, [])[:2]
             rows.append(
                 {
                     "Factor": factor,
-                    "Explains": ", ".join(f"{r2[v]:.0f}% of {v}" for v in views[:2] if r2[v] > 0),
-                    "Led by": ", ".join(strongest),
+                    "Explains": f"{r2:.0f}% of {view}" if r2 > 0 else "",
+                    "Led by": cohort.display_names(view)[strongest],
                     "Tracks": ", ".join(f"{name} ({share:.0%})" for name, share in links),
                     "Pathway": self.gene_sets.get(at, "").capitalize(),
-                    "Hazard ratio": "; ".join(self._hazards.get(factor, [])),
+                    **{heading: own.get(factor, "") for heading, own in self._hazards.items()},
                     "Caution": checks.in_brief(self.findings, factor),
                 }
             )

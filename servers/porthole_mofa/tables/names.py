@@ -36,7 +36,11 @@ def _read(path: Path, features: list[str]) -> dict[str, str]:
     if len(others) != 1:
         raise MofaError(f"{path}: head one column `name`, for the names to show.")
     pairs = zip(columns[key], columns[others[0]], strict=True)
-    names = {own: name for own, name in pairs if not is_missing(name)}
+    names = {
+        own: "".join(filter(str.isprintable, name)) for own, name in pairs if not is_missing(name)
+    }
+    if wanted.isdisjoint(names):
+        raise MofaError(f"{path} has no names under {sheet.header[others[0]]!r}.")
     return {
         feature: names.get(feature) or names[stem] + feature[len(stem) :]
         for feature, stem in stems.items()

@@ -43,6 +43,7 @@ FEATURE_HEADING = re.compile(
 )
 MAXQUANT_FLAGS = ("reverse", "potential contaminant", "contaminant", "only identified by site")
 _MAXQUANT_SAMPLE = re.compile(r"(?i)(LFQ[ .]intensity|Intensity|iBAQ|Reporter[ .]intensity)[ .].+")
+_PLAIN = re.compile(r"-?\d+(\.\d+)?([eE][-+]?\d+)?")
 FROM_TOOL = "from_tool"  # among a table's attrs: MaxQuant or featureCounts headed its samples
 KINDS = "kinds"  # among a table's attrs: what each sample's longer name says beside its id
 SHORTEST_COUNTER = 5  # rows; fewer can run 1, 2, 3 by chance
@@ -236,7 +237,7 @@ def read_numbers(
     places, values = [], np.empty((len(wanted), len(columns)))
     for at, (line, cells) in enumerate(rows()):
         places.append(sheet.place(line))
-        values[at] = [_quick(cell) for cell in cells] if decimal == "." else np.inf
+        values[at] = _quick(cells) if decimal == "." else np.inf
         for odd in np.flatnonzero(~np.isfinite(values[at])):
             if (value := number(cells[odd], decimal)) is None:
                 raise MofaError(
@@ -248,9 +249,11 @@ def read_numbers(
     return places, values
 
 
-def _quick(cell: str) -> float:
-    """A plain number's value. Anything else is infinite, and so gets a closer look."""
+def _quick(cells: list[str]) -> list[float]:
+    """The plain numbers' values. Anything else is infinite, and so gets a closer look."""
     try:
-        return np.inf if "_" in cell else float(cell)
+        if "_" not in "".join(cells):
+            return list(map(float, cells))
     except ValueError:
-        return np.inf
+        pass
+    return [float(cell) if _PLAIN.fullmatch(cell) else np.inf for cell in cells]

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -35,7 +36,7 @@ class Recorder:
         self._config, self._events = config, events
         self._store, self._memory = store, memory
         self._indexing: asyncio.Task[None] | None = None
-        self._urgent = 0
+        self._urgent, self._last_end = 0, 0.0
         # For each call that is on its way, the id of its entry.
         self._entries: dict[str, str] = {}
 
@@ -66,6 +67,7 @@ class Recorder:
             if private:
                 await asyncio.to_thread(self._memory.keep_unstored, call)
             self._events.emit(CallEnded(call))
+        self._last_end = time.monotonic()
         if self._indexing is None or self._indexing.done():
             self._indexing = asyncio.create_task(self._index())
 
@@ -97,11 +99,14 @@ class Recorder:
             self._indexing.cancel()
 
     async def _index(self) -> None:
-        await asyncio.sleep(_INDEX_AFTER_SECONDS)
+        """Index in the pauses between calls."""
         # The next assessment meets the same error, and reports it.
         with suppress(StoreError):
-            while self._urgent or await asyncio.to_thread(self._memory.read_next):
-                await asyncio.sleep(_INDEX_AFTER_SECONDS if self._urgent else 0)
+            while True:
+                if self._urgent or time.monotonic() < self._last_end + _INDEX_AFTER_SECONDS:
+                    await asyncio.sleep(_INDEX_AFTER_SECONDS)
+                elif not await asyncio.to_thread(self._memory.read_next):
+                    return
 
     async def _mark_unsent(self, id: str) -> None:
         # An entry that cannot be corrected errs on the safe side.

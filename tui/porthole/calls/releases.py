@@ -15,7 +15,7 @@ from porthole.calls.live_config import LiveConfig
 from porthole.calls.memory import StoredMemory
 from porthole.calls.recorder import Recorder
 from porthole.calls.servers import Servers
-from porthole.config.restrictions import BARCODE_RULE, Restrictions
+from porthole.config.restrictions import Restrictions
 from porthole.errors import PortholeError, Stopped, StoreError, UsageError
 from porthole.events import Events
 from porthole.gate import wording
@@ -92,7 +92,9 @@ class Releases:
         config = self.config.current
         joined = caller.restrictions | Restrictions.of(config)
         # A rule that cannot be used must not be kept, or mending it would not help.
-        if config.problems or config.rewrites or set(joined.rules) - {BARCODE_RULE}:
+        reads_lists = any(rule.values and not rule.of_people for rule in joined.rules)
+        is_new = joined != caller.restrictions or bool(config.rewrites)
+        if config.problems or reads_lists or is_new:
             await asyncio.to_thread(check_config, replace(config, rules=list(joined.rules)))
         caller.restrictions |= joined
         self._use_rules(caller)

@@ -110,18 +110,10 @@ def _fill_in(entries: list[JsonObject]) -> None:
     calls: dict[str, Call] = {}
     references = References(calls.__getitem__)
     for it in entries:
-        if (
-            it["type"] == "call"
-            and it["reference"]
-            and (it["result"] or it["error"])
-            and not it["withheld"]
-        ):
-            calls[it["id"]] = Call(
-                it["server"], it["name"], id=it["id"], result=it["result"], error=it["error"]
-            )
+        if it["type"] == "call" and it["reference"] and it["result"]:
+            calls[it["id"]] = Call("", "", id=it["id"], result=it["result"])
             references.name(it["reference"], it["id"], is_held=False)
-    for it in entries:
-        if it["type"] == "reply":
+        elif it["type"] == "reply":
             marks = map(events.Mark.from_json, it["marks"])
             it["text"], moved = Filler({}, references).fill(it["text"], marks)
             wrong = (mark for mark in moved if mark.kind is events.MarkKind.UNSUPPORTED)

@@ -76,12 +76,17 @@ class TokenCounts:
 
     def __init__(self) -> None:
         self._last: dict[str, tuple[int, int]] = {}
+        self._words: dict[int, int] = {}
 
     def judge(self, conversation: str | None, request: JsonObject, usage: Usage) -> str:
         """Raises ModelError if the request was cut. Returns a warning if it may have been."""
         # The tools are not counted, since some chat templates leave them out after a result.
         said = [_system(request), *texts_in(request["messages"])]
-        words = sum(len(_WORD.findall(text)) for text in said)
+        # Each text is counted once, or a step would slow down as the conversation grows.
+        for text in said:
+            if hash(text) not in self._words:
+                self._words[hash(text)] = len(_WORD.findall(text))
+        words = sum(self._words[hash(text)] for text in said)
         words_before, sent_before = self._last.get(conversation or "", (words, 0))
         grown = words - words_before if words - words_before > _TELLING_WORDS else 0
         if not usage.sent:

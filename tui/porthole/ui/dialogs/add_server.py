@@ -39,8 +39,8 @@ class AddServerScreen(Dialog[str]):
         self._server_name = Input(placeholder="lab", compact=True)
         self._target = Input(placeholder="uvx mcp-server-time, or https://…/mcp", compact=True)
         self._pairs = Input(placeholder="TOKEN=${LAB_TOKEN} MODE=x", compact=True)
-        self._private = _choices("yes", "no")
-        self._network = _choices("no", "yes", "yes, unconfined")
+        self._private = choices("yes", "no")
+        self._network = choices("no", "yes", "yes, unconfined")
         self._meaning = paragraph("")
         self._meaning.id = "meaning"
 
@@ -94,7 +94,7 @@ class AddServerScreen(Dialog[str]):
             self.dismiss(name)
 
 
-def _choices(*answers: str) -> RadioSet:
+def choices(*answers: str) -> RadioSet:
     buttons = (RadioButton(answer, answer == answers[0], compact=True) for answer in answers)
     return RadioSet(*buttons, compact=True)
 

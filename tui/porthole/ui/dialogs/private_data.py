@@ -6,12 +6,13 @@ from pathlib import Path
 from textual.app import ComposeResult
 from textual.containers import HorizontalGroup
 from textual.content import Content
-from textual.widgets import Checkbox, Input, Label, Static
+from textual.widgets import Input, Label, Static
 
 from porthole.errors import PortholeError, UsageError
 from porthole.models.plain import JsonObject
 from porthole.text import one_line
 from porthole.ui.dialog import Dialog
+from porthole.ui.dialogs.add_server import choices
 from porthole.workspace.workspace import Workspace
 
 
@@ -27,7 +28,8 @@ class PrivateDataScreen(Dialog[bool]):
         #box { width: 96; }
         Label { width: 16; }
         Input { width: 1fr; }
-        Checkbox { background: transparent; margin-right: 2; }
+        RadioSet { layout: horizontal; width: 1fr; background: transparent; }
+        RadioSet > RadioButton { width: auto; margin-right: 2; }
         #statement { margin: 1 0; }
     }
     """
@@ -37,14 +39,15 @@ class PrivateDataScreen(Dialog[bool]):
         self._workspace = workspace
         self._path = Input(placeholder="data", compact=True)
         self._ids = Input(placeholder="mrn, name (empty: Porthole proposes them)", compact=True)
-        self._never = Checkbox("Never to the model", compact=True)
-        self._columns = Checkbox("The model may learn its columns", compact=True)
+        self._never = choices("if you release it", "never")
+        self._columns = choices("no", "yes")
         self._statement = Static("Probing the servers…", id="statement")
 
     def body(self) -> ComposeResult:
         yield HorizontalGroup(Label("File or folder"), self._path)
         yield HorizontalGroup(Label("Id columns"), self._ids)
-        yield HorizontalGroup(self._never, self._columns)
+        yield HorizontalGroup(Label("To the model"), self._never)
+        yield HorizontalGroup(Label("Share columns"), self._columns)
         yield self._statement
 
     def on_mount(self) -> None:
@@ -68,9 +71,9 @@ class PrivateDataScreen(Dialog[bool]):
     async def accept(self) -> None:
         entry: JsonObject = {
             "path": str(Path(self._path.value.strip()).expanduser().absolute()),
-            "to_model": self._never.value and "never",
+            "to_model": self._never.pressed_index == 1 and "never",
             "ids": [name.strip() for name in self._ids.value.split(",") if name.strip()],
-            "share_columns": self._columns.value,
+            "share_columns": self._columns.pressed_index == 1,
         }
         try:
             if not self._path.value.strip():

@@ -58,6 +58,6 @@ async def act(user, chance):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(4))
 async def test_random_use(seed):
-    await wander(seed, 50)
+    await wander(seed, 35)

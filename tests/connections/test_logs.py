@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from porthole.connections import channel, logs, stdio
+from porthole.connections import logs, messages, stdio
 from porthole.errors import PortholeError
 from porthole.events import Logged, WireSeen
 from tests.connections.harness import unruly, until
@@ -55,7 +55,7 @@ def test_lines_do_not_depend_on_how_the_bytes_arrive(chunks):
 
 @given(st.text('{}[]":,0 idresultmethod\\', max_size=40))
 def test_no_text_breaks_the_parser(line):
-    assert list(channel.parse(line)) == [line]
+    assert list(messages.parse(line)) == [line]
 
 
 @pytest.mark.parametrize("stream", [1, 2])

@@ -23,9 +23,9 @@ async def test_history_follows_calls_and_shows_repeats_edits_and_copies_them():
         await user.sees("No calls yet")
         for words in ("first words", "second words"):
             await user.workspace.calls.run(Call("lab", "echo", {"text": words}), user.main.caller)
-        await user.sees("2 calls")
+        await user.sees("2 calls │")
         await user.press("/", *"first", "enter")
-        await user.sees("1 call ")
+        await user.sees("1 call │")
         await user.press("y")
         await user.until(lambda: user.app.clipboard == "porthole call lab echo 'text=first words'")
         await user.press("enter")
@@ -42,7 +42,7 @@ async def test_two_results_are_compared_oldest_first():
         await call(user, "add", a=1, b=2)
         await call(user, "add", a=1, b=5)
         await user.press("f7")
-        await user.sees("2 calls")
+        await user.sees("2 calls │")
         await user.press("m", "down", "m")
         await user.sees("b: 2 → 5", "structuredContent.sum: 3 → 6")
         assert user.text.count("3 → 6") == 1
@@ -54,7 +54,7 @@ async def test_a_call_is_saved_run_by_its_name_and_not_replaced_by_accident():
         history.name_call("daily", Call("lab", "fail"))
         await call(user, "echo", text="again")
         await user.press("f7")
-        await user.sees("1 call ")
+        await user.sees("1 call │")
         await user.press("s", *"daily", "enter")
         await user.sees("is taken")
         assert history.named()["daily"].name == "fail"
@@ -73,7 +73,7 @@ async def test_forgetting_asks_first_and_takes_the_result_off_the_screen():
     async with screen(instant()) as user:
         await call(user, "echo", text="private words")
         await user.press("f7")
-        await user.sees("1 call ")
+        await user.sees("1 call │")
         await user.press("x", "enter")
         assert user.workspace.store.history.search()
         await user.press("x")

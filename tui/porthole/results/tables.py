@@ -16,8 +16,7 @@ from types import NoneType
 
 from porthole.models.plain import Json, JsonObject, Parts, spell
 from porthole.results.content import blocks, cell_text, mime_of
-from porthole.results.data import NOTES, data_in, data_of, notes_of
-from porthole.results.data import SEPARATORS as SEPARATORS
+from porthole.results.data import NOTES, SEPARATORS, data_in, data_of, notes_of
 
 MOST_TABLES = 20
 MOST_KEYS = 200
@@ -248,7 +247,8 @@ def charts_of(table: Table) -> list[Chart]:
     def chart(chosen: list[int]) -> Chart:
         values = [value for at in chosen for value in columns[at] if is_drawable(value)]
         rows = [list(row) for row in zip(labels, *(columns[at] for at in chosen), strict=True)]
-        part = Table([heading, *(table.columns[at] for at in chosen)], rows, table.title)
+        names = [heading, *(table.columns[at] for at in chosen)]
+        part = Table(names, rows, table.title, notes=table.notes)
         return Chart(part, min(0, min(values)), max(0, max(values)))
 
     bars = [chart([at]) for at in numeric[:MOST_BAR_CHARTS]] if numeric else []

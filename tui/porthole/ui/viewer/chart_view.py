@@ -46,20 +46,14 @@ class ChartView(TableView):
 
     GAP = 1
     _charts: Sequence[Chart] = ()
-    _notes: Sequence[str] = ()
 
     def present(self, form: Sequence[Chart], result: ParsedResult) -> None:
         self._charts = form
-        self._notes = [note for table in result.tables for note in table.notes]
         self.show([chart.table for chart in form])
 
     def clear(self) -> None:
-        self._charts = self._notes = ()
+        self._charts = ()
         super().clear()
-
-    @property
-    def notes(self) -> list[str]:
-        return list(dict.fromkeys(self._notes))
 
     @property
     def _chart(self) -> Chart:

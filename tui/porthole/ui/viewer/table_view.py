@@ -222,10 +222,6 @@ class TableView(RowView[int]):
         parts = [Content.styled(title, "$text-primary"), Content.styled(self._facts, FAINT)]
         return Content("  ").join(filter(None, parts))
 
-    @property
-    def notes(self) -> list[str]:
-        return self.table.notes
-
     def heading(self, column: int, width: int) -> Content:
         arrow = {(column, False): "↑", (column, True): "↓"}.get(self._order or (-1, False), "")
         name = cell(self.table.columns[column]).truncate(width - len(arrow), ellipsis=True)
@@ -245,7 +241,9 @@ class TableView(RowView[int]):
             label = f"{key_for(self, 'table.next')} {self.number + 1}/{len(self.tables)} ›"
             others = clickable(Content.styled(label, "$text-accent"), "owner('next_table')")
         lines = [spread(caption, others, width)] if caption or others else []
-        notes = [Content.styled(f"• {one_line(note, 1000)}", MUTED) for note in self.notes[:50]]
+        notes = [
+            Content.styled(f"• {one_line(note, 1000)}", MUTED) for note in self.table.notes[:50]
+        ]
         room = max(self.size.height // 3, min(len(notes), self.size.height // 2), 1)
         rest = counted(len(notes) - room, "more note") if len(notes) > room else "more"
         link = Content.styled(f"{key_for(self, 'table.notes')} {rest}", "$text-accent")
@@ -264,13 +262,15 @@ class TableView(RowView[int]):
         if action == "next_table":
             return len(self.tables) > 1
         if action == "notes":
-            return bool(self.notes or self._facts)
+            return bool(self.table.notes or self._facts)
         return bool(self.table.rows) and super().check_action(action, parameters)
 
     def action_notes(self) -> None:
         from porthole.ui.viewer.reader import ReaderScreen
 
-        self.app.push_screen(ReaderScreen("Notes", "\n\n".join([self._facts, *self.notes]).strip()))
+        self.app.push_screen(
+            ReaderScreen("Notes", "\n\n".join([self._facts, *self.table.notes]).strip())
+        )
 
     def action_next_table(self) -> None:
         self._choose((self.number + 1) % len(self.tables))

@@ -59,6 +59,19 @@ def test_a_table_can_have_chosen_columns():
     assert text.startswith("|   n | ward     |\n")
 
 
+def test_a_field_that_only_some_rows_have_is_empty_in_the_others():
+    rows = [{"factor": "A"}, {"factor": "B", "caution": "Unstable."}]
+    answer = "[result:1/0/caution] [result:1/0/absent][result:1/*/factor,absent,caution]"
+    assert filled(answer, rows)[0].splitlines() == [
+        "(none) [result:1/0/absent]",
+        "",
+        "| factor | caution   |",
+        "|--------|-----------|",
+        "| A      |           |",
+        "| B      | Unstable. |",
+    ]
+
+
 def test_a_name_that_two_rows_have_picks_neither():
     text, [mark] = filled("[result:1/Surgery/n]", [ROWS[0], ROWS[0] | {"n": 1}])
     assert (text, mark.kind) == ("[result:1/Surgery/n]", MarkKind.UNSUPPORTED)

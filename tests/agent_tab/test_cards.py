@@ -67,7 +67,7 @@ async def test_a_conversation_is_searched_and_leaves_the_screen_when_forgotten(l
         await user.press("up", "/", *"top gene")
         await user.sees("The conversation", "top gene AGR3", "1 of 1")
         await user.press("escape", "escape", "f7")
-        await user.sees("1 call")
+        await user.until(lambda: user.main.dock.panels["History"].row_list.rows)
         await user.press("x")
         await user.click("Forget")
         await user.sees("No calls yet")

@@ -272,7 +272,7 @@ def describe_held(
     said = f"a {'large' if rows > MOST_ROWS else 'small'} table"
     said += f", with {', '.join(named)}" * bool(named)
     if with_columns and not any("/N/" in pointer for pointer in fields):
-        said += ". Columns are named only from two rows on: point at those that your call asked for"
+        said += ". No more of its fields can be told. That does not mean that it is empty"
     return said
 
 
@@ -287,7 +287,8 @@ def _fields_in(value: Json, pointer: str, written: str) -> Iterator[tuple[str, s
             yield f"{pointer}/N/{_escaped(name)}", kind
     elif pointer:
         # Of a single value, even the kind may tell something: a date of death, or none.
-        yield pointer, _KINDS[type(value)] if isinstance(value, list | dict) else ""
+        kind = _kind(value) if isinstance(value, list | dict) else ""
+        yield pointer, kind + " of any length" * isinstance(value, list)
 
 
 def _is_map(value: JsonObject) -> bool:
@@ -378,32 +379,45 @@ def _plain_text(result: JsonObject) -> str:
     return ""
 
 
-def _follow(value: Json, steps: list[str], is_blind: bool = False) -> Json:
-    """What the steps lead to. With `is_blind`, no step picks by a name that may be a value."""
-    is_row = False
+def _follow(value: Json, steps: list[str], is_blind: bool = False, table: Json = ()) -> Json:
+    """What the steps lead to. With `is_blind`, no step picks by a name that may be a value.
+
+    `table` is the list that the value is a row of. A row has null for a field of its other rows.
+    """
     for at, step in enumerate(steps):
         value = data_in(value) if isinstance(value, str) else value
         is_position = re.fullmatch(r"[0-9]{1,12}", step)
-        if isinstance(value, dict) and is_row and is_position and step not in value:
+        if isinstance(value, dict) and table and is_position and step not in value:
             value = list(value.values())
-        if isinstance(value, dict) and is_row and step not in value and "," in step:
-            names = step.split(",")
-            value = {it: value[it] for it in names} if value.keys() >= set(names) else _MISSING
+        if isinstance(value, dict) and table:
+            value, table = _fields_of(value, step, table), ()
         elif isinstance(value, dict):
-            may_be_value = not (is_row or _FIELD_NAME.fullmatch(step)) and _is_map(value)
+            may_be_value = not _FIELD_NAME.fullmatch(step) and _is_map(value)
             value = _MISSING if is_blind and may_be_value else value.get(step, _MISSING)
-            is_row = False
         elif not isinstance(value, list):
             return _MISSING
         elif step == "*":
-            found = [_follow([row], ["0", *steps[at + 1 :]], is_blind) for row in value]
+            # One row with every field stands for the table, so that it is searched once.
+            every = [{name: None for row in value if isinstance(row, dict) for name in row}]
+            found = [_follow(row, steps[at + 1 :], is_blind, every) for row in value]
             return _MISSING if any(it is _MISSING for it in found) else found
         elif is_position and int(step) < len(value):
-            value, is_row = value[int(step)], True
+            value, table = value[int(step)], value
         else:
             named = [] if is_blind else [row for row in value if _name_of(row) == step]
-            value, is_row = named[0] if len(named) == 1 else _MISSING, True
+            value, table = named[0] if len(named) == 1 else _MISSING, value
     return value
+
+
+def _fields_of(row: JsonObject, step: str, table: list[Json]) -> Json:
+    """One field, or of several with commas between them those that the table has."""
+
+    def is_column(name: str) -> bool:
+        return name in row or any(isinstance(it, dict) and name in it for it in table)
+
+    if is_column(step):
+        return row.get(step)
+    return {name: row.get(name) for name in step.split(",") if is_column(name)} or _MISSING
 
 
 def _name_of(row: Json) -> str | None:

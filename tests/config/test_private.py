@@ -58,6 +58,12 @@ def test_a_server_trusted_with_summaries_still_keeps_its_files_from_others(data)
     assert str(data) in config.servers["files"].hidden
 
 
+def test_naming_one_private_path_opens_no_other(data):
+    project(desk("notes", ".", more=SEALED), desk("files", "."), private(NEVER))
+    files = load().servers["files"]
+    assert files.private and str(data) in files.hidden and str(data) not in files.readable
+
+
 def test_someone_with_nothing_private_sees_none_of_it():
     config = load()
     assert "tables" not in config.servers and len(config.rules) == 1

@@ -157,7 +157,8 @@ class Day(Ward):
         await self.resume()
 
 
-SEEDS = [*range(4), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 150))]
+QUICK = (0, 1, 17, 25)
+SEEDS = [pytest.param(it, marks=() if it in QUICK else pytest.mark.slow) for it in range(150)]
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -42,6 +42,17 @@ async def test_another_server_hands_over_neither_the_table_nor_a_copy(
         assert "endocrine" in await ward.calls("files", "read", path="protocol.txt")
 
 
+async def test_a_server_that_has_shown_a_copy_cannot_give_its_rows_without_the_ids(ward):
+    rows = "".join(f"{60 + number},F,{each}\n" for number, each in enumerate(DIAGNOSES))
+    (ward.data.parent / "bare.csv").write_text(f"age,sex,diagnosis\n{rows}")
+    await ward.configure(private(NEVER), FILES["sealed"])
+    await ward.calls("files", "read", path="copy.csv")
+    await ward.restart()
+    ward.begin()
+    assert "held back" in await ward.calls("files", "read", path="bare.csv")
+    assert "endocrine" in await ward.calls("files", "read", path="protocol.txt")
+
+
 async def test_where_nothing_can_be_hidden_the_results_are_held_and_the_statement_says_so(
     ward, monkeypatch
 ):

@@ -57,7 +57,7 @@ class Caller:
     def how_to_allow(self, options: Sequence[str]) -> str:
         """The last sentence of a refusal."""
         if not options:
-            return "No option allows it."
+            return "No option allows it: a person has to say yes."
         return f"To allow it, add {' '.join(options)}" + f" (to {self.command})" * bool(
             self.command
         )

@@ -174,6 +174,7 @@ class Releases:
             raise Stopped(f"Your message was not sent. {error}") from None
         assessment, to_model = checked.assessment, self.gates.of(caller).policy.to_model_of
         is_private = any(to_model(origin.server) != "allow" for origin in assessment.origins)
+        caller.grants.typed.update(checked.ruling.origins if consent.was_asked else ())
         if consent.was_asked or (is_private and recipient.verdict is not Verdict.STAYS):
             entry.content, entry.outcome = assessment.arguments["text"], "may-leave"
             entry.by, entry.flags = consent.allowed_by, assessment.labels

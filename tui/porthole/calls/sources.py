@@ -9,7 +9,7 @@ from dataclasses import replace
 from porthole.calls import bundled
 from porthole.calls.caller import Caller
 from porthole.config.entries import is_local
-from porthole.config.settings import PrivateData
+from porthole.config.settings import PrivateData, ServerConfig
 from porthole.gate.flows import EVERY_TOOL
 from porthole.gate.gate import Gate
 from porthole.models.calls import WITH_RESULTS, Call, Kind
@@ -44,9 +44,7 @@ def of_result(call: Call, answers: list[Call], caller: Caller, gate: Gate) -> li
 
 def is_about_people(call: Call, gate: Gate) -> bool:
     """Whether an ended call's result holds an id, looks like rows about people, or may be such."""
-    from porthole.gate import people
-    from porthole.results.data import data_of
-    from porthole.results.tables import tables_of
+    from porthole.gate.people import holds_listed_value
 
     if call.private_sources:
         return True
@@ -54,10 +52,9 @@ def is_about_people(call: Call, gate: Gate) -> bool:
         return (
             bool(read) and call.name == "query" and not bundled.has_only_columns(call, gate.config)
         )
-    result = call.result_or_error
     rules = (rule for rule in gate.rules if rule.of_people)
-    return people.is_about_people(result, tables_of(result, data_of(result))) or any(
-        people.holds_listed_value(it, result) for it in rules
+    return _looks_like_people(call) or any(
+        holds_listed_value(it, call.result_or_error) for it in rules
     )
 
 
@@ -75,16 +72,34 @@ def _private_files_in(call: Call, gate: Gate) -> list[PrivateData]:
             and server.to_model != "never"
             and (read is None or any(path.is_relative_to(data.path) for path in read))
         ]
+    others = [it for it in private if it.path not in (*server.readable, *server.exposed)]
+    return _copies_in(call, server, others, gate)
+
+
+def _copies_in(
+    call: Call, server: ServerConfig, private: list[PrivateData], gate: Gate
+) -> list[PrivateData]:
+    """A copy is known by its ids. After one, so are the server's other rows about people."""
     from porthole.gate.people import holds_listed_value
 
-    # A copy of a private table is known by its ids.
-    return [
-        data
-        for data in private
-        if data.path not in (*server.readable, *server.exposed)
-        and data.rule in gate.rules
-        and holds_listed_value(data.rule, [call.result, call.error, call.stderr])
-    ]
+    said = [call.result, call.error, call.stderr]
+    found = [it for it in private if it.rule in gate.rules and holds_listed_value(it.rule, said)]
+    earlier = gate.facts.get("copies", server.identity) or []
+    # An id that the server was sent, and only repeats, shows no copy.
+    sent = call.assessment.arguments if call.assessment else call.arguments
+    if new := {it.path for it in found if not holds_listed_value(it.rule, sent)} - set(earlier):
+        gate.facts.put("copies", server.identity, [*earlier, *sorted(new)])
+    known = [data for data in private if data.path in earlier and data not in found]
+    return found + (known if known and _looks_like_people(call) else [])
+
+
+def _looks_like_people(call: Call) -> bool:
+    from porthole.gate.people import is_about_people
+    from porthole.results.data import data_of
+    from porthole.results.tables import tables_of
+
+    result = call.result_or_error
+    return is_about_people(result, tables_of(result, data_of(result)))
 
 
 def of_remark(call: Call, words: Json, caller: Caller, gate: Gate) -> list[Origin]:

@@ -342,7 +342,9 @@ def _restrict(config: Config, layers: list[_Layer], search: FileSearch) -> None:
     # In a running configuration, what is no longer declared stays private until a reload.
     gone = [data.restricting() for data in config.private if data not in found]
     config.private = list(dict.fromkeys([*found, *gone]))
-    privacy.apply(config, folder)
+    # At the first load no server is private yet for the files that it names.
+    written = restrictions if config.search else Restrictions.of(config)
+    privacy.apply(config, folder, written.private)
     entries = (layer.config.servers.get(TABLES) for layer in layers if not layer.is_elsewhere)
     is_off = any(entry and not entry.enabled for entry in entries)
     if tables := None if is_off or config.one_server else privacy.tables_server(config):

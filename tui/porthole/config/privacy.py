@@ -3,7 +3,7 @@
 The data decides: a server that can read private files is private, with their strictest `to_model`.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -30,8 +30,11 @@ def named_by(server: ServerConfig, config: Config, folder: Path) -> list[Private
     ]
 
 
-def apply(config: Config, folder: Path) -> None:
-    """Tighten the servers and add the rules that `config.private` calls for, in place."""
+def apply(config: Config, folder: Path, declared: Collection[str]) -> None:
+    """Tighten the servers and add the rules that `config.private` calls for, in place.
+
+    `declared` names the servers that some file makes private.
+    """
     rules = [
         data.rule for data in config.private if data.ids != () and Path(data.path) != Path.home()
     ]
@@ -40,7 +43,9 @@ def apply(config: Config, folder: Path) -> None:
     lists = [rule.values for rule in config.rules if rule.values and not rule.of_people]
     for server in config.servers.values():
         if is_local(server) and not server.on_demand and config.private:
-            _divide_paths(server, config, folder)
+            _divide_paths(
+                server, config, folder, server.name.casefold() in map(str.casefold, declared)
+            )
         if not server.command:
             continue
         # The store holds private results, and a rule's list holds ids.
@@ -50,14 +55,14 @@ def apply(config: Config, folder: Path) -> None:
             server.hidden = tuple(dict.fromkeys([*server.hidden, *lists]))
 
 
-def _divide_paths(server: ServerConfig, config: Config, folder: Path) -> None:
+def _divide_paths(server: ServerConfig, config: Config, folder: Path, is_declared: bool) -> None:
     """Divide the private paths into those that this server may read and those that it must not."""
     named = _named(server, config, folder)
     others = [data for data in config.private if data.owner != server.name]
-    # Naming some private files makes it private, which opens the others to it.
+    # Naming private files makes it private, and opens only those to it.
     server.private |= any(_is_within(path, [data.path]) for data in others for path in named)
     own = [data.path for data in config.private if data.owner == server.name]
-    readable = [data for data in others if _can_read(server, named, data)]
+    readable = [data for data in others if _can_read(server, named, data, is_declared)]
     hidden = [data for data in others if data not in readable and data.path not in own]
     server.readable = tuple(dict.fromkeys([*own, *(data.path for data in readable)]))
     server.hidden = tuple(dict.fromkeys(data.path for data in hidden))
@@ -70,12 +75,14 @@ def _divide_paths(server: ServerConfig, config: Config, folder: Path) -> None:
         hold_unless_hidden(server, config, ())
 
 
-def _can_read(server: ServerConfig, named: list[Path], data: PrivateData) -> bool:
+def _can_read(
+    server: ServerConfig, named: list[Path], data: PrivateData, is_declared: bool
+) -> bool:
     if any(_is_within(path, [data.path]) for path in named):
         return True
     # The packed entry serves a public cohort, and refuses to serve any other.
     is_example = server.command[:2] == ["porthole-mofa", "--example"]
-    if not server.private or data.is_elsewhere or is_example:
+    if not is_declared or data.is_elsewhere or is_example:
         return False
     if data.owner and server.network is Reach.WATCHED:
         # It has a way out, and nobody has said that it needs another server's files.

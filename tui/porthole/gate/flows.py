@@ -127,6 +127,9 @@ class Policy:
         """A server that has left the configuration may have been private, so it gets "ask"."""
         return self.to_model.get(server, "allow" if server in self.servers else "ask")
 
+    def is_private(self, server: str) -> bool:
+        return server in self.private or self.to_model_of(server) != "allow"
+
 
 class To(StrEnum):
     """The destinations of a grant that are not a tool."""

@@ -134,7 +134,7 @@ class Gate:
         self.grants = CurrentGrants(grants, config, state, facts)
         self.config, self._state, self._given = config, state, grants
         self._secrets, self._memory, self._model = secrets, memory, model
-        self._written = WrittenFiles(facts)
+        self.facts, self._written = facts, WrittenFiles(facts)
 
     def route(self, server: str) -> Route:
         """Where this server's arguments can go."""
@@ -166,6 +166,13 @@ class Gate:
             _checked_size(sent)
         stays = route.verdict is Verdict.STAYS
         subjects = _subjects(sent, route.verdict, route.to, filled.referenced, inside=not stays)
+        for subject in subjects:
+            # A result that is public, or the server's own, may repeat another's private value.
+            private = [it for it in subject.referenced if self.policy.is_private(it.server)]
+            subject.traced |= private != subject.referenced or any(
+                it.server == call.server for it in private
+            )
+            subject.referenced = private
         if sent is not asked:
             originals = leaves(asked, filled.referenced)
             for subject, (_, before) in zip(subjects, originals, strict=True):
@@ -329,7 +336,7 @@ class Gate:
         return tuple(
             replace(
                 value,
-                about_people=not source.isdisjoint(people)
+                about_people=not source.isdisjoint([*people, *self._given.typed])
                 or any(it.casefold() in rows for it in contents.spellings[source]),
             )
             for source, value in contents.values.items()

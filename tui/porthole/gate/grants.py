@@ -49,6 +49,8 @@ class Grants:
         self.released: set[str] = set()
         # The ids of those with rows about people, also if an edit of them went.
         self.people: set[str] = set()
+        # The tools whose held values the user has typed to the recipient. Any may be a person's.
+        self.typed: set[Origin] = set()
 
     def is_by_reference(self, server: str) -> bool:
         """Whether the user has answered "by reference only" for this server."""
@@ -59,13 +61,15 @@ class Grants:
         """The answers given. Options last for one command only."""
         answers = {_stored_key(answer): mark for answer, mark in self.answers.items()}
         releases = {"released": sorted(self.released), "people": sorted(self.people)}
-        return {"answers": answers, "releases": releases}
+        typed = [[origin.server, origin.tool] for origin in sorted(self.typed)]
+        return {"answers": answers, "releases": releases, "typed": typed}
 
     def restore(self, data: JsonObject) -> None:
         self.answers |= _answers_before_0_3(data)
         self.answers |= {_stored_answer(key): it for key, it in data.get("answers", {}).items()}
         self.released.update(data.get("releases", {}).get("released", ()))
         self.people.update(data.get("releases", {}).get("people", ()))
+        self.typed |= _origins(data.get("typed", []))
 
 
 class CurrentGrants:

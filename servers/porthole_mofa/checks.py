@@ -68,10 +68,9 @@ def marked(findings: list[Finding], answer: Any) -> Any:
     return answer
 
 
-def dominant_patients(scores: Matrix, patients: Codes | None) -> Codes:
+def dominant_patients(scores: Matrix, patients: Codes) -> Codes:
     """The one to four patients who have far more of a factor's variance than chance gives."""
-    squares = np.nan_to_num(scores - np.nanmean(scores)) ** 2
-    squares = squares if patients is None else np.bincount(patients, squares)
+    squares = np.bincount(patients, np.nan_to_num(scores - np.nanmean(scores)) ** 2)
     count, order = np.count_nonzero(squares), np.argsort(-squares)
     if count < MIN_GROUP:
         return order[:0]

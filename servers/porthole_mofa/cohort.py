@@ -163,13 +163,26 @@ class Cohort:
         ]
 
     @cached_property
+    def patient_codes(self) -> Codes:
+        patients = self.columns.patients
+        return np.arange(len(self.samples)) if patients is None else patients
+
+    @cached_property
+    def outliers(self) -> dict[str, Codes]:
+        """The patients that a factor rests on, among the fitted ones or among all."""
+        return {
+            factor: few
+            for rows in (self.train, slice(None))
+            for factor, scores in zip(self.model.factors, self.scores[rows].T, strict=True)
+            if len(few := checks.dominant_patients(scores, self.patient_codes[rows]))
+        }
+
+    @cached_property
     def findings(self) -> list[checks.Finding]:
         """What `fit` found wrong with a factor, and what the factor values themselves show."""
         model, settings = self.model, self.record.settings
         found = [
-            checks.Finding(factor, "one" if len(few) == 1 else "few")
-            for factor, scores in zip(model.factors, model.scores.T, strict=True)
-            if len(few := checks.dominant_patients(scores, self.train_patients))
+            checks.Finding(f, "one" if len(p) == 1 else "few") for f, p in self.outliers.items()
         ]
         found += [checks.Finding(*parts) for parts in settings.get("findings", [])]
         stability = zip(model.factors, settings.get("stability", []), strict=False)

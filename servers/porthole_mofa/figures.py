@@ -112,6 +112,7 @@ class FigureRows:
         self.figure = Figure((width / DPI, self.height / DPI), DPI)
         self.words: list[tuple[str, Text]] = []
         self.cautions: list[str] = []
+        self.tick_labels: set[str] = set()
         room = width - 2 * MARGIN
         self.text(MARGIN, self.top / 2, title, "left", self.size([title], room), room)
         if medium.foot:
@@ -158,6 +159,7 @@ class FigureRows:
         step = round_step(max(high - low, MIN_SPAN) / 7)
         ticks = step * np.arange(math.ceil(low / step), math.floor(high / step) + 1)
         self.ticks(axes, low, max(high, low + MIN_SPAN), {at: f"{at:zg}" for at in ticks}, name)
+        self.tick_labels |= {f"{at:zg}" for at in ticks}
         return np.asarray(ticks, dtype=float)
 
     def ticks(
@@ -359,6 +361,7 @@ def scatter(
         names, top = [f"{at * step:zg}" for at in range(first, last - 1, -1)], first * step
     row = max(240 // len(names), 30) * (medium is PAPER)
     chart = FigureRows(medium, title, note, len(names) + bool(key), _scale_room(medium), row=row)
+    chart.tick_labels |= set(names) - set(y.levels)
     start = chart.top + chart.step * bool(key)
     left = chart.row_names(names, start, 260)
     if key:

@@ -49,13 +49,12 @@ def _earlier_groupings(cohort: Cohort, column: Column) -> Iterator[tuple[str, Co
             yield name, _codes(cohort.columns[name], rows)
 
 
-def _revealing(own: Codes, other: Codes, patients: Codes | None) -> set[int]:
+def _revealing(own: Codes, other: Codes, people: Codes) -> set[int]:
     """The groups of `own` that differ by a few patients from a union of groups of `other`.
 
     The groups that those patients are in count too, or the total would give the rest back.
     """
     found: set[int] = set()
-    people = np.arange(len(own)) if patients is None else patients
     for first, second in ((own, other), (other, own)):
         sizes = np.bincount(second)
         for group in range(1, first.max() + 1):
@@ -74,7 +73,7 @@ def _withheld(cohort: Cohort, column: Column) -> tuple[set[str], list[str]]:
     found = {
         name: groups
         for name, other in _earlier_groupings(cohort, column)
-        if (groups := _revealing(own, other, column.patients))
+        if (groups := _revealing(own, other, cohort.patient_codes))
     }
     hidden = {group for groups in found.values() for group in groups}
     cohort.groupings[column.name, cohort.rows.stop] = np.where(np.isin(own, [*hidden]), 0, own)
@@ -98,7 +97,7 @@ def rounding_step(
     """
     values = cohort.scores[cohort.rows, at]
     rest = np.flatnonzero(np.isfinite(values) & ~np.isin(column.labels[cohort.rows], list(groups)))
-    patients = rest if column.patients is None else np.unique(column.patients[rest])
+    patients = np.unique(cohort.patient_codes[rest])
     if not 0 < len(patients) < MIN_GROUP or not np.nanstd(values):
         return None
     reach = 4 * float(np.nanstd(values)) * len(rest) / len(patients)

@@ -175,7 +175,7 @@ def samples(
     chart = figures.scatter(
         medium,
         f"{up.name} against {across.name}" + (f", by {tint.name}" if tint else ""),
-        f"Each point is a sample: {known.sum()} of {_who(cohort)} have both values.",
+        f"A point for each of the {known.sum()} samples with both values, among {_who(cohort)}.",
         across,
         up,
         *colours(cohort, tint),
@@ -215,7 +215,8 @@ def words(chart: FigureRows) -> str:
     """A picture's title, note and cautions, then every other name that it draws."""
     rest = (text for text, _ in chart.words[2:] if not re.fullmatch(r"-?\d{1,3}(\.\d+)?%?", text))
     said = " ".join([f"{chart.title}.", chart.note, *chart.cautions])
-    return f"{said} Shown: {', '.join(dict.fromkeys(rest))}"
+    names = ", ".join(text for text in dict.fromkeys(rest) if text not in chart.tick_labels)
+    return f"{said} Shown: {names}" if names else said
 
 
 def check_size(groups: int, tool: str) -> None:

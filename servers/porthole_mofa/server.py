@@ -178,7 +178,7 @@ def build_server(
         "gene_sets": listing(gene_sets),
         "kind": "auto, categorical, numeric",
         "sign": "all, positive, negative",
-        "patients": "all, training",
+        "patients": "all, training; by default as the model was set up",
     }
 
     def tool(function: Callable[..., Any]) -> None:
@@ -197,7 +197,9 @@ def build_server(
             function.__name__,
         )
         text = " ".join(cleandoc(function.__doc__ or "").split()).replace("LABEL", label)
-        text += "".join(f" {p.name}: {choices[p.name]}." for p in own if p.name in choices)
+        for option in (option for option in own if option.name in choices):
+            default = f"; by default {option.default}" * isinstance(option.default, str)
+            text += f" {option.name}: {choices[option.name]}{default}."
         server.add_tool(call, description=text, annotations=READ_ONLY)
 
     def naming_columns(description: str) -> Any:
@@ -257,8 +259,9 @@ def build_server(
         view: Annotated[str, view_field] = outline.default_view,
         n: Annotated[int, count_field] = 5,
     ) -> answers.TopFeatures:
-        """The features with the strongest negative and positive weights on a factor, strongest
-        first. Search the literature by their gene symbols; null means a feature has none."""
+        """The features with the strongest negative and positive weights on a factor: top_negative
+        and top_positive map names to weights, largest in size first. Search the literature by their
+        gene symbols; null means a feature has none."""
         return science.factors.top_features(cohort, factor, view, n)
 
     @tool
@@ -294,7 +297,7 @@ def build_server(
         adjust: Annotated[Names, adjust_field] = (),
         patients: Annotated[Patients, patients_field] = None,
     ) -> answers.Associations:
-        """Every factor's association with a column or a feature, strongest first, with corrected
+        """Every factor's association with a column or a feature, smallest p first, with corrected
         p-values. With no column: against every column, with one correction over all."""
         return science.associations.with_column(cohort.using(patients), column, kind, _all(adjust))
 
@@ -311,8 +314,8 @@ def build_server(
         patients: Annotated[Patients, patients_field] = None,
     ) -> answers.Survival:
         """Each factor's hazard ratio per SD from a Cox model, best first, with corrected p-values
-        and the covariates' hazard ratios. Use it for any time to an event, such as death or
-        relapse. It needs no argument if the cohort has an endpoint."""
+        and the covariates' hazard ratios. low and high bound a 95% interval. Use it for any time to
+        an event, such as death or relapse. It needs no argument if the cohort has an endpoint."""
         return science.survival.factor_survival(
             cohort.using(patients), time, event, _all(adjust), event_value, _all(together)
         )
@@ -329,8 +332,9 @@ def build_server(
         ] = "all",
         n: Annotated[int, Field(ge=1, le=200, description="Sets to list.")] = 10,
     ) -> answers.Enrichment:
-        """The pathways whose genes weigh most on a factor, best first, with corrected p-values.
-        It runs here, so no gene list needs to go to another service."""
+        """The pathways whose genes weigh most on a factor, best first, with corrected p-values. A
+        set's end is positive, negative or both: where its genes lie. It runs here, so no gene list
+        needs to go to another service."""
         return science.enrichment.factor_enrichment(cohort, factor, view, gene_sets, sign, n)
 
     @tool

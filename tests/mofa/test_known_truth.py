@@ -226,11 +226,14 @@ def test_a_technical_factor_is_prevented_or_named_and_a_real_one_is_not(tmp_path
 def test_chance_is_seldom_called_an_outlier_and_outliers_are_found():
     random = np.random.default_rng(0)
     for count in (8, 20, 60, 300):
-        trials = (checks.dominant_patients(random.normal(size=count), None) for _ in range(300))
+        trials = (
+            checks.dominant_patients(random.normal(size=count), np.arange(count))
+            for _ in range(300)
+        )
         assert sum(len(found) > 0 for found in trials) <= 6
     scores = random.normal(size=120)
     scores[[3, 5, 8]] = 8
-    assert set(checks.dominant_patients(scores, None)) == {3, 5, 8}
+    assert set(checks.dominant_patients(scores, np.arange(120))) == {3, 5, 8}
     assert checks.dominant_patients(scores, np.maximum(np.arange(120), 8)).tolist() == [8]
 
 

@@ -342,7 +342,8 @@ def test_single_patients_are_drawn_only_on_request_and_for_the_user_alone(server
         *drawn, notice = server.request("call_tool", tool, arguments).content
         assert [block.annotations.audience for block in drawn] == [["user"], ["user"]]
         assert notice.annotations is None and "Only the user sees it" in notice.text
-    assert "Factor6" in server.request("call_tool", "plot_survival", {}).content[-1].text
+    _, words, notice = server.request("call_tool", "plot_survival", {}).content
+    assert "Factor6" in notice.text and "Shown: high (" in words.text
     bare = build_server(recorded_outline(PACKED_MODEL), Worker(None), ["hallmark"])
     assert "plot_samples" not in [tool.name for tool in server.portal.call(bare.list_tools)]
 

@@ -18,7 +18,7 @@ def _tells_apart(cells: list[str]) -> bool:
     different = {cell for cell in cells if not is_missing(cell)}
     codes = [cell for cell in different if is_text(cell) or re.fullmatch(r"[\d ]{5,}", cell)]
     known = sum(not is_missing(cell) for cell in cells)
-    return len(codes) == len(different) >= max(known / 3, 10)
+    return len(codes) == len(different) >= max(known / 2, 10)
 
 
 def write_ids(path: Path, listed: Metadata, tables: Tables) -> list[str]:

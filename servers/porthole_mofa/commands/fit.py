@@ -174,16 +174,15 @@ def _stability(model: Model, problem: trainer.FitTask, refits: int) -> list[floa
 
 
 def _say_findings(cohort: Cohort) -> None:
-    model, patients = cohort.model, cohort.train_patients
+    model = cohort.model
     say(f"{len(cohort.active)} of {len(model.factors)} factors are active.")
     analysed = {model.factors[at] for at in cohort.analysed}
     for sentence in checks.sentences(f for f in cohort.findings if f.factor in analysed):
         say(f"Warning: {sentence}")
-    people = np.arange(len(model.samples)) if patients is None else patients
-    for at in cohort.analysed:
-        if len(few := checks.dominant_patients(model.scores[:, at], patients)):
-            ids = [model.samples[row] for row in np.flatnonzero(np.isin(people, few))[:20]]
-            say(f"To fit without the outliers of {model.factors[at]}: --exclude {','.join(ids)}")
+    for factor, few in cohort.outliers.items():
+        ids = np.array(cohort.samples)[np.isin(cohort.patient_codes, few)]
+        if factor in analysed:
+            say(f"To fit without the outliers of {factor}: --exclude {','.join(ids[:20])}")
 
 
 def _check_folder(out: Path) -> None:

@@ -58,7 +58,7 @@ def _show_csv(console: Console, call: Call, result: JsonObject) -> None:
     data = data_of(result)
     if tables := tables_of(result, data):
         console.raw(to_csv(tables[0].columns, tables[0].rows))
-    elif (data.get("rows") if isinstance(data, dict) else data) == []:
+    elif [] in (data.values() if isinstance(data, dict) else [data]):
         console.note("The table has no rows.")
     else:
         raise UsageError(f"The result is not a table. To see it, run: porthole history {call.id}")

@@ -214,8 +214,10 @@ async def test_the_answers_to_a_servers_questions_are_part_of_a_test(tmp_path, m
 
 def test_a_test_of_a_program_still_runs_once_that_has_an_entry():
     project.save()
-    Path("t.toml").write_text(ADD)
-    run("--update", "--", *project.COMMAND, status=0)
+    porthole("call", "add", "a=1", "--", *project.COMMAND)
+    [call] = json.loads(porthole("history", "--json").stdout)
+    assert "with -- CMD" in run("--add", call["id"], status=2)
+    run("--add", call["id"], "--", *project.COMMAND, status=0)
     write_config(
         project.entry().replace("servers.notes", "servers.shop") + server_entry("fx", "instant.py")
     )

@@ -42,6 +42,9 @@ async def test(context: Context) -> ExitCode:
         raise UsageError("--reveal goes with --update.")
     if args.add:
         call = await asyncio.to_thread(workspace.records.call, args.add)
+        if call.server not in context.config.servers:
+            advice = "End this command as you ended the call: with -- CMD, or with --server URL."
+            raise UsageError(f'That call was to "{call.server}", which has no entry. {advice}')
         await context.start([call.server])
         said = await add_test(workspace, call, path)
         console.json({"file": str(path)}) if args.json else console.out(said)

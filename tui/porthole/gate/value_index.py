@@ -65,16 +65,14 @@ def keys_of(values: Collection[str]) -> list[str]:
     Words are one space apart, and digits lose the separators round them: `PT-00 42` is `pt0042`.
     Any other gap is a comma, so that two cells of a table are never taken for one number.
     """
-    text = folded("\0".join(values))
+    text = folded("\0".join(values)).replace("_", "-")
     text = re.sub(
-        rf"[-_./ ()#](?:(?<=\d.)[-_./ ()#]{{,2}}(?=[^\W_])|(?<={_LETTER}.)[-_./ ()#]{{,2}}(?=\d))",
+        rf"[-./ ()#](?:(?<=\d.)[-./ ()#]{{,2}}(?=\w)|(?<={_LETTER}.)[-./ ()#]{{,2}}(?=\d))",
         "",
         text,
     )
-    text = re.sub(
-        rf'(?:[^\w\0"]|_)(?<={_LETTER}[\W_])(?:[^\w\0"]|_){{,2}}(?={_LETTER})', "\1", text
-    )
-    text = re.sub(r"(?:[^\w\0\1]|_)+", ",", text).replace("\1", " ")
+    text = re.sub(rf'[^\w\0"](?<={_LETTER}\W)[^\w\0"]{{,2}}(?={_LETTER})', "\1", text)
+    text = re.sub(r"[^\w\0\1]+", ",", text).replace("\1", " ")
     return text.replace(",\0", "\0").replace("\0,", "\0").strip(",").split("\0") if values else []
 
 
@@ -248,10 +246,10 @@ class ValueIndex:
         rows = self._listed_cells(file, columns) if is_read else iter(())
         try:
             while batch := list(islice(rows, _BATCH)):
-                database.executemany(
-                    "INSERT INTO rows (file, cells) VALUES (?, ?)"
+                database.execute(
+                    "INSERT INTO rows (file, cells) SELECT ?, value FROM json_each(?) WHERE true"
                     " ON CONFLICT DO UPDATE SET until = NULL",
-                    ((id, cells) for cells in batch),
+                    (id, json.dumps(batch)),
                 )
                 if rounded := re.search(
                     r"(?i)\t\d[.,]\d+e\+\d+(?=\t)", "\t".join(["", *batch, ""])
@@ -299,15 +297,19 @@ class ValueIndex:
             last = rows[-1][0]
             owners = [id for id, cells in rows for _ in range(cells.count("\t") + 1)]
             cells = "\t".join([cells for _, cells in rows]).replace("\0", " ").split("\t")
-            dated = {each for each in set(cells) if re.match(_LIKE_A_DATE, each)}
+            dated = filter(re.compile(_LIKE_A_DATE).match, set(cells))
             dates = {each: standard_forms(each, DATES) for each in dated}
+            # The members of one JSON object. No spelling has a character to escape.
             keys = [
-                (spelling, id)
+                f'"{spelling}":{id}'
                 for id, cell, key in zip(owners, cells, keys_of(cells), strict=True)
                 if key not in _MISSING
                 for spelling in _spellings(cell, key).union(dates.get(cell, ()))
             ]
-            database.executemany("INSERT OR IGNORE INTO keys VALUES (?, ?)", sorted(keys))
+            database.execute(
+                "INSERT OR IGNORE INTO keys SELECT key, value FROM json_each(?)",
+                (f"{{{','.join(sorted(keys))}}}",),
+            )
             if any(dates.values()):
                 database.execute("REPLACE INTO facts VALUES ('dates', 1)")
             meter.add(len(rows), "rows indexed")

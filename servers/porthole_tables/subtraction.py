@@ -12,10 +12,12 @@ Brickell) very likely finds the others.
 
 import random
 from collections.abc import Collection, Iterable, Sequence
-from itertools import chain
+from itertools import starmap
 
 # Trials cost more with many atoms and groups, and each is then less likely to miss.
 FEWEST_TRIALS, MOST_TRIALS, BUDGET = 3, 24, 4 * 10**10
+# Work on the first atoms alone is quick, however many there are.
+FIRST_ATOMS = 1 << 14
 
 
 class Span:
@@ -24,6 +26,9 @@ class Span:
         self._atoms, self._min_group = atoms, min_group
         large = (at for at, people in enumerate(atoms) if len(people) >= min_group)
         self._large = bits(large, len(atoms))
+        # Each of these atoms has a person of its own, so a set that holds enough of them is large.
+        own = {min(people): at for at, people in enumerate(atoms[:FIRST_ATOMS]) if people}
+        self._sample = bits(own.values(), len(atoms))
         self._random = random.Random(0)
         self._groups = [0]
         # Each basis maps a pivot bit to a set.
@@ -42,17 +47,24 @@ class Span:
             small ^= self._with_large[pivot]
         pairs = [(_reduced(small, basis), basis) for basis in self._trials]
         if pairs[0][0] and not known:
-            sets = (rest ^ other for rest, basis in pairs for other in (0, *basis.values()))
-            if any(map(self._is_small, chain((group ^ it for it in self._groups), sets))):
+            sums = [(rest, [0, *basis.values()]) for rest, basis in pairs]
+            if any(starmap(self._any_small, [(group, self._groups), *sums])):
                 return False
         self._groups.append(group)
         for rest, basis in pairs if pairs[0][0] else ():
-            start = self._random.randrange(rest.bit_length())
+            start = self._random.randrange(min(rest.bit_length(), FIRST_ATOMS))
             above = rest >> start << start
             pivot = above & -above
             basis.update({key: other ^ rest for key, other in basis.items() if other & pivot})
             basis[pivot] = rest
         return True
+
+    def _any_small(self, atoms: int, others: list[int]) -> bool:
+        """Whether these atoms differ from any of the others by a small set."""
+        sample, least = self._sample, self._min_group
+        sampled = atoms & sample
+        close = (other for other in others if (other & sample ^ sampled).bit_count() < least)
+        return any(self._is_small(atoms ^ other) for other in close)
 
     def _is_small(self, atoms: int) -> bool:
         people: set[int] = set()

@@ -240,7 +240,10 @@ class Terms:
             raise Refusal(f"{text} identifies people, so only `query` takes it.")
         if not name:
             known = ", ".join([it for it in self._table.types if it not in self._ids][:50])
-            raise Refusal(f"{text!r} is no column. Put text in 'single quotes'. Columns: {known}")
+            raise Refusal(
+                f"{text!r} is no column. Put text in 'single quotes'. A column of another table "
+                f"needs `query` with a join. Columns: {known}"
+            )
         return name
 
     def measure(self, text: str) -> tuple[str, str]:

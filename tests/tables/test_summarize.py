@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from porthole_tables.errors import Refusal
-from porthole_tables.subtraction import Span, bits
+from porthole_tables.subtraction import FIRST_ATOMS, Span, bits
 
 
 def counts(answer):
@@ -157,6 +157,17 @@ def test_no_sum_or_difference_of_accepted_groups_is_small():
                 refused += 1
         assert smallest_difference(accepted) >= 5
     assert 60 < refused < 1000
+
+
+def test_a_small_difference_is_found_wherever_its_atoms_are():
+    chance, size = random.Random(1), 2 * FIRST_ATOMS
+    # The first twenty atoms are all one person's.
+    span = Span([[max(at, 19)] for at in range(size)], 10, 4)
+    one, two, three = (chance.getrandbits(size) for _ in range(3))
+    assert all(map(span.add, (one, two, three)))
+    for few in (range(20), range(100, 109), range(size - 9, size)):
+        assert not span.add(one ^ two ^ three ^ bits(few, size))
+    assert span.add(one ^ bits(range(size - 10, size), size))
 
 
 def test_an_expression_to_group_by_can_be_named(folder):

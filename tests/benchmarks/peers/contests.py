@@ -138,7 +138,7 @@ def large() -> Iterator[Row]:
     small = "Porthole's small call"
     works = clients.cold_calls("big", "size", TEN_MB, f"{TEN_MB // 100 - 1:09d} x")
     works[small] = clients.cold_calls(*SMALL_CALL)["Porthole"]
-    yield from contest("a 10 MB result by command", works, {BARE: 0.5, small: 1.5}, 5)
+    yield from contest("a 10 MB result by command", works, {BARE: 0.4, small: 1.5}, 5)
 
 
 def memory() -> Iterator[Row]:

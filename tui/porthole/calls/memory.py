@@ -30,7 +30,7 @@ class StoredMemory:
 
     def __init__(self, store: Store, private: Callable[[], Collection[str]] = tuple) -> None:
         self._store = store
-        progress.listener = store.database.on_wait
+        progress.listener = self._tell
         self._private = private
         self._lock = threading.Lock()
         # The unread results that this process has opened, by their row.
@@ -114,6 +114,10 @@ class StoredMemory:
             seconds = max((time.monotonic() - began) / 4, _STEP_SECONDS)
             self._index_for(seconds, sorted(large, key=lambda it: it.bytes), meter)
         return found
+
+    def _tell(self, text: str) -> None:
+        if self._store.database.on_wait:
+            self._store.database.on_wait(text)
 
     def _queue(self, limit: int = -1) -> list[Unread]:
         self._store.origins.make_private(self._private())

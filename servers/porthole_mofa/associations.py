@@ -3,14 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from porthole_mofa import answers
 from porthole_mofa.answers import MIN_GROUP, rounded, significant
 from porthole_mofa.cohort import Cohort, is_constant_within
-from porthole_mofa.columns import Column, Labels, can_hide
+from porthole_mofa.columns import Column, Labels, can_hide, far_outliers
 from porthole_mofa.design import (
     MOST_TERMS,
     Design,
@@ -24,6 +24,7 @@ from porthole_mofa.errors import MofaError, listing
 from porthole_mofa.model import Codes, Matrix
 
 EFFECTS = ("r", "eta_squared")
+Row = TypeVar("Row", bound=answers.FactorRow)
 
 
 def eta_squared(values: Matrix, labels: Labels) -> float:
@@ -49,8 +50,15 @@ def _counted(cohort: Cohort, rows: slice, at: int) -> tuple[int, int]:
     return int(known.sum()), int((~known).sum())
 
 
+def _cautioned(cohort: Cohort, rows: list[Row]) -> list[Row]:
+    """These answers have no notes."""
+    for row in rows if cohort.label.warnings else ():
+        row["caution"] = "doubtful label: see data_summary"
+    return rows
+
+
 def with_label(cohort: Cohort) -> list[answers.Association]:
-    return [
+    rows: list[answers.Association] = [
         {
             "factor": cohort.model.factors[at],
             "eta_squared": rounded(eta),
@@ -59,11 +67,12 @@ def with_label(cohort: Cohort) -> list[answers.Association]:
         }
         for at, eta in _ranked(cohort)
     ]
+    return _cautioned(cohort, rows)
 
 
 def train_and_test(cohort: Cohort) -> list[answers.HeldOutAssociation]:
     labels, scores = cohort.label.labels[cohort.test], cohort.scores[cohort.test]
-    return [
+    rows: list[answers.HeldOutAssociation] = [
         {
             "factor": cohort.model.factors[at],
             "eta_squared_train": rounded(eta),
@@ -73,6 +82,7 @@ def train_and_test(cohort: Cohort) -> list[answers.HeldOutAssociation]:
         }
         for at, eta in _ranked(cohort)
     ]
+    return _cautioned(cohort, rows)
 
 
 def metadata_columns(cohort: Cohort) -> list[answers.ColumnSummary]:
@@ -100,7 +110,9 @@ def describe(cohort: Cohort, column: Column) -> answers.ColumnSummary:
         present = len(values)
         parts = [f"Fewer than {MIN_GROUP} patients differ from the rest, so it is not summarised."]
         if can_hide(_by_patient(column)):
-            parts = [f"Mean {values.mean():.4g}, SD {values.std(ddof=1):.4g}."]
+            usual = values[~far_outliers(values)]  # With an outlier, the SD would give its value.
+            without = ", without far outliers" * (len(usual) < present)
+            parts = [f"Mean {usual.mean():.4g}, SD {usual.std(ddof=1):.4g}{without}."]
         if is_censored(cohort, column):
             parts.append("It is taken as a time to an event.")
     else:
@@ -281,7 +293,8 @@ def with_column(
         return _overview(cohort, adjust)
     column = cohort.column(name)
     found = assess_column(cohort, column, kind, adjust)
-    notes = found.notes + _event_note(cohort, column)
+    first = cohort.warnings([column.name, *adjust])
+    notes = list(dict.fromkeys([*first, *found.notes, *_event_note(cohort, column)]))
     if np.isfinite(found.values["p_value"]).any():
         notes.append(
             f"{cohort.patients_note} p_adjusted is Benjamini-Hochberg over this column's factors. "
@@ -302,10 +315,11 @@ def _overview(cohort: Cohort, adjust: Sequence[str]) -> answers.Associations:
     if not tested:
         raise MofaError(" ".join(["No column can be tested.", *reasons]))
     rows = rows_of(cohort, tested, with_columns=True)
+    first = cohort.warnings([*adjust, *(found.column for found in tested)])
     notes = [
+        *first,
         f"{cohort.patients_note} Numbers get Pearson's r, and groups eta squared and the ANOVA F "
         f"test. p_adjusted is Benjamini-Hochberg over all {len(rows)} rows.",
-        *(f"Not tested: {reason}" for reason in reasons),
     ]
     by_note: dict[str, list[str]] = {}
     for found in tested:
@@ -313,7 +327,9 @@ def _overview(cohort: Cohort, adjust: Sequence[str]) -> answers.Associations:
         for note in [*own, *found.notes[1:], *_event_note(cohort, cohort.column(found.column))]:
             by_note.setdefault(note, []).append(found.column)
     for note, names in by_note.items():
-        notes.append(note if len(names) == len(tested) else f"{listing(names)}: {note}")
+        if note not in first:
+            notes.append(note if len(names) == len(tested) else f"{listing(names)}: {note}")
+    notes += [f"Not tested: {reason}" for reason in reasons]
     left_out = min(found.left_out for found in tested)
     return {
         "column": "all",

@@ -64,7 +64,7 @@ def marked(findings: list[Finding], answer: Any) -> Any:
         answer["notes"][:0] = sentences(findings)
     for row in rows:
         if caution := in_brief(findings, row["factor"]):
-            row["caution"] = caution
+            row["caution"] = "; ".join(filter(None, [caution, row.get("caution")]))
     return answer
 
 

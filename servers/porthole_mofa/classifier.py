@@ -10,7 +10,7 @@ from porthole_mofa import answers
 from porthole_mofa.answers import MIN_GROUP
 from porthole_mofa.cohort import Cohort
 from porthole_mofa.columns import Labels, natural_order
-from porthole_mofa.errors import MofaError
+from porthole_mofa.errors import MofaError, counted
 from porthole_mofa.model import Matrix
 
 DRAWS = 4000
@@ -39,7 +39,8 @@ def _labelled(cohort: Cohort, rows: slice) -> tuple[Matrix, Labels]:
 def learn(cohort: Cohort) -> dict[str, list[float]]:
     """Each group's intercept, then its coefficients on the analysed factors."""
     cohort.refuse_centred(cohort.label)
-    if cohort.record.classifier:
+    # An earlier release may have learned spellings that are now one group.
+    if cohort.record.classifier and cohort.record.classifier.keys() <= {*cohort.label.levels}:
         return cohort.record.classifier
     scores, labels = _labelled(cohort, cohort.train)
     if len(set(labels)) < 2:
@@ -78,14 +79,14 @@ def evaluate(cohort: Cohort) -> Evaluation:
         if sum(row) >= MIN_GROUP and true in label.counts(cohort.test)
     }
     notes = [f"Guessing gives a balanced accuracy of {1 / len(classifier):.2f}.", CIRCULAR]
-    notes += label.circularity
+    notes = label.warnings + notes + label.circularity
     if left_out := len(cohort.record.held_out) - len(y_test):
-        notes.append(f"{left_out} held-out patients are left out, for want of a label or of data.")
+        notes.append(f"Left out {counted(left_out, 'held-out patient')} with no label or data.")
     if (patients := cohort.columns.patients) is not None:
         both = np.intersect1d(patients[cohort.train], patients[cohort.test])
         notes.append(
             "Some patients gave several samples, and the intervals take samples as independent."
-            + f" {len(both)} patients are in both sets, which flatters the scores."
+            + f" Both sets hold {counted(len(both), 'patient')}, which flatters the scores."
             * bool(len(both))
         )
     if label.withheld():

@@ -247,6 +247,10 @@ class Cohort:
         columns = map(self.column, split_names(names, self.columns))
         return list({column.name: column for column in columns}.values())
 
+    def warnings(self, names: Sequence[str]) -> list[str]:
+        """Why a result that uses these columns may be wrong."""
+        return [warning for column in self.covariates(names) for warning in column.warnings]
+
     def _factor_or_feature(self, name: str) -> Column | None:
         wanted, patients = name.casefold(), self.columns.patients
         if wanted.startswith("factor") and wanted[6:].strip(" _").isdecimal():

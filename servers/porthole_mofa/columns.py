@@ -1,6 +1,7 @@
 """Metadata columns: what kind each is, and which of its groups are large enough to report."""
 
 import re
+import shlex
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -10,8 +11,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from porthole_mofa.answers import MIN_GROUP
-from porthole_mofa.errors import MofaError, listing
+from porthole_mofa.answers import MIN_GROUP, some
+from porthole_mofa.errors import MofaError, counted, listing
 from porthole_mofa.model import Cells, Codes, Matrix
 from porthole_mofa.sources import Tables
 from porthole_mofa.tables.cells import DASHES, decimal_mark, is_missing, is_text, number, plain
@@ -32,6 +33,9 @@ _IDENTIFIER = re.compile(
     r"|ssn|barcode|dob|birth[\W_]?da(te|y)|date[\W_]?of[\W_]?birth|initials|e?mail|phone)"
     r"|[ep]?id|((first|last|full|family|sur)[\W_]?)?name"
 )
+_SERIAL = re.compile(
+    r"(?i).*(?:[\W_]|(?-i:(?=[A-Z][a-zD])))(id|no|nr|(?P<amount>num|number)|code|key)"
+)
 _NAMED = re.compile(
     r"(?i).*(physician|doctor|surgeon|clinician|ologist|consultant|nurse|operator|technician).*"
     r"|.*[\W_]id"
@@ -42,6 +46,13 @@ _DATE = re.compile(
 )
 _CODES = {-9, -99, -999, -9999, -99999, 99, 999, 9999, 99999}
 _YES_NO = {"yes", "no", "y", "n", "true", "false"}
+_UNKNOWN = re.compile(
+    r"(?i)\W*(unk(nown)?|missing|undetermined|indeterminate|unspecified|pending|no data|n\.?d|n\.a"
+    r"|not[\W_](known|available|reported|recorded|assessed|evaluated|done|stated|specified))\W*"
+)
+_GENOTYPE = re.compile(r"(?i)(([a-z])[/|]?\2\W*)+")
+# Where a column has all of one set, these are no genotypes, and their case means nothing.
+_CASELESS = ({"f", "m"}, {"y", "n"}, {"t", "f"}, {"i", "ii", "iii"}, {"ii", "iii", "iv"})
 # Beside one of these, the word on the left is a group: a genotype, or North America.
 _COMPANIONS = {
     "null": {"present", "wt", "wild type", "wild-type", "wildtype", "het", "non-null", "positive"},
@@ -58,6 +69,7 @@ class Column:
     notes: list[str] = field(default_factory=list)
     patients: Codes | None = None  # of each sample, if some patients gave several
     features: list[str] = field(default_factory=list)  # of the model, that hold it too
+    warnings: list[str] = field(default_factory=list)  # the notes that doubt any result with it
 
     @cached_property
     def levels(self) -> list[str]:
@@ -129,13 +141,59 @@ def can_hide(numbers: Matrix) -> bool:
     return bool(counts.sum() - counts.max(initial=0) >= MIN_GROUP)
 
 
+def far_outliers(numbers: Matrix) -> NDArray[np.bool_]:
+    """The few numbers beyond a gap that is over twice as wide as the range of the rest."""
+    ordered, far = np.sort(numbers[np.isfinite(numbers)]), np.zeros(len(numbers), dtype=bool)
+    few = min(len(ordered) // 8, max(MIN_GROUP - 1, len(ordered) // 20))
+    for sign in (1, -1) if few else ():
+        values = sign * ordered[::sign]
+        spans = values[-few - 1 : -1] - values[few]
+        if (is_gap := (np.diff(values[-few - 1 :]) > 2 * spans) & (spans > 0)).any():
+            far |= sign * numbers >= values[-few:][is_gap][0]
+    return far
+
+
 def id_forms(samples: Collection[str]) -> set[str]:
     """The ids, as they are and in spite of case and separators, for `make_column` to look for."""
     return {*samples, *map(id_key, samples)}
 
 
 def make_column(name: str, cells: Cells, samples: set[str], options: Tables) -> Column:
+    column = _read_column(name, cells, samples, options)
+    if column.kind == "numeric" and (far := int(far_outliers(column.numbers).sum())):
+        column.warnings.append(
+            f"{name!r} has a far outlier, in {some(far)} samples. It may be a mistake, and it can "
+            "decide a result alone."
+        )
+    elif column.kind == "categorical":
+        if len({level.casefold() for level in column.levels}) < len(column.levels):
+            column.warnings.append(
+                f"Groups of {name!r} that differ only in letter case are kept apart, as genotypes "
+                "must be. If they are one group, correct the metadata."
+            )
+        for word in filter(_UNKNOWN.fullmatch, column.levels):
+            count = int((column.labels == word).sum())
+            column.warnings.append(
+                f"{name!r} has a group that may mean no value ({some(count)} samples). To leave it "
+                f"out, add --missing={shlex.quote(word) if count >= MIN_GROUP else 'ITS_NAME'}."
+            )
+    column.notes[:0] = column.warnings
+    return column
+
+
+def _is_serial(name: str, cells: Cells) -> bool:
+    """Whether it is headed like `biobank_no`, and nearly every sample has a code of its own."""
+    if not (heading := _SERIAL.fullmatch(name)):
+        return False
+    codes = [str(cell).strip().removesuffix(".0") for cell in cells if not is_missing(str(cell))]
+    is_amount = heading["amount"] and len(set(map(len, codes))) > 1  # as a cell_number is
+    is_measured = is_amount or any(re.fullmatch(r"-?\d*[.,]\d+", code) for code in codes)
+    return not is_measured and len(set(codes)) > max(0.8 * len(codes), 9)
+
+
+def _read_column(name: str, cells: Cells, samples: set[str], options: Tables) -> Column:
     is_identifier = any(pattern.fullmatch(name) for pattern in (_PATIENT, _SAMPLE, _IDENTIFIER))
+    is_identifier = is_identifier or _is_serial(name, cells)
     if not is_identifier and (measured := _measurements(cells, options)) is not None:
         return Column(name, "numeric", np.full(len(cells), ""), measured)
     texts = [str(cell).strip() for cell in cells]
@@ -144,12 +202,11 @@ def make_column(name: str, cells: Cells, samples: set[str], options: Tables) -> 
     levels = Counter({level: count for level, count in levels.items() if level not in absent})
     values = _values(name, levels, options.decimal, notes)
     for code in _missing_codes(values):
-        notes.append(f"{levels.pop(code)} values of {name!r} are {code}, and count as missing.")
-        del values[code]
+        notes.append(_missing_note(name, levels.pop(code), f"the code {values.pop(code):g}"))
     numbers = np.array([values.get(cell, np.nan) for cell in texts])
     is_numeric = len(set(values.values())) > 2 and len(values) >= 0.8 * len(levels)
     if is_numeric and (text := sum(levels[level] for level in levels if level not in values)):
-        notes.append(f"{text} values of {name!r} are not numbers, and count as missing.")
+        notes.append(_missing_note(name, text, "text among numbers"))
 
     words = [level for level in levels if level not in values]
     # Free text can quote an id. A short word or a number matches one by accident.
@@ -194,6 +251,10 @@ def _measurements(cells: Cells, options: Tables) -> Matrix | None:
     return numbers
 
 
+def _missing_note(name: str, count: int, what: str) -> str:
+    return f"{counted(count, 'value')} of {name!r} count{'s' * (count == 1)} as missing: {what}."
+
+
 def _missing_words(name: str, levels: Counter[str], more: list[str]) -> tuple[set[str], list[str]]:
     """The words that mean no value here. One that can be a group, as `-` beside `+`, is none."""
     listed = {word.strip().casefold() for word in more}
@@ -226,7 +287,7 @@ def _missing_words(name: str, levels: Counter[str], more: list[str]) -> tuple[se
     absent |= doubtful
     if shown := sorted(absent - {"nan", "NA", "-2147483648"}):
         count = sum(levels[word] for word in shown)
-        notes.append(f"{count} values of {name!r} count as missing: {listing(map(repr, shown))}.")
+        notes.append(_missing_note(name, count, listing(map(repr, shown))))
     return absent, notes
 
 
@@ -262,7 +323,7 @@ def _missing_codes(values: dict[str, float]) -> list[str]:
 
 def _group_names(name: str, levels: Counter[str], notes: list[str]) -> dict[str, str]:
     """The group of each level: its commonest spelling, or a number in place of a name or date."""
-    keys = {level: _level_key(level) for level, _ in levels.most_common()}
+    keys = _level_keys([level for level, _ in levels.most_common()])
     spelling = {key: level for level, key in reversed(keys.items())}
     if len(spelling) < len(levels):
         notes.append(f"Values of {name!r} that differ only in case or form are one group.")
@@ -273,23 +334,33 @@ def _group_names(name: str, levels: Counter[str], notes: list[str]) -> dict[str,
     return {level: spelling[key] for level, key in keys.items()}
 
 
+def _level_keys(levels: list[str]) -> dict[str, str]:
+    """What the spellings of one group have in common."""
+    keys = {level: _level_key(level) for level in levels}
+    folded = {key.casefold() for key in keys.values()}
+    caseless = {code for codes in _CASELESS if codes <= folded for code in codes}
+    caseless |= {"iv"} if "iii" in caseless else set()
+    return {level: k.casefold() if k.casefold() in caseless else k for level, k in keys.items()}
+
+
 def _level_key(level: str) -> str:
     level = re.sub(r"^(\d+)\.0$", r"\1", plain(level)).removesuffix(".")
     if level in DASHES:
         return "-"
     # Case tells short codes apart, such as the genotypes AA, Aa and aa.
-    is_code = len(level) < 3 and level.casefold() != "no"
+    is_code = (len(level) < 3 and level.casefold() != "no") or _GENOTYPE.fullmatch(level)
     return level if is_code else " ".join(level.casefold().split())
 
 
 def has_value(name: str, cells: list[str], values: list[str]) -> NDArray[np.bool_]:
     """Which cells hold one of the values, in any spelling that would be one group."""
-    keys = [_level_key(cell) for cell in cells]
+    key_of = _level_keys([*set(cells), *values])
+    keys = [key_of[cell] for cell in cells]
     for value in values:
-        if _level_key(value) not in keys:
+        if key_of[value] not in keys:
             found = listing(map(repr, Counter(cells)), 10)
             raise MofaError(f"No sample has {value!r} in {name!r}.", f"It has {found}.")
-    return np.isin(keys, list(map(_level_key, values)))
+    return np.isin(keys, [key_of[value] for value in values])
 
 
 def natural_order(level: str) -> list[str]:

@@ -1,7 +1,7 @@
 """The rows that a test against metadata runs on: who is in it, and what it is adjusted for."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from porthole_mofa.answers import MIN_GROUP
 from porthole_mofa.cohort import Cohort, is_constant_within
 from porthole_mofa.columns import Column, can_hide, natural_order, reportable
 from porthole_mofa.endpoints import looks_like_time
-from porthole_mofa.errors import ChoiceError, MofaError, listing, split_names
+from porthole_mofa.errors import ChoiceError, MofaError, counted, listing, split_names
 from porthole_mofa.model import Codes, Matrix
 
 MOST_TERMS = 200  # that covariates may add to a model
@@ -27,7 +27,7 @@ class Design:
     patients: Codes | None  # if a patient has several rows
     left_out: int
     notes: list[str]
-    warnings: list[str] = field(default_factory=list)  # reasons not to trust the result
+    warnings: list[str]  # reasons not to trust the result
 
 
 def make_design(cohort: Cohort, outcomes: list[Matrix], adjust: Sequence[str]) -> Design:
@@ -40,8 +40,11 @@ def make_design(cohort: Cohort, outcomes: list[Matrix], adjust: Sequence[str]) -
     covariates = np.column_stack([np.empty((len(values), 0)), *terms.values()])
     known &= np.isfinite(covariates).all(axis=1)
     if left_out := int((~known).sum()):
-        small = f", or for being in a covariate's group of under {MIN_GROUP}" if columns else ""
-        notes.append(f"Patients left out for a missing value{small}: {left_out}.")
+        small = f", or for being in a covariate's group that has fewer than {MIN_GROUP} patients"
+        has_groups = any(column.kind != "numeric" or column.is_coded for column in columns)
+        notes.append(
+            f"Left out {counted(left_out, 'patient')} for a missing value{small * has_groups}."
+        )
     scores, values, covariates = scores[known], values[known], covariates[known]
     groups, patients = cohort.group_codes[cohort.rows][known], cohort.columns.patients
     if len(cohort.model.groups) > 1:
@@ -54,7 +57,10 @@ def make_design(cohort: Cohort, outcomes: list[Matrix], adjust: Sequence[str]) -
             notes.append(f"{len(values)} samples are averaged into {len(first)} patients.")
             scores, covariates = (means_by(part, patients) for part in (scores, covariates))
             values, groups, patients = values[first], groups[first], None
-    return Design(scores, values, covariates, list(terms), groups, patients, left_out, notes)
+    doubts = [warning for column in columns for warning in column.warnings]
+    return Design(
+        scores, values, covariates, list(terms), groups, patients, left_out, notes, doubts
+    )
 
 
 def _terms(

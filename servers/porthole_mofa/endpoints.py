@@ -153,11 +153,13 @@ def _events(column: Column, value: str | None) -> tuple[Matrix, str]:
             raise MofaError(
                 f"It is not clear which value of {column.name!r} means that the event happened. "
                 "Give event_value, or --event-value; any other value then counts as censored. "
-                f"Its groups: {shown}."
+                + " ".join([f"Its groups: {shown}.", *column.warnings])
             )
     events = np.where(column.labels == "", np.nan, np.isin(column.labels, happened))
     named = listing(repr(level) for level in happened if level in column.counts())
-    return events, f"An event is {column.name} = {named}. Any other value is censored."
+    rest = [f"{level!r} ({n})" for level, n in column.counts().items() if level not in happened]
+    others = f": {listing(rest, 10)}" * (len(levels) > 2 and bool(rest))
+    return events, f"An event is {column.name} = {named}. Any other value is censored{others}."
 
 
 def _readings(level: str) -> set[str]:

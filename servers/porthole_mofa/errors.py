@@ -25,6 +25,10 @@ def listing(names: Iterable[str], limit: int = 50) -> str:
     return ", ".join(shown[:limit]) + more or "none"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
 def choose(what: str, wanted: str, names: Collection[str]) -> str:
     """The name that was meant: the exact one, or the only one that differs in case alone."""
     if wanted in names:

@@ -381,7 +381,13 @@ def scatter(
 
 
 def survival_curves(
-    medium: Medium, title: str, note: str, curves: list[Curve], unit: str, is_exact: bool
+    medium: Medium,
+    title: str,
+    note: str,
+    curves: list[Curve],
+    end: float,
+    unit: str,
+    is_exact: bool,
 ) -> FigureRows:
     """Shares over time: as steps with a tick for each censored time, or else as joined points.
 
@@ -396,7 +402,6 @@ def survival_curves(
     left = chart.row_names(levels, chart.top + chart.step, 140) + 65 * is_paper
     axes = chart.axes(left, WIDTH - 6 * MARGIN, chart.top + chart.step, rows - 1)
     axes.set_ylim(1 - (rows - 1.5) * step, 1 + step / 2)
-    end = max((curve.followed if is_exact else curve.times).max() for curve in curves)
     ticks, key = chart.scale(axes, 0, 1.02 * end, unit), {}
     for row, (curve, colour) in enumerate(zip(curves, (ORANGE, BLUE), strict=True)):
         events = f", {curve.happened.sum():.0f} events" * is_exact

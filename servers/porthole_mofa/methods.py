@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
@@ -18,7 +19,7 @@ PROJECTIONS = {
 }
 
 
-def paragraphs(cohort: Cohort) -> list[str]:
+def paragraphs(cohort: Cohort, adjust: Sequence[str] = ()) -> list[str]:
     """The fit, the analysis and the files' hashes, with no sample id, path or file name."""
     settings = cohort.record.settings
     with cohort.model.reopened(), cohort.model.path.open("rb") as file:
@@ -34,7 +35,7 @@ def paragraphs(cohort: Cohort) -> list[str]:
     replaced = " The analysis used other metadata than the fit." if cohort.options.metadata else ""
     return [
         _fit(cohort, settings) if "versions" in settings else _foreign_fit(cohort),
-        _analysis(cohort),
+        _analysis(cohort, [column.name for column in cohort.covariates(adjust)]),
         f"SHA-256 of the files: {'; '.join(hashes)}.{replaced}",
     ]
 
@@ -95,22 +96,26 @@ def _held_out(cohort: Cohort) -> str:
     )
 
 
-def _analysis(cohort: Cohort) -> str:
+def _analysis(cohort: Cohort, covariates: list[str]) -> str:
     libraries = ("mcp-porthole", "numpy", "scipy", "scikit-learn")
     who = "all samples" if cohort.rows.stop == len(cohort.samples) else "the samples of the fit"
     who += " unless stated otherwise" * bool(cohort.record.held_out)
     own = f", or from {listing(cohort.options.gene_sets)}" if cohort.options.gene_sets else ""
+    adjusted = f"Associations and hazard ratios were adjusted for {listing(covariates)}. "
+    predicted = (
+        "Labels of held-out samples were predicted from the active factors by logistic regression "
+        "with balanced class weights. "
+    ) * bool(cohort.label_name and cohort.record.held_out)
     return (
         f"A factor was called active if its R², summed over views, reached {ACTIVE_R2}%. Where the "
         f"following analyses are reported, they used {who}. Factors were related "
         "to numbers by Pearson's r and to groups by eta squared and the ANOVA F test, both partial "
         "where adjusted, and to times until an event by Cox models of one standardised factor at "
-        "a time or several together, with Efron's ties. "
+        f"a time or several together, with Efron's ties. {adjusted * bool(covariates)}"
         "Gene sets of ten or more genes in the model, from MSigDB 7.5.1 "
         f"(Hallmark, Reactome){own}, were tested for larger weights than the model's other "
         "features, with the variance inflated by the correlation of their residuals as in CAMERA, "
         "and a Pearson type III curve for the skew of the weights. P-values were adjusted by "
-        "Benjamini and Hochberg's method. Labels of held-out samples were predicted from the "
-        "active factors by logistic regression with balanced class weights. The analysis ran with "
+        f"Benjamini and Hochberg's method. {predicted}The analysis ran with "
         f"{listing(f'{name} {version(name)}' for name in libraries)}."
     )

@@ -9,7 +9,7 @@ import numpy as np
 from porthole_mofa import checks, classifier, factors, figures, groups
 from porthole_mofa.answers import MIN_GROUP, round_step
 from porthole_mofa.cohort import Cohort
-from porthole_mofa.columns import Column, natural_order
+from porthole_mofa.columns import Column, far_outliers, natural_order
 from porthole_mofa.errors import MofaError
 from porthole_mofa.figures import TERMINAL, Axis, FigureRows, Medium, Spread
 from porthole_mofa.model import Matrix, distinct
@@ -59,11 +59,11 @@ def by_group(cohort: Cohort, factor: str, name: str | None) -> FigureRows:
     if any(len(group.along) for group in spreads):
         note += f" Arrow: {MIN_GROUP} or more lie beyond the outline."
     if answer["left_out"]:
-        note += f" {answer['left_out']} are left out."
+        note += f" Left out: {answer['left_out']}."
     if cohort.why_centred(column):
         note += " MOFA centres each group, so the means are equal by construction."
     chart = figures.violins(TERMINAL, f"{answer['factor']} by {column.name}", note, spreads)
-    return _cautioned(cohort, chart, answer["factor"])
+    return _cautioned(cohort, chart, answer["factor"], column.name)
 
 
 def _who(cohort: Cohort) -> str:
@@ -71,8 +71,9 @@ def _who(cohort: Cohort) -> str:
 
 
 def _cautioned(cohort: Cohort, chart: FigureRows, *shown: str) -> FigureRows:
-    """Add what the checks found of the factors shown. A report says that in its text."""
+    """Add the doubts about the factors and columns shown. A report has them in its text."""
     chart.cautions = checks.sentences(f for f in cohort.findings if f.factor in shown)
+    chart.cautions += cohort.warnings([name for name in shown if name in cohort.columns])
     return chart
 
 
@@ -129,7 +130,7 @@ def confusion(cohort: Cohort, medium: Medium = TERMINAL) -> FigureRows:
     check_size(len(columns), "confusion_matrix")
     counts = np.array([list(row.values()) for row in found.confusion.values()])
     hidden = f" Rows under {MIN_GROUP} are hidden." if counts.sum() < found.n_test else ""
-    return figures.heat_map(
+    chart = figures.heat_map(
         medium,
         "True ↓  Predicted →",
         f"{found.n_test} held-out patients, by {cohort.label_name}. "
@@ -138,6 +139,7 @@ def confusion(cohort: Cohort, medium: Medium = TERMINAL) -> FigureRows:
         counts / counts.sum(axis=1, keepdims=True),
         counts.astype(str).tolist(),
     )
+    return _cautioned(cohort, chart, cohort.label.name)
 
 
 def survival(
@@ -149,13 +151,21 @@ def survival(
 ) -> FigureRows:
     at = cohort.outline.factor(factor or hazards(cohort, endpoint, [])[0]["factors"][0]["factor"])
     exact, p, design = curves(cohort, at, endpoint)
-    how = "" if is_exact else ", at round times only"
+    shown = exact if is_exact else coarse(exact)
+    times = np.concatenate([curve.followed if is_exact else curve.times for curve in shown])
+    far = far_outliers(times) & (times > np.median(times)) & is_exact
+    how = (
+        "; the axis stops before a far outlier" * bool(far.any())
+        if is_exact
+        else ", at round times only"
+    )
     chart = figures.survival_curves(
         medium,
         f"Event-free by {cohort.model.factors[at]}, over {endpoint.name}",
         f"Kaplan-Meier of {_who(cohort)}, split at the median{how}. Log-rank p = {p:.2g}, "
-        "uncorrected.",
-        exact if is_exact else coarse(exact),
+        "uncorrected and with no covariates.",
+        shown,
+        times[~far].max(),
         endpoint.name,
         is_exact,
     )
@@ -180,7 +190,7 @@ def samples(
         up,
         *colours(cohort, tint),
     )
-    return _cautioned(cohort, chart, across.name, up.name)
+    return _cautioned(cohort, chart, across.name, up.name, tint.name if tint else "")
 
 
 def _axis(cohort: Cohort, column: Column) -> Axis:

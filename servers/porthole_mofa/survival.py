@@ -43,7 +43,9 @@ def _design(cohort: Cohort, endpoint: Endpoint, adjust: Sequence[str], factors: 
         raise MofaError(
             "Samples of one patient differ in their time or event. Give each patient one."
         )
-    design.notes[:0] = notes
+    for name in split_names(endpoint[:2], cohort.columns):
+        design.warnings += cohort.columns[name].warnings
+    design.notes = [note for note in notes + design.notes if note not in design.warnings]
     count, terms = int(design.outcomes[:, 1].sum()), factors + design.covariates.shape[1]
     if count < (needed := max(FEWEST_EVENTS, FEWEST_PER_TERM * terms)):
         raise MofaError(

@@ -167,7 +167,7 @@ def test_the_report_has_figures_tables_and_methods_and_names_nobody(cohort):
     assert "<script>" not in page
     summary = page.partition("<nav>")[0]
     assert "100 patients" in summary and re.search(r"arm \(9\d%\)", summary)
-    assert re.search(r'"Hazard">[\d.]+ \(', summary) and "What not to trust" in summary
+    assert re.search(r'"Adjusted">[\d.]+ \(', summary) and "What not to trust" in summary
     notes = re.findall(r'<p class="note">(.*)</p>', page)
     assert len(notes) == len(set(notes))
     assert not re.search(

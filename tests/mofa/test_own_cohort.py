@@ -120,18 +120,20 @@ def test_the_printed_entry_confines_the_server_and_masks_its_ids(fitted):
     assert (entry["private"], entry["read"]) == (True, [str(out)])
     assert folder == {"path": str(out), "ids": ["sample"]}
     assert [Path(own["path"]).stem for own in sources] == ["samples", "protein", "lipid"]
+    assert [own.get("ids") for own in sources] == [None, ["sample"], []]  # lipid's are its header
     assert pd.read_csv(out / "ids.csv")["sample"].tolist() == list(untidy_cohort()[0].index)
 
 
-def test_every_id_column_is_listed_but_no_ids_that_look_like_counts(tmp_path, capsys):
+def test_every_id_column_is_listed(tmp_path, capsys):
     metadata, views = simulate(20)
     others = {"mrn": range(7000100, 7000120), "nhs": range(9434765900, 9434765920)}
     others |= {"Fallnummer": range(700100, 700120), "tube": [f"B{at}x" for at in range(20)]}
+    others |= {"biobank_no": range(5000, 5020)}
     metadata = metadata.assign(**others).set_axis(range(1, 21)).rename_axis("sample")
     fit_cohort(tmp_path, metadata, {"rna": views["lipid"].set_axis(metadata.index)}, factors=1)
     printed = capsys.readouterr()
-    assert tomllib.loads(printed.out)["private"][0]["ids"] == list(others)
-    assert "20 values of 'sample' look like other text" in printed.err
+    assert tomllib.loads(printed.out)["private"][0]["ids"] == ["sample", *others]
+    assert "identify patients: mrn, nhs, biobank_no." in printed.err
 
 
 def test_mofax_sees_the_metadata_and_the_measurements(tmp_path):

@@ -114,6 +114,15 @@ async def test_every_note_is_in_view_in_a_small_pane(key):
         await user.sees("END")
 
 
+@pytest.mark.parametrize(("rows", "shown"), [(60, 8), (3, 17)])
+async def test_many_notes_leave_the_rows_their_room(rows, shown):
+    notes = [f"Remark {at}." for at in range(17)]
+    async with showing(data({"rows": (ROWS * 30)[:rows], "notes": notes}), (200, 50)) as user:
+        await user.sees("Remark 0.")
+        assert user.text.count("Remark") == shown
+        assert ("9 more notes" in user.text) == (shown == 8)
+
+
 def test_an_estimate_is_drawn_between_its_bounds_and_gets_no_bar():
     result = ParsedResult(data(HAZARDS))
     (found,) = result.intervals

@@ -7,7 +7,7 @@ from pathlib import Path
 import tomlkit
 
 from porthole_mofa.columns import id_forms, make_column
-from porthole_mofa.errors import say
+from porthole_mofa.errors import counted, say
 from porthole_mofa.sources import PACKED_TABLES, Tables, split_part
 from porthole_mofa.tables.cells import is_missing, is_text
 from porthole_mofa.tables.metadata import Metadata, metadata_cells
@@ -28,23 +28,23 @@ def write_ids(path: Path, listed: Metadata, tables: Tables) -> list[str]:
     for name, cells in metadata_cells(listed, samples).items():
         if make_column(name, cells, ids, tables).kind == "identifier" or _tells_apart(cells):
             found[name if name != "sample" else "sample 2"] = cells
-    # Whole words are masked, so the id 12 would also mask every count of 12.
+    # Whole words are masked, so the initials AT would mask every AT. Porthole spares counts.
     kept = {
-        name: [
-            "" if is_missing(c) or re.fullmatch(r"\d{1,4}|[^\W\d]{1,2}", c) else c for c in cells
-        ]
+        name: ["" if is_missing(c) or re.fullmatch(r"[^\W\d]{1,2}", c) else c for c in cells]
         for name, cells in found.items()
     }
     for name, cells in kept.items():
         if short := sum(not is_missing(cell) for cell in found[name]) - sum(map(bool, cells)):
-            say(f"{short} values of {name!r} look like other text, so they cannot be masked.")
+            say(f"Too short to be masked: {counted(short, 'value')} of {name!r}.")
     kept = {name: cells for name, cells in kept.items() if any(cells)}
     with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows([list(kept), *zip(*kept.values(), strict=True)])
     return list(kept)
 
 
-def configuration(out: Path, id_columns: list[str], tables: Tables) -> str:
+def configuration(
+    out: Path, id_columns: list[str], tables: Tables, headings: dict[Path, list[str]]
+) -> str:
     """The server's entry. The model's folder is private, and so are its source tables."""
     folder = out.resolve()
     name = re.sub(r"[^A-Za-z0-9]+", "-", folder.name).strip("-") or "cohort"
@@ -53,9 +53,9 @@ def configuration(out: Path, id_columns: list[str], tables: Tables) -> str:
     # ids.csv has the ids. Porthole finds the metadata's again, for `tables` to count people by.
     private: dict[Path, dict[str, object]] = {folder: {"ids": id_columns}}
     for path in filter(None, [tables.metadata, *tables.views.values()]):
-        private.setdefault(
-            split_part(path)[0].resolve(), {} if path == tables.metadata else {"ids": []}
-        )
+        file = split_part(path)[0]
+        own = {} if path == tables.metadata else {"ids": sorted({*headings.get(file, [])})}
+        private.setdefault(file.resolve(), {**own})
     entries = [
         {"path": str(path), **keys}
         for path, keys in private.items()

@@ -1,7 +1,7 @@
 """`porthole-mofa export`: a model's values as tables for R and pandas, at full precision."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +27,7 @@ def export(cohort: Cohort, out: Path) -> None:
     say(f"Wrote {listing(tables)} in {out}. They hold sample ids: keep them private.")
 
 
-def claim_folder(cohort: Cohort, out: Path, names: list[str]) -> None:
+def claim_folder(cohort: Cohort, out: Path, names: list[str], adjust: Sequence[str] = ()) -> None:
     """Write the methods, which mark the folder as ours. Another program's files are never lost."""
     mark = out / METHODS_FILE
     last = (
@@ -40,7 +40,7 @@ def claim_folder(cohort: Cohort, out: Path, names: list[str]) -> None:
         raise MofaError(f"{out} holds {listing(taken)} from another program. Choose another --out.")
     out.mkdir(parents=True, exist_ok=True)
     listed = MARK + " ".join(sorted({*own, *names} - {METHODS_FILE}))
-    mark.write_text("\n\n".join([*paragraphs(cohort), listed]) + "\n", encoding="utf-8")
+    mark.write_text("\n\n".join([*paragraphs(cohort, adjust), listed]) + "\n", encoding="utf-8")
 
 
 def _tables(cohort: Cohort) -> Iterator[tuple[str, pd.DataFrame]]:

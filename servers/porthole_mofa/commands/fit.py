@@ -31,6 +31,7 @@ from porthole_mofa.cohort import Cohort
 from porthole_mofa.columns import (
     Column,
     check_label,
+    far_outliers,
     find_patients,
     has_value,
     id_forms,
@@ -38,7 +39,7 @@ from porthole_mofa.columns import (
     natural_order,
 )
 from porthole_mofa.commands.entry import configuration, write_ids
-from porthole_mofa.errors import MofaError, choose, listing, say, split_names
+from porthole_mofa.errors import MofaError, choose, counted, listing, say, split_names
 from porthole_mofa.model import (
     Codes,
     Matrix,
@@ -131,6 +132,7 @@ def fit(tables: Tables, choices: Choices, out: Path) -> None:
         "all" if choices.projection == "joint" else "training"
     )
 
+    headings = files.id_headings
     del files
     # The later steps need about this much more. If it is not there, say so before the long wait.
     np.empty((3 * len(samples), sum(table.shape[1] for table in problem.views.values())))
@@ -161,7 +163,7 @@ def fit(tables: Tables, choices: Choices, out: Path) -> None:
         id_columns = write_ids(draft / IDS_FILE, listed, tables)
     _say_findings(cohort)
     say(f"Wrote {out}. To serve it sealed, add this to Porthole's configuration:")
-    print(configuration(out, id_columns, tables))
+    print(configuration(out, id_columns, tables, headings))
 
 
 def _stability(model: Model, problem: trainer.FitTask, refits: int) -> list[float]:
@@ -219,7 +221,9 @@ def _chosen(
     """The views with only the samples that `--where` and `--exclude` leave."""
     measured = {sample for table in views.values() for sample in table.index}
     if unmeasured := [sample for sample in listed if sample not in measured]:
-        say(f"Left out {len(unmeasured)} samples that are in no view: {listing(unmeasured, 5)}.")
+        say(
+            f"Left out {counted(len(unmeasured), 'sample')} with no view: {listing(unmeasured, 5)}."
+        )
     if not choices.where and not choices.exclude:
         return views
     samples = list(listed)
@@ -248,8 +252,8 @@ def _chosen(
 def _measured_samples(views: dict[str, pd.DataFrame], files: ViewFiles) -> list[str]:
     """Those that have a view, in the order of their ids: a file's order then changes nothing."""
     for view, table in views.items():
-        gaps = int(table.isna().to_numpy().sum())
-        say(f"Read {view}: {len(table)} samples, {table.shape[1]} features, {gaps} missing values.")
+        sizes = *table.shape, int(table.isna().to_numpy().sum())
+        say(f"Read {view}: {listing(map(counted, sizes, ('sample', 'feature', 'missing value')))}.")
     measured = Counter(sample for table in views.values() for sample in table.index)
     if len(views) > 1 and max(measured.values()) == 1:
         names = " and ".join(map(str, files.paths.values()))
@@ -270,7 +274,14 @@ def _columns(
     for column in found.values():
         column.patients = patients
         for note in column.notes:
-            say(note)
+            say("Warning: " * (note in column.warnings) + note)
+        if column.kind == "numeric" and len(far := np.flatnonzero(far_outliers(column.numbers))):
+            values = (f"{samples[at]} has {column.numbers[at]:g}" for at in far)
+            say(
+                f"Correct {column.name!r} in the metadata, or use --exclude: {listing(values, 20)}."
+            )
+    if identifiers := [name for name, column in found.items() if column.kind == "identifier"]:
+        say(f"Not analysed, as they seem to identify patients: {listing(identifiers)}.")
     return found
 
 
@@ -279,7 +290,9 @@ def _endpoints(columns: dict[str, Column], tables: Tables) -> list[Endpoint]:
     named = endpoints.paired_by_name(columns)
     declared = [endpoints.completed(columns, end, named) for end in tables.endpoints]
     for end in declared:
-        say(f"Endpoint {end.time}: {' '.join(endpoints.outcomes(columns, end).notes)}")
+        said = {note for column in columns.values() for note in column.notes}
+        notes = (note for note in endpoints.outcomes(columns, end).notes if note not in said)
+        say(f"Endpoint {end.time}: {' '.join(notes)}")
     if named and not declared:
         say(f"Endpoints, paired by name: {endpoints.described(named)}.")
     used = split_names((end.time for end in declared or named), columns)
@@ -471,7 +484,7 @@ def _problem(
             f"{len(train)} training samples and {features} features are too few for "
             f"{count} factors. Lower --factors."
         )
-    say(f"Fitting {count} factors to {features} features.")
+    say(f"Fitting {counted(count, 'factor')} to {features} features.")
     likelihoods = {view: about[view]["likelihood"] for view in views}
     return trainer.FitTask(chosen, likelihoods, members, count, choices.iterations, choices.seed)
 

@@ -9,7 +9,7 @@ import pandas as pd
 from porthole_mofa import classifier, projection
 from porthole_mofa.cohort import Cohort
 from porthole_mofa.commands.export import write_table
-from porthole_mofa.errors import MofaError, choose, listing, say
+from porthole_mofa.errors import MofaError, choose, counted, listing, say
 from porthole_mofa.loader import load_cohort
 from porthole_mofa.model import Matrix
 from porthole_mofa.sources import Tables, model_file, split_part
@@ -59,10 +59,10 @@ def project(path: Path, tables: Tables, group: str | None, out: Path) -> None:
     out.parent.mkdir(parents=True, exist_ok=True)
     write_table(table.reset_index(), out)
     if trained:
-        say(f"{len(trained)} samples were in the fit, so their predictions are no test.")
+        say(f"The fit included {counted(len(trained), 'sample')}, whose predictions are no test.")
     if not placed.all():
-        say(f"{(~placed).sum()} samples have no value that the model can use, and are left empty.")
-    say(f"Wrote {len(samples)} samples to {out}. It holds sample ids: keep it private.")
+        say(f"Left {counted((~placed).sum(), 'sample')} empty: the model can use no value there.")
+    say(f"Wrote {counted(len(samples), 'sample')} to {out}. It holds sample ids: keep it private.")
 
 
 def _training_data(cohort: Cohort, view: str, table: pd.DataFrame) -> Matrix:

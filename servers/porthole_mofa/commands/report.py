@@ -61,7 +61,7 @@ class Section:
 
 def report(cohort: Cohort, adjust: Sequence[str], out: Path) -> None:
     page = Report(cohort, adjust, out)
-    claim_folder(cohort, out, [PAGE, "figures", "tables"])
+    claim_folder(cohort, out, [PAGE, "figures", "tables"], adjust)
     earlier = (out / PAGE).read_bytes().decode(errors="replace") if (out / PAGE).exists() else ""
     for link in re.findall(r'href="((?:figures|tables)/[\w%.-]+\.(?:svg|pdf|csv))"', earlier):
         if len(Path(unquote(link)).parts) == 2:
@@ -78,7 +78,7 @@ class Report:
         self.cohort, self.adjust, self.out = cohort, adjust, out
         self.sections: list[Section] = []
         self.shown = cohort.analysed[:MOST_FACTORS]
-        self.summary = Summary(cohort, self.shown)
+        self.summary = Summary(cohort, self.shown, adjust)
         self._notes: set[str] = set()
         self._tested = (
             associations.assess_columns(cohort, adjust)[0] if cohort.columns or adjust else []
@@ -98,7 +98,7 @@ class Report:
         for at in self.shown:
             self._factor(at)
         self.section("Methods")
-        self.sections[-1].parts += [{"text": text} for text in paragraphs(self.cohort)]
+        self.sections[-1].parts += [{"text": t} for t in paragraphs(self.cohort, self.adjust)]
         source = Path(__file__).with_suffix(".html").read_text(encoding="utf-8")
         template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
         sections = [section for section in self.sections if section.parts]
@@ -113,6 +113,13 @@ class Report:
         if new := [note for note in dict.fromkeys(notes) if note not in self._notes]:
             self._notes.update(new)
             self.sections[-1].parts.append({"note": " ".join(new)})
+
+    def caution(self, *columns: str) -> None:
+        """Unlike a note, it is repeated in each section that uses the column."""
+        if warnings := self.cohort.warnings(columns):
+            self._notes.update(warnings)
+            self.summary.doubts += warnings
+            self.sections[-1].parts.append({"caution": " ".join(warnings).removesuffix(".")})
 
     def figure(self, name: str, drawn: FigureRows | Figure, caption: str = "") -> None:
         figure = drawn.figure if isinstance(drawn, FigureRows) else drawn
@@ -210,7 +217,10 @@ class Report:
             shares = {found.column: found.share for found in tested}
             pairs = zip(rows.column, map(cohort.outline.factor, rows.factor), strict=True)
             table = rows.assign(share=[shares[column][at] for column, at in pairs])
-            self.figure("associations", report_figures.associations(cohort, table))
+            self.caution(*self.adjust, *shares)
+            chart = report_figures.associations(cohort, table)
+            chart.note += f" Each is{self.summary.adjusted.lstrip(',')}." * bool(self.adjust)
+            self.figure("associations", chart)
             links = table[table.p_adjusted.astype(float) < FDR]
             self.summary.add_links(links)
             columns = [name for name in ("factor", "column", "eta_squared", "r") if name in rows]
@@ -218,8 +228,6 @@ class Report:
             shown = min(len(links), ROWS_SHOWN)
             self.table("associations", rows, caption, shown, [*columns, "p_value", "p_adjusted"])
             covariates = [column.name for column in cohort.covariates(self.adjust)]
-            if covariates:
-                self.note(f"Adjusted for {listing(covariates)}.")
             if rest := [name for name in cohort.columns if name not in [*shares, *covariates]]:
                 self.note(
                     "Not tested here, as ids, times to an event or columns with too little "
@@ -242,6 +250,7 @@ class Report:
             self.summary.doubts.append(f"The factors could not be scored on {cohort.label_name}.")
             return
         self.summary.add_scores(found)
+        self.caution(cohort.label_name)
         scores = [score | {"metric": score["metric"].replace("_", " ")} for score in found.scores]
         self.table("classifier", scores, "Scores on the held-out patients.")
         self.note(*found.notes)
@@ -261,9 +270,11 @@ class Report:
             return
         table = pd.DataFrame(answer["factors"])
         counts = f"{answer['patients']} patients and {answer['events']} events"
+        self.caution(endpoint.time, endpoint.event, *self.adjust)
         self.summary.add_hazards(endpoint, table[table.p_adjusted < FDR], counts, design.warnings)
-        title = f"Hazard ratios for {endpoint.name}, per SD of a factor"
-        note = f"A Cox model for each factor, with 95% intervals: {counts}."
+        ratios = f"{self.summary.ratio}s for {endpoint.name}"
+        title = f"{ratios}, per SD of a factor"
+        note = f"A Cox model for each factor{self.summary.adjusted}, with 95% intervals: {counts}."
         self.figure(f"hazards_{name}", report_figures.hazards(table.dropna(), title, note))
         self.table(f"hazards_{name}", table, "")
         if len(covariates := pd.DataFrame(answer["covariates"]).dropna()):
@@ -273,8 +284,9 @@ class Report:
         with suppress(MofaError):  # There are too few events for so many terms.
             if len(cohort.analysed) > 1:
                 joint = survival.hazards(cohort, endpoint, self.adjust, ["active"])[0]["factors"]
-                title = f"Hazard ratios for {endpoint.name}, in one model of all active factors"
-                chart = report_figures.hazards(pd.DataFrame(joint).dropna(), title, "")
+                title = f"{ratios}, in one model of all active factors"
+                note = f"One Cox model of {endpoint.name}{self.summary.adjusted}."
+                chart = report_figures.hazards(pd.DataFrame(joint).dropna(), title, note)
                 self.figure(f"hazards_together_{name}", chart)
         for factor in table.factor[: np.clip((table.p_adjusted < FDR).sum(), 1, MOST_CURVES)]:
             with suppress(MofaError):  # Most patients have one value of it.
@@ -288,6 +300,7 @@ class Report:
         if caution := checks.in_brief(self.summary.findings, factor):
             self.sections[-1].parts.append({"caution": caution})
         if tracked:
+            self.caution(tracked.name)
             by = "label" if tracked.name == cohort.label_name else file_names([tracked.name])[0]
             self.figure(f"{name}_by_{by}", report_figures.by_column(cohort, at, tracked))
         for view in views:

@@ -1,5 +1,7 @@
 """The report's first half page: the cohort, the factors that matter, and what not to trust."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -17,8 +19,11 @@ from porthole_mofa.sources import Endpoint
 class Summary:
     """The report's sections add their results to it."""
 
-    def __init__(self, cohort: Cohort, shown: list[int]) -> None:
+    def __init__(self, cohort: Cohort, shown: list[int], adjust: Sequence[str]) -> None:
         self._cohort, self._shown, model = cohort, shown, cohort.model
+        covariates = listing(column.name for column in cohort.covariates(adjust))
+        self.adjusted = f", adjusted for {covariates}" * bool(adjust)
+        self.ratio = "Adjusted hazard ratio" if adjust else "Hazard ratio"
         self._links: dict[str, list[tuple[str, float]]] = {}
         self._hazards: dict[str, dict[str, str]] = {}  # by heading, then factor
         self.gene_sets: dict[int, str] = {}
@@ -90,14 +95,14 @@ class Summary:
         self, endpoint: Endpoint, linked: pd.DataFrame, counts: str, warnings: list[str]
     ) -> None:
         rows = linked[["factor", "hazard_ratio", "low", "high"]].to_numpy()
-        heading = f"Hazard ratio, {endpoint.name}"
+        heading = f"{self.ratio}, {endpoint.name}"
         heading += f" with {endpoint.event}" * (heading in self._hazards)
         self._hazards[heading] = {factor: interval(*ratio) for factor, *ratio in rows}
         self.results.append(
-            f"The time {endpoint.name} (with {endpoint.event}; {counts}) is linked to "
-            f"{listing(linked.factor) if len(linked) else 'no factor'}."
+            f"The time {endpoint.name} (with {endpoint.event}; {counts}{self.adjusted}) is "
+            f"linked to {listing(linked.factor) if len(linked) else 'no factor'}."
         )
-        self.doubts += [f"{endpoint.name}: {warning}" for warning in warnings]
+        self.doubts += [f"{endpoint.name}: {w}" for w in warnings if w not in self.doubts]
 
     @property
     def table(self) -> dict[str, list[str]]:

@@ -28,6 +28,7 @@ from porthole_mofa.tables.metadata import Metadata, read_metadata
 from porthole_mofa.tables.sheets import Worksheet
 from porthole_mofa.tables.wide import (
     FEATURE_HEADING,
+    ID_HEADING,
     KINDS,
     TALLIES,
     TOTALS,
@@ -56,6 +57,7 @@ class ViewFiles:
         self._options = options
         self._tables: dict[str, Worksheet | pd.DataFrame] = {}
         self.paths: dict[str, Path] = {}
+        self.id_headings: dict[Path, list[str]] = {}  # of each file's columns of sample ids
         self.long_metadata: Metadata = {}  # a long table's further columns, such as `group`
         for name, path in options.views.items():
             found = self._open(name, path)
@@ -75,10 +77,16 @@ class ViewFiles:
         sheet = Worksheet(path)
         if not {heading.casefold() for heading in sheet.header}.issuperset(LONG_COLUMNS):
             return {name: sheet}
+        self._keep_heading(sheet, next(h for h in sheet.header if h.casefold() == "sample"))
         views, metadata = _read_long(sheet, self._options.decimal)
         for sample, cells in metadata.items():
             self.long_metadata.setdefault(sample, {}).update(cells)
         return views
+
+    def _keep_heading(self, sheet: Worksheet, heading: str) -> None:
+        """Unless Porthole cannot read the file: it would then refuse to send anything."""
+        if heading and (sheet.separator.strip(" ") or sheet.file.suffix.lower() == ".xlsx"):
+            self.id_headings.setdefault(sheet.file, []).append(heading)
 
     def own_metadata(self) -> Metadata:
         """Every sample in the files, with what the files themselves say about it."""
@@ -132,6 +140,7 @@ class ViewFiles:
             path = self.paths[view]
             if isinstance(source, Worksheet):
                 table = read_wide(source, self._options, known)
+                self._keep_heading(source, table.attrs.pop(ID_HEADING))
             else:
                 table = _known_rows(path, source, known)
             for sample, kind in table.attrs.pop(KINDS, {}).items():

@@ -45,6 +45,7 @@ MAXQUANT_FLAGS = ("reverse", "potential contaminant", "contaminant", "only ident
 _MAXQUANT_SAMPLE = re.compile(r"(?i)(LFQ[ .]intensity|Intensity|iBAQ|Reporter[ .]intensity)[ .].+")
 _PLAIN = re.compile(r"-?\d+(\.\d+)?([eE][-+]?\d+)?")
 FROM_TOOL = "from_tool"  # among a table's attrs: MaxQuant or featureCounts headed its samples
+ID_HEADING = "id heading"  # of the column of sample ids, if the samples are in rows
 KINDS = "kinds"  # among a table's attrs: what each sample's longer name says beside its id
 SHORTEST_COUNTER = 5  # rows; fewer can run 1, 2, 3 by chance
 
@@ -110,6 +111,7 @@ def read_wide(sheet: Worksheet, options: Tables, known: list[str]) -> pd.DataFra
     table = pd.DataFrame(values, list(samples.values()), names, copy=False).iloc[:, ~counters]
     first = sample_axis[min(samples)]
     table.attrs[FROM_TOOL] = any(p.fullmatch(first) for p in (_MAXQUANT_SAMPLE, *TOOL_HEADINGS))
+    table.attrs[ID_HEADING] = axes.corner * by_row
     table.attrs[KINDS] = {s: kind_of(sample_axis[at], s) for at, s in samples.items() if is_within}
     return table
 

@@ -28,6 +28,7 @@ from porthole.ui.viewer.view import Fit, Place, ViewKind
 
 SAMPLE = 60
 LONGEST_CELL = 200
+NOTE_LINES = 8  # that notes may take from the rows
 HEADING_STYLE = "on $foreground 8%"
 CURSOR_STYLE = "on $primary 55%"
 
@@ -245,6 +246,7 @@ class TableView(RowView[int]):
             Content.styled(f"• {one_line(note, 1000)}", MUTED) for note in self.table.notes[:50]
         ]
         room = max(self.size.height // 3, min(len(notes), self.size.height // 2), 1)
+        room = min(room, max(NOTE_LINES, self.size.height - len(self.table.rows) - 3))
         rest = counted(len(notes) - room, "more note") if len(notes) > room else "more"
         link = Content.styled(f"{key_for(self, 'table.notes')} {rest}", "$text-accent")
         lines += shared_out(notes, width, room, clickable(link, "owner('notes')"))

@@ -20,7 +20,7 @@ from porthole.secrets.splice import splice
 _PLACEHOLDER = r"\[(?:masked:[\w-]+[:#]\d+|(?:secret|withheld):[\w.-]+)\]"
 # Where matches overlap, the strictest decides what replaces them all.
 _STRICTNESS = {"mask": 0, "secret": 1, "deny": 2}
-_LENT = 256
+_REMEMBERED = 256
 # MCP's own words, which a broad rule must not turn into something unreadable.
 _PROTOCOL = (
     "_meta annotations assistant audio blob content contents data description image isError "
@@ -45,7 +45,7 @@ class Masker:
         self._table = dict(table or {})
         self._placeholders = {value: key for key, value in self._table.items() if "#" not in key}
         # What was last put back into a call. A server may echo it where the rule no longer fits.
-        self._lent: deque[str] = deque(maxlen=_LENT)
+        self._sent: deque[str] = deque(maxlen=_REMEMBERED)
         self._labels: dict[str, str] = {}
         self._lock = threading.RLock()
 
@@ -119,9 +119,9 @@ class Masker:
         if "[masked:" not in text and "[secret:" not in text:
             return text
         for placeholder in re.findall(_PLACEHOLDER, text) if is_call else ():
-            lent = self._table.get(placeholder, "")
-            if len(lent) > 3 and lent != placeholder and lent not in self._lent.copy():
-                self._lent.append(lent)
+            sent = self._table.get(placeholder, "")
+            if len(sent) > 3 and sent != placeholder and sent not in self._sent.copy():
+                self._sent.append(sent)
         if "#" in text and self._table.get(text, text) != text:
             return json.loads(self._table[text])
         return re.sub(_PLACEHOLDER, lambda match: self._value(match[0]), text)
@@ -133,14 +133,14 @@ class Masker:
 
     def _find_echoes(self, strings: Strings, found: dict[str, list[RuleMatch]]) -> None:
         written, changed = strings.views[0], set()
-        for lent in self._lent.copy():
-            start = written.text.find(lent)
+        for sent in self._sent.copy():
+            start = written.text.find(sent)
             while start >= 0:
-                (text, *others), first, last = strings.place(written, start, start + len(lent))
+                (text, *others), first, last = strings.place(written, start, start + len(sent))
                 if not others and last <= len(text):
                     found.setdefault(text, []).append(RuleMatch(first, last, "mask", "value", ""))
                     changed.add(text)
-                start = written.text.find(lent, start + len(lent))
+                start = written.text.find(sent, start + len(sent))
         for text in changed:
             found[text].sort()
 

@@ -88,7 +88,7 @@ class Project:
                     )
             self.users[context].update(names)
 
-    def attend(self, context: Context) -> None:
+    def ask_at(self, context: Context) -> None:
         """Put the questions that belong to no call to this command's terminal, while it runs."""
         self.workspace.default_caller, self._attending = context.caller(), context
 
@@ -125,7 +125,7 @@ class Guest(Context):
         assert self.project
         await self.project.claim(self, names)
         if self.console.interactive:
-            self.project.attend(self)
+            self.project.ask_at(self)
         await asyncio.gather(*(self.project.refresh(self, name) for name in names))
 
 

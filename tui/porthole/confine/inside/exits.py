@@ -112,7 +112,7 @@ class Exits:
             made = address and self._sign(connection) and not connection.connect_ex((address, port))
             channel.send(self._porthole, "dialled", descriptors=[connection.fileno()] * bool(made))
 
-    def attend(self, notice: "Notice") -> None:
+    def handle(self, notice: "Notice") -> None:
         """Answer a paused socket(), listen() or connect()."""
         try:
             if notice.name == "socket":

@@ -93,7 +93,7 @@ class FileCalls:
         self._private = set(plan.private)
         self._handles: list[int] = []
 
-    def attend(self, notice: Notice) -> None:
+    def handle(self, notice: Notice) -> None:
         try:
             work = self._change(notice) if notice.name in CHANGES else self._open(notice)
             notice.confirm()

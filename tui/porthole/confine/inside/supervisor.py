@@ -102,7 +102,7 @@ class _Supervisor:
             channel.send(self._porthole, "started", server, guarded)
             self._handlers[self._porthole.fileno()] = self._hear
             while tree.runs() and not self._stopping:
-                self._attend(None)
+                self._handle_next(None)
             # A server that speaks HTTP does not notice the end of its input.
             if not (self._plan.discard_writes or self._plan.port):
                 self._wait(tree.runs, _PATIENCE)
@@ -138,7 +138,7 @@ class _Supervisor:
         """Returns once the child has passed the probe and has become the server."""
         guarded = None
         while True:
-            while not self._attend(None, line):
+            while not self._handle_next(None, line):
                 pass
             message, descriptors = channel.receive(line)
             match message:
@@ -194,7 +194,7 @@ class _Supervisor:
         def answer() -> None:
             if notice := notices.next():
                 of_sockets = notice.name in ("socket", "listen", "connect")
-                (self._exits if self._exits and of_sockets else files).attend(notice)
+                (self._exits if self._exits and of_sockets else files).handle(notice)
 
         self._handlers[listener] = answer
 
@@ -213,7 +213,7 @@ class _Supervisor:
         elif self._exits:
             (self._exits.dial if message == ("dial",) else self._exits.received)()
 
-    def _attend(self, seconds: float | None, *lines: _socket.socket) -> bool:
+    def _handle_next(self, seconds: float | None, *lines: _socket.socket) -> bool:
         """Wait for work and do it. Says whether one of the lines is readable."""
         ready = select.select(
             [*self._handlers, *map(_socket.socket.fileno, lines)], [], [], seconds
@@ -229,7 +229,7 @@ class _Supervisor:
     def _wait(self, still: "Callable[[], bool]", seconds: float) -> None:
         deadline = time.monotonic() + seconds
         while still() and time.monotonic() < deadline:
-            self._attend(0.02)
+            self._handle_next(0.02)
 
     def _end(self, tree: "Tree") -> None:
         # SIGKILL is repeated, for processes that were forked while the tree was being read.

@@ -148,11 +148,12 @@ def test_the_command_writes_the_entry_with_proposed_ids_and_says_what_can_leave(
     path = project("# Ours.\n", desk("files", more='allow = ["read"]'))
     done = porthole("private", "data", "--to-model", "never")
     assert done.returncode == 0 and "mrn" in done.stderr and "never go" in done.stdout
-    assert porthole("private", "data", "--share-columns", "--ids", "mrn").returncode == 0
+    assert porthole("private", "data", "--share-columns", "--ids", "mrn,born").returncode == 0
+    assert porthole("private", "data", "--to-model", "never").returncode == 0
     assert path.read_text().startswith("# Ours.") and path.read_text().count('path = "data"') == 1
     said = json.loads(porthole("private", "--json").stdout)
     assert said["private"] == [
-        {"path": str(data), "to_model": "never", "ids": ["mrn"], "readers": ["tables"]}
+        {"path": str(data), "to_model": "never", "ids": ["mrn", "born"], "readers": ["tables"]}
     ]
     assert said["servers"][0] == {
         "name": "files",

@@ -1,5 +1,6 @@
 """With `read`, the usual runtimes find their code and a scratch folder, and still no other data."""
 
+import os
 import shlex
 import shutil
 import subprocess
@@ -74,6 +75,16 @@ async def test_a_downloaded_server_gets_none_of_the_code_in_a_private_folder():
     make("../bin/uvx", text="#!/bin/sh\ncat analysis.py src/patients.csv; echo done")
     (uvx := Path("../bin/uvx").resolve()).chmod(0o755)
     server = entry("open", [str(uvx), "file-server", "."], hidden=(str(Path.cwd()),))
+    assert await output_of(server) == "done"
+
+
+async def test_a_program_runs_from_a_crowded_folder_beside_private_data():
+    make("data/patients.csv", *(f"run{number}/log" for number in range(1500)))
+    # The last that the folder lists, which is past those that are granted one by one.
+    folder = [name for name in os.listdir() if name != "data"][-1]  # noqa: PTH208 (its order)
+    make(f"{folder}/serve", text="#!/bin/sh\ncat data/patients.csv; echo done")
+    (program := Path(folder, "serve").resolve()).chmod(0o755)
+    server = entry("open", [str(program)], hidden=(str(Path("data").resolve()),))
     assert await output_of(server) == "done"
 
 

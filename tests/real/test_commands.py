@@ -46,13 +46,14 @@ def test_all_five_run_at_once_and_keep_their_state(porthole):
     try:
         servers = json.loads(porthole("list", "--json"))["servers"]
         assert {each["name"]: (each["reach"], each["protocol"]) for each in servers} == {
+            "tables": ("sealed", "2026-07-28"),
             "everything": ("watched", "2025-11-25"),
             "files": ("sealed", "2025-11-25"),
             "memory": ("sealed", "2025-11-25"),
             "git": ("sealed", "2026-07-28"),
             "time": ("open", "2026-07-28"),
         }
-        assert [len(each["tools"]) for each in servers[1:]] == [14, 9, 12, 2]
+        assert [len(each["tools"]) for each in servers[1:]] == [14, 9, 12, 2, 3]
 
         edit = ["edits[0].oldText=high", "edits[0].newText=low"]
         porthole("call", "files", "edit_file", "path=notes.txt", *edit)

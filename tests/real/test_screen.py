@@ -34,7 +34,7 @@ async def test_images_links_and_progress(offline):
         await user.until(lambda: sum(map(user.text.count, "▘▝▖▗▞▚▛▜▙▟")) > 5, "drawn image")
         await choose(user, "get-resource-links")
         await user.press("2", "ctrl+j")
-        await user.sees("demo://resource/dynamic/text/2")
+        await user.sees("Text Resource 2", "demo://resource/dynamic/tex")
         await choose(user, "trigger-long-running-operation")
         await user.press(*"100", "tab", *"500", "ctrl+j")
         await user.sees("/500")

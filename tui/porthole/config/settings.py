@@ -228,5 +228,11 @@ class Config:
     def server(self, name: str) -> ServerConfig:
         if name not in self.servers:
             known = ", ".join(self.servers) or "none"
-            raise UsageError(f'There is no server "{name}". The configured servers are: {known}.')
+            said = f'There is no server "{name}". The configured servers are: {known}.'
+            more = (
+                f" {self.untrusted[0]} is not trusted. Read it, then run: porthole trust"
+                if self.untrusted
+                else ""
+            )
+            raise UsageError(said + more)
         return self.servers[name]

@@ -162,6 +162,10 @@ class Workspace:
         self._loop = asyncio.get_running_loop()
         if not (path := Path(entry["path"])).exists():
             raise UsageError(f"{path} does not exist.")
+        declared = (it for it in self.config.private if not it.owner and it.ids is not None)
+        # Ids that the user chose earlier stay as they are.
+        if earlier := [it for it in declared if it.path == str(path.resolve())]:
+            entry.setdefault("ids", list(earlier[0].ids or ()))
         if "ids" not in entry and (ids := await asyncio.to_thread(propose_ids, path)):
             entry["ids"] = ids
         data = PrivateData(str(path.resolve()), ids=tuple(entry.get("ids", ())), source="private")

@@ -35,9 +35,9 @@ async def private(context: Context) -> ExitCode:
         async with Workspace(config) as workspace:
             file = await workspace.declare_private(entry)
         context.console.note(f"{args.path} is private now. The entry is in {file}.")
-        if args.ids is None and "ids" in entry:
+        if args.ids is None and entry.get("ids"):
             ids = one_line(", ".join(entry["ids"]), 1000)
-            context.console.note(f"These seem to identify a person: {ids}. To choose, add --ids.")
+            context.console.note(f"Its id columns are: {ids}. To choose others, add --ids.")
         config = load(config.search.named if config.search else None, cwd=context.cwd)
     async with Workspace(config) as workspace:
         workspace.check_rules()

@@ -37,8 +37,11 @@ class RuledPaths:
         self.inodes: set[tuple[int, int]] = set()
         self.complete = True
 
-    def paths(self, *, helped: bool) -> list[str]:
-        """What to grant. With the supervisor's help, the list need not be complete."""
+    def paths(self, *, helped: bool, programs: list[str]) -> list[str]:
+        """What to grant. With the supervisor's help, the list need not be complete.
+
+        The supervisor can open a file, but not run it. So the way to `programs` is always listed.
+        """
         found = [path for path, ok in self.rules.items() if ok and path not in self.split]
         # Under another spelling, a denied entry would not be recognised.
         for folder in (each for each in self.split if os.path.realpath(each) == each):
@@ -50,11 +53,20 @@ class RuledPaths:
                 for count, entry in enumerate(entries):
                     if helped and count == _MOST_ENTRIES:
                         self.complete = False
+                        found += filter(self._has_no_rule, _entries_towards(folder, programs))
                         break
-                    ruled = entry.path in self.rules or entry.path in self.split
-                    if not (ruled or entry.is_symlink()):
+                    if self._has_no_rule(entry.path) and not entry.is_symlink():
                         found.append(entry.path)
         return found
+
+    def _has_no_rule(self, path: str) -> bool:
+        return path not in self.rules and path not in self.split
+
+
+def _entries_towards(folder: str, paths: list[str]) -> set[str]:
+    """The entries of the folder that those paths lead through."""
+    start = folder.rstrip("/") + "/"
+    return {start + it[len(start) :].partition("/")[0] for it in paths if it.startswith(start)}
 
 
 class Ruleset:
@@ -77,8 +89,10 @@ class Ruleset:
             (_OUTSIDE_SIGNALS * (not plan.only_hides) | _OUTSIDE_SOCKETS * closed)
             * (found >= SCOPES),
         )
+        places = [plan.program, *plan.environment.get("PATH", "").split(os.pathsep)]
+        programs = [os.path.realpath(place) for place in places if place]
         for grants, rights in ((self.read, reading), (self.write, writing)):
-            for path in grants.paths(helped=means.notices):
+            for path in grants.paths(helped=means.notices, programs=programs):
                 if inode := self._grant(path, rights):
                     grants.inodes.add(inode)
         # Such a grant reaches all the way down, so the supervisor opens these if it can.

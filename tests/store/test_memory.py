@@ -53,13 +53,15 @@ def test_no_large_result_is_indexed_whole_before_a_look_up(store, monkeypatch):
     for series in "ABC":
         text = rows(30_000, series).replace("treated", "Invasive ductal carcinoma")
         saved(store, text, private=True, name=series)
-    told = []
+    # A workspace makes its memory before it listens.
+    told, remembered = [], StoredMemory(store)
     monkeypatch.setattr(store.database, "on_wait", told.append)
     monkeypatch.setattr(progress, "_FIRST_SECONDS", -1)
     # Each look at the clock takes a second, so no time is left for indexing.
     monkeypatch.setattr(memory, "time", SimpleNamespace(monotonic=itertools.count().__next__))
     with patch.object(Reading, "_read", autospec=True, side_effect=Reading._read) as read:
-        assert flagged(store, "ductal carcinoma in ZQA029990X") == ["A"]
+        found = remembered.origins(sought("ductal carcinoma in ZQA029990X"))
+    assert found == {"zqa029990x": [Origin("lab", "A")]}
     assert len(store.origins.unread()) == 3
     assert read.call_count < 5
     assert told[0].startswith("Checking earlier private results")

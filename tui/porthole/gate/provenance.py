@@ -77,7 +77,8 @@ _WEB_PAGE = r"""(?:://|www\.(?<![\w/]www\.))[^\s"'<>]+"""
 # A spreadsheet's range of cells.
 _CELLS = r"\b[A-Z]{1,2}\d+:[A-Z]{1,2}\d+\b"
 _PATH = r"(?<![\w/.@+~-])(?:[~.]{0,2}(?:/[\w.@+~-]++)+|(?:[\w.@+~-]++/)+[\w@+~-]*+\.[\w.]+)"
-_CELL_EDGE = r"""["\t\n,|;\[\]{}]|'(?<![^\W\d_]')|'(?![^\W\d_])"""
+_QUOTE = r"'(?:(?<![^\W\d_]')|(?![^\W\d_]))"
+_CELL_EDGES = bytes.maketrans(b'"\t,|;[]{}', b"\n" * 9)
 _NAME = r"[^\W\d_]++(?:[-'’][^\W\d_]++)*"
 _HONORIFIC = r"(?:Mrs?|Ms|Miss|Dr|Prof)\.? ([^\W\d_]+)\b"
 _PLACE = r"lat(?<![a-z]lat)(?:itude)?(?![a-z])"
@@ -90,10 +91,17 @@ _MEASURE = r"\d{1,4}(?:[a-z]|st|nd|rd|th|[mnuk][glmbs]|gy|cm|yo|[KMG]i?B)|\d\dT\
 _EVERYDAY_NUMBERS = {*(str(2**power) for power in range(7, 21)), "8080", "8888", "5432", "3306"}
 _SPACED = bytes(code if chr(code).isalnum() or code > 127 else 32 for code in range(256))
 _PUNCTUATION = bytes(code for code in range(128) if not chr(code).isalnum() and code != 10)
-_ROUGH_CELLS = str.maketrans(",\t|;", "\n" * 4)
-_SAME_DIGITS = str.maketrans("123456789", "000000000")
+_ROUGH_CELLS = bytes.maketrans(b",\t|;", b"\n" * 4)
 # With more tokens than this to look for, reading a window is quicker than ruling it out.
 _FEW_WORDS = 60
+# Compiled, as they run for each cell.
+_find_parts = re.compile(PART).findall
+_find_humps = re.compile("[A-Z]?[a-z]+|[A-Z]+(?![a-z])").findall
+_is_decimal = re.compile(DECIMAL).fullmatch
+_is_written_date = re.compile(
+    r"\d{4}-\d\d-\d\d(?:T\d\d)?|\d\d?[./]\d\d?[./]\d{4}|\d\d\.\d+Z"
+).fullmatch
+_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 
 
 @cache
@@ -113,15 +121,20 @@ def count_full_names(text: str) -> int:
     return sum(any(map(_is_full_name, pairwise(run))) for run in runs)
 
 
+@lru_cache(maxsize=1 << 15)
 def _may_be_name(word: str) -> bool:
+    if not (word.istitle() and word.isalpha()):
+        return False
     token = folded(word)
-    is_listed = token in words("names") or token in words("methods")
-    return word.istitle() and word.isalpha() and (is_listed or not _is_word(token))
+    return not _is_word(token) or token in words("names") or token in words("methods")
 
 
 def _is_full_name(two: tuple[str, str]) -> bool:
-    fits = all(_may_be_name(word) or (word.istitle() and _is_rare(folded(word))) for word in two)
-    return fits and not words("methods").issuperset(map(folded, two))
+    return all(map(_fits_name, two)) and not words("methods").issuperset(map(folded, two))
+
+
+def _fits_name(word: str) -> bool:
+    return _may_be_name(word) or (word.istitle() and _is_rare(folded(word)))
 
 
 class Reading:
@@ -235,16 +248,16 @@ def _may_give(window: str, token: str) -> bool:
         return True
     if len(parts) == 2:
         # A full name may be in two columns.
-        words_alone = re.split(_CELL_EDGE, folded("\n".join(set.union(*holding))))
-        return set(token.lower().split()) <= set(map(str.strip, words_alone))
+        words_alone = _in_cells(folded("\n".join(set.union(*holding))))
+        return set(token.lower().split()) <= set(words_alone)
     return token.isupper() and token.lower() in window and token in _lower_case_symbols(window)
 
 
 @lru_cache(maxsize=2)
 def _cells(window: str, same_digits: bool) -> list[tuple[str, bytes]]:
     """Its different cells, each with its folded letters and digits."""
-    text = window.translate(_ROUGH_CELLS | _SAME_DIGITS if same_digits else _ROUGH_CELLS)
-    cells = list(set(text.split("\n")))
+    data = window.encode(errors="replace").translate(_ROUGH_CELLS)
+    cells = list(set((data.translate(_ZEROS) if same_digits else data).decode().split("\n")))
     plain = folded("\n".join(cells)).encode(errors="replace").translate(None, _PUNCTUATION)
     return list(zip(cells, plain.split(b"\n"), strict=True))
 
@@ -256,25 +269,42 @@ def _remembered_by(cells: str) -> set[str]:
 
 def _window_tokens(window: str, opening: str) -> set[str]:
     text = _without_scraps(window)
-    tokens = standard_forms(text, (*DATES, MICRO_RNA, GROUPED_NUMBER, IPV6_ADDRESS))
-    tokens.update(standard_forms(" ".join(re.findall(_WEB_PAGE, window)), [WEB_ADDRESS]))
-    tokens.update(_coordinates(text, opening))
-    tokens.update(_short_ids(text), _lower_case_symbols(text))
-    in_order = list(map(str.strip, re.split(_CELL_EDGE, re.sub(_FIELD, '"', text))))
+    in_order = _in_cells(re.sub(_FIELD, '"', text))
     cells = set(in_order)
-    tokens.update(_full_names(in_order, cells))
+    return standard_forms(text, (*DATES, MICRO_RNA, GROUPED_NUMBER, IPV6_ADDRESS)).union(
+        _web_addresses(window),
+        _coordinates(text, opening),
+        _short_ids(text),
+        _lower_case_symbols(text),
+        _full_names(in_order, cells),
+        _cell_tokens(cells),
+    )
+
+
+def _in_cells(text: str) -> list[str]:
+    data = re.sub(_QUOTE, '"', text).encode(errors="surrogatepass")
+    lines = data.translate(_CELL_EDGES).decode(errors="surrogatepass").split("\n")
+    return list(map(str.strip, filter(None, lines)))
+
+
+def _cell_tokens(cells: set[str]) -> list[str]:
+    tokens: list[str] = []
     # Most of a table of measurements ends here.
-    cells -= set(re.findall(r"(?m)^-?\d+\.\d\d+$", "\n".join(cells)))
+    cells = cells - set(re.findall(r"\n(-?\d+\.\d\d+)(?=\n)", "\n".join(["", *cells, ""])))
     for compound in all_of(COMPOUND, " ".join(cells)):
-        tokens.update(_tokens(compound, compound in cells))
+        tokens += _tokens(compound, compound in cells)
     prose = "\n".join(cell for cell in cells if " " in cell)
-    tokens.update(folded(name).title() for name in re.findall(_HONORIFIC, prose) if name.istitle())
+    tokens += (folded(name).title() for name in re.findall(_HONORIFIC, prose) if name.istitle())
     for clause in all_of(CLAUSE, prose):
-        tokens.update(_clause_tokens(clause, clause in cells))
-    for cell in cells:
-        if named := " " in cell and re.fullmatch(rf"({_NAME}) ({_NAME})(?: \([a-z]+\))?", cell):
-            tokens.update(_two_words(*named.groups()))
+        tokens += _clause_tokens(clause, clause in cells)
+    for first, second in re.findall(rf"(?m)^({_NAME}) ({_NAME})(?: \([a-z]+\))?$", prose):
+        tokens += _two_words(first, second)
     return tokens
+
+
+def _web_addresses(window: str) -> set[str]:
+    pages = re.findall(_WEB_PAGE, window) if "://" in window or "www." in window else ()
+    return standard_forms(" ".join(pages), [WEB_ADDRESS])
 
 
 def _without_scraps(window: str) -> str:
@@ -344,26 +374,25 @@ def _lower_case_symbols(text: str) -> Iterator[str]:
 
 def _full_names(in_order: list[str], cells: set[str]) -> Iterator[str]:
     """A given name and a family name in columns of their own, if both are words too."""
-    capitalised = (cell for cell in cells if cell.istitle() and cell.isalpha())
-    names = {
-        cell: folded(cell) for cell in capitalised if _may_be_name(cell) or _is_rare(folded(cell))
-    }
-    for first, second in set(pairwise(map(names.get, filter(names.__contains__, in_order)))):
-        if first and second and all(len(name) < 3 or _is_word(name) for name in (first, second)):
-            yield pair(first, second)
+    names = set(filter(_fits_name, filter(str.isalpha, cells)))
+    wordlike = {name for name in names if len(token := folded(name)) < 3 or _is_word(token)}
+    for two in set(pairwise(filter(names.__contains__, in_order))) if wordlike else ():
+        if wordlike.issuperset(two):
+            yield pair(*map(folded, two))
 
 
 def _clause_tokens(clause: str, whole: bool) -> Iterator[str]:
     """A clause is specific as a phrase of three words or more, and by the names in it."""
-    token = phrase(clause)
-    parts = token.split()
-    telling = set(parts) - words("function words") - words("general terms") - words("extensions")
-    if len(parts) > 2 and len(telling) > 1 and not all(map(str.isdigit, telling)):
-        yield token
+    written = _find_parts(clause)
+    if len(written) > 2:
+        parts = (token := phrase(clause)).split()
+        telling = set(parts) - words("function words") - words("general terms")
+        telling -= words("extensions")
+        if len(parts) > 2 and len(telling) > 1 and not all(map(str.isdigit, telling)):
+            yield token
     # The words of an address are specific only together.
     if clause.islower() or clause[0].isdigit():
         return
-    written = re.findall(PART, clause)
     is_name = whole and len(written) <= 4 and all(word[0].isupper() for word in written)
     for index, word in enumerate(written):
         # Mid-sentence, a capital marks a name even if the dictionary has the word.
@@ -376,14 +405,14 @@ def _clause_tokens(clause: str, whole: bool) -> Iterator[str]:
 
 def _two_words(first: str, second: str) -> Iterator[str]:
     """A value of two words is a name or a diagnosis, unless both are everyday words."""
-    plain = [folded(first), folded(second)]
-    joiners = words("function words") - words("names")
-    if not all(word.isalpha() and word not in joiners for word in plain):
+    token = pair(folded(first), folded(second))
+    plain = set(token.split(" "))
+    if not "".join(plain).isalpha() or (plain & words("function words")) - words("names"):
         return
-    if any(word not in words("common") and not _is_plural(word) for word in plain):
-        yield pair(*plain)
+    if not all(map(_is_plural, plain - words("common"))):
+        yield token
     elif first[0].isupper() and second[0].isupper():
-        yield pair(*plain) if set(plain) & words("names") else pair(*plain).title()
+        yield token if plain & words("names") else token.title()
 
 
 def _is_plural(word: str) -> bool:
@@ -412,9 +441,9 @@ def _tokens(compound: str, whole: bool) -> Iterable[str]:
     if compound[0].isdigit():
         if compound.isdigit():
             return [compound] * _is_id(compound, 4)
-        if re.fullmatch(DECIMAL, compound):
+        if _is_decimal(compound):
             return [compound[:-2]] * (compound.endswith(".0") and _is_id(compound[:-2], 5))
-        if re.fullmatch(r"\d{4}-\d\d-\d\d(?:T\d\d)?|\d\d?[./]\d\d?[./]\d{4}|\d\d\.\d+Z", compound):
+        if _is_written_date(compound):
             return ()
     if "@" in compound and "." in compound:
         address = "".join(re.findall(PART, folded(compound))[:MAX_PARTS])
@@ -424,24 +453,33 @@ def _tokens(compound: str, whole: bool) -> Iterable[str]:
     return _word(compound, whole) if compound.isalnum() else _parts(compound)
 
 
-def _parts(compound: str) -> Iterator[str]:
-    parts = re.findall(PART, compound)
-    plain = [folded(part) for part in parts]
+@lru_cache(maxsize=1 << 12)
+def _layout(shape: bytes) -> tuple[int, bool, list[bool]]:
+    """For ids that differ only in their digits: the shortest part that counts by itself, whether
+    they are names, and which parts are everyday words."""
+    parts = _find_parts(shape.decode())
     everyday = [part.islower() and _is_word(part) for part in parts]
     # A short part of an id means nothing (the AR of TCGA-AR-A0TP, a group of a UUID or of a
     # telephone number), unlike that of AR-positive.
     is_number = all(re.fullmatch(r"[\da-f]+", part) for part in parts)
     shortest = 2 if sum(everyday) == len(parts) - 1 else 5 if is_number else 3
-    is_name = all(map(str.istitle, parts)) and not words("methods").issuperset(plain)
-    for part in re.findall(PART, re.sub(r"(?<=\d)\.\d+\b", "", compound)):
+    is_name = all(map(str.istitle, parts)) and not words("methods").issuperset(map(folded, parts))
+    return shortest, is_name, everyday
+
+
+def _parts(compound: str) -> Iterator[str]:
+    parts = _find_parts(compound)
+    plain = list(map(folded, parts))
+    shortest, is_name, everyday = _layout(compound.encode().translate(_ZEROS))
+    for part in _find_parts(re.sub(r"(?<=\d)\.\d+\b", "", compound)) if "." in compound else parts:
         if len(part) >= shortest:
             yield from _word(part, is_name and len(part) > 2)
     # Words with a small number or a year (run_2, results-2024) label things in any project.
-    is_label = all(
+    is_label = any(everyday) and all(
         known or re.fullmatch(r"v?\d\d?|(?:19|20)\d\d", part)
         for known, part in zip(everyday, parts, strict=True)
     )
-    if is_label and any(everyday) and not re.match(rf"{_SUBJECT}|pat|sub", plain[0]):
+    if is_label and not re.match(rf"{_SUBJECT}|pat|sub", plain[0]):
         return
     # The whole id, and each start of it that could name the patient whom a sample came from.
     for count in range(2, min(len(parts), MAX_PARTS) + 1):
@@ -493,12 +531,8 @@ def _word(word: str, whole: bool) -> Iterator[str]:
         elif whole and not word.islower():
             yield token.title()
     elif whole or not word.islower():
-        humps = re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", word)
-        if (
-            len(humps) < 2
-            or word.startswith("Mac")
-            or not all(_is_word(each.lower()) for each in humps)
-        ):
+        humps = _find_humps(word)
+        if len(humps) < 2 or word.startswith("Mac") or not all(map(_is_word, map(folded, humps))):
             yield token
 
 

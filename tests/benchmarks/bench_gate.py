@@ -73,7 +73,7 @@ def measure() -> list[Row]:
     gate = gate_of(config, [state_of("pubmed", Reach.WATCHED)], memory=memory, secrets=secrets)
 
     def assess(**arguments):
-        return gate.call(Call("pubmed", "search", arguments, actor=Actor.CLAUDE))
+        return gate.call(Call("pubmed", "search", arguments, actor=Actor.CLAUDE)).assessment
 
     def check_request(term):
         """One that carries its call's approved argument, as a search does."""
@@ -81,7 +81,7 @@ def measure() -> list[Row]:
         headers = [("Host", server.hosts[0]), ("User-Agent", "porthole/0.2"), ("Accept", "*/*")]
         contact = Contact(server.hosts[0], 443, Outcome.FORWARDED, "GET", url, headers)
         approved = [assess(query=f"{term} luminal")]
-        assert gate.request("pubmed", contact, [], approved).decision == "allow"
+        assert gate.request("pubmed", contact, [], approved).ruling.is_allowed
         return milliseconds(lambda: gate.request("pubmed", contact, [], approved), 200)
 
     ordinary = milliseconds(lambda: assess(query="GENE7 luminal breast cancer", limit=10), 200)

@@ -64,6 +64,14 @@ def test_naming_one_private_path_opens_no_other(data):
     assert files.private and str(data) in files.hidden and str(data) not in files.readable
 
 
+def test_add_says_what_a_sealed_server_does_to_the_others(data):
+    write_config(desk("files", data.parent))
+    (data / "odd.csv").write_text("a,b\n1,2\n", encoding="utf-16")
+    done = porthole("add", "notes", "--network", "sealed", "--", "cat", data.parent)
+    assert f"{data.parent} is private now" in done.stderr and "files are held" in done.stderr
+    assert "mrn" in json.loads(porthole("private", "--json").stdout)["private"][0]["ids"]
+
+
 def test_someone_with_nothing_private_sees_none_of_it():
     config = load()
     assert "tables" not in config.servers and len(config.rules) == 1

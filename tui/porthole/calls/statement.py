@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from porthole.config.settings import PrivateData, ServerConfig
+from porthole.errors import UsageError
 from porthole.gate.flows import To
 from porthole.gate.gate import Gate
 from porthole.gate.globs import option
@@ -189,8 +190,15 @@ class Statement:
 
 def _ids(data: PrivateData) -> list[str]:
     from porthole.gate.people import check_ids, propose_ids
+    from porthole.gate.value_lists import value_list
 
     if data.ids == ():
         return []
     check_ids(data.rule)
-    return list(data.ids or propose_ids(Path(data.path)))
+    try:
+        return list(data.ids or propose_ids(Path(data.path)))
+    except UsageError:
+        if data.rule.source:
+            raise
+        # A folder that nobody declared may hold any file, and its readable tables still count.
+        return list(value_list(data.rule).index.columns)

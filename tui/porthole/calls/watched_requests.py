@@ -58,7 +58,7 @@ class WatchedRequests:
         """An open server can send what it likes from the moment that it starts."""
         if reach is Reach.OPEN:
             said = "Nothing confines it, so what it reads or sends is not seen."
-            by = f"the entry of {server} in the configuration"
+            by = self._started_by(server)
             place, what = f"{server} (open)", f"{server} started"
             entry = LedgerEntry("start", place, what, said, "may-leave", by, whole=False)
             # Without a store, servers can still be explored. No call is sent then.
@@ -86,7 +86,7 @@ class WatchedRequests:
         # A request cannot be tied to one of several parallel calls, so each of them shows it.
         running = self._running(server)
         call = running[-1] if running else None
-        by = call.allowed_by if call else f"the entry of {server} in the configuration"
+        by = call.allowed_by if call else self._started_by(server)
         refusal = None
         if contact.method and contact.outcome is not Outcome.REFUSED:
             try:
@@ -124,6 +124,10 @@ class WatchedRequests:
         checked = await asyncio.to_thread(gate.request, server, contact, calls, approved)
         contact.flags, contact.decision = checked.assessment.labels, checked.ruling.decision
         return checked
+
+    def _started_by(self, server: str) -> str:
+        is_named = self._config.current.one_server
+        return "you, by naming it" if is_named else f"the entry of {server} in the configuration"
 
     def _running(self, server: str) -> list[Call]:
         return [call for call in self._in_flight if call.server == server]

@@ -196,8 +196,8 @@ class Config:
 
     servers: dict[str, ServerConfig] = field(default_factory=dict)
     rules: list[Rule] = field(default_factory=list)
-    private: list[PrivateData] = field(default_factory=list)
     rewrites: list[Rewrite] = field(default_factory=list)
+    private: list[PrivateData] = field(default_factory=list)
     agent: AgentSettings = field(default_factory=AgentSettings)
     store: StoreSettings = field(default_factory=StoreSettings)
     # Action id to keys, for the screen.

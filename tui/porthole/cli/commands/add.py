@@ -6,6 +6,7 @@ from porthole.cli.context import Context
 from porthole.cli.options import SERVER, TARGET, entry_of, switch, takes, value, values, word
 from porthole.config import edits, new_entry
 from porthole.config.entries import idle_settings, read_server
+from porthole.config.layers import load
 from porthole.errors import ExitCode, UsageError
 from porthole.models.plain import JsonObject
 
@@ -58,11 +59,24 @@ async def add(context: Context) -> ExitCode:
     if "cwd" in entry:
         context.console.note(f"It will start in {context.cwd}, since it names a file there.")
     context.console.note(new_entry.consequences(entry))
+    _tell_of_side_effects(context)
     if entry.get("network", "open") != "open" and (context.cwd / ".env").is_file():
         context.console.note(
             'It cannot read .env. Give it a variable from there as env = { NAME = "${NAME}" }.'
         )
     return done(context, f"Added {args.name} to {path}", {"added": [args.name], "file": str(path)})
+
+
+def _tell_of_side_effects(context: Context) -> None:
+    """A private server's files are private for every other server too."""
+    before = context.config
+    after = load(before.search.named if before.search else None, cwd=context.cwd)
+    known = {data.path for data in before.private}
+    for path in dict.fromkeys(data.path for data in after.private if data.path not in known):
+        context.console.note(f"{path} is private now, and hidden from servers that do not name it.")
+    for name, server in before.servers.items():
+        if name in after.servers and after.servers[name].to_model != server.to_model:
+            context.console.note(f"The results of {name} are held now. See: porthole private")
 
 
 def _from_here(context: Context, path: str) -> str:

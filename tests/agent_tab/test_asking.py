@@ -1,7 +1,6 @@
 """Questions and answers: the disclosure, streaming, stopping, and the ways on."""
 
 import threading
-from dataclasses import replace
 
 from textual.events import Paste
 
@@ -46,8 +45,11 @@ async def test_a_held_value_is_shown_as_unseen_and_a_number_leads_to_its_field(l
 async def test_nothing_is_sent_under_a_banner_that_names_another_destination(lab, api):
     async with lab.open() as user:
         with MessagesApi("Here.") as other:
-            await user.workspace.reload(replace(user.workspace.config, base_url=other.url))
-            await user.ask("Go")
+            await user.sees(f"may-leave: {api.url.removeprefix('http://')}")
+            user.panel.box.insert("Go")
+            # With no pause between these two, the banner cannot be drawn anew.
+            user.workspace.config.base_url = other.url
+            user.panel.ask()
             await user.sees(
                 "The model is now at", f"may-leave: {other.url.removeprefix('http://')}"
             )

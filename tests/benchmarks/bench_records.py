@@ -33,7 +33,7 @@ SEARCHES = {
     "an absent word": ("zebrafish", 0),
     "two common words": ("breast cancer", 200),
     "two letters, common": ("ca", 200),
-    "two letters, absent": ("zq", 0),
+    "two letters, absent": ("語言", 0),
 }
 # "No slower", with room for noise.
 SAME = 1.1

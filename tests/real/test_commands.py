@@ -46,7 +46,7 @@ def test_all_five_run_at_once_and_keep_their_state(porthole):
     try:
         servers = json.loads(porthole("list", "--json"))["servers"]
         assert {each["name"]: (each["reach"], each["protocol"]) for each in servers} == {
-            "tables": ("sealed", "2026-07-28"),
+            "tables": ("sealed", None),
             "everything": ("watched", "2025-11-25"),
             "files": ("sealed", "2025-11-25"),
             "memory": ("sealed", "2025-11-25"),

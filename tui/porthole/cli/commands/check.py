@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from porthole.agent.endpoint import describe_model
 from porthole.calls.caller import Caller
-from porthole.cli.commands.list import survey
+from porthole.cli.commands.list import status_of, survey
 from porthole.cli.context import Context
 from porthole.cli.options import ANY_SERVER, TARGET, TRACE, switch, takes
 from porthole.config.entries import idle_settings
@@ -127,7 +127,9 @@ def _server(connection: Connection) -> Iterator[Check]:
     offers = f", {counted(len(state.catalog.tools), 'tool')}, protocol {state.catalog.protocol}"
     is_ready = state.status is Status.READY
     files = f"\n{state.files.summary}" if state.files and server.command else ""
-    yield Check(server.name, "ok", f"{state.status}, {state.reach}{offers * is_ready}.{files}")
+    yield Check(
+        server.name, "ok", f"{status_of(connection)}, {state.reach}{offers * is_ready}.{files}"
+    )
     if state.reach_note:
         yield Check(server.name, "warning", state.reach_note)
     for setting in idle_settings(server):

@@ -22,13 +22,17 @@ async def list_servers(context: Context) -> ExitCode:
     args, console = context.args, context.console
     connections = await survey(context, [args.server] if args.server else context.config.servers)
     if args.json:
-        console.json({"servers": [as_json(each.state) for each in connections]})
+        console.json(
+            {"servers": [as_json(each.state, is_waiting=_is_waiting(each)) for each in connections]}
+        )
     elif not connections:
         console.note("No server is configured. To add one, run: porthole add NAME -- CMD")
     for index, connection in enumerate([] if args.json else connections):
         console.out("\n" * bool(index) + headline(connection))
-        _show_offers(console, connection.state, detailed=bool(args.server))
-    if args.server and not args.json and connections[0].state.status is Status.OFF:
+        if connection.state.status is Status.READY or _is_waiting(connection):
+            _show_offers(console, connection.state, detailed=bool(args.server))
+    is_off = args.server and connections[0].state.status is Status.OFF
+    if is_off and not (args.json or _is_waiting(connections[0])):
         console.note(f"To start it and see what it offers, first run: porthole up {args.server}")
     return report_failures(console, connections)
 
@@ -36,8 +40,6 @@ async def list_servers(context: Context) -> ExitCode:
 async def survey(context: Context, names: Iterable[str]) -> list[Connection]:
     """Start the enabled servers, and find the reach of the others."""
     await context.start(names)
-    waiting = (name for name in names if context.config.server(name).on_demand)
-    await asyncio.gather(*map(context.workspace.servers.ready, waiting), return_exceptions=True)
     connections = [context.workspace.servers.connection(name) for name in names]
     await asyncio.gather(*(each.probe() for each in connections if each.state.reach is None))
     return connections
@@ -50,9 +52,18 @@ def report_failures(console: Console, connections: list[Connection]) -> ExitCode
     return max((failure.exit_code for failure in failures), default=ExitCode.DONE)
 
 
+def _is_waiting(connection: Connection) -> bool:
+    """Whether it starts at its first call. Its tools are known before that."""
+    return connection.server.on_demand and connection.state.status is Status.OFF
+
+
+def status_of(connection: Connection) -> str:
+    return "starts at its first call" if _is_waiting(connection) else connection.state.status
+
+
 def headline(connection: Connection, *facts: str) -> str:
     state = connection.state
-    words = [f"{_SIGNS.get(state.status, '○')} {one_line(state.name)}", state.status]
+    words = [f"{_SIGNS.get(state.status, '○')} {one_line(state.name)}", status_of(connection)]
     # An entry that is broken or not trusted will not run as it stands, so it has no reach to show.
     if state.reach and not connection.server.problem:
         words.append(state.reach)
@@ -67,8 +78,8 @@ def headline(connection: Connection, *facts: str) -> str:
     return "  ".join([*words, *facts]) + (f"\n  {note}" if note else "")
 
 
-def as_json(state: ServerState) -> JsonObject:
-    catalog = state.catalog if state.status is Status.READY else Catalog()
+def as_json(state: ServerState, *, is_waiting: bool = False) -> JsonObject:
+    catalog = state.catalog if state.status is Status.READY or is_waiting else Catalog()
     return {
         "name": state.name,
         "status": state.status,
@@ -88,8 +99,6 @@ def as_json(state: ServerState) -> JsonObject:
 
 
 def _show_offers(console: Console, state: ServerState, *, detailed: bool) -> None:
-    if state.status is not Status.READY:
-        return
     catalog = state.catalog
     entries = [
         *(("tool", each["name"], each) for each in catalog.tools),

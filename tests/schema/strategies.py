@@ -38,6 +38,7 @@ def _containers(inner):
 
 _SIMPLE = [{"type": name} for name in SCALARS]
 _SIMPLE += [{}, {"enum": [1, "1", True, None, "x"]}, {"const": "k"}]
+_SIMPLE += [{"type": "string", "enum": ["x", "5"]}, {"type": "number", "minimum": 0, "maximum": 2}]
 SCHEMAS = objects(st.recursive(st.sampled_from(_SIMPLE), _containers, max_leaves=6))
 
 

@@ -15,7 +15,7 @@ from porthole.events import CallEnded, CallEvent, Event, Events, LedgerWritten, 
 from porthole.gate.destinations import CREDENTIAL_HEADER
 from porthole.models.calls import WITH_RESULTS, Call, CallState, Kind
 from porthole.models.ledger import LedgerEntry
-from porthole.models.servers import Contact, Outcome
+from porthole.models.servers import Contact, Outcome, Reach
 from porthole.models.verdicts import Verdict
 from porthole.secrets import Secrets
 from porthole.secrets.known import PLACEHOLDER
@@ -44,6 +44,20 @@ class Recorder:
         """Enter something in the ledger, before it goes. Raises StoreError."""
         await asyncio.to_thread(self._store.ledger.add, entry)
         self._events.emit(LedgerWritten(entry))
+
+    async def starting(self, server: str, reach: Reach) -> None:
+        """An open server can send what it likes from the moment that it starts."""
+        if reach is Reach.OPEN:
+            said = "Nothing confines it, so what it reads or sends is not seen."
+            place, what, by = f"{server} (open)", f"{server} started", self.started_by(server)
+            entry = LedgerEntry("start", place, what, said, "may-leave", by, whole=False)
+            # Without a store, servers can still be explored. No call is sent then.
+            with suppress(StoreError):
+                await self.add(entry)
+
+    def started_by(self, server: str) -> str:
+        is_named = self._config.current.one_server
+        return "you, by naming it" if is_named else f"the entry of {server} in the configuration"
 
     async def unsent(self, entry: LedgerEntry) -> None:
         """Correct the entry of something that never reached its destination."""

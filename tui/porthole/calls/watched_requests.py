@@ -3,7 +3,7 @@
 import asyncio
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
@@ -14,7 +14,7 @@ from porthole.calls.consent import Consent
 from porthole.calls.gates import Gates
 from porthole.calls.hosts import Hosts
 from porthole.calls.recorder import Recorder, contact_entry, redact_contact
-from porthole.errors import PortholeError, Stopped, StoreError
+from porthole.errors import PortholeError, Stopped
 from porthole.events import Events
 from porthole.gate.gate import Checked
 from porthole.models.calls import Call, Kind
@@ -54,17 +54,6 @@ class WatchedRequests:
         finally:
             del self._in_flight[call]
 
-    async def starting(self, server: str, reach: Reach) -> None:
-        """An open server can send what it likes from the moment that it starts."""
-        if reach is Reach.OPEN:
-            said = "Nothing confines it, so what it reads or sends is not seen."
-            by = self._started_by(server)
-            place, what = f"{server} (open)", f"{server} started"
-            entry = LedgerEntry("start", place, what, said, "may-leave", by, whole=False)
-            # Without a store, servers can still be explored. No call is sent then.
-            with suppress(StoreError):
-                await self._recorder.add(entry)
-
     async def choose(self, server: str, question: Question) -> Choice | None:
         """Ask whoever is calling this server, or else the default caller, if they can be."""
         running = self._running(server)
@@ -86,7 +75,7 @@ class WatchedRequests:
         # A request cannot be tied to one of several parallel calls, so each of them shows it.
         running = self._running(server)
         call = running[-1] if running else None
-        by = call.allowed_by if call else self._started_by(server)
+        by = call.allowed_by if call else self._recorder.started_by(server)
         refusal = None
         if contact.method and contact.outcome is not Outcome.REFUSED:
             try:
@@ -124,10 +113,6 @@ class WatchedRequests:
         checked = await asyncio.to_thread(gate.request, server, contact, calls, approved)
         contact.flags, contact.decision = checked.assessment.labels, checked.ruling.decision
         return checked
-
-    def _started_by(self, server: str) -> str:
-        is_named = self._config.current.one_server
-        return "you, by naming it" if is_named else f"the entry of {server} in the configuration"
 
     def _running(self, server: str) -> list[Call]:
         return [call for call in self._in_flight if call.server == server]

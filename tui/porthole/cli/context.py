@@ -5,14 +5,17 @@ from argparse import Namespace
 from collections.abc import AsyncGenerator, Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from porthole.calls.caller import Caller
 from porthole.cli.console import Console
 from porthole.config.settings import Config
 from porthole.config.variables import expand
 from porthole.errors import MissingInput, UsageError
 from porthole.events import Event
 from porthole.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from porthole.calls.caller import Caller
 
 
 @dataclass(eq=False)
@@ -28,8 +31,10 @@ class Context:
     def workspace(self) -> Workspace:
         return self.open_workspace()
 
-    def caller(self) -> Caller:
+    def caller(self) -> "Caller":
         """Has the grants of the command line, and asks on the terminal, if there is one."""
+        from porthole.calls.caller import Caller
+
         options = vars(self.args)
         caller = Caller.granted(
             *(options.get(key, ()) for key in ("allow", "allow_from", "to_model"))

@@ -72,8 +72,8 @@ class Connection:
         # For the next start: whether to greet it as old first, and the extensions to declare.
         self.prefers_old = False
         self.extensions: JsonObject = {}
-        # Whether a call waits for that start, and will need the validator at once.
-        self.expects_call = False
+        # Work that can be done while its program starts, such as importing what a call needs.
+        self.meanwhile: Callable[[], object] = lambda: None
         self._secrets, self._events, self._peer = secrets, events, peer
         self._rehearsal, self._allow_writes = rehearsal, allow_writes
         self._process: Process | None = None
@@ -369,8 +369,8 @@ class Connection:
             await asyncio.Event().wait()
 
     async def _import_validator(self) -> None:
-        """Use the wait for a starting server. With no call ahead, only a long wait is worth it."""
-        await asyncio.sleep(0 if self.expects_call else _SLOW_START_SECONDS)
+        """Use the wait for a starting server, if that is long."""
+        await asyncio.sleep(_SLOW_START_SECONDS)
         await sdk.load("porthole.schema.validator")
 
     async def _launch(self, server: ServerConfig) -> "Process":
@@ -391,6 +391,7 @@ class Connection:
         if server.fallback:
             reach = (await enforceable(server, self.config)).reach
         await self._peer.starting(server.name, reach)
+        asyncio.get_running_loop().call_soon(self.meanwhile)
         return await start(on_host=host, on_unsent=self._peer.unsent)
 
     async def _label_remote(self, server: ServerConfig) -> None:

@@ -11,6 +11,7 @@ from porthole.models.plain import Json, JsonObject, leaves, spell
 from porthole.schema.keys import did_you_mean
 from porthole.schema.phrases import FORMATS, SIZES, either, limit, listed
 from porthole.schema.shapes import TYPES, Shape, Type, type_of
+from porthole.schema.simple import is_simply_valid
 from porthole.text import one_line
 
 if TYPE_CHECKING:
@@ -78,6 +79,8 @@ def problems(schema: Json, value: Json) -> list[Problem]:
         for parts, leaf in leaves(value)
         if isinstance(leaf, float) and not math.isfinite(leaf)
     ]
+    if is_simply_valid(schema, value):
+        return found
     from porthole.schema.validator import errors
 
     try:

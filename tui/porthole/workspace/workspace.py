@@ -385,7 +385,7 @@ class _Peer:
         return await self._workspace.requests.choose(server, question)
 
     async def starting(self, server: str, reach: Reach) -> None:
-        await self._workspace.requests.starting(server, reach)
+        await self._workspace.recorder.starting(server, reach)
 
 
 def _as_run(server: ServerConfig | None, config: Config) -> object:

@@ -124,7 +124,7 @@ async def _make(context: Context, request: Call) -> ExitCode:
     if args.media:
         # Before the call, which should not run if its files have nowhere to go.
         (context.cwd / args.media).mkdir(parents=True, exist_ok=True)
-    context.workspace.servers.connection(request.server).expects_call = True
+    context.workspace.servers.connection(request.server).meanwhile = lambda: context.workspace.calls
     await context.start([request.server])
     await context.workspace.servers.ready(request.server)
     schema = type_pairs(context, request, strict=not args.no_validate)

@@ -39,7 +39,10 @@ def project(*tables, folder=None, trusted=True):
         (desk("it", more=SEALED + 'read = ["."]'), "never", True),
         (desk("it", more=SEALED + 'private = false\nread = ["."]'), "allow", False),
         ('[servers.it]\nurl = "https://example.org/mcp"\n', "allow", False),
-        ('[servers.it]\nurl = "http://127.0.0.1:9/mcp"\n', "never", False),
+        *(
+            (f'[servers.it]\nurl = "http://{host}:9/mcp"\n', "never", False)
+            for host in ("127.0.0.1", "127.0.0.2", "lab.localhost", "me@localhost", "0.0.0.0")
+        ),
         ('[servers.it]\ncommand = ["docker", "run", "-i", "image"]\n', "never", False),
     ],
 )

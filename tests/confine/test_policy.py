@@ -11,8 +11,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from porthole.config.network import canonical
 from porthole.confine.inside.network import Names
-from porthole.confine.proxy.policy import Policy, canonical
+from porthole.confine.proxy.policy import Policy
 from porthole.confine.proxy.relay import MOST_READ, readable
 from porthole.confine.proxy.streams import read_greeting
 

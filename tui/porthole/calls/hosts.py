@@ -4,8 +4,9 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Hashable
 
+from porthole.config.network import is_this_machine
 from porthole.config.settings import Config
-from porthole.confine.proxy.policy import Policy, is_loopback
+from porthole.confine.proxy.policy import Policy
 from porthole.errors import PortholeError
 from porthole.events import Events, Noticed
 from porthole.models.questions import Choice, Option, Question
@@ -72,7 +73,7 @@ def host_question(config: Config, server: str, request: HostRequest) -> Question
     else:
         title = f"{server} wants to contact {host}, on port {request.port}"
         once = "until its next call"
-        where = "is this machine" if is_loopback(host) else "is outside this machine"
+        where = "is this machine" if is_this_machine(host) else "is outside this machine"
         summary = [
             f"That host {where}, and is not in its `hosts`. This request is waiting.",
             "If you allow it, the server can send that host whatever it knows.",

@@ -121,6 +121,7 @@ def _set_privacy_defaults(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def is_loopback(url: str) -> bool:
+    """Whether it is surely this machine. A resolver may send a name under localhost elsewhere."""
     return re.match(r"(?i)https?://(localhost|127\.0\.0\.1|\[::1])(:[^/@]+)?(/|$)", url) is not None
 
 

@@ -1,7 +1,8 @@
-"""The one reading of proxy and certificate variables, for servers, the model and the proxy."""
+"""The one reading of host names, and of proxy and certificate variables."""
 
 import ipaddress
 import re
+import socket
 import ssl
 import sys
 from collections.abc import Mapping
@@ -10,10 +11,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import SplitResult, urlsplit
 
-from porthole.config.entries import is_loopback
 from porthole.errors import UsageError
 
+Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 PORTS = {"http": 80, "https": 443}
+HOST_NAME = r"(?=.{1,253}\Z)[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*"
 # Other programs' variables. Their files add to the trusted roots, and a stale one is ignored.
 _EXTRA_ROOTS = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "AWS_CA_BUNDLE")
 # Python's own setting names no file in some builds.
@@ -23,6 +25,39 @@ _SYSTEM_ROOTS = (
     "/etc/ssl/cert.pem",
     "/etc/ssl/ca-bundle.pem",
 )
+
+
+def address_in(host: str) -> Address | None:
+    """The IP address that a host spells, in any way that resolvers accept, such as 0x7f.1."""
+    with suppress(OSError, ValueError):
+        if ":" in host:
+            address = ipaddress.IPv6Address(host.partition("%")[0])
+            return address.ipv4_mapped or address
+        if re.fullmatch(HOST_NAME, host):
+            return ipaddress.IPv4Address(socket.inet_aton(host))
+    return None
+
+
+def canonical(host: str) -> str:
+    name = host.lower().strip("[]").removesuffix(".")
+    return str(address_in(name) or name)
+
+
+def host_and_port(url: str) -> tuple[str, int]:
+    """The host is `canonical`. It is empty, and the port 0, if the URL cannot be read."""
+    with suppress(ValueError):
+        if (parts := urlsplit(url)).hostname:
+            return canonical(parts.hostname), parts.port or PORTS.get(parts.scheme, 80)
+    return "", 0
+
+
+def is_localhost(host: str) -> bool:
+    return host == "localhost" or host.endswith(".localhost")
+
+
+def is_this_machine(host: str) -> bool:
+    address = address_in(host)
+    return address.is_loopback if address else is_localhost(host)
 
 
 def proxy_for(
@@ -93,13 +128,11 @@ def client_options(
     """What an httpx client or transport needs to reach `url`. Loopback never takes a proxy."""
     import httpx2
 
-    parts, proxy = urlsplit(url), None
-    host = parts.hostname or ""
-    if not (direct or is_loopback(url) or host.endswith(".localhost")):
-        proxy = proxy_for(variables, parts.scheme, host, parts.port or PORTS.get(parts.scheme, 0))
+    scheme, (host, port) = urlsplit(url).scheme, host_and_port(url)
+    proxy = None if direct or is_this_machine(host) else proxy_for(variables, scheme, host, port)
     tls_proxy = proxy is not None and proxy.scheme == "https"
     # Without TLS, no certificate is loaded, and so none is trusted.
-    needed = parts.scheme == "https" or tls_proxy
+    needed = scheme == "https" or tls_proxy
     context = tls_context(variables) if needed else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     via = proxy and httpx2.Proxy(proxy.geturl(), ssl_context=context if tls_proxy else None)
     return {"proxy": via, "verify": context, "trust_env": False}

@@ -11,16 +11,16 @@ from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from porthole.config.files import state_folder
+from porthole.config.network import host_and_port, is_this_machine
 from porthole.config.programs import runs_container
 from porthole.config.settings import Config, ServerConfig
 from porthole.confine import environment, files, programs
 from porthole.confine.denials import Denials
 from porthole.confine.inside.plan import PROXY_PORT, SCRATCH, Failure, Plan, during
 from porthole.confine.process import Process
-from porthole.confine.proxy.policy import Callbacks, canonical, is_loopback
+from porthole.confine.proxy.policy import Callbacks
 from porthole.errors import Unreachable
 from porthole.models.servers import Confinement, Contact, HostRequest, Reach
 
@@ -103,7 +103,9 @@ async def enforceable(server: ServerConfig, config: Config) -> Confinement:
     if not server.command:
         confined = server.network in (Reach.SEALED, Reach.WATCHED)
         note = f"It cannot be {server.network}: Porthole does not start it." if confined else ""
-        return Confinement(Reach.OPEN if is_loopback(_address(server)[0]) else Reach.REMOTE, note)
+        return Confinement(
+            Reach.OPEN if is_this_machine(host_and_port(server.url)[0]) else Reach.REMOTE, note
+        )
     note = ""
     if server.network is not Reach.OPEN or files.is_listed(server):
         try:
@@ -122,7 +124,7 @@ async def trial(
     server: ServerConfig, config: Config, reach: Reach, *, discard_writes: bool = False
 ) -> Confinement:
     """Confine and probe a process that runs nothing. Raises Failure."""
-    plan = Plan(reach=reach.value, discard_writes=discard_writes, port=_address(server)[1])
+    plan = Plan(reach=reach.value, discard_writes=discard_writes, port=host_and_port(server.url)[1])
     # What is listed may not exist yet, and does not change what the machine can enforce.
     lists = (
         [str(Path(server.cwd, path).absolute()) for path in each or ()]
@@ -135,14 +137,6 @@ async def trial(
     process = await _start(present, config, plan, None)
     await process.stop()
     return Confinement(reach, files=files.enforced(server, plan, *process.guarded))
-
-
-def _address(server: ServerConfig) -> tuple[str, int]:
-    """The host and port of an entry's `url`, if it has one that can be read."""
-    with suppress(ValueError):
-        if (url := urlsplit(server.url)).hostname:
-            return canonical(url.hostname), url.port or (443 if url.scheme == "https" else 80)
-    return "", 0
 
 
 def _shortfall(server: ServerConfig, failure: Failure) -> str:
@@ -179,7 +173,7 @@ def _plan(server: ServerConfig, config: Config, reach: Reach) -> Plan:
         environment=variables,
         cwd=str(folder.resolve()),
         reach=reach.value,
-        port=_address(server)[1],
+        port=host_and_port(server.url)[1],
     )
 
 
@@ -285,7 +279,7 @@ async def _start(
             )
         if plan.folder and sys.platform == "darwin":
             _use_sandbox_exec(plan, port)
-        process = Process(plan, proxy, denials, _address(server)[0])
+        process = Process(plan, proxy, denials, host_and_port(server.url)[0])
     await process.start()
     if plan.folder:
         process.confinement = Confinement(

@@ -7,17 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from porthole.config.network import is_this_machine
 from porthole.config.settings import ServerConfig
 from porthole.confine.denials import Denials
 from porthole.confine.proxy.authority import Authority, Pinned
-from porthole.confine.proxy.policy import (
-    Callbacks,
-    Policy,
-    Refusal,
-    add_note,
-    is_loopback,
-    is_valid,
-)
+from porthole.confine.proxy.policy import Callbacks, Policy, Refusal, add_note, is_valid
 from porthole.errors import Stopped
 from porthole.models.servers import Contact, HostRequest, Outcome, Reach
 
@@ -91,7 +85,7 @@ class Admission:
         for name in (contact.host, *others):
             if not reason and (reason := await self.refusal(name, contact.port)):
                 self._note_denial(name, contact.port)
-        contact.local = is_loopback(contact.host) and self.upstream.goes_direct(contact)
+        contact.local = is_this_machine(contact.host) and self.upstream.goes_direct(contact)
         for name in others:
             add_note(contact, f"It connected to {contact.host} but asked for {name[:255]}.")
         if self.rehearsal:

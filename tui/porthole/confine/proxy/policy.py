@@ -2,18 +2,16 @@
 
 import ipaddress
 import re
-import socket
 from collections.abc import Awaitable, Callable
 from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple
 
+from porthole.config.network import HOST_NAME, Address, address_in, canonical, is_localhost
 from porthole.models.servers import Contact, HostRequest
 
-Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 Scope = Literal["public", "private", "local"]
 
-_NAME = re.compile(r"(?=.{1,253}\Z)[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
-_PRIVATE_NAME = re.compile(r"[^.]+|.*\.(local|internal|lan|home\.arpa|localdomain)")
+_PRIVATE_NAME = r"[^.]+|.*\.(local|internal|lan|home\.arpa|localdomain)"
 _NAT64, _GLOBAL_IPV6 = ipaddress.ip_network("64:ff9b::/96"), ipaddress.ip_network("2000::/3")
 _THIS_NETWORK = ipaddress.ip_network("0.0.0.0/8")
 
@@ -37,22 +35,6 @@ def add_note(contact: Contact, sentence: str) -> None:
     contact.note = f"{contact.note} {sentence}".strip()
 
 
-def address_in(host: str) -> Address | None:
-    """The IP address that a host spells, in any way that resolvers accept, such as 0x7f.1."""
-    try:
-        if ":" not in host:
-            return ipaddress.IPv4Address(socket.inet_aton(host)) if _NAME.fullmatch(host) else None
-        address = ipaddress.IPv6Address(host.partition("%")[0])
-    except (OSError, ValueError):
-        return None
-    return address.ipv4_mapped or address
-
-
-def canonical(host: str) -> str:
-    name = host.lower().strip("[]").removesuffix(".")
-    return str(address_in(name) or name)
-
-
 def scope_of(address: Address) -> Scope:
     """`local` is this machine, or its link, where cloud machines keep their credentials."""
     if isinstance(address, ipaddress.IPv6Address):
@@ -70,17 +52,8 @@ def scope_of(address: Address) -> Scope:
     return "public" if address.is_global and not address.is_multicast else "private"
 
 
-def is_localhost(host: str) -> bool:
-    return host == "localhost" or host.endswith(".localhost")
-
-
-def is_loopback(host: str) -> bool:
-    address = address_in(host)
-    return address.is_loopback if address else is_localhost(host)
-
-
 def is_valid(host: str) -> bool:
-    return bool(address_in(host) or _NAME.fullmatch(host))
+    return bool(address_in(host) or re.fullmatch(HOST_NAME, host))
 
 
 class Policy:
@@ -117,7 +90,7 @@ class Policy:
             return ""
         if not self._any_public:
             return f"{host} is not in this server's `hosts`."
-        named_private = is_localhost(host) or _PRIVATE_NAME.fullmatch(host)
+        named_private = is_localhost(host) or re.fullmatch(_PRIVATE_NAME, host)
         if scope_of(address) != "public" if address else named_private:
             return f"{host} is not a public host. To allow it, add it to this server's `hosts`."
         return ""

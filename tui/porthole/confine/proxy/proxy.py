@@ -6,8 +6,8 @@ from collections.abc import Coroutine
 from functools import cached_property
 from importlib import import_module
 
+from porthole.config.network import canonical
 from porthole.confine.proxy.admission import Admission
-from porthole.confine.proxy.policy import canonical
 from porthole.models.servers import Contact, Outcome
 
 MOST_CONNECTIONS = 256

@@ -12,8 +12,9 @@ from urllib.parse import urlsplit
 
 import h11
 
+from porthole.config.network import PORTS, canonical
 from porthole.confine.proxy.admission import Admission
-from porthole.confine.proxy.policy import Refusal, add_note, canonical
+from porthole.confine.proxy.policy import Refusal, add_note
 from porthole.confine.proxy.streams import CHUNK, Streams, join
 from porthole.confine.proxy.upstream import authority
 from porthole.models.servers import Contact, Outcome
@@ -91,7 +92,6 @@ async def tunnel(proxy: Admission, contact: Contact, client: Streams, upstream: 
 
 
 MOST_HEAD, MOST_BODY = 1 << 20, 100 << 20
-_DEFAULT_PORTS = {"http": 80, "https": 443}
 _FOR_THE_PROXY = (b"proxy-connection", b"proxy-authorization")
 # The body is sent on with a length of its own.
 _NOT_FORWARDED = (*_FOR_THE_PROXY, b"expect", b"transfer-encoding")
@@ -165,7 +165,7 @@ class RequestRelay:
 
     async def _handle(self, request: h11.Request) -> None:
         route, path, claimed = self._destination(request)
-        port = None if route.port == _DEFAULT_PORTS[route.scheme] else route.port
+        port = None if route.port == PORTS[route.scheme] else route.port
         url = f"{route.scheme}://{authority(route.host, port)}{path}"
         contact = Contact(route.host[:255], route.port, Outcome.FORWARDED)
         body = await self._body()
@@ -209,10 +209,10 @@ class RequestRelay:
         hosts = [value.decode("latin-1") for name, value in request.headers if name == b"host"]
         if not path.startswith(("/", "*")):
             url = urlsplit(path)
-            if url.scheme not in _DEFAULT_PORTS or not url.hostname:
+            if url.scheme not in PORTS or not url.hostname:
                 raise ValueError("it has no http:// or https:// URL")
             hosts.append(url.netloc.rpartition("@")[2])
-            port = url.port or _DEFAULT_PORTS[url.scheme]
+            port = url.port or PORTS[url.scheme]
             route = route or Hop(url.scheme, canonical(url.hostname), port)
             path = "/" + path[len(f"{url.scheme}://{url.netloc}") :].removeprefix("/")
         if not route:

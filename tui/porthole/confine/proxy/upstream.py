@@ -9,8 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import unquote
 
-from porthole.config.network import PORTS, proxy_for, tls_context
-from porthole.confine.proxy.policy import Policy, Refusal, address_in, is_localhost
+from porthole.config.network import PORTS, address_in, is_localhost, proxy_for, tls_context
+from porthole.confine.proxy.policy import Policy, Refusal
 from porthole.confine.proxy.streams import Streams
 from porthole.errors import UsageError
 from porthole.models.servers import Contact

@@ -6,9 +6,10 @@ import socket
 from contextlib import closing, suppress
 from urllib.parse import urlsplit
 
+from porthole.config.network import canonical
 from porthole.confine.proxy import streams
 from porthole.confine.proxy.admission import Admission
-from porthole.confine.proxy.policy import Refusal, canonical
+from porthole.confine.proxy.policy import Refusal
 from porthole.confine.proxy.relay import Hop, RequestRelay, connect, error_reply, tunnel
 from porthole.models.servers import Contact, Outcome
 

@@ -6,12 +6,12 @@ import pytest
 from PIL import Image
 
 from porthole.results.files import pictures_named
-from porthole.results.intervals import intervals_of
+from porthole.results.plots import intervals_of
 from porthole.results.result import ParsedResult
 from porthole.results.tables import Table
 from porthole.ui.viewer import markdown, syntax
-from porthole.ui.viewer.interval_view import interval
-from porthole.ui.viewer.result_panel import fits_of
+from porthole.ui.viewer.chart_view import interval
+from porthole.ui.viewer.kinds import fits_of
 from porthole.ui.viewer.text_view import WORD
 from tests.servers.samples import records
 from tests.viewer.harness import HOSTILE, SPELLED, data, done, has_controls, showing, text
@@ -126,12 +126,12 @@ async def test_many_notes_leave_the_rows_their_room(rows, shown):
 def test_an_estimate_is_drawn_between_its_bounds_and_gets_no_bar():
     result = ParsedResult(data(HAZARDS))
     (found,) = result.intervals
-    assert [interval(row, found, 9).plain for row in found.table.rows] == [
+    assert [interval(row, found, 9).plain for row in found.rows] == [
         "    ┼─●──",
         "──●─┼    ",
         "    │    ",
     ]
-    assert [chart.table.columns for chart in result.charts] == [["factor", "p"]]
+    assert [chart.columns for chart in result.charts] == [["factor", "p"]]
 
 
 @pytest.mark.parametrize(
@@ -145,7 +145,7 @@ def test_an_estimate_is_drawn_between_its_bounds_and_gets_no_bar():
 )
 def test_only_a_column_between_the_bounds_is_taken_for_the_estimate(columns, row, expected):
     found = intervals_of(Table(columns, [row]))
-    assert (found and found.columns) == expected
+    assert (found and found.bounds) == expected
     assert not (found and found.is_ratio)
 
 

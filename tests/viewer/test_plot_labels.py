@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, PngImagePlugin
 
-from porthole.ui.viewer.picture import ALIGNMENTS, decode, labels_of, lettered
+from porthole.ui.viewer.picture import ALIGNMENTS, decode, lettered
 from tests.viewer.harness import HOSTILE, has_controls, medium, showing
 
 
@@ -25,7 +25,7 @@ def png(labels, size=(600, 600)):
 
 def drawn(labels, width=40, height=8):
     picture = decode(png(labels))
-    found = labels_of(picture)
+    found = picture.labels
     return lettered(picture.image, found, width, height) if found else []
 
 

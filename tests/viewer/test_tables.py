@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from porthole.results.tables import Table, charts_of, order_by, table_of, to_csv
+from porthole.results.plots import charts_of
+from porthole.results.tables import Table, order_by, table_of, to_csv
 from porthole.ui.viewer.chart_view import bar
 from tests.viewer.harness import data
 
@@ -91,7 +92,7 @@ def test_a_matrix_is_a_heat_map_first_and_records_are_bars_first():
     assert [(c.is_heat_map, c.low, c.high) for c in matrix] == [(1, -2, 3), (0, 0, 3), (0, -2, 0)]
     rows = [{"id": "ENSG01", "symbol": "A", "n": 1, "p": 2}, {"id": "ENSG02", "n": 5, "p": 1}]
     bars, *_, heat = charts_of(table_of(data(rows)))
-    assert bars.table.rows == [["A", 1], ["ENSG02", 5]] and heat.is_heat_map
+    assert bars.rows == [["A", 1], ["ENSG02", 5]] and heat.is_heat_map
 
 
 def test_what_cannot_be_drawn_does_not_set_the_scale():

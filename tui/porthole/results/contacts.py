@@ -18,11 +18,8 @@ _VERBS = {
 def place(contact: Contact) -> str:
     if contact.port in (80, 443):
         return contact.host
-    return (
-        f"[{contact.host}]:{contact.port}"
-        if ":" in contact.host
-        else f"{contact.host}:{contact.port}"
-    )
+    host = f"[{contact.host}]" if ":" in contact.host else contact.host
+    return f"{host}:{contact.port}"
 
 
 def summary(contacts: Iterable[Contact]) -> list[str]:

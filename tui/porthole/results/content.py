@@ -5,6 +5,7 @@ import io
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from math import isfinite
 
@@ -50,6 +51,10 @@ def encoded(block: JsonObject) -> str | None:
     return data if isinstance(data, str) else None
 
 
+def decoded_length(data: str) -> int:
+    return len(data) * 3 // 4 - data[-2:].count("=")
+
+
 def mime_of(block: JsonObject) -> str:
     return str(block.get("mimeType") or "application/octet-stream").partition(";")[0].lower()
 
@@ -76,17 +81,12 @@ def _block_text(block: JsonObject) -> str:
     if isinstance(text := block.get("text"), str):
         return text
     if (data := encoded(block)) is not None:
-        length = size(len(data) * 3 // 4 - data[-2:].count("="))
-        facts = [block.get("uri"), mime_of(block), length]
-        return _described(block.get("type") or "resource", facts)
-    if block.get("type") == "resource_link":
-        return _described(
-            "link", [block.get(k) for k in ("uri", "name", "mimeType", "description")]
-        )
-    return cell_text(block)
-
-
-def _described(kind: object, facts: list[Json]) -> str:
+        kind = block.get("type") or "resource"
+        facts = [block.get("uri"), mime_of(block), size(decoded_length(data))]
+    elif block.get("type") == "resource_link":
+        kind, facts = "link", [block.get(key) for key in ("uri", "name", "mimeType", "description")]
+    else:
+        return cell_text(block)
     return f"[{kind}: {', '.join(str(fact) for fact in facts if fact)}]"
 
 
@@ -99,10 +99,8 @@ def media(result: JsonObject | None) -> list[Media]:
         if (data := encoded(block)) is not None:
             mime = mime_of(block)
             suffix = _SUFFIXES.get(mime) or mimetypes.guess_extension(mime) or ".bin"
-            try:
+            with suppress(ValueError):
                 found.append(Media(mime, base64.b64decode(data + "=="), suffix))
-            except ValueError:
-                continue
     return found
 
 

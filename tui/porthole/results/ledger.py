@@ -20,11 +20,8 @@ def ledger_csv(entries: Iterable[LedgerEntry]) -> Iterator[str]:
             yield to_csv(rows[0], rows[1:])
             rows, size = [], 0
         time = datetime.fromtimestamp(entry.time).astimezone().isoformat(timespec="seconds")
-        more = [
-            ", ".join(entry.flags),
-            entry.pictures,
-            *("yes" if each else "no" for each in (entry.whole, entry.apart)),
-        ]
-        rows.append([time, *(getattr(entry, field) for field in _FIELDS), *more])
+        answers = ("yes" if each else "no" for each in (entry.whole, entry.apart))
+        fields = (getattr(entry, field) for field in _FIELDS)
+        rows.append([time, *fields, ", ".join(entry.flags), entry.pictures, *answers])
         size += len(entry.content) + 200
     yield to_csv(rows[0], rows[1:])

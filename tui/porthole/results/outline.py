@@ -5,26 +5,26 @@ An outline is the JSON's value, with an `Unparsed` in place of each small part t
 
 import json
 import re
+from contextlib import suppress
+from dataclasses import dataclass
 
 from porthole.models.plain import Json
 
 # A part with more objects than this is taken apart, so opening any one part is quick.
 MOST_OBJECTS = 500
-_SPACE = re.compile(r"[ \t\n\r]*")
-_AFTER_KEY = re.compile(r"[ \t\n\r]*:[ \t\n\r]*")
-_AFTER_ITEM = re.compile(r"[ \t\n\r]*(,?)[ \t\n\r]*")
+_GAP = re.compile(r"[ \t\n\r]*([,:]?)[ \t\n\r]*")
 
 
+@dataclass(slots=True)
 class Unparsed:
     """A stretch of the text that is known to be a valid object or array."""
 
-    __slots__ = ("_end", "_start", "_text")
-
-    def __init__(self, text: str, start: int, end: int) -> None:
-        self._text, self._start, self._end = text, start, end
+    text: str
+    start: int
+    end: int
 
     def parse(self) -> Json:
-        return json.loads(self._text[self._start : self._end])
+        return json.loads(self.text[self.start : self.end])
 
 
 def opened(value: Json) -> Json:
@@ -41,59 +41,50 @@ def whole(value: Json) -> Json:
 
 def outline(text: str) -> Json:
     """Raises ValueError if the text is not JSON, and RecursionError if it nests too deeply."""
-    value, end = _Outliner(text).read(_skip(text, 0))
-    if _skip(text, end) < len(text):
-        raise ValueError("There is more after the JSON.")
+    objects = 0
+
+    def count(_: object) -> None:
+        """The library's parser checks each object, which is then dropped."""
+        nonlocal objects
+        if (objects := objects + 1) > MOST_OBJECTS:
+            raise _Large
+
+    decode = json.JSONDecoder(object_pairs_hook=count).raw_decode
+
+    def read(start: int) -> tuple[Json, int]:
+        nonlocal objects
+        objects = 0
+        with suppress(_Large):
+            value, end = decode(text, start)
+            return Unparsed(text, start, end) if objects else value, end
+        is_object, keys, items = text[start] == "{", [], list[Json]()
+        sign, at = _gap(text, start + 1)
+        while not items or sign == ",":
+            if is_object:
+                key, at = read(at)
+                sign, at = _gap(text, at)
+                if not isinstance(key, str) or sign != ":":
+                    raise ValueError("A key was expected.")
+                keys.append(key)
+            item, at = read(at)
+            items.append(item)
+            sign, at = _gap(text, at)
+        if sign or not text.startswith("}" if is_object else "]", at):
+            raise ValueError("A comma or a closing bracket was expected.")
+        return dict(zip(keys, items, strict=True)) if is_object else items, at + 1
+
+    before, start = _gap(text, 0)
+    value, end = read(start)
+    if before or _gap(text, end) != ("", len(text)):
+        raise ValueError("There is more than the JSON.")
     return opened(value)
 
 
-def _skip(text: str, at: int) -> int:
-    return found.end() if (found := _SPACE.match(text, at)) else at
+def _gap(text: str, at: int) -> tuple[str, int]:
+    """The comma or colon that comes next, if one does, and where the next value starts."""
+    found = _GAP.match(text, at)
+    return (found[1], found.end()) if found else ("", at)
 
 
 class _Large(Exception):
     pass
-
-
-class _Outliner:
-    def __init__(self, text: str) -> None:
-        self._text = text
-        self._objects = 0
-        self._decode = json.JSONDecoder(object_pairs_hook=self._count).raw_decode
-
-    def _count(self, _: object) -> None:
-        """The library's parser checks each object, which is then dropped."""
-        self._objects += 1
-        if self._objects > MOST_OBJECTS:
-            raise _Large
-
-    def read(self, start: int) -> tuple[Json, int]:
-        self._objects = 0
-        try:
-            value, end = self._decode(self._text, start)
-        except _Large:
-            pass
-        else:
-            return Unparsed(self._text, start, end) if self._objects else value, end
-        return self._take_apart(start)
-
-    def _take_apart(self, start: int) -> tuple[Json, int]:
-        text, is_object = self._text, self._text[start] == "{"
-        keys, items, at = [], [], _skip(text, start + 1)
-        while True:
-            if is_object:
-                key, at = self.read(at)
-                if not (isinstance(key, str) and (colon := _AFTER_KEY.match(text, at))):
-                    raise ValueError("A key was expected.")
-                keys.append(key)
-                at = colon.end()
-            item, at = self.read(at)
-            items.append(item)
-            after = _AFTER_ITEM.match(text, at)
-            assert after
-            at = after.end()
-            if not after[1]:
-                break
-        if not text.startswith("}" if is_object else "]", at):
-            raise ValueError("A comma or a closing bracket was expected.")
-        return dict(zip(keys, items, strict=True)) if is_object else items, at + 1

@@ -9,9 +9,9 @@ from porthole.models.plain import Json, JsonObject
 from porthole.results import content
 from porthole.results.data import SEPARATORS, data_of, may_be_data
 from porthole.results.files import language_of, pictures_named, read_picture
-from porthole.results.intervals import Intervals, intervals_of
 from porthole.results.outline import outline
-from porthole.results.tables import Chart, Table, charts_of, tables_of
+from porthole.results.plots import Chart, Intervals, charts_of, intervals_of
+from porthole.results.tables import Table, tables_of
 
 # Up to this many characters, every form can be worked out between two frames.
 LIGHT = 100_000
@@ -100,9 +100,7 @@ class ParsedResult:
 
     @Kept
     def charts(self) -> list[Chart]:
-        """An estimate and its bounds get no bar, which would start from zero."""
-        rest = {id(found.table): found.other_columns() for found in self.intervals}
-        return [chart for table in self.tables for chart in charts_of(rest.get(id(table), table))]
+        return [chart for table in self.tables for chart in charts_of(table)]
 
     @Kept
     def picture_files(self) -> list[Path]:
@@ -116,7 +114,7 @@ class ParsedResult:
         """The bytes of its text and media. None where a mass of data would have to be written."""
         if not (self.is_light or self.texts or self._encoded):
             return None
-        media = sum(len(data) * 3 // 4 - data[-2:].count("=") for data in self._encoded)
+        media = sum(map(content.decoded_length, self._encoded))
         return media + sum(map(_bytes_in, self.texts if media else [self.text]))
 
 

@@ -1,4 +1,4 @@
-"""Find the tables in a result and the charts that fit them, and write a table as CSV.
+"""Find the tables in a result, put their rows in order, and write a table as CSV.
 
 A table is a list of records or of values, an object of numbers, of objects or of columns, or a grid
 with its headings in `columns`, `index` or `labels` beside it. A nested object gives columns such as
@@ -11,12 +11,11 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, groupby, islice
-from math import isfinite
 from types import NoneType
 
 from porthole.models.plain import Json, JsonObject, Parts, spell
 from porthole.results.content import blocks, cell_text, mime_of
-from porthole.results.data import NOTES, SEPARATORS, data_in, data_of, notes_of
+from porthole.results.data import SEPARATORS, data_in, data_of, notes_of
 
 MOST_TABLES = 20
 MOST_KEYS = 200
@@ -37,6 +36,8 @@ class Table:
     is_matrix: bool = False
     # What the data around it says, such as a warning that there are few events.
     notes: list[str] = field(default_factory=list)
+    # The short values at the top of the data, which its tables and their notes leave out.
+    facts: JsonObject = field(default_factory=dict)
 
 
 def table_of(result: JsonObject | None) -> Table | None:
@@ -66,16 +67,28 @@ def _search(data: Json, parts: Parts) -> Iterator[Table]:
         yield table
     elif isinstance(data, dict) and len(parts) < DEEPEST:
         inner: list[Table] = []
-        notes = notes_of(data)
-        for key, value in islice(data.items(), MOST_KEYS):
-            # Notes are shown with every table, and a heading is no table of its own.
-            if (notes and key in NOTES) or (key in _HEADINGS and "rows" in data):
-                continue
+        notes, rest = notes_of(data), _without_notes_and_headings(data)
+        for key, value in rest:
             for table in islice(_search(value, (*parts, key)), MOST_TABLES):
                 inner.append(_labelled(table, data) if _is_grid(value) else table)
+        facts = {k: v for k, v in rest[:20] if v not in (None, [], {}) and not is_branch(v)}
         for table in _stacked(inner):
-            table.notes = [*notes, *table.notes]
+            table.notes, table.facts = [*notes, *table.notes], facts
             yield _looked_up(table, data)
+
+
+def _without_notes_and_headings(data: JsonObject) -> list[tuple[str, Json]]:
+    """Notes are shown with every table, and a heading is no table of its own."""
+    headings = _HEADINGS if "rows" in data else ()
+    items = islice(data.items(), MOST_KEYS)
+    return [(k, value) for k, value in items if k not in headings and not notes_of({k: value})]
+
+
+def is_branch(value: Json) -> bool:
+    """Whether it holds more than a few words."""
+    if isinstance(value, list):
+        return len(value) > 4 or not all(isinstance(item, str) for item in value)
+    return isinstance(value, dict) and bool(value)
 
 
 def _stacked(tables: list[Table]) -> Iterator[Table]:
@@ -111,9 +124,8 @@ def is_number(value: Json) -> bool:
 
 
 def _is_grid(data: Json) -> bool:
-    if not isinstance(data, list) or not data or not isinstance(data[0], list) or not data[0]:
-        return False
-    return all(isinstance(row, list) and len(row) == len(data[0]) for row in data)
+    rows = data if isinstance(data, list) else []
+    return any(rows) and all(isinstance(row, list) and len(row) == len(rows[0]) for row in rows)
 
 
 def _of_list(items: list[Json]) -> Table | None:
@@ -214,65 +226,3 @@ def _inert(value: Json) -> Json:
         return value
     text = cell_text(value)
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
-
-
-@dataclass
-class Chart:
-    """Its table has a column of labels, then one column of numbers (bars) or several (heat)."""
-
-    table: Table
-    # The ends of the scale, which always holds zero.
-    low: float
-    high: float
-
-    @property
-    def is_heat_map(self) -> bool:
-        return len(self.table.columns) > 2
-
-
-MOST_BAR_CHARTS = 12
-
-
-def is_drawable(value: Json) -> bool:
-    return is_number(value) and abs(value) < 1e300 and isfinite(value)
-
-
-def charts_of(table: Table) -> list[Chart]:
-    if len(table.rows) < 2:
-        return []
-    columns = [[row[at] for row in table.rows] for at in range(len(table.columns))]
-    numeric = [at for at, values in enumerate(columns) if _is_numeric(values)]
-    heading, labels = _labels(table, columns)
-
-    def chart(chosen: list[int]) -> Chart:
-        values = [value for at in chosen for value in columns[at] if is_drawable(value)]
-        rows = [list(row) for row in zip(labels, *(columns[at] for at in chosen), strict=True)]
-        names = [heading, *(table.columns[at] for at in chosen)]
-        part = Table(names, rows, table.title, notes=table.notes)
-        return Chart(part, min(0, min(values)), max(0, max(values)))
-
-    bars = [chart([at]) for at in numeric[:MOST_BAR_CHARTS]] if numeric else []
-    if len(numeric) < 2:
-        return bars
-    # In a matrix every column is the same quantity. In records, one scale seldom suits them all.
-    return [chart(numeric), *bars] if table.is_matrix else [*bars, chart(numeric)]
-
-
-def _is_numeric(values: list[Json]) -> bool:
-    return all(v is None or is_number(v) for v in values) and any(map(is_drawable, values))
-
-
-def _labels(table: Table, columns: list[list[Json]]) -> tuple[str, list[Json]]:
-    """The shortest column of text that tells the rows apart, or else the first, or row numbers."""
-    texts = {
-        at: given
-        for at, values in enumerate(columns)
-        if (given := [v for v in values if v is not None]) and all(type(v) is str for v in given)
-    }
-    if not texts:
-        return "row", [str(number) for number in range(len(table.rows))]
-    first = next(iter(texts))
-    distinct = [at for at, given in texts.items() if len(set(given)) == len(given)]
-    best = min(distinct or [first], key=lambda at: sum(map(len, texts[at])) / len(texts[at]))
-    pairs = zip(columns[best], columns[first], strict=True)
-    return table.columns[best], [other if label is None else label for label, other in pairs]

@@ -3,9 +3,12 @@
 A place is an offset, so the text is never read as a whole.
 """
 
+import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from functools import lru_cache
+from operator import itemgetter
+from typing import Any, Generic, TypeVar
 
 from rich.cells import cell_len
 from textual.cache import LRUCache
@@ -19,6 +22,7 @@ ROWS_IN_BLOCK = 100
 EMOJI_STYLE = "\ufe0f"
 
 Row = tuple[int, int]
+Part = TypeVar("Part", bound=tuple[Any, ...])
 # From a character and its column to what is drawn for it, and how many cells that takes.
 Glyph = Callable[[str, int], tuple[str, int]]
 
@@ -74,58 +78,79 @@ def _fitting(text: str, start: int, stop: int, width: int, draw: Glyph) -> int:
     return last
 
 
-class Wrapped:
-    """A text at one width. Its rows are worked out a block at a time."""
+class Blocks(Generic[Part]):
+    """A text that is read a block at a time, into rows or other parts that start with an offset."""
 
-    def __init__(self, text: str, width: int) -> None:
-        self.text = text
-        self.width = max(width, 1)
-        self._block_length = self.width * ROWS_IN_BLOCK
-        self._blocks: LRUCache[int, list[Row]] = LRUCache(16)
+    def __init__(self, text: str, block_length: int) -> None:
+        self.text, self.block_length = text, block_length
+        self._blocks: LRUCache[int, list[Part]] = LRUCache(16)
 
-    def rows(self, offset: int, count: int) -> list[Row]:
+    def read(self, start: int, end: int) -> list[Part]:
+        raise NotImplementedError
+
+    def cut(self, at: int) -> int:
+        """Where to cut near here, so that blocks stand alone: between paragraphs, or else lines."""
+        near = self.text[at : at + self.block_length // 2]
+        found = re.search(r"\n\r?\n(?=\S)", near) or re.search("\n", near)
+        return at + (found.end() if found else 0)
+
+    def start_of(self, number: int) -> int:
+        at = number * self.block_length
+        return self.cut(at) if 0 < at < len(self.text) else min(at, len(self.text))
+
+    def number_at(self, offset: float) -> int:
+        offset = max(min(int(offset), len(self.text) - 1), 0)
+        number = offset // self.block_length
+        return number - (offset < self.start_of(number))
+
+    def block(self, number: int) -> list[Part]:
+        if (parts := self._blocks.get(number)) is None:
+            parts = self._blocks[number] = self.read(*map(self.start_of, (number, number + 1)))
+        return parts
+
+    def rows(self, offset: float, count: int) -> list[Part]:
         """The row that holds the offset, and those after it."""
-        block, index = self._locate(offset)
-        found = self._block(block)[index : index + count]
-        while len(found) < count and self._boundary(block + 1) < len(self.text):
-            block += 1
-            found += self._block(block)[: count - len(found)]
+        number, index = self._locate(offset)
+        found = self.block(number)[index : index + count]
+        while len(found) < count and self.start_of(number := number + 1) < len(self.text):
+            found += self.block(number)[: count - len(found)]
         return found
 
-    def step(self, offset: int, count: int) -> int:
+    def step(self, offset: float, count: int) -> Any:
         """The start of the row that lies so many rows below the offset, or above it."""
         if not self.text:
             return 0
         if count >= 0:
             return self.rows(offset, count + 1)[-1][0]
-        block, index = self._locate(offset)
+        number, index = self._locate(offset)
         index += count
-        while index < 0 and block:
-            block -= 1
-            index += len(self._block(block))
-        return self._block(block)[max(index, 0)][0]
+        while index < 0 and number:
+            number -= 1
+            index += len(self.block(number))
+        return self.block(number)[max(index, 0)][0]
 
-    def _locate(self, offset: int) -> tuple[int, int]:
-        offset = max(min(offset, len(self.text) - 1), 0)
-        block = offset // self._block_length
-        block -= offset < self._boundary(block)
-        return block, max(bisect_right(self._block(block), (offset, len(self.text))) - 1, 0)
+    def _locate(self, offset: float) -> tuple[int, int]:
+        number = self.number_at(offset)
+        return number, max(bisect_right(self.block(number), offset, key=itemgetter(0)) - 1, 0)
 
-    def _boundary(self, block: int) -> int:
-        at = block * self._block_length
-        if not 0 < at < len(self.text):
-            return min(at, len(self.text))
-        line = self.text.find("\n", at - 1, at - 1 + self._block_length) + 1
+
+class Wrapped(Blocks[Row]):
+    """A text at one width."""
+
+    def __init__(self, text: str, width: int) -> None:
+        self.width = max(width, 1)
+        super().__init__(text, self.width * ROWS_IN_BLOCK)
+
+    def cut(self, at: int) -> int:
+        line = self.text.find("\n", at - 1, at - 1 + self.block_length) + 1
         return line or self.text.find(" ", at - 1, at - 1 + self.width) + 1 or at
 
-    def _block(self, block: int) -> list[Row]:
-        if (rows := self._blocks.get(block)) is None:
-            start, end = self._boundary(block), self._boundary(block + 1)
-            rows = self._blocks[block] = []
-            while start < end:
-                stop = self.text.find("\n", start, end)
-                stop = end if stop < 0 else stop
-                crlf = stop > start and self.text.startswith("\r\n", stop - 1)
-                rows += rows_of_line(self.text, start, stop - crlf, self.width)
-                start = stop + 1
+    def read(self, start: int, end: int) -> list[Row]:
+        rows: list[Row] = []
+        while start < end:
+            stop = self.text.find("\n", start, end)
+            stop = end if stop < 0 else stop
+            crlf = stop > start and self.text.startswith("\r\n", stop - 1)
+            rows += rows_of_line(self.text, start, stop - crlf, self.width)
+            start = stop + 1
         return rows

@@ -35,11 +35,10 @@ def table_lines(table: Table, width: int, most_rows: int = 12) -> list[Content]:
 
 def picture_lines(data: bytes, width: int, most_rows: int = 18) -> list[Content]:
     """A picture in block characters. A plot's words may take more rows. Raises PortholeError."""
-    from porthole.ui.viewer.picture import decode, labels_of, lettered, strips
+    from porthole.ui.viewer.picture import decode, lettered, strips
 
-    picture = decode(data)
-    image = picture.image
-    if labels := labels_of(picture):
+    image, _, labels = decode(data)
+    if labels:
         drawn = lettered(image, labels, width, most_rows)
     else:
         across = max(image.width / width, image.height / most_rows / 2, 1)

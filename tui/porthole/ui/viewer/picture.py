@@ -34,12 +34,20 @@ Pixel = tuple[int, ...]
 Box = tuple[float, float, float, float]
 
 
+class Label(NamedTuple):
+    text: str
+    box: Box
+    y: float
+    # The share of its width that lies left of the point that it is fixed at.
+    align: float
+
+
 class Picture(NamedTuple):
     # Reduced, and on white.
     image: Image.Image
     size: tuple[int, int]
-    # The PNG text chunk in which a plot may list its words.
-    labels: str
+    # The words that a plot lists in a PNG text chunk.
+    labels: list[Label]
 
 
 def decode(data: bytes) -> Picture:
@@ -62,7 +70,7 @@ def decode(data: bytes) -> Picture:
         raise PortholeError(f"The image is damaged: {error}.") from None
     paper = Image.new("RGB", image.size, "white")
     paper.paste(image, mask=image)
-    return Picture(paper, size, labels)
+    return Picture(paper, size, _labels(labels, *paper.size, scale=paper.width / size[0]))
 
 
 def _mended(data: bytes) -> bytes:
@@ -119,20 +127,11 @@ WHITE = b"\xff\xff\xff"
 ALIGNMENTS = {"left": 0.0, "centre": 0.5, "right": 1.0}
 
 
-class Label(NamedTuple):
-    text: str
-    box: Box
-    y: float
-    # The share of its width that lies left of the point that it is fixed at.
-    align: float
-
-
-def labels_of(picture: Picture) -> list[Label]:
-    """The words that a plot lists. None if any is malformed, since only some would mislead."""
-    (width, height), found = picture.image.size, []
-    scale = width / picture.size[0]
+def _labels(listed: str, width: int, height: int, scale: float) -> list[Label]:
+    """None if any is malformed, since only some would mislead."""
+    found = []
     try:
-        for item in json.loads(picture.labels)[: MOST_LABELS + 1]:
+        for item in json.loads(listed)[: MOST_LABELS + 1]:
             left, top, right, bottom, y = (edge * scale for edge in (*item["box"], item["y"]))
             box = max(left, 0), max(top, 0), min(right, width), min(bottom, height)
             if not (box[0] < width and box[0] <= box[2] and box[1] <= box[3] and 0 <= y < height):

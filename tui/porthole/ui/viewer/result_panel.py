@@ -31,28 +31,14 @@ from porthole.ui.pane import clickable, tabs
 from porthole.ui.rows import Lines, shared_out
 from porthole.ui.verdicts import FAINT
 from porthole.ui.viewer import reports, status
-from porthole.ui.viewer.chart_view import CHART
-from porthole.ui.viewer.field_view import FIELDS
-from porthole.ui.viewer.interval_view import INTERVALS
-from porthole.ui.viewer.link_view import LINKS
-from porthole.ui.viewer.markdown_view import MARKDOWN
-from porthole.ui.viewer.media_view import FILE, IMAGE
-from porthole.ui.viewer.table_view import TABLE
-from porthole.ui.viewer.text_view import RAW, TEXT, TextView
-from porthole.ui.viewer.tree_view import TREE
-from porthole.ui.viewer.view import Fit, View, ViewKind
+from porthole.ui.viewer.kinds import KINDS, Fit, fits_of, is_quick
+from porthole.ui.viewer.text_view import TextView
+from porthole.ui.viewer.view import View
 from porthole.ui.workers import restart
 from porthole.workspace.workspace import Workspace
 
-# In the order of their tabs. To add a view, give its file a `ViewKind`, and list that here.
-VIEWS = [TEXT, MARKDOWN, LINKS, FIELDS, TREE, TABLE, INTERVALS, CHART, IMAGE, FILE, RAW]
-KINDS = {kind.name: kind for kind in VIEWS}
-CALL = "Call"
+TEXT, CALL = "Text", "Call"
 MOST_LOGGED = 200
-
-
-def fits_of(result: ParsedResult) -> dict[str, Fit]:
-    return {kind.name: fit for kind in VIEWS if (fit := kind.fit(result))}
 
 
 def _key(name: str, key: str, tooltip: str) -> Binding:
@@ -67,21 +53,23 @@ class ResultPanel(Widget):
         action("result.next-view", "v,right_square_bracket", "turn(1)", "View", "Next view", True),
         action("result.last-view", "V,left_square_bracket", "turn(-1)", "Previous view", "Go back"),
         action("result.read-link", "r", "link", "Read link", "Read the selected resource", True),
-        *(_key(kind.name, kind.key, kind.help) for kind in VIEWS if kind.key),
+        *(_key(name, kind.key, kind.help) for name, kind in KINDS.items() if kind.key),
         _key(CALL, "7", "Its arguments, hosts and log"),
     ]
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
-        self._workspace, self._carried = workspace, workspace.carried
+        self._workspace = workspace
         self.call: Call | None = None
         # The server that what is shown is from, and why it failed, if it did and its output tells.
         self.server = ""
         self.cause: Cause | None = None
-        self.view_name = TEXT.name
+        self.view_name = TEXT
         self.text_view = TextView()
         self.text_view.pickable = True
-        self._views = {kind.widget: kind.widget() for kind in VIEWS if kind.widget is not TextView}
+        others = (kind.widget for kind in KINDS.values() if kind.widget is not TextView)
+        self._views: dict[type[View], View] = {TextView: self.text_view}
+        self._views |= {widget: widget() for widget in dict.fromkeys(others)}
         self.view: View = self.text_view
         self._header = Lines(self._header_lines)
         self._result: ParsedResult | None = None
@@ -99,9 +87,9 @@ class ResultPanel(Widget):
         self._preferred: dict[str, str] = {}
 
     def compose(self) -> ComposeResult:
-        yield from (self._header, self.text_view)
+        yield self._header
         for view in self._views.values():
-            view.display = False
+            view.display = view is self.view
             yield view
 
     def on_mount(self) -> None:
@@ -118,29 +106,27 @@ class ResultPanel(Widget):
             self._begin(call)
         if self._clock or not call.state.ended:
             self._read_log(call)
-        self._stop_clock()
+        self._set_clock(None if call.state.ended else call)
         self._notices = reports.notices(call) + self._changes + self._catalog_changes
-        if not call.state.ended:
-            self._clock = self.set_timer(status.next_tick(call), self._tick)
-        elif call.state is not CallState.DONE:
+        if call.state.ended and call.state is not CallState.DONE:
             said = "\n".join(text[-20_000:] for text in texts(call.result)[:5])
             cause = cause_of(f"{said}\n{call.error}\n{call.stderr}")
             # Without a line to go to, it may add nothing to the server's own words.
             if cause and (cause.path or cause.message.split(": ", 1)[-1] not in said):
                 self.cause = cause
         if call.result is None:
-            self.view_names = [TEXT.name, CALL] if call.state.ended else []
-            self._open(TEXT.name)
+            self.view_names = [TEXT, CALL] if call.state.ended else []
+            self._open(TEXT)
         elif self._result is None:
             self._read(call, call.result)
-        elif (call.stderr or self.cause) and self.view_name == TEXT.name:
-            self._open(TEXT.name)
+        elif (call.stderr or self.cause) and self.view_name == TEXT:
+            self._open(TEXT)
         self._header.update()
 
     @property
     def named_picture(self) -> Path | None:
         """A picture file that the result names, while it is not in view."""
-        is_offered = IMAGE.name in self.view_names and self.view_name != IMAGE.name
+        is_offered = "Image" in self.view_names and self.view_name != "Image"
         return next(iter(self._result.picture_files), None) if self._result and is_offered else None
 
     def mark_outdated(self, text: str) -> None:
@@ -158,7 +144,7 @@ class ResultPanel(Widget):
         """List them above this result, and above the one that repeats it."""
         self._catalog_changes = [
             reports.said(f"± {change}", reports.UNSURE if change.breaking else "$text-accent")
-            for change in sorted(changes, key=lambda change: not change.breaking)
+            for change in changes
         ]
 
     def show_repeat(self, call: Call, differences: list[str]) -> None:
@@ -183,7 +169,7 @@ class ResultPanel(Widget):
         first = max(fits, key=fits.__getitem__)
         if self._result.is_examined and self._preferred.get(self.call.title) in fits:
             first = self._preferred[self.call.title]
-        self._open(TEXT.name if self._result.result.get("isError") else first)
+        self._open(TEXT if self._result.result.get("isError") else first)
 
     def _read_log(self, call: Call) -> bool:
         """Take up what its server has logged since the call began. Returns whether that is new."""
@@ -197,21 +183,20 @@ class ResultPanel(Widget):
         """Move the spinner, and show what is logged, or a result that is still being stored."""
         # A tick may have been queued just before the clock was stopped.
         if self._clock and (call := self.call):
-            self._stop_clock()
-            self._clock = self.set_timer(status.next_tick(call), self._tick)
+            self._set_clock(call)
             view = self.text_view
             # A reader who has scrolled up is left in peace.
             follows = view.top >= view.last_top or not view.has_focus_within
             if call.result is not None and self._result is None:
                 self._read(call, call.result)
             elif call.result is None and follows and self._read_log(call):
-                self._open(TEXT.name)
+                self._open(TEXT)
             self._header.refresh()
 
-    def _stop_clock(self) -> None:
+    def _set_clock(self, call: Call | None) -> None:
         if self._clock:
             self._clock.stop()
-        self._clock = None
+        self._clock = self.set_timer(status.next_tick(call), self._tick) if call else None
 
     def on_value_picked(self, message: ValuePicked) -> None:
         if self._clock:
@@ -228,14 +213,16 @@ class ResultPanel(Widget):
         self._begin(call)
         self._is_rehearsal = True
         self._show_text("")
-        self._work_out(partial(reports.rehearsal, call, self._carried), self._show_text, False)
+        self._work_out(
+            partial(reports.rehearsal, call, self._workspace.carried), self._show_text, False
+        )
 
     def _begin(self, call: Call | None) -> None:
         """Let go of the last result, which may be large."""
         self.workers.cancel_node(self)
-        self._stop_clock()
-        for view in (self.text_view, *self._views.values()) if self._result else ():
-            view.clear()
+        self._set_clock(None)
+        for view in self._views.values() if self._result else ():
+            view.show()
         self.call, self._progress, self._is_rehearsal = call, None, False
         self.server = call.server if call else ""
         self._result = self._length = self.cause = None
@@ -259,7 +246,7 @@ class ResultPanel(Widget):
         assert call
         if name == CALL:
             changes = self._changes + self._catalog_changes
-            details = partial(reports.details, call, self._carried, changes, self._logged)
+            details = partial(reports.details, call, self._workspace.carried, changes, self._logged)
             self._work_out(details, self._show_text, False)
         elif parsed is None:
             log = [x for x in self._logged if x.source != "stderr" or not call.stderr]
@@ -267,21 +254,22 @@ class ResultPanel(Widget):
             if not call.state.ended:
                 self.text_view.follow()
         else:
-            kind = KINDS[name]
-            if not (quick := kind.is_quick(parsed)):
+            if not (quick := is_quick(name, parsed)):
                 self._say("Reading…")
-            self._work_out(partial(kind.read, parsed), partial(self._present, kind), quick)
+            self._work_out(partial(KINDS[name].read, parsed), self._present, quick)
 
-    def _present(self, kind: ViewKind, form: Any) -> None:
+    def _present(self, form: Any) -> None:
         assert self.call and self._result
-        errors = reports.standard_error(self.call)
-        if kind is TEXT and (errors or self.cause) and self._result.is_light:
+        name, errors = self.view_name, reports.standard_error(self.call)
+        view = self._views[KINDS[name].widget]
+        if name == TEXT and (errors or self.cause) and self._result.is_light:
             self._show_page([reports.said(form), *errors])
-        elif kind.otherwise and (form is None or (form == [] and kind is not TREE)):
-            self._say(kind.otherwise)
+        elif form is None or (not form and name != "Tree"):
+            self._say(view.OTHERWISE)
+        elif view is self.text_view:
+            self._show_text(form, self._result.language)
         else:
-            view = self._views.get(kind.widget, self.text_view)
-            view.present(form, self._result)
+            view.show(form)
             self._switch(view)
 
     def _say(self, text: str) -> None:
@@ -291,8 +279,8 @@ class ResultPanel(Widget):
         lines = reports.headline(self.cause, key_for(self, "failure.edit")) + lines
         self._show_text(reports.page(list(dropwhile(not_, lines))))
 
-    def _show_text(self, text: str | Content) -> None:
-        self.text_view.show(text)
+    def _show_text(self, text: str | Content, language: str = "") -> None:
+        self.text_view.show(text, language)
         self._switch(self.text_view)
 
     def _switch(self, view: View) -> None:
@@ -336,10 +324,7 @@ class ResultPanel(Widget):
         names = self.view_names
         self.action_view(names[(names.index(self.view_name) + step) % len(names)])
 
-    def on_view_changed(self, message: View.Changed) -> None:
-        message.stop()
-        self._header.update()
-
+    @on(View.Changed)
     @on(DescendantBlur)
     @on(DescendantFocus)
     @on(Resize)

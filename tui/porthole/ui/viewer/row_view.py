@@ -9,13 +9,14 @@ from textual.widget import Widget
 
 from porthole.ui.keys import action
 from porthole.ui.rows import RowList
+from porthole.ui.viewer.reader import ReaderScreen
 from porthole.ui.viewer.view import View, value_text
 
 Row = TypeVar("Row")
 
 
 class RowView(View, Generic[Row]):
-    DEFAULT_CSS = "RowView { height: 1fr; RowList { height: 1fr; } }"
+    DEFAULT_CSS = "RowView RowList { height: 1fr; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         action("value.pick", "enter", "pick", "Use", "Put this value into a form"),
         action("value.read", "space", "read", "Read value", "Show all of this value"),
@@ -36,12 +37,7 @@ class RowView(View, Generic[Row]):
     def draw(self, row: Row, width: int) -> Content:
         raise NotImplementedError
 
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return super().check_action("pick" if action == "read" else action, parameters)
-
     async def action_read(self) -> None:
-        from porthole.ui.viewer.reader import ReaderScreen
-
         text = await asyncio.to_thread(value_text, self.values()[0])
         self.app.push_screen(ReaderScreen(self.value_name, text))
 
@@ -51,5 +47,5 @@ class RowView(View, Generic[Row]):
 
     def on_row_list_chosen(self, message: RowList.Chosen) -> None:
         message.stop()
-        if self.has_value:
+        if self.check_action("pick", ()):
             self.action_pick()

@@ -2,18 +2,16 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
 from functools import lru_cache
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
-from textual.cache import LRUCache
 from textual.content import Content, Span
 
-from porthole.models.plain import Json
 from porthole.results.content import looks_like_json
 from porthole.text import visible
 from porthole.ui.verdicts import FAINT
+from porthole.ui.word_wrap import Blocks
 
 if TYPE_CHECKING:
     from pygments.lexer import Lexer
@@ -51,29 +49,26 @@ _TOKENS = {
 BLOCK = 8_000
 
 
-def value_style(value: Json) -> str:
-    if value is None or isinstance(value, bool):
-        return CONSTANT
-    return STRING if isinstance(value, str) else NUMBER
-
-
 def coloured(text: str) -> Content:
     """Safe text for a page, whose start is coloured if it is JSON."""
     text = visible(text)
-    found = _JSON.finditer(text, 0, MOST_COLOURED) if looks_like_json(text) else ()
-    return Content(text, [Span(*match.span(), _STYLES[match.lastgroup or ""]) for match in found])
+    return Content(text, _json(text[:MOST_COLOURED], 0) if looks_like_json(text) else [])
 
 
-def json_spans(text: str, start: int, end: int) -> Iterator[Span]:
+def json_spans(text: str, start: int, end: int) -> list[Span]:
     """The colours of the line that holds `text[start:end]`."""
     first = text.rfind("\n", max(start - LONGEST_LINE, 0), start) + 1
-    if start - first <= LONGEST_LINE:
-        line = text[first : end + LONGEST_LINE].partition("\n")[0]
-        if len(line) <= LONGEST_LINE:
-            for match in _JSON.finditer(line):
-                yield Span(
-                    first + match.start(), first + match.end(), _STYLES[match.lastgroup or ""]
-                )
+    if start - first > LONGEST_LINE:
+        return []
+    line = text[first : end + LONGEST_LINE].partition("\n")[0]
+    return _json(line, first) if len(line) <= LONGEST_LINE else []
+
+
+def _json(text: str, offset: int) -> list[Span]:
+    return [
+        Span(offset + match.start(), offset + match.end(), _STYLES[match.lastgroup or ""])
+        for match in _JSON.finditer(text)
+    ]
 
 
 @lru_cache(maxsize=64)
@@ -105,29 +100,19 @@ def code(text: str, language: str, offset: int = 0) -> list[Span]:
     ]
 
 
-def block_start(text: str, number: int, size: int) -> int:
-    """Where to cut a text so that its blocks stand alone: between paragraphs, or else lines."""
-    at = number * size
-    if not 0 < at < len(text):
-        return min(at, len(text))
-    near = text[at : at + size // 2]
-    found = re.search(r"\n\r?\n(?=\S)", near) or re.search("\n", near)
-    return at + (found.end() if found else 0)
-
-
-class Code:
-    """The colours of a text of any length, worked out a block at a time."""
+class Code(Blocks[Span]):
+    """The colours of a text of any length."""
 
     def __init__(self, text: str, language: str) -> None:
-        self._text, self._language = text, language
-        self._blocks: LRUCache[int, list[Span]] = LRUCache(8)
-        self.spans(0, 0)
+        super().__init__(text, BLOCK)
+        self._language = language
+        # This loads the lexer.
+        self.block(0)
+
+    def read(self, start: int, end: int) -> list[Span]:
+        return code(self.text[start:end], self._language, start)
 
     def spans(self, start: int, end: int) -> list[Span]:
-        text, number = self._text, start // BLOCK
-        number -= start < block_start(text, number, BLOCK)
-        if (found := self._blocks.get(number)) is None:
-            first, last = (block_start(text, each, BLOCK) for each in (number, number + 1))
-            found = self._blocks[number] = code(text[first:last], self._language, first)
+        found = self.block(self.number_at(start))
         low = bisect_right(found, start, key=attrgetter("end"))
         return found[low : bisect_left(found, end, key=attrgetter("start"))]

@@ -2,10 +2,11 @@
 
 import asyncio
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import accumulate
-from typing import ClassVar
+from math import ceil
+from typing import Any, ClassVar, Generic
 
 from textual import events
 from textual.binding import Binding, BindingType
@@ -14,14 +15,13 @@ from textual.geometry import Region, Size
 from textual.strip import Strip
 
 from porthole.models.plain import Json
-from porthole.results.content import looks_like_json, pretty
-from porthole.results.result import ParsedResult
+from porthole.results.content import looks_like_json
 from porthole.ui.keys import action
-from porthole.ui.scroller import Place, Scroller
-from porthole.ui.verdicts import FAINT, HIDDEN_STYLE
+from porthole.ui.scroller import Scroller
+from porthole.ui.verdicts import HIDDEN_STYLE
 from porthole.ui.viewer import search, syntax
-from porthole.ui.viewer.view import Fit, View, ViewKind
-from porthole.ui.word_wrap import Row, Wrapped, glyphs, is_plain
+from porthole.ui.viewer.view import Place, View
+from porthole.ui.word_wrap import Blocks, Part, Row, Wrapped, glyphs, is_plain
 from porthole.ui.workers import restart
 
 MOST_AUTO_ROWS = 200
@@ -38,8 +38,8 @@ WORD = re.compile(
 NEARBY = 5000
 
 
-class PageView(View, Scroller[Place]):
-    """Lines that scroll, and are made only as they come into view."""
+class PageView(View, Scroller[Place], Generic[Part], can_focus=True):
+    """A text whose rows are made only as they come into view. Its places are offsets in it."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("down,j", "rows(1)", "Next row", show=False, id="row.next"),
@@ -50,15 +50,53 @@ class PageView(View, Scroller[Place]):
         Binding("end,G", "last", "Last row", show=False, id="row.last"),
     ]
 
+    # How a text becomes rows of a width.
+    LAYOUT: Callable[[str, int], Blocks[Any]] = Wrapped
+
+    text = ""
+    top = 0
+    _blocks: Blocks[Any] = Wrapped("", 0)
+    _width = 0
     _drawn: list[Content]
     _thumb: range
 
     def lines_in_view(self) -> list[Content]:
         raise NotImplementedError
 
+    def as_text(self) -> str:
+        return self.text
+
+    @property
+    def blocks(self) -> Blocks[Part]:
+        # The last column is the scroll bar's.
+        width = max(self.size.width - 1, 1) if self.size else 80
+        if self._blocks.text is not self.text or self._width != width:
+            self._blocks, self._width = self.LAYOUT(self.text, width), width
+        return self._blocks
+
     @property
     def page_height(self) -> int:
         return max(self.size.height - self.searching, 1)
+
+    @property
+    def last_top(self) -> Place:
+        return self.stepped(len(self.text), 1 - self.page_height)
+
+    @property
+    def amount_in_view(self) -> int:
+        return len(self.text) - self.amount_above(self.last_top)
+
+    def stepped(self, place: Place, count: int) -> Place:
+        return self.blocks.step(place, count)
+
+    def amount_above(self, place: Place) -> int:
+        return ceil(float(place))
+
+    def place_at(self, amount: int) -> Place:
+        return amount
+
+    def rows_in_view(self) -> list[Part]:
+        return self.blocks.rows(self.top_in_view, self.page_height)
 
     def action_rows(self, count: int) -> None:
         self.scroll_rows(count)
@@ -67,7 +105,7 @@ class PageView(View, Scroller[Place]):
         self.page(count)
 
     def action_first(self) -> None:
-        self.go_to(self.place_at(0))
+        self.go_to(0)
 
     def action_last(self) -> None:
         self.follow()
@@ -87,12 +125,9 @@ class PageView(View, Scroller[Place]):
         return Strip.join([strip, Strip.blank(1, style.rich_style)])
 
 
-class TextView(PageView[int], can_focus=True):
-    """Shows a wrapped text. Its places are offsets in that text."""
-
+class TextView(PageView[Row]):
     HELP = """Left and Right go from word to word. The mouse selects a word, or any stretch of text.
     Hidden characters are spelled out on screen, and kept as they are in a copy or a file."""
-    DEFAULT_CSS = "TextView { height: 1fr; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         action("text.next-word", "right,l", "word(1)", "Next word", "Select the next word"),
         action(
@@ -102,8 +137,8 @@ class TextView(PageView[int], can_focus=True):
         action("text.copy-selection", "ctrl+c", "copy_value", "", ""),
     ]
 
-    text = ""
-    top = 0
+    OTHERWISE = "The result is empty."
+
     # Whether there is a form for a selection to go to.
     pickable = False
     selected = (0, 0)
@@ -113,10 +148,9 @@ class TextView(PageView[int], can_focus=True):
     _revealed_at = -1
     # The offset at which a drag began.
     _grip: int | None = None
-    _wrapped = Wrapped("", 0)
 
-    def show(self, text: str | Content) -> None:
-        """Show a text from its start. Plain text is coloured if it is JSON."""
+    def show(self, text: str | Content = "", language: str = "") -> None:
+        """Show a text from its start. Plain text is coloured if it is JSON, or in a language."""
         self.text = text if isinstance(text, str) else text.plain
         self._styles = None if isinstance(text, str) else text.spans
         self.suffix = ".json" if looks_like_json(self.text) else ".txt"
@@ -124,63 +158,28 @@ class TextView(PageView[int], can_focus=True):
         self.workers.cancel_group(self, "colour")
         self.action_end_search()
         self.refresh(layout=bool(self.styles.height and self.styles.height.is_auto))
-
-    def present(self, form: str, result: ParsedResult) -> None:
-        self.show(form or Content.styled("The result is empty.", FAINT))
-        is_code = result.language not in ("", "markdown") and self.suffix != ".json"
-        if form and is_code:
-            restart(self, "colour", partial(self._colour, result.language))
+        if language not in ("", "markdown") and self.suffix != ".json":
+            restart(self, "colour", partial(self._colour, language))
 
     async def _colour(self, language: str) -> None:
         """The text is on screen already, since loading a lexer takes longer than a frame."""
         self._code = await asyncio.to_thread(syntax.Code, self.text, language)
         self.refresh()
 
-    def clear(self) -> None:
-        self.show("")
-
-    def as_text(self) -> str:
-        return self.text
+    @property
+    def _has_selection(self) -> bool:
+        return self.selected[0] < self.selected[1]
 
     def values(self) -> list[Json]:
-        start, end = self.selected
-        return [self.text[start:end]] if start < end else []
+        return [self.text[slice(*self.selected)]] if self._has_selection else []
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         match action:
             case "pick" | "copy_value":
-                return self.selected[0] < self.selected[1] and (self.pickable or action != "pick")
+                return self._has_selection and (self.pickable or action != "pick")
             case "copy" | "save" | "pager" | "open_outside" | "find" | "word":
                 return bool(self.text)
         return super().check_action(action, parameters)
-
-    @property
-    def wrapped(self) -> Wrapped:
-        # The last column is the scroll bar's.
-        width = max(self.size.width - 1, 1) if self.size else 80
-        if self._wrapped.text is not self.text or self._wrapped.width != width:
-            self._wrapped = Wrapped(self.text, width)
-        return self._wrapped
-
-    @property
-    def last_top(self) -> int:
-        return self.stepped(len(self.text), 1 - self.page_height)
-
-    @property
-    def amount_in_view(self) -> int:
-        return len(self.text) - self.last_top
-
-    def stepped(self, place: int, count: int) -> int:
-        return self.wrapped.step(place, count)
-
-    def amount_above(self, place: int) -> int:
-        return place
-
-    def place_at(self, amount: int) -> int:
-        return amount
-
-    def rows_in_view(self) -> list[Row]:
-        return self.wrapped.rows(self.top_in_view, self.page_height)
 
     def offset_at(self, x: int, y: int) -> int:
         """The character that is drawn at a place in the view."""
@@ -227,7 +226,7 @@ class TextView(PageView[int], can_focus=True):
         first = max(start - length, 0)
         for at in search.places(self.text[first : end + length], self.needle):
             yield Span(first + at, first + at + length, search.MATCH_STYLE)
-        if self.selected[0] < self.selected[1]:
+        if self._has_selection:
             yield Span(*self.selected, SELECTED_STYLE)
 
     def select(self, start: int, end: int) -> None:
@@ -241,7 +240,7 @@ class TextView(PageView[int], can_focus=True):
 
     def _cursor(self) -> tuple[int, int]:
         """The selection, or the start of the view if the selection was scrolled away."""
-        if self.selected[0] < self.selected[1] and self._in_view(self.selected[0]):
+        if self._has_selection and self._in_view(self.selected[0]):
             return self.selected
         top = self.stepped(self.top_in_view, 0)
         return top, top
@@ -253,13 +252,12 @@ class TextView(PageView[int], can_focus=True):
         self._revealed_at = self.top
 
     def on_resize(self) -> None:
-        if self.top == self._revealed_at and self.selected[0] < self.selected[1]:
+        if self.top == self._revealed_at and self._has_selection:
             self._reveal(*self.selected)
 
     def _words_near(self, offset: int) -> list[tuple[int, int]]:
-        return [
-            m.span() for m in WORD.finditer(self.text, max(offset - NEARBY, 0), offset + NEARBY)
-        ]
+        found = WORD.finditer(self.text, max(offset - NEARBY, 0), offset + NEARBY)
+        return [word.span() for word in found]
 
     def action_word(self, step: int) -> None:
         start, end = self._cursor()
@@ -307,24 +305,3 @@ class TextView(PageView[int], can_focus=True):
     def on_click(self, event: events.Click) -> None:
         if event.chain == 2 and self.has_focus and self.check_action("pick", ()):
             self.action_pick()
-
-
-TEXT = ViewKind(
-    "Text",
-    "1",
-    "The result as text",
-    TextView,
-    fit=lambda result: Fit.BETTER if result.language == "diff" else Fit.PLAIN,
-    read=lambda result: result.text,
-    # One piece of text needs no work, however long it is.
-    is_quick=lambda result: result.is_light or len(result.texts) == 1,
-)
-RAW = ViewKind(
-    "Raw",
-    "6",
-    "The MCP result as received",
-    TextView,
-    fit=lambda _: Fit.POSSIBLE,
-    read=lambda result: pretty(result.result),
-    is_quick=lambda result: result.is_light and not result.mimes,
-)

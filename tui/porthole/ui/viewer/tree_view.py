@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from typing import ClassVar
@@ -14,14 +15,13 @@ from textual.content import Content
 from porthole.models.plain import Json, Parts, spell
 from porthole.results.content import cell_text, pretty
 from porthole.results.outline import Unparsed, opened, whole
-from porthole.results.result import ParsedResult
 from porthole.text import counted, one_line
 from porthole.ui.keys import action
 from porthole.ui.verdicts import FAINT, spelled
 from porthole.ui.viewer import search, syntax
 from porthole.ui.viewer.row_view import RowView
 from porthole.ui.viewer.search import folded
-from porthole.ui.viewer.view import Fit, Place, ViewKind
+from porthole.ui.viewer.view import Place
 
 # A container with more items than this is shown as ranges.
 MOST_CHILDREN = 1000
@@ -36,39 +36,40 @@ def is_container(value: Json) -> bool:
     return isinstance(value, dict | list | Unparsed) and bool(value)
 
 
+@dataclass(eq=False, repr=False)
 class Node:
     """A value, or with `span`, a range of the items of a value."""
 
-    def __init__(
-        self,
-        value: Json,
-        parent: "Node | None" = None,
-        key: str | int = "",
-        index: int = 0,
-        span: range | None = None,
-    ) -> None:
-        self._part, self.parent, self.key, self.index, self.span = value, parent, key, index, span
-        self.depth: int = parent.depth + 1 if parent else -1
-        self.is_open = False
+    part: Json
+    parent: "Node | None" = None
+    # The keys that lead to it, and their positions. A range has no key.
+    parts: Parts = ()
+    place: tuple[int, ...] = ()
+    span: range | None = None
+    is_open: bool = False
+
+    def __post_init__(self) -> None:
+        self.depth: int = self.parent.depth + 1 if self.parent else -1
 
     @property
     def value(self) -> Json:
         """Its value, parsed anew until the node is opened, so that scrolling keeps no memory."""
-        return opened(self._part)
+        return opened(self.part)
 
     @cached_property
     def children(self) -> "list[Node]":
-        self._part = self.value
-        if not is_container(self.value):
+        value = self.part = self.value
+        if not is_container(value):
             return []
-        span, step = self.span or range(len(self.value)), 1
+        span, step = self.span or range(len(value)), 1
         while len(span) > step * MOST_CHILDREN:
             step *= MOST_CHILDREN
+        above = self.place[:-1] if self.span else self.place
         if step > 1:
-            parts = (span[at : at + step] for at in range(0, len(span), step))
-            return [Node(self.value, self, index=part.start, span=part) for part in parts]
-        items = islice(_items(self.value), span.start, span.stop)
-        return [Node(item, self, key, at) for at, (key, item) in enumerate(items, span.start)]
+            ranges = (span[at : at + step] for at in range(0, len(span), step))
+            return [Node(value, self, self.parts, (*above, each.start), each) for each in ranges]
+        items = enumerate(islice(_items(value), span.start, span.stop), span.start)
+        return [Node(item, self, (*self.parts, key), (*above, at)) for at, (key, item) in items]
 
     @property
     def own_value(self) -> Json:
@@ -76,22 +77,6 @@ class Node:
             return self.value
         items = list(islice(_items(self.value), self.span.start, self.span.stop))
         return dict(items) if isinstance(self.value, dict) else [item for _, item in items]
-
-    def _lineage(self) -> "list[Node]":
-        lineage, node = [], self
-        while node.parent:
-            if node is self or node.span is None:
-                lineage.append(node)
-            node = node.parent
-        return lineage[::-1]
-
-    @property
-    def parts(self) -> Parts:
-        return tuple(node.key for node in self._lineage() if node.span is None)
-
-    @property
-    def place(self) -> tuple[int, ...]:
-        return tuple(node.index for node in self._lineage())
 
     def shown(self) -> "Iterator[Node]":
         """The rows below this one."""
@@ -114,12 +99,9 @@ class Node:
 
     def open_to(self, place: tuple[int, ...]) -> "Node":
         node = self
-        for index in place:
-            while True:
-                node.is_open = True
-                node = next(child for child in reversed(node.children) if child.index <= index)
-                if node.span is None:
-                    break
+        while node.place != place or node.span:
+            node.is_open = True
+            node = next(child for child in reversed(node.children) if child.place <= place)
         return node
 
 
@@ -130,12 +112,9 @@ def matches(data: Json, needle: str) -> Iterator[tuple[int, ...] | None]:
         for key, value in levels[-1]:
             place[-1] += 1
             inner = is_container(value)
-            found = isinstance(key, str) and needle in folded(key)
-            yield (
-                tuple(place)
-                if found or (not inner and needle in folded(cell_text(value)))
-                else None
-            )
+            in_key = isinstance(key, str) and needle in folded(key)
+            found = in_key or (not inner and needle in folded(cell_text(value)))
+            yield tuple(place) if found else None
             if inner:
                 place.append(-1)
                 levels.append(_items(value))
@@ -175,20 +154,17 @@ class TreeView(RowView[Node]):
         action("tree.close-all", "minus", "close_all", "Close all", "Fold every branch"),
     ]
 
+    OTHERWISE = "It is not JSON, or nests too deeply."
+
+    suffix = ".json"
     _data: Json = None
     _root = Node([])
 
     def compose(self) -> ComposeResult:
         yield self.row_list
 
-    def present(self, form: Json, result: ParsedResult) -> None:
-        self.show(form)
-
-    def clear(self) -> None:
-        self.show(None)
-
-    def show(self, data: Json) -> None:
-        self._data, self.suffix = data, ".json"
+    def show(self, data: Json = None) -> None:
+        self._data = data
         self._root = Node(data if is_container(data) else [data])
         self._root.open_some(FIRST_ROWS)
         self.forget_search()
@@ -213,9 +189,9 @@ class TreeView(RowView[Node]):
     def as_text(self) -> str:
         return pretty(self._data)
 
-    @property
-    def has_value(self) -> bool:
-        return True
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        # There is always a value, and `values` may take long to build it.
+        return action in ("copy_value", "pick", "read") or super().check_action(action, parameters)
 
     def values(self) -> list[Json]:
         return [whole(self._node.own_value)]
@@ -237,29 +213,24 @@ class TreeView(RowView[Node]):
     def draw(self, row: Node, width: int) -> Content:
         arrow = ("▾ " if row.is_open else "▸ ") if is_container(row.value) else "  "
         if row.span:
-            key = Content.styled(f"[{row.span[0]:,} to {row.span[-1]:,}]", FAINT)
-            value = Content()
+            key, value = Content.styled(f"[{row.span[0]:,} to {row.span[-1]:,}]", FAINT), Content()
         else:
-            named = isinstance(row.key, str)
-            key = spelled(str(row.key)[: width // 2 + 1]).truncate(width // 2, ellipsis=True)
-            key, value = (
-                key.stylize(syntax.KEY if named else FAINT),
-                self._value(row, width),
-            )
+            name, value = row.parts[-1], self._value(row, width)
+            key = spelled(str(name)[: width // 2 + 1]).truncate(width // 2, ellipsis=True)
+            key = key.stylize(syntax.KEY if isinstance(name, str) else FAINT)
         line = search.marked(Content.assemble(key, (": " * bool(value), FAINT), value), self.needle)
         return Content.assemble((self._indent(row) + arrow, FAINT), line)
 
     def _value(self, node: Node, width: int) -> Content:
         value = node.value
         if isinstance(value, str):
-            at = search.folded(value).find(self.needle) if self.needle else 0
+            at = folded(value).find(self.needle) if self.needle else 0
             start = max(at - width // 6, 0) if at > width // 3 else 0
-            text = Content.assemble(
-                '"', "…" * bool(start), spelled(value[start : start + width]), '"'
-            )
+            text = '"' + "…" * bool(start) + spelled(value[start : start + width]) + '"'
             return text.stylize_before(syntax.STRING)
         if not is_container(value):
-            return Content.styled(preview(value, width), syntax.value_style(value))
+            style = syntax.CONSTANT if value is None or isinstance(value, bool) else syntax.NUMBER
+            return Content.styled(preview(value, width), style)
         count = counted(len(value), "key" if isinstance(value, dict) else "item")
         if node.is_open:
             return Content.styled(count, FAINT)
@@ -290,9 +261,9 @@ class TreeView(RowView[Node]):
             self._redraw(self._node)
 
     def action_close_all(self) -> None:
-        top = self._node
-        while top.parent and top.parent is not self._root:
-            top = top.parent
+        top = next(
+            node for node in self.row_list.rows[self.row_list.cursor :: -1] if not node.depth
+        )
         for node in self.row_list.rows:
             node.is_open = False
         self._redraw(top)
@@ -309,24 +280,3 @@ class TreeView(RowView[Node]):
         on_arrow = 0 <= x - len(self._indent(node)) <= 1
         if on_arrow and y + rows.scroll_offset.y == rows.cursor:
             self._fold(node, not node.is_open)
-
-
-def _fit(result: ParsedResult) -> Fit:
-    if not result.is_examined:
-        return Fit.NONE if not result.may_have_data else Fit.POSSIBLE if result.texts else Fit.GOOD
-    # Prose was written for people, whatever data comes with it.
-    is_prose = result.texts and (not result.text_is_data or result.language == "markdown")
-    if is_container(result.data) and not is_prose and len(result.text) > 60:
-        return Fit.GOOD
-    return Fit.NONE if result.data is None else Fit.POSSIBLE
-
-
-TREE = ViewKind(
-    "Tree",
-    "2",
-    "Its data, as a tree",
-    TreeView,
-    fit=_fit,
-    read=lambda result: result.outline,
-    otherwise="It is not JSON, or nests too deeply.",
-)

@@ -1,9 +1,7 @@
 """What every view can do: find, copy, save, page, open outside, and hand a value to a form."""
 
 import asyncio
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from enum import IntEnum
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from textual.binding import BindingType
@@ -13,7 +11,6 @@ from textual.widgets import Input
 
 from porthole.models.plain import Json
 from porthole.results.content import pretty
-from porthole.results.result import ParsedResult
 from porthole.ui import desktop
 from porthole.ui.keys import action
 from porthole.ui.messages import ValuePicked
@@ -21,8 +18,8 @@ from porthole.ui.viewer import search
 from porthole.ui.viewer.search import FindBar, folded
 from porthole.ui.workers import restart
 
-# Where a value is. Places sort in the order in which they are shown.
-Place = tuple[int, ...]
+# Where a value is, in a view's own terms. Places sort in the order in which they are shown.
+Place = Any
 
 
 def value_text(value: Json) -> str:
@@ -31,6 +28,7 @@ def value_text(value: Json) -> str:
 
 class View(Widget):
     ALLOW_SELECT = False
+    DEFAULT_CSS = "View { height: 1fr; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         action("view.find", "slash", "find", "Find", "Search this view, in any letter case", True),
         action("view.next-match", "n", "match(1)", "Next match", "Go to the next match"),
@@ -43,19 +41,18 @@ class View(Widget):
         action("view.open", "O", "open_outside", "Open outside", "In the system's own viewer"),
     ]
 
+    # What is said in its place, if a result turns out to have nothing for it.
+    OTHERWISE = ""
+
+    # What is searched for, folded.
+    needle = ""
+    # The name that Save suggests.
+    stem, suffix = "text", ".txt"
+    _bar: FindBar | None = None
+    _matches: tuple[str, list[Place]] = ("", [])
+
     class Changed(Message):
         """Its hint is different."""
-
-    def __init__(
-        self, *, name: str | None = None, id: str | None = None, classes: str | None = None
-    ) -> None:
-        super().__init__(name=name, id=id, classes=classes)
-        # What is searched for, folded.
-        self.needle = ""
-        # The name that Save suggests.
-        self.stem, self.suffix = "text", ".txt"
-        self._bar: FindBar | None = None
-        self._matches: tuple[str, list[Place]] = ("", [])
 
     @property
     def body(self) -> Widget:
@@ -71,12 +68,8 @@ class View(Widget):
     def searching(self) -> bool:
         return self._bar is not None and self._bar.display
 
-    def present(self, form: Any, result: ParsedResult) -> None:
-        """Show what its `ViewKind` has read from a result."""
-        raise NotImplementedError
-
-    def clear(self) -> None:
-        """Let go of what it shows, which may be large."""
+    def show(self, form: Any = None, /) -> None:
+        """Given nothing, it lets go of what it shows, which may be large."""
         raise NotImplementedError
 
     def as_text(self) -> str:
@@ -89,10 +82,6 @@ class View(Widget):
     def values(self) -> list[Json]:
         """The value under the cursor, if there is one."""
         return []
-
-    @property
-    def has_value(self) -> bool:
-        return bool(self.values())
 
     @property
     def place(self) -> Place:
@@ -133,8 +122,8 @@ class View(Widget):
                 return bool(self.needle)
             case "end_search":
                 return self.searching
-            case "copy_value" | "pick":
-                return self.has_value
+            case "copy_value" | "pick" | "read":
+                return bool(self.values())
         return True
 
     async def action_find(self) -> None:
@@ -189,31 +178,3 @@ class View(Widget):
 
     def action_pick(self) -> None:
         self.post_message(ValuePicked(self.values()[0]))
-
-
-class Fit(IntEnum):
-    """How well a view suits a result. It opens in the first of those that suit it best."""
-
-    NONE = 0
-    POSSIBLE = 1
-    PLAIN = 2
-    GOOD = 3
-    BETTER = 4
-    BEST = 5
-
-
-@dataclass(frozen=True)
-class ViewKind:
-    """One way to show a result. Unless the result is light, `fit` and `read` run in a thread."""
-
-    name: str
-    # With no key of its own, it is reached as the next view.
-    key: str
-    help: str
-    widget: Callable[[], View]
-    fit: Callable[[ParsedResult], Fit]
-    read: Callable[[ParsedResult], Any]
-    # What is said if `read` gives None or an empty list.
-    otherwise: str = ""
-    # Whether `read` takes no time.
-    is_quick: Callable[[ParsedResult], bool] = lambda result: result.is_light

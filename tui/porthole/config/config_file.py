@@ -8,36 +8,36 @@ from typing import Any, TypeVar
 import tomli
 
 from porthole.config import entries
-from porthole.config.settings import Config, ServerConfig
-from porthole.config.values import BadValue, anything, normal_key, read_table, text_table
+from porthole.config.entries import read_plain
+from porthole.config.settings import Config, Rewrite, ServerConfig, StoreSettings
+from porthole.config.values import BadValue, normal_key, read_table, text_table
 from porthole.errors import UsageError
 
 T = TypeVar("T")
 SECTIONS = ("servers", "private", "rules", "rewrites", "agent", "store", "keys")
 
 
+def parse_toml(path: Path, text: str, advice: str = "") -> dict[str, Any]:
+    try:
+        return tomli.loads(text)
+    except tomli.TOMLDecodeError as error:
+        place = f"{path}, line {error.lineno}, column {error.colno}"
+        # A no-break space or a curly quote, pasted from a web page, looks right in an editor.
+        found = text.replace("\r\n", "\n")[error.pos : error.pos + 1]
+        odd = "" if found.isascii() else f" (found U+{ord(found):04X})"
+        raise UsageError(f"{place}: {error.msg}{odd}.{advice}") from None
+    except RecursionError:
+        raise UsageError(f"{path} is nested too deeply.") from None
+
+
 class ConfigFile:
     """A parsed file. `sections` are the tables that it may have."""
 
     def __init__(self, path: Path, text: str, sections: Sequence[str] = SECTIONS) -> None:
-        self.path = path
-        self.text = text
-        try:
-            tables = tomli.loads(text)
-        except tomli.TOMLDecodeError as error:
-            place = f"{path}, line {error.lineno}, column {error.colno}"
-            advice = (
-                f" For another client's JSON file, run: porthole import {path}"
-                if text.lstrip().startswith("{")
-                else ""
-            )
-            # A no-break space or a curly quote, pasted from a web page, looks right in an editor.
-            found = text.replace("\r\n", "\n")[error.pos : error.pos + 1]
-            odd = "" if found.isascii() else f" (found U+{ord(found):04X})"
-            raise UsageError(f"{place}: {error.msg}{odd}.{advice}") from None
-        except RecursionError:
-            raise UsageError(f"{path} is nested too deeply.") from None
-        readers = dict.fromkeys(sections, anything)
+        self.path, self.text = path, text
+        advice = f" For another client's JSON file, run: porthole import {path}"
+        tables = parse_toml(path, text, advice if text.lstrip().startswith("{") else "")
+        readers = dict.fromkeys(sections, lambda section: section)
         self._tables = self._read(lambda table: read_table(table, readers), tables, "")
 
     @property
@@ -59,9 +59,11 @@ class ConfigFile:
             servers=self._servers(),
             rules=self.each("rules", lambda table: entries.read_rule(table, self.path)),
             private=self.each("private", lambda table: entries.read_private(table, self.path)),
-            rewrites=self.each("rewrites", entries.read_rewrite),
+            rewrites=self.each(
+                "rewrites", lambda table: read_plain(Rewrite, table, "pattern", "replace")
+            ),
             agent=self._section("agent", entries.read_agent),
-            store=self._section("store", entries.read_store),
+            store=self._section("store", lambda table: read_plain(StoreSettings, table)),
             keys=self._section("keys", text_table),
         )
 
@@ -71,13 +73,12 @@ class ConfigFile:
             raise self._error(BadValue("write each server as [servers.NAME]."), "servers")
         servers, names_servers = {}, self.names_servers
         for name, table in tables.items():
+            restricts_tables = name == entries.TABLES and entries.only_restricts(name, table)
             try:
-                servers[name] = (
-                    entries.read_server(name, table, self.path.parent)
-                    if names_servers
-                    and not (name == entries.TABLES and entries.only_restricts(name, table))
-                    else entries.read_restriction(name, table)
-                )
+                if names_servers and not restricts_tables:
+                    servers[name] = entries.read_server(name, table, self.path.parent)
+                else:
+                    servers[name] = entries.read_restriction(name, table)
             except BadValue as error:
                 problem = self._error(error, f'server "{name}"', header=name)
                 servers[name] = ServerConfig(name, problem=str(problem))

@@ -25,6 +25,8 @@ from porthole.errors import UsageError
 from porthole.models.plain import JsonObject
 from porthole.text import has_hidden
 
+# From a file's text and its parsed document to its new text.
+Change = Callable[[str, Any], str]
 _SECRET_SIGNS = r"(?i)key|token|secret|pass|auth|://\S*[@?]|\w{20}"
 
 
@@ -57,19 +59,15 @@ def add_server(config: Config, name: str, entry: JsonObject) -> Path:
 
 
 def add_servers(config: Config, entries: dict[str, JsonObject]) -> Path:
-    def add(text: str) -> str:
-        document: Any = tomlkit.parse(text)
-        key = _servers_key(document) or "servers"
-        servers = document.get(key, {})
+    def add(text: str, document: Any) -> str:
+        servers = document.get(key := _spelling(document, "servers"), {})
         for name, entry in entries.items():
             check_entry(name, entry)
             check_name_is_free(config, name, servers)
         if isinstance(servers, InlineTable):
             servers.update({name: _inline(entry) for name, entry in entries.items()})
-            return str(document.as_string())
-        tables = {
-            name: {key: _inline(entry[key]) for key in entry} for name, entry in entries.items()
-        }
+            return tomlkit.dumps(document)
+        tables = {name: {key: _inline(it[key]) for key in it} for name, it in entries.items()}
         return _appended(text, {key: tables})
 
     return _edit(config, add, entries, owner_only=any(map(_may_hold_secret, entries.values())))
@@ -82,15 +80,12 @@ def add_private(config: Config, entry: JsonObject) -> Path:
     is_near = path.is_relative_to(folder) and file != user_file()
     entry = entry | {"path": str(path.relative_to(folder) if is_near else path)}
 
-    def add(text: str) -> str:
-        document: Any = tomlkit.parse(text)
-        key = next((each for each in document if normal_key(each) == "private"), "private")
-        declared = ConfigFile(file, text).config().private
+    def add(text: str, document: Any) -> str:
+        key, declared = _spelling(document, "private"), ConfigFile(file, text).config().private
         for table, data in zip(document.get(key, ()), declared, strict=True):
             if data.path == str(path):
-                spellings = {normal_key(each): each for each in table}
-                table.update({spellings.get(name, name): it for name, it in entry.items()})
-                return str(document.as_string())
+                table.update({_spelling(table, name): it for name, it in entry.items()})
+                return tomlkit.dumps(document)
         return _appended(text, {key: [entry]})
 
     return _edit(config, add, ())
@@ -112,19 +107,16 @@ def _may_hold_secret(entry: JsonObject) -> bool:
 def add_to_entry(config: Config, name: str, key: str, value: str) -> Path:
     """Append to one of an entry's lists, in the file and in the running configuration."""
 
-    def append(text: str) -> str:
-        document: Any = tomlkit.parse(text)
-        entry = document.get(_servers_key(document) or "servers", {}).get(name)
-        if entry is None:
-            raise UsageError(f'{file_to_edit(config)} has no server "{name}".')
-        spelling = next((each for each in entry if normal_key(each) == key), key)
+    def append(text: str, document: Any) -> str:
+        entry = _servers_with(name, document, config)[name]
+        spelling = _spelling(entry, key)
         if not isinstance(entry.get(spelling), list):
             if spelling not in entry and not isinstance(entry, InlineTable):
                 return _with_line(text, name, key, value)
             entry[spelling] = [entry[spelling]] if spelling in entry else []
         if value not in entry[spelling]:
             entry[spelling].append(value)
-        return str(document.as_string())
+        return tomlkit.dumps(document)
 
     if config.one_server:
         raise UsageError(f"{name} is not in a configuration file, so that cannot be saved.")
@@ -139,38 +131,28 @@ def add_to_entry(config: Config, name: str, key: str, value: str) -> Path:
 
 def _with_line(text: str, name: str, key: str, value: str) -> str:
     """Put a new list under an entry's header. tomlkit would put it below a later comment."""
-    header = (
-        rf"""(?im)^\s*\[\s*["']?servers["']?\s*\.\s*["']?{re.escape(name)}["']?\s*].*?(\r?\n)"""
-    )
-    changed, count = re.subn(
-        header, lambda line: line[0] + tomlkit.dumps({key: [value]}).rstrip() + line[1], text
-    )
+    header = rf"""^\s*\[\s*["']?servers["']?\s*\.\s*["']?{re.escape(name)}["']?\s*].*?(\r?\n)"""
+    added = tomlkit.dumps({key: [value]}).rstrip()
+    changed, count = re.subn(f"(?im){header}", lambda line: line[0] + added + line[1], text)
     if count != 1:
         raise TOMLKitError(f'add {key} = ["{value}"] to the server "{name}".')
     return changed
 
 
 def remove_server(config: Config, name: str) -> Path:
-    def remove(text: str) -> str:
-        document: Any = tomlkit.parse(text)
-        servers = document.get(_servers_key(document) or "servers", {})
-        if name not in servers:
-            raise UsageError(f'{file_to_edit(config)} has no server "{name}".')
-        del servers[name]
+    def remove(text: str, document: Any) -> str:
+        del _servers_with(name, document, config)[name]
         after = _with_closing_comments(text, document.as_string())
         # Without the table, a file in the working folder would no longer count as Porthole's.
-        return after if _servers_key(tomlkit.parse(after)) else after + "\n[servers]\n"
+        has_table = "servers" in map(normal_key, tomlkit.parse(after))
+        return after if has_table else after + "\n[servers]\n"
 
     config.server(name)
     return _edit(config, remove, [name])
 
 
 def _edit(
-    config: Config,
-    change: Callable[[str], str],
-    names: Collection[str],
-    *,
-    owner_only: bool = False,
+    config: Config, change: Change, names: Collection[str], *, owner_only: bool = False
 ) -> Path:
     path, default = file_to_edit(config), read_text(default_file())
     # Without the lock, one of two edits made at the same moment would be lost.
@@ -179,7 +161,7 @@ def _edit(
         before = read_text(path) if path.exists() else default
         kept = _apart_from(names, ConfigFile(path, before))
         try:
-            after = change(before)
+            after = change(before, tomlkit.parse(before))
         except TOMLKitError as error:
             raise UsageError(f"{path} has to be edited by hand: {error}") from None
         if _apart_from(names, ConfigFile(path, after)) != kept:
@@ -194,23 +176,18 @@ def _edit(
 
 def _apart_from(names: Collection[str], document: ConfigFile) -> Config:
     config = document.config()
-    config.private = config.private if names else []
-    config.servers = {
-        # A problem names its line, which an edit may move.
-        name: replace(server, problem="")
-        for name, server in config.servers.items()
-        if name not in names
+    # A problem names its line, which an edit may move.
+    others = {
+        key: replace(it, problem="") for key, it in config.servers.items() if key not in names
     }
-    return config
+    return replace(config, servers=others, private=config.private if names else [])
 
 
 def _with_closing_comments(before: str, after: str) -> str:
     """tomlkit counts the comments above a table as the end of the one before, and drops them."""
     old, new = before.splitlines(keepends=True), after.splitlines(keepends=True)
-    lines = []
-    for change, start, end, new_start, new_end in SequenceMatcher(
-        None, old, new, False
-    ).get_opcodes():
+    lines, matcher = [], SequenceMatcher(None, old, new, False)
+    for change, start, end, new_start, new_end in matcher.get_opcodes():
         lines += new[new_start:new_end]
         if change != "equal":
             closing = end
@@ -220,8 +197,15 @@ def _with_closing_comments(before: str, after: str) -> str:
     return "".join(lines)
 
 
-def _servers_key(document: Any) -> str | None:
-    return next((str(key) for key in document if normal_key(key) == "servers"), None)
+def _spelling(table: Any, key: str) -> str:
+    """How the table writes a key, if it has it."""
+    return next((str(each) for each in table if normal_key(each) == key), key)
+
+
+def _servers_with(name: str, document: Any, config: Config) -> Any:
+    if name not in (servers := document.get(_spelling(document, "servers"), {})):
+        raise UsageError(f'{file_to_edit(config)} has no server "{name}".')
+    return servers
 
 
 def _inline(value: Any) -> Any:

@@ -2,34 +2,26 @@
 
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from porthole.config.settings import (
-    AgentSettings,
-    OAuthSettings,
-    PrivateData,
-    Rewrite,
-    Rule,
-    ServerConfig,
-    StoreSettings,
-)
+from porthole.config import settings
+from porthole.config.network import host_and_port, is_this_machine
+from porthole.config.settings import ServerConfig
 from porthole.config.values import (
     BadValue,
     Reader,
+    keys_of,
     normal_key,
     one_of,
     read_table,
-    seconds,
-    switch,
     text,
-    text_table,
     texts,
-    whole_number,
 )
 from porthole.models.servers import Reach
 
-_PROTOCOLS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28")
+T = TypeVar("T")
 # The name of the bundled server for private tables.
 TABLES = "tables"
 NETWORKS = ("sealed", "watched", "open")
@@ -37,58 +29,25 @@ LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert"
 # A short limit on calls also shortens the wait for a start, but leaves time to load a program.
 _SHORTEST_START_SECONDS = 5.0
 
-_OAUTH: dict[str, Reader] = {
-    "client_id": text,
-    "client_secret": text,
-    "client_metadata_url": text,
-    "scope": text,
-    "port": whole_number,
-    "redirect_host": one_of("127.0.0.1", "localhost"),
-    "grant": one_of("authorization_code", "client_credentials"),
-    "issuer": text,
-    "private_key": text,
-}
 
-SERVER_KEYS: dict[str, Reader] = {
-    "command": texts,
-    "args": texts,
-    "env": text_table,
-    "cwd": text,
-    "url": lambda value: text(value).strip(),
-    "headers": text_table,
-    "transport": one_of("auto", "http", "sse"),
-    "oauth": lambda value: OAuthSettings(**read_table(value, _OAUTH)),
-    "protocol": one_of("auto", "legacy", *_PROTOCOLS),
-    "network": lambda value: Reach(one_of(*NETWORKS)(value)),
-    "fallback": one_of("open"),
-    "hosts": lambda value: [host.strip().lower() for host in texts(value)],
-    "inspect": switch,
-    "read": texts,
-    "write": texts,
-    "watch": lambda value: value if isinstance(value, bool) else texts(value),
-    "enabled": switch,
-    "description": text,
-    "timeout": seconds,
-    "start_timeout": seconds,
-    "tools": texts,
-    "hide_tools": texts,
-    "rename": text_table,
-    "private": switch,
-    "to_model": one_of("allow", "ask", "never"),
-    "to_model_allow": texts,
-    "share_columns": switch,
-    "allow": texts,
-    "sampling": switch,
-    "roots": texts,
-    "log_level": one_of(*LOG_LEVELS),
-}
+SERVER_KEYS = keys_of(
+    ServerConfig,
+    args=texts,
+    url=lambda value: text(value).strip(),
+    oauth=lambda value: read_plain(settings.OAuthSettings, value),
+    protocol=one_of("auto", "legacy", *settings.OLD_VERSIONS, *settings.MODERN_VERSIONS),
+    network=lambda value: Reach(one_of(*NETWORKS)(value)),
+    hosts=lambda value: [host.strip().lower() for host in texts(value)],
+    watch=lambda value: value if isinstance(value, bool) else texts(value),
+    log_level=one_of(*LOG_LEVELS),
+)
+del SERVER_KEYS["name"]
 
 
 def read_server(name: str, table: Any, folder: Path) -> ServerConfig:
     """Read one server's table. Relative paths start at the folder of the configuration."""
-    values = read_table(table, SERVER_KEYS)
+    values = _server_values(table)
     arguments = values.pop("args", [])
-    _set_privacy_defaults(values)
     if "timeout" in values:
         values.setdefault("start_timeout", max(values["timeout"], _SHORTEST_START_SECONDS))
     server = ServerConfig(name, **values)
@@ -111,10 +70,11 @@ def only_restricts(name: str, table: Any) -> bool:
 
 
 def read_restriction(name: str, table: Any) -> ServerConfig:
-    return ServerConfig(name, **_set_privacy_defaults(read_table(table, SERVER_KEYS)))
+    return ServerConfig(name, **_server_values(table))
 
 
-def _set_privacy_defaults(values: dict[str, Any]) -> dict[str, Any]:
+def _server_values(table: Any) -> dict[str, Any]:
+    values = read_table(table, SERVER_KEYS)
     values.setdefault("private", values.get("network") is Reach.SEALED)
     values.setdefault("to_model", "ask" if values["private"] else "allow")
     return values
@@ -127,7 +87,10 @@ def is_loopback(url: str) -> bool:
 
 def is_local(server: ServerConfig) -> bool:
     """Whether it may run on this machine, as far as its entry tells."""
-    return bool(server.command) or is_loopback(server.url) or "${" in server.url.split("/")[:3][-1]
+    if server.command or "${" in server.url.split("/")[:3][-1]:
+        return True
+    host = host_and_port(server.url)[0]
+    return is_this_machine(host) or host in ("0.0.0.0", "::")
 
 
 def idle_settings(server: ServerConfig) -> list[str]:
@@ -159,9 +122,8 @@ def _check_target(server: ServerConfig) -> None:
         raise BadValue(message, "network")
     for key in ("read", "write"):
         if not server.command and getattr(server, key) is not None:
-            raise BadValue(
-                f'"{key}" cannot be enforced on a server that Porthole does not start.', key
-            )
+            message = f'"{key}" cannot be enforced on a server that Porthole does not start.'
+            raise BadValue(message, key)
     for host in server.hosts or ():
         if "/" in host or host.count(":") == 1:
             message = f'"hosts" takes names alone, with no scheme, port or path: not "{host}".'
@@ -174,11 +136,13 @@ def _anchored(path: str, folder: Path) -> str:
     return path if path.startswith(("$", "~", "file:")) else str(folder / path)
 
 
-def _required(values: dict[str, Any], *keys: str) -> dict[str, Any]:
-    for key in keys:
+def read_plain(kind: type[T], table: Any, *required: str, **special: Reader) -> T:
+    """Read a table into the class that has its keys as fields."""
+    values = read_table(table, keys_of(kind, **special))
+    for key in required:
         if key not in values:
             raise BadValue(f'it needs "{key}".')
-    return values
+    return kind(**values)
 
 
 def _beside(file: Path, value: Any) -> str:
@@ -186,57 +150,24 @@ def _beside(file: Path, value: Any) -> str:
     return str(file.absolute().parent / os.path.expanduser(text(value)))  # noqa: PTH111 (never raises)
 
 
-def read_rule(table: Any, file: Path) -> Rule:
-    keys: dict[str, Reader] = {
-        "name": text,
-        "pattern": text,
-        "values": lambda value: _beside(file, value),
-        "columns": texts,
-        "action": one_of("ask", "deny", "mask"),
-    }
-    values = _required(read_table(table, keys), "name")
-    if ("pattern" in values) == ("values" in values):
+def read_rule(table: Any, file: Path) -> settings.Rule:
+    rule = read_plain(settings.Rule, table, "name", values=lambda value: _beside(file, value))
+    given = set(map(normal_key, table))
+    if ("pattern" in given) == ("values" in given):
         raise BadValue('it needs "pattern" or "values", and not both.')
-    if "columns" in values and "values" not in values:
+    if "columns" in given and "values" not in given:
         raise BadValue('"columns" goes with "values".', "columns")
-    return Rule(**values, source=str(file))
+    return replace(rule, source=str(file))
 
 
-def read_private(table: Any, file: Path) -> PrivateData:
-    keys: dict[str, Reader] = {
-        "path": lambda value: os.path.realpath(_beside(file, value)),
-        "to_model": one_of("ask", "never"),
-        "ids": lambda value: tuple(texts(value)),
-        "share_columns": switch,
-        "min_group": whole_number,
-    }
-    return PrivateData(
-        **_required(read_table(table, keys), "path"), is_served=True, source=str(file)
-    )
+def read_private(table: Any, file: Path) -> settings.PrivateData:
+    path, to_model = lambda value: os.path.realpath(_beside(file, value)), one_of("ask", "never")
+    data = read_plain(settings.PrivateData, table, "path", path=path, to_model=to_model)
+    return replace(data, is_served=True, source=str(file))
 
 
-def read_rewrite(table: Any) -> Rewrite:
-    keys = dict.fromkeys(("server", "tool", "pattern", "replace"), text)
-    return Rewrite(**_required(read_table(table, keys), "pattern", "replace"))
-
-
-def read_agent(table: Any) -> AgentSettings:
-    keys: dict[str, Reader] = {
-        "model": text,
-        "provider": one_of("anthropic", "bedrock", "vertex", "foundry"),
-        "base_url": lambda value: text(value).strip(),
-        "command": texts,
-        "start_timeout": seconds,
-        "api_key": text,
-        "region": text,
-        "project": text,
-        "resource": text,
-        "max_steps": whole_number,
-        "max_tokens": whole_number,
-        "system": text,
-        "thinking": switch,
-    }
-    agent = AgentSettings(**read_table(table, keys))
+def read_agent(table: Any) -> settings.AgentSettings:
+    agent = read_plain(settings.AgentSettings, table, base_url=SERVER_KEYS["url"])
     if agent.base_url and not agent.base_url.lower().startswith(("http://", "https://", "${")):
         raise BadValue('"base_url" must start with http:// or https://.', "base_url")
     if agent.command and not (is_loopback(agent.base_url) and agent.provider == "anthropic"):
@@ -246,7 +177,3 @@ def read_agent(table: Any) -> AgentSettings:
             "command",
         )
     return agent
-
-
-def read_store(table: Any) -> StoreSettings:
-    return StoreSettings(**read_table(table, {"max_megabytes": whole_number}))

@@ -80,3 +80,10 @@ def stamp(path: Path) -> object:
     except OSError:
         return None
     return state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns
+
+
+def leave_mark(path: Path) -> None:
+    """Make an empty file, if that can be done. A full disk must not stop the work at hand."""
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()

@@ -4,13 +4,14 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from porthole.config import privacy
 from porthole.config.config_file import ConfigFile
 from porthole.config.entries import NETWORKS, TABLES, read_server
 from porthole.config.files import config_folder, read_text, stamp
+from porthole.config.programs import name_of
 from porthole.config.restrictions import BARCODE_RULE, Restrictions
 from porthole.config.settings import Config, FileSearch, PrivateData, ServerConfig, StoreSettings
 from porthole.config.trust import has_been, is_trusted, private_files, remember, remember_private
@@ -34,34 +35,30 @@ _AT_DESTINATION = ("model", "start_timeout", "api_key", "region", "project", "re
 _COPIED_BARCODE_RULE = replace(BARCODE_RULE, pattern="TCGA-[A-Z0-9]{2}-[A-Z0-9]{4}")
 
 
-@dataclass
-class _Layer:
+class _Layer(ConfigFile):
     """One file, and how far it counts. Its restrictions always do."""
 
-    file: ConfigFile
-    config: Config
-    trusted: bool = True
+    trusted = True
     # Whether its servers and settings may be the ones in use.
-    offered: bool = True
+    offered = True
     # The user named it, or it is their own. It is then in use even if it lists no server.
-    chosen: bool = True
+    chosen = True
     # It belongs to another working folder, and counts only for the data that it makes private.
-    is_elsewhere: bool = False
+    is_elsewhere = False
 
-    @classmethod
-    def read(cls, path: Path, text: str | None = None) -> "_Layer":
-        file = ConfigFile(path, read_text(path) if text is None else text)
-        return cls(file, file.config())
+    def __init__(self, path: Path, text: str | None = None) -> None:
+        super().__init__(path, read_text(path) if text is None else text)
+        self.stated = self.config()
 
     @property
     def replaces_barcode_rule(self) -> bool:
-        rules = [rule for rule in self.config.rules if rule.name.lower() == BARCODE_RULE.name]
+        rules = [rule for rule in self.stated.rules if rule.name.lower() == BARCODE_RULE.name]
         return any(rule != _COPIED_BARCODE_RULE for rule in rules)
 
     @property
     def needs_trust(self) -> bool:
-        changes_settings = any(map(self.file.sets, ("agent", "rewrites", "keys", "private")))
-        loosens = self.file.names_servers or changes_settings or self.replaces_barcode_rule
+        changes_settings = any(map(self.sets, ("agent", "rewrites", "keys", "private")))
+        loosens = self.names_servers or changes_settings or self.replaces_barcode_rule
         return loosens and not self.trusted
 
 
@@ -123,8 +120,6 @@ def for_one_server(
     cwd: Path | None = None,
 ) -> Config:
     """The user's rules and settings, with one server from the command line in place of theirs."""
-    from porthole.config.programs import name_of
-
     entry = {**(entry or {}), **({"url": target[0]} if is_url else {"command": target})}
     if network:
         entry |= {"network": network, "inspect": network == "watched"}
@@ -170,7 +165,7 @@ def take_up_restrictions(config: Config, check: Callable[[Config], None] | None 
         raise _needs_reload("names another place for the model")
     entries = {} if config.one_server else joined.servers
     narrowed = [
-        _narrow(server, entries[name]) for name, server in config.servers.items() if name in entries
+        _narrow(it, entries[name]) for name, it in config.servers.items() if name in entries
     ]
     before = Restrictions.of(config), list(config.private)
     _restrict(config, layers, search)
@@ -185,11 +180,11 @@ def effects(path: Path, text: str) -> list[str]:
 
     if path.name == ".env":
         return [f"It sets {', '.join(dotenv_values(text, interpolate=False)) or 'nothing'}."]
-    layer = _Layer.read(path, text)
-    agent = layer.config.agent
+    layer = _Layer(path, text)
+    agent = layer.stated.agent
     model = ServerConfig("The model", agent.command, url=agent.base_url)
     lines = []
-    for server in (*layer.config.servers.values(), model):
+    for server in (*layer.stated.servers.values(), model):
         name = server.name + " (off)" * (not server.enabled)
         if server.command:
             lines.append(f"{name} runs {shlex.join(server.command)}")
@@ -197,10 +192,9 @@ def effects(path: Path, text: str) -> list[str]:
             lines.append(f"{name} connects to {server.url}")
     if agent.provider != "anthropic":
         lines.append(f"Conversations go to {agent.provider}.")
-    for data in layer.config.private:
-        lines.append(
-            f"The tables server reads {data.path}{', and shares its columns' * data.share_columns}."
-        )
+    for data in layer.stated.private:
+        shares = ", and shares its columns" if data.share_columns else ""
+        lines.append(f"The tables server reads {data.path}{shares}.")
     if layer.replaces_barcode_rule:
         lines.append(f'It replaces the built-in rule "{BARCODE_RULE.name}".')
     return lines
@@ -243,8 +237,7 @@ def _is_shorter(saved: list[str] | None, running: list[str] | None) -> bool:
 
 
 def _files(server: ServerConfig, key: str) -> list[str] | None:
-    listed = server.read is not None or server.write is not None
-    return (getattr(server, key) or []) if listed else None
+    return (getattr(server, key) or []) if server.lists_files else None
 
 
 def _search(named: Path | None, cwd: Path) -> FileSearch:
@@ -258,7 +251,7 @@ def _search(named: Path | None, cwd: Path) -> FileSearch:
 def _layers(search: FileSearch) -> list[_Layer]:
     """The files that apply, nearest first. The user's own, if there is one, is the last."""
     own = user_file()
-    layers = [_Layer.read(search.named)] if search.named else []
+    layers = [_Layer(search.named)] if search.named else []
     read = {None, search.stamps[own], search.named and search.stamps[search.named]}
     for path, seen in search.stamps.items():
         if seen in read or not path.is_file():
@@ -267,11 +260,11 @@ def _layers(search: FileSearch) -> list[_Layer]:
         if path.name == "config.toml" and search.cwd.is_relative_to(path.parent):
             layers += _project_layer(path, search)
         else:
-            layer = _Layer.read(path)
+            layer = _Layer(path)
             layer.trusted = layer.offered = layer.chosen = False
             layer.is_elsewhere = path != site_file()
             layers.append(layer)
-    return layers + ([_Layer.read(own)] if search.stamps[own] else [])
+    return layers + ([_Layer(own)] if search.stamps[own] else [])
 
 
 def _project_layer(path: Path, search: FileSearch) -> list[_Layer]:
@@ -286,49 +279,48 @@ def _project_layer(path: Path, search: FileSearch) -> list[_Layer]:
         return []
     if not re.search(_MEANT_FOR_PORTHOLE, text):
         return []
-    trusted = is_trusted(path, text) or (here and text == read_text(default_file()))
-    layer = _Layer.read(path, text)
-    remember(path, "trusted" if is_trusted(path, text) else "applied")
-    layer.trusted, layer.chosen = trusted, False
+    layer, trusted = _Layer(path, text), is_trusted(path, text)
+    remember(path, "trusted" if trusted else "applied")
+    layer.trusted, layer.chosen = trusted or (here and text == read_text(default_file())), False
     layer.offered = not search.named and (here or has_been(path, "trusted"))
     return [layer]
 
 
 def _joined(layers: list[_Layer]) -> Config:
     """The servers and settings in use, as yet without restrictions."""
-    own = layers[-1] if layers and layers[-1].file.path == user_file() else None
+    own = layers[-1] if layers and layers[-1].path == user_file() else None
     offered = [layer for layer in layers if layer.offered]
-    in_use = next((layer for layer in offered if layer.file.names_servers or layer.chosen), None)
+    in_use = next((layer for layer in offered if layer.names_servers or layer.chosen), None)
     nearer = offered[: offered.index(in_use) + 1] if in_use else offered
-    listing = in_use or _Layer.read(default_file())
+    listing = in_use or _Layer(default_file())
     config = Config(
         servers={
             name: deepcopy(server)
-            for name, server in listing.config.servers.items()
-            if listing.file.names_servers and (server.command or server.url or server.problem)
+            for name, server in listing.stated.servers.items()
+            if listing.names_servers and (server.command or server.url or server.problem)
         },
-        path=in_use.file.path if in_use else None,
-        untrusted=[layer.file.path for layer in nearer if layer.needs_trust],
+        path=in_use.path if in_use else None,
+        untrusted=[layer.path for layer in nearer if layer.needs_trust],
         # One project's file must not erase another project's history.
-        store=own.config.store if own else StoreSettings(),
+        store=own.stated.store if own else StoreSettings(),
     )
     # What an untrusted file asks for is not done. Nor is it left out: it may be what protects.
     for layer in (layer for layer in nearer if layer.needs_trust):
-        path, advice = layer.file.path, "and is not trusted. Read it, then run: porthole trust"
-        if layer is in_use or layer.file.sets("rewrites"):
+        path, advice = layer.path, "and is not trusted. Read it, then run: porthole trust"
+        if layer is in_use or layer.sets("rewrites"):
             power = "can start programs" if layer is in_use else "rewrites arguments"
             for server in config.servers.values():
                 server.problem = server.problem or f"{path} {power}, {advice}"
-        if layer.file.sets("agent", *_DESTINATION):
+        if layer.sets("agent", *_DESTINATION):
             config.model_problem = f"{path} says where the model is, {advice}"
     trusted = [layer for layer in (*nearer, own) if layer and layer.trusted]
     for section in ("rewrites", "agent", "keys"):
-        if source := next((layer for layer in trusted if layer.file.sets(section)), None):
-            setattr(config, section, getattr(source.config, section))
+        if source := next((layer for layer in trusted if layer.sets(section)), None):
+            setattr(config, section, getattr(source.stated, section))
     # A file that only sets max_steps must not send the conversation somewhere else.
-    if source := next((each for each in trusted if each.file.sets("agent", *_DESTINATION)), None):
+    if source := next((each for each in trusted if each.sets("agent", *_DESTINATION)), None):
         keys = (*_DESTINATION, *_AT_DESTINATION)
-        config.agent = replace(config.agent, **{k: getattr(source.config.agent, k) for k in keys})
+        config.agent = replace(config.agent, **{k: getattr(source.stated.agent, k) for k in keys})
     return config
 
 
@@ -336,16 +328,14 @@ def _restrict(config: Config, layers: list[_Layer], search: FileSearch) -> None:
     """Apply every file's restrictions and private data, and add the `tables` server."""
     restrictions, folder = _restrictions(layers), Path(config.start_folder or search.cwd)
     restrictions.apply(config)
-    found = [
-        data for layer in layers for data in _private_data(layer, config, restrictions, folder)
-    ]
+    found = [it for layer in layers for it in _private_data(layer, config, restrictions, folder)]
     # In a running configuration, what is no longer declared stays private until a reload.
     gone = [data.restricting() for data in config.private if data not in found]
     config.private = list(dict.fromkeys([*found, *gone]))
     # At the first load no server is private yet for the files that it names.
     written = restrictions if config.search else Restrictions.of(config)
     privacy.apply(config, folder, written.private)
-    entries = (layer.config.servers.get(TABLES) for layer in layers if not layer.is_elsewhere)
+    entries = (layer.stated.servers.get(TABLES) for layer in layers if not layer.is_elsewhere)
     is_off = any(entry and not entry.enabled for entry in entries)
     if tables := None if is_off or config.one_server else privacy.tables_server(config):
         if config.search is None:
@@ -360,17 +350,15 @@ def _private_data(
     layer: _Layer, config: Config, restrictions: Restrictions, folder: Path
 ) -> list[PrivateData]:
     """What a file declares private, and what the entries of its private servers name."""
-    path, is_in_use = layer.file.path, layer.file.path == config.path
-    declared = [data for data in layer.config.private if Path(data.path).exists()]
+    path, is_in_use = layer.path, layer.path == config.path
+    declared = [data for data in layer.stated.private if Path(data.path).exists()]
     found = declared if layer.trusted else [data.restricting() for data in declared]
-    servers = deepcopy(layer.config.servers)
+    servers = deepcopy(layer.stated.servers)
     if is_in_use:
         restrictions.apply(Config(servers))
     for server in (server for server in servers.values() if server.private):
-        named = privacy.named_by(server, config, folder if is_in_use else path.parent)
-        found += (
-            named if is_in_use else [replace(it.restricting(), is_elsewhere=True) for it in named]
-        )
+        for data in privacy.named_by(server, config, folder if is_in_use else path.parent):
+            found.append(data if is_in_use else replace(data.restricting(), is_elsewhere=True))
     if found and path not in (user_file(), site_file()):
         remember_private(path)
     return [replace(data, is_elsewhere=True) for data in found] if layer.is_elsewhere else found
@@ -380,15 +368,15 @@ def _unmatched(config: Config, layers: list[_Layer]) -> list[str]:
     """A sentence for each restriction that protects nothing, as after a slip of the keys."""
     known, found = {TABLES, *map(str.casefold, config.servers)}, []
     for layer in layers:
-        path = layer.file.path
+        path = layer.path
         if layer.is_elsewhere or path == site_file():
             continue
-        missing = (data.path for data in layer.config.private if not Path(data.path).exists())
+        missing = (data.path for data in layer.stated.private if not Path(data.path).exists())
         found += [f"{path}: [[private]] names {each}, which does not exist." for each in missing]
-        if not (layer.file.names_servers or config.one_server or path == user_file()):
+        if not (layer.names_servers or config.one_server or path == user_file()):
             found += [
                 f'{path} restricts "{name}", but the servers are: {", ".join(config.servers)}.'
-                for name in layer.config.servers
+                for name in layer.stated.servers
                 if name.casefold() not in known
             ]
     return found
@@ -398,12 +386,12 @@ def _restrictions(layers: list[_Layer]) -> Restrictions:
     replaced = any(layer.trusted and layer.replaces_barcode_rule for layer in layers)
     total = Restrictions(() if replaced else (BARCODE_RULE,))
     for layer in reversed(layers):
-        total |= Restrictions() if layer.is_elsewhere else Restrictions.of(layer.config)
+        total |= Restrictions() if layer.is_elsewhere else Restrictions.of(layer.stated)
     return replace(total, rules=tuple(rule for rule in total.rules if rule != _COPIED_BARCODE_RULE))
 
 
 def _problems(layers: list[_Layer]) -> dict[str, str]:
     """What is wrong with each bad entry. It may have been meant to restrict its namesake."""
     here = (layer for layer in layers if not layer.is_elsewhere)
-    servers = [server for layer in here for server in layer.config.servers.values()]
+    servers = [server for layer in here for server in layer.stated.servers.values()]
     return {server.name: server.problem for server in servers if server.problem}

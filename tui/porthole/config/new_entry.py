@@ -49,9 +49,8 @@ def consequences(entry: JsonObject) -> str:
             "It will be watched: it may reach any public host, and each contact is in the ledger."
         )
     elif network == "watched":
-        reach = (
-            f"It will be watched: you are asked before it reaches a{'nother' * bool(hosts)} host."
-        )
+        article = "another" if hosts else "a"
+        reach = f"It will be watched: you are asked before it reaches {article} host."
     elif not entry.get("command"):
         reach = "Porthole does not start it, so it cannot be confined."
     elif not can_be_confined(entry):

@@ -1,19 +1,19 @@
 """Where other MCP clients keep their servers, and how each of their files lists them."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 import pyjson5
-import tomli
 import yaml
 
+from porthole.config.config_file import parse_toml
 from porthole.config.files import read_text
 from porthole.config.registry import registry_entry
-from porthole.config.values import plain_key, section
+from porthole.config.values import plain_key, plain_keys, section
 from porthole.errors import UsageError
 
 # Each client, and globs below the home folder (~), the user's settings (+) or the project.
@@ -78,10 +78,9 @@ def find_files(environ: Mapping[str, str], cwd: Path) -> dict[Path, str]:
                 for path in sorted(root.glob(place.removeprefix("~/").removeprefix("+/"))):
                     found.setdefault(path, client)
     for plugin in _installed_plugins(home):
-        for path in (plugin / ".mcp.json", plugin / ".claude-plugin" / "plugin.json"):
-            if path.is_file():
-                found[path] = "Claude Code"
-                break
+        files = (plugin / ".mcp.json", plugin / ".claude-plugin" / "plugin.json")
+        if first := next(filter(Path.is_file, files), None):
+            found[first] = "Claude Code"
     if environ.get("CODEX_HOME") and (path := Path(environ["CODEX_HOME"], "config.toml")).exists():
         found[path] = "Codex"
     return found
@@ -151,10 +150,8 @@ def _is_add_on_off(folder: Path, tables: list[Any]) -> bool:
 
 def _switched(server: Listed, tables: list[Any]) -> Listed:
     """Apply the rules for tools: opencode's globs of SERVER_TOOL, and Claude Code's denials."""
-    prefix, rules = (
-        f"{server.name}_",
-        section(tables[0], "tools") | section(tables[0], "permission"),
-    )
+    prefix = f"{server.name}_"
+    rules = section(tables[0], "tools") | section(tables[0], "permission")
     for table in tables:
         for rule in section(table, "permissions").get("deny") or ():
             if named := re.fullmatch(rf"mcp__{re.escape(server.name)}(?:__(.+))?", str(rule)):
@@ -173,39 +170,33 @@ def _switched(server: Listed, tables: list[Any]) -> Listed:
     return replace(server, entry=entry, off=server.off or not (is_on or allowed), hidden=hidden)
 
 
-def _servers(table: Any) -> Iterator[tuple[str, Any]]:
+def _servers(table: Any) -> list[tuple[str, Any]]:
     mcp = section(table, "mcp")
     keys = ("mcpservers", "servers", "contextservers")
-    lists = [section(each, key) for each in (table, mcp) for key in keys]
-    if not any(lists) and isinstance(table, dict):
+    found = [pair for each in (table, mcp) for key in keys for pair in section(each, key).items()]
+    if not found and isinstance(table, dict):
         # opencode lists them right under "mcp", and a plugin's file at its top.
-        lists = [{name: each for name, each in (mcp or table).items() if _is_entry(each)}]
-    for servers in lists:
-        yield from ((str(name), entry) for name, entry in servers.items())
-
-
-def _is_entry(value: Any) -> bool:
-    return isinstance(value, dict) and bool(_TARGET_KEYS & set(map(plain_key, value)))
+        found = [
+            pair for pair in (mcp or table).items() if _TARGET_KEYS & plain_keys(pair[1]).keys()
+        ]
+    return [(str(name), entry) for name, entry in found]
 
 
 def _is_off(server: Listed, tables: list[Any]) -> bool:
     """One of the user's own servers counts as off if any project has switched it off."""
     projects = section(tables[0], "projects")
     own = [projects.get(str(server.folder))] if server.starts_there else list(projects.values())
-    aliases = (
-        server.name,
-        f"ext:{server.name}",
-        f"plugin:{server.folder.parent.name}:{server.name}",
-    )
+    in_plugin = f"plugin:{server.folder.parent.name}:{server.name}"
+    aliases = (server.name, f"ext:{server.name}", in_plugin)
     for table in (*tables, *own, *(section(each, "mcp") for each in tables)):
         if any(section(table, plain_key(name)).get("enabled") is False for name in aliases):
             return True
         lists = table.items() if isinstance(table, dict) else ()
         for key, names in ((plain_key(key), each) for key, each in lists if isinstance(each, list)):
-            if re.fullmatch(r"(disabled|exclude)mcp(json)?servers|excluded", key):
-                if any(name in names for name in aliases):
-                    return True
-            elif key in ("allowed", "allowmcpservers") and names and server.name not in names:
+            excludes = re.fullmatch(r"(disabled|exclude)mcp(json)?servers|excluded", key)
+            if excludes and any(name in names for name in aliases):
+                return True
+            if key in ("allowed", "allowmcpservers") and names and server.name not in names:
                 return True
     return False
 
@@ -213,13 +204,7 @@ def _is_off(server: Listed, tables: list[Any]) -> bool:
 def _parse(path: Path) -> Any:
     text = read_text(path)
     if path.suffix.lower() == ".toml" or re.search(r"(?m)^\s*\[mcp_servers[.\]]", text):
-        try:
-            return tomli.loads(text)
-        except tomli.TOMLDecodeError as error:
-            place = f"line {error.lineno}, column {error.colno}"
-            raise UsageError(f"{path}, {place}: {error.msg}.") from None
-        except RecursionError:
-            raise UsageError(f"{path} is nested too deeply.") from None
+        return parse_toml(path, text)
     if path.suffix.lower() in (".yaml", ".yml") or re.search(r"(?im)^mcp_servers\s*:", text):
         try:
             # Every scalar stays text, so 1.10, 0042 and no reach the server as they are written.

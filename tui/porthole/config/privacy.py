@@ -4,7 +4,6 @@ The data decides: a server that can read private files is private, with their st
 """
 
 from collections.abc import Collection, Iterable
-from dataclasses import replace
 from pathlib import Path
 
 from porthole.config.entries import TABLES, is_local
@@ -25,7 +24,7 @@ def named_by(server: ServerConfig, config: Config, folder: Path) -> list[Private
     to_model = stricter(server.to_model, "ask")
     return [
         PrivateData(str(path), to_model, share_columns=server.share_columns, owner=server.name)
-        for path in _named(server, config, folder)
+        for path in named_data(server, config, folder)
         if path not in common
     ]
 
@@ -35,17 +34,16 @@ def apply(config: Config, folder: Path, declared: Collection[str]) -> None:
 
     `declared` names the servers that some file makes private.
     """
-    rules = [
-        data.rule for data in config.private if data.ids != () and Path(data.path) != Path.home()
+    with_ids = [
+        data for data in config.private if data.ids != () and Path(data.path) != Path.home()
     ]
-    config.rules = list(dict.fromkeys([*config.rules, *rules]))
+    config.rules = list(dict.fromkeys([*config.rules, *(data.rule for data in with_ids)]))
     is_held = any(server.to_model != "allow" for server in config.servers.values())
     lists = [rule.values for rule in config.rules if rule.values and not rule.of_people]
     for server in config.servers.values():
         if is_local(server) and not server.on_demand and config.private:
-            _divide_paths(
-                server, config, folder, server.name.casefold() in map(str.casefold, declared)
-            )
+            is_declared = server.name.casefold() in map(str.casefold, declared)
+            _divide_paths(server, config, folder, is_declared)
         if not server.command:
             continue
         # The store holds private results, and a rule's list holds ids.
@@ -57,7 +55,7 @@ def apply(config: Config, folder: Path, declared: Collection[str]) -> None:
 
 def _divide_paths(server: ServerConfig, config: Config, folder: Path, is_declared: bool) -> None:
     """Divide the private paths into those that this server may read and those that it must not."""
-    named = _named(server, config, folder)
+    named = named_data(server, config, folder)
     others = [data for data in config.private if data.owner != server.name]
     # Naming private files makes it private, and opens only those to it.
     server.private |= any(_is_within(path, [data.path]) for data in others for path in named)
@@ -87,8 +85,7 @@ def _can_read(
     if data.owner and server.network is Reach.WATCHED:
         # It has a way out, and nobody has said that it needs another server's files.
         return False
-    has_lists = server.read is not None or server.write is not None
-    return not has_lists or _is_within(Path(data.path), map(str, named))
+    return not server.lists_files or _is_within(Path(data.path), map(str, named))
 
 
 def hold_unless_hidden(server: ServerConfig, config: Config, hidden: Iterable[str]) -> bool:
@@ -123,13 +120,6 @@ def tables_server(config: Config) -> ServerConfig | None:
         to_model="never" if is_never else "ask",
         share_columns=all(data.share_columns for data in served),
     )
-
-
-def _named(server: ServerConfig, config: Config, folder: Path) -> list[Path]:
-    return [
-        path.resolve()
-        for path in named_data(replace(server, cwd=server.cwd or str(folder)), config)
-    ]
 
 
 def _is_within(path: Path, places: Iterable[str]) -> bool:

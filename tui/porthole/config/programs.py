@@ -17,13 +17,11 @@ _VALUED = (
     r"|name|prefix|network|user|workdir|platform|index-url)"
 )
 _PROJECT_RUNNER = r"^(uv|npm|pnpm|yarn|bun|poetry|pixi|pdm|hatch|cargo|go|deno) (run|start|task)\b"
-_CONTAINERS = re.compile(
+_CONTAINERS = (
     r"(docker|podman)(-compose|-remote)?|nerdctl|finch|ctr|crictl|kubectl|lxc|incus|limactl|colima"
     r"|container|apptainer|singularity|udocker|distrobox|toolbox|systemd-run|flatpak-spawn"
 )
-_WRAPPERS = re.compile(
-    r"env|sudo|doas|sg|su|nice|ionice|nohup|setsid|stdbuf|time|timeout|(ba|da|z|k|fi)?sh"
-)
+_WRAPPERS = r"env|sudo|doas|sg|su|nice|ionice|nohup|setsid|stdbuf|time|timeout|(ba|da|z|k|fi)?sh"
 _NAMELESS = r"index|main|__main__|server|app|cli|run|dist|build|src|bin|lib|out|\.*"
 
 
@@ -33,11 +31,11 @@ def scripts(command: Iterable[str]) -> list[str]:
 
 def data_words(command: list[str]) -> list[str]:
     """The arguments that may name data: not the program, its scripts or a launcher's options."""
-    words, launching = [], bool(command) and _launches(PurePath(command[0]))
+    words, launching = [], bool(command) and _is_launcher(command[0])
     for before, word in pairwise(command):
         if launching:
             # The first word that is not the launcher's own is the program.
-            launching = _is_launchers(before, word)
+            launching = _belongs_to_launcher(before, word)
         elif not scripts([word]):
             words.append(word.partition("=")[2] if word.startswith("-") else word)
     return words
@@ -45,7 +43,7 @@ def data_words(command: list[str]) -> list[str]:
 
 def programs_in(command: list[str]) -> list[str]:
     """The words that may name a program: the first, or any behind env, sudo or a shell."""
-    if command and _WRAPPERS.fullmatch(Path(command[0]).name):
+    if command and re.fullmatch(_WRAPPERS, Path(command[0]).name):
         return re.split(r"""[\s;&|()'"`]+""", " ".join(command))
     return command[:1]
 
@@ -53,7 +51,7 @@ def programs_in(command: list[str]) -> list[str]:
 def runs_container(command: list[str]) -> str:
     """The container tool that the command runs, if any. Its engine is out of Porthole's reach."""
     names = (Path(word).name.lower().removesuffix(".exe") for word in programs_in(command))
-    return next(filter(_CONTAINERS.fullmatch, names), "")
+    return next((name for name in names if re.fullmatch(_CONTAINERS, name)), "")
 
 
 def needs_its_folder(command: list[str], folder: Path) -> bool:
@@ -90,18 +88,18 @@ def is_relative(path: str) -> bool:
 def name_of(command: list[str]) -> str:
     """A name for the server: its script, package or image, which says more than its launcher."""
     for before, word in pairwise(["", *command]):
-        if not _is_launchers(before, word):
+        if not _belongs_to_launcher(before, word):
             parts = [re.sub(rf"{_SCRIPT}|(?<=.)[@:].*", "", part) for part in PurePath(word).parts]
             telling = [part for part in parts if not re.fullmatch(f"/|{_NAMELESS}", part)]
             return (telling or parts or ["server"])[-1]
     return PurePath(command[0]).name or "server"
 
 
-def _is_launchers(before: str, word: str) -> bool:
+def _belongs_to_launcher(before: str, word: str) -> bool:
     """Whether the word is a launcher, one of its options, or such an option's value."""
     is_option = re.match("-|.*=", word) or re.fullmatch(_VALUED, before)
-    return bool(is_option) or _launches(PurePath(word))
+    return bool(is_option) or _is_launcher(word)
 
 
-def _launches(program: PurePath) -> bool:
-    return bool(re.fullmatch(_LAUNCHER, program.name))
+def _is_launcher(program: str) -> bool:
+    return bool(re.fullmatch(_LAUNCHER, PurePath(program).name))

@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 from typing import Any
 
-from porthole.config.values import plain_key
+from porthole.config.values import plain_key, plain_keys
 from porthole.errors import UsageError
-from porthole.models.plain import JsonObject
+from porthole.models.plain import Json, JsonObject
 
 # For each registry: its launcher, and what stands between a package's name and version.
 _LAUNCHERS = {
@@ -19,16 +19,15 @@ _LAUNCHERS = {
 
 def registry_entry(document: JsonObject, path: Path) -> tuple[str, JsonObject, list[str]]:
     """A name, an entry and notes. It is the first package that can be run, or else an address."""
-    packages = [each for each in _tables(document.get("packages")) if _kind(each) in _LAUNCHERS]
-    remotes = _tables(document.get("remotes"))
+    packages, remotes = _tables(document.get("packages")), _tables(document.get("remotes"))
     notes: list[str] = []
-    if packages:
-        entry = _of_package(packages[0], notes)
+    if runnable := [each for each in packages if _kind(each) in _LAUNCHERS]:
+        entry = _of_package(runnable[0], notes)
     elif remotes:
         entry = _of_address(remotes[0], notes)
     else:
         raise UsageError(f"{path} names no address, and no package of {', '.join(_LAUNCHERS)}.")
-    if len(_tables(document.get("packages"))) + len(remotes) > 1:
+    if len(packages) + len(remotes) > 1:
         notes.append("it lists several ways to run it, and the first usable one was taken.")
     name = document["name"].rpartition("/")[2]
     return name, {"description": document.get("description"), **entry}, notes
@@ -37,8 +36,7 @@ def registry_entry(document: JsonObject, path: Path) -> tuple[str, JsonObject, l
 def _tables(value: Any) -> list[JsonObject]:
     """The objects of a list, with keys that are the same in the format's old and new spelling."""
     items = value if isinstance(value, list) else [value]
-    tables = [item for item in items if isinstance(item, dict)]
-    return [{plain_key(key): each for key, each in table.items()} for table in tables]
+    return [plain_keys(item) for item in items if isinstance(item, dict)]
 
 
 def _kind(package: JsonObject) -> str:
@@ -66,9 +64,7 @@ def _of_package(package: JsonObject, notes: list[str]) -> JsonObject:
     return entry
 
 
-def _of_address(
-    remote: JsonObject, notes: list[str], given: JsonObject | None = None
-) -> JsonObject:
+def _of_address(remote: JsonObject, notes: list[str], given: Json = None) -> JsonObject:
     url = _with_variables(str(remote.get("url", "")), remote, given)
     kind = remote.get("type") or remote.get("transporttype")
     return {"url": url, "type": kind, "headers": _settings(remote.get("headers"), notes)}

@@ -32,11 +32,10 @@ class Restrictions:
     @classmethod
     def of(cls, config: Config) -> "Restrictions":
         servers = config.servers.values()
-        return cls(
-            tuple(config.rules),
-            frozenset(server.name for server in servers if server.private),
-            {server.name: server.to_model for server in servers if server.to_model != "allow"},
-        ) | reduce(or_, (cls(to_model={it.path: it.to_model}) for it in config.private), cls())
+        to_model = {it.name: it.to_model for it in servers if it.to_model != "allow"}
+        private = frozenset(server.name for server in servers if server.private)
+        paths = (cls(to_model={data.path: data.to_model}) for data in config.private)
+        return reduce(or_, paths, cls() | cls(tuple(config.rules), private, to_model))
 
     @classmethod
     def from_json(cls, data: JsonObject) -> "Restrictions":

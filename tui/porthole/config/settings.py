@@ -1,14 +1,20 @@
-"""The configuration, as read. `${VAR}` stays unexpanded here, so no secret is ever saved."""
+"""The configuration, as read. `${VAR}` stays unexpanded here, so no secret is ever saved.
 
-from dataclasses import dataclass, field, replace
+A table's keys are the fields of its class. Those after `KW_ONLY` are Porthole's own, which no file
+can set.
+"""
+
+from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from porthole.errors import UsageError
 from porthole.models.servers import Reach
 
 ToModel = Literal["allow", "ask", "never"]
 MIN_GROUP = 10
+OLD_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
+MODERN_VERSIONS = ("2026-07-28",)
 
 
 @dataclass
@@ -72,15 +78,20 @@ class ServerConfig:
     sampling: bool = False
     roots: list[str] = field(default_factory=list)
     log_level: str = "info"
+    _: KW_ONLY
     # What is wrong with the entry. Such a server shows as failed, and the others still work.
     problem: str = ""
-    # Porthole works out the rest. These are the private paths that it may read, those that must be
-    # hidden from it, and those of the hidden ones that this machine could not hide.
+    # The private paths that it may read, those that must be hidden from it, and those of the hidden
+    # ones that this machine could not hide.
     readable: tuple[str, ...] = ()
     hidden: tuple[str, ...] = ()
     exposed: tuple[str, ...] = ()
     # The bundled `tables` server, which starts at its first call.
     on_demand: bool = False
+
+    @property
+    def lists_files(self) -> bool:
+        return self.read is not None or self.write is not None
 
     @property
     def identity(self) -> str:
@@ -101,6 +112,7 @@ class Rule:
     # An absolute path, and the columns to take if the file is a table.
     values: str = ""
     columns: tuple[str, ...] = ()
+    _: KW_ONLY
     # Whether the values are the ids of people in private tables, from a `[[private]]` entry.
     of_people: bool = False
     # The file that states the rule, for errors.
@@ -122,6 +134,7 @@ class PrivateData:
     ids: tuple[str, ...] | None = None
     share_columns: bool = False
     min_group: int = MIN_GROUP
+    _: KW_ONLY
     # Whether the `tables` server reads it. That takes a trusted file.
     is_served: bool = False
     # Whether another project declares it. Only a server that names it can then read it.
@@ -181,8 +194,7 @@ class StoreSettings:
     max_megabytes: int | None = None
 
 
-@dataclass
-class FileSearch:
+class FileSearch(NamedTuple):
     """The places where configuration files may be, and how each looked when it was read."""
 
     named: Path | None
@@ -223,16 +235,13 @@ class Config:
     # The `.env` files that were read, which confined servers should not see.
     hidden_files: list[Path] = field(default_factory=list)
     # Where the files were looked for, so that a saved change can be noticed.
-    search: "FileSearch | None" = field(default=None, compare=False, repr=False)
+    search: FileSearch | None = field(default=None, compare=False, repr=False)
 
     def server(self, name: str) -> ServerConfig:
-        if name not in self.servers:
-            known = ", ".join(self.servers) or "none"
-            said = f'There is no server "{name}". The configured servers are: {known}.'
-            more = (
-                f" {self.untrusted[0]} is not trusted. Read it, then run: porthole trust"
-                if self.untrusted
-                else ""
-            )
-            raise UsageError(said + more)
-        return self.servers[name]
+        if name in self.servers:
+            return self.servers[name]
+        known = ", ".join(self.servers) or "none"
+        said = f'There is no server "{name}". The configured servers are: {known}.'
+        if self.untrusted:
+            said += f" {self.untrusted[0]} is not trusted. Read it, then run: porthole trust"
+        raise UsageError(said)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from porthole.config.files import read_text, state_folder
+from porthole.config.files import leave_mark, read_text, state_folder, write_text
 
 # What a place is known for, whatever its file holds now: it was once trusted, or it once applied.
 Standing = Literal["trusted", "applied"]
@@ -19,17 +19,12 @@ def _marker(path: Path, about: str) -> Path:
     return state_folder() / "trusted" / sha256(ascii((str(place), about)).encode()).hexdigest()
 
 
-def _mark(marker: Path) -> None:
-    marker.parent.mkdir(exist_ok=True)
-    marker.touch()
-
-
 def is_trusted(path: Path, text: str) -> bool:
     return _marker(path, text).exists()
 
 
 def trust_text(path: Path, text: str) -> None:
-    _mark(_marker(path, text))
+    write_text(_marker(path, text), "")
     remember(path, "trusted")
 
 
@@ -58,6 +53,4 @@ def has_been(path: Path, standing: Standing) -> bool:
 
 def remember(path: Path, standing: Standing) -> None:
     if not has_been(path, standing):
-        # A full disk must not stop the command that would make room on it.
-        with suppress(OSError):
-            _mark(_marker(path, "").with_suffix(f".{standing}"))
+        leave_mark(_marker(path, "").with_suffix(f".{standing}"))

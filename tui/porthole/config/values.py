@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Callable, Mapping
-from typing import Any
+from dataclasses import fields
+from types import UnionType
+from typing import Any, Literal, get_args, get_origin
 
 Reader = Callable[[Any], Any]
 
@@ -20,6 +22,11 @@ def normal_key(key: str) -> str:
 def plain_key(key: Any) -> str:
     """The same for mcpServers, mcp_servers and MCP-Servers, as other programs' files have them."""
     return re.sub(r"[\s_-]", "", str(key).lower())
+
+
+def plain_keys(table: Any) -> dict[str, Any]:
+    """The table under its plain keys, or an empty one if it is none."""
+    return {plain_key(key): it for key, it in table.items()} if isinstance(table, dict) else {}
 
 
 def section(table: Any, key: str) -> dict[Any, Any]:
@@ -50,10 +57,6 @@ def read_table(table: Any, readers: Mapping[str, Reader]) -> dict[str, Any]:
             message = str(error) if error.key else f'"{key}" must be {error}.'
             raise BadValue(message, error.key or key) from None
     return values
-
-
-def anything(value: Any) -> Any:
-    return value
 
 
 def text(value: Any) -> str:
@@ -107,3 +110,20 @@ def one_of(*choices: str) -> Reader:
         raise BadValue(" or ".join(f'"{choice}"' for choice in choices))
 
     return read
+
+
+_BY_TYPE: dict[object, Reader] = {str: text, bool: switch, int: whole_number, float: seconds}
+_BY_TYPE |= {list: texts, tuple: lambda value: tuple(texts(value)), dict: text_table}
+
+
+def keys_of(settings: Any, **special: Reader) -> dict[str, Reader]:
+    """A reader for each field that a file may set: the `special` one, or that of its type."""
+    types = {each.name: each.type for each in fields(settings) if not each.kw_only}
+    return {name: special.get(name) or _reader(kind) for name, kind in types.items()} | special
+
+
+def _reader(kind: Any) -> Reader:
+    if get_origin(kind) is Literal:
+        return one_of(*filter(None, get_args(kind)))
+    kind = get_args(kind)[0] if isinstance(kind, UnionType) else kind
+    return _BY_TYPE[get_origin(kind) or kind]

@@ -7,8 +7,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from porthole.config.files import config_folder, read_text
+from porthole.config.programs import data_words
 from porthole.config.settings import AgentSettings, Config, ServerConfig
 from porthole.config.trust import is_trusted
 from porthole.errors import MissingInput, UsageError
@@ -135,31 +137,22 @@ def expand_agent(config: Config) -> AgentSettings:
     if config.model_problem:
         raise UsageError(config.model_problem)
     agent, fill = config.agent, _Filler("[agent]", config, {})
-    return replace(
-        agent,
-        command=[fill.path(word, "command") for word in agent.command],
-        base_url=fill.text(agent.base_url, "base_url"),
-        api_key=fill.text(agent.api_key, "api_key").strip(),
-        region=fill.text(agent.region, "region"),
-        project=fill.text(agent.project, "project"),
-        resource=fill.text(agent.resource, "resource"),
-    )
+    command = [fill.path(word, "command") for word in agent.command]
+    keys = ("base_url", "api_key", "region", "project", "resource")
+    filled: dict[str, Any] = {key: fill.text(getattr(agent, key), key) for key in keys}
+    return replace(agent, command=command, **filled | {"api_key": filled["api_key"].strip()})
 
 
-def named_data(server: ServerConfig, config: Config) -> list[Path]:
-    """The existing files and folders that an entry names, apart from the program that it runs."""
-    from porthole.config.programs import data_words
-
+def named_data(server: ServerConfig, config: Config, folder: Path) -> list[Path]:
+    """The real files and folders that an entry names from `folder`, apart from its own program."""
+    server = replace(server, cwd=server.cwd or str(folder))
     # An entry with an unset variable still names its other paths.
     with suppress(UsageError):
         server = expand(server, config)
     settings = [value for name, value in server.env.items() if not re.match(_CODE_PATHS, name)]
     words = [*(server.read or ()), *(server.write or ()), *server.roots]
     words += [*data_words(server.command), *settings]
-    paths = [Path(server.cwd, re.sub(r"^[a-z]+:///?(?=/|\w)", _path_start, w)) for w in words if w]
-    return [path.absolute() for path in paths if os.path.exists(path)]  # noqa: PTH110 (never raises)
-
-
-def _path_start(scheme: re.Match[str]) -> str:
-    """A file: address holds an absolute path. A database's, as in sqlite:///x.db, may not."""
-    return "/" if scheme[0] == "file:///" else ""
+    # A file: address holds an absolute path. A database's, as in sqlite:///x.db, may not.
+    scheme = r"^file://(?=/)|^[a-z]+:///?(?=/|\w)"
+    paths = [Path(server.cwd, re.sub(scheme, "", word)) for word in words if word]
+    return [path.resolve() for path in paths if os.path.exists(path)]  # noqa: PTH110 (never raises)

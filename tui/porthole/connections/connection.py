@@ -3,7 +3,13 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    nullcontext,
+    suppress,
+)
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -335,7 +341,7 @@ class Connection:
             else:
                 await self._label_remote(server)
             if server.url:
-                await sdk.load("porthole.connections.http_errors")
+                await sdk.load("porthole.connections.http")
             from porthole.connections.client import Client
             from porthole.connections.session import Session
 
@@ -413,42 +419,17 @@ class Connection:
                 "If it needs longer, set `start_timeout` in its entry"
             ) from None
 
-    @asynccontextmanager
-    async def _transport(
-        self, server: ServerConfig, process: "Process | None", transport: str
-    ) -> AsyncIterator["Transport"]:
+    def _transport(
+        self, server: ServerConfig, process: "Process | None", name: str
+    ) -> AbstractAsyncContextManager["Transport"]:
         if process and not server.url:
             from porthole.connections import stdio
 
-            yield stdio.transport(process, self._logs)
-            return
-        from porthole.connections import http, sign_in
-        from porthole.connections.http_errors import translate
-        from porthole.connections.messages import Transport
+            return nullcontext(stdio.transport(process, self._logs))
+        from porthole.connections import http
 
-        http.check_url(server)
-        if process:
-            try:
-                await process.listening()
-            except ConnectionError:
-                raise Ended from None
-        variables = self.config.variables
-        signs_in = not process and not sign_in.has_own_credentials(server)
-        try:
-            async with http.open_channel(
-                server,
-                transport,
-                sign_in.SignIn(server, self._secrets, self._logs, variables) if signs_in else None,
-                self._logs,
-                local=self.state.reach is not Reach.REMOTE,
-                socket_path=process.socket_path if process else None,
-                variables=variables,
-            ) as channel:
-                yield Transport(
-                    transport, channel.receive(partial(translate, server)), channel.send
-                )
-        except Exception as error:
-            raise translate(server, error) from None
+        parts = (self._secrets, self._logs, self.config.variables)
+        return http.transport(name, server, process, *parts, local=self.state.reach != Reach.REMOTE)
 
     def _expanded(self) -> ServerConfig:
         if self.server.problem:

@@ -1,392 +1,360 @@
-"""The two HTTP transports, on a client that keeps to the limits and explains its failures."""
+"""The two HTTP transports: Streamable HTTP, and the older SSE with its one stream of events."""
 
 import asyncio
 import json
-import os
-import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from typing import Any
+from collections.abc import AsyncIterator, Coroutine, Mapping
+from contextlib import asynccontextmanager, suppress
+from contextvars import copy_context
+from dataclasses import dataclass
 from urllib.parse import urljoin, urlsplit
 
-import anyio
 import httpx2
-from mcp.client.sse import sse_client
-from mcp.client.streamable_http import MCP_SESSION_ID, StreamableHTTPTransport
-from mcp.shared.message import SessionMessage
-from mcp_types.jsonrpc import JSONRPCNotification, JSONRPCResponse
-from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from porthole.config.network import certificate_problem, client_options
 from porthole.config.settings import ServerConfig
-from porthole.connections import limits
-from porthole.connections.channel import (
-    LARGE,
-    MESSAGE_KIND_EXTENSION,
-    SSE_TRANSPORT_EXTENSION,
-    Channel,
-    Measured,
-    RequestFailed,
-    TransportStreams,
-    create_context_streams,
-    parse_politely,
+from porthole.confine.launch import Process
+from porthole.connections import http_client, limits
+from porthole.connections.errors import (
+    Broken,
+    Dropped,
+    Ended,
+    HttpRefusal,
+    NetworkTrouble,
+    SessionLost,
 )
-from porthole.connections.errors import Broken, HttpRefusal, NetworkTrouble, SessionLost
-from porthole.connections.http_log import HttpLog
+from porthole.connections.http_client import EVENTS, JSON, has_type
 from porthole.connections.logs import ServerLogs
-from porthole.errors import UsageError
+from porthole.connections.messages import MODERN_VERSIONS, Message, Transport, parse_politely
+from porthole.connections.sign_in import SignIn, has_own_credentials
+from porthole.errors import PortholeError
+from porthole.models.plain import Json, JsonObject
+from porthole.secrets import Secrets
 from porthole.text import one_line
 
-Chunks = AsyncIterator[bytes]
-
-_CONNECT_SECONDS = 15
+_SESSION, _VERSION = "mcp-session-id", "mcp-protocol-version"
 _GOODBYE_SECONDS = 1
 # An SSE server names its endpoint at once. A Streamable HTTP one may open a stream and never do.
 _ENDPOINT_SECONDS = 10
-# By the SDK's kind of message: how long the next one waits for it to be accepted.
-_TURN_SECONDS = {"background": 0, "request": 0.2, "response": 0.2, "initialized": 5}
 # How long a notification that nothing depends on keeps its socket.
 NOTIFICATION_SECONDS = 5
-_ERROR_BYTES = 1 << 20
-# Idle connections are closed before the five seconds after which many servers close them.
-_POOL = httpx2.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=4)
+_STREAM_HEADERS = {"accept": EVENTS, "cache-control": "no-store"}
+_UNANSWERED = "dropped the connection before it answered"
 
 
 @asynccontextmanager
-async def open_channel(
+async def transport(
+    name: str,
     server: ServerConfig,
-    transport: str,
-    auth: httpx2.Auth | None,
+    process: Process | None,
+    secrets: Secrets,
     logs: ServerLogs,
+    variables: Mapping[str, str],
     *,
     local: bool,
-    socket_path: str | None = None,
-    variables: Mapping[str, str] = os.environ,
-) -> AsyncIterator[Channel]:
-    """`socket_path` is a Unix socket that leads to the port of a confined server."""
-    bodies, routes = Bodies(), _Routes(variables, local, socket_path)
+) -> AsyncIterator[Transport]:
+    http_client.check_url(server)
+    if process:
+        try:
+            await process.listening()
+        except ConnectionError:
+            raise Ended from None
+    signs_in = not process and not has_own_credentials(server)
+    auth = SignIn(server, secrets, logs, variables) if signs_in else None
+    routes = http_client.Routes(variables, local, process.socket_path if process else None)
     # A variable that cannot be used is named now, and not in the midst of a request.
     await routes.to(httpx2.URL(server.url))
-    client = _Client(server, auth, bodies, logs, routes)
-    async with AsyncExitStack() as stack:
-        if transport == "sse":
-            opening = sse_client(
-                server.url,
-                httpx_client_factory=lambda headers=None, timeout=None, auth=None: client,
-                max_sse_event_size=limits.MESSAGE_BYTES,
-            )
-        else:
-            opening = _streamable(server.url, await stack.enter_async_context(client))
-        async with _awaiting_endpoint(server, bodies):
-            incoming, outgoing = await stack.enter_async_context(opening)
-        stack.push_async_callback(client.finish)
-
-        async def send(item: SessionMessage, text: str) -> None:
-            await outgoing.send(item)
-
-        yield Channel(transport, incoming, send, logs, bodies.swap_back)
-
-
-def sign_in_client(log: HttpLog, variables: Mapping[str, str] = os.environ) -> httpx2.AsyncClient:
-    """A client that uses the user's proxy for everything but loopback."""
-
-    async def limited(response: httpx2.Response) -> None:
-        _limit(response, _ERROR_BYTES)
-
-    hooks: dict[str, list[Any]] = {"request": [log.request], "response": [limited, log.response]}
-    return httpx2.AsyncClient(transport=_Routes(variables), event_hooks=hooks)
-
-
-class _Routes(httpx2.AsyncBaseTransport):
-    """Reaches each origin as the user's proxy and certificate variables say."""
-
-    def __init__(
-        self, variables: Mapping[str, str], direct: bool = False, socket_path: str | None = None
-    ) -> None:
-        self._variables, self._direct, self._socket_path = variables, direct, socket_path
-        self._transports: dict[str, httpx2.AsyncHTTPTransport] = {}
-
-    async def to(self, url: httpx2.URL) -> httpx2.AsyncHTTPTransport:
-        def make() -> httpx2.AsyncHTTPTransport:
-            options = client_options(self._variables, origin, direct=self._direct)
-            return httpx2.AsyncHTTPTransport(limits=_POOL, uds=self._socket_path, **options)
-
-        if (origin := f"{url.scheme}://{url.netloc.decode()}") not in self._transports:
-            self._transports.setdefault(origin, await asyncio.to_thread(make))
-        return self._transports[origin]
-
-    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        return await (await self.to(request.url)).handle_async_request(request)
-
-    async def aclose(self) -> None:
-        for transport in self._transports.values():
-            await transport.aclose()
-
-
-class _Client(httpx2.AsyncClient):
-    def __init__(
-        self,
-        server: ServerConfig,
-        auth: httpx2.Auth | None,
-        bodies: "Bodies",
-        logs: ServerLogs,
-        routes: _Routes,
-    ) -> None:
-        self._server, self._logs = server, logs
-        self._aside: set[asyncio.Task[httpx2.Response]] = set()
-        log = HttpLog(logs, "http", server.headers)
-        super().__init__(
-            auth=auth,
-            headers=_checked_headers(server),
-            # Each call times silence, since it knows of progress and of waiting for a person.
-            timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
-            transport=routes,
-            event_hooks={
-                "request": [_prepare, log.request],
-                "response": [log.response, _checker(bodies, signs_in=bool(auth))],
-            },
-        )
-
-    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
-        """The SDK sends nothing more until a POST is accepted, so a slow one is set aside."""
-        kind = request.extensions.get(MESSAGE_KIND_EXTENSION, "")
-        has_own_task = kind == "request" and not request.extensions.get(SSE_TRANSPORT_EXTENSION)
-        if not kind or has_own_task:
-            return await self._send(request, options)
-        seconds = NOTIFICATION_SECONDS if kind == "background" else self._server.timeout
-        post = asyncio.create_task(self._post(request, options, seconds))
-        self._aside.add(post)
-        post.add_done_callback(self._posted)
-        await asyncio.wait([post], timeout=_TURN_SECONDS[kind])
-        return post.result() if post.done() else httpx2.Response(202, request=request)
-
-    async def finish(self) -> None:
-        """Give the last messages, such as a cancellation, a moment to arrive."""
+    async with http_client.server_client(server, routes, auth, logs) as client:
+        channel = (_OneStream if name == "sse" else _Streamable)(server, client, logs)
         try:
-            if self._aside:
-                await asyncio.wait(self._aside, timeout=_GOODBYE_SECONDS)
+            if isinstance(channel, _OneStream):
+                await channel.open()
+            yield Transport(name, channel.incoming(), channel.send)
         finally:
-            for post in self._aside:
-                post.cancel()
+            await channel.close()
 
-    async def _send(self, request: httpx2.Request, options: dict[str, Any]) -> httpx2.Response:
-        """After any other error, the SSE transport would stop sending and tell nobody."""
-        try:
-            return await super().send(request, **options)
-        except httpx2.RequestError as error:
-            if problem := certificate_problem(error):
-                trouble = f"cannot be reached at {request.url.netloc.decode()}: {problem}"
-                raise RequestFailed(NetworkTrouble(trouble)) from None
-            raise RequestFailed(error) from None
 
-    async def _post(
-        self, request: httpx2.Request, options: dict[str, Any], seconds: float
-    ) -> httpx2.Response:
+class _Channel:
+    """Posts each message in a task of its own, so that a slow one holds up no other."""
+
+    def __init__(self, server: ServerConfig, client: httpx2.AsyncClient, logs: ServerLogs) -> None:
+        self._server, self._client, self._logs = server, client, logs
+        self._url, self._session, self._version = server.url, "", ""
+        # An error in it ends the session.
+        self._received: asyncio.Queue[Message | Exception] = asyncio.Queue(1)
+        # Every task, those that post a notification or an answer, and by id those of requests.
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._notices: set[asyncio.Task[None]] = set()
+        self._requests: dict[Json, asyncio.Task[None]] = {}
+
+    async def incoming(self) -> AsyncIterator[Message]:
+        while isinstance(item := await self._received.get(), Message):
+            yield item
+            # A large result must not stay in memory until the next message comes.
+            del item
+        raise item
+
+    async def send(self, fields: JsonObject, text: str, headers: dict[str, str]) -> None:
+        method = fields.get("method")
+        self._version = "" if method == "initialize" else headers.get(_VERSION, self._version)
+        if method == "notifications/cancelled":
+            if cancelled := self._requests.get(fields["params"]["requestId"]):
+                cancelled.cancel()
+            # In the newer era, to close the socket is all.
+            if self._version in MODERN_VERSIONS:
+                return
+        headers = {"accept": f"{JSON}, {EVENTS}", "content-type": JSON, **headers}
+        request = self._build("POST", headers, text)
+        if method == "initialize":
+            # It starts a session, even where one was lost.
+            request.headers.pop(_SESSION, None)
+        if method and "id" in fields:
+            task = self._requests[fields["id"]] = self._spawn(self._request(request, fields))
+            task.add_done_callback(lambda _: self._requests.pop(fields["id"]))
+            return
+        self._notices.add(task := self._spawn(self._notify(request, fields)))
+        task.add_done_callback(self._notices.discard)
+        if method == "notifications/initialized":
+            # A server may refuse a request that overtakes it.
+            await asyncio.wait([task], timeout=NOTIFICATION_SECONDS)
+
+    async def close(self) -> None:
+        """Give the last messages, such as a cancellation, a moment to arrive. End the session."""
         try:
-            async with asyncio.timeout(seconds):
-                return await self._send(request, options | {"stream": False})
+            if self._notices:
+                await asyncio.wait(self._notices, timeout=_GOODBYE_SECONDS)
+            if self._session:
+                with suppress(Exception):
+                    await self._post(self._build("DELETE", {}), _GOODBYE_SECONDS)
+        finally:
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _spawn(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    def _build(self, method: str, headers: dict[str, str], text: str = "") -> httpx2.Request:
+        known = {_SESSION: self._session, _VERSION: self._version}
+        headers = {name: value for name, value in (known | headers).items() if value}
+        return self._client.build_request(method, self._url, headers=headers, content=text or None)
+
+    async def _request(self, request: httpx2.Request, fields: JsonObject) -> None:
+        try:
+            await self._ask(request, fields)
+        except Exception as error:
+            await self._received.put(Message({"id": fields["id"]}, failure=error))
+
+    async def _ask(self, request: httpx2.Request, fields: JsonObject) -> None:
+        await self._post(request, self._server.timeout, fields["id"])
+
+    async def _notify(self, request: httpx2.Request, fields: JsonObject) -> None:
+        # The answer to a ping is empty, and no call waits for that.
+        is_answer = fields.get("result") or fields.get("error")
+        is_needed = is_answer or fields.get("method") == "notifications/initialized"
+        try:
+            await self._post(request, self._server.timeout if is_needed else NOTIFICATION_SECONDS)
+        except Exception as error:
+            self._logs.note(f"A message was not delivered: {error}", "warning")
+            if is_answer:
+                await self._give_up()
+
+    async def _give_up(self) -> None:
+        """The server would wait for ever for an answer that was lost, and so would its caller."""
+        await self._received.put(Ended())
+
+    async def _post(self, request: httpx2.Request, seconds: float, id: Json = None) -> None:
+        """Send a message whose response says only whether it was accepted."""
+        try:
+            async with asyncio.timeout(seconds), self._exchange(request) as response:
+                await response.aread()
         except TimeoutError:
-            raise RequestFailed(Broken(f"did not accept a message in {seconds:g} s")) from None
+            raise Broken(f"did not accept a message in {seconds:g} s") from None
+        if id is not None and not response.is_success:
+            await self._deliver(response.text, id)
 
-    def _posted(self, post: asyncio.Task[httpx2.Response]) -> None:
-        self._aside.discard(post)
-        if not post.cancelled() and (error := post.exception()):
-            cause = error.error if isinstance(error, RequestFailed) else error
-            self._logs.note(f"A message was not delivered: {cause}", "warning")
+    @asynccontextmanager
+    async def _exchange(self, request: httpx2.Request) -> AsyncIterator[httpx2.Response]:
+        """A response that is a success or a JSON-RPC error."""
+        async with http_client.exchange(self._client, request) as response:
+            response.encoding, status = "utf-8", response.status_code
+            if not response.is_success:
+                await response.aread()
+                is_lost = status == 404 or (status == 400 and "session" in response.text.lower())
+                if is_lost and self._in_session(request):
+                    raise SessionLost
+                if status in (401, 403) or not _is_json_rpc_error(response):
+                    raise HttpRefusal(_refusal(response), status)
+            yield response
+
+    def _in_session(self, request: httpx2.Request) -> bool:
+        return request.method == "POST"
+
+    async def _deliver(self, text: str, id: Json = None, *, rename: bool = False) -> bool:
+        """Pass on what a body or an event holds, and say whether that was a reply.
+
+        `id` is the request that it answers. An error, or with `rename` any reply, is given that id.
+        """
+        found = [each for each in await parse_politely(text.lstrip()) if isinstance(each, Message)]
+        if not found and id is not None:
+            raise Broken("sent a reply that is not JSON-RPC")
+        if not found:
+            self._logs.stray(f"a message that is not valid: {text}")
+        for message in found:
+            is_reply = "method" not in message.fields
+            if is_reply and id is not None and (rename or "result" not in message.fields):
+                message.fields["id"] = id
+            await self._received.put(message._replace(context=copy_context()))
+        return any("method" not in message.fields for message in found)
 
 
-class _Transport(StreamableHTTPTransport):
-    def _consume_modern_cancellation(self, session_message: SessionMessage) -> bool:
-        """Close a cancelled request's socket in either era. The SDK does so only in the newer."""
-        match session_message.message:
-            case JSONRPCNotification(method="notifications/cancelled", params={"requestId": id}):
-                if post := self._in_flight_posts.get(id):
-                    post.scope.cancel()
-        return super()._consume_modern_cancellation(session_message)
+class _OneStream(_Channel):
+    """Everything from the server comes on one stream, which first says where to post."""
 
+    async def open(self) -> None:
+        events, url = self._stream(), self._url
+        seconds = _ENDPOINT_SECONDS if self._server.transport == "auto" else None
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                async for event in events:
+                    if event.event == "endpoint":
+                        self._url = _endpoint(url, event.data)
+                        self._spawn(self._read(events))
+                        return
+        raise HttpRefusal("never named an SSE endpoint", 405)
 
-@asynccontextmanager
-async def _streamable(url: str, client: httpx2.AsyncClient) -> AsyncIterator[TransportStreams]:
-    """Run the Streamable HTTP transport. The SDK's own function for this takes no subclass."""
-    transport = _Transport(
-        url, max_sse_event_size=limits.MESSAGE_BYTES, keep_open_on_network_error=True
-    )
-    received, incoming = create_context_streams[SessionMessage | Exception](0)
-    outgoing, unsent = create_context_streams[SessionMessage](0)
-    async with received, incoming, outgoing, unsent, anyio.create_task_group() as tasks:
+    async def _stream(self) -> AsyncIterator[httpx2.ServerSentEvent]:
+        async with self._exchange(self._build("GET", _STREAM_HEADERS)) as response:
+            async for event in _events(response):
+                yield event
 
-        def listen() -> None:
-            tasks.start_soon(transport.handle_get_stream, client, received)
-
-        tasks.start_soon(transport.post_writer, client, unsent, received, outgoing, listen, tasks)
+    async def _read(self, events: AsyncIterator[httpx2.ServerSentEvent]) -> None:
         try:
-            yield incoming, outgoing
-        finally:
-            await transport.terminate_session(client)
-            tasks.cancel_scope.cancel()
+            with suppress(Dropped):
+                async for event in events:
+                    if event.event == "message" and event.data:
+                        await self._deliver(event.data)
+            raise Ended
+        except Exception as error:
+            await self._received.put(error)
 
 
-class Bodies:
-    """Reads bodies ahead of the SDK, which sets no limit on JSON and parses on the event loop.
+@dataclass
+class _Place:
+    """Where a stream is taken up again after a break, and after how long."""
 
-    Its parser also refuses half a surrogate pair, which JavaScript makes when it cuts a string. So
-    a large or suspect result is parsed here. The SDK gets a small stand-in, which is swapped back.
-    """
-
-    def __init__(self) -> None:
-        # Hears where an SSE server wants its messages posted.
-        self.on_endpoint: Callable[[str], None] = lambda address: None
-        self._held: dict[str, Measured] = {}
-
-    def take_over(self, response: httpx2.Response) -> None:
-        kind = response.headers.get("content-type", "").lower()
-        if kind.startswith("text/event-stream"):
-            _wrap(response, lambda chunks: self._events(response, chunks))
-        else:
-            _limit(response, limits.MESSAGE_BYTES)
-            _wrap(response, self._whole)
-
-    def swap_back(self, item: SessionMessage) -> SessionMessage:
-        if self._held and isinstance(item.message, JSONRPCResponse):
-            return self._held.pop(next(iter(item.message.result), ""), item)
-        return item
-
-    async def _whole(self, chunks: Chunks) -> Chunks:
-        text = b"".join([chunk async for chunk in chunks]).decode(errors="replace")
-        yield (await self._stand_in(text)).encode()
-
-    async def _events(self, response: httpx2.Response, chunks: Chunks) -> Chunks:
-        headers = {"content-type": "text/event-stream"}
-        source = httpx2.Response(200, headers=headers, content=chunks, request=response.request)
-        async for event in httpx2.EventSource(source, max_event_size=limits.MESSAGE_BYTES):
-            if event.event == "endpoint":
-                self.on_endpoint(event.data)
-            data = (await self._stand_in(event.data)).replace("\n", "\ndata: ")
-            retry = "" if event.retry is None else f"retry: {event.retry}\n"
-            yield f"event: {event.event}\nid: {event.id}\n{retry}data: {data}\n\n".encode()
-
-    async def _stand_in(self, text: str) -> str:
-        if len(text) >= LARGE or re.search(r"\\u[dD][89a-fA-F]", text):
-            match await parse_politely(text):
-                case [Measured(message=JSONRPCResponse(id=id)) as reply]:
-                    ticket = os.urandom(12).hex()
-                    self._held[ticket] = reply
-                    return json.dumps({"jsonrpc": "2.0", "id": id, "result": {ticket: None}})
-        return text
+    event: str = ""
+    seconds: float = 1
 
 
-def _limit(response: httpx2.Response, most: int) -> None:
-    """Count the body as it is read, after any decompression."""
+class _Streamable(_Channel):
+    """A request's reply comes in its own response, and the server's news on a stream beside."""
 
-    async def counted(chunks: Chunks) -> Chunks:
-        size = 0
-        async for chunk in chunks:
-            size += len(chunk)
-            if size > most:
-                raise RequestFailed(Broken(limits.TOO_LARGE))
-            yield chunk
+    _listener: asyncio.Task[None] | None = None
 
-    _wrap(response, counted)
+    async def send(self, fields: JsonObject, text: str, headers: dict[str, str]) -> None:
+        if fields.get("method") == "notifications/initialized" and self._session:
+            if self._listener:
+                self._listener.cancel()
+            self._listener = self._spawn(self._listen())
+        await super().send(fields, text, headers)
 
+    async def _ask(self, request: httpx2.Request, fields: JsonObject) -> None:
+        id, place = fields["id"], _Place()
+        try:
+            async with self._exchange(request) as response:
+                if fields["method"] == "initialize" and response.is_success:
+                    self._session = response.headers.get(_SESSION) or self._session
+                if self._listener and self._listener.done():
+                    self._listener = self._spawn(self._listen())
+                if response.status_code == 202:
+                    raise Broken(
+                        "answered a request with HTTP 202 and no reply. A call may have run"
+                    )
+                if has_type(response, JSON):
+                    await self._deliver((await response.aread()).decode(errors="replace"), id)
+                elif not await self._read(response, place, id):
+                    raise Dropped(_UNANSWERED)
+        except Dropped as dropped:
+            if not place.event:
+                raise
+            await asyncio.sleep(place.seconds)
+            try:
+                await self._follow(place, id)
+            except (NetworkTrouble, HttpRefusal, SessionLost, PortholeError):
+                # Each of these would say that the request did not run.
+                raise dropped from None
 
-def _wrap(response: httpx2.Response, wrapper: Callable[[Chunks], Chunks]) -> None:
-    """Every way of reading a response goes through its `aiter_bytes`."""
-    chunks = response.aiter_bytes
-    vars(response)["aiter_bytes"] = lambda: wrapper(chunks())
+    async def _listen(self) -> None:
+        """After a failure, this starts again once a request gets through. After a refusal, not."""
+        try:
+            await self._follow(_Place())
+        except Exception as error:
+            is_refusal = isinstance(error, HttpRefusal) and error.status < 500
+            if is_refusal or isinstance(error, SessionLost):
+                self._listener = None
 
+    async def _follow(self, place: _Place, id: Json = None) -> None:
+        """Open a stream again and again, until the reply comes. Two failures in a row end it."""
+        has_failed = False
+        while True:
+            request = self._build("GET", _STREAM_HEADERS | {"last-event-id": place.event})
+            try:
+                async with self._exchange(request) as response:
+                    if await self._read(response, place, id):
+                        return
+                has_failed = False
+            except (Broken, PortholeError) as error:
+                if has_failed or (isinstance(error, HttpRefusal) and error.status == 405):
+                    raise
+                has_failed = True
+            await asyncio.sleep(place.seconds)
 
-@asynccontextmanager
-async def _awaiting_endpoint(server: ServerConfig, bodies: Bodies) -> AsyncIterator[None]:
-    """The SDK waits for ever for an SSE endpoint that is missing, or that it will not use."""
-    failure: Broken = HttpRefusal("never named an SSE endpoint", 405)
-    waiting = asyncio.timeout(_ENDPOINT_SECONDS if server.transport == "auto" else None)
+    async def _read(self, response: httpx2.Response, place: _Place, id: Json) -> bool:
+        """Whether the reply came before the stream ended."""
+        async for event in _events(response):
+            place.event = event.id or place.event
+            place.seconds = place.seconds if event.retry is None else event.retry / 1000
+            is_message = event.event == "message" and event.data
+            if is_message and await self._deliver(event.data, id, rename=True) and id is not None:
+                return True
+        return False
 
-    def check(address: str) -> None:
-        nonlocal failure
-        endpoint = urlsplit(urljoin(server.url, address))
-        if endpoint[:2] != urlsplit(server.url)[:2]:
-            origin = f"{endpoint.scheme}://{endpoint.netloc.rpartition('@')[2]}"
-            failure = Broken(
-                f"wants its messages at {origin}, which is not the origin of its `url`"
-            )
-            waiting.reschedule(0)
+    async def _give_up(self) -> None:
+        for id, task in list(self._requests.items()):
+            task.cancel()
+            await self._received.put(Message({"id": id}, failure=Dropped(_UNANSWERED)))
 
-    bodies.on_endpoint = check
-    try:
-        async with waiting:
-            yield
-    except TimeoutError:
-        raise failure from None
-    finally:
-        bodies.on_endpoint = lambda address: None
-
-
-def check_url(server: ServerConfig) -> None:
-    with suppress(ValueError):
-        url = urlsplit(server.url)
-        if url.scheme in ("http", "https") and url.hostname and url.port != 0:
-            return
-    raise UsageError(f"The `url` of {server.name} is not a valid http or https address.")
-
-
-def _checked_headers(server: ServerConfig) -> dict[str, str]:
-    headers = {name: value.strip() for name, value in server.headers.items()}
-    for name, value in headers.items():
-        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+:[\t -~]*", f"{name}:{value}", re.ASCII):
-            raise UsageError(
-                f'The header "{name}" of {server.name} holds a character that HTTP does not allow, '
-                "such as a line break or a letter outside ASCII."
-            )
-    return headers
-
-
-async def _prepare(request: httpx2.Request) -> None:
-    if request.method == "DELETE":
-        request.extensions["timeout"] = httpx2.Timeout(_GOODBYE_SECONDS).as_dict()
-    elif request.method == "POST" and "mcp-protocol-version" not in request.headers:
-        # Only `initialize` has no version. It starts a session, even where one was lost.
-        request.headers.pop(MCP_SESSION_ID, None)
-
-
-def _checker(bodies: Bodies, *, signs_in: bool) -> Callable[[httpx2.Response], Awaitable[None]]:
-    async def check(response: httpx2.Response) -> None:
-        """The SDK would turn most failures into one vague error, so they are raised here."""
-        status = response.status_code
-        if response.is_success:
-            bodies.take_over(response)
-            return
-        _limit(response, _ERROR_BYTES)
-        challenge = response.headers.get("www-authenticate", "")
-        if signs_in and (status == 401 or (status == 403 and "insufficient_scope" in challenge)):
-            return
-        if response.has_redirect_location or (status == 405 and _in_session(response.request)):
-            return
-        body = (await response.aread()).decode(errors="replace")
-        lost = status == 404 or (status == 400 and "session" in body.lower())
-        if lost and _in_session(response.request):
-            raise RequestFailed(SessionLost())
-        if status in (401, 403) or not _is_json_rpc_error(response, body):
-            raise RequestFailed(HttpRefusal(_refusal(response, body), status))
-
-    return check
+    def _in_session(self, request: httpx2.Request) -> bool:
+        return _SESSION in request.headers and request.headers.get(_VERSION) not in MODERN_VERSIONS
 
 
-def _in_session(request: httpx2.Request) -> bool:
-    is_modern = request.headers.get("mcp-protocol-version") in MODERN_PROTOCOL_VERSIONS
-    return MCP_SESSION_ID in request.headers and not is_modern
+def _events(response: httpx2.Response) -> httpx2.EventSource:
+    if not has_type(response, EVENTS):
+        kind = response.headers.get("content-type", "missing")
+        raise HttpRefusal(f"does not speak MCP at this URL: its content type is {kind}", 415)
+    return httpx2.EventSource(response, max_event_size=limits.MESSAGE_BYTES)
 
 
-def _is_json_rpc_error(response: httpx2.Response, body: str) -> bool:
-    if response.headers.get("content-type", "").lower().startswith("application/json"):
-        with suppress(ValueError, RecursionError):
-            match json.loads(body):
-                case {"jsonrpc": "2.0", "id": _, "error": {"code": int(), "message": str()}}:
-                    return response.request.method == "POST"
+def _endpoint(url: str, named: str) -> str:
+    endpoint = urlsplit(address := urljoin(url, named))
+    if endpoint[:2] != urlsplit(url)[:2]:
+        origin = f"{endpoint.scheme}://{endpoint.netloc.rpartition('@')[2]}"
+        raise Broken(f"wants its messages at {origin}, which is not the origin of its `url`")
+    return address
+
+
+def _is_json_rpc_error(response: httpx2.Response) -> bool:
+    with suppress(ValueError, RecursionError):
+        match json.loads(response.text):
+            case {"jsonrpc": "2.0", "id": _, "error": {"code": int(), "message": str()}}:
+                return response.request.method == "POST" and has_type(response, JSON)
     return False
 
 
-def _refusal(response: httpx2.Response, body: str) -> str:
+def _refusal(response: httpx2.Response) -> str:
     text = f"answered HTTP {response.status_code} {response.reason_phrase}".strip()
+    body = response.text
     # A long body is a web page, and cutting one could leave half of a secret.
     if body.strip() and len(body) <= 400 and not body.lstrip().startswith("<"):
         text += f" ({one_line(body, 2_000)})"

@@ -18,7 +18,7 @@ from mcp.client.oauth import FileOAuthStore, OAuthError, StoreKey
 from porthole.config.files import state_folder
 from porthole.config.settings import OAuthSettings, ServerConfig
 from porthole.connections.errors import NeedsLogin
-from porthole.connections.http import sign_in_client
+from porthole.connections.http_client import sign_in_client
 from porthole.connections.http_log import HttpLog
 from porthole.connections.logs import ServerLogs
 from porthole.errors import PortholeError, Unreachable, UsageError
@@ -129,7 +129,8 @@ class SignIn(httpx2.Auth):
         self.settings = settings = server.oauth or OAuthSettings()
         self.log = HttpLog(logs, "sign-in")
         self.needs_person = settings.grant == "authorization_code"
-        self._url, self._new_client = server.url, partial(sign_in_client, self.log, variables)
+        self._server, self._url = server, server.url
+        self._new_client = partial(sign_in_client, self.log, variables)
         self._sign = _signer(server.name, settings) if settings.private_key else None
         # What client credentials are used to ask for. None until the server has wanted a token.
         self._scopes: list[str] | None = None
@@ -156,23 +157,26 @@ class SignIn(httpx2.Auth):
     async def async_auth_flow(
         self, request: httpx2.Request
     ) -> AsyncGenerator[httpx2.Request, httpx2.Response]:
-        if not self.needs_person and self._scopes is None:
-            challenge = oauth.Challenge.from_response((yield request), self._url)
-            if not challenge:
-                return
-            self._scopes = await self.bind_client(challenge)
         try:
-            async with aclosing(self.user.async_auth_flow(request)) as flow:
-                response = yield await anext(flow)
+            if not self.needs_person and self._scopes is None:
+                challenge = oauth.Challenge.from_response((yield request), self._url)
+                if not challenge:
+                    return
+                self._scopes = await self.bind_client(challenge)
+            # The SDK signs for the server's own URL, which a redirect or an SSE endpoint is not.
+            signed = httpx2.Request(request.method, self._url)
+            signed.headers = request.headers
+            async with aclosing(self.user.async_auth_flow(signed)) as flow:
+                await anext(flow)
                 while True:
-                    response = yield await flow.asend(response)
+                    await flow.asend((yield request))
         except StopAsyncIteration:
             return
-        except oauth.AuthorizationRequiredError as error:
+        except OAuthError as error:
             # The sign-in may well be another command, and has to ask for the missing scopes.
-            if error.challenge:
+            if isinstance(error, oauth.AuthorizationRequiredError) and error.challenge:
                 await self._note("challenge", error.challenge.model_dump_json())
-            raise
+            raise explain(self._server, error) from None
 
     async def challenge(self) -> oauth.Challenge | None:
         """The server's last refusal."""

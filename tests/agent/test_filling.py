@@ -132,4 +132,4 @@ def test_no_value_breaks_out_of_its_cell(rows):
 def test_a_streamed_answer_reads_as_the_finished_one(words, size):
     answer, streaming = "".join(words), filler()
     shown = [streaming.feed(answer[at : at + size]) for at in range(0, len(answer), size)]
-    assert "".join(shown) + streaming.flush() == filled(answer)[0]
+    assert "".join(shown) + streaming.feed("", is_last=True) == filled(answer)[0]

@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from porthole.agent.filling import Filler
-from porthole.agent.placeholders import restored
+from porthole.agent.filling import Filler, restored
 from porthole.results.differences import MOST, differences
 
 
@@ -22,7 +21,7 @@ def test_a_stream_is_restored_wherever_it_is_split(parts, data):
     cuts = sorted(data.draw(st.sets(st.integers(0, len(text)))))
     restorer = Filler(table, None)
     pieces = [restorer.feed(text[a:b]) for a, b in zip([0, *cuts], [*cuts, None], strict=True)]
-    assert "".join(pieces) + restorer.flush() == restored(text, table)
+    assert "".join(pieces) + restorer.feed("", is_last=True) == restored(text, table)
 
 
 def said(text):

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
+from functools import partial
 
 from porthole.agent.events import AgentEvent, Ending, Remarked, TurnEnded, Usage
 from porthole.agent.journal import (
@@ -16,12 +17,10 @@ from porthole.agent.journal import (
 )
 from porthole.agent.messages.content import message, said, text_block
 from porthole.agent.messages.reply import ModelError
-from porthole.agent.messages.request import ModelRequest
+from porthole.agent.messages.request import single_request
 from porthole.agent.model import ModelConnection
-from porthole.agent.services import Services
-from porthole.agent.state import ConversationState
 from porthole.agent.tool_results import release_item, release_later
-from porthole.agent.turn import Turn
+from porthole.agent.turn import Services, TurnRunner
 from porthole.calls.caller import Caller
 from porthole.errors import PortholeError, Stopped, StoreError, UsageError
 from porthole.models.calls import Call, CallState, Kind, new_id
@@ -35,7 +34,7 @@ PATIENCE = 5.0
 LONGEST_QUESTION = 2_000_000
 
 
-class Conversation(ConversationState):
+class Conversation(TurnRunner):
     """Made by `new` or `resume`. It takes over its Caller, so give each conversation its own.
 
     `ask`, `run_prompt` and `proceed` each run a turn, and cancelling the task stops it. They raise
@@ -123,9 +122,8 @@ class Conversation(ConversationState):
             await self.save_choices()
             if item["passed"]:
                 lead = text_block(f"{NOTE}The user has now released {item['reference']}.]")
-                await self.journal.add(
-                    "release", item | {"messages": [message("user", lead, *blocks)]}
-                )
+                item["messages"] = [message("user", lead, *blocks)]
+                await self.journal.add("release", item)
                 await self.journal.remark(f"{item['reference']} goes with your next message.")
 
     async def proceed(self) -> TurnEnded:
@@ -138,11 +136,10 @@ class Conversation(ConversationState):
 
     async def events(self, *, masked: bool = False) -> list[AgentEvent]:
         """All so far, without streamed pieces. `masked` leaves the model's text as written."""
-        return await asyncio.to_thread(
-            self.journal.as_events, await self.known_calls(), masked=masked
-        )
+        calls = await self._known_calls()
+        return await asyncio.to_thread(self.journal.as_events, calls, masked=masked)
 
-    async def known_calls(self) -> dict[str, Call]:
+    async def _known_calls(self) -> dict[str, Call]:
         stored = await asyncio.to_thread(self.services.store.history.of_conversation, self.id)
         return {call.id: abandoned(call) for call in stored} | self.open_calls
 
@@ -186,7 +183,7 @@ class Conversation(ConversationState):
         if anew and journal.ending is Ending.REFUSED:
             await journal.add("retract", {})
         if journal.unanswered:
-            await self.answer_calls(await self.known_calls())
+            await self._answer_calls(await self._known_calls())
         if journal.unfinished and journal.request.paused:
             # It ended in a pause or a cut, maybe with a tool search still open.
             await journal.add("rebase", {"keep_thinking": False, "messages": [said("Go on.")]})
@@ -205,14 +202,8 @@ class Conversation(ConversationState):
             error = PortholeError(f"{call.title}: {call.error or 'it reported an error.'}")
             error.exit_code = call.state.exit_code
             raise error
-        packer = self._packer()
-
-        def pack(result: JsonObject) -> list[JsonObject]:
-            if call.kind is Kind.PROMPT:
-                return packer.messages(result.get("messages"))
-            return [message("user", *packer.resource(result))]
-
-        release = await self.services.releases.result(call, self.caller, pack)
+        releases, packer = self.services.releases, self._packer()
+        release = await releases.result(call, self.caller, partial(packer.pack, call.kind))
         messages = release.content
         if messages is None and not self.caller.grants.is_by_reference(call.server):
             raise Stopped(f"{call.title} is {release.words}")
@@ -221,10 +212,8 @@ class Conversation(ConversationState):
         if not messages:
             raise PortholeError(f"{call.title} gave no message.")
         await self._prepare(call.title, anew=True)
-        item = release_item(call, release, packer) | {
-            "call": outline_of(call),
-            "messages": messages,
-        }
+        item = release_item(call, release, packer)
+        item |= {"call": outline_of(call), "messages": messages}
         await self.journal.add("attachment", item)
         self.services.events.emit(self.journal.attached(call, item))
 
@@ -232,7 +221,7 @@ class Conversation(ConversationState):
         before = self.usage
         try:
             await self._wait_for_servers()
-            await Turn(self, model).run()
+            await self._run_steps(model)
         except asyncio.CancelledError:
             await uninterrupted(self._end(Ending.STOPPED, "You stopped the turn.", before))
             raise
@@ -258,7 +247,7 @@ class Conversation(ConversationState):
 
     def _advice_on_a_full_window(self) -> str:
         request = self.journal.request
-        if ModelRequest([("aside", {"messages": request.shortened()})]).size < request.size:
+        if single_request(request.shortened()).size < request.size:
             return (
                 "The conversation no longer fits the model's context window. If you go on, the"
                 " model's copy of the oldest results is cut short, and yours stays whole. Or start"

@@ -1,7 +1,7 @@
 """Where the model is, and what it takes to reach it. This module is light: every start loads it."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
 from urllib.parse import urlsplit
 
 from porthole.config.entries import is_loopback
@@ -12,6 +12,11 @@ from porthole.models.verdicts import Recipient, Verdict
 
 _ANTHROPIC_URL = "https://api.anthropic.com"
 _COMPANIES = {"bedrock": "Amazon Bedrock", "vertex": "Vertex AI", "foundry": "Microsoft Foundry"}
+_KEY_VARIABLES = {
+    "anthropic": "ANTHROPIC_AUTH_TOKEN",
+    "bedrock": "AWS_BEARER_TOKEN_BEDROCK",
+    "foundry": "ANTHROPIC_FOUNDRY_API_KEY",
+}
 NO_KEY = (
     "Claude needs an API key. Set ANTHROPIC_API_KEY, or put ANTHROPIC_API_KEY=... in a file named"
     " .env in the working folder, and start Porthole again. For a local model, set base_url under"
@@ -26,13 +31,13 @@ class Endpoint:
     # `anthropic`, `bedrock`, `vertex`, `foundry`, or `other` for a `base_url` with no provider.
     kind: str
     url: str
-    key: str = field(default="", repr=False)
+    key: str = field(repr=False)
     # Where the key comes from, to name in an error.
-    key_source: str = "api_key under [agent]"
-    region: str = ""
-    project: str = ""
+    key_source: str
+    region: str
+    project: str
     # What the user has yet to set.
-    missing: str = ""
+    missing: str
     # The models that have refused the first choice of a form for `thinking`.
     refused_thinking: set[str] = field(default_factory=set, compare=False)
 
@@ -40,65 +45,54 @@ class Endpoint:
     def host(self) -> str:
         return urlsplit(self.url).netloc.rpartition("@")[2]
 
-    @property
-    def is_anthropic(self) -> bool:
-        """Only Anthropic's own API is taken to have the tool search."""
-        return self.kind == "anthropic"
-
 
 def endpoint_of(config: Config) -> Endpoint:
     """Raises UsageError for an address that is none, or a variable that is not set."""
     agent, variables = expand_agent(config), config.variables
-    url, key = agent.base_url, agent.api_key.strip()
-
-    def keyed(kind: str, url: str, *variable: str, **more: Any) -> Endpoint:
-        source = next((name for name in variable if not key and variables.get(name)), "")
-        if source:
-            return Endpoint(kind, url, variables[source].strip(), source, **more)
-        return Endpoint(kind, url, key, **more)
-
-    match agent.provider:
+    kind = "other" if agent.provider == "anthropic" and agent.base_url else agent.provider
+    keys = {"api_key under [agent]": agent.api_key}
+    if kind == "anthropic":
+        keys["ANTHROPIC_API_KEY"] = config.api_key
+    if name := _KEY_VARIABLES.get(kind):
+        keys[name] = variables.get(name, "")
+    source = next((name for name, key in keys.items() if key.strip()), "api_key under [agent]")
+    url, key, region, project, missing = agent.base_url, keys[source].strip(), agent.region, "", ""
+    match kind:
         case "bedrock":
             region = (
-                agent.region or variables.get("AWS_REGION") or variables.get("AWS_DEFAULT_REGION")
+                region or variables.get("AWS_REGION") or variables.get("AWS_DEFAULT_REGION", "")
             )
             url = url or f"https://bedrock-runtime.{region or 'REGION'}.amazonaws.com"
-            missing = "" if region else "Bedrock needs region under [agent], or AWS_REGION."
-            found = keyed(
-                "bedrock", url, "AWS_BEARER_TOKEN_BEDROCK", region=region or "", missing=missing
-            )
+            if not region:
+                missing = "Bedrock needs region under [agent], or AWS_REGION."
         case "vertex":
-            region = agent.region or variables.get("CLOUD_ML_REGION") or "global"
+            region = region or variables.get("CLOUD_ML_REGION") or "global"
             project = agent.project or variables.get("ANTHROPIC_VERTEX_PROJECT_ID", "")
-            missing = "Vertex AI needs project under [agent], or ANTHROPIC_VERTEX_PROJECT_ID."
             url = url or f"https://{_vertex_host(region)}/v1"
-            found = keyed(
-                "vertex", url, region=region, project=project, missing="" if project else missing
-            )
+            if not project:
+                missing = "Vertex AI needs project under [agent], or ANTHROPIC_VERTEX_PROJECT_ID."
         case "foundry":
             resource = agent.resource or variables.get("ANTHROPIC_FOUNDRY_RESOURCE")
-            missing = ""
-            if not (key or variables.get("ANTHROPIC_FOUNDRY_API_KEY")):
-                missing = "Foundry needs api_key under [agent], or ANTHROPIC_FOUNDRY_API_KEY."
             if not (url or resource):
                 missing = "Foundry needs resource under [agent], or ANTHROPIC_FOUNDRY_RESOURCE."
+            elif not key:
+                missing = "Foundry needs api_key under [agent], or ANTHROPIC_FOUNDRY_API_KEY."
             url = url or f"https://{resource or 'RESOURCE'}.services.ai.azure.com/anthropic"
-            found = keyed("foundry", url, "ANTHROPIC_FOUNDRY_API_KEY", missing=missing)
-        case _ if url:
+        case "other":
             # OpenAI's clients want the address with /v1, and the SDK adds it.
-            found = Endpoint("other", url.rstrip("/").removesuffix("/v1"), key)
+            url = url.rstrip("/").removesuffix("/v1")
         case _:
-            url = config.base_url or _ANTHROPIC_URL
-            found = keyed("anthropic", url, "ANTHROPIC_AUTH_TOKEN")
-            if config.api_key.strip() and not key:
-                found = Endpoint("anthropic", url, config.api_key.strip(), "ANTHROPIC_API_KEY")
-            elif not found.key:
-                found = Endpoint("anthropic", url, missing=NO_KEY)
-    _check_address(found)
-    return found
+            url, missing = config.base_url or _ANTHROPIC_URL, "" if key else NO_KEY
+    with suppress(ValueError):
+        address = urlsplit(url)
+        if address.scheme in ("http", "https") and address.hostname and address.port != 0:
+            return Endpoint(kind, url, key, source, region, project, missing)
+    setting = "ANTHROPIC_BASE_URL" if kind == "anthropic" else "base_url under [agent]"
+    raise UsageError(f"{setting} must be an address such as {_ANTHROPIC_URL}.")
 
 
 def names_anthropic(config: Config) -> bool:
+    """Only Anthropic's own API is taken to have the tool search."""
     return config.agent.provider == "anthropic" and not config.agent.base_url
 
 
@@ -142,14 +136,3 @@ def _vertex_host(region: str) -> str:
     if region in ("us", "eu"):
         return f"aiplatform.{region}.rep.googleapis.com"
     return f"{'' if region == 'global' else f'{region}-'}aiplatform.googleapis.com"
-
-
-def _check_address(endpoint: Endpoint) -> None:
-    try:
-        address = urlsplit(endpoint.url)
-        if address.scheme in ("http", "https") and address.hostname and address.port != 0:
-            return
-    except ValueError:
-        pass
-    setting = "ANTHROPIC_BASE_URL" if endpoint.is_anthropic else "base_url under [agent]"
-    raise UsageError(f"{setting} must be an address such as {_ANTHROPIC_URL}.")

@@ -12,7 +12,6 @@ from math import isfinite
 from typing import NamedTuple
 
 from porthole.agent.events import Form, Mark, MarkKind
-from porthole.agent.placeholders import restored
 from porthole.calls.references import MOST_ROWS, REFERENCE, References
 from porthole.errors import UsageError
 from porthole.gate.media import is_for_user
@@ -22,6 +21,7 @@ from porthole.results.data import notes_of
 from porthole.results.tables import Table, is_number, tables_of
 from porthole.text import counted, one_line
 
+MASKED = re.compile(r"\[masked:[\w-]+[:#]\d+\]")
 _UNFINISHED = re.compile(r"\[(?:result:[^\[\]\n]{0,500}|[^\[\]\s]{0,300})\Z")
 _LONGEST_TEXT, _LONGEST_CELL, _WIDEST_PADDING = 20_000, 300, 40
 _MOST_COLUMNS, _MOST_PARTS = 20, 40
@@ -45,32 +45,28 @@ class Filler:
         self._length, self._tail, self._after_block = 0, "\n\n", False
         self._marks: list[Mark] = []
 
-    def feed(self, piece: str) -> str:
+    def feed(self, piece: str, *, is_last: bool = False) -> str:
         """The text that can be shown now. An ending that may start a reference waits."""
         text = self._waiting + piece
-        cut = unfinished.start() if (unfinished := _UNFINISHED.search(text)) else len(text)
+        unfinished = None if is_last else _UNFINISHED.search(text)
+        cut = unfinished.start() if unfinished else len(text)
         self._waiting = text[cut:]
         found = REFERENCE.finditer(text, 0, cut)
         return self.fill(text[:cut], (Mark(*it.span(), MarkKind.HELD) for it in found))[0]
-
-    def flush(self) -> str:
-        text, self._waiting = self._waiting, ""
-        return self.fill(text, [])[0]
 
     def fill(self, text: str, marks: Iterable[Mark]) -> tuple[str, list[Mark]]:
         """The text with its values in, and its marks in their new places."""
         self._text, self._marks = [], []
         for piece, mark in pieces(text, marks):
-            if mark and mark.kind is not MarkKind.UNSUPPORTED and REFERENCE.fullmatch(piece):
+            is_known = mark and self._references and self._references.call_of(piece)
+            if mark and is_known and mark.kind is not MarkKind.UNSUPPORTED:
                 self._put_value(piece, mark)
             else:
                 self._put(_Part(restored(piece, self._table)), mark)
         return "".join(self._text), self._marks
 
     def _put_value(self, reference: str, mark: Mark) -> None:
-        if not (self._references and self._references.call_of(reference)):
-            self._put(_Part(reference), mark)
-            return
+        assert self._references
         try:
             call, value = self._references.resolve(reference, for_user=True)
         except UsageError:
@@ -101,6 +97,11 @@ class Filler:
         self._text += [gap, text]
         if mark:
             self._marks.append(replace(mark, start=start, end=self._length))
+
+
+def restored(text: str, table: Mapping[str, str]) -> str:
+    """With the placeholders' values in. Secrets and withheld matches stay as they are."""
+    return MASKED.sub(lambda match: table.get(match[0], match[0]), text) if table else text
 
 
 def pieces(text: str, marks: Iterable[Mark]) -> Iterator[tuple[str, Mark | None]]:

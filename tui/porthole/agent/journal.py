@@ -31,12 +31,11 @@ from hashlib import sha256
 
 from porthole.agent import events
 from porthole.agent.events import Ending, Mark, MarkKind, Usage
-from porthole.agent.filling import Filler
+from porthole.agent.filling import Filler, restored
 from porthole.agent.messages.content import encode, texts_in
 from porthole.agent.messages.reply import FINAL
 from porthole.agent.messages.request import Item, ModelRequest, enveloped
 from porthole.agent.numbers import KnownNumbers, number_spans
-from porthole.agent.placeholders import restored
 from porthole.calls.caller import Caller
 from porthole.calls.references import REFERENCE
 from porthole.config.files import state_folder
@@ -49,6 +48,7 @@ from porthole.store.store import Store
 
 # How Porthole's own words to the model begin.
 NOTE = "[Porthole: "
+_OUTLINE = ("id", "server", "name", "arguments", "kind", "actor", "state", "error", "started")
 
 
 class Journal:
@@ -60,7 +60,7 @@ class Journal:
         self.table: dict[str, str] = {}
         self.items: list[Item] = []
         self.request = ModelRequest()
-        self.numbers = KnownNumbers()
+        self._numbers = KnownNumbers()
         self.usage = Usage()
         self.choices: JsonObject = {}
         # The calls of the last reply that have no result yet, by id.
@@ -104,18 +104,17 @@ class Journal:
         if changes := _changes(self.choices, choices):
             await self.add("choices", changes)
 
-    async def remark(self, text: str) -> None:
-        await self.add("remark", {"text": text})
+    async def remark(self, text: str, *, once: bool = False) -> None:
+        if not (once and ("remark", {"text": text}) in self.items):
+            await self.add("remark", {"text": text})
 
-    def marks_of(self, answer: str) -> list[Mark]:
+    def _marks_of(self, answer: str) -> list[Mark]:
         """The answer's references, and its unsupported numbers, as it was written."""
-        marks = self.numbers.unsupported(answer)
+        marks = self._numbers.unsupported(answer)
         for match in REFERENCE.finditer(answer):
             if (call := self._references.id_of(match[0])) in self.releases:
-                item = self.releases[call]
-                kind = (
-                    MarkKind.SUPPORTED if item["passed"] and not item["edited"] else MarkKind.HELD
-                )
+                was_seen = self.releases[call]["passed"] and not self.releases[call]["edited"]
+                kind = MarkKind.SUPPORTED if was_seen else MarkKind.HELD
                 marks.append(Mark(*match.span(), kind, call, match[2] or ""))
             else:
                 marks.append(Mark(*match.span(), MarkKind.UNSUPPORTED))
@@ -171,6 +170,9 @@ class Journal:
 
     async def _write(self, items: list[Item]) -> None:
         def write(kind: str, data: JsonObject) -> events.AgentEvent | None:
+            if kind == "reply":
+                marks = self._marks_of(data["text"])
+                data["marks"] = [[it.start, it.end, it.kind, it.call, it.field] for it in marks]
             self._store.conversations.append(self.id, kind, data)
             return self._event(kind, data, masked=False)
 
@@ -194,16 +196,15 @@ class Journal:
                 self.choices.setdefault("kept", {"rules": []})["rules"] += data["rules"]
             case "amend":
                 for call, fate in data["withdrawn"].items():
-                    self.releases[call].update(
-                        passed=False, exportable=False, fate=fate, withheld=fate
-                    )
+                    item = self.releases[call]
+                    item.update(passed=False, exportable=False, fate=fate, withheld=fate)
                 passed = (id for id, item in self.releases.items() if item["passed"])
                 self.sources = {origin.server for id in passed for origin in self.origins[id]}
             case "release":
                 self._take_release(data["call"], data, data["messages"])
             case "question":
                 self.unfinished = True
-                self.numbers.add(data["text"])
+                self._numbers.add(data["text"])
             case "attachment":
                 self.unfinished |= data["call"]["kind"] == "prompt"
                 self._take_result(data["call"], data)
@@ -211,9 +212,8 @@ class Journal:
                 self.unanswered = {call["id"]: call for call in data["calls"]}
                 self.unfinished = data["stop_reason"] not in FINAL
             case "result":
-                self._take_result(
-                    self.unanswered.pop(data["call"]) | {"state": data["state"]}, data
-                )
+                outline = self.unanswered.pop(data["call"])
+                self._take_result(outline | {"state": data["state"]}, data)
             case "shorten":
                 self.ending = None
             case "retract":
@@ -228,7 +228,7 @@ class Journal:
         self.origins[call["id"]] = [Origin(*pair) for pair in pairs]
         # An error may only repeat a number that the model made up.
         is_done = call["state"] == CallState.DONE
-        self.numbers.add(encode(call["arguments"]).decode() * is_done)
+        self._numbers.add(encode(call["arguments"]).decode() * is_done)
         self._take_release(call["id"], data, data["messages"] if is_done else [])
         if "release" in data:
             self._take_release(data["release"]["call"], data["release"], data["messages"])
@@ -236,12 +236,11 @@ class Journal:
     def _take_release(self, call: str, item: JsonObject, messages: list[JsonObject]) -> None:
         self.releases[call] = item
         if item["reference"]:
-            self._references.name(
-                item["reference"], call, is_held=item["edited"] or not item["passed"]
-            )
+            is_held = item["edited"] or not item["passed"]
+            self._references.name(item["reference"], call, is_held=is_held)
         if item["passed"]:
             self.sources |= {origin.server for origin in self.origins[call]}
-            self.numbers.add(*(text for text in texts_in(messages) if not text.startswith(NOTE)))
+            self._numbers.add(*(text for text in texts_in(messages) if not text.startswith(NOTE)))
 
 
 def placeholders(items: list[Item]) -> dict[str, str]:
@@ -267,15 +266,12 @@ def exact_request(store: Store, conversation: str, request: str) -> bytes:
 
 def outline_of(call: Call) -> JsonObject:
     """Enough to show a call that the history lacks: one never started, or since forgotten."""
-    keys = ("id", "server", "name", "arguments", "kind", "actor", "state", "error", "started")
-    return {key: getattr(call, key) for key in keys}
+    return {key: getattr(call, key) for key in _OUTLINE}
 
 
 def outlined(conversation: str, outline: JsonObject) -> Call:
-    call = Call(outline["server"], outline["name"], outline["arguments"], id=outline["id"])
-    call.kind, call.actor = Kind(outline["kind"]), Actor(outline["actor"])
-    call.conversation, call.state = conversation, CallState(outline["state"])
-    call.error, call.started = outline["error"], outline["started"]
+    call = Call(**{key: outline[key] for key in _OUTLINE}, conversation=conversation)
+    call.kind, call.actor, call.state = Kind(call.kind), Actor(call.actor), CallState(call.state)
     return abandoned(call)
 
 
@@ -329,14 +325,8 @@ def _with_release(item: JsonObject) -> JsonObject:
     """A result or an attachment as version 0.1.0 stored it, with the fields that came later."""
     passed = item.get("passed", True)
     fate = "went to the model" if passed else "held back" * bool(item["withheld"])
-    exportable = passed and not item["edited"]
-    return item | {
-        "passed": passed,
-        "exportable": exportable,
-        "fate": fate,
-        "reference": "",
-        "taken": [],
-    }
+    later = {"passed": passed, "exportable": passed and not item["edited"], "fate": fate}
+    return item | later | {"reference": "", "taken": []}
 
 
 def _stored_marks(reply: JsonObject) -> list[Mark]:

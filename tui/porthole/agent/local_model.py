@@ -3,7 +3,7 @@
 import asyncio
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -12,11 +12,9 @@ from porthole.config.settings import AgentSettings, Config, ServerConfig
 from porthole.config.variables import expand_agent
 from porthole.errors import Unreachable
 from porthole.models.servers import Reach
-from porthole.models.verdicts import Recipient, Verdict
 from porthole.secrets import Secrets
 
 if TYPE_CHECKING:
-    from porthole.agent.messages.client import MessagesClient
     from porthole.confine.launch import Process
 
 _KEPT_BYTES = 16_384
@@ -30,39 +28,30 @@ _OLLAMA_FOLDERS = (
     "/var/lib/ollama",
     "/var/snap/ollama/common/models",
 )
-
-MakeClient = Callable[[str | None], "MessagesClient"]
+# Returns when the server, at this socket or else at its address, has loaded its model.
+Loaded = Callable[[str | None], Awaitable[None]]
 
 
 class LocalModel:
-    def __init__(self) -> None:
-        self._starting = asyncio.Lock()
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets, self._starting = secrets, asyncio.Lock()
         self._entry: ServerConfig | None = None
         self._process: Process | None = None
         self._tasks: list[asyncio.Task[object]] = []
         self._output = b""
 
-    @property
-    def recipient(self) -> Recipient:
-        assert self._entry, "it stays only once it has been started and probed"
-        return Recipient("the local model", Verdict.STAYS, title="the model")
-
-    @property
-    def socket_path(self) -> str | None:
-        return self._process.socket_path if self._process else None
-
-    async def ready(self, config: Config, secrets: Secrets, make_client: MakeClient) -> None:
-        """Start it, unless it runs with these settings already."""
+    async def ready(self, config: Config, loaded: Loaded) -> str | None:
+        """Start it, unless it runs with these settings already. Returns its socket, if any."""
         agent = expand_agent(config)
         entry = ServerConfig("model", agent.command, url=agent.base_url, network=Reach.SEALED)
         entry.start_timeout, entry.env = agent.start_timeout, _environment(agent, config)
         async with self._starting:
             if entry != self._entry or self._tasks[0].done():
-                await self._start(entry, config, secrets, make_client)
+                await self._start(entry, config, loaded)
+            assert self._entry and self._process, "it stays only once it is started and probed"
+            return self._process.socket_path
 
-    async def _start(
-        self, entry: ServerConfig, config: Config, secrets: Secrets, make_client: MakeClient
-    ) -> None:
+    async def _start(self, entry: ServerConfig, config: Config, loaded: Loaded) -> None:
         """Returns once it can answer. `launch` refuses to start it unless it is sealed."""
         from porthole.confine.launch import launch
 
@@ -73,15 +62,11 @@ class LocalModel:
         try:
             async with asyncio.timeout(entry.start_timeout):
                 await process.listening()
-                client = await asyncio.to_thread(make_client, process.socket_path)
-                try:
-                    await client.loaded()
-                finally:
-                    await client.close()
+                await loaded(process.socket_path)
             self._entry = entry
         except (TimeoutError, ConnectionError):
             await asyncio.wait(self._tasks, timeout=1)
-            raise Unreachable(secrets.redact(self._failure(entry, process))) from None
+            raise Unreachable(self._secrets.redact(self._failure(entry, process))) from None
         finally:
             if self._entry is None:
                 await asyncio.shield(self.stop())
@@ -104,12 +89,10 @@ class LocalModel:
         what = f"did not answer at {entry.url} in {entry.start_timeout:g} s (start_timeout)"
         if self._tasks[0].done():
             what = f"exited with status {self._tasks[0].result()}"
-        lines = [
-            line for line in self._output.decode(errors="replace").splitlines() if line.strip()
-        ]
+        lines = list(filter(str.strip, self._output.decode(errors="replace").splitlines()))
         last = "".join(f"\n  {line[:500]}" for line in lines[-_LAST_LINES:])
         text = f"The local model ({entry.command[0]}) {what}." + (
-            f" Its last lines:{last}" if last else ""
+            last and f" Its last lines:{last}"
         )
         return f"{text}\n{process.explain(last)}".strip()
 

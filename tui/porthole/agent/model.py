@@ -1,26 +1,27 @@
 """Send requests to the model: a ledger entry before each attempt, and safe retries."""
 
 import asyncio
-import json
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from porthole.agent.endpoint import Endpoint, model_recipient, usable_endpoint
 from porthole.agent.events import Ending
 from porthole.agent.local_model import LocalModel
-from porthole.agent.messages.content import encode, said
+from porthole.agent.messages.content import Packer, said, text_block
 from porthole.agent.messages.context import ContextWindow, TokenCounts
 from porthole.agent.messages.reply import ModelError, ModelReply, NotConnected, WrongThinking
-from porthole.agent.messages.request import single_request
-from porthole.agent.messages.setup import tool_count, tool_definition
+from porthole.agent.messages.request import MOST_PICTURES, ModelRequest, single_request
+from porthole.agent.messages.setup import sees_pictures, thinks_unasked, tool_count, tool_definition
 from porthole.calls.live_config import LiveConfig
 from porthole.calls.recorder import Recorder
-from porthole.config.settings import AgentSettings
 from porthole.connections.sdk import importing
+from porthole.errors import UsageError
+from porthole.events import Events, Noticed
+from porthole.models.calls import Call
 from porthole.models.ledger import LedgerEntry
-from porthole.models.plain import JsonObject
+from porthole.models.plain import Json, JsonObject
 from porthole.models.verdicts import Recipient, Verdict
 from porthole.secrets import Secrets
 from porthole.text import counted, one_line
@@ -40,6 +41,11 @@ _TRIAL_TOOL = tool_definition(
 )
 # Enough for a model that thinks before it calls.
 _TRIAL_TOKENS = 2000
+_LOCAL = Recipient("the local model", Verdict.STAYS, title="the model")
+_STOP_REASONS = {"end_turn": "endTurn", "max_tokens": "maxTokens", "stop_sequence": "stopSequence"}
+# Thinking counts towards the API's limit, and a sampling server's limit is meant for the text.
+_THINKING_ROOM = 8_000
+_CHARACTERS_PER_TOKEN = 4
 
 
 @dataclass
@@ -56,22 +62,29 @@ class ModelConnection:
     def entry(self, what: str, by: str, attempt: int = 1) -> LedgerEntry:
         """A request's ledger entry. Left without content, it gets the bytes that are sent."""
         again = f" (attempt {attempt})" if attempt > 1 else ""
-        destination, outcome = (
+        place, outcome = (
             self.recipient.host or self.recipient.name,
             _OUTCOMES[self.recipient.verdict],
         )
-        return LedgerEntry("model", destination, what + again, "", outcome, by)
+        return LedgerEntry("model", place, what + again, "", outcome, by)
 
-    async def request(
+    async def send(
         self,
-        body: bytes,
-        reply: ModelReply,
+        request: ModelRequest,
         entry: LedgerEntry,
+        reply: ModelReply,
         note: Callable[[bytes], Awaitable[None]] | None = None,
-    ) -> None:
-        """Fill `reply`, or raise ModelError. `note` gets the exact bytes just before they go."""
-        request = json.loads(body) if self.endpoint.kind == "other" else {}
-        window = await self.window(request["model"]) if request else None
+        show: Callable[[], Awaitable[None]] | None = None,
+    ) -> ModelReply:
+        """Fill `reply`, or raise ModelError.
+
+        `note` gets the exact bytes just before they go. `show` is called as the reply grows.
+        """
+        name, whole = request.setup["model"], request.setup | {"messages": request.messages}
+        if self.endpoint.kind == "other" and name not in self.windows:
+            self.windows[name] = ContextWindow(self.client.query, name)
+            await self.windows[name].look_up()
+        window = self.windows.get(name)
         reply.may_have_markup = bool(window)
 
         async def announce(sent: bytes) -> None:
@@ -80,20 +93,21 @@ class ModelConnection:
             if note:
                 await note(sent)
             if window and window.is_ollama:
-                await window.require_fit(request)
+                await window.require_fit(whole)
+
+        async def take(event: JsonObject) -> None:
+            reply.take(event)
+            if show:
+                await show()
 
         try:
-            await self.client.stream(body, reply.take, announce)
-        except NotConnected:
-            if not (window and window.is_ollama):
+            await self.client.stream(request.body(), take, announce)
+        except ModelError as error:
+            if isinstance(error, NotConnected) and not (window and window.is_ollama):
                 await self.recorder.unsent(entry)
-            raise
-        except WrongThinking as error:
-            if (name := json.loads(body)["model"]) not in self.endpoint.refused_thinking:
+            if isinstance(error, WrongThinking) and name not in self.endpoint.refused_thinking:
                 self.endpoint.refused_thinking.add(name)
                 error.retry_after = 0
-            raise
-        except ModelError as error:
             if window and error.ending is Ending.CONTEXT_FULL:
                 raise ModelError(f"{window.advice} {error}".strip(), error.ending) from None
             raise
@@ -102,29 +116,21 @@ class ModelConnection:
             raise ModelError(text, Ending.UNREACHABLE, retry_after=0)
         if window:
             if not window.tokens:
-                reply.warning = self.counts.judge(entry.conversation, request, reply.usage)
+                reply.warning = self.counts.judge(entry.conversation, whole, reply.usage)
             elif reply.usage.sent + reply.usage.output >= window.tokens:
                 raise ModelError(window.advice, Ending.CONTEXT_FULL)
-            reply.remove_markup([tool["name"] for tool in request.get("tools", ())])
-
-    async def window(self, model: str) -> ContextWindow:
-        if model not in self.windows:
-            self.windows[model] = ContextWindow(self.client.query, model)
-            await self.windows[model].look_up()
-        return self.windows[model]
+            reply.remove_markup([tool["name"] for tool in whole.get("tools", ())])
+        return reply
 
 
 class Model:
     """The configured model, for one workspace."""
 
     def __init__(self, config: LiveConfig, secrets: Secrets, recorder: Recorder) -> None:
-        self._config, self._secrets, self._recorder = config, secrets, recorder
-        self._local, self._counts = LocalModel(), TokenCounts()
+        self._config, self._recorder = config, recorder
+        self._local, self._counts = LocalModel(secrets), TokenCounts()
         self._refused_thinking: dict[str, set[str]] = {}
-
-    @property
-    def settings(self) -> AgentSettings:
-        return self._config.current.agent
+        self.close = self._local.stop
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[ModelConnection]:
@@ -140,14 +146,15 @@ class Model:
 
             return MessagesClient(endpoint, config.variables, socket_path)
 
-        if local := self._local if config.agent.command else None:
-            await local.ready(config, self._secrets, make_client)
-        client = await asyncio.to_thread(make_client, local.socket_path if local else None)
-        try:
-            recipient = local.recipient if local else model_recipient(config)
+        async def loaded(socket_path: str | None) -> None:
+            async with aclosing(await asyncio.to_thread(make_client, socket_path)) as client:
+                await client.loaded()
+
+        socket_path, recipient = None, model_recipient(config)
+        if config.agent.command:
+            socket_path, recipient = await self._local.ready(config, loaded), _LOCAL
+        async with aclosing(await asyncio.to_thread(make_client, socket_path)) as client:
             yield ModelConnection(self._recorder, endpoint, recipient, client, self._counts)
-        finally:
-            await client.close()
 
     async def check(
         self, setup: Callable[[str, Endpoint], Awaitable[JsonObject]] | None = None
@@ -156,16 +163,16 @@ class Model:
 
         Says what was found. Raises PortholeError if it makes no call, or the tools do not fit.
         """
-        name, most = self.settings.model, min(_TRIAL_TOKENS, self.settings.max_tokens)
+        settings = self._config.current.agent
+        name, most = settings.model, min(_TRIAL_TOKENS, settings.max_tokens)
         async with self.connected() as model:
 
-            async def send(body: bytes) -> ModelReply:
+            async def send(**setup: Json) -> ModelReply:
+                request = single_request([said(_TRIAL_QUESTION)], **setup)
                 entry = model.entry(f"check of {name}", "you, by check --model")
-                await model.request(body, reply := ModelReply(), entry)
-                return reply
+                return await model.send(request, entry, ModelReply())
 
-            question = [said(_TRIAL_QUESTION)]
-            reply = await send(single_request(name, most, question, tools=[_TRIAL_TOOL]))
+            reply = await send(model=name, max_tokens=most, tools=[_TRIAL_TOOL])
             found = f"{reply.model or name} answered at {model.recipient.name}"
             found += f" ({model.recipient.verdict})"
             if not reply.tool_uses():
@@ -176,10 +183,9 @@ class Model:
             if not setup:
                 return found
             request = await setup(name, model.endpoint)
-            request.pop("thinking", None)
             tools = f"The instructions and {counted(tool_count(request), 'tool')}"
             try:
-                reply = await send(encode(request | {"max_tokens": 1, "messages": question}))
+                reply = await send(**request | {"max_tokens": 1, "thinking": None})
             except ModelError as error:
                 full = error.ending is Ending.CONTEXT_FULL
                 what = "do not fit its context" if full else "were not accepted"
@@ -189,8 +195,47 @@ class Model:
             unsure = " The server does not tell its context size." if window and not room else ""
             return f"{found} {tools} take {reply.usage.sent:,}{room} tokens.{unsure}"
 
-    async def close(self) -> None:
-        await self._local.stop()
+    async def sample(self, call: Call, events: Events) -> JsonObject:
+        """Answer a server's sampling request, with the user's model and within the user's limit.
+
+        The API takes no temperature, so none is sent.
+        """
+        assert call.assessment is not None, "a sampling request passes the gate first"
+        params, settings = call.assessment.arguments, self._config.current.agent
+        if params.get("tools"):
+            raise UsageError("Porthole does not offer sampling with tools.")
+        name, wanted = settings.model, params.get("maxTokens")
+        limit = wanted if isinstance(wanted, int) and wanted > 0 else settings.max_tokens
+        room = _THINKING_ROOM * thinks_unasked(name)
+
+        async def tell(text: str) -> None:
+            events.emit(Noticed(text, call.server))
+
+        async with self.connected() as model:
+            packer = Packer(MOST_PICTURES * sees_pictures(name, model.endpoint))
+            if not (messages := await asyncio.to_thread(packer.messages, params.get("messages"))):
+                raise UsageError("The sampling request holds no message.")
+            request = single_request(
+                messages,
+                model=name,
+                max_tokens=min(limit + room, settings.max_tokens),
+                system=str(params.get("systemPrompt") or "").strip(),
+                stop_sequences=[it for it in params.get("stopSequences") or () if str(it).strip()],
+            )
+
+            async def attempt(number: int) -> ModelReply:
+                entry = model.entry(f"{call.server} › request to {name}", call.allowed_by, number)
+                entry.call, entry.conversation = call.id, call.conversation
+                entry.flags = model.recorder.origin_flags([call.server])
+                entry.pictures = request.pictures
+                return await model.send(request, entry, ModelReply())
+
+            reply = await with_retries(attempt, tell)
+        overlong = room and reply.usage.output > limit
+        text = reply.text[: limit * _CHARACTERS_PER_TOKEN] if overlong else reply.text
+        stop_reason = reply.stop_reason if text == reply.text else "max_tokens"
+        answer = {"role": "assistant", "content": text_block(text), "model": reply.model or name}
+        return answer | {"stopReason": _STOP_REASONS.get(stop_reason, stop_reason)}
 
 
 async def with_retries(

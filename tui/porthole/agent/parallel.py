@@ -119,10 +119,8 @@ async def run_all(pipeline: Calls, caller: Caller, tools: Toolbox, calls: list[C
                     await asyncio.wait(before)
                 waiting.remove(call)
                 if not call.state.ended and not tools.is_on(call.server, call.name):
-                    call.state, call.error = (
-                        CallState.INVALID,
-                        "The user has switched this tool off.",
-                    )
+                    call.state = CallState.INVALID
+                    call.error = "The user has switched this tool off."
                 if call.state.ended:
                     pipeline.events.emit(CallEnded(call))
                 else:

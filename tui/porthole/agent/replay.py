@@ -8,8 +8,8 @@ from pathlib import Path
 
 from porthole.agent.conversation import Conversation
 from porthole.agent.export.document import FORMAT, VERSION
-from porthole.agent.placeholders import MASKED, restored
-from porthole.agent.services import Services
+from porthole.agent.filling import MASKED, restored
+from porthole.agent.turn import Services
 from porthole.calls.caller import Caller
 from porthole.calls.references import REFERENCE, References
 from porthole.errors import UsageError

@@ -9,7 +9,7 @@ from porthole.agent.parallel import Approve, asking_through
 from porthole.calls.caller import Caller
 from porthole.calls.releases import Release, Releases
 from porthole.gate.media import without_user_content
-from porthole.models.calls import Approval, ApprovalRequest, Call, CallState, Kind
+from porthole.models.calls import Approval, ApprovalRequest, Call, CallState
 from porthole.models.plain import JsonObject
 from porthole.models.servers import Outcome
 from porthole.text import one_line
@@ -65,11 +65,7 @@ async def release_later(
         return await approve(replace(request, question=question))
 
     def pack(result: JsonObject) -> list[JsonObject]:
-        if call.kind is Kind.PROMPT:
-            return [
-                it for each in packer.messages(result.get("messages")) for it in each["content"]
-            ]
-        return packer.resource(result) if call.kind is Kind.RESOURCE else packer.result(result)
+        return [block for each in packer.pack(call.kind, result) for block in each["content"]]
 
     with asking_through(caller, with_reason):
         release = await releases.result(call, caller, pack, is_requested=True)
@@ -82,9 +78,8 @@ def _blocks(
 ) -> list[JsonObject]:
     """Porthole's note, and then a released result with its reference, which is given out here."""
     assert caller.references
-    note = " ".join(
-        filter(None, [note, "The user edited this result." * release.edited, release.note])
-    )
+    edited = "The user edited this result." * release.edited
+    note = " ".join(filter(None, [note, edited, release.note]))
     blocks = [text_block(f"{NOTE}{note}]")] * bool(note)
     if release.content is None:
         return blocks

@@ -8,24 +8,22 @@ import asyncio
 import json
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 from porthole.agent.endpoint import Endpoint, names_anthropic
 from porthole.agent.messages.input_schema import UnfitSchema, adapt, unquoted
 from porthole.agent.messages.setup import setup_of, tool_definition
-from porthole.agent.placeholders import masking_state
 from porthole.agent.system_prompt import DEFAULT_SYSTEM, about_server, system_prompt
 from porthole.agent.tool_names import tool_names
 from porthole.calls.caller import Caller
 from porthole.calls.releases import Releases
+from porthole.config.files import stamp
 from porthole.errors import Stopped
+from porthole.gate.masks import Masker
 from porthole.models.calls import Actor, Call, CallState
 from porthole.models.plain import JsonObject
 from porthole.models.servers import is_for_model, is_read_only
 from porthole.models.verdicts import Verdict
-
-if TYPE_CHECKING:
-    from porthole.gate.masks import Masker
 
 # Past either figure, the model searches for tools instead of reading every definition.
 DEFER_ABOVE_TOOLS = 100
@@ -88,9 +86,15 @@ class Toolbox:
         self._can_request = False
 
     @property
-    def _masker(self) -> "Masker":
+    def masker(self) -> Masker:
         assert self._caller.masker
         return self._caller.masker
+
+    @property
+    def masking_state(self) -> object:
+        """A value that changes whenever the masker may come to mask other text."""
+        rules = tuple(self.masker.rules)
+        return self.masker, rules, [stamp(Path(rule.values)) for rule in rules if rule.values]
 
     def switch(self, server: str, tool: str = "", *, on: bool) -> None:
         """Switch one tool, or the whole server. A server's switch leaves its tools' own alone."""
@@ -105,14 +109,14 @@ class Toolbox:
         listed = {
             name: (await self._releases.catalog(name, self._caller)).tools[:] for name in ready
         }
-        if (basis := (listed, masking_state(self._caller))) != self._listed:
+        if (basis := (listed, self.masking_state)) != self._listed:
             self._offers = await asyncio.to_thread(self._describe, listed)
             self._listed = basis
         return list(self._offers.values())
 
     async def setup(self, model: str, endpoint: Endpoint) -> JsonObject:
         """All of the next request but its messages."""
-        config, masker, offered = self._config.current, self._masker, await self.offered()
+        config, masker, offered = self._config.current, self.masker, await self.offered()
         deferred = self.deferred(offered)
         parts = [config.agent.system.strip() or DEFAULT_SYSTEM]
         to_model = {
@@ -124,7 +128,7 @@ class Toolbox:
             parts.append(
                 about_server(name, description, notes, to_model[name], deferred=name in deferred)
             )
-        if (basis := (parts, masking_state(self._caller))) != self._told:
+        if (basis := (parts, self.masking_state)) != self._told:
             masked = await asyncio.to_thread(masker.mask, parts)
             has_private = any(it != "allow" for it in to_model.values())
             self._system = system_prompt(*masked, has_private=has_private)
@@ -183,7 +187,7 @@ class Toolbox:
             for tool in listed[server]
             if is_for_model(tool)
         }
-        names = tool_names(tools, self._masker.mask)
+        names = tool_names(tools, self.masker.mask)
         offers = {}
         for pair, tool in tools.items():
             offer = offers[names[pair]] = Offer(*pair, names[pair])
@@ -194,10 +198,9 @@ class Toolbox:
         return offers
 
     def _define(self, offer: Offer, tool: JsonObject) -> None:
-        adapted = adapt(self._masker.mask(tool.get("inputSchema")))
+        schema, aliases = adapt(self.masker.mask(tool.get("inputSchema")))
         description = str(tool.get("description") or tool.get("title") or offer.tool)
-        offer.aliases = self._masker.restore(adapted.aliases)
-        description = self._masker.mask(description)
-        offer.definition = tool_definition(offer.name, description, adapted.schema)
+        offer.aliases = self.masker.restore(aliases)
+        offer.definition = tool_definition(offer.name, self.masker.mask(description), schema)
         text = json.dumps(offer.definition, ensure_ascii=False, separators=(",", ":"))
         offer.tokens = round(len(text) / _CHARACTERS_PER_TOKEN)

@@ -281,9 +281,7 @@ class Workspace:
 
     async def _sample(self, call: Call) -> JsonObject:
         """The model's answer to a server's sampling request, which has passed the gate."""
-        from porthole.agent.sampling import sample
-
-        return await sample(self.model, self.events, call)
+        return await self.model.sample(call, self.events)
 
     async def close(self) -> None:
         self.store.database.stop_waiting()

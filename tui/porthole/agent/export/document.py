@@ -7,11 +7,10 @@ from dataclasses import replace
 
 from porthole.agent import events
 from porthole.agent.conversation import Conversation
-from porthole.agent.filling import Filler, pieces
+from porthole.agent.filling import MASKED, Filler, pieces
 from porthole.agent.journal import Journal
-from porthole.agent.placeholders import MASKED
-from porthole.agent.services import Services
 from porthole.agent.tools import RELEASE_TOOL
+from porthole.agent.turn import Services
 from porthole.calls.caller import Caller
 from porthole.calls.exports import exported_call, exported_entry
 from porthole.calls.references import References

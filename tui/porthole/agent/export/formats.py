@@ -11,7 +11,7 @@ from zlib import crc32
 from porthole.agent.events import Form, Mark, MarkKind, Usage
 from porthole.agent.export.document import document
 from porthole.agent.filling import pieces
-from porthole.agent.services import Services
+from porthole.agent.turn import Services
 from porthole.models.plain import JsonObject
 from porthole.models.verdicts import Verdict
 from porthole.results.amounts import duration

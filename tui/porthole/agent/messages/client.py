@@ -12,6 +12,7 @@ import httpx2
 
 from porthole.agent.endpoint import Endpoint
 from porthole.agent.events import Ending
+from porthole.agent.messages.content import encode
 from porthole.agent.messages.context import TOO_LONG
 from porthole.agent.messages.reply import ModelError, NotConnected, StaleThinking, WrongThinking
 from porthole.agent.messages.request import with_cache_mark
@@ -44,7 +45,7 @@ class MessagesClient:
         # Drops what the SDK took from ANTHROPIC_CUSTOM_HEADERS, which has no public switch.
         self._sdk._custom_headers = {}
         self._headers: dict[str, str | anthropic.Omit] = {}
-        if endpoint.is_anthropic and (workspace := variables.get("ANTHROPIC_WORKSPACE_ID")):
+        if endpoint.kind == "anthropic" and (workspace := variables.get("ANTHROPIC_WORKSPACE_ID")):
             self._headers["anthropic-workspace-id"] = workspace.strip()
         if endpoint.kind == "other":
             # Gateways differ in which header they read the key from.
@@ -52,7 +53,7 @@ class MessagesClient:
             self._headers |= {"x-api-key": key} if key else {"Authorization": anthropic.Omit()}
 
     async def stream(
-        self, body: bytes, take: Callable[[JsonObject], None], announce: Announce
+        self, body: bytes, take: Callable[[JsonObject], Awaitable[None]], announce: Announce
     ) -> None:
         """`announce` gets the bytes that are about to go, and can stop them by raising."""
         host, started, self._announce = self._endpoint.host, False, announce
@@ -72,7 +73,7 @@ class MessagesClient:
             started = True
             async with events:
                 async for event in events:
-                    take(event)
+                    await take(event)
                     # Events that arrived together would otherwise hold the loop until the last.
                     await asyncio.sleep(0)
         except anthropic.APIStatusError as error:
@@ -81,12 +82,10 @@ class MessagesClient:
             cause = error.__cause__
             if isinstance(cause, PortholeError):
                 raise cause from None
+            unreached = f"{host} could not be reached"
             if problem := certificate_problem(cause):
-                text = f"{host} could not be reached: {problem}."
-                raise NotConnected(text, Ending.UNREACHABLE) from None
-            what = (
-                f"The connection to {host} dropped" if started else f"{host} could not be reached"
-            )
+                raise NotConnected(f"{unreached}: {problem}.", Ending.UNREACHABLE) from None
+            what = f"The connection to {host} dropped" if started else unreached
             text = f"{what} ({one_line(str(cause or '')) or 'no answer'})."
             unsent = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
             kind = NotConnected if isinstance(cause, unsent) else ModelError
@@ -111,13 +110,13 @@ class MessagesClient:
 
     async def query(self, path: str, body: JsonObject | None) -> Json:
         """What the server says at a path beside the Messages API, or None."""
-        key = self._endpoint.key
+        key, headers = self._endpoint.key, {"Content-Type": "application/json"}
         try:
             response = await self._http.request(
                 "POST" if body else "GET",
                 self._endpoint.url.rstrip("/") + path,
-                json=body,
-                headers={"Authorization": f"Bearer {key}"} if key else {},
+                content=encode(body) if body else None,
+                headers=headers | {"Authorization": f"Bearer {key}"} if key else headers,
                 timeout=self._sdk.timeout if body else _QUERY_SECONDS,
                 extensions={"query": True},
             )
@@ -125,7 +124,7 @@ class MessagesClient:
         except (httpx2.HTTPError, ValueError):
             return None
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         await self._sdk.close()
 
     async def _before_sending(self, request: httpx2.Request) -> None:
@@ -140,26 +139,25 @@ class MessagesClient:
         body = error.body if isinstance(error.body, dict) else {"message": error.body}
         said = one_line(str(error.api_message or body.get("message") or f"HTTP {status}"), 400)
         said = f"HTTP {status}, with a web page" if said.startswith("<") else said
+        refused, text = f"{host} refused the request: {said}", ""
+        spent = "spend_limit" in (error.error_code or "") or "API usage limits" in said
         if "anthropic-workspace-id" in said:
             text = f"{host} wants to know the workspace. Check ANTHROPIC_WORKSPACE_ID."
-            return ModelError(f"{text} It said: {said}", Ending.UNREACHABLE)
-        if status == 401 or kind == "authentication_error":
+        elif status == 401 or kind == "authentication_error":
             text = f"{host} refused the API key. Check {self._endpoint.key_source}."
+        elif spent or kind == "billing_error":
+            text = f"A spending limit is reached, or {host} cannot bill the account."
+        elif status == 404:
+            text = f"{host} has no such model or address."
+        if text:
             return ModelError(f"{text} It said: {said}", Ending.UNREACHABLE)
-        spent = "spend_limit" in (error.error_code or "") or "API usage limits" in said
-        if spent or kind == "billing_error":
-            text = "A spending limit is reached, or the account cannot be billed."
-            return ModelError(f"{text} {host} said: {said}", Ending.UNREACHABLE)
         if status == 413 or (status == 400 and re.search(TOO_LONG, said)):
             advice = "The server keeps room for max_tokens under [agent]: a lower one may fit."
             return ModelError(advice * ("max_tokens" in said), Ending.CONTEXT_FULL)
-        if status == 400 and "signature" in said and "thinking" in said:
-            return StaleThinking(f"{host} refused the request: {said}", Ending.FAILED)
+        if status == 400 and "thinking" in said and "signature" in said:
+            return StaleThinking(refused, Ending.FAILED)
         if status == 400 and "thinking" in said and "adaptive" in said:
-            return WrongThinking(f"{host} refused the request: {said}", Ending.FAILED)
-        if status == 404:
-            text = f"{host} has no such model or address. It said: {said}"
-            return ModelError(text, Ending.UNREACHABLE)
+            return WrongThinking(refused, Ending.FAILED)
         if status == 429 or kind == "rate_limit_error":
             text = f"The API's rate limit is reached. It said: {said}"
         elif status == 529 or kind == "overloaded_error":
@@ -167,8 +165,9 @@ class MessagesClient:
         elif status in (200, 408, 409) or status >= 500:
             text = f"The API had a fault of its own: {said}"
         else:
-            ending = Ending.FAILED if status in (400, 422) else Ending.UNREACHABLE
-            return ModelError(f"{host} refused the request: {said}", ending)
+            return ModelError(
+                refused, Ending.FAILED if status in (400, 422) else Ending.UNREACHABLE
+            )
         headers = error.response.headers
         if headers.get("x-should-retry") == "false":
             return ModelError(text, Ending.UNREACHABLE)

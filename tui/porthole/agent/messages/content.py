@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from porthole.gate.media import payload
+from porthole.models.calls import Kind
 from porthole.models.plain import Json, JsonObject
 from porthole.text import counted
 
@@ -15,6 +16,11 @@ _FORMATS = ("PNG", "JPEG", "GIF", "WEBP")
 _LONGEST_SIDE = 1568
 _SMALLEST_SIDE = 200
 _MOST_PIXELS = 80_000_000
+# Bytes of a request. A step's results share the second and the third.
+TEXT_OF_A_RESULT = 60_000
+TEXT_OF_A_STEP = 150_000
+PICTURES_OF_A_STEP = 250_000
+_LEAST_PICTURE = 4_000
 
 
 def image_block(data: str, room: int) -> JsonObject | None:
@@ -47,13 +53,6 @@ def image_block(data: str, room: int) -> JsonObject | None:
         side = side * 2 // 3
     source = {"media_type": f"image/{kind}", "data": base64.b64encode(raw).decode()}
     return {"type": "image", "source": {"type": "base64", **source}}
-
-
-# Bytes of a request. A step's results share the second and the third.
-TEXT_OF_A_RESULT = 60_000
-TEXT_OF_A_STEP = 150_000
-PICTURES_OF_A_STEP = 250_000
-_LEAST_PICTURE = 4_000
 
 
 def text_block(text: str) -> JsonObject:
@@ -109,10 +108,14 @@ class Packer:
                 blocks += self._text(text)
         return blocks or [text_block("[The tool returned no output.]")]
 
-    def resource(self, result: JsonObject) -> list[JsonObject]:
-        contents = _objects(result.get("contents"))
-        blocks = self.blocks([{"type": "resource", "resource": item} for item in contents])
-        return blocks or [text_block("[The resource is empty.]")]
+    def pack(self, kind: Kind, result: JsonObject) -> list[JsonObject]:
+        """A prompt's messages, or one message with a resource or a tool's result."""
+        if kind is Kind.PROMPT:
+            return self.messages(result.get("messages"))
+        if kind is Kind.TOOL:
+            return [message("user", *self.result(result))]
+        items = [{"type": "resource", "resource": it} for it in _objects(result.get("contents"))]
+        return [message("user", *self.blocks(items) or [text_block("[The resource is empty.]")])]
 
     def messages(self, items: Json) -> list[JsonObject]:
         """A prompt's or a sampling request's messages. The API wants a user's first and last."""

@@ -15,6 +15,7 @@ from porthole.agent.events import Ending, Usage
 from porthole.agent.messages.content import texts, texts_in
 from porthole.agent.messages.reply import ModelError
 from porthole.models.plain import Json, JsonObject
+from porthole.models.servers import member
 
 TOO_LONG = r"(?i)too long|context[ _](window|limit|size|length)"
 # A tokenizer makes at least one token of each of these, even one with 250,000 words.
@@ -36,17 +37,17 @@ class ContextWindow:
 
     async def look_up(self) -> None:
         # Ollama forwards a model with a `remote_host`, and a trial would be billed.
-        entry = self._entry(await self._query("/api/tags", None), "models", "model")
+        entry = await self._entry("/api/tags", "models", "model")
         self.is_ollama = bool(entry.get("digest")) and not entry.get("remote_host")
         if not self.is_ollama:
-            match self._entry(await self._query("/v1/models", None), "data", "id"):
+            match await self._entry("/v1/models", "data", "id"):
                 case {"meta": {"n_ctx": int(tokens)}} | {"max_model_len": int(tokens)}:
                     self.tokens = tokens
 
     async def require_fit(self, request: JsonObject) -> None:
         """Have Ollama read the request, or refuse it. This sends all that the request holds."""
         answer = await self._query("/api/chat", _for_ollama(request))
-        loaded = self._entry(await self._query("/api/ps", None), "models", "model")
+        loaded = await self._entry("/api/ps", "models", "model")
         self.tokens = 0
         match answer, loaded:
             case {"done": True}, {"context_length": int(tokens)}:
@@ -62,8 +63,8 @@ class ContextWindow:
         text = f"The model's context holds {self.tokens:,} tokens. For more, raise {how}."
         return text if self.tokens else ""
 
-    def _entry(self, answer: Json, table: str, key: str) -> JsonObject:
-        listed = answer.get(table) if isinstance(answer, dict) else None
+    async def _entry(self, path: str, table: str, key: str) -> JsonObject:
+        listed = member(await self._query(path, None), table)
         entries = [it for it in listed if isinstance(it, dict)] if isinstance(listed, list) else []
         names = self._model.lower(), f"{self._model.lower()}:latest"
         # llama.cpp answers to any name with its one model.

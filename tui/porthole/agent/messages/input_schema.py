@@ -2,31 +2,30 @@
 
 import json
 import re
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from porthole.models.plain import Json, JsonObject, spell
 from porthole.schema.shapes import Branch, Shape, Type, type_of
 from porthole.schema.values import as_text, fits, read_text
 from porthole.text import one_line
 
-_COMBINERS = ("allOf", "anyOf", "oneOf")
+_COMBINERS = ("allOf", "anyOf", "oneOf", "$ref")
 _MAPS_OF_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
 _DATA = ("const", "default", "enum", "examples")
 _IN_WORDS = ("default", "format", "pattern", "minimum", "maximum", "minItems", "maxItems")
 # References that share their parts can multiply without bound when they are written out.
 _MOST_PARTS, _DEEPEST = 2000, 20
 
-# Each property's schemas by their identity, and the names that are always required.
-_Fields = tuple[dict[str, dict[int, Json]], list[str]]
+# Each property's schemas by their JSON, and the names that are always required.
+_Fields = tuple[dict[str, dict[str, Json]], list[str]]
 
 
 class UnfitSchema(Exception):
     """The API would refuse the whole request for this schema."""
 
 
-@dataclass
-class Adapted:
+class Adapted(NamedTuple):
     schema: JsonObject
     # The model's name for an argument whose own name the API refuses, to that own name.
     aliases: dict[str, str]
@@ -42,11 +41,18 @@ def adapt(schema: Json) -> Adapted:
 
 @lru_cache(maxsize=8192)
 def _adapt(text: str) -> Adapted:
+    from jsonschema import Draft202012Validator, FormatChecker, SchemaError
+
     schema = json.loads(text, parse_constant=_refuse_constant)
     if not isinstance(schema, dict):
         raise UnfitSchema("its input schema is not an object")
     schema = _modern(schema)
-    _check(schema)
+    try:
+        # Patterns are ECMAScript's, which Python's `re` cannot judge.
+        Draft202012Validator.check_schema(schema, format_checker=FormatChecker(formats=()))
+    except SchemaError as error:
+        where, what = spell(error.absolute_path), one_line(error.message, 120)
+        raise UnfitSchema(f"its input schema is invalid at {where}: {what}") from None
     kind = schema.get("type", "object")
     if kind != "object" and not (isinstance(kind, list) and "object" in kind):
         raise UnfitSchema("its input schema does not describe an object")
@@ -119,20 +125,6 @@ def _refuse_constant(name: str) -> None:
     raise UnfitSchema(f"its input schema holds {name}, which is not JSON")
 
 
-def _check(schema: JsonObject) -> None:
-    from jsonschema import Draft202012Validator, FormatChecker
-    from jsonschema.exceptions import SchemaError
-
-    try:
-        # Patterns are ECMAScript's, which Python's `re` cannot judge.
-        Draft202012Validator.check_schema(schema, format_checker=FormatChecker(formats=()))
-    except SchemaError as error:
-        where = spell(error.absolute_path)
-        raise UnfitSchema(
-            f"its input schema is invalid at {where}: {one_line(error.message, 120)}"
-        ) from None
-
-
 def _modern(node: Json) -> Json:
     """Respell what drafts 3 to 7 say differently from draft 2020-12."""
     if isinstance(node, list):
@@ -157,12 +149,13 @@ def _modern(node: Json) -> Json:
 
 def _flat(root: JsonObject) -> JsonObject:
     """One object with the properties of every branch. The choice among them is put in words."""
-    if not any(key in root for key in (*_COMBINERS, "$ref")):
+    if root.keys().isdisjoint(_COMBINERS):
         return root | {"type": "object"}
     known: dict[int, _Fields] = {}
     forms, required = _fields(root, root, known)
-    properties = {name: _either(list(schemas.values())) for name, schemas in forms.items()}
-    flat = {key: root[key] for key in root if key not in (*_COMBINERS, "$ref")}
+    choices = {name: list(schemas.values()) for name, schemas in forms.items()}
+    properties = {name: {"anyOf": it} if it[1:] else it[0] for name, it in choices.items()}
+    flat = {key: root[key] for key in root if key not in _COMBINERS}
     flat |= {"type": "object", "properties": properties, "required": required}
     if branches := root.get("oneOf") or root.get("anyOf"):
         shapes = (_fields(branch, root, known) for branch in branches)
@@ -180,7 +173,8 @@ def _fields(node: Json, root: JsonObject, known: dict[int, _Fields]) -> _Fields:
         return known[id(node)]
     # A reference back to this node adds nothing.
     known[id(node)] = {}, []
-    forms = {name: {id(schema): schema} for name, schema in node.get("properties", {}).items()}
+    own = node.get("properties", {})
+    forms = {name: {json.dumps(schema, sort_keys=True): schema} for name, schema in own.items()}
     required = list(node.get("required", []))
     parts = [_fields(part, root, known) for part in node.get("allOf", [])]
     if reference := node.get("$ref"):
@@ -196,11 +190,6 @@ def _fields(node: Json, root: JsonObject, known: dict[int, _Fields]) -> _Fields:
             forms.setdefault(name, {}).update(schemas)
     known[id(node)] = forms, list(dict.fromkeys(required))
     return known[id(node)]
-
-
-def _either(schemas: list[Json]) -> Json:
-    distinct = list({json.dumps(schema, sort_keys=True): schema for schema in schemas}.values())
-    return distinct[0] if len(distinct) == 1 else {"anyOf": distinct}
 
 
 def _definition(root: JsonObject, reference: str) -> Json:

@@ -1,7 +1,6 @@
 """Put a reply together from the events of its stream."""
 
 from collections import defaultdict
-from collections.abc import Callable
 
 from porthole.agent.events import Ending, Usage
 from porthole.agent.messages.markup import has_markup, split_thinking
@@ -10,9 +9,10 @@ from porthole.models.plain import JsonObject
 from porthole.schema.values import read_json
 from porthole.text import one_line
 
-# Reasons for stopping: after an answer, and with more to come.
+# Reasons for stopping: after an answer, before its end, and with more to come.
 FINAL = ("end_turn", "stop_sequence")
-GOING_ON = ("tool_use", "pause_turn")
+CUT, PAUSED = "max_tokens", "pause_turn"
+GOING_ON = ("tool_use", PAUSED)
 _SEARCH_RESULT = "tool_search_tool_result"
 _PIECES = {
     "text_delta": "text",
@@ -46,8 +46,9 @@ class NotConnected(ModelError):
 
 
 class ModelReply:
-    def __init__(self, show: Callable[[str, str], None] | None = None) -> None:
-        """`show` gets "text" or "thinking", and each new piece of it."""
+    def __init__(self) -> None:
+        # "text" or "thinking", and a new piece of it, for whoever shows the reply to take away.
+        self.unshown: list[tuple[str, str]] = []
         self.model = ""
         self.stop_reason = ""
         self.explanation = ""
@@ -56,7 +57,6 @@ class ModelReply:
         # With this, text that starts like markup is shown only by `remove_markup`.
         self.may_have_markup = False
         self._held = False
-        self._show = show
         self._shown: dict[str, list[str]] = {"text": [], "thinking": []}
         self._counts: JsonObject = {}
         self._blocks: dict[int, JsonObject] = {}
@@ -69,14 +69,6 @@ class ModelReply:
     @property
     def thinking(self) -> str:
         return "".join(self._shown["thinking"])
-
-    @property
-    def is_cut(self) -> bool:
-        return self.stop_reason == "max_tokens"
-
-    @property
-    def is_paused(self) -> bool:
-        return self.stop_reason == "pause_turn"
 
     @property
     def usage(self) -> Usage:
@@ -142,9 +134,8 @@ class ModelReply:
             self._shown["thinking"].append(thinking)
             for index in (i for i, block in self._blocks.items() if block["type"] == "text"):
                 self._pieces[index]["text"], text = [text], ""
-        if self._held and self._show:
-            self._show("thinking", thinking)
-            self._show("text", self.text)
+        if self._held:
+            self.unshown += [("thinking", thinking), ("text", self.text)]
 
     def require_usable(self) -> None:
         """Raise ModelError unless the conversation can go on from this reply."""
@@ -153,15 +144,15 @@ class ModelReply:
         if self.stop_reason == "refusal":
             text = f"The model declined to answer. {self.explanation}".strip()
             raise ModelError(f"{text} Your next question goes without this turn.", Ending.REFUSED)
-        if self.stop_reason not in (*FINAL, *GOING_ON, "max_tokens"):
+        if self.stop_reason not in (*FINAL, *GOING_ON, CUT):
             raise ModelError(f"The reply ended with {one_line(self.stop_reason)}.", Ending.FAILED)
         said = any(block["type"] in ("text", "tool_use") for block in self.content())
-        if not (said or self.is_cut or self.is_paused):
+        if not said and self.stop_reason not in (CUT, PAUSED):
             raise ModelError("The reply was empty.", Ending.FAILED)
 
     def _is_kept(self, index: int) -> bool:
         kind = self._blocks[index]["type"]
-        if self.is_paused:
+        if self.stop_reason == PAUSED:
             return bool(kind != "tool_use")
         return self.stop_reason in (*FINAL, "tool_use") or kind == "text"
 
@@ -189,8 +180,8 @@ class ModelReply:
             if key == "text" and self.may_have_markup and not any(map(str.strip, shown)):
                 self._held = piece.lstrip().startswith(("<", "{"))
             shown.append(f"\n\n{piece}" if starts_a_block else piece)
-            if self._show and not (self._held and key == "text"):
-                self._show(key, shown[-1])
+            if not (self._held and key == "text"):
+                self.unshown.append((key, shown[-1]))
         pieces.append(piece)
 
     def _count(self, holder: JsonObject) -> None:

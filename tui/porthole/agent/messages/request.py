@@ -7,7 +7,7 @@ Any item may carry `messages`, which are appended. Only `rebase`, `shorten`, `re
 import copy
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from porthole.agent.messages.content import encode, said, text_block, texts, tool_result
 from porthole.models.plain import Json, JsonObject
@@ -31,7 +31,7 @@ class ModelRequest:
         # Each is encoded once, so that a step costs no more in a long conversation.
         self._encoded: list[bytes] = []
         self._head = b""
-        self._pictures = 0
+        self.pictures = 0
         self._items: list[Item] = []
         # The item that began the last turn, and whether the next question belongs with it.
         self._turn, self._attaching = 0, False
@@ -40,10 +40,6 @@ class ModelRequest:
         self._news: list[JsonObject] = []
         for kind, data in items:
             self.apply(kind, data)
-
-    @property
-    def pictures_left(self) -> int:
-        return MOST_PICTURES - self._pictures
 
     @property
     def size(self) -> int:
@@ -79,9 +75,7 @@ class ModelRequest:
                 self.setup, self._head = data, encode(data)[:-1]
                 self._news.append(data)
             case "rebase":
-                self._replace(
-                    [_without_bound_blocks(each, data["keep_thinking"]) for each in self.messages]
-                )
+                self._replace(_without_bound_blocks(self.messages, data["keep_thinking"]))
             case "shorten":
                 self._replace(self.shortened())
             case "choices" if "reader" in data and self.setup:
@@ -99,7 +93,7 @@ class ModelRequest:
 
     def news(self) -> tuple[str, int]:
         """All that no answered request held, as JSON without pictures' data, and their number."""
-        pictures = sum(count_pictures(each.get("content", [])) for each in self._news)
+        pictures = sum(_count_pictures(each.get("content", [])) for each in self._news)
         # The newest message comes first, since a list of entries shows only the start of each.
         text = encode(sorted(self._news, key=lambda each: "role" in each)[::-1]).decode()
         return _PICTURE_DATA.sub(r"\1", text) if pictures else text, pictures
@@ -107,9 +101,7 @@ class ModelRequest:
     def shortened(self) -> list[JsonObject]:
         """The messages in half the room, if cutting long blocks, oldest first, can do that."""
         excess = self.size // 2
-        messages = [
-            _without_bound_blocks(message, keep_thinking=False) for message in self.messages
-        ]
+        messages = list(_without_bound_blocks(self.messages, keep_thinking=False))
         # Results can be fetched again, so they go before what anyone said.
         for kinds in (("tool_result", "image"), ("text",)):
             for message in messages:
@@ -121,21 +113,21 @@ class ModelRequest:
                             excess -= saved
         return messages
 
-    def spoken(self, *, unanswered: bool = False) -> dict[int, JsonObject]:
+    def spoken(self, *, unanswered: bool = False) -> dict[str, JsonObject]:
         """The items that hold messages, by their places, as `amend` names them."""
         first = self._answered if unanswered else 0
         items = enumerate(self._items[first:], first)
-        return {at: data for at, (_, data) in items if "messages" in data}
+        return {str(at): data for at, (_, data) in items if "messages" in data}
 
-    def _replace(self, messages: list[JsonObject]) -> None:
-        self.messages, self._encoded, self._pictures = [], [], 0
+    def _replace(self, messages: Iterable[JsonObject]) -> None:
+        self.messages, self._encoded, self.pictures = [], [], 0
         for message in messages:
             self._append(message)
 
     def _append(self, message: JsonObject) -> None:
         if not message["content"]:
             return
-        self._pictures += count_pictures(message["content"])
+        self.pictures += _count_pictures(message["content"])
         encoded = encode(message["content"])[1:-1]
         if self.messages and self.messages[-1]["role"] == message["role"]:
             self.messages[-1]["content"] += message["content"]
@@ -145,18 +137,10 @@ class ModelRequest:
             self._encoded.append(b'{"role":%b,"content":[%b]}' % (encode(message["role"]), encoded))
 
 
-def single_request(
-    model: str,
-    max_tokens: int,
-    messages: list[JsonObject],
-    system: str = "",
-    stops: Iterable[str] = (),
-    tools: Iterable[JsonObject] = (),
-) -> bytes:
-    """The body of a request that belongs to no conversation."""
-    body: JsonObject = {"model": model, "max_tokens": max_tokens, "stream": True}
-    extras = {"system": system, "stop_sequences": list(stops), "tools": list(tools)}
-    return encode(body | {k: v for k, v in extras.items() if v} | {"messages": messages})
+def single_request(messages: list[JsonObject], **setup: Json) -> ModelRequest:
+    """One that belongs to no conversation. Empty settings are left out."""
+    given = {key: value for key, value in setup.items() if value} | {"stream": True}
+    return ModelRequest([("setup", given), ("aside", {"messages": messages})])
 
 
 def with_cache_mark(body: JsonObject) -> JsonObject:
@@ -177,15 +161,16 @@ def enveloped(body: bytes, envelope: JsonObject) -> bytes:
     return encode({key: values[key] for key in envelope["keys"]})
 
 
-def _without_bound_blocks(message: JsonObject, keep_thinking: bool) -> JsonObject:
+def _without_bound_blocks(messages: list[JsonObject], keep_thinking: bool) -> Iterator[JsonObject]:
     """Without the blocks that hold only under the setup that they were made in.
 
     Newer models tie thinking to the tools and all earlier text, but let it be left out from the
     start of a conversation up to any point. A search's result names tools that may be gone.
     """
-    searched = any(block["type"] in _SEARCHES for block in message["content"])
-    dropped = _SEARCHES if keep_thinking and not searched else _SEARCHES + _THINKING
-    return message | {"content": [b for b in message["content"] if b["type"] not in dropped]}
+    for message in messages:
+        searched = any(block["type"] in _SEARCHES for block in message["content"])
+        dropped = _SEARCHES if keep_thinking and not searched else _SEARCHES + _THINKING
+        yield message | {"content": [b for b in message["content"] if b["type"] not in dropped]}
 
 
 def masked_messages(
@@ -215,8 +200,8 @@ def _stub(block: JsonObject) -> JsonObject:
     return block | {"content": [stub]} if block["type"] == "tool_result" else stub
 
 
-def count_pictures(blocks: list[JsonObject]) -> int:
+def _count_pictures(blocks: list[JsonObject]) -> int:
     return sum(
-        count_pictures(b["content"]) if b["type"] == "tool_result" else b["type"] == "image"
+        _count_pictures(b["content"]) if b["type"] == "tool_result" else b["type"] == "image"
         for b in blocks
     )

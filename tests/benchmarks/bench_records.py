@@ -26,10 +26,12 @@ from tests.support.commands import PORTHOLE
 
 PARTS = ("year",)
 TOPICS = ["breast cancer", "luminal subtype", "tumour suppressor", "copy number", "methylation"]
-# Each search, and how many rows it must find. The rare word is in the oldest entry only.
+# Each search, and how many rows it must find. The ids are in one entry each.
 SEARCHES = {
     "a common word": ("cancer", 200),
-    "a rare word": ("GENE000000", 1),
+    "a rare id": ("GENE001234", 1),
+    # Its number alone counts too, and the index cannot tell that from any other 000.
+    "a rare id that repeats one digit": ("GENE000000", 1),
     "an absent word": ("zebrafish", 0),
     "two common words": ("breast cancer", 200),
     "two letters, common": ("ca", 200),

@@ -39,7 +39,7 @@ def test_a_call_comes_back_whole(store):
 
 
 def test_a_stored_field_that_no_longer_exists_is_left_out():
-    assert history._call_from(plain(Call("lab", "find")) | {"retired": 1}).name == "find"
+    assert history._reviver(Call)(plain(Call("lab", "find")) | {"retired": 1}).name == "find"
 
 
 def test_secrets_never_reach_the_file(store):

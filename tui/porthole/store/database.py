@@ -4,11 +4,11 @@ import json
 import os
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
+from itertools import count
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import apsw
 
@@ -19,12 +19,11 @@ from porthole.store.disk import is_shared, lock_holder
 from porthole.store.migrations import APPLICATION_ID, MIGRATIONS
 
 BUSY_SECONDS = 30
-# A wait for another process is announced once it has lasted this long.
-_QUIET_SECONDS = 1
+# A wait is announced once it has lasted this long.
+QUIET_SECONDS = 1
 _RESERVE_BYTES = 4 << 20
 _WAY_OUT = "It is untouched. Move it away, and Porthole starts a new one."
 
-Step = TypeVar("Step")
 Parameters = Sequence[Any] | Mapping[str, Any]
 
 
@@ -66,6 +65,12 @@ class Database:
         """The first cell of a query's answer, or None."""
         rows = self.rows(sql, parameters)
         return rows[0][0] if rows else None
+
+    def write(self, sql: str, parameters: Parameters) -> int:
+        """Run one statement, and say how many rows it changed."""
+        with self.writing() as connection:
+            connection.execute(sql, parameters)
+            return connection.changes()
 
     @contextmanager
     def writing(self) -> Iterator[apsw.Connection]:
@@ -130,10 +135,8 @@ class Database:
             return is_empty
 
     def used_bytes(self) -> int:
-        sql = "SELECT (page_count - freelist_count) * page_size"
-        return int(
-            self.value(f"{sql} FROM pragma_page_count, pragma_freelist_count, pragma_page_size")
-        )
+        pragmas = "pragma_page_count, pragma_freelist_count, pragma_page_size"
+        return int(self.value(f"SELECT (page_count - freelist_count) * page_size FROM {pragmas}"))
 
     def verify(self) -> None:
         """Read every page, to find damage that no query has met yet."""
@@ -142,18 +145,9 @@ class Database:
         if (finding := self.value("PRAGMA quick_check(1)")) != "ok":
             raise StoreError(f"The store {self.path} is damaged ({finding}). {_WAY_OUT}")
 
-    def slowly(self, steps: Iterable[Step], work: str) -> Iterator[Step]:
-        """The steps of some work, which is announced if it turns out to take long."""
-        deadline = time.monotonic() + _QUIET_SECONDS
-        for step in steps:
-            if self.on_wait and time.monotonic() > deadline:
-                self.on_wait(f"{work} This is done only once.")
-                deadline = float("inf")
-            yield step
-
     def stop_waiting(self) -> None:
         """From now on, wait only as long as a working process would keep the file locked."""
-        self._patience = _QUIET_SECONDS / 2
+        self._patience = QUIET_SECONDS / 2
 
     def close(self) -> None:
         for role, lock in self._locks.items():
@@ -178,10 +172,9 @@ class Database:
 
     def _prepare(self, connection: apsw.Connection) -> None:
         version = self._version(connection)
-        connection.execute(
-            "PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;"
-            "PRAGMA journal_size_limit = 8000000"
-        ).fetchall()
+        connection.pragma("foreign_keys", "on")
+        connection.pragma("secure_delete", "on")
+        connection.pragma("journal_size_limit", 8_000_000)
         # A write-ahead log needs memory that all its users share, so only one machine may use it.
         if not self._connections and is_shared(self.path.parent):
             with suppress(apsw.BusyError):
@@ -210,15 +203,14 @@ class Database:
 
     def _start_log(self, connection: apsw.Connection) -> None:
         """Switch a new file to WAL. SQLite does not itself wait for a rival that does the same."""
-        wait, tries = self._waiter(), 0
-        while True:
+        wait = self._waiter()
+        for tries in count():
             try:
                 connection.pragma("journal_mode", "wal")
                 return
             except apsw.BusyError:
                 if not wait(tries):
                     raise
-                tries += 1
 
     def _migrate(self, connection: apsw.Connection) -> None:
         # Another process may have got there first.
@@ -249,7 +241,7 @@ class Database:
             if not tries:
                 began, announced = time.monotonic(), False
             waited = time.monotonic() - began
-            if waited > _QUIET_SECONDS and not announced and self.on_wait:
+            if waited > QUIET_SECONDS and not announced and self.on_wait:
                 announced = True
                 self.on_wait(f"Waiting for the store. {lock_holder(self.path)}")
             time.sleep(min(0.001 * (tries + 1), 0.02))
@@ -314,8 +306,7 @@ def _wipe_free_pages(connection: apsw.Connection) -> None:
     if not connection.table_exists("main", "filler"):
         return
     row = (connection.pragma("page_size") - 96,)
-    count_free = partial(connection.pragma, "freelist_count")
-    while free := count_free():
+    while free := connection.pragma("freelist_count"):
         _empty_log(connection)
         with _transaction(connection):
             rows = [row] * min(free // 2 + 1, 100)

@@ -18,5 +18,4 @@ class Facts:
 
     def put(self, kind: str, key: str, value: Json) -> None:
         row = (kind, self._database.text(key), self._database.json(value))
-        with self._database.writing() as connection:
-            connection.execute("REPLACE INTO facts VALUES (?, ?, ?)", row)
+        self._database.write("REPLACE INTO facts VALUES (?, ?, ?)", row)

@@ -67,7 +67,7 @@ class History:
             "seconds": call.seconds,
             "conversation": call.conversation,
             "process": os.getpid(),
-            "machine": _machine(),
+            "machine": os.uname().nodename,
             "private": private,
             "preview": arguments[:PREVIEW_CHARACTERS],
             "details": json.dumps(details),
@@ -113,9 +113,7 @@ class History:
     def get(self, id: str, with_result: bool = True) -> Call:
         """The call with that id. Its start is enough, where only one call has it."""
         id = self._database.text(id)
-        calls = (
-            self._where("id >= ? AND id < ? || 'g' LIMIT 2", (id, id), with_result) if id else []
-        )
+        calls = self._where("id >= ?1 AND id < ?1 || 'g' LIMIT 2", (id,), with_result) if id else []
         if len(calls) != 1:
             raise UsageError(f'{"More than one" if calls else "No"} call has the id "{id}".')
         return calls[0]
@@ -132,7 +130,7 @@ class History:
             f" FROM calls LEFT JOIN results ON call = seq WHERE {condition}",
             parameters,
         ):
-            call = _call_from(json.loads(details))
+            call = _reviver(Call)(json.loads(details))
             call.state = _true_state(call.state, call.started, process, machine)
             call.result = result and json.loads(result)
             calls.append(call)
@@ -170,32 +168,23 @@ class History:
     def name_call(self, name: str, call: Call) -> None:
         """Save a call under a name. It holds no result, and outlives pruning."""
         saved = Call(call.server, call.name, call.arguments, call.kind, id=call.id)
-        with self._database.writing() as connection:
-            connection.execute(
-                "REPLACE INTO named_calls VALUES (?, ?, ?)",
-                (self._database.text(name), call.id, self._database.json(plain(saved))),
-            )
+        row = (self._database.text(name), call.id, self._database.json(plain(saved)))
+        self._database.write("REPLACE INTO named_calls VALUES (?, ?, ?)", row)
 
     def named(self) -> dict[str, Call]:
         rows = self._database.rows("SELECT name, details FROM named_calls ORDER BY name")
-        return {name: _call_from(json.loads(details)) for name, details in rows}
+        return {name: _reviver(Call)(json.loads(details)) for name, details in rows}
 
     def unname(self, name: str) -> None:
-        with self._database.writing() as connection:
-            sql = "DELETE FROM named_calls WHERE name = ?"
-            connection.execute(sql, (self._database.text(name),))
-            if not connection.changes():
-                raise UsageError(f'No call is saved as "{name}".')
+        sql = "DELETE FROM named_calls WHERE name = ?"
+        if not self._database.write(sql, (self._database.text(name),)):
+            raise UsageError(f'No call is saved as "{name}".')
 
 
 def is_forgotten(connection: apsw.Connection, call: str | None, conversation: str | None) -> bool:
     """Whether either was erased. What is still under way must not store it again."""
     found = connection.execute("SELECT 1 FROM forgotten WHERE id IN (?, ?)", (call, conversation))
     return bool(found.fetchall())
-
-
-def _machine() -> str:
-    return os.uname().nodename
 
 
 def _summary(row: Sequence[Any]) -> CallSummary:
@@ -210,7 +199,7 @@ def _true_state(state: CallState, started: float, process: int, machine: str) ->
     """A call stored as running was interrupted, if the process that sent it is gone."""
     if state.ended:
         return state
-    if machine not in ("", _machine()):
+    if machine not in ("", os.uname().nodename):
         return state if time.time() - started < _ELSEWHERE_SECONDS else CallState.INTERRUPTED
     try:
         os.kill(process, 0)
@@ -250,11 +239,6 @@ def _pieces(value: Json, depth: int) -> Iterator[str]:
         yield "}"
     else:
         yield _dumps(value)
-
-
-def _call_from(data: JsonObject) -> Call:
-    call: Call = _reviver(Call)(data)
-    return call
 
 
 @cache

@@ -9,6 +9,7 @@ import apsw
 
 from porthole.errors import UsageError
 from porthole.models.ledger import ALL_TIME, Gap, LedgerEntry, Period, Total
+from porthole.models.plain import plain
 from porthole.store.database import Database
 from porthole.store.history import is_forgotten
 from porthole.store.search import Search, passage
@@ -30,14 +31,14 @@ END"""
 class Ledger:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self.index = Search(
-            database, "ledger", [*_HEADING, "content", "masked", "iif(pictures, 'pictures', NULL)"]
-        )
+        searched = [*_HEADING, "content", "masked", "iif(pictures, 'pictures', NULL)"]
+        self.index = Search(database, "ledger", searched)
 
     def add(self, entry: LedgerEntry) -> None:
         """Store an entry. It loses its secrets in place, since the screen shows it next."""
+        text = self._database.text
         for name in ("destination", "what", "content", "by"):
-            setattr(entry, name, self._database.text(getattr(entry, name)))
+            setattr(entry, name, text(getattr(entry, name)))
         people = entry.people_in(entry.content) if entry.people_in else []
         masked = "".join(
             f"\nWent masked, not as written: {', '.join(filter(None, ids))}" for ids in people
@@ -48,12 +49,9 @@ class Ledger:
             if is_forgotten(connection, entry.call, entry.conversation):
                 entry.what, entry.content, entry.by, entry.whole = FORGOTTEN, "", "", False
                 masked = ""
-            columns = [*_COLUMNS, "masked"]
-            connection.execute(
-                f"INSERT INTO ledger ({', '.join(columns)}) VALUES (:{', :'.join(columns)})",
-                vars(entry)
-                | {"flags": json.dumps(entry.flags), "masked": self._database.text(masked)},
-            )
+            row = plain(entry) | {"flags": json.dumps(entry.flags), "masked": text(masked)}
+            sql = f"INSERT INTO ledger ({', '.join(row)}) VALUES (:{', :'.join(row)})"
+            connection.execute(sql, row)
 
     def correct(self, id: str) -> list[LedgerEntry]:
         """Note that an entry never reached its destination. Returns it as it is now."""
@@ -92,9 +90,8 @@ class Ledger:
             return
         last = self._database.value("SELECT max(seq) FROM ledger") or 0
         for top in range(last, 0, -_PAGE):
-            yield from self._where(
-                f"seq <= ?1 AND seq > ?1 - {_PAGE} ORDER BY seq DESC", top, contents
-            )
+            page = f"seq <= ?1 AND seq > ?1 - {_PAGE} ORDER BY seq DESC"
+            yield from self._where(page, top, contents)
 
     def get(self, id: str) -> LedgerEntry:
         for entry in self._where("id = ?", self._database.text(id)):

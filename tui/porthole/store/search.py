@@ -15,7 +15,7 @@ import apsw
 from porthole.errors import StoreError
 from porthole.models.normalise import DATES, respelled, squeezed, standard_forms, ways_to_write
 from porthole.models.readable import decodings, readable, unescaped, without_json_escapes
-from porthole.store.database import Database
+from porthole.store.database import QUIET_SECONDS, Database
 
 # A longer text has nearly every piece in it, so the index would not help.
 INDEXED_BYTES = 1 << 18
@@ -148,24 +148,23 @@ class Search:
 
     def catch_up(self) -> None:
         """Index every row that can be, if the store can be written."""
-        steps = iter(lambda: self.index_some(_STEP_SECONDS), False)
+        tell, quiet_until = self._database.on_wait, time.monotonic() + QUIET_SECONDS
         with suppress(StoreError):
-            for _ in self._database.slowly(steps, "Indexing the store for search."):
-                pass
+            while self.index_some(_STEP_SECONDS):
+                if tell and time.monotonic() > quiet_until:
+                    tell("Indexing the store for search. This is done only once.")
+                    tell = None
 
     def matches(self, text: str) -> Iterator[int]:
         """The rows that hold every word of the text, newest first."""
         wanted = _wanted(self._database.text(text))
         self.catch_up()
         for seq in self._candidates(wanted):
-            with self._database.connection("read") as connection:
-                whole = self._read(connection, seq)
-            if _holds(whole, wanted):
+            if _holds(searchable(self._database.value(self._text, (seq,)) or ""), wanted):
                 yield seq
 
     def _read(self, connection: apsw.Connection, seq: int) -> str:
-        rows = connection.execute(self._text, (seq,)).fetchall()
-        return searchable(str(rows[0][0])) if rows else ""
+        return searchable(connection.execute(self._text, (seq,)).get or "")
 
     def _candidates(self, wanted: list[list[str]]) -> Iterator[int]:
         table, page = self._table, f"rowid < :before ORDER BY 1 DESC LIMIT {_PAGE}"

@@ -12,20 +12,17 @@ class KnownServers:
         self._database = database
 
     def catalog(self, server: ServerConfig) -> Catalog | None:
-        rows = self._database.rows(
-            "SELECT catalog FROM catalogs WHERE server = ? AND identity = ?", self._key(server)
-        )
-        return Catalog(**json.loads(rows[0][0])) if rows else None
+        sql = "SELECT catalog FROM catalogs WHERE server = ? AND identity = ?"
+        stored = self._database.value(sql, self._key(server))
+        return Catalog(**json.loads(stored)) if stored else None
 
     def save_catalog(self, server: ServerConfig, catalog: Catalog) -> None:
-        encoded = self._database.json(vars(catalog))
-        with self._database.writing() as connection:
-            connection.execute(
-                "INSERT INTO catalogs VALUES (?, ?, ?) ON CONFLICT (server) DO UPDATE"
-                " SET identity = excluded.identity, catalog = excluded.catalog"
-                " WHERE (identity, catalog) != (excluded.identity, excluded.catalog)",
-                (*self._key(server), encoded),
-            )
+        self._database.write(
+            "INSERT INTO catalogs VALUES (?, ?, ?) ON CONFLICT (server) DO UPDATE"
+            " SET identity = excluded.identity, catalog = excluded.catalog"
+            " WHERE (identity, catalog) != (excluded.identity, excluded.catalog)",
+            (*self._key(server), self._database.json(vars(catalog))),
+        )
 
     def _key(self, server: ServerConfig) -> tuple[str, str]:
         # A catalog is stored as shown: after `tools` has picked and `rename` has renamed.
@@ -34,21 +31,13 @@ class KnownServers:
 
     def evidence(self, identity: str, tool: str) -> dict[str, list[str]]:
         hosts: dict[str, list[str]] = {}
-        for path, host in self._database.rows(
-            "SELECT path, host FROM evidence WHERE identity = ? AND tool = ?",
-            (identity, self._database.text(tool)),
-        ):
+        sql = "SELECT path, host FROM evidence WHERE identity = ? AND tool = ?"
+        for path, host in self._database.rows(sql, (identity, self._database.text(tool))):
             hosts.setdefault(path, []).append(host)
         return hosts
 
     def add_evidence(self, identity: str, tool: str, hosts: dict[str, list[str]]) -> None:
-        text = self._database.text
+        seen = ((tool, path, host) for path in hosts for host in hosts[path])
+        rows = [(identity, *map(self._database.text, each)) for each in seen]
         with self._database.writing() as connection:
-            connection.executemany(
-                "INSERT OR IGNORE INTO evidence VALUES (?, ?, ?, ?)",
-                [
-                    (identity, text(tool), text(path), text(host))
-                    for path in hosts
-                    for host in hosts[path]
-                ],
-            )
+            connection.executemany("INSERT OR IGNORE INTO evidence VALUES (?, ?, ?, ?)", rows)

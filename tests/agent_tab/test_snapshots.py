@@ -10,7 +10,6 @@ from porthole.models.calls import Call, CallState
 from porthole.models.servers import Contact, Outcome
 from porthole.models.verdicts import Assessment, Decision, Flag, Leaf, Verdict
 from porthole.ui import themes
-from porthole.ui.agent.blocks import Welcome
 from porthole.ui.agent.conversation_blocks import ConversationBlocks
 from porthole.ui.agent.conversation_view import ConversationView
 from porthole.workspace.workspace import Workspace
@@ -57,7 +56,7 @@ def test_conversation(snap_compare, theme, size):
     config = make_config(*(python_server(n, "instant.py") for n in ("lab", "web")), api_key="key")
     workspace = Workspace(config)
     conversation = Conversation(workspace, Caller(), "c", "model")
-    shown = ConversationBlocks(conversation, Welcome(conversation, str))
+    shown = ConversationBlocks(conversation, str)
     for event in happenings():
         shown.take(event)
 

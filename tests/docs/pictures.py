@@ -43,7 +43,7 @@ async def call(user, tool, *keys):
     await choose(user, tool)
     await user.press(*keys, "ctrl+j")
     await user.sees(f"done mofa › {tool}")
-    return user.main.panes.shown_call.result["structuredContent"]
+    return user.main.shown_call.result["structuredContent"]
 
 
 async def readme(api):

@@ -24,7 +24,7 @@ async def test_keys_typed_at_once_reach_the_right_fields():
         await user.sees("42", "■ stays", "✓ done")
         assert user.text.count("stays") == 1
         assert user.lines[0].split() == ["Porthole", "●", "lab", "sealed"]
-        assert user.main.panes.shown_call.arguments == {"a": 40, "b": 2}
+        assert user.main.shown_call.arguments == {"a": 40, "b": 2}
 
 
 async def test_a_call_by_mouse_is_counted_and_recorded(lab):
@@ -79,7 +79,7 @@ async def test_a_form_keeps_its_values_across_rows_and_restarts(lab):
         await user.sees("first")
         await user.press(*"second", "enter")
         await user.sees("done")
-        assert user.main.panes.shown_call.arguments == {"text": "second"}
+        assert user.main.shown_call.arguments == {"text": "second"}
 
 
 async def test_a_stored_placeholder_never_stands_in_for_a_secret(lab):
@@ -226,8 +226,8 @@ async def test_panels_can_open_repeat_and_feed_a_form(lab):
         await user.is_told("Choose a tool")
         await user.open("echo")
         await user.press("ctrl+j")
-        await user.until(lambda: user.main.panes.shown_call.name == "echo")
-        assert user.main.panes.shown_call.arguments == {"text": "AGR3"}
+        await user.until(lambda: user.main.shown_call.name == "echo")
+        assert user.main.shown_call.arguments == {"text": "AGR3"}
 
 
 async def test_a_tool_with_an_app_says_so_and_its_source_can_be_read():

@@ -82,7 +82,7 @@ async def test_the_layout_follows_the_width(lab):
         await user.sees("Tools")
         await user.open("echo")
         await user.press(*"again", "ctrl+j")
-        await user.until(lambda: main.panes.shown_call.arguments == {"text": "again"})
+        await user.until(lambda: main.shown_call.arguments == {"text": "again"})
 
 
 async def test_a_destructive_tool_is_marked_and_the_palette_starts_with_the_call(tmp_path):

@@ -71,7 +71,7 @@ async def test_keys_can_be_rebound_and_hints_follow(lab):
         await user.open("fail")
         await user.sees("f12 Call")
         await user.press("ctrl+j")
-        assert user.main.panes.shown_call is None
+        assert user.main.shown_call is None
         await user.press("f12")
         await user.sees("It went wrong.")
 

@@ -7,11 +7,11 @@ from porthole.ui.rows import RowList, spread
 
 
 class Listing(App):
-    def __init__(self, **options):
+    def __init__(self):
         super().__init__()
         self.drawn = set()
         self.chosen = []
-        self.rows = RowList(self.draw, key=int, **options)
+        self.rows = RowList(self.draw, key=int)
 
     def draw(self, row, width):
         self.drawn.add(row)
@@ -46,21 +46,19 @@ async def test_cursor_stays_on_its_row_when_rows_come_above_it():
         assert app.rows.cursor - app.rows.scroll_y == height
 
 
-async def test_follows_the_tail_until_the_user_moves_away():
-    app = Listing(follow=True)
+async def test_new_rows_are_counted_until_the_user_goes_to_the_end():
+    app = Listing()
     async with app.run_test(size=(40, 10)) as pilot:
-        app.rows.set_rows(range(100))
-        app.rows.set_rows(range(50, 200))
+        app.rows.set_rows(range(50, 200), cursor=149)
         await pilot.pause()
-        assert (app.rows.current, app.rows.rows[0]) == (199, 50)
+        assert app.rows.is_at_end
         await pilot.press("k")
         app.rows.set_rows(range(60, 210))
         app.rows.waiting += 10
-        assert app.rows.current == 198
+        assert (app.rows.current, app.rows.is_at_end) == (198, False)
         assert "↓ 10 new" in app.rows.render_line(9).text
         await pilot.press("end")
-        app.rows.set_rows(range(60, 211))
-        assert (app.rows.current, app.rows.waiting) == (210, 0)
+        assert (app.rows.current, app.rows.waiting, app.rows.is_at_end) == (209, 0, True)
 
 
 async def test_a_click_moves_the_cursor_and_a_double_click_chooses():

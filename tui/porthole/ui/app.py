@@ -1,6 +1,8 @@
 """The Textual app: the main screen, its theme, and what works over every dialog."""
 
 import asyncio
+import os
+import signal
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -16,7 +18,6 @@ from textual.screen import Screen
 from textual.theme import Theme
 from textual.worker import WorkerFailed
 
-from porthole import garbage
 from porthole.config.settings import Config
 from porthole.errors import PortholeError
 from porthole.faults import report
@@ -56,7 +57,7 @@ class PortholeApp(GuardedApp, OrderedKeysApp, inherit_bindings=False):
         super().__init__()
         self.workspace = workspace
         self.main = MainScreen(workspace, load)
-        self.lent_terminal = False
+        self._lent_terminal = False
         self.animation_level = "none"
         # The traceback of each unexpected error, and until when its toast is on screen.
         self.faults: dict[str, float] = {}
@@ -75,11 +76,34 @@ class PortholeApp(GuardedApp, OrderedKeysApp, inherit_bindings=False):
         # Textual asks for each line that it draws, and would copy the whole table each time.
         return themes.OURS.get(theme_name) or super().get_theme(theme_name)
 
-    def fit_colours_to_terminal(self) -> None:
-        """Use 256 colours where there are no more. A cursor's tint needs more than 16."""
+    async def serve(self) -> int:
+        """Run in the real terminal, and leave no server behind."""
+        loop = asyncio.get_running_loop()
+
+        def interrupted(number: int, _: object) -> None:
+            # Decided at once: Ctrl+C in a pager or an editor is meant for that program.
+            if not self._lent_terminal:
+                loop.call_soon_threadsafe(self._leave, number)
+
+        signal.signal(signal.SIGINT, interrupted)
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            loop.add_signal_handler(number, self._leave, number)
+        loop.set_exception_handler(self.report_from_loop)
+        # A cursor's tint needs more than 16 colours.
         if self.console.color_system in ("256", "standard"):
             self.use_256_colours()
             self._colour_filters.append(themes.FewColours())
+        async with self.workspace:
+            await self.run_async()
+        return self.return_code or 0
+
+    def _leave(self, number: int) -> None:
+        if number == signal.SIGHUP:
+            # The terminal is gone, so any last words must go elsewhere.
+            nowhere = os.open(os.devnull, os.O_WRONLY)
+            os.dup2(nowhere, 1)
+            os.dup2(nowhere, 2)
+        self.exit(return_code=128 + number)
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         return [*super().get_line_filters(), *self._colour_filters]
@@ -102,20 +126,16 @@ class PortholeApp(GuardedApp, OrderedKeysApp, inherit_bindings=False):
             self._painted = True
             # Another thread writes the frame, and would otherwise wait its turn behind this one.
             time.sleep(0.001)
-            asyncio.get_running_loop().call_soon(self._after_first_frame)
-
-    def _after_first_frame(self) -> None:
-        self.main.begin()
-        garbage.settle()
+            asyncio.get_running_loop().call_soon(self.main.begin)
 
     @contextmanager
     def suspend(self) -> Iterator[None]:
-        self.lent_terminal = True
+        self._lent_terminal = True
         try:
             with super().suspend():
                 yield
         finally:
-            self.lent_terminal = False
+            self._lent_terminal = False
 
     def report_from_loop(self, _: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
         if isinstance(error := context.get("exception"), Exception):

@@ -19,7 +19,6 @@ from porthole.workspace.workspace import Workspace
 if TYPE_CHECKING:
     from porthole.ui.dialogs.approval import Editor
     from porthole.ui.dialogs.question import QuestionDialog
-    from porthole.ui.form.form import Assess
 
 Answer = TypeVar("Answer")
 
@@ -46,16 +45,6 @@ async def _ask(app: App[Any], dialog: "QuestionDialog[Answer]") -> Answer | None
         except asyncio.CancelledError:
             app.call_later(dialog.withdraw)
             raise
-
-
-def _assessor(workspace: Workspace, call: Call, caller: Caller) -> "Assess":
-    """Assesses the call with arguments that the user has typed."""
-
-    async def assess(arguments: JsonObject) -> Assessment:
-        draft = dataclasses.replace(call, arguments=arguments, assessment=None, edited=True)
-        return await workspace.calls.assess(draft, caller)
-
-    return assess
 
 
 def _editor(workspace: Workspace, request: ApprovalRequest) -> "Editor | None":
@@ -94,8 +83,11 @@ def screen_caller(
     async def elicit(call: Call) -> JsonObject:
         from porthole.ui.dialogs.elicitation import ElicitationScreen
 
-        dialog = ElicitationScreen(call, _assessor(workspace, call, caller))
-        return await _ask(app, dialog) or {"action": "cancel"}
+        async def assess(arguments: JsonObject) -> Assessment:
+            draft = dataclasses.replace(call, arguments=arguments, assessment=None, edited=True)
+            return await workspace.calls.assess(draft, caller)
+
+        return await _ask(app, ElicitationScreen(call, assess)) or {"action": "cancel"}
 
     caller = Caller(approve=approve, elicit=elicit, choose=choose)
     return caller

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property
 from operator import attrgetter
-from typing import ClassVar, Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple, cast
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -12,7 +12,7 @@ from textual.widgets import Input
 
 from porthole.models.calls import Call, Kind
 from porthole.models.plain import JsonObject
-from porthole.models.servers import Catalog, ServerState, is_read_only
+from porthole.models.servers import Catalog, ServerState, is_read_only, member
 from porthole.text import one_line
 from porthole.ui.keys import SERVER_KEYS, action, key_for
 from porthole.ui.pane import Pane, clickable, tabs
@@ -28,6 +28,8 @@ SECTIONS: dict[str, tuple[EntryKind, ...]] = {
     "Prompts": ("prompt",),
 }
 NAME_KEYS = {"tool": "name", "resource": "uri", "template": "uriTemplate", "prompt": "name"}
+# The kinds of call that are made to an entry.
+CALLED = (Kind.TOOL, Kind.PROMPT, Kind.RESOURCE)
 # The cells that a row needs beside its name: borders, signs, a count and the reach.
 SERVER_ROW_EXTRA, ENTRY_ROW_EXTRA = 22, 7
 
@@ -47,12 +49,8 @@ class Entry(NamedTuple):
     @classmethod
     def of_call(cls, call: Call) -> "Entry | None":
         """What the call was made to, as yet without a definition."""
-        kinds: dict[Kind, EntryKind] = {
-            Kind.TOOL: "tool",
-            Kind.PROMPT: "prompt",
-            Kind.RESOURCE: "resource",
-        }
-        return cls(call.server, kinds[call.kind], call.name, {}) if call.kind in kinds else None
+        kind = cast(EntryKind, call.kind.value)
+        return cls(call.server, kind, call.name, {}) if call.kind in CALLED else None
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -80,8 +78,7 @@ class Entry(NamedTuple):
     @property
     def is_destructive(self) -> bool:
         """By the server's own claim."""
-        hints = self.definition.get("annotations")
-        claimed = isinstance(hints, dict) and hints.get("destructiveHint") is True
+        claimed = member(self.definition, "annotations", "destructiveHint") is True
         return claimed and not is_read_only(self.definition)
 
     def found_in(self, catalog: Catalog) -> "Entry | None":
@@ -106,7 +103,6 @@ class Shelf:
             for kind, definitions in self._sources
             for definition in definitions
         ]
-
         self.longest = max((len(entry.label) for entry in self.entries), default=0)
 
     def is_of(self, catalog: Catalog) -> bool:
@@ -155,11 +151,9 @@ class SearchField(Input):
 
 
 class CatalogPane(Pane):
-    HELP = (
-        "The catalog lists what each server offers. Enter opens the row under the cursor. A group "
-        "marked 'stored' shows what the server offered last time, until it answers. A tool marked "
-        "'!' has a faulty definition, and one marked '▲' says that it is destructive."
-    )
+    HELP = """The catalog lists what each server offers. Enter opens the row under the cursor. A
+    group marked 'stored' shows what the server offered last time, until it answers. A tool marked
+    '!' has a faulty definition, and one marked '▲' says that it is destructive."""
     DEFAULT_CSS = "CatalogPane { split: left; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         *SERVER_KEYS,
@@ -177,14 +171,19 @@ class CatalogPane(Pane):
         super().__init__()
         self.section = "Tools"
         self.rows = RowList(self._draw, key=attrgetter("key"))
-        # A word to show beside an entry, by its key.
-        self.marks: dict[tuple[str, str, str], str] = {}
+        # The URI that was subscribed to, by the key of its resource or template.
+        self.subscribed: dict[tuple[str, str, str], str] = {}
+        # The word beside each of those, by its server and URI.
+        self._marks: dict[tuple[str, str], str] = {}
         self._workspace = workspace
         self._states: dict[str, ServerState] = {}
         self._shelves: dict[tuple[str, str], Shelf] = {}
         self._counts: dict[str, int] = {}
         self._folded: set[str] = set()
         self._search: Input | None = None
+        # So that the first frame has the right width.
+        for connection in workspace.connections.values():
+            self.shelf(connection.state, self.section)
 
     def compose(self) -> ComposeResult:
         yield self.rows
@@ -202,10 +201,16 @@ class CatalogPane(Pane):
             shelf = self._shelves[state.name, section] = Shelf(state.name, state.catalog, section)
         return shelf
 
-    def stock_shelves(self) -> None:
-        """Read the stored catalogs, so that the first frame has the right width."""
-        for connection in self._workspace.connections.values():
-            self.shelf(connection.state, self.section)
+    def mark_resource(self, server: str, uri: str, mark: Literal["subscribed", "changed"]) -> bool:
+        """Mark a resource if it is subscribed to. Returns whether it had another mark."""
+        if not any((key[0], to) == (server, uri) for key, to in self.subscribed.items()):
+            return False
+        before, self._marks[server, uri] = self._marks.get((server, uri)), mark
+        self.rows.refresh()
+        return before != mark
+
+    def end_subscriptions(self, server: str) -> None:
+        self.subscribed = {key: uri for key, uri in self.subscribed.items() if key[0] != server}
 
     @property
     def wanted_width(self) -> int:
@@ -281,8 +286,8 @@ class CatalogPane(Pane):
             (f" {one_line(entry.name)}" if entry.label != entry.name else "", FAINT),
         )
         note = "destructive " * (entry.is_destructive and name.cell_length + 13 <= width)
-        aside = Content.assemble((self.marks.get(entry.key, ""), "$accent"), (note, FAINT))
-        return spread(name, aside, width)
+        word = self._marks[entry.server, uri] if (uri := self.subscribed.get(entry.key)) else ""
+        return spread(name, Content.assemble((word, "$accent"), (note, FAINT)), width)
 
     def show_section(self, section: str) -> None:
         """Show another list, with the cursor on the same server."""
@@ -303,10 +308,6 @@ class CatalogPane(Pane):
         self.update()
         if (index := self.rows.index_of(entry.key)) is not None:
             self.rows.move_to(index)
-
-    def choose(self, entry: Entry) -> None:
-        """Open an entry, as Enter does."""
-        self.rows.post_message(RowList.Chosen(self.rows, entry))
 
     async def open_search(self) -> None:
         if self._search is None:

@@ -5,15 +5,16 @@ import os
 import re
 import shlex
 import shutil
-import subprocess
 import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen, SubprocessError, run
 from typing import Any
 
+from textual import work
 from textual.app import App, ComposeResult, SuspendNotSupported
-from textual.widgets import Button, Input
+from textual.widgets import Input
 
 from porthole.errors import UsageError
 from porthole.text import counted, visible
@@ -42,11 +43,11 @@ ACTIVE_CONTENT = re.compile(
     re.IGNORECASE,
 )
 SNIFFED_BYTES = 8192
-
-
-def copy(app: App[Any], text: str) -> None:
-    """Copy, and tell the user whether it is known to have worked."""
-    app.run_worker(_copy(app, text), group="copy", exclusive=True)
+# So many characters go to a pager at a time.
+SLICE = 100_000
+# These editors take a line as PATH:LINE, after these options. Others take +LINE PATH.
+COLON_EDITORS: dict[str, list[str]] = {"hx": [], "subl": [], "zed": []}
+COLON_EDITORS |= {name: ["--goto"] for name in ("code", "code-insiders", "codium", "cursor")}
 
 
 def save(app: App[Any], data: bytes | str, suggested_name: str, reason: str = "") -> None:
@@ -97,31 +98,28 @@ class SaveScreen(Dialog[Path]):
 
     def _warn_of(self, path: Path | None) -> None:
         self._warned_of = path
-        self.query_one("#accept", Button).label = "Replace" if path else "Save"
+        self.accept_button.label = "Replace" if path else "Save"
         self.complain(f"{path.name} exists. Replace it, or type another name." if path else "")
 
     async def accept(self) -> None:
         try:
             path = Path(self._field.value.strip()).expanduser().absolute()
             if path.is_dir():
-                self.complain("That is a folder. Add a file name.")
-                return
+                raise UsageError("That is a folder. Add a file name.")
             await asyncio.to_thread(_write, path, self._data, path == self._warned_of)
         except FileExistsError:
             self._warn_of(path)
         except (OSError, ValueError, RuntimeError) as error:
             self.complain(f"Not saved: {getattr(error, 'strerror', None) or error}")
         else:
-            self.app.notify(visible(f"Saved {path}"), markup=False)
+            self.notify(f"Saved {path}")
             self.dismiss(path)
 
 
-def view(app: App[Any], data: bytes | str, name: str) -> None:
+@work(description="view")
+async def view(app: App[Any], content: bytes | str, name: str) -> None:
     """Open the data in the system's viewer, from a private file that goes when Porthole ends."""
-    app.run_worker(_view(app, _encoded(data), name))
-
-
-async def _view(app: App[Any], data: bytes, name: str) -> None:
+    data = _encoded(content)
     opener, name = "open" if sys.platform == "darwin" else "xdg-open", plain_name(name)
     suffix = Path(name).suffix
     if not (_has_display() and shutil.which(opener)):
@@ -136,10 +134,9 @@ async def _view(app: App[Any], data: bytes, name: str) -> None:
             return
     with tempfile.TemporaryDirectory(prefix="porthole-") as folder:
         await asyncio.to_thread((path := Path(folder, name)).write_bytes, data)
-        nowhere = subprocess.DEVNULL
         # In a session of its own, and not as asyncio's child, so that it outlives Porthole.
-        process = subprocess.Popen(
-            [opener, path], stdin=nowhere, stdout=nowhere, stderr=nowhere, start_new_session=True
+        process = Popen(
+            [opener, path], stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True
         )
         while process.poll() is None:
             await asyncio.sleep(0.2)
@@ -166,12 +163,14 @@ def _encoded(data: bytes | str) -> bytes:
     return data.encode(errors="backslashreplace") if isinstance(data, str) else data
 
 
-async def _copy(app: App[Any], text: str) -> None:
+@work(group="copy", exclusive=True, description="copy")
+async def copy(app: App[Any], text: str) -> None:
+    """Copy, and tell the user whether it is known to have worked."""
     data, size = _encoded(text), counted(len(text), "character")
     fits = len(data) <= TERMINAL_LIMIT
     if fits:
         App.copy_to_clipboard(app, data.decode())
-    if await _copied_by_program(data):
+    if await asyncio.to_thread(_copied_by_program, data):
         app.notify(f"Copied {size}.")
     elif fits:
         key = key_for(app, "clipboard.save")
@@ -182,33 +181,14 @@ async def _copy(app: App[Any], text: str) -> None:
         save(app, data, "copied.txt", reason)
 
 
-async def _copied_by_program(data: bytes) -> bool:
+def _copied_by_program(data: bytes) -> bool:
     for display, command in PROGRAMS:
         # Over SSH, pbcopy would fill the clipboard of the wrong machine.
-        usable = os.environ.get(display) if display else "SSH_CONNECTION" not in os.environ
-        if usable and shutil.which(command[0]) and await _fed(command, data):
-            return True
+        if os.environ.get(display) if display else "SSH_CONNECTION" not in os.environ:
+            with suppress(OSError, SubprocessError):
+                run(command, input=data, stdout=DEVNULL, stderr=DEVNULL, timeout=5, check=True)
+                return True
     return False
-
-
-async def _fed(command: list[str], data: bytes) -> bool:
-    pipe, nowhere = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
-    process = await asyncio.create_subprocess_exec(
-        *command, stdin=pipe, stdout=nowhere, stderr=nowhere
-    )
-    try:
-        await asyncio.wait_for(process.communicate(data), 5)
-    except TimeoutError:
-        process.kill()
-    return await process.wait() == 0
-
-
-SLICE = 100_000
-
-
-# These editors take a line as PATH:LINE, after these options. Others take +LINE PATH.
-COLON_EDITORS: dict[str, list[str]] = {"hx": [], "subl": [], "zed": []}
-COLON_EDITORS |= {name: ["--goto"] for name in ("code", "code-insiders", "codium", "cursor")}
 
 
 def _command(variable: str, default: str, role: str) -> list[str]:
@@ -219,9 +199,8 @@ def _command(variable: str, default: str, role: str) -> list[str]:
     if not command:
         raise UsageError(f"No {role} is set. Set {variable}, and start Porthole again.")
     if not shutil.which(command[0]):
-        raise UsageError(
-            f'The {role} "{command[0]}" is not installed. Set {variable} to one that is.'
-        )
+        missing = f'The {role} "{command[0]}" is not installed.'
+        raise UsageError(f"{missing} Set {variable} to one that is.")
     return command
 
 
@@ -230,6 +209,7 @@ async def page(app: App[Any], text: str) -> None:
     await _lend_terminal(app, _command("PAGER", "less", "pager"), text)
 
 
+@work(description="edit")
 async def edit(app: App[Any], path: Path, line: int) -> None:
     """Open a line in $VISUAL or $EDITOR. The path is absolute, so it cannot be an option."""
     command = _command("VISUAL" if os.environ.get("VISUAL") else "EDITOR", "", "editor")
@@ -244,7 +224,7 @@ async def _lend_terminal(app: App[Any], command: list[str], text: str | None) ->
     try:
         # Calls and servers go on meanwhile, so drawing has to be held back.
         with app.batch_update(), app.suspend():
-            trouble = await feed(command, text)
+            trouble = await _feed(command, text)
     except SuspendNotSupported:
         trouble = f"This terminal cannot be handed to {command[0]}."
     app.refresh(layout=True)
@@ -252,9 +232,9 @@ async def _lend_terminal(app: App[Any], command: list[str], text: str | None) ->
         raise UsageError(trouble)
 
 
-async def feed(command: list[str], text: str | None) -> str:
+async def _feed(command: list[str], text: str | None) -> str:
     """Run a program on any text. Returns an error: raising it would leave the app suspended."""
-    stdin = None if text is None else asyncio.subprocess.PIPE
+    stdin = None if text is None else PIPE
     try:
         process = await asyncio.create_subprocess_exec(*command, stdin=stdin)
     except OSError as error:

@@ -7,8 +7,10 @@ from textual.binding import BindingType
 from textual.containers import HorizontalGroup, Vertical, VerticalScroll
 from textual.content import Content
 from textual.screen import ModalScreen
-from textual.widgets import Button, Input, Static
+from textual.widget import Widget
+from textual.widgets import Button, Input, Label, RadioButton, RadioSet, Static
 
+from porthole.errors import PortholeError
 from porthole.text import one_line, visible
 from porthole.ui.key_bar import KeyBar
 from porthole.ui.keys import action
@@ -19,6 +21,15 @@ Outcome = TypeVar("Outcome")
 def paragraph(text: str, style: str = "") -> Static:
     """Any text, shown as it is."""
     return Static(Content.styled(visible(text), style), classes="paragraph")
+
+
+def choices(*answers: str) -> RadioSet:
+    buttons = (RadioButton(answer, answer == answers[0], compact=True) for answer in answers)
+    return RadioSet(*buttons, compact=True)
+
+
+def labelled(label: str, field: Widget) -> HorizontalGroup:
+    return HorizontalGroup(Label(label), field, classes="labelled")
 
 
 class DialogFrame(ModalScreen[Outcome]):
@@ -48,14 +59,14 @@ class DialogFrame(ModalScreen[Outcome]):
 
     def __init__(self, heading: str) -> None:
         super().__init__()
-        self._heading = heading
+        self.box = Vertical(id="box")
+        self.box.border_title = Content(one_line(heading))
 
     def inside(self) -> ComposeResult:
         raise NotImplementedError
 
     def compose(self) -> ComposeResult:
-        with Vertical(id="box") as box:
-            box.border_title = Content(one_line(self._heading))
+        with self.box:
             yield from self.inside()
         yield KeyBar()
 
@@ -72,6 +83,9 @@ class Dialog(DialogFrame[Outcome | None]):
         Input { background: $foreground 10%; margin-bottom: 1; padding: 0 1; }
         Input:focus { background: $primary 25%; }
         FindBar Input { margin: 0; }
+        .labelled Input { width: 1fr; }
+        RadioSet { layout: horizontal; width: 1fr; background: transparent; }
+        RadioSet > RadioButton { width: auto; margin-right: 2; }
         #buttons #accept { min-width: 9; }
         #foot { dock: bottom; height: auto; }
         #complaint { color: $text-error; max-height: 4; display: none; }
@@ -83,14 +97,14 @@ class Dialog(DialogFrame[Outcome | None]):
 
     def __init__(self, title: str, accept: str = "", cancel: str = "Cancel") -> None:
         super().__init__(title)
-        self._accept = accept
+        self.accept_button = Button(accept, "primary", id="accept", compact=True)
         self._cancel = cancel
 
     def body(self) -> ComposeResult:
         raise NotImplementedError
 
     async def accept(self) -> None:
-        """The main button, or Enter in a field."""
+        """The main button, or Enter in a field. A `PortholeError` becomes the complaint."""
         raise NotImplementedError
 
     def inside(self) -> ComposeResult:
@@ -99,8 +113,8 @@ class Dialog(DialogFrame[Outcome | None]):
         with Vertical(id="foot"):
             yield Static(id="complaint")
             with HorizontalGroup(id="buttons"):
-                if self._accept:
-                    yield Button(self._accept, "primary", id="accept", compact=True)
+                if self.accept_button.label:
+                    yield self.accept_button
                 yield Button(self._cancel, id="cancel", classes="quiet", compact=True)
 
     def complain(self, text: str) -> None:
@@ -110,14 +124,17 @@ class Dialog(DialogFrame[Outcome | None]):
 
     async def on_button_pressed(self, event: Button.Pressed) -> None:
         event.stop()
-        if event.button.id == "accept":
-            await self.accept()
-        elif event.button.id == "cancel":
-            self.dismiss(None)
+        await self.run_action("accept" if event.button is self.accept_button else "dismiss")
 
     async def on_input_submitted(self, event: Input.Submitted) -> None:
         event.stop()
-        await self.accept()
+        await self.action_accept()
+
+    async def action_accept(self) -> None:
+        try:
+            await self.accept()
+        except PortholeError as error:
+            self.complain(str(error))
 
 
 class ConfirmScreen(Dialog[bool]):

@@ -1,7 +1,5 @@
 """Label every pane and tab with a key. That key goes there."""
 
-from collections.abc import Iterable, Iterator
-
 from textual import events
 from textual.app import ComposeResult
 from textual.screen import ModalScreen
@@ -10,7 +8,7 @@ from textual.widgets import Static
 from porthole.ui.catalog import SECTIONS
 from porthole.ui.dock import PANELS
 from porthole.ui.pane import Pane
-from porthole.ui.panes import Panes
+from porthole.ui.panes import PanesScreen
 
 # Where a title's text starts, counted from its pane's left edge.
 TITLE_OFFSET = 3
@@ -25,15 +23,14 @@ class JumpScreen(ModalScreen[None]):
     }
     """
 
-    def __init__(self, panes: Panes) -> None:
+    def __init__(self, main: PanesScreen) -> None:
         super().__init__()
-        self._main = panes.screen
+        self._main = main
         # By key: the pane, the place in its title, and the screen's action.
-        self._targets = {
-            **dict(_tab_targets(panes.catalog, SECTIONS, "trp", "section")),
-            "f": (panes.detail, 0, "detail"),
-            **dict(_tab_targets(panes.dock, PANELS, "123456", "tab")),
-        }
+        self._targets: dict[str, tuple[Pane, int, str]] = {"f": (main.detail, 0, "detail")}
+        for key, name in zip("trp123456", [*SECTIONS, *PANELS], strict=True):
+            pane, action = (main.dock, "tab") if name in PANELS else (main.catalog, "section")
+            self._targets[key] = pane, pane.tab_line.index(name), f"{action}({name!r})"
         self._labels = {key: Static(key) for key in self._targets}
 
     def compose(self) -> ComposeResult:
@@ -59,10 +56,3 @@ class JumpScreen(ModalScreen[None]):
 
     def on_click(self) -> None:
         self.dismiss()
-
-
-def _tab_targets(
-    pane: Pane, names: Iterable[str], keys: str, action: str
-) -> Iterator[tuple[str, tuple[Pane, int, str]]]:
-    for key, name in zip(keys, names, strict=True):
-        yield key, (pane, pane.tab_line.index(name), f"{action}({name!r})")

@@ -2,17 +2,15 @@
 
 from textual.binding import Binding
 from textual.content import Content
-from textual.widget import Widget
 
 from porthole.ui.keys import by_action
-from porthole.ui.pane import clickable
+from porthole.ui.pane import Clickable, clickable
 from porthole.ui.rows import spread
 
 ALWAYS = ("palette.open", "help.show", "app.quit")
 
 
-class KeyBar(Widget):
-    ALLOW_SELECT = False
+class KeyBar(Clickable):
     DEFAULT_CSS = "KeyBar { split: bottom; height: 1; padding: 0 1; background: $surface; }"
     # The ids of actions that come first, wherever they are bound.
     leading: tuple[str, ...] = ()
@@ -20,7 +18,6 @@ class KeyBar(Widget):
     verb = "Call"
 
     def on_mount(self) -> None:
-        self.set_reactive(Widget.auto_links, False)
         self.screen.bindings_updated_signal.subscribe(self, lambda _: self.refresh())
 
     def render(self) -> Content:

@@ -8,44 +8,28 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from textual import work
-from textual.app import ComposeResult
 from textual.binding import BindingType
-from textual.events import DescendantFocus
-from textual.geometry import Region
-from textual.strip import Strip
 from textual.worker import Worker
 
 from porthole import events, garbage
 from porthole.config.settings import Config
 from porthole.errors import MissingInput, PortholeError
-from porthole.events import CallEvent, CallProgressed, ResourceUpdated
+from porthole.events import CallEvent, CallProgressed
 from porthole.models.calls import Call, CallState, Kind
 from porthole.models.plain import Json
-from porthole.models.servers import Status, app_uri
+from porthole.models.servers import Status, app_uri, member
 from porthole.models.verdicts import Assessment
 from porthole.text import one_line
 from porthole.ui.catalog import Entry
-from porthole.ui.key_bar import KeyBar
 from porthole.ui.keys import action, key_for, unknown_actions
-from porthole.ui.pane import Pane, hollow_lines
-from porthole.ui.panes import Panes
+from porthole.ui.panes import PanesScreen
 from porthole.ui.rows import RowList
-from porthole.ui.server_bar import ServerBar
-from porthole.ui.subscriptions import CHANGED, SUBSCRIBED, SubscribedResources
-from porthole.ui.textual_internals import LateToastsScreen
 from porthole.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
     from porthole.calls.caller import Caller
+    from porthole.ui import messages
     from porthole.ui.form.form import SchemaForm
-    from porthole.ui.messages import (
-        CallForgotten,
-        OpenInForm,
-        RunAgain,
-        ShowCall,
-        ValuePicked,
-        WriteTest,
-    )
     from porthole.ui.reloads import Reloads
 
 
@@ -55,8 +39,7 @@ TEST_NOTICE_SECONDS = 10
 SERVER_ACTIONS = ("start", "stop", "restart", "sign_in", "remove")
 
 
-class MainScreen(LateToastsScreen[None]):
-    AUTO_FOCUS = "RowList"
+class MainScreen(PanesScreen):
     BINDINGS: ClassVar[list[BindingType]] = [
         action("call.send", "ctrl+j,f5", "send", "Call", "Call the tool, or read or get", True),
         action("call.rehearse", "ctrl+r", "rehearse", "Rehearse", "See what it would send", True),
@@ -94,22 +77,12 @@ class MainScreen(LateToastsScreen[None]):
     ]
 
     def __init__(self, workspace: Workspace, load: Callable[[], Config]) -> None:
-        super().__init__()
-        self.workspace = workspace
-        self.server_bar = ServerBar(workspace)
-        self.key_bar = KeyBar()
-        self.panes = Panes(self, workspace)
-        self.catalog, self.detail, self.dock = (
-            self.panes.catalog,
-            self.panes.detail,
-            self.panes.dock,
-        )
+        super().__init__(workspace)
         # Oldest first.
         self.under_way: dict[Call, Worker[None]] = {}
         # None until the servers have started.
         self.reloads: Reloads | None = None
         self._load = load
-        self._subscriptions = SubscribedResources(self.catalog)
         # The failures that the user has been asked about, so that each is asked only once.
         self._asked_about: set[MissingInput] = set()
         # A value from a result, on its way to the next form that is opened.
@@ -123,22 +96,6 @@ class MainScreen(LateToastsScreen[None]):
 
         return screen_caller(self.app, self.workspace)
 
-    @property
-    def active(self) -> Pane:
-        return self.panes.active
-
-    def compose(self) -> ComposeResult:
-        self.catalog.stock_shelves()
-        self.arrange_panes()
-        yield from (self.server_bar, self.key_bar, self.catalog, self.detail, self.dock)
-
-    def render_lines(self, crop: Region) -> list[Strip]:
-        return hollow_lines(super().render_lines, crop, self.outer_size.height)
-
-    def on_mount(self) -> None:
-        self.catalog.mark(True)
-        self.detail.show(self.catalog.rows.current)
-
     def begin(self) -> None:
         """Start the servers, and do all else that can wait for the first frame."""
         self.workspace.events.subscribe(self._hear)
@@ -148,6 +105,7 @@ class MainScreen(LateToastsScreen[None]):
         self.run_worker(self._follow_restrictions())
         if self.workspace.config.path in self.workspace.config.untrusted:
             self.action_trust()
+        garbage.settle()
 
     async def _get_ready(self) -> None:
         await asyncio.wait([asyncio.ensure_future(self.workspace.servers.settled())], timeout=2)
@@ -155,7 +113,7 @@ class MainScreen(LateToastsScreen[None]):
         await asyncio.to_thread(import_module, "porthole.ui.detail.entry_form")
         await self.dock.results()
         reloads = await asyncio.to_thread(import_module, "porthole.ui.reloads")
-        self.reloads = reloads.Reloads(self.panes, self.caller)
+        self.reloads = reloads.Reloads(self, self.caller)
         # The SDK's types and the catalogs stay for good. Scanning them would stall a key.
         garbage.settle()
         keys = self.workspace.config.keys
@@ -185,11 +143,11 @@ class MainScreen(LateToastsScreen[None]):
         kind = entry.kind if entry and connection else "server"
         match action:
             case "agent":
-                return not self.panes.is_conversing
+                return not self.is_conversing
             case "repeat":
                 return bool(self.reloads and self.reloads.waiting)
             case "write_test":
-                return self.panes.shown_call is not None and self.panes.shown_call.state.ended
+                return self.shown_call is not None and self.shown_call.state.ended
             case "edit_source":
                 return self._failed_line() is not None
             case "picture":
@@ -211,11 +169,10 @@ class MainScreen(LateToastsScreen[None]):
             case "toggle_subscription":
                 return self.check_action("subscribe", ()) or self.check_action("unsubscribe", ())
             case "unsubscribe":
-                return entry is not None and self._subscriptions.uri_of(entry) is not None
+                return entry is not None and entry.key in self.catalog.subscribed
             case "subscribe" if entry and connection and entry.section == "Resources":
-                offer = connection.state.catalog.capabilities.get("resources")
-                can = isinstance(offer, dict) and bool(offer.get("subscribe"))
-                return can and self._subscriptions.uri_of(entry) is None
+                offered = member(connection.state.catalog.capabilities, "resources", "subscribe")
+                return bool(offered) and entry.key not in self.catalog.subscribed
         return action != "subscribe"
 
     def _can_manage(self, action: str) -> bool:
@@ -244,11 +201,9 @@ class MainScreen(LateToastsScreen[None]):
         match event:
             case events.ServerChanged(state):
                 if state.status in (Status.OFF, Status.STARTING):
-                    self._subscriptions.end_all(state.name)
-                crashed = (self._statuses.get(state.name), state.status) == (
-                    Status.READY,
-                    Status.FAILED,
-                )
+                    self.catalog.end_subscriptions(state.name)
+                was_ready = self._statuses.get(state.name) is Status.READY
+                crashed = was_ready and state.status is Status.FAILED
                 # A call that it ends will tell more, in the place that a toast would cover.
                 if crashed and all(call.server != state.name for call in self._unanswered()):
                     self.call_later(self.notify, one_line(state.error, 120), severity="error")
@@ -266,13 +221,14 @@ class MainScreen(LateToastsScreen[None]):
             case events.LedgerWritten(entry):
                 self.server_bar.departures.count(entry)
                 self.call_later(self.server_bar.refresh)
-            case events.CallEvent(call) if call is self.panes.shown_call:
+            case CallEvent(call) if call is self.shown_call:
                 self.call_later(self.follow, event)
-            case events.CallProgressed(call_id) if self.panes.shown_call:
-                if call_id == self.panes.shown_call.id:
-                    self.call_later(self.follow, event)
+            case CallProgressed(call_id) if self.shown_call and call_id == self.shown_call.id:
+                self.call_later(self.follow, event)
             case events.ResourceUpdated():
-                self.call_later(self.resource_updated, event)
+                if self.catalog.mark_resource(event.server, event.uri, "changed"):
+                    text = f"{event.server} › {event.uri} has changed. Read it again to see how."
+                    self.call_later(self.notify, text)
             case events.Noticed(text, server):
                 self.notify(text, title=one_line(server))
 
@@ -303,77 +259,20 @@ class MainScreen(LateToastsScreen[None]):
         """Keep the Result tab in step with the call that it shows."""
         if isinstance(event, CallProgressed):
             (await self.dock.results()).progress(event)
-        elif event.call is self.panes.shown_call:
+        elif event.call is self.shown_call:
             (await self.dock.results()).show(event.call)
 
-    def resource_updated(self, event: ResourceUpdated) -> None:
-        if self._subscriptions.mark(event.server, event.uri, CHANGED):
-            self.notify(f"{event.server} › {event.uri} has changed. Read it again to see how.")
-
-    # Panes and the focus.
-
-    def refresh_bindings(self) -> None:
-        self.key_bar.verb = self.detail.verb
-        super().refresh_bindings()
-
-    def on_resize(self) -> None:
-        self.arrange_panes()
-
-    def on_descendant_focus(self, event: DescendantFocus) -> None:
-        around = self.focused.ancestors_with_self if self.focused else []
-        self.activate(next((node for node in around if isinstance(node, Pane)), self.active))
-
-    def activate(self, pane: Pane) -> None:
-        self.panes.activate(pane)
-        self.arrange_panes()
-
-    def arrange_panes(self) -> None:
-        self.key_bar.leading = self.panes.leading_keys
-        self.panes.arrange()
-
-    def go_to(self, pane: Pane) -> None:
-        self.activate(pane)
-        pane.enter()
-
-    async def action_tab(self, name: str) -> None:
-        await self.dock.show(name)
-        self.go_to(self.dock)
-
-    async def action_agent(self) -> None:
-        await self.action_tab("Agent")
-
-    def action_section(self, name: str) -> None:
-        self.catalog.show_section(name)
-        self.go_to(self.catalog)
-
-    def action_show_server(self, name: str) -> None:
-        self.catalog.reveal(Entry.of_server(name))
-        self.go_to(self.catalog)
-
-    async def action_search(self) -> None:
-        self.activate(self.catalog)
-        await self.catalog.open_search()
-
-    def action_maximise(self) -> None:
-        self.panes.filling = not self.panes.filling
-        self.arrange_panes()
+    # Moving about.
 
     def action_jump(self) -> None:
         from porthole.ui.jump import JumpScreen
 
-        self.app.push_screen(JumpScreen(self.panes))
-
-    async def action_detail(self) -> None:
-        await self.detail.form()
-        self.go_to(self.detail)
-        # Typing replaces the remembered value, and does not add to it.
-        if select_all := getattr(self.focused, "select_all", None):
-            select_all()
+        self.app.push_screen(JumpScreen(self))
 
     def action_back(self) -> None:
         """Take a step back towards the catalog. Escape does this if it has nothing to close."""
         self._picked.clear()
-        if self.panes.filling:
+        if self.filling:
             self.action_maximise()
         else:
             self.go_to(self.catalog)
@@ -381,16 +280,12 @@ class MainScreen(LateToastsScreen[None]):
     async def action_palette(self) -> None:
         from porthole.ui.palette import PaletteScreen
 
-        await self.app.push_screen(PaletteScreen(self.panes))
+        await self.app.push_screen(PaletteScreen(self))
 
     def on_row_list_highlighted(self, message: RowList.Highlighted) -> None:
-        if message.row_list is self.catalog.rows:
-            self._follow_cursor()
-
-    def _follow_cursor(self) -> None:
         """Show the cursor's row. A search that finds nothing leaves the form as it is."""
         entry = self.catalog.rows.current
-        if entry or not self.workspace.connections:
+        if message.row_list is self.catalog.rows and (entry or not self.workspace.connections):
             self.detail.show(entry)
             self.refresh_bindings()
 
@@ -453,22 +348,19 @@ class MainScreen(LateToastsScreen[None]):
         return [call for call in self.under_way if not call.state.ended]
 
     async def show_call(self, call: Call) -> None:
-        self.panes.shown_call = call
-        await self.panes.show_tab("Result")
-        (await self.dock.results()).show(call)
+        self.shown_call = call
+        (await self.show_results()).show(call)
 
     async def send(self, call: Call, shown: Assessment | None = None) -> None:
         """Make a call by hand. The flags in `shown` count as confirmed."""
         self.run_worker(self.show_call(call))
         await self.workspace.calls.run(call, self.caller, shown=shown)
-        if call is not self.panes.shown_call:
+        if call is not self.shown_call:
             self.notify(f"{call.title}: {call.state}. It is in the history.")
-        entry, target = self.detail.entry, Entry.of_call(call)
-        here = entry and target and entry.key == target.key
-        if call.problems and here and (form := await self.detail.form()):
+        if call.problems and self.has_open(call) and (form := await self.detail.form()):
             form.show_problems(call.problems)
         if call.kind is Kind.RESOURCE:
-            self._subscriptions.mark(call.server, call.name, SUBSCRIBED)
+            self.catalog.mark_resource(call.server, call.name, "subscribed")
         # An inspected call may have brought new evidence.
         self.detail.server_changed()
 
@@ -481,9 +373,8 @@ class MainScreen(LateToastsScreen[None]):
         except WritesNotConfined:
             # The user has been asked, and said no.
             return
-        self.panes.shown_call = None
-        await self.panes.show_tab("Result")
-        (await self.dock.results()).show_rehearsal(rehearsal)
+        self.shown_call = None
+        (await self.show_results()).show_rehearsal(rehearsal)
         self.detail.server_changed()
 
     async def action_toggle_subscription(self) -> None:
@@ -492,25 +383,27 @@ class MainScreen(LateToastsScreen[None]):
     async def action_subscribe(self) -> None:
         if (call := await self._filled_call()) and (entry := self.detail.entry):
             call.kind = Kind.SUBSCRIBE
-            self.start(call, lambda call: self._change_subscription(entry, call))
+            self.start(call, partial(self._change_subscription, entry))
 
     def action_unsubscribe(self) -> None:
-        if (entry := self.detail.entry) and (uri := self._subscriptions.uri_of(entry)):
+        if (entry := self.detail.entry) and (uri := self.catalog.subscribed.get(entry.key)):
             call = Call(entry.server, uri, {"uri": uri}, Kind.UNSUBSCRIBE)
-            self.start(call, lambda call: self._change_subscription(entry, call))
+            self.start(call, partial(self._change_subscription, entry))
 
     async def _change_subscription(self, entry: Entry, call: Call) -> None:
         await self.workspace.calls.run(call, self.caller)
         if call.state is not CallState.DONE:
             await self.show_call(call)
         elif call.kind is Kind.SUBSCRIBE:
-            self._subscriptions.add(entry, call.name)
+            self.catalog.subscribed[entry.key] = call.name
+            self.catalog.mark_resource(call.server, call.name, "subscribed")
         else:
-            self._subscriptions.remove(entry)
+            self.catalog.subscribed.pop(entry.key, None)
+            self.catalog.rows.refresh()
 
     async def action_to_claude(self) -> None:
         if call := await self._filled_call():
-            await self.action_tab("Agent")
+            await self.action_agent()
             agent = await self.dock.agent()
             if call.kind is Kind.PROMPT:
                 agent.run_prompt(call.server, call.name, call.arguments)
@@ -540,14 +433,14 @@ class MainScreen(LateToastsScreen[None]):
         from porthole.ui import desktop
 
         if place := self._failed_line():
-            self.app.run_worker(desktop.edit(self.app, *place))
+            desktop.edit(self.app, *place)
 
     async def action_picture(self) -> None:
         (await self.dock.results()).action_view("Image")
 
     def action_write_test(self) -> None:
-        if self.panes.shown_call:
-            self._write_test(self.panes.shown_call)
+        if self.shown_call:
+            self._write_test(self.shown_call)
 
     @work
     async def _write_test(self, call: Call) -> None:
@@ -558,16 +451,15 @@ class MainScreen(LateToastsScreen[None]):
     def action_app_source(self) -> None:
         if entry := self.detail.entry:
             uri = app_uri(entry.definition)
-            self.start(
-                Call(entry.server, uri, {"uri": uri}, Kind.RESOURCE), partial(self._read_app, entry)
-            )
+            call = Call(entry.server, uri, {"uri": uri}, Kind.RESOURCE)
+            self.start(call, partial(self._read_app, entry))
 
     async def _read_app(self, entry: Entry, call: Call) -> None:
         """Show the source of a tool's MCP App, under what is wrong with it."""
         from porthole.connections.lint import app_flaws
 
         await self.send(call)
-        if call is self.panes.shown_call and call.result is not None:
+        if call is self.shown_call and call.result is not None:
             call.warnings += [flaw.message for flaw in app_flaws(entry.definition, call.result, "")]
             await self.show_call(call)
 
@@ -584,15 +476,14 @@ class MainScreen(LateToastsScreen[None]):
 
     # What the tabs ask for.
 
-    async def on_open_in_form(self, message: "OpenInForm | RunAgain") -> None:
+    async def on_open_in_form(self, message: "messages.AboutCall") -> None:
         from porthole.ui.detail.entry_form import origin_of, without_placeholders
 
         call = self.workspace.calls.again(message.call)
         found = origin_of(call, self.workspace.servers.state(call.server).catalog)
         if found is None:
-            self.notify(
-                f"{call.title} is not in the catalog, so it has no form.", severity="warning"
-            )
+            text = f"{call.title} is not in the catalog, so it has no form."
+            self.notify(text, severity="warning")
             return
         entry, given = found
         values = without_placeholders(given)
@@ -600,7 +491,7 @@ class MainScreen(LateToastsScreen[None]):
             self.notify(f"The history keeps no secret. Fill in again: {', '.join(missing)}")
         await self.open_entry(entry, values)
 
-    async def on_run_again(self, message: "RunAgain") -> None:
+    async def on_run_again(self, message: "messages.RunAgain") -> None:
         from porthole.ui.detail.entry_form import without_placeholders
 
         call = self.workspace.calls.again(message.call)
@@ -609,31 +500,28 @@ class MainScreen(LateToastsScreen[None]):
         else:
             self.start(call, self.send)
 
-    def on_write_test(self, message: "WriteTest") -> None:
+    def on_write_test(self, message: "messages.WriteTest") -> None:
         self._write_test(message.call)
 
-    async def on_show_call(self, message: "ShowCall") -> None:
+    async def on_show_call(self, message: "messages.ShowCall") -> None:
         await self.show_call(message.call)
 
-    async def on_call_forgotten(self, message: "CallForgotten") -> None:
+    async def on_call_forgotten(self, message: "messages.CallForgotten") -> None:
         """Drop every copy of the call that the screen holds."""
-        gone, shown = message.call, self.panes.shown_call
+        gone, shown = message.call, self.shown_call
         for connection in self.workspace.connections.values():
             connection.forget_traffic()
         if shown and (shown.id == gone.id or (gone.conversation or "") == shown.conversation):
-            self.panes.shown_call = None
+            self.shown_call = None
             (await self.dock.results()).clear()
         if gone.conversation and "Agent" in self.dock.panels:
             (await self.dock.agent()).forget(gone.conversation)
 
-    async def on_value_picked(self, message: "ValuePicked") -> None:
+    async def on_value_picked(self, message: "messages.ValuePicked") -> None:
         """Put the value into the open form, unless it came from that form's own result."""
         self._picked = [message.value]
-        entry, source = (
-            self.detail.entry,
-            self.panes.shown_call and Entry.of_call(self.panes.shown_call),
-        )
-        if entry and not (source and source.key == entry.key) and await self.detail.form():
+        entry = self.detail.entry
+        if entry and not self.has_open(self.shown_call) and await self.detail.form():
             await self.open_entry(entry)
         else:
             self.go_to(self.catalog)

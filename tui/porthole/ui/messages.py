@@ -9,31 +9,24 @@ from porthole.models.plain import Json
 
 
 @dataclass
-class OpenInForm(Message):
+class AboutCall(Message):
+    call: Call
+
+
+class OpenInForm(AboutCall):
     """Open the call's tool, resource or prompt, with its arguments filled in."""
 
-    call: Call
 
-
-@dataclass
-class RunAgain(Message):
+class RunAgain(AboutCall):
     """Make a new call by hand, with the same arguments."""
 
-    call: Call
 
-
-@dataclass
-class WriteTest(Message):
+class WriteTest(AboutCall):
     """Add the call to the project's tests."""
 
-    call: Call
 
-
-@dataclass
-class ShowCall(Message):
+class ShowCall(AboutCall):
     """Show the call in the Result tab."""
-
-    call: Call
 
 
 @dataclass

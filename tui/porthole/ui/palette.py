@@ -19,7 +19,7 @@ from porthole.ui.catalog import SECTIONS
 from porthole.ui.dialogs.picker import Picker
 from porthole.ui.dock import PANELS
 from porthole.ui.keys import by_action, spell_key
-from porthole.ui.panes import Panes
+from porthole.ui.panes import PanesScreen
 from porthole.ui.rows import RowList, spread
 from porthole.ui.textual_internals import bindings_of
 from porthole.ui.verdicts import FAINT
@@ -27,41 +27,38 @@ from porthole.ui.verdicts import FAINT
 # Moving a cursor is listed in the help, but is no use as a command.
 CURSOR_KEYS = {"up", "down", "left", "right", "pageup", "pagedown", "home", "end", "enter", "tab"}
 LOADING_SECONDS = 0.5
+MOST_ENTRIES = 50
 
 
 class PaletteCommand(NamedTuple):
     title: str
-    help: str
-    key: str
-    run: Callable[[], Awaitable[object] | None]
+    run: Callable[[], object]
+    help: str = ""
+    key: str = ""
     usable: bool = True
 
 
-def action_commands(panes: Panes) -> list[PaletteCommand]:
+def action_commands(main: PanesScreen) -> list[PaletteCommand]:
     """Every action, once. Those that can run now come first: the pane's own, then by nearness."""
-    main = panes.screen
     focused = main.focused.ancestors_with_self if main.focused else []
     found: dict[tuple[str | None, str], PaletteCommand] = {}
     for node in dict.fromkeys((*focused, main, main.app, *main.walk_children())):
-        tab = _tab_of(panes, node)
+        tab = _tab_of(main, node)
         for name, (binding, *_) in by_action(bindings_of(node)).items():
             known = found.get((tab, name))
             if _is_command(binding) and not (known and known.usable):
-                found[tab, name] = PaletteCommand(
-                    f"{tab or name.partition('.')[0].capitalize()}: {binding.description}",
-                    binding.tooltip,
-                    spell_key(main.app, binding),
-                    partial(_run, panes, node, binding),
-                    _can_run(panes, node, binding),
-                )
-    leading = [found.pop((None, name)) for name in panes.leading_keys if (None, name) in found]
-    commands = [*leading, *found.values(), *_without_keys(panes)]
+                title = f"{tab or name.partition('.')[0].capitalize()}: {binding.description}"
+                run, usable = partial(_run, main, node, binding), _can_run(main, node, binding)
+                key = spell_key(main.app, binding)
+                found[tab, name] = PaletteCommand(title, run, binding.tooltip, key, usable)
+    leading = [found.pop((None, name)) for name in main.key_bar.leading if (None, name) in found]
+    commands = [*leading, *found.values(), *_without_keys(main)]
     return sorted(commands, key=lambda command: not command.usable)
 
 
-def _tab_of(panes: Panes, node: DOMNode) -> str | None:
+def _tab_of(main: PanesScreen, node: DOMNode) -> str | None:
     around = node.ancestors_with_self
-    return next((name for name, panel in panes.dock.panels.items() if panel in around), None)
+    return next((name for name, panel in main.dock.panels.items() if panel in around), None)
 
 
 def _is_command(binding: Binding) -> bool:
@@ -69,8 +66,8 @@ def _is_command(binding: Binding) -> bool:
     return not moves and binding.id not in ("palette.open", "pane.back")
 
 
-def _can_run(panes: Panes, node: DOMNode, binding: Binding) -> bool:
-    main, panels = panes.screen, panes.dock.panels.values()
+def _can_run(main: PanesScreen, node: DOMNode, binding: Binding) -> bool:
+    panels = main.dock.panels.values()
     # A tab can be brought into view, but not a view that its panel has hidden.
     inside = (w for w in node.ancestors_with_self if w not in panels and w.parent is not main)
     owner, name, parameters = parse(binding.action)
@@ -78,15 +75,14 @@ def _can_run(panes: Panes, node: DOMNode, binding: Binding) -> bool:
     return all(w.display for w in inside) and bool(target.check_action(name, parameters))
 
 
-async def _run(panes: Panes, node: DOMNode, binding: Binding) -> None:
-    main = panes.screen
-    if tab := _tab_of(panes, node):
-        await main.run_action(f"tab({tab!r})")
+async def _run(main: PanesScreen, node: DOMNode, binding: Binding) -> None:
+    if tab := _tab_of(main, node):
+        await main.action_tab(tab)
         # A panel reads its rows only once it is in view.
         deadline = time.monotonic() + LOADING_SECONDS
-        while not _can_run(panes, node, binding) and time.monotonic() < deadline:
+        while not _can_run(main, node, binding) and time.monotonic() < deadline:
             await asyncio.sleep(0.02)
-    if not _can_run(panes, node, binding):
+    if not _can_run(main, node, binding):
         main.notify(f'"{binding.description}" does not apply to what is on screen now.')
         return
     if tab and isinstance(node, Widget) and node.focusable:
@@ -94,63 +90,51 @@ async def _run(panes: Panes, node: DOMNode, binding: Binding) -> None:
     await main.app.run_action(binding.action, node)
 
 
-def _without_keys(panes: Panes) -> Iterator[PaletteCommand]:
-    main = panes.screen
-    for section in SECTIONS:
-        run = partial(main.run_action, f"section({section!r})")
-        yield PaletteCommand(
-            f"Catalog: {section}", f"List each server's {section.lower()}", "", run
+def _without_keys(main: PanesScreen) -> Iterator[PaletteCommand]:
+    def running(title: str, action: str, help: str = "") -> PaletteCommand:
+        return PaletteCommand(title, partial(main.run_action, action), help)
+
+    for name in SECTIONS:
+        yield running(
+            f"Catalog: {name}", f"section({name!r})", f"List each server's {name.lower()}"
         )
-    reload = partial(main.run_action, "reload")
-    yield PaletteCommand("Configuration: Reload", "Read the file again, after an edit", "", reload)
-    private = partial(main.run_action, "private")
-    yield PaletteCommand(
-        "Configuration: Private data…", "See what can leave, or make a file private", "", private
-    )
-    for name, connection in panes.workspace.connections.items():
+    yield running("Configuration: Reload", "reload", "Read the file again, after an edit")
+    private = "See what can leave, or make a file private"
+    yield running("Configuration: Private data…", "private", private)
+    for name, connection in main.workspace.connections.items():
         label = one_line(name)
-        yield PaletteCommand(
-            f"Server: Show {label}", "", "", partial(main.run_action, f"show_server({name!r})")
-        )
+        yield running(f"Server: Show {label}", f"show_server({name!r})")
         if connection.state.status in ("off", "failed"):
-            yield PaletteCommand(f"Server: Start {label}", "", "", connection.start)
+            yield PaletteCommand(f"Server: Start {label}", connection.start)
         else:
-            yield PaletteCommand(
-                f"Server: Restart {label}", "", "", _later(panes, connection.restart)
-            )
-            yield PaletteCommand(f"Server: Stop {label}", "", "", _later(panes, connection.stop))
+            for verb, work in (("Restart", connection.restart), ("Stop", connection.stop)):
+                yield PaletteCommand(f"Server: {verb} {label}", partial(_begin, main, work))
     for name in main.app.available_themes:
         choose = partial(themes.choose, main.app, name)
-        yield PaletteCommand(f"Theme: {name}", "It is kept for next time", "", choose)
+        yield PaletteCommand(f"Theme: {name}", choose, "It is kept for next time")
 
 
-def _later(panes: Panes, work: Callable[[], Awaitable[None]]) -> Callable[[], None]:
-    def start() -> None:
-        panes.screen.run_worker(work())
-
-    return start
+def _begin(main: PanesScreen, work: Callable[[], Awaitable[None]]) -> None:
+    main.run_worker(work())
 
 
-def entry_commands(panes: Panes, words: list[str], most: int) -> Iterator[PaletteCommand]:
+def entry_commands(main: PanesScreen, words: list[str]) -> Iterator[PaletteCommand]:
     """The tools, resources and prompts that the words name, shortest name first."""
     found = [
         entry
-        for state in panes.workspace.servers.states()
+        for state in main.workspace.servers.states()
         for section in SECTIONS
-        for entry in panes.catalog.shelf(state, section).entries
+        for entry in main.catalog.shelf(state, section).entries
         if has_all(f"open: {entry.title} {entry.label}", words)
     ]
-    for entry in sorted(found, key=lambda entry: len(entry.name))[:most]:
-        run = partial(panes.catalog.choose, entry)
-        yield PaletteCommand(one_line(f"Open: {entry.title}"), one_line(entry.description), "", run)
+    for entry in sorted(found, key=lambda entry: len(entry.name))[:MOST_ENTRIES]:
+        run = partial(main.post_message, RowList.Chosen(main.catalog.rows, entry))
+        yield PaletteCommand(one_line(f"Open: {entry.title}"), run, one_line(entry.description))
 
 
 def has_all(text: str, words: list[str]) -> bool:
     folded = text.casefold()
     return all(word in folded for word in words)
-
-
-MOST_ENTRIES = 50
 
 
 class PaletteScreen(Picker[PaletteCommand]):
@@ -159,9 +143,9 @@ class PaletteScreen(Picker[PaletteCommand]):
         "PaletteScreen { RowList { height: 48vh; } #note { height: 1; margin: 1 0 0 0; } }"
     )
 
-    def __init__(self, panes: Panes) -> None:
-        super().__init__("Commands", "Run", action_commands(panes), "", key=attrgetter("title"))
-        self._panes, self._main = panes, panes.screen
+    def __init__(self, main: PanesScreen) -> None:
+        super().__init__("Commands", "Run", action_commands(main), "", key=attrgetter("title"))
+        self._main = main
         self.field.placeholder = "Search actions and tools"
 
     def on_mount(self) -> None:
@@ -170,17 +154,17 @@ class PaletteScreen(Picker[PaletteCommand]):
 
     async def _add_panels(self) -> None:
         for name in PANELS:
-            if self.is_attached and name not in self._panes.dock.panels:
-                await self._panes.dock.panel(name)
+            if self.is_attached and name not in self._main.dock.panels:
+                await self._main.dock.panel(name)
                 if self.is_attached:
-                    self.items = action_commands(self._panes)
+                    self.items = action_commands(self._main)
                     self.rows.set_rows(self.matching(self.field.value))
 
     def matching(self, typed: str) -> list[PaletteCommand]:
         words = typed.casefold().split()
         found = [c for c in self.items if has_all(f"{c.title} {c.help}", words)]
         if words:
-            found += entry_commands(self._panes, words, MOST_ENTRIES)
+            found += entry_commands(self._main, words)
             found.sort(key=lambda command: (not command.usable, not has_all(command.title, words)))
         return found
 

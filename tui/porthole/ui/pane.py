@@ -5,11 +5,14 @@ from functools import cache
 
 from textual.content import Content
 from textual.geometry import Region
+from textual.reactive import Reactive
 from textual.strip import Strip
 from textual.style import Style
 from textual.widget import Widget
 
 from porthole.ui.verdicts import FAINT
+
+CHOSEN_TAB = "bold underline $accent"
 
 
 def clickable(label: Content, action: str) -> Content:
@@ -18,13 +21,8 @@ def clickable(label: Content, action: str) -> Content:
 
 def tabs(names: Iterable[str], chosen: str, action: str, gap: int = 2) -> Content:
     """A row of tabs. A click runs the action with the tab's name."""
-    return Content(" " * gap).join(
-        clickable(
-            Content.styled(name, "bold underline $accent" if name == chosen else FAINT),
-            f"{action}({name!r})",
-        )
-        for name in names
-    )
+    labels = (Content.styled(name, CHOSEN_TAB if name == chosen else FAINT) for name in names)
+    return Content(" " * gap).join(clickable(it, f"{action}({it.plain!r})") for it in labels)
 
 
 def button(label: str, action: str, main: bool = False) -> Content:
@@ -38,17 +36,27 @@ def hollow_lines(draw: Callable[[Region], list[Strip]], crop: Region, height: in
     return [drawn(y if y in (0, height - 1) else 1) for y in crop.line_range]
 
 
-class Pane(Widget):
+class Clickable(Widget):
+    """A widget whose text has `clickable` parts, which keep their look."""
+
+    ALLOW_SELECT = False
+    auto_links: Reactive[bool] = Reactive(False)
+
+    async def action_owner(self, action: str, *arguments: object) -> None:
+        """Run an action of the widget that this one is in."""
+        assert isinstance(self.parent, Widget)
+        listed = ", ".join(map(repr, arguments))
+        await self.parent.run_action(f"{action}({listed})" if listed else action)
+
+
+class Pane(Clickable):
+    ALLOW_SELECT = True
     DEFAULT_CSS = """
     Pane { border: round $border-blurred; border-title-color: $foreground; }
     Pane.-active { border: round $primary; }
     """
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.set_reactive(Widget.auto_links, False)
-        # The plain text of the tabs in its top border.
-        self.tab_line = ""
+    # The plain text of the tabs in its top border.
+    tab_line = ""
 
     def show_tabs(self, line: Content) -> None:
         self.border_title, self.tab_line = line, line.plain

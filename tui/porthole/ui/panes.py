@@ -1,13 +1,23 @@
-"""The main screen's three panes: which is active, which are in view, and how large they are."""
+"""The three panes between the bars: which is active, which are in view, and how large they are."""
 
-from textual.screen import Screen
+from typing import TYPE_CHECKING
+
+from textual.app import ComposeResult
+from textual.geometry import Region
+from textual.strip import Strip
 
 from porthole.models.calls import Call
 from porthole.ui.catalog import CatalogPane, Entry
 from porthole.ui.detail.pane import DetailPane
 from porthole.ui.dock import Dock
-from porthole.ui.pane import Pane
+from porthole.ui.key_bar import KeyBar
+from porthole.ui.pane import Pane, hollow_lines
+from porthole.ui.server_bar import ServerBar
+from porthole.ui.textual_internals import LateToastsScreen
 from porthole.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from porthole.ui.viewer.result_panel import ResultPanel
 
 # The catalog's tabs need the first. It takes more only for long names.
 NARROWEST_CATALOG, WIDEST_CATALOG = 29, 44
@@ -26,9 +36,13 @@ LEADING_KEYS: dict[type[Pane], tuple[str, ...]] = {
 }
 
 
-class Panes:
-    def __init__(self, screen: Screen[None], workspace: Workspace) -> None:
-        self.screen, self.workspace = screen, workspace
+class PanesScreen(LateToastsScreen[None]):
+    AUTO_FOCUS = "RowList"
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self.workspace = workspace
+        self.server_bar, self.key_bar = ServerBar(workspace), KeyBar()
         self.catalog = CatalogPane(workspace)
         self.detail = DetailPane(workspace)
         self.dock = Dock(workspace)
@@ -38,34 +52,94 @@ class Panes:
         # The call in the Result tab.
         self.shown_call: Call | None = None
 
-    @property
-    def leading_keys(self) -> tuple[str, ...]:
-        return LEADING_KEYS[type(self.active)]
+    def compose(self) -> ComposeResult:
+        self.arrange_panes()
+        yield from (self.server_bar, self.key_bar, self.catalog, self.detail, self.dock)
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        return hollow_lines(super().render_lines, crop, self.outer_size.height)
+
+    def on_mount(self) -> None:
+        self.catalog.mark(True)
+        self.detail.show(self.catalog.rows.current)
+
+    def on_resize(self) -> None:
+        self.arrange_panes()
+
+    def refresh_bindings(self) -> None:
+        self.key_bar.verb = self.detail.verb
+        super().refresh_bindings()
 
     @property
     def is_conversing(self) -> bool:
         return self.active is self.dock and self.dock.tab == "Agent"
+
+    def has_open(self, call: Call | None) -> bool:
+        """Whether the detail pane shows what the call was made to."""
+        called, entry = call and Entry.of_call(call), self.detail.entry
+        return bool(called and entry and called.key == entry.key)
+
+    def on_descendant_focus(self) -> None:
+        around = self.focused.ancestors_with_self if self.focused else []
+        self.activate(next((node for node in around if isinstance(node, Pane)), self.active))
 
     def activate(self, pane: Pane) -> None:
         if pane is not self.active:
             self.active.mark(False)
             pane.mark(True)
             self.active, self.filling = pane, False
+        self.arrange_panes()
 
-    async def show_tab(self, name: str) -> None:
-        """Bring a tab into view, and leave the focus where it is unless that is in another tab."""
-        leaving = self.active is self.dock and name != self.dock.tab
+    def go_to(self, pane: Pane) -> None:
+        self.activate(pane)
+        pane.enter()
+
+    async def action_tab(self, name: str) -> None:
         await self.dock.show(name)
+        self.go_to(self.dock)
+
+    async def action_agent(self) -> None:
+        await self.action_tab("Agent")
+
+    def action_section(self, name: str) -> None:
+        self.catalog.show_section(name)
+        self.go_to(self.catalog)
+
+    def action_show_server(self, name: str) -> None:
+        self.catalog.reveal(Entry.of_server(name))
+        self.go_to(self.catalog)
+
+    async def action_search(self) -> None:
+        self.activate(self.catalog)
+        await self.catalog.open_search()
+
+    async def action_detail(self) -> None:
+        await self.detail.form()
+        self.go_to(self.detail)
+        # Typing replaces the remembered value, and does not add to it.
+        if select_all := getattr(self.focused, "select_all", None):
+            select_all()
+
+    def action_maximise(self) -> None:
+        self.filling = not self.filling
+        self.arrange_panes()
+
+    async def show_results(self) -> "ResultPanel":
+        """Bring Result into view, and leave the focus where it is unless that is in another tab."""
+        leaving = self.active is self.dock and self.dock.tab != "Result"
+        await self.dock.show("Result")
         self.filling = self.filling and self.active is self.dock
         self.detail.shrink_to_fit()
-        self.arrange()
+        self.arrange_panes()
         if leaving:
             self.dock.enter()
+        return await self.dock.results()
 
-    def arrange(self) -> None:
+    def arrange_panes(self) -> None:
         """Set each size by hand: a class on the screen would restyle every widget in it."""
         catalog, detail, dock = self.catalog, self.detail, self.dock
-        width, rows = self.screen.app.size.width, self.screen.app.size.height - 2
+        width, rows = self.app.size.width, self.app.size.height - 2
+        self.key_bar.leading = LEADING_KEYS[type(self.active)]
         for pane in (catalog, detail, dock):
             pane.display = pane is self.active or self._fits_beside_active(pane, width)
         most = min(width * 35 // 100, WIDEST_CATALOG)
@@ -75,8 +149,7 @@ class Panes:
         beside = both and width >= THREE_COLUMNS and dock.tab in TABS_BESIDE_FORM
         form = min(max((width - side) * 2 // 5, 54), 80) if beside else width - side
         below = max(rows // 2, rows - 20) if dock.in_use else IDLE_DOCK_HEIGHT
-        called = self.shown_call and Entry.of_call(self.shown_call)
-        if dock.tab == "Result" and called and detail.entry and called.key == detail.entry.key:
+        if dock.tab == "Result" and self.has_open(self.shown_call):
             # The form has done its job, so in a low terminal its result gets the larger share.
             below = max(below, min(rows - 8, 16))
         below *= both and not beside

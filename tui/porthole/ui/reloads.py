@@ -6,7 +6,7 @@ from porthole.calls.caller import Caller
 from porthole.events import CallSent, Event
 from porthole.models.calls import Actor, Call
 from porthole.ui.keys import key_for
-from porthole.ui.panes import Panes
+from porthole.ui.panes import PanesScreen
 from porthole.ui.textual_internals import GuardedApp
 from porthole.workspace.watch import CallRepeated, ServerReloaded, SourceChanged, Watcher
 
@@ -16,21 +16,18 @@ TITLE = "Saved"
 
 
 class Reloads:
-    def __init__(self, panes: Panes, caller: Caller) -> None:
-        self._panes, self._main = panes, panes.screen
+    def __init__(self, main: PanesScreen, caller: Caller) -> None:
+        self._main = main
         # The last call by hand, if it waits for a key before it runs on the new code.
         self.waiting: Call | None = None
-        workspace = panes.workspace
-        workspace.closers.push_async_callback(Watcher(workspace, caller).close)
-        workspace.events.subscribe(self._hear)
+        main.workspace.closers.push_async_callback(Watcher(main.workspace, caller).close)
+        main.workspace.events.subscribe(self._hear)
 
     def _hear(self, event: Event) -> None:
         main = self._main
         match event:
             case SourceChanged(restarting=False):
-                restart = (
-                    f"{key_for(self._panes.catalog, 'server.restart')} in the catalog restarts it."
-                )
+                restart = f"{key_for(main.catalog, 'server.restart')} in the catalog restarts it."
                 main.call_later(self._mark_result, event.server, f"{event.text} {restart}")
             case ServerReloaded():
                 self.waiting = event.waiting
@@ -44,33 +41,33 @@ class Reloads:
     @property
     def _result_is_in_view(self) -> bool:
         """Whether Result is the chosen tab. A save never takes the user out of another."""
-        return self._panes.dock.tab == "Result" and self._panes.dock.display
+        return self._main.dock.tab == "Result" and self._main.dock.display
 
     async def _mark_result(self, server: str, text: str) -> None:
         """Say beside the server's result that it is out of date, or else in a toast."""
-        shown = self._panes.shown_call
+        shown = self._main.shown_call
         if self._result_is_in_view and shown and shown.server == server:
-            (await self._panes.dock.results()).mark_outdated(text)
+            (await self._main.dock.results()).mark_outdated(text)
         else:
             self._main.notify(text, title=TITLE, severity="warning", timeout=LONG)
 
     async def _show_reload(self, event: ServerReloaded) -> None:
         """Changes and errors go into the Result tab. A toast only says that they are there."""
-        main, panes, panel = self._main, self._panes, await self._panes.dock.results()
+        main, panel = self._main, await self._main.dock.results()
         # What the last save brought is no longer true.
         cast(GuardedApp, main.app).withdraw_toasts(lambda toast: toast.title == TITLE)
         waits = ""
         if event.waiting:
             waits = f"{key_for(main, 'call.repeat')} calls {event.waiting.name} on the new code."
-        has_news, shown = bool(event.error or event.changes), panes.shown_call
+        has_news, shown = bool(event.error or event.changes), main.shown_call
         if shown and shown.server == event.server and not event.error:
             panel.note_catalog_changes(event.changes)
             panel.mark_outdated(waits or "This is from before the save.")
         elif has_news or not shown:
-            panes.shown_call = None
+            main.shown_call = None
             panel.show_reload(event.server, f"{event.text}\n{waits}", failed=bool(event.error))
         if self._result_is_in_view:
-            await panes.show_tab("Result")
+            await main.show_results()
         if not (self._result_is_in_view and (has_news or not shown)):
             how = "did not start" if event.error else "has restarted"
             more = f" {key_for(main, 'tab.result')} shows more." * has_news
@@ -84,9 +81,9 @@ class Reloads:
 
     async def _show_repeat(self, event: CallRepeated) -> None:
         main = self._main
-        self._panes.shown_call = event.call
+        main.shown_call = event.call
         if self._result_is_in_view:
-            await self._panes.show_tab("Result")
+            await main.show_results()
         else:
             main.notify(event.text, title=TITLE, timeout=LONG)
-        (await self._panes.dock.results()).show_repeat(event.call, event.differences)
+        (await main.dock.results()).show_repeat(event.call, event.differences)

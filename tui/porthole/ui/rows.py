@@ -12,8 +12,8 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 from textual.style import Style
 from textual.visual import Visual
-from textual.widget import Widget
 
+from porthole.ui.pane import Clickable
 from porthole.ui.verdicts import FAINT
 
 Row = TypeVar("Row")
@@ -50,15 +50,12 @@ class RowList(ScrollView, Generic[Row], inherit_bindings=False):
     """Rows of any type, with a cursor.
 
     `draw(row, width)` gives a row's line, whose text must be safe already (`text.one_line`).
-    `key(row)` recognises a row after `set_rows`, so that the cursor stays on it. With `follow`,
-    the cursor keeps to the last row until the user moves away, and `waiting` counts what came
-    since. `empty` is shown while there are no rows.
+    `key(row)` recognises a row after `set_rows`, so that the cursor stays on it. `empty` is
+    shown while there are no rows.
     """
 
     ALLOW_SELECT = False
-    DEFAULT_CSS = """
-    RowList { overflow-x: hidden; scrollbar-size-vertical: 1; }
-    """
+    DEFAULT_CSS = "RowList { overflow-x: hidden; scrollbar-size-vertical: 1; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("down,j", "move(1)", "Next row", show=False, id="row.next"),
         Binding("up,k", "move(-1)", "Previous row", show=False, id="row.previous"),
@@ -77,10 +74,6 @@ class RowList(ScrollView, Generic[Row], inherit_bindings=False):
             # Textual stops a message at its sender, by default whoever moved the cursor.
             self.set_sender(row_list)
 
-        @property
-        def control(self) -> "RowList[Any]":
-            return self.row_list
-
     class Highlighted(RowMessage):
         """The cursor is on another row. `row` is None once the list is empty."""
 
@@ -93,20 +86,17 @@ class RowList(ScrollView, Generic[Row], inherit_bindings=False):
     def __init__(
         self,
         draw: Callable[[Row, int], Content],
-        *,
         key: Callable[[Row], Hashable] = id,
         empty: str = "",
-        follow: bool = False,
-        id: str | None = None,
     ) -> None:
-        super().__init__(id=id)
+        super().__init__()
         self.rows: list[Row] = []
         self.cursor = 0
         self.empty = empty
+        # How many rows have come since the cursor left the end. Whoever adds them counts them.
         self.waiting = 0
         self._draw = draw
         self._key = key
-        self._follow = follow
         self._announced: Hashable = None
 
     @property
@@ -114,19 +104,16 @@ class RowList(ScrollView, Generic[Row], inherit_bindings=False):
         return self.rows[self.cursor] if self.rows else None
 
     @property
-    def following(self) -> bool:
-        at_end = self.cursor >= len(self.rows) - 1
-        return self._follow and at_end and (not self.size or self.scroll_y >= self.max_scroll_y)
+    def is_at_end(self) -> bool:
+        on_last = self.cursor >= len(self.rows) - 1
+        return on_last and (not self.size or self.scroll_y >= self.max_scroll_y)
 
     def set_rows(self, rows: Iterable[Row], cursor: int | None = None) -> None:
         """Replace every row. The cursor stays on its row if it can, unless one is given."""
-        following, old = self.following, self.current
-        self.rows = list(rows)
+        old, self.rows = self.current, list(rows)
         self.virtual_size = Size(0, len(self.rows))
         if cursor is not None:
             self.move_to(cursor)
-        elif following:
-            self.move_to(len(self.rows) - 1)
         else:
             kept = None if old is None else self.index_of(self._key(old))
             self._keep_place(self.cursor if kept is None else kept)
@@ -168,12 +155,6 @@ class RowList(ScrollView, Generic[Row], inherit_bindings=False):
         # ScrollView moves only a bar that is showing already.
         if self.show_vertical_scrollbar:
             self.vertical_scrollbar.position = self.scroll_y
-
-    def on_focus(self) -> None:
-        self.refresh()
-
-    def on_blur(self) -> None:
-        self.refresh()
 
     def render_line(self, y: int) -> Strip:
         width, style = self.scrollable_content_region.width, self.visual_style
@@ -217,14 +198,12 @@ class RowList(ScrollView, Generic[Row], inherit_bindings=False):
             self.post_message(self.Chosen(self, self.current))
 
 
-class Lines(Widget):
-    ALLOW_SELECT = False
+class Lines(Clickable):
     DEFAULT_CSS = "Lines { height: auto; text-wrap: nowrap; text-overflow: ellipsis; }"
 
     def __init__(self, draw: Callable[[int], list[Content]]) -> None:
         super().__init__()
         self._draw = draw
-        self.set_reactive(Widget.auto_links, False)
 
     def update(self) -> None:
         """The screen is laid out again only if the number of lines has changed."""
@@ -235,10 +214,6 @@ class Lines(Widget):
 
     def render(self) -> Content:
         return Content("\n").join(self._draw(self.size.width))
-
-    async def action_owner(self, action: str, *arguments: object) -> None:
-        assert isinstance(self.parent, Widget)
-        await self.parent.run_action(f"{action}({', '.join(map(repr, arguments))})")
 
     async def action_tab(self, name: str) -> None:
         await self.action_owner("view", name)

@@ -1,18 +1,17 @@
 """The top row: each server's status and reach, and what has left, once something has."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
+from itertools import product
 
 from textual.content import Content
-from textual.widget import Widget
 
 from porthole.config.settings import Config
 from porthole.models.calls import Kind
 from porthole.models.ledger import LedgerEntry
 from porthole.models.servers import Reach, ServerState, Status
 from porthole.text import counted, one_line
-from porthole.ui.pane import clickable
+from porthole.ui.pane import Clickable, clickable
 from porthole.ui.rows import spread
 from porthole.ui.verdicts import FAINT
 from porthole.workspace.workspace import Workspace
@@ -29,23 +28,17 @@ REACH_COLOURS = {
 }
 
 
-class Standing(NamedTuple):
-    sign: str
-    word: str
-    colour: str
-
-
-def standing(state: ServerState, config: Config) -> Standing:
+def standing(state: ServerState, config: Config) -> tuple[str, str, str]:
     """A server's status as a sign, a word and a colour. For a running one, that is its reach."""
     if state.status is not Status.READY and config.path in config.untrusted:
-        return Standing("○", "untrusted", "$text-warning")
+        return "○", "untrusted", "$text-warning"
     if state.status is Status.READY and state.reach:
-        return Standing("●", state.reach, REACH_COLOURS[state.reach])
+        return "●", state.reach, REACH_COLOURS[state.reach]
     if state.status is Status.FAILED:
-        return Standing("✕", state.status, "$text-error")
+        return "✕", state.status, "$text-error"
     if state.status is Status.OFF and (own := config.servers.get(state.name)) and own.on_demand:
-        return Standing("○", "on call", FAINT)
-    return Standing("○" if state.status is Status.OFF else "◌", state.status, FAINT)
+        return "○", "on call", FAINT
+    return "○" if state.status is Status.OFF else "◌", state.status, FAINT
 
 
 class Departures:
@@ -57,8 +50,6 @@ class Departures:
     def __init__(self) -> None:
         # By entry: what it is counted as, its outcome, and the call or request that it is part of.
         self._entries: dict[str, tuple[str, str, str]] = {}
-        # By the first two of those: how many entries each call or request has.
-        self._subjects: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
 
     def count(self, entry: LedgerEntry) -> None:
         """Count a new entry, or a corrected one in place of what it was."""
@@ -67,40 +58,34 @@ class Departures:
             return
         noun = "model request" if to_model else "call" if entry.call else "request"
         subject = entry.id if to_model else entry.call or entry.id
-        if before := self._entries.get(entry.id):
-            self._subjects[before[:2]] -= Counter(before[2:])
         self._entries[entry.id] = noun, entry.outcome, subject
-        self._subjects[noun, entry.outcome][subject] += 1
 
-    def _numbers(self, outcome: str) -> dict[str, int]:
-        """How many of each kind had this outcome. What has left no longer only may have."""
-        found = {noun: set(self._subjects[noun, outcome]) for noun in NOUNS}
-        if outcome == "may-leave":
-            found = {noun: ids - set(self._subjects[noun, "left"]) for noun, ids in found.items()}
-        return {noun: len(ids) for noun, ids in found.items() if ids}
+    def _numbers(self) -> Counter[tuple[str, str]]:
+        """How many of each kind had each outcome. What has left no longer only may have."""
+        found = set(self._entries.values())
+        found -= {(noun, "may-leave", it) for noun, outcome, it in found if outcome == "left"}
+        return Counter((noun, outcome) for noun, outcome, _ in found)
 
     def wordings(self) -> list[Content]:
         """The same count in full and in brief. Both are empty while there is nothing to count."""
-        full, brief = [], []
+        full, brief, found = [], [], self._numbers()
         for outcome, words, word, colour in (
             ("left", "left the machine", "left", "$text-error"),
             ("may-leave", "may have left", "may have left", "$text-warning"),
             ("stopped", "stopped", "stopped", FAINT),
         ):
-            if numbers := self._numbers(outcome):
+            if numbers := {noun: found[noun, outcome] for noun in NOUNS if found[noun, outcome]}:
                 listed = ", ".join(counted(number, noun) for noun, number in numbers.items())
                 full.append(Content.styled(f"{listed} {words}", colour))
                 brief.append(Content.styled(f"{sum(numbers.values()):,} {word}", colour))
         return [Content.styled(" · ", FAINT).join(parts) for parts in (full, brief)]
 
 
-class ServerBar(Widget):
-    ALLOW_SELECT = False
+class ServerBar(Clickable):
     DEFAULT_CSS = "ServerBar { split: top; height: 1; padding: 0 1; background: $surface; }"
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
-        self.set_reactive(Widget.auto_links, False)
         self.departures = Departures()
         # Why the saved restrictions cannot be taken up. Nothing is sent meanwhile.
         self.problem = ""
@@ -111,12 +96,8 @@ class ServerBar(Widget):
         counts = [clickable(each, "screen.tab('Ledger')") for each in self.departures.wordings()]
         if self.problem:
             counts = [Content.styled("configuration broken", "bold $text-error")]
-        for count, servers in (
-            (count, servers)
-            for pair in self._server_wordings(width)
-            for count in counts
-            for servers in pair
-        ):
+        pairs = self._server_wordings(width)
+        for count, servers in (fit for pair in pairs for fit in product(counts, pair)):
             if servers.cell_length + count.cell_length + 2 <= width:
                 break
         return spread(servers, count, width)
@@ -127,7 +108,7 @@ class ServerBar(Widget):
         config = self._workspace.config
         states = {state.name: standing(state, config) for state in self._workspace.servers.states()}
         if len(states) < width / 8:
-            chips = [_chip(name, shown) for name, shown in states.items()]
+            chips = [_chip(name, *shown) for name, shown in states.items()]
             yield gap.join([brand, *chips]), gap.join(chips)
         totals = [
             Content.styled(f"{sign} {number} {word}", colour)
@@ -136,7 +117,6 @@ class ServerBar(Widget):
         yield gap.join([brand, *totals]), Content(" ").join(totals)
 
 
-def _chip(name: str, shown: Standing) -> Content:
-    sign, word, colour = shown
+def _chip(name: str, sign: str, word: str, colour: str) -> Content:
     chip = Content.assemble((sign, colour), f" {one_line(name, 24)} ", (word, colour))
     return clickable(chip, f"screen.show_server({name!r})")

@@ -35,11 +35,7 @@ class Answer:
         known = len(self.passages)
         if not known and self.text.strip():
             self.passages.append(Passage(self, 0, "", spaced=True))
-        while self.passages:
-            last = self.passages[-1]
-            following = last.grow()
-            if following is None:
-                break
+        while self.passages and (following := self.passages[-1].grow()):
             self.passages.append(following)
         return self.passages[known:]
 

@@ -51,12 +51,8 @@ def activity_line(
     elif conversation.can_proceed:
         unsent = isinstance(shown.blocks[-1], Attachment) or not shown.requests
         label = _WAYS_ON.get(shown.ending or Ending.DONE, "Go on")
-        left = _button(
-            f"Send to {conversation.recipient.title}" if unsent else label,
-            "go_on",
-            key_for,
-            main=True,
-        )
+        label = f"Send to {conversation.recipient.title}" if unsent else label
+        left = _button(label, "go_on", key_for, main=True)
         if shown.ending is Ending.CONTEXT_FULL:
             left += " " + _button("New", "new", key_for)
     elif shown.turns > 1:
@@ -74,17 +70,14 @@ def control_line(conversation: Conversation, offered: tuple[int, int], width: in
     if width < 62:
         del verbs["bring"]
     gap = "   " if roomy else "  "
-    right = _linked(
-        {name: said(verb, "$text-primary") for name, verb in verbs.items()},
-        gap if "bring" in verbs else " ",
-    )
+    links = {name: said(verb, "$text-primary") for name, verb in verbs.items()}
+    right = _linked(links, gap if "bring" in verbs else " ")
     rest = _linked(choices, gap)
     room = max(width - rest.cell_length - right.cell_length - len(gap) - 1, 6)
     name = one_line(conversation.model)
     model = said(name if len(name) <= room else name.removeprefix("claude-"), "$text-accent")
-    return spread(
-        _linked({"model": model.truncate(room, ellipsis=True)}, "") + gap + rest, right, width
-    )
+    left = _linked({"model": model.truncate(room, ellipsis=True), **choices}, gap)
+    return spread(left, right, width)
 
 
 def _linked(labels: dict[str, Content], gap: str) -> Content:

@@ -14,7 +14,7 @@ from porthole.text import one_line
 from porthole.ui.pane import clickable
 from porthole.ui.verdicts import COLOURS, FAINT, MUTED
 from porthole.ui.viewer.inline import picture_lines
-from porthole.ui.viewer.layout import BLANK, flowed, packed, signed, tinted
+from porthole.ui.viewer.layout import BLANK, flowed, hanging, packed, signed, tinted
 from porthole.ui.viewer.reports import BAD, UNSURE, said
 
 # Of a longer text, the rest is read in a dialog.
@@ -106,10 +106,8 @@ class Welcome(Block):
         width, recipient = min(width, 100), self._conversation.recipient
         self.recipient = recipient
         self.text = self._conversation.disclosure
-        heading = f"{recipient.verdict}: {recipient.name}"
-        lines = _notice(
-            f"{recipient.verdict.sign} ", heading, self.text, width, COLOURS[recipient.verdict]
-        )
+        verdict, heading = recipient.verdict, f"{recipient.verdict}: {recipient.name}"
+        lines = _notice(f"{verdict.sign} ", heading, self.text, width, COLOURS[verdict])
         usable, problem = describe_model(self._conversation.services.config)
         if not usable:
             return [*lines, BLANK, *_notice("! ", "There is no model yet", problem, width, UNSURE)]
@@ -139,8 +137,7 @@ class QuestionBlock(Block):
 
     def draw(self, width: int) -> list[Content]:
         lines = excerpt(self.text, width - 3, QUESTION_LINES, "bold")
-        signs = [Content.styled("❯ ", "bold $text-primary"), *[Content("  ")] * (len(lines) - 1)]
-        return tinted(list(map(Content.append, signs, lines)), width, "on $primary 18%")
+        return tinted(hanging(said("❯ ", "bold $text-primary"), lines), width, "on $primary 18%")
 
 
 class Thinking(Folding):

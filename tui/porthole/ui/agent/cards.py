@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 
 from textual.content import Content
@@ -58,19 +59,22 @@ class Card(Folding):
     def can_release(self) -> bool:
         return self._conversation.can_release(self.call)
 
+    @cached_property
+    def _pictures(self) -> list[bytes]:
+        """Decoded once, when the result is there."""
+        return pictures(self.call.result)
+
     def hand_over_pictures(self) -> list[bytes]:
         """Its pictures, for an answer. The card then folds, so that they are shown once."""
         self._is_in_answer = True
         self.changed()
-        return pictures(self.call.result)
+        return self._pictures
 
     def draw(self, width: int) -> list[Content]:
         room = width - len(INDENT) - 1
         summary = packed(self._summary(), room)
-        beside = (
-            len(summary) == 1
-            and summary[0].cell_length + max(len(self.call.title), 30) + 20 < width
-        )
+        heading_width = max(len(self.call.title), 30) + 20
+        beside = len(summary) == 1 and summary[0].cell_length + heading_width < width
         heading = self._heading(summary.pop() if beside else Content(), width - 1)
         body = summary + self._fitted(notices(self.call), room)
         if self.progress and self.call.state is CallState.RUNNING:
@@ -88,8 +92,8 @@ class Card(Folding):
         return lines + packed([*(said(note, FAINT) for note in notes), self.buttons()], width)
 
     def buttons(self) -> Content:
-        form = button("Form", "owner('form')") + " " if self.call.server else Content()
-        release = " " + button("Release", "owner('release')") if self.can_release else Content()
+        form = button("Form", "form") + " " if self.call.server else Content()
+        release = " " + button("Release", "release") if self.can_release else Content()
         return form + button("Result", "result") + release
 
     def _heading(self, summary: Content, width: int) -> Content:
@@ -131,12 +135,10 @@ class Card(Folding):
         return [said(" · ", FAINT).join(parts), *flags]
 
     def _pairs(self) -> list[tuple[str, str]]:
-        call = self.call
+        arguments, assessment = self.call.arguments, self.call.assessment
         # A reference stays as the model wrote it, or its value would read as the model's own.
-        referred = call.assessment and any(leaf.reference for leaf in call.assessment.leaves)
-        arguments = (
-            call.assessment.arguments if call.assessment and not referred else call.arguments
-        )
+        if assessment and not any(leaf.reference for leaf in assessment.leaves):
+            arguments = assessment.arguments
         found = islice(leaves(arguments), MOST_LEAVES)
         return [(spell(parts), self._safe(cell_text(value))) for parts, value in found]
 
@@ -165,18 +167,16 @@ class Card(Folding):
         elif not leaf.seen:
             verdict = said(f"{leaf.verdict.sign} {leaf.verdict}", COLOURS[leaf.verdict])
         if leaf.reference and self.call.private_sources:
-            value += said(
-                f"{SIGNS[MarkKind.HELD]} not seen by the model", MARK_STYLES[MarkKind.HELD]
-            )
+            held = MarkKind.HELD
+            value += said(f"{SIGNS[held]} not seen by the model", MARK_STYLES[held])
         return packed([_named(leaf.path, value), verdict], width) + self._fitted(notes, width)
 
     def _result(self, result: JsonObject, width: int) -> list[Content]:
-        if drawn := [line for it in pictures(result)[:3] for line in drawn_picture(it, width)]:
+        if drawn := [line for it in self._pictures[:3] for line in drawn_picture(it, width)]:
             return [clickable(line, "result") for line in drawn]
         # A larger result would hold up the screen while it is read.
-        if weight(result, LIGHT) <= LIGHT and (
-            table := table_of(self._secrets.redact_json(result))
-        ):
+        is_light = weight(result, LIGHT) <= LIGHT
+        if is_light and (table := table_of(self._secrets.redact_json(result))):
             notes = self._fitted([said(note, UNSURE) for note in table.notes], width)
             return [clickable(it, "result") for it in table_lines(table, width, MOST_LINES)] + notes
         text = self._safe(_start_of(result))
@@ -221,9 +221,8 @@ def _on_one_line(text: str) -> str:
 
 def _start_of(result: JsonObject) -> str:
     """The text of a result. Structured data, which may be huge, is written only as far as shown."""
-    text = as_text(
-        {key: result[key] for key in result.keys() & {"content", "contents", "messages"}}
-    )
+    unstructured = result.keys() & {"content", "contents", "messages"}
+    text = as_text({key: result[key] for key in unstructured})
     if (structured := result.get("structuredContent")) is not None and not texts(result):
         written = json.JSONEncoder(ensure_ascii=False).iterencode(structured)
         text = "".join(islice(written, PREVIEW // 2)) + f"\n{text}"

@@ -1,5 +1,7 @@
 """Turn a conversation's events into blocks, as they happen or from its log."""
 
+from collections.abc import Callable
+
 from porthole.agent import events
 from porthole.agent.conversation import Conversation
 from porthole.events import CallEvent, CallProgressed, Event, LedgerWritten
@@ -17,9 +19,9 @@ DISCARDED = "This reply broke off. Its numbers are unchecked, and the model will
 
 
 class ConversationBlocks:
-    def __init__(self, conversation: Conversation, welcome: Welcome) -> None:
-        self.welcome = welcome
-        self.blocks: list[Block] = [welcome]
+    def __init__(self, conversation: Conversation, key_for: Callable[[str], str]) -> None:
+        self.welcome = Welcome(conversation, key_for)
+        self.blocks: list[Block] = [self.welcome]
         self.requests: list[events.RequestSent] = []
         self.questions = self.turns = 0
         # What the turn is busy with, and how the last one ended, if it did.
@@ -122,15 +124,12 @@ class ConversationBlocks:
         self.activity = "Thinking"
 
     def _write(self, piece: str) -> None:
-        self._fold_thinking()
-        for passage in self._answer.extend(piece):
-            self.add(passage)
-        self.activity = "Writing"
-
-    def _fold_thinking(self) -> None:
         if self._thinking and self._thinking.streaming:
             self._thinking.streaming = False
             self._thinking.changed()
+        for passage in self._answer.extend(piece):
+            self.add(passage)
+        self.activity = "Writing"
 
     def _finish(self, thinking: str, text: str) -> None:
         """The whole texts replace what was streamed. The log has only these."""

@@ -17,7 +17,6 @@ from textual.content import Content
 from textual.geometry import Region, Size
 from textual.message import Message
 from textual.strip import Strip
-from textual.widget import Widget
 
 from porthole.results.content import as_text, cell_text
 from porthole.ui import desktop
@@ -25,7 +24,8 @@ from porthole.ui.agent.answers import Passage
 from porthole.ui.agent.blocks import Block, Folding
 from porthole.ui.agent.cards import Card
 from porthole.ui.keys import action
-from porthole.ui.messages import ShowCall
+from porthole.ui.messages import OpenInForm, ShowCall
+from porthole.ui.pane import Clickable
 from porthole.ui.scroller import Scroller
 from porthole.ui.viewer.layout import BLANK
 from porthole.ui.viewer.reader import ReaderScreen
@@ -52,27 +52,17 @@ class ViewRow(NamedTuple):
         return id(self.text), self.chosen, self.thumb
 
 
-class ConversationView(Scroller[Place], can_focus=True):
+class ConversationView(Scroller[Place], Clickable, can_focus=True):
     HELP = "Up and Down move the bar from block to block. A click on a card's first line folds it."
-    ALLOW_SELECT = False
     FOLLOWS = True
     DEFAULT_CSS = "ConversationView { height: 1fr; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         action("card.fold", "enter,space", "fold", "Fold", "Open this card, or close it", True),
-        action(
-            "card.form", "e", "owner('form')", "Form", "Edit this call and run it by hand", True
-        ),
+        action("card.form", "e", "form", "Form", "Edit this call and run it by hand", True),
         action(
             "card.result", "ctrl+g", "result", "Result", "Show this call in the Result tab", True
         ),
-        action(
-            "card.release",
-            "r",
-            "owner('release')",
-            "Release",
-            "Ask about this held result again",
-            True,
-        ),
+        action("card.release", "r", "release", "Release", "Ask about this held result again", True),
         action("transcript.copy", "y", "copy", "Copy", "Copy this answer, result or text", True),
         action("transcript.read", "p", "read", "Read", "Its source, to search or select from"),
         action("transcript.find", "slash", "find", "Find", "Search the whole conversation", True),
@@ -87,7 +77,6 @@ class ConversationView(Scroller[Place], can_focus=True):
 
     def __init__(self, blocks: list[Block]) -> None:
         super().__init__()
-        self.set_reactive(Widget.auto_links, False)
         self.blocks = blocks
         self.cursor = 0
         self.following = True
@@ -103,8 +92,7 @@ class ConversationView(Scroller[Place], can_focus=True):
 
     @property
     def last_top(self) -> Place:
-        last = len(self.blocks) - 1
-        return self.stepped(Place(last, len(self.lines_of(last))), -self.size.height)
+        return self._ending_with(len(self.blocks) - 1)
 
     def lines_of(self, block: int) -> list[Content]:
         return self.blocks[block].lines(self.text_width)
@@ -203,11 +191,11 @@ class ConversationView(Scroller[Place], can_focus=True):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         block = self.current
-        if parameters == ("form",):
-            return isinstance(block, Card) and bool(block.call.server)
-        if parameters == ("release",):
-            return isinstance(block, Card) and block.can_release
         match action:
+            case "form":
+                return isinstance(block, Card) and bool(block.call.server)
+            case "release":
+                return isinstance(block, Card) and block.can_release
             case "fold":
                 return isinstance(block, Folding)
             case "result":
@@ -266,6 +254,13 @@ class ConversationView(Scroller[Place], can_focus=True):
             start = Place(self.cursor, 0)
             self.go_to(min(start, max(self.top, self._ending_with(self.cursor))))
 
+    def action_form(self) -> None:
+        if isinstance(block := self.current, Card):
+            self.post_message(OpenInForm(block.call))
+
+    async def action_release(self) -> None:
+        await self.action_owner("release")
+
     def action_result(self) -> None:
         if isinstance(block := self.current, Card):
             self.post_message(ShowCall(block.call))
@@ -283,11 +278,6 @@ class ConversationView(Scroller[Place], can_focus=True):
         reader = ReaderScreen("The conversation", text)
         await self.app.push_screen(reader)
         await reader.view.action_find()
-
-    async def action_owner(self, name: str) -> None:
-        """Run an action of the tab that this view is in."""
-        assert isinstance(self.parent, Widget)
-        await self.parent.run_action(name)
 
 
 def _whole_text(blocks: list[Block]) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import ClassVar
 
+from textual import work
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.content import Content
@@ -13,28 +14,21 @@ from textual.widget import Widget
 from porthole import garbage
 from porthole.agent.conversation import Conversation
 from porthole.agent.endpoint import describe_model, names_anthropic
-from porthole.agent.events import Mark
 from porthole.agent.messages.setup import MODELS
 from porthole.calls.caller import Caller
 from porthole.errors import PortholeError, UsageError
 from porthole.events import CatalogChanged, Event, RestrictionsChanged, ServerChanged, ServerRemoved
-from porthole.models.calls import Call, ConversationSummary, Kind
+from porthole.models.calls import Call, Kind
 from porthole.models.plain import JsonObject
+from porthole.models.servers import member
 from porthole.ui import desktop
+from porthole.ui.agent import pickers
 from porthole.ui.agent.answers import Passage
 from porthole.ui.agent.bars import activity_line, control_line
-from porthole.ui.agent.blocks import Remark, Welcome
+from porthole.ui.agent.blocks import Remark
 from porthole.ui.agent.cards import Card
 from porthole.ui.agent.conversation_blocks import ConversationBlocks
 from porthole.ui.agent.conversation_view import ConversationView
-from porthole.ui.agent.pickers import (
-    BringScreen,
-    ExportScreen,
-    ModelScreen,
-    PastScreen,
-    SourcesScreen,
-    SwitchesScreen,
-)
 from porthole.ui.agent.question_box import QuestionBox
 from porthole.ui.agent.request_dialog import RequestScreen
 from porthole.ui.approvals import screen_caller
@@ -42,7 +36,6 @@ from porthole.ui.keys import action, key_for, short_key
 from porthole.ui.messages import OpenInForm, ShowCall
 from porthole.ui.rows import Lines
 from porthole.ui.viewer.reports import BAD, UNSURE
-from porthole.ui.workers import restart
 from porthole.workspace.workspace import Workspace
 
 # Seconds between two drawings, however fast text streams, and between two turns of the spinner.
@@ -53,12 +46,10 @@ MOST_CONVERSATIONS = 5000
 
 
 class AgentPanel(Widget):
-    HELP = (
-        "Ask, and the model calls the servers' tools. A call waits for your approval unless it only"
-        " reads from a sealed server. The top of the conversation says where your messages and the"
-        " results go. † marks a number in no result, and ‡ a value that the model did not see."
-        " Up or Tab goes from the question to the cards."
-    )
+    HELP = """Ask, and the model calls the servers' tools. A call waits for your approval unless it
+    only reads from a sealed server. The top of the conversation says where your messages and the
+    results go. † marks a number in no result, and ‡ a value that the model did not see. Up or Tab
+    goes from the question to the cards."""
     DEFAULT_CSS = "AgentPanel { height: 1fr; & > Lines { height: 1; padding: 0 1; } }"
     BINDINGS: ClassVar[list[BindingType]] = [
         action("agent.stop", "escape", "stop", "Stop", "Stop the turn and its running calls", True),
@@ -84,8 +75,9 @@ class AgentPanel(Widget):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self.workspace = workspace
+        self._key_for = partial(key_for, self)
         self.conversation = Conversation.new(workspace, self._new_caller())
-        self.shown = self._blocks_for(self.conversation)
+        self.shown = ConversationBlocks(self.conversation, self._key_for)
         self.view = ConversationView(self.shown.blocks)
         self.box = QuestionBox()
         self.box.placeholder = f"Ask {self.conversation.recipient.title}"
@@ -111,17 +103,18 @@ class AgentPanel(Widget):
 
     async def on_unmount(self) -> None:
         self._unsubscribe()
-        if work := self._work:
+        if self._work:
             self.action_stop()
-            await asyncio.wait([work], timeout=PARTING)
+            await asyncio.wait([self._work], timeout=PARTING)
 
     def on_show(self) -> None:
         self.view.redraw()
         self.count_tools()
         if not self._warmed:
             self._warmed = True
-            restart(self, "warm", self._warm_up)
+            self._warm_up()
 
+    @work(group="warm", exclusive=True)
     async def _warm_up(self) -> None:
         """Load the SDK and start a local model while the user types."""
         try:
@@ -154,15 +147,12 @@ class AgentPanel(Widget):
         if not (was_covered and self._covered):
             self.draw_bars()
 
-    def count_tools(self) -> None:
-        async def count() -> None:
+    @work(group="count", exclusive=True)
+    async def count_tools(self) -> None:
+        if self.display:
             offered = await self.conversation.tools.offered()
             self.offered = len(offered), sum(offer.tokens for offer in offered)
-            self.view.redraw()
-            self.draw_bars()
-
-        if self.display:
-            restart(self, "count", count)
+            self._draw()
 
     def ask(self) -> None:
         """Ask what is in the box. A question that could not be asked goes back into it."""
@@ -195,8 +185,8 @@ class AgentPanel(Widget):
         self._start(load, "Opening the conversation")
 
     async def _retell(self, conversation: Conversation) -> None:
-        shown, events = self._blocks_for(conversation), await conversation.events()
-        await asyncio.to_thread(list, map(shown.take, events))
+        shown = ConversationBlocks(conversation, self._key_for)
+        await asyncio.to_thread(list, map(shown.take, await conversation.events()))
         if conversation.can_proceed and shown.ending is None and shown.requests:
             shown.add(Remark("This turn did not reach its end.", "‖", UNSURE))
         self._turn_to(conversation, shown)
@@ -212,11 +202,9 @@ class AgentPanel(Widget):
     def action_new(self) -> None:
         """Start a conversation with the same model and switches, and without the approvals."""
         if self.is_free():
-            conversation = Conversation.new(
-                self.workspace, self._new_caller(), self.conversation.model
-            )
-            conversation.tools.off.update(self.conversation.tools.off)
-            self._turn_to(conversation, self._blocks_for(conversation))
+            new = Conversation.new(self.workspace, self._new_caller(), self.conversation.model)
+            new.tools.off.update(self.conversation.tools.off)
+            self._turn_to(new, ConversationBlocks(new, self._key_for))
 
     def action_stop(self) -> None:
         if self._work and not self._work.cancelling():
@@ -224,7 +212,7 @@ class AgentPanel(Widget):
 
     def is_free(self) -> bool:
         if self.busy:
-            self.notify(f"The turn is not over. Wait, or press {key_for(self, 'agent.stop')}.")
+            self.notify(f"The turn is not over. Wait, or press {self._key_for('agent.stop')}.")
         return not self.busy
 
     def keep_choices(self) -> None:
@@ -237,10 +225,6 @@ class AgentPanel(Widget):
     def _new_caller(self) -> Caller:
         return screen_caller(self.app, self.workspace, self.action_stop)
 
-    def _blocks_for(self, conversation: Conversation) -> ConversationBlocks:
-        welcome = Welcome(conversation, partial(key_for, self))
-        return ConversationBlocks(conversation, welcome)
-
     def _turn_to(self, conversation: Conversation, shown: ConversationBlocks) -> None:
         self._disclosed &= conversation.disclosure == self.conversation.disclosure
         conversation.caller.step = self.conversation.caller.step
@@ -248,19 +232,17 @@ class AgentPanel(Widget):
         self.view.show(shown.blocks)
         self.box.placeholder = f"Ask {conversation.recipient.title}"
         if conversation.services.config.agent.command:
-            restart(self, "warm", self._warm_up)
+            self._warm_up()
         self.count_tools()
         self._announce()
         if self.has_focus_within:
             self.screen.set_focus(self.box)
 
-    def _start(
-        self, work: Callable[[], Awaitable[object]], activity: str, sends: bool = False
-    ) -> None:
+    def _start(self, job: Callable[[], Awaitable[object]], doing: str, sends: bool = False) -> None:
         async def run() -> None:
             conversation, journal = self.conversation, self.conversation.journal
             try:
-                await work()
+                await job()
                 if conversation.journal is not journal:
                     # It was read again, so another process may have added turns.
                     await self._retell(conversation)
@@ -269,7 +251,7 @@ class AgentPanel(Widget):
 
         if self.is_free() and self._banner_holds():
             self._disclosed |= sends
-            self.shown.activity = activity
+            self.shown.activity = doing
             self._work = asyncio.create_task(run())
             self._work.add_done_callback(self._finished)
             # The worker reports a fault. Its cancelling must not cut the storing of a stop short.
@@ -301,8 +283,7 @@ class AgentPanel(Widget):
         self.call_later(self._announce)
 
     def _announce(self) -> None:
-        self.view.redraw()
-        self.draw_bars()
+        self._draw()
         self.refresh_bindings()
 
     def compose(self) -> ComposeResult:
@@ -377,20 +358,15 @@ class AgentPanel(Widget):
         if passage := self._passage():
             desktop.copy(self.app, passage.answer.text)
 
-    def action_sources(self, start: int = 0) -> None:
+    @work
+    async def action_sources(self, start: int = 0) -> None:
         """`start` is the place of the mark that was clicked."""
-
-        def choose(mark: Mark | None) -> None:
-            if mark and (card := self.shown.cards.get(mark.call)):
-                self.post_message(ShowCall(card.call))
-
         if passage := self._passage():
             titles = {id: card.call.title for id, card in self.shown.cards.items()}
-            self.app.push_screen(SourcesScreen(passage.answer, titles, start), choose)
-
-    def action_form(self) -> None:
-        if isinstance(card := self.view.current, Card):
-            self.post_message(OpenInForm(card.call))
+            picker = pickers.SourcesScreen(passage.answer, titles, start)
+            mark = await self.app.push_screen_wait(picker)
+            if mark and (card := self.shown.cards.get(mark.call)):
+                self.post_message(ShowCall(card.call))
 
     def action_release(self) -> None:
         if isinstance(card := self.view.current, Card):
@@ -400,59 +376,48 @@ class AgentPanel(Widget):
         chosen = self.shown.request_of(self._chosen())
         self.app.push_screen(RequestScreen(self.conversation, self.shown.requests, chosen))
 
-    def action_model(self) -> None:
-        def choose(model: str | None) -> None:
-            if model:
-                self.conversation.model = model
-                self.keep_choices()
-
+    @work
+    async def action_model(self) -> None:
         known = [self.conversation.model, self.workspace.config.agent.model]
         known += MODELS * names_anthropic(self.workspace.config)
-        self.app.push_screen(ModelScreen(known), choose)
+        if model := await self.app.push_screen_wait(pickers.ModelScreen(known)):
+            self.conversation.model = model
+            self.keep_choices()
 
     def action_tools(self) -> None:
-        self.app.push_screen(SwitchesScreen(self.conversation), lambda _: self.keep_choices())
+        picker = pickers.SwitchesScreen(self.conversation)
+        self.app.push_screen(picker, lambda _: self.keep_choices())
 
     async def action_past(self) -> None:
-        def choose(summary: ConversationSummary | None) -> None:
-            if summary:
-                self.resume(summary.id)
-
         if self.is_free():
             read = self.workspace.records.conversations
             summaries = await asyncio.to_thread(read, MOST_CONVERSATIONS)
-            self.app.push_screen(PastScreen(summaries, self.conversation.id), choose)
+            picker = pickers.PastScreen(summaries, self.conversation.id)
+            self.app.push_screen(picker, lambda chosen: self.resume(chosen.id) if chosen else None)
 
     def action_bring(self) -> None:
         if self.is_free():
-            self.app.push_screen(BringScreen(self.workspace.servers.states()), self._bring)
+            self.app.push_screen(pickers.BringScreen(self.workspace.servers.states()), self._bring)
 
     def _bring(self, call: Call | None) -> None:
         if call is None:
             return
+        catalog = self.workspace.servers.state(call.server).catalog
         if call.kind is Kind.RESOURCE:
             self.attach(call.server, call.name)
-        elif (self.workspace.servers.state(call.server).catalog.prompt(call.name) or {}).get(
-            "arguments"
-        ):
+        elif member(catalog.prompt(call.name), "arguments"):
             self.post_message(OpenInForm(call))
-            self.notify(f"Fill it in, and press {key_for(self, 'call.to-claude')}.")
+            self.notify(f"Fill it in, and press {self._key_for('call.to-claude')}.")
         else:
             self.run_prompt(call.server, call.name, {})
 
-    def action_export(self) -> None:
-        async def save(suffix: str) -> None:
-            from porthole.agent.export.formats import export
+    @work
+    async def action_export(self) -> None:
+        from porthole.agent.export.formats import export
 
+        if not self.conversation.started:
+            self.notify("There is nothing to export yet.")
+        elif suffix := await self.app.push_screen_wait(pickers.ExportScreen()):
             id = self.conversation.id
             text = await export(self.workspace, id, suffix)
             desktop.save(self.app, text, f"conversation-{id}.{suffix}")
-
-        def choose(suffix: str | None) -> None:
-            if suffix:
-                self.run_worker(save(suffix))
-
-        if self.conversation.started:
-            self.app.push_screen(ExportScreen(), choose)
-        else:
-            self.notify("There is nothing to export yet.")

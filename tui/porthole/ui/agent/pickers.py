@@ -134,10 +134,8 @@ class SourcesScreen(Picker[Mark]):
 
     def draw(self, item: Mark, width: int) -> Content:
         is_drawn = item.form in (Form.TABLE, Form.PICTURE)
-        text = (
-            one_line(item.form if is_drawn else self._text[item.start : item.end], 14)
-            + SIGNS[item.kind]
-        )
+        source = item.form if is_drawn else self._text[item.start : item.end]
+        text = one_line(source, 14) + SIGNS[item.kind]
         quoted = said(text, MARK_STYLES[item.kind]) + " " * max(16 - len(text), 1)
         if item.kind is MarkKind.UNSUPPORTED:
             return quoted + said("in no result", FAINT)
@@ -149,10 +147,8 @@ class SourcesScreen(Picker[Mark]):
 class SwitchesScreen(Picker[Offer]):
     """A server's own row is an Offer without a tool."""
 
-    HELP = (
-        "A tool that is off is neither offered nor run. Enter, or a click on its"
-        " box, switches a tool or a whole server. Costs are estimates, for each request."
-    )
+    HELP = """A tool that is off is neither offered nor run. Enter, or a click on its box, switches
+    a tool or a whole server. Costs are estimates, for each request."""
     BINDINGS: ClassVar[list[BindingType]] = [
         action("switches.all", "alt+x", "all", "Switch all", "Every tool that is listed", True),
     ]
@@ -211,8 +207,7 @@ class SwitchesScreen(Picker[Offer]):
 
     def draw(self, item: Offer, width: int) -> Content:
         on = self._is_on(item)
-        box = said("[x] " if on else "[ ] ", GOOD if on else FAINT)
-        box = clickable(box, "screen.switch")
+        box = clickable(said("[x] ", GOOD) if on else said("[ ] ", FAINT), "screen.accept")
         cost = said(f"{item.tokens:,}", "" if on else FAINT)
         if item.problem:
             name = said(f"  [-] {one_line(item.tool)}", FAINT)
@@ -225,9 +220,6 @@ class SwitchesScreen(Picker[Offer]):
         return spread(box + name, said("tokens ", FAINT) + cost.stylize("bold"), width)
 
     async def accept(self) -> None:
-        self.action_switch()
-
-    def action_switch(self) -> None:
         if offer := self.rows.current:
             self._switch([offer], not self._is_on(offer))
 

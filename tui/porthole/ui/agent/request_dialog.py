@@ -3,6 +3,7 @@
 import asyncio
 from typing import ClassVar
 
+from textual import work
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.content import Content
@@ -19,14 +20,11 @@ from porthole.ui.rows import Lines, spread
 from porthole.ui.verdicts import FAINT
 from porthole.ui.viewer.reports import said
 from porthole.ui.viewer.text_view import TextView
-from porthole.ui.workers import restart
 
 
 class RequestScreen(Dialog[None]):
-    HELP = (
-        "The body of a request, rebuilt from the stored conversation and checked against the"
-        " digest of what was sent. The API key travels in a header, and is not shown."
-    )
+    HELP = """The body of a request, rebuilt from the stored conversation and checked against the
+    digest of what was sent. The API key travels in a header, and is not shown."""
     AUTO_FOCUS = "TextView"
     DEFAULT_CSS = """
     RequestScreen {
@@ -77,12 +75,13 @@ class RequestScreen(Dialog[None]):
     def action_go(self, step: int) -> None:
         self._index = min(max(self._index + step, 0), len(self._requests) - 1)
         self._heading_lines.refresh()
-        restart(self, "request", self._load)
+        self._load()
 
     def action_raw(self) -> None:
         self._raw = not self._raw
         self.action_go(0)
 
+    @work(exclusive=True)
     async def _load(self) -> None:
         request, text, problem = self._requests[self._index].request, "", ""
         try:

@@ -6,32 +6,21 @@ from pathlib import Path
 
 from textual.app import ComposeResult
 from textual.containers import HorizontalGroup
-from textual.widget import Widget
-from textual.widgets import Input, Label, RadioButton, RadioSet
+from textual.widgets import Input, Label, Static
 
 from porthole.config import new_entry
 from porthole.config.edits import add_server, file_to_edit
 from porthole.config.settings import Config
 from porthole.errors import UsageError
 from porthole.models.plain import JsonObject
-from porthole.ui.dialog import Dialog, paragraph
+from porthole.ui.dialog import Dialog, choices, labelled, paragraph
 from porthole.ui.verdicts import FAINT
 
 
 class AddServerScreen(Dialog[str]):
-    HELP = (
-        "Quote a word that has spaces, as in a shell. Write a credential as ${NAME} to take it "
-        "from the environment, or as ${input:name} to be asked for it, so that it is not saved."
-    )
-    DEFAULT_CSS = """
-    AddServerScreen {
-        Label { width: 28; }
-        Input { width: 1fr; }
-        RadioSet { layout: horizontal; width: 1fr; background: transparent; }
-        RadioSet > RadioButton { width: auto; margin-right: 2; }
-        #meaning { margin: 1 0; }
-    }
-    """
+    HELP = """Quote a word that has spaces, as in a shell. Write a credential as ${NAME} to take it
+    from the environment, or as ${input:name} to be asked for it, so that it is not saved."""
+    DEFAULT_CSS = "AddServerScreen { Label { width: 28; } #meaning { margin: 1 0; } }"
 
     def __init__(self, config: Config) -> None:
         super().__init__("Add a server", "Add")
@@ -41,15 +30,14 @@ class AddServerScreen(Dialog[str]):
         self._pairs = Input(placeholder="TOKEN=${LAB_TOKEN} MODE=x", compact=True)
         self._private = choices("yes", "no")
         self._network = choices("no", "yes", "yes, unconfined")
-        self._meaning = paragraph("")
-        self._meaning.id = "meaning"
+        self._meaning = Static(id="meaning")
 
     def body(self) -> ComposeResult:
-        yield _row("Name", self._server_name)
-        yield _row("Command or URL", self._target)
-        yield _row("Environment", self._pairs)
-        yield _row(new_entry.PRIVATE_QUESTION, self._private)
-        yield _row(new_entry.NETWORK_QUESTION, self._network)
+        yield labelled("Name", self._server_name)
+        yield labelled("Command or URL", self._target)
+        yield labelled("Environment", self._pairs)
+        yield labelled(new_entry.PRIVATE_QUESTION, self._private)
+        yield labelled(new_entry.NETWORK_QUESTION, self._network)
         yield self._meaning
         yield paragraph(f"It goes into {file_to_edit(self._config)}", FAINT)
 
@@ -86,21 +74,8 @@ class AddServerScreen(Dialog[str]):
 
     async def accept(self) -> None:
         name = self._server_name.value.strip()
-        try:
-            await asyncio.to_thread(add_server, self._config, name, self._entry())
-        except UsageError as error:
-            self.complain(str(error))
-        else:
-            self.dismiss(name)
-
-
-def choices(*answers: str) -> RadioSet:
-    buttons = (RadioButton(answer, answer == answers[0], compact=True) for answer in answers)
-    return RadioSet(*buttons, compact=True)
-
-
-def _row(label: str, field: Widget) -> HorizontalGroup:
-    return HorizontalGroup(Label(label), field)
+        await asyncio.to_thread(add_server, self._config, name, self._entry())
+        self.dismiss(name)
 
 
 def _words(text: str) -> list[str]:

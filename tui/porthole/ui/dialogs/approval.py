@@ -1,7 +1,6 @@
 """Put one of the gate's questions to the user, with exactly what would go and each answer."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterator
 from typing import ClassVar, Literal, NamedTuple
 
 from textual.app import ComposeResult
@@ -15,10 +14,9 @@ from porthole.models.calls import Approval
 from porthole.models.plain import JsonObject
 from porthole.models.questions import Choice, Option, Question
 from porthole.models.verdicts import Assessment, Decision
-from porthole.schema.values import same
+from porthole.schema.values import editable_json, same
 from porthole.text import one_line, visible
-from porthole.ui.dialogs import approval_text
-from porthole.ui.dialogs.approval_text import ExactView
+from porthole.ui.dialogs.approval_text import MARGIN, ExactPassage, ExactView, argument_passages
 from porthole.ui.dialogs.question import QuestionDialog
 from porthole.ui.form.form import Assess, SchemaForm
 from porthole.ui.keys import action, key_for, short_key
@@ -63,9 +61,8 @@ class OptionRow(HorizontalGroup, can_focus=True):
     def compose(self) -> ComposeResult:
         label, covers = one_line(self.option.label), one_line(self.option.covers, 400)
         yield self.key
-        yield Static(
-            Content.assemble((label[:1].upper() + label[1:], "bold"), "  ", (covers, MUTED))
-        )
+        name = label[:1].upper() + label[1:]
+        yield Static(Content.assemble((name, "bold"), "  ", (covers, MUTED)))
 
     async def action_choose(self) -> None:
         await self.run_action(f"screen.choose('{self.option.choice}')")
@@ -80,11 +77,9 @@ class ApprovalScreen(QuestionDialog[Approval]):
     `assessment` is what would go, if the question is about that. `stop` ends the asking turn.
     """
 
-    HELP = (
-        "Nothing has been sent. The text beside each bar is exactly what will go, with flagged "
-        "parts highlighted and hidden characters spelled out. Tab goes to the answers. After an "
-        "edit you see it again, and can allow it only once."
-    )
+    HELP = """Nothing has been sent. The text beside each bar is exactly what will go, with flagged
+    parts highlighted and hidden characters spelled out. Tab goes to the answers. After an edit you
+    see it again, and can allow it only once."""
     AUTO_FOCUS = "ExactView"
     DEFAULT_CSS = """
     ApprovalScreen {
@@ -154,22 +149,27 @@ class ApprovalScreen(QuestionDialog[Approval]):
             return bool(self._assessment.labels)
         return self.question.flagged
 
-    def _show(self) -> None:
+    def _passages(self) -> Iterator[ExactPassage]:
         question, assessment = self.question, self._assessment
         if assessment and self._shows == "json":
-            self._view.show(partial(approval_text.json_passages, assessment))
+            yield from map(ExactPassage, editable_json(assessment.arguments).split("\n"))
         elif assessment and self._edited is not None:
             # The question's own summary and text are of what it was before.
-            summary = ["You have edited it.", *assessment.reasons]
-            self._view.show(partial(approval_text.passages, summary, assessment))
+            yield from map(ExactPassage, ["You have edited it.", *assessment.reasons, ""])
+            yield from argument_passages(assessment)
         elif self._shows == "whole":
-            self._view.show(partial(approval_text.text_passages, question.text))
+            yield ExactPassage(question.text, "", MARGIN)
         else:
-            arguments = None if question.text else assessment
-            self._view.show(partial(approval_text.passages, question.summary, arguments))
-        labels = ", ".join(assessment.labels if assessment else ())
+            yield from map(ExactPassage, question.summary)
+            if assessment and not question.text:
+                yield ExactPassage("")
+                yield from argument_passages(assessment)
+
+    def _show(self) -> None:
+        self._view.show(self._passages)
+        labels = ", ".join(self._assessment.labels if self._assessment else ())
         heading = f"⚑ Flagged {labels}".strip() if self._is_flagged else "Approval"
-        self.query_one("#box").border_title = Content(one_line(heading))
+        self.box.border_title = Content(one_line(heading))
         self.set_class(self._is_flagged, "-flagged")
 
     def _enter(self, mode: Mode) -> None:
@@ -221,9 +221,7 @@ class ApprovalScreen(QuestionDialog[Approval]):
         position = self._view.position if self._mode != "edit" else ""
         key = key_for(self._view, "approval.next-flag")
         flagged = position and self._assessment and self._assessment.labels
-        self.query_one("#box").border_subtitle = Content(
-            position + f" · {key} next flag" * bool(flagged)
-        )
+        self.box.border_subtitle = Content(position + f" · {key} next flag" * bool(flagged))
 
     def action_choose(self, name: str) -> None:
         choice = Choice(name)
@@ -264,10 +262,8 @@ class ApprovalScreen(QuestionDialog[Approval]):
 
     async def action_edit(self) -> None:
         assert self._editor
-        arguments, schema, assess = self._editor
-        self._form = SchemaForm(
-            schema, arguments if self._edited is None else self._edited, assess=assess
-        )
+        arguments = self._editor.arguments if self._edited is None else self._edited
+        self._form = SchemaForm(self._editor.schema, arguments, assess=self._editor.assess)
         holder = self.query_one("#editor")
         await holder.remove_children()
         await holder.mount(self._form)

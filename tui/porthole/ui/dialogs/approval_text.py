@@ -8,6 +8,7 @@ from itertools import islice
 from typing import ClassVar, NamedTuple
 
 from rich.cells import cell_len
+from textual import work
 from textual.binding import BindingType
 from textual.content import Content
 from textual.geometry import Size
@@ -17,21 +18,11 @@ from textual.strip import Strip
 
 from porthole.models.plain import leaves, spell
 from porthole.models.verdicts import Assessment, Leaf
-from porthole.schema.values import as_text, editable_json
+from porthole.schema.values import as_text
 from porthole.text import visible
+from porthole.ui import verdicts
 from porthole.ui.keys import action
-from porthole.ui.verdicts import (
-    COLOURS,
-    FLAG_STYLE,
-    MUTED,
-    Spans,
-    flag_notes,
-    flagged_spans,
-    marked,
-    shared_leaf,
-    source_notes,
-    stands_out,
-)
+from porthole.ui.verdicts import COLOURS, FLAG_STYLE, MUTED, Spans, marked, stands_out
 from porthole.ui.word_wrap import Row, rows_of_line
 
 # More lines than this are laid out in a thread.
@@ -90,9 +81,7 @@ def _pieces(source: Source, width: int) -> Iterator[Piece]:
 
 class ExactView(ScrollView):
     ALLOW_SELECT = False
-    DEFAULT_CSS = """
-    ExactView { height: auto; overflow: hidden auto; scrollbar-size: 0 1; }
-    """
+    DEFAULT_CSS = "ExactView { height: auto; overflow: hidden auto; scrollbar-size: 0 1; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         action("approval.next-flag", "n", "next_flag", "Next flag", "Scroll to the next flag")
     ]
@@ -117,9 +106,10 @@ class ExactView(ScrollView):
     def on_resize(self) -> None:
         if (width := self.size.width - 1) > 0 and width != self._width:
             self._width = width
-            self.run_worker(self._lay_out, exclusive=True)  # type: ignore[arg-type]
+            self._lay_out()
         self.post_message(self.Moved())
 
+    @work(exclusive=True)
     async def _lay_out(self) -> None:
         rest = _pieces(self._source, self._width)
         pieces = list(islice(rest, AT_ONCE))
@@ -177,9 +167,9 @@ EMPTY_TEXT = ExactPassage("empty text", MUTED, "    ")
 
 
 def _notes(leaf: Leaf, is_highlighted: bool) -> Iterator[ExactPassage]:
-    for note in flag_notes([leaf]):
+    for note in verdicts.flag_notes([leaf]):
         yield ExactPassage(note, FLAG_STYLE, "  ", is_flag=not is_highlighted)
-    yield from (ExactPassage(note, "$text-warning", "  ") for note in source_notes(leaf))
+    yield from (ExactPassage(note, "$text-warning", "  ") for note in verdicts.source_notes(leaf))
     if leaf.original is not None:
         yield ExactPassage(f"↻ rewritten from: {leaf.original}", MUTED, "  ")
 
@@ -191,9 +181,9 @@ def _name(path: str, leaf: Leaf | None, shared: str) -> ExactPassage:
     return ExactPassage(path, "bold")
 
 
-def _arguments(assessment: Assessment) -> Iterator[ExactPassage]:
+def argument_passages(assessment: Assessment) -> Iterator[ExactPassage]:
     """Each value with its notes. They come from the arguments, so none can be missing."""
-    shared = shared_leaf(assessment.leaves) or Leaf("", "", assessment.verdict)
+    shared = verdicts.shared_leaf(assessment.leaves) or Leaf("", "", assessment.verdict)
     mixed = any(leaf.phrase != shared.phrase for leaf in assessment.leaves)
     scope = "Unless marked" if mixed else "Every value" if assessment.arguments else "No arguments."
     if not (assessment.leaves and all(stands_out(it, shared.phrase) for it in assessment.leaves)):
@@ -207,22 +197,7 @@ def _arguments(assessment: Assessment) -> Iterator[ExactPassage]:
     judged = {leaf.path: leaf for leaf in assessment.leaves}
     for path, value in values:
         text, leaf = as_text(value), judged.get(path)
-        spans = flagged_spans(leaf) if leaf and leaf.text == text else ()
+        spans = verdicts.flagged_spans(leaf) if leaf and leaf.text == text else ()
         yield _name(path, leaf, shared.phrase)
         yield ExactPassage(text, "", MARGIN, spans) if text else EMPTY_TEXT
         yield from _notes(leaf, bool(spans)) if leaf else ()
-
-
-def passages(summary: list[str], assessment: Assessment | None) -> Iterator[ExactPassage]:
-    yield from map(ExactPassage, summary)
-    if assessment:
-        yield ExactPassage("")
-        yield from _arguments(assessment)
-
-
-def text_passages(text: str) -> Iterator[ExactPassage]:
-    yield ExactPassage(text, "", MARGIN)
-
-
-def json_passages(assessment: Assessment) -> Iterator[ExactPassage]:
-    yield from map(ExactPassage, editable_json(assessment.arguments).split("\n"))

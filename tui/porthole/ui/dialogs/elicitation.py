@@ -1,5 +1,6 @@
 """A server's own question: a form to fill in, or an address to visit."""
 
+from collections.abc import Iterator
 from typing import ClassVar
 from urllib.parse import urlsplit
 
@@ -33,24 +34,20 @@ def _host(url: str) -> str:
         return ""
 
 
-def _about_url(url: str) -> list[ExactPassage]:
-    found = [ExactPassage(""), ExactPassage(url, "", MARGIN), ExactPassage("")]
-    if not (host := _host(url)):
-        return [
-            *found,
-            ExactPassage("This is not a web address, so it cannot be opened.", "$text-error"),
-        ]
-    found.append(ExactPassage("It leads to ", tail=(host, "bold $text-warning")))
-    if "xn--" in host:
-        found.append(ExactPassage("That name has letters that may imitate others.", "$text-error"))
-    return [*found, ExactPassage("Porthole cannot see or check what you enter there.", MUTED)]
+def _about_url(url: str) -> Iterator[ExactPassage]:
+    yield from (ExactPassage(""), ExactPassage(url, "", MARGIN), ExactPassage(""))
+    if host := _host(url):
+        yield ExactPassage("It leads to ", tail=(host, "bold $text-warning"))
+        if "xn--" in host:
+            yield ExactPassage("That name has letters that may imitate others.", "$text-error")
+        yield ExactPassage("Porthole cannot see or check what you enter there.", MUTED)
+    else:
+        yield ExactPassage("This is not a web address, so it cannot be opened.", "$text-error")
 
 
 class ElicitationScreen(QuestionDialog[JsonObject]):
-    HELP = (
-        "A server asks this, not Porthole. Decline tells it no. Cancel closes the question "
-        "without an answer. An address opens only if you choose Open."
-    )
+    HELP = """A server asks this, not Porthole. Decline tells it no. Cancel closes the question
+    without an answer. An address opens only if you choose Open."""
     AUTO_FOCUS = "ExactView"
     DEFAULT_CSS = """
     ElicitationScreen {
@@ -104,7 +101,7 @@ class ElicitationScreen(QuestionDialog[JsonObject]):
             self._form.focus()
 
     def on_exact_view_moved(self) -> None:
-        self.query_one("#box").border_subtitle = Content(self.query_one(ExactView).position)
+        self.box.border_subtitle = Content(self.query_one(ExactView).position)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "open":
@@ -113,8 +110,7 @@ class ElicitationScreen(QuestionDialog[JsonObject]):
 
     def update_buttons(self) -> None:
         for name in ("open", "accept", "decline", "cancel"):
-            shown = self.check_action(name, ())
-            self.offer(name, name.title(), f"question.{name}", shown=shown, usable=True)
+            self.offer(f"question.{name}", name.title(), self.check_action(name, ()))
 
     def action_json(self) -> None:
         if self._form:

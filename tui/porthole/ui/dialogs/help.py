@@ -53,13 +53,8 @@ class HelpScreen(Dialog[None]):
         for heading, bindings in sections.items():
             if lines := list(self._key_lines(bindings)):
                 yield _section(heading, lines)
-        yield _section(
-            "Verdicts",
-            [
-                verdict_badge(verdict).truncate(14, pad=True) + meaning
-                for verdict, meaning in LEGEND.items()
-            ],
-        )
+        legend = [verdict_badge(it).truncate(14, pad=True) + text for it, text in LEGEND.items()]
+        yield _section("Verdicts", legend)
 
     def _key_lines(self, bindings: list[Binding]) -> Iterator[Content]:
         has_ids = self.app.size.width >= WIDE
@@ -74,6 +69,5 @@ class HelpScreen(Dialog[None]):
 
 
 def _section(heading: str, lines: list[Content]) -> Static:
-    return Static(
-        Content("\n").join([Content.styled(heading, "bold"), *lines]), classes="paragraph"
-    )
+    text = Content("\n").join([Content.styled(heading, "bold"), *lines])
+    return Static(text, classes="paragraph")

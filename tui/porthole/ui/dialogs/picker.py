@@ -18,9 +18,8 @@ Item = TypeVar("Item")
 class Picker(Dialog[Item]):
     """Enter or a double click answers with the row under the cursor."""
 
-    HELP = (
-        "Type to narrow the list. Up and Down choose a row, and Enter or a double click takes it."
-    )
+    HELP = """Type to narrow the list. Up and Down choose a row, and Enter or a double click takes
+    it."""
     AUTO_FOCUS = "Input"
     DEFAULT_CSS = """
     Picker {

@@ -4,34 +4,23 @@ import asyncio
 from pathlib import Path
 
 from textual.app import ComposeResult
-from textual.containers import HorizontalGroup
 from textual.content import Content
-from textual.widgets import Input, Label, Static
+from textual.widgets import Input, Static
 
 from porthole.errors import PortholeError, UsageError
 from porthole.models.plain import JsonObject
 from porthole.text import one_line
-from porthole.ui.dialog import Dialog
-from porthole.ui.dialogs.add_server import choices
+from porthole.ui.dialog import Dialog, choices, labelled
 from porthole.workspace.workspace import Workspace
 
 
 class PrivateDataScreen(Dialog[bool]):
     """Returns True once it has saved an entry."""
 
-    HELP = (
-        "A server that can read a private file is private, and its results are held. From every "
-        "other server the file is hidden. The values in its id columns are masked."
-    )
+    HELP = """A server that can read a private file is private, and its results are held. From every
+    other server the file is hidden. The values in its id columns are masked."""
     DEFAULT_CSS = """
-    PrivateDataScreen {
-        #box { width: 96; }
-        Label { width: 16; }
-        Input { width: 1fr; }
-        RadioSet { layout: horizontal; width: 1fr; background: transparent; }
-        RadioSet > RadioButton { width: auto; margin-right: 2; }
-        #statement { margin: 1 0; }
-    }
+    PrivateDataScreen { #box { width: 96; } Label { width: 16; } #statement { margin: 1 0; } }
     """
 
     def __init__(self, workspace: Workspace) -> None:
@@ -44,10 +33,10 @@ class PrivateDataScreen(Dialog[bool]):
         self._statement = Static("Probing the servers…", id="statement")
 
     def body(self) -> ComposeResult:
-        yield HorizontalGroup(Label("File or folder"), self._path)
-        yield HorizontalGroup(Label("Id columns"), self._ids)
-        yield HorizontalGroup(Label("To the model"), self._never)
-        yield HorizontalGroup(Label("Share columns"), self._columns)
+        yield labelled("File or folder", self._path)
+        yield labelled("Id columns", self._ids)
+        yield labelled("To the model", self._never)
+        yield labelled("Share columns", self._columns)
         yield self._statement
 
     def on_mount(self) -> None:
@@ -61,25 +50,19 @@ class PrivateDataScreen(Dialog[bool]):
             sections = []
             self.complain(str(error))
         parts = (
-            Content.assemble(
-                (one_line(heading, 4000), "bold"), "\n", one_line(" ".join(said), 4000)
-            )
-            for heading, said in sections
+            Content.assemble((one_line(title, 4000), "bold"), "\n", one_line(" ".join(said), 4000))
+            for title, said in sections
         )
         self._statement.update(Content("\n\n").join(parts))
 
     async def accept(self) -> None:
+        if not (path := self._path.value.strip()):
+            raise UsageError("Name a file or a folder.")
         entry: JsonObject = {
-            "path": str(Path(self._path.value.strip()).expanduser().absolute()),
+            "path": str(Path(path).expanduser().absolute()),
             "to_model": self._never.pressed_index == 1 and "never",
             "ids": [name.strip() for name in self._ids.value.split(",") if name.strip()],
             "share_columns": self._columns.pressed_index == 1,
         }
-        try:
-            if not self._path.value.strip():
-                raise UsageError("Name a file or a folder.")
-            await self._workspace.declare_private({key: it for key, it in entry.items() if it})
-        except PortholeError as error:
-            self.complain(str(error))
-        else:
-            self.dismiss(True)
+        await self._workspace.declare_private({key: it for key, it in entry.items() if it})
+        self.dismiss(True)

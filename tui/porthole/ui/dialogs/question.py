@@ -32,12 +32,13 @@ class QuestionDialog(DialogFrame[Answer]):
         self._withdrawn = False
         self._last_key = 0.0
 
-    def offer(self, action: str, label: str, binding: str, *, shown: bool, usable: bool) -> None:
-        """Update the button whose id is an action's name."""
-        button = self.query_one(f"#{action}", Button)
-        key = short_key(self, binding)
-        button.label = Content.assemble(label, (f" {key}", "not bold")).rstrip()
-        button.display, button.disabled = shown, not (usable and self.armed)
+    def offer(self, binding: str, label: str, shown: bool = True) -> None:
+        """Update the button whose id is the name of an action, and the end of its binding's id."""
+        button = self.query_one(f"#{binding.partition('.')[2]}", Button)
+        button.label = Content.assemble(
+            label, (f" {short_key(self, binding)}", "not bold")
+        ).rstrip()
+        button.display, button.disabled = shown, not self.armed
 
     def update_buttons(self) -> None:
         raise NotImplementedError
@@ -51,11 +52,6 @@ class QuestionDialog(DialogFrame[Answer]):
         if self.armed and self in self.app.screen_stack[-1:]:
             self.armed = False
             self.dismiss(answer)
-
-    def wait_for_quiet(self) -> None:
-        self.armed, self._last_key = False, time.monotonic()
-        self.update_buttons()
-        self.call_after_refresh(self._arm_soon)
 
     def _arm_soon(self) -> None:
         self._last_key = time.monotonic()
@@ -76,7 +72,9 @@ class QuestionDialog(DialogFrame[Answer]):
         if self._withdrawn:
             self.withdraw()
         elif not self.armed:
-            self.wait_for_quiet()
+            self._last_key = time.monotonic()
+            self.update_buttons()
+            self.call_after_refresh(self._arm_soon)
 
     def on_key(self, event: events.Key) -> None:
         if not self.armed:

@@ -4,7 +4,7 @@ import asyncio
 
 from textual.app import ComposeResult
 from textual.content import Content
-from textual.widgets import Button, Input
+from textual.widgets import Input
 
 from porthole.connections.connection import Connection
 from porthole.errors import PortholeError
@@ -31,7 +31,7 @@ class SignInScreen(Dialog[None]):
         yield self._field
 
     def on_mount(self) -> None:
-        self.query_one("#accept", Button).disabled = True
+        self.accept_button.disabled = True
         self.run_worker(self._sign_in())
 
     async def _sign_in(self) -> None:
@@ -48,7 +48,7 @@ class SignInScreen(Dialog[None]):
     async def _open(self, url: str) -> None:
         self._url = url
         self._address.update(Content.assemble("Open this address:\n", (visible(url), "$accent")))
-        self.query_one("#accept", Button).disabled = False
+        self.accept_button.disabled = False
         await open_in_browser(url)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:  # type: ignore[override]

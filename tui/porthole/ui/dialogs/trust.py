@@ -50,9 +50,9 @@ class TrustScreen(QuestionDialog[bool]):
     def update_buttons(self) -> None:
         has_secrets = any(self._workspace.secrets.redact(t) != t for t in self._texts.values())
         label = "Hide secrets" if self._revealed else "Show secrets"
-        self.offer("reveal", label, "trust.reveal", shown=has_secrets, usable=True)
-        self.offer("accept", "Trust", "trust.accept", shown=True, usable=True)
-        self.offer("decline", "Not now", "trust.decline", shown=True, usable=True)
+        self.offer("trust.reveal", label, has_secrets)
+        self.offer("trust.accept", "Trust")
+        self.offer("trust.decline", "Not now")
 
     def action_reveal(self) -> None:
         self._show(not self._revealed)

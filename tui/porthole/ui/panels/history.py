@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import ClassVar
 
 from textual.app import ComposeResult
@@ -10,13 +10,13 @@ from textual.binding import BindingType
 from textual.content import Content
 from textual.widgets import Input
 
-from porthole.events import CallEvent, Event
+from porthole.events import CallEvent
 from porthole.models.calls import Actor, Call, CallState, CallSummary, Kind
 from porthole.models.normalise import folded
 from porthole.results.amounts import duration
 from porthole.text import counted, one_line, when
 from porthole.ui import desktop
-from porthole.ui.catalog import Entry
+from porthole.ui.catalog import CALLED
 from porthole.ui.dialog import ConfirmScreen, Dialog, paragraph
 from porthole.ui.keys import action, key_for
 from porthole.ui.messages import CallForgotten, OpenInForm, RunAgain, ShowCall, WriteTest
@@ -73,7 +73,7 @@ class NameScreen(Dialog[None]):
             self.complain(f'"{name}" is taken. Save again to replace it, or type another name.')
         else:
             await asyncio.to_thread(self._records.save, name, self._call)
-            self.app.notify(f'Saved as "{name}".', markup=False)
+            self.app.notify(f'Saved as "{name}".')
             self.dismiss()
 
 
@@ -109,6 +109,7 @@ class HistoryPanel(StoredPanel[CallSummary]):
         action("history.turn", "t,left,right", "turn", "Calls or saved", "Go to the other list"),
         action("history.forget", "x,delete", "forget", "Forget", "Erase it from the store"),
     ]
+    EVENTS = (CallEvent,)
 
     list_name = CALLS
     _mark: CallSummary | None = None
@@ -118,24 +119,16 @@ class HistoryPanel(StoredPanel[CallSummary]):
     def columns(self) -> Sequence[ListColumn]:
         return CALL_COLUMNS if self.list_name == CALLS else SAVED_COLUMNS
 
-    def key(self, row: CallSummary) -> Hashable:
-        return row.id
-
-    def concerns(self, event: Event) -> bool:
-        return isinstance(event, CallEvent)
-
     def when_empty(self) -> str:
         if self.list_name == SAVED:
-            return (
-                f"No saved calls. Choose one in Calls, and press {key_for(self, 'history.name')}."
-            )
+            save = key_for(self, "history.name")
+            return f"No saved calls. Choose one in Calls, and press {save}."
         return f"No calls yet. Choose a tool, and call it with {key_for(self, 'call.send')}."
 
     def tools(self, width: int) -> tuple[Content, Content]:
-        asking = f"{key_for(self, 'history.compare')} on the other one"
-        right = (
-            Content.styled(asking, "$text-accent") if self._mark else self.count("call", "calls")
-        )
+        right = self.count("call", "calls")
+        if self._mark:
+            right = said(f"{key_for(self, 'history.compare')} on the other one", "$text-accent")
         names = [name for name in BUTTONS if width >= 76 and self.check_action(name, ())]
         buttons = Content(" ").join(button(BUTTONS[name], f"owner({name!r})") for name in names)
         lists = tabs((CALLS, SAVED), self.list_name, "tab")
@@ -181,18 +174,13 @@ class HistoryPanel(StoredPanel[CallSummary]):
             return reports.details(call, self.workspace.carried)
         return reports.page(reports.facts(name=row.id, call=call.title) + reports.arguments(call))
 
-    @property
-    def _row(self) -> CallSummary:
-        return self.row_list.rows[self.row_list.cursor]
-
     async def _call(self, with_result: bool = False) -> Call:
-        return await asyncio.to_thread(self._call_of, self._row, with_result)
+        return await asyncio.to_thread(self._call_of, self.row, with_result)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         row = self.row_list.current
         if row and action in ("run", "edit", "copy", "name"):
-            has_form = Entry.of_call(Call(row.server, row.name, kind=row.kind)) is not None
-            return has_form and (action != "name" or self.list_name == CALLS)
+            return row.kind in CALLED and (action != "name" or self.list_name == CALLS)
         if row and action == "test":
             return self.list_name == CALLS and row.kind is Kind.TOOL and row.state.ended
         if row and action == "compare":
@@ -207,11 +195,8 @@ class HistoryPanel(StoredPanel[CallSummary]):
     def action_turn(self) -> None:
         self.action_view(SAVED if self.list_name == CALLS else CALLS)
 
-    async def choose(self, row: CallSummary) -> None:
-        await self.action_show()
-
     async def action_show(self) -> None:
-        if self.list_name == CALLS and not self._row.state.ended:
+        if self.list_name == CALLS and not self.row.state.ended:
             await self.action_details()
             return
         message = ShowCall if self.list_name == CALLS else OpenInForm
@@ -230,7 +215,7 @@ class HistoryPanel(StoredPanel[CallSummary]):
         self.app.push_screen(NameScreen(self.workspace.records, await self._call()))
 
     async def action_compare(self) -> None:
-        row, mark = self._row, self._mark
+        row, mark = self.row, self._mark
         self._mark = None if mark else row
         self.toolbar.update()
         self.row_list.refresh()
@@ -242,7 +227,7 @@ class HistoryPanel(StoredPanel[CallSummary]):
         self.post_message(WriteTest(await self._call(with_result=True)))
 
     async def action_forget(self) -> None:
-        row, records, erasure = self._row, self.workspace.records, None
+        row, records, erasure = self.row, self.workspace.records, None
         if self.list_name == SAVED:
             verb, text = "Remove", f'Remove the saved call "{row.id}"? The history keeps its calls.'
         else:

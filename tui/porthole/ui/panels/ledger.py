@@ -1,14 +1,14 @@
 """The Ledger tab: everything that left or was stopped."""
 
 import asyncio
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from itertools import islice
 from typing import ClassVar
 
 from textual.binding import BindingType
 from textual.content import Content
 
-from porthole.events import Event, LedgerWritten
+from porthole.events import LedgerWritten
 from porthole.models.ledger import SENT, LedgerEntry
 from porthole.results.content import laid_out
 from porthole.results.ledger import ledger_csv
@@ -50,6 +50,7 @@ class LedgerPanel(StoredPanel[LedgerEntry]):
         action("ledger.request", "f3", "request", "Whole", "All that was sent, exactly", True),
         action("ledger.summary", "b", "summary", "By destination", "Sum the entries up", True),
     ]
+    EVENTS = (LedgerWritten,)
 
     _caveat = ""
 
@@ -63,12 +64,6 @@ class LedgerPanel(StoredPanel[LedgerEntry]):
             ListColumn("by", share=2, needs=70),
             ListColumn("flags", share=1, needs=100),
         ]
-
-    def key(self, row: LedgerEntry) -> Hashable:
-        return row.id
-
-    def concerns(self, event: Event) -> bool:
-        return isinstance(event, LedgerWritten)
 
     def when_empty(self) -> str:
         return (
@@ -144,16 +139,14 @@ class LedgerPanel(StoredPanel[LedgerEntry]):
         self.app.push_screen(ReaderScreen(title, reports.page(lines)))
 
     async def action_call(self) -> None:
-        if (row := self.row_list.current) and row.call:
-            call = await asyncio.to_thread(self.workspace.records.call, row.call)
-            self.post_message(ShowCall(call))
+        call = await asyncio.to_thread(self.workspace.records.call, self.row.call or "")
+        self.post_message(ShowCall(call))
 
     async def action_request(self) -> None:
-        if row := self.row_list.current:
-            records = self.workspace.records
-            if row.is_model_request:
-                text = await asyncio.to_thread(records.exact_request, row)
-            else:
-                text = (await asyncio.to_thread(records.entry, row.id)).content
-            verb = "Sent to" if row.outcome in SENT else "Not sent to"
-            self.app.push_screen(ReaderScreen(f"{verb} {one_line(row.destination)}", text))
+        row, records = self.row, self.workspace.records
+        if row.is_model_request:
+            text = await asyncio.to_thread(records.exact_request, row)
+        else:
+            text = (await asyncio.to_thread(records.entry, row.id)).content
+        verb = "Sent to" if row.outcome in SENT else "Not sent to"
+        self.app.push_screen(ReaderScreen(f"{verb} {one_line(row.destination)}", text))

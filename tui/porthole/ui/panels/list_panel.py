@@ -5,23 +5,22 @@ import time
 from collections.abc import Hashable, Sequence
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
+from textual import work
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.content import Content
-from textual.widget import Widget
 from textual.widgets import Input
 
 from porthole.errors import PortholeError
-from porthole.events import Event
 from porthole.text import one_line
 from porthole.ui.keys import action, key_for
-from porthole.ui.rows import Lines, RowList, spread
+from porthole.ui.panels.live import LivePanel
+from porthole.ui.rows import RowList, spread
 from porthole.ui.verdicts import FAINT
 from porthole.ui.viewer import search
 from porthole.ui.viewer.reports import BAD, said
 from porthole.ui.viewer.search import FindBar
 from porthole.ui.viewer.text_view import TextView
-from porthole.ui.workers import restart
 from porthole.workspace.workspace import Workspace
 
 
@@ -66,14 +65,11 @@ Row = TypeVar("Row")
 
 # From this height, a panel has room for column headings and for details below its list.
 TALL = 16
-# The least time between two readings, however fast events come.
-PACE = 0.1
 
 
-class ListPanel(Widget, Generic[Row]):
+class ListPanel(LivePanel, Generic[Row]):
     DEFAULT_CSS = """
     ListPanel {
-        height: 1fr;
         & > RowList { height: 1fr; }
         & > TextView { border-title-color: $foreground; border-top: solid $border-blurred; }
     }
@@ -85,25 +81,20 @@ class ListPanel(Widget, Generic[Row]):
         action("row.next-while-typing", "down", "move(1)", "", ""),
         action("row.previous-while-typing", "up", "move(-1)", "", ""),
     ]
-    # Whether the newest row is last, and the cursor keeps to it.
-    FOLLOWS = False
 
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__()
-        self.workspace = workspace
-        self.row_list: RowList[Row] = RowList(self._draw, key=self.key, follow=self.FOLLOWS)
+        super().__init__(workspace)
+        self.row_list: RowList[Row] = RowList(self._draw, key=self.key)
         self.detail = TextView()
-        self.toolbar = Lines(self._toolbar_lines)
         self._bar = FindBar("Filter")
         self._reading_details = False
-        self._stale = asyncio.Event()
 
     @property
     def columns(self) -> Sequence[ListColumn]:
         raise NotImplementedError
 
     def key(self, row: Row) -> Hashable:
-        return id(row)
+        raise NotImplementedError
 
     def cells(self, row: Row, width: int) -> Sequence[Content]:
         raise NotImplementedError
@@ -115,11 +106,7 @@ class ListPanel(Widget, Generic[Row]):
     def when_empty(self) -> str:
         raise NotImplementedError
 
-    def concerns(self, event: Event) -> bool:
-        raise NotImplementedError
-
-    async def read(self) -> None:
-        """Bring the rows up to date."""
+    async def read_rows(self, fresh: bool) -> None:
         raise NotImplementedError
 
     def describe(self, row: Row) -> str | Content:
@@ -134,44 +121,25 @@ class ListPanel(Widget, Generic[Row]):
     def filter_text(self) -> str:
         return self._bar.field.value
 
+    @property
+    def row(self) -> Row:
+        """The row under the cursor, for an action that needs one."""
+        return self.row_list.rows[self.row_list.cursor]
+
     def compose(self) -> ComposeResult:
         self.detail.display = self._bar.display = False
         yield from (self.toolbar, self.row_list, self.detail, self._bar)
 
-    def on_mount(self) -> None:
-        self._unsubscribe = self.workspace.events.subscribe(self._hear)
-        restart(self, "rows", self._keep_up)
-
-    def on_unmount(self) -> None:
-        self._unsubscribe()
-
-    def _hear(self, event: Event) -> None:
-        if self.display and self.concerns(event):
-            self.reread()
-
-    def on_show(self) -> None:
-        self.start_again()
-
-    def reread(self) -> None:
-        self._stale.set()
-
-    def start_again(self) -> None:
-        """Read as if for the first time: the rows that are wanted have changed."""
-        self.reread()
-
-    async def _keep_up(self) -> None:
-        while await self._stale.wait():
-            self._stale.clear()
-            try:
-                await self.read()
-            except PortholeError as error:
-                self.row_list.set_rows([])
-                self.row_list.empty = one_line(str(error), 500)
-            else:
-                unfiltered = f"Nothing matches. {key_for(self, 'panel.back')} clears the filter."
-                self.row_list.empty = unfiltered if self.words else self.when_empty()
-            self._arrange()
-            await asyncio.sleep(PACE)
+    async def read(self, fresh: bool) -> None:
+        try:
+            await self.read_rows(fresh)
+        except PortholeError as error:
+            self.row_list.set_rows([])
+            self.row_list.empty = one_line(str(error), 500)
+        else:
+            unfiltered = f"Nothing matches. {key_for(self, 'panel.back')} clears the filter."
+            self.row_list.empty = unfiltered if self.words else self.when_empty()
+        self._arrange()
 
     def _draw(self, row: Row, width: int) -> Content:
         # The scroll bar's column is kept free, so that the headings stay above their cells.
@@ -181,7 +149,7 @@ class ListPanel(Widget, Generic[Row]):
             line = search.marked(line, word)
         return line
 
-    def _toolbar_lines(self, width: int) -> list[Content]:
+    def toolbar_lines(self, width: int) -> list[Content]:
         if self._reading_details:
             return []
         lines = [spread(*self.tools(width), width)]
@@ -204,9 +172,10 @@ class ListPanel(Widget, Generic[Row]):
         if self.detail.display and not was_shown:
             self.update_details()
 
-    def update_details(self) -> None:
+    @work(group="details", exclusive=True)
+    async def update_details(self) -> None:
         if self.detail.display:
-            restart(self, "details", self._show_details)
+            await self._show_details()
 
     async def _show_details(self) -> None:
         if (row := self.row_list.current) is not None:
@@ -224,9 +193,9 @@ class ListPanel(Widget, Generic[Row]):
 
     async def on_row_list_chosen(self, message: RowList.Chosen) -> None:
         message.stop()
-        await self.choose(message.row)
+        await self.action_show()
 
-    async def choose(self, row: Row) -> None:
+    async def action_show(self) -> None:
         await self.action_details()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:

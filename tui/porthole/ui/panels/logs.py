@@ -9,7 +9,6 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.content import Content, Span
-from textual.widget import Widget
 
 from porthole.config.entries import LOG_LEVELS
 from porthole.events import Event, Logged, ServerChanged, ServerRemoved
@@ -17,13 +16,11 @@ from porthole.models.servers import LogLine
 from porthole.text import when
 from porthole.ui.keys import action, key_for
 from porthole.ui.pane import clickable
-from porthole.ui.panels.list_panel import PACE
-from porthole.ui.panels.server_tabs import ServerTabs
-from porthole.ui.rows import Lines, spread
+from porthole.ui.panels.live import ServerPanel
+from porthole.ui.rows import spread
 from porthole.ui.verdicts import FAINT
 from porthole.ui.viewer.reports import LEVELS
 from porthole.ui.viewer.text_view import TextView
-from porthole.ui.workers import restart
 from porthole.workspace.workspace import Workspace
 
 MOST_LINES = 10_000
@@ -87,10 +84,9 @@ class Tail(TextView):
         )
 
 
-class LogsPanel(Widget):
+class LogsPanel(ServerPanel):
     HELP = """Standard error, stray standard output and MCP log messages, without secrets.
     The level is the least that the server is asked to send. It does not govern standard error."""
-    DEFAULT_CSS = "LogsPanel { height: 1fr; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         action("journal.next-server", "t", "turn(1)", "Server", "The next server", True),
         action(
@@ -98,84 +94,56 @@ class LogsPanel(Widget):
         ),
         action("logs.level", "minus", "level(1)", "Fewer", "Raise the level of log messages"),
     ]
+    EVENTS = (Logged, ServerChanged, ServerRemoved)
 
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__()
+        super().__init__(workspace)
         self.tail = Tail()
-        self._events = workspace.events
-        self._servers = ServerTabs(workspace)
-        self._toolbar = Lines(self._toolbar_lines)
         # How many lines have come while the user was reading further up.
         self._waiting = 0
-        self._stale = asyncio.Event()
 
     def compose(self) -> ComposeResult:
-        yield from (self._toolbar, self.tail)
+        yield from (self.toolbar, self.tail)
 
-    def on_mount(self) -> None:
-        self._unsubscribe = self._events.subscribe(self._hear)
-        restart(self, "tail", self._keep_up)
-
-    def on_unmount(self) -> None:
-        self._unsubscribe()
-
-    def on_show(self) -> None:
-        self.start_again()
-
-    def start_again(self) -> None:
-        """Go to the end of the logs as they are now."""
-        self.tail.following = True
-        self._stale.set()
-
-    def _hear(self, event: Event) -> None:
-        if self.display and isinstance(event, Logged | ServerChanged | ServerRemoved):
-            shown = (connection.server.name for connection in self._servers.connections)
-            if isinstance(event, Logged) and event.server in shown:
-                self._waiting += len(event.lines)
-            self._stale.set()
+    def hear(self, event: Event) -> None:
+        shown = (connection.server.name for connection in self.connections)
+        if self.display and isinstance(event, Logged) and event.server in shown:
+            self._waiting += len(event.lines)
+        super().hear(event)
 
     def on_scroller_moved(self) -> None:
-        self._stale.set()
+        self.stale.set()
 
-    async def _keep_up(self) -> None:
-        """Read the logs again after each change, unless the user is away from their end."""
-        while await self._stale.wait():
-            self._stale.clear()
+    async def read(self, fresh: bool) -> None:
+        """The logs are left as they are while the user is away from their end."""
+        self.tail.following |= fresh
+        if self.tail.following:
+            logs = {each.server.name: list(each.log) for each in self.connections}
+            tail = await asyncio.to_thread(_tail, logs)
             if self.tail.following:
-                logs = {each.server.name: list(each.log) for each in self._servers.connections}
-                tail = await asyncio.to_thread(_tail, logs)
-                if self.tail.following:
-                    self._waiting = 0
-                    if tail[1] != self.tail.text:
-                        self.tail.show_lines(*tail)
-            self._toolbar.update()
-            await asyncio.sleep(PACE)
+                self._waiting = 0
+                if tail[1] != self.tail.text:
+                    self.tail.show_lines(*tail)
+        self.toolbar.update()
 
     @property
     def _level(self) -> str:
         """The lowest among the servers shown."""
-        levels = (connection.log_level for connection in self._servers.connections)
+        levels = (connection.log_level for connection in self.connections)
         return min(levels, key=LOG_LEVELS.index, default="info")
 
-    def _toolbar_lines(self, width: int) -> list[Content]:
+    def toolbar_lines(self, width: int) -> list[Content]:
         level = Content.assemble(("level ", FAINT), (self._level, "$text-accent"))
         right = clickable(level, "owner('level', 1)")
         if self._waiting and not self.tail.following:
             key = key_for(self.tail, "row.last")
             right = Content.styled(f" ↓ {self._waiting:,} new: {key} ", "reverse")
-        line = spread(self._servers.line(width - right.cell_length), right, width)
+        line = spread(self.server_tabs(width - right.cell_length), right, width)
         return [line] if self.tail.text else [line, *Content.styled(EMPTY, FAINT).wrap(width or 80)]
-
-    def action_view(self, number: int) -> None:
-        self._servers.choose(number)
-        self.start_again()
-
-    def action_turn(self, step: int) -> None:
-        self.action_view(self._servers.number + step)
 
     def action_level(self, step: int) -> None:
         level = LOG_LEVELS[(LOG_LEVELS.index(self._level) + step) % len(LOG_LEVELS)]
-        for connection in self._servers.connections:
+        for connection in self.connections:
             connection.log_level = level
             self.run_worker(connection.set_log_level(level))
-        self._toolbar.update()
+        self.toolbar.update()

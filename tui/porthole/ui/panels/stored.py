@@ -2,18 +2,24 @@
 
 import asyncio
 from collections.abc import Sequence
+from typing import TypeVar
 
 from textual.content import Content
 
-from porthole.ui.panels.list_panel import ListPanel, Row
+from porthole.models.calls import CallSummary
+from porthole.models.ledger import LedgerEntry
+from porthole.ui.panels.list_panel import ListPanel
 from porthole.ui.verdicts import FAINT
 
 PAGE = 200
+Row = TypeVar("Row", bound=CallSummary | LedgerEntry)
 
 
 class StoredPanel(ListPanel[Row]):
     _has_more = _wants_more = False
-    _is_fresh = True
+
+    def key(self, row: Row) -> str:
+        return row.id
 
     def fetch(self, text: str, limit: int, offset: int) -> Sequence[Row]:
         """This is called in a thread."""
@@ -25,34 +31,29 @@ class StoredPanel(ListPanel[Row]):
     def _scrolled(self, y: float) -> None:
         if self._has_more and y > self.row_list.max_scroll_y - PAGE // 4:
             self._wants_more = True
-            self.reread()
-
-    def start_again(self) -> None:
-        self._is_fresh = True
-        super().start_again()
+            self.stale.set()
 
     def count(self, one: str, many: str) -> Content:
         rows = len(self.row_list.rows)
         return Content.styled(f"{rows:,}{'+' * self._has_more} {one if rows == 1 else many}", FAINT)
 
-    async def read(self) -> None:
-        fresh, more, text = self._is_fresh, self._wants_more, self.filter_text
-        self._is_fresh = self._wants_more = False
+    async def read_rows(self, fresh: bool) -> None:
+        more, text, self._wants_more = self._wants_more, self.filter_text, False
         newest = await asyncio.to_thread(self.fetch, text, PAGE, 0)
-        rows = {self.key(row): row for row in newest}
-        known = {} if fresh else {self.key(row): row for row in self.row_list.rows}
-        if len(newest) == PAGE and self.key(newest[-1]) in known:
+        rows = {row.id: row for row in newest}
+        known = {} if fresh else {row.id: row for row in self.row_list.rows}
+        if len(newest) == PAGE and newest[-1].id in known:
             rows |= {key: row for key, row in known.items() if key not in rows}
         else:
             self._has_more = len(newest) == PAGE
         if more and self._has_more:
             older = await asyncio.to_thread(self.fetch, text, PAGE, len(rows))
-            rows |= {self.key(row): row for row in older}
+            rows |= {row.id: row for row in older}
             self._has_more = len(older) == PAGE
         before = self.row_list.current
         # At the top, the cursor keeps to the newest row, unless that would move it under a key.
         at_top = self.row_list.cursor == 0 and (fresh or not self.has_focus_within)
-        gone = fresh and before is not None and self.key(before) not in rows and bool(text)
+        gone = fresh and before is not None and before.id not in rows and bool(text)
         self.row_list.set_rows(rows.values(), cursor=0 if at_top or gone else None)
         if (now := self.row_list.current) != before and now and before:
             self.update_details()

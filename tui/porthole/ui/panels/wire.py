@@ -13,7 +13,7 @@ from typing import ClassVar
 from textual.binding import BindingType
 from textual.content import Content
 
-from porthole.events import Event, ServerChanged, ServerRemoved, WireSeen
+from porthole.events import ServerChanged, ServerRemoved, WireSeen
 from porthole.models.plain import Json, JsonObject, plain
 from porthole.models.servers import Status, WireMessage
 from porthole.results.amounts import duration, size
@@ -22,13 +22,12 @@ from porthole.text import counted, when
 from porthole.ui import desktop
 from porthole.ui.keys import action
 from porthole.ui.panels.list_panel import ListColumn, ListPanel, cell, clock
-from porthole.ui.panels.server_tabs import ServerTabs
+from porthole.ui.panels.live import ServerPanel
 from porthole.ui.rows import RowList
 from porthole.ui.verdicts import FAINT
 from porthole.ui.viewer import syntax
 from porthole.ui.viewer.reports import BAD, GOOD, UNSURE, page, said
 from porthole.ui.viewer.search import folded
-from porthole.workspace.workspace import Workspace
 
 MOST_ROWS = 10_000
 NARROW = 70
@@ -117,9 +116,7 @@ def _essentials(message: WireMessage) -> Content:
 
 def _without_routine_meta(value: Json) -> Json:
     if isinstance(value, dict) and isinstance(meta := value.get("_meta"), dict):
-        value["_meta"] = {
-            key: item for key, item in meta.items() if not ROUTINE_META.fullmatch(key)
-        }
+        value["_meta"] = {key: it for key, it in meta.items() if not ROUTINE_META.fullmatch(key)}
         if not value["_meta"]:
             del value["_meta"]
     return value
@@ -134,7 +131,7 @@ def _http_head(head: JsonObject) -> Content:
     return page([*lines, syntax.coloured(pretty(head["body"]))] if "body" in head else lines)
 
 
-class WirePanel(ListPanel[WireRow]):
+class WirePanel(ListPanel[WireRow], ServerPanel):
     HELP = """→ is from Porthole to a server, and ← from a server. Secrets are replaced.
     The details give the reply first, without the fields that every message has.
     The filter reads whole messages. The log outlives a crash or a restart of its server."""
@@ -145,19 +142,15 @@ class WirePanel(ListPanel[WireRow]):
         action("journal.save", "s", "save", "Save", "Write every matching row to a file", True),
         action("wire.json", "f4", "whole", "Whole JSON", "Show every field, or fold them", True),
     ]
-    FOLLOWS = True
+    EVENTS = (WireSeen, ServerChanged, ServerRemoved)
 
-    def __init__(self, workspace: Workspace) -> None:
-        super().__init__(workspace)
-        self._servers = ServerTabs(workspace)
-        self._shows_whole = False
-        self._is_fresh = True
-        self._is_behind = False
-        self._newest: object = None
+    _shows_whole = _is_behind = False
+    # The key of the last row that was read.
+    _newest: object = None
 
     @property
     def columns(self) -> Sequence[ListColumn]:
-        names = [len(connection.server.name) for connection in self._servers.connections]
+        names = [len(connection.server.name) for connection in self.connections]
         longest = min(max([6, *names]), self.size.width // 6)
         return [
             ListColumn("time", 8, needs=60),
@@ -173,15 +166,12 @@ class WirePanel(ListPanel[WireRow]):
     def key(self, row: WireRow) -> Hashable:
         return id(row.first)
 
-    def concerns(self, event: Event) -> bool:
-        return isinstance(event, WireSeen | ServerChanged | ServerRemoved)
-
     def when_empty(self) -> str:
         return "No messages yet. Start a server from the catalog, and its traffic shows here."
 
     def tools(self, width: int) -> tuple[Content, Content]:
         count = cell(counted(len(self.row_list.rows), "row"), FAINT)
-        return self._servers.line(width - count.cell_length), count
+        return self.server_tabs(width - count.cell_length), count
 
     def cells(self, row: WireRow, width: int) -> Sequence[Content]:
         first, last, status, (sign, colour) = row.first, row.messages[-1], row.status, row.sign
@@ -213,30 +203,23 @@ class WirePanel(ListPanel[WireRow]):
             lines += [arrow(message) + said(way, "bold") + figures, text, Content()]
         return page(lines[:-1])
 
-    def start_again(self) -> None:
-        self._is_fresh = True
-        super().start_again()
-
-    async def read(self) -> None:
-        fresh, self._is_fresh = self._is_fresh, False
-        messages = [message for each in self._servers.connections for message in each.wire]
+    async def read_rows(self, fresh: bool) -> None:
+        messages = [message for each in self.connections for message in each.wire]
         running = {
             each.server.name: each.started
-            for each in self._servers.connections
+            for each in self.connections
             if each.state.status in (Status.STARTING, Status.READY)
         }
         rows = await asyncio.to_thread(_matching, messages, running, self.words)
         listed = self.row_list
         keys, before = [self.key(row) for row in rows], listed.current
-        stays = not fresh and (not listed.following or self.detail.has_focus_within)
+        stays = not fresh and (not listed.is_at_end or self.detail.has_focus_within)
         came = len(keys) - 1 - keys.index(self._newest) if self._newest in keys else len(keys)
         self._newest = keys[-1] if keys else None
         # A flood must not take away what the user is reading. The list catches up at its end.
         self._is_behind = stays and before is not None and self.key(before) not in keys
         if not self._is_behind:
-            place = keys.index(self.key(before)) if stays and before is not None else None
-            held = place if listed.following else None
-            listed.set_rows(rows, cursor=held if stays else len(rows) - 1)
+            listed.set_rows(rows, cursor=None if stays else len(rows) - 1)
         if stays and before is not None:
             listed.waiting += came
             listed.refresh()
@@ -244,16 +227,8 @@ class WirePanel(ListPanel[WireRow]):
             self.update_details()
 
     def on_row_list_highlighted(self, message: RowList.Highlighted) -> None:
-        if self._is_behind and self.row_list.following:
+        if self._is_behind and self.row_list.is_at_end:
             self.start_again()
-
-    def action_view(self, number: int) -> None:
-        self._servers.choose(number)
-        self.toolbar.update()
-        self.start_again()
-
-    def action_turn(self, step: int) -> None:
-        self.action_view(self._servers.number + step)
 
     async def action_whole(self) -> None:
         self._shows_whole = not self._shows_whole
@@ -263,7 +238,7 @@ class WirePanel(ListPanel[WireRow]):
             await self.action_details()
 
     def action_copy(self) -> None:
-        desktop.copy(self.app, _json_lines([self.row_list.rows[self.row_list.cursor]]))
+        desktop.copy(self.app, _json_lines([self.row]))
 
     async def action_save(self) -> None:
         text = await asyncio.to_thread(_json_lines, list(self.row_list.rows))

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from porthole.confine.denials import Denials
 from porthole.confine.inside import channel
+from porthole.confine.inside.light import succeeds
 from porthole.confine.inside.plan import Failure, Plan, allows, during, parent
 from porthole.errors import Unreachable
 from porthole.models.servers import Confinement, Reach
@@ -76,7 +77,7 @@ class Process:
         self._line, theirs = socket.socketpair()
         with theirs:
             self._supervisor = subprocess.Popen(
-                channel.python_command("supervisor", theirs.fileno()),
+                channel.python_command(theirs.fileno()),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
@@ -124,8 +125,7 @@ class Process:
         loop = self._loop
         loop.add_reader(self._line, self._hear)
         # Sent before the first pause, so that the server starts even if the loop then gets busy.
-        with suppress(ConnectionError):
-            self._line.sendall(channel.framed("plan", vars(self._plan)))
+        channel.send(self._line, "plan", vars(self._plan))
         for index, reader in enumerate((self.stdout, self.stderr)):
             protocol = partial(asyncio.StreamReaderProtocol, reader)
             self._outputs[index], _ = await loop.connect_read_pipe(protocol, self._outputs[index])
@@ -155,8 +155,8 @@ class Process:
     def _hear(self) -> None:
         message, descriptors = channel.receive(self._line)
         match message:
-            case ("started", pid, guarded):
-                self.pid, self.guarded = pid, guarded
+            case ("started", pid, guarded, hidden):
+                self.pid, self.guarded = pid, (guarded, hidden)
                 self._started.set()
             case ("failed", step, reason):
                 self._failure = Failure(step, reason)
@@ -164,7 +164,7 @@ class Process:
                 self._status = status
             case ("accepted", host, port) if self._proxy and descriptors:
                 if self._plan.sandbox:
-                    self._tell("received")
+                    succeeds(channel.send, self._line, "received")
                 self._proxy.accept(socket.socket(fileno=descriptors[0]), host, port)
             case ("denied", "host", host, port) if self._proxy:
                 self._proxy.blocked(host, port)
@@ -180,13 +180,6 @@ class Process:
                 self._loop.remove_reader(self._line)
                 self._line.close()
                 self._finishing = self._loop.create_task(self._finish())
-
-    def _tell(self, message: str) -> bool:
-        try:
-            self._line.sendall(channel.framed(message))
-        except OSError:
-            return False
-        return True
 
     async def listening(self) -> None:
         """Wait until a server that speaks HTTP accepts. Raises ConnectionError if it ends first."""
@@ -218,7 +211,7 @@ class Process:
     async def _dial(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         if not self.socket_path:
             return await asyncio.open_connection(self._host, self._plan.port)
-        if self._tell("dial"):
+        if succeeds(channel.send, self._line, "dial"):
             self._dialling.append(made := self._loop.create_future())
             if connection := await made:
                 connection.setblocking(False)

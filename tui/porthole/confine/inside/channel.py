@@ -4,38 +4,34 @@ import _socket
 import marshal
 import os
 import sys
+from _collections_abc import Sequence
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
     from typing import Any
 
 _MOST_DESCRIPTORS = 4
 
 
-def python_command(module: str, descriptor: int) -> list[str]:
-    """Runs `main(descriptor)` of a module in this package, whatever the user's environment says."""
-    root = __file__.rsplit(os.sep, 4)[0]
-    code = f"import sys; sys.path.append(sys.argv[1]); import {__package__}.{module} as m; "
-    return [sys.executable, "-I", "-S", "-c", f"{code}m.main({descriptor})", root]
+def python_command(descriptor: int) -> list[str]:
+    """Runs the supervisor's `main(descriptor)`, whatever the user's environment says."""
+    code = f"import sys; sys.path.append(sys.argv[1]); import {__package__}.supervisor as m; "
+    return [sys.executable, "-IS", "-c", f"{code}m.main({descriptor})", __file__.rsplit("/", 4)[0]]
 
 
-def framed(*message: object) -> bytes:
-    data = marshal.dumps(message)  # type: ignore[arg-type]
-    return len(data).to_bytes(4) + data
-
-
-def send(channel: _socket.socket, *message: object, descriptors: "Sequence[int]" = ()) -> None:
-    """A peer that has gone is noticed by the next `receive`, so it is no error here."""
-    data = framed(*message)
+def send(channel: _socket.socket, *message: object, descriptors: Sequence[int] = ()) -> bool:
+    """Returns whether the peer is still there. If not, the next `receive` notices that too."""
+    body = marshal.dumps(message)  # type: ignore[arg-type]
+    data = len(body).to_bytes(4) + body
+    numbers = b"".join(each.to_bytes(4, sys.byteorder) for each in descriptors)
+    rights = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, numbers)
     try:
-        numbers = b"".join(each.to_bytes(4, sys.byteorder) for each in descriptors)
-        rights = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, numbers)
         sent = channel.sendmsg([data], [rights]) if descriptors else 0
         if sent < len(data):
             channel.sendall(data[sent:])
     except ConnectionError:
-        return
+        return False
+    return True
 
 
 def receive(channel: _socket.socket) -> "tuple[tuple[Any, ...], list[int]]":

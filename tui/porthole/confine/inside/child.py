@@ -1,58 +1,45 @@
-"""The process that becomes the server: it confines itself, probes, reports, and runs it."""
-# ruff: noqa: PTH108, PTH112, PTH208
+"""Confine the process that is about to become the server, with the means that this machine has."""
+# ruff: noqa: PTH112, PTH208
 
 import _socket
-import marshal
 import os
-import sys
 
-from porthole.confine.inside import channel
+from porthole.confine.inside import channel, kernel, landlock, mounts, notices, probe, seccomp
+from porthole.confine.inside.file_calls import WRITING
+from porthole.confine.inside.landlock import Ruleset
+from porthole.confine.inside.network import set_up_network
 from porthole.confine.inside.plan import SCRATCH, Failure, Means, Plan, during, parent
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    import signal
-    from socket import socket
 
-    from porthole.confine.inside.landlock import Ruleset
-else:
-    import _signal as signal
-
-
-def run(plan: Plan, supervisor: _socket.socket, *, namespaces: bool) -> None:
-    try:
-        os.setsid()
-        if not plan.folder:
-            _become_server(plan, supervisor, ("", []))
-            return
-        from porthole.confine.inside import probe
-
-        targets = probe.open_targets(plan) if plan.reach != "open" else {}
-        plan.real_folder = os.open(plan.folder, os.O_RDONLY)
-        if plan.sandbox:
-            _enter_sandbox(plan, supervisor, targets)
-        with during("confinement", "confining it failed"):
-            means, read_only = _confine(plan, supervisor, namespaces=namespaces)
-            probe.check(plan, means, targets)
-            guarded = probe.check_files(plan, read_only), probe.check_private(plan)
-        _become_server(plan, supervisor, guarded)
-    except Failure as failure:
-        channel.send(supervisor, "failed", failure.step, str(failure))
+def confine(plan: Plan, supervisor: _socket.socket, *, namespaces: bool) -> tuple[str, list[str]]:
+    """Returns what the probe then finds. On macOS it is called again, under sandbox-exec."""
+    if plan.real_folder >= 0:
+        return probe.run(plan, Means(), [])
+    probe.open_targets(plan)
+    if plan.sandbox:
+        for descriptor in (supervisor.fileno(), plan.real_folder, *plan.targets.values()):
+            os.set_inheritable(descriptor, True)
+        channel.send(supervisor, "sandboxed", vars(plan))
+        with during("confinement", "sandbox-exec could not be run"):
+            os.execv(plan.sandbox[0], plan.sandbox + channel.python_command(supervisor.fileno()))
+    with during("confinement", "confining it failed"):
+        means = _means(plan, namespaces=namespaces)
+        return probe.run(plan, means, _confine(plan, means, supervisor))
 
 
-def _confine(
-    plan: Plan, supervisor: _socket.socket, *, namespaces: bool
-) -> tuple[Means, list[str]]:
-    """Returns the means that were used, and the paths that mounts made read-only."""
-    # All of it is loaded now, since Porthole's own code may lie in a folder that gets hidden.
-    from porthole.confine.inside import kernel, landlock, notices, seccomp  # noqa: F401
-
+def _means(plan: Plan, *, namespaces: bool) -> Means:
     if kernel.PROCESSOR not in kernel.PROCESSORS:
         raise Failure("confinement", f"Porthole has no filter for {kernel.PROCESSOR} Linux")
     means = Means(namespaces=namespaces, landlock=landlock.version(), notices=notices.possible())
     means.sockets = means.notices and plan.reach != "open" and notices.can_take_descriptors()
     if plan.listed and not means.landlock:
         raise Failure("files", "that takes Landlock, which this kernel lacks or has switched off")
+    return means
+
+
+def _confine(plan: Plan, means: Means, supervisor: _socket.socket) -> list[str]:
+    """Returns the paths that mounts made read-only."""
+    namespaces = means.namespaces
     uses_memory = any(path.startswith(f"{SCRATCH}/") for path in (plan.cwd, *plan.read))
     own_memory = namespaces and (plan.discard_writes or (plan.listed and not uses_memory))
     read_only = _enter_namespaces(plan, own_memory=own_memory) if namespaces else []
@@ -70,13 +57,10 @@ def _confine(
         except OSError:
             means.notices = means.sockets = False
             rules, listener = _install_filter(plan, means)
-    if (plan.reach == "watched" or (plan.port and plan.reach == "sealed")) and not (
-        namespaces or means.sockets
-    ):
-        raise Failure(
-            "namespaces",
-            "this machine allows neither user namespaces nor a supervisor for its system calls",
-        )
+    needs_own_network = plan.reach == "watched" or (plan.port and plan.reach == "sealed")
+    if needs_own_network and not (namespaces or means.sockets):
+        lack = "this machine allows neither user namespaces nor a supervisor for its system calls"
+        raise Failure("namespaces", lack)
     if plan.only_hides and not (namespaces or (rules and rules.splits)):
         raise Failure("namespaces", "this machine cannot supervise Landlock")
     grants = [(each.split, each.inodes) for each in (rules.read, rules.write)] if rules else []
@@ -89,12 +73,10 @@ def _confine(
         rules.enter()
     if not (rules and rules.splits):
         plan.protected_bait = ""
-    return means, read_only
+    return read_only
 
 
 def _enter_namespaces(plan: Plan, *, own_memory: bool) -> list[str]:
-    from porthole.confine.inside import kernel, mounts, network
-
     closed = plan.reach != "open"
     with during("namespaces", "this machine does not allow user namespaces"):
         kinds = kernel.NEW_IPC * (not plan.only_hides) | kernel.NEW_NETWORK * closed
@@ -102,7 +84,7 @@ def _enter_namespaces(plan: Plan, *, own_memory: bool) -> list[str]:
         mounts.check_permitted()
     if closed:
         with during("confinement", "its network could not be set up"):
-            network.set_up(plan)
+            set_up_network(plan)
     if plan.discard_writes:
         with during("writes", "its files cannot be made read-only"):
             mounts.discard_writes(plan)
@@ -119,11 +101,9 @@ def _keep_from_shared_memory(plan: Plan) -> None:
             rules.setdefault(f"{SCRATCH}/{name}", False)
 
 
-def _install_filter(plan: Plan, means: Means) -> "tuple[Ruleset | None, list[int]]":
+def _install_filter(plan: Plan, means: Means) -> tuple[Ruleset | None, list[int]]:
     """Returns Landlock's rules, yet to be entered, and the descriptor for notices, if any."""
-    from porthole.confine.inside import kernel, landlock, seccomp
-
-    rules = landlock.Ruleset(plan, means) if means.landlock else None
+    rules = Ruleset(plan, means) if means.landlock else None
     relied_on = bool(rules) and (plan.listed or not means.namespaces)
     steps = seccomp.program(
         kernel.PROCESSOR,
@@ -142,10 +122,8 @@ def _install_filter(plan: Plan, means: Means) -> "tuple[Ruleset | None, list[int
     return rules, []
 
 
-def _opens_to_see(plan: Plan, means: Means, rules: "Ruleset | None") -> int:
+def _opens_to_see(plan: Plan, means: Means, rules: Ruleset | None) -> int:
     """Seeing an open() slows it, so plain reads are seen only where they would go wrong."""
-    from porthole.confine.inside.file_calls import WRITING
-
     if plan.only_hides or (plan.localhost and not means.namespaces):
         return -1
     if not rules:
@@ -157,51 +135,3 @@ def _opens_to_see(plan: Plan, means: Means, rules: "Ruleset | None") -> int:
     busy = rules.read.split.intersection(map(os.path.realpath, in_use))
     busy |= rules.read.split.intersection(map(parent, plan.private))
     return -1 if busy or plan.blank or not rules.read.complete else WRITING | os.O_DIRECTORY
-
-
-def _enter_sandbox(plan: Plan, supervisor: _socket.socket, targets: "dict[str, socket]") -> None:
-    """Go on in `main`, under sandbox-exec."""
-    numbers = {way: target.fileno() for way, target in targets.items()}
-    notes = os.open(f"{plan.folder}/plan", os.O_RDWR | os.O_CREAT, 0o600)
-    os.unlink(f"{plan.folder}/plan")
-    os.pwrite(notes, marshal.dumps((vars(plan), supervisor.fileno(), numbers)), 0)
-    for descriptor in (notes, supervisor.fileno(), plan.real_folder, *numbers.values()):
-        os.set_inheritable(descriptor, True)
-    channel.send(supervisor, "filtered", {}, plan.read, plan.write, [])
-    with during("confinement", "sandbox-exec could not be run"):
-        os.execv(plan.sandbox[0], plan.sandbox + channel.python_command("child", notes))
-
-
-def main(notes: int) -> None:
-    from socket import socket
-
-    from porthole.confine.inside import probe
-
-    with open(notes, "rb") as file:
-        fields, line, numbers = marshal.load(file)
-    plan, supervisor = Plan(**fields), _socket.socket(fileno=line)
-    for descriptor in (line, plan.real_folder, *numbers.values()):
-        os.set_inheritable(descriptor, False)
-    try:
-        targets = {way: socket(fileno=each) for way, each in numbers.items()}
-        probe.check(plan, Means(), targets)
-        _become_server(plan, supervisor, (probe.check_files(plan, []), probe.check_private(plan)))
-    except Failure as failure:
-        channel.send(supervisor, "failed", failure.step, str(failure))
-
-
-def _become_server(plan: Plan, supervisor: _socket.socket, guarded: tuple[str, list[str]]) -> None:
-    if sys.platform == "linux":
-        from porthole.confine.inside import kernel
-
-        kernel.set_option(kernel.PARENT_DEATH_SIGNAL, signal.SIGKILL)
-    channel.send(supervisor, "confined", guarded)
-    if channel.receive(supervisor)[0] != ("go",):
-        return
-    # Python ignores these two, and a program would inherit that.
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(number, signal.SIG_DFL)
-    with during("start", f"its folder {plan.cwd} cannot be entered"):
-        os.chdir(plan.cwd)
-    with during("start", f"{plan.program} cannot be run, or its #! line is wrong"):
-        os.execve(plan.program, plan.arguments, plan.environment)

@@ -7,14 +7,15 @@ Landlock stays the limit. Whatever is not done here is left to the kernel, which
 import errno
 import os
 import stat
+from _collections_abc import Callable
 
 from porthole.confine.inside import kernel
+from porthole.confine.inside.network import hosts_file
 from porthole.confine.inside.notices import Notice
 from porthole.confine.inside.plan import Plan, allows, parent, upwards
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
+# For reading or for writing: the folders that Landlock splits, and the inodes that it grants.
+Grants = tuple[set[str], set[tuple[int, int]]]
 
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 # Each call's general form, and its arguments: `p` a path, `P` a folder and a path, `i` a number,
@@ -45,13 +46,11 @@ class _LeftToKernel(Exception):
 class Access:
     """Reading or writing: the plan's rules, and how far Landlock's grants follow them."""
 
-    def __init__(
-        self, rules: dict[str, bool], split: set[str], inodes: set[tuple[int, int]]
-    ) -> None:
-        self._rules, self.split, self._inodes = rules, split, inodes
+    def __init__(self, rules: dict[str, bool], grants: Grants) -> None:
+        self._rules, (self.split, self._inodes) = rules, grants
         # Some file systems ignore letter case.
         self._any_case = {path.lower(): ok for path, ok in rules.items()}
-        self._guarded = {each.lower() for each in split}
+        self._guarded = {each.lower() for each in self.split}
 
     def allows(self, path: str) -> bool:
         return allows(self._rules, path) and allows(self._any_case, path.lower())
@@ -79,17 +78,16 @@ class FileCalls:
     """Answers the paused calls that name files."""
 
     def __init__(
-        self,
-        root: int,
-        read: Access,
-        write: Access,
-        plan: Plan,
-        substitutes: dict[str, str],
-        report: "Callable[[str, str], None]",
+        self, plan: Plan, grants: list[Grants], root: int, report: Callable[[str, str], None]
     ) -> None:
-        """`root` is the server's own. `substitutes` are texts that it gets in place of files."""
-        self._root, self._read, self._write = root, read, write
-        self._plan, self._substitutes, self._report = plan, substitutes, report
+        """`root` is the server's own."""
+        self._plan, self._root, self._report = plan, root, report
+        reading, writing = grants or [(set(), set())] * 2
+        self._read, self._write = Access(plan.read, reading), Access(plan.write, writing)
+        # Texts that it gets in place of files.
+        self._substitutes = dict.fromkeys(plan.blank, "")
+        if plan.localhost:
+            self._substitutes["/etc/hosts"] = hosts_file(plan)
         self._private = set(plan.private)
         self._handles: list[int] = []
 
@@ -108,7 +106,7 @@ class FileCalls:
             while self._handles:
                 os.close(self._handles.pop())
 
-    def _open(self, notice: Notice) -> "Callable[[], None]":
+    def _open(self, notice: Notice) -> Callable[[], None]:
         at = int(notice.name == "openat")
         folder = notice.integer(0) if at else kernel.AT_WORKING_FOLDER
         path = _named(notice, at, folder)
@@ -142,10 +140,7 @@ class FileCalls:
             wanted = flags | os.O_NOFOLLOW
         else:
             found = os.fstat(handle)
-            if (
-                not (stat.S_ISREG(found.st_mode) or stat.S_ISDIR(found.st_mode))
-                or not found.st_nlink
-            ):
+            if not found.st_nlink or stat.S_IFMT(found.st_mode) not in (stat.S_IFREG, stat.S_IFDIR):
                 raise _LeftToKernel
             name, wanted = f"/proc/self/fd/{handle}", flags & ~os.O_NOFOLLOW
         self._check(real, needed)
@@ -168,7 +163,7 @@ class FileCalls:
 
         return work
 
-    def _refuse(self, notice: Notice, path: str, top: str, flags: int) -> "Callable[[], None]":
+    def _refuse(self, notice: Notice, path: str, top: str, flags: int) -> Callable[[], None]:
         """Refuse a path at or below the private `top`, even a file that was moved or linked there.
 
         The folder itself lists as a placeholder, so that a walk through its parent does not fail.
@@ -196,29 +191,22 @@ class FileCalls:
         if path.startswith("/proc/"):
             raise _LeftToKernel
 
-    def _change(self, notice: Notice) -> "Callable[[], None]":
+    def _change(self, notice: Notice) -> Callable[[], None]:
         general, layout = CHANGES[notice.name]
-        given: list[object] = []
-        index = 0
+        arguments: list[object] = []
+        paths, index = [], 0
         for kind in layout:
             if kind in "pP":
                 folder = notice.integer(index) if kind == "P" else kernel.AT_WORKING_FOLDER
                 index += kind == "P"
-                given.append(_named(notice, index, folder))
-            elif kind == "s":
-                given.append(os.fsencode(notice.text(index)))
-            else:
-                given.append(_REMOVE_FOLDER if kind == "R" else notice.integer(index))
-            index += 1
-        arguments: list[object] = []
-        paths = []
-        for each in given:
-            if isinstance(each, str):
-                handle, name, real = self._find_entry(each.rstrip("/"))
+                handle, name, real = self._find_entry(_named(notice, index, folder).rstrip("/"))
                 arguments += [handle, os.fsencode(name)]
                 paths.append(real)
+            elif kind == "s":
+                arguments.append(os.fsencode(notice.text(index)))
             else:
-                arguments.append(each)
+                arguments.append(_REMOVE_FOLDER if kind == "R" else notice.integer(index))
+            index += 1
         for path in paths:
             # A folder that took a private one's place still has its old grant.
             if self._private.intersection(upwards(path)) and not self._write.allows(path):

@@ -4,6 +4,7 @@
 import ctypes
 import os
 import struct
+import sys
 
 NEW_MOUNTS, NEW_IPC, NEW_USERS, NEW_NETWORK = 0x20000, 0x8000000, 0x10000000, 0x40000000
 PARENT_DEATH_SIGNAL, CHILD_SUBREAPER, _NO_NEW_PRIVILEGES = 1, 36, 38
@@ -110,7 +111,8 @@ def call(name: str, *arguments: object) -> int:
 
 
 def set_option(option: int, value: int) -> None:
-    _checked(_libc.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))))
+    if sys.platform == "linux":
+        _checked(_libc.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))))
 
 
 def enter_new_namespaces(kinds: int) -> None:

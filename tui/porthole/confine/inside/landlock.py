@@ -9,6 +9,7 @@ import stat
 import struct
 
 from porthole.confine.inside import kernel
+from porthole.confine.inside.light import closing, ignoring_errors
 from porthole.confine.inside.plan import Means, Plan, allows, upwards
 
 _WRITE_FILE, _READ_FILE, _READ_FOLDER, _MAKE_SOCKET = 1 << 1, 1 << 2, 1 << 3, 1 << 9
@@ -21,10 +22,9 @@ _MOST_ENTRIES = 1000
 
 
 def version() -> int:
-    try:
+    with ignoring_errors():
         return kernel.call("landlock_create_ruleset", 0, 0, 1)
-    except OSError:
-        return 0
+    return 0
 
 
 class RuledPaths:
@@ -45,11 +45,7 @@ class RuledPaths:
         found = [path for path, ok in self.rules.items() if ok and path not in self.split]
         # Under another spelling, a denied entry would not be recognised.
         for folder in (each for each in self.split if os.path.realpath(each) == each):
-            try:
-                entries = os.scandir(folder)
-            except OSError:
-                continue
-            with entries:
+            with ignoring_errors(), os.scandir(folder) as entries:
                 for count, entry in enumerate(entries):
                     if helped and count == _MOST_ENTRIES:
                         self.complete = False
@@ -83,12 +79,12 @@ class Ruleset:
         reading = _READ_FILE | _READ_FOLDER
         writing = _WRITE_FILE | _REMOVE_AND_MAKE
         writing |= _MOVE * (found >= MOVES) | _TRUNCATE * (found >= TRUNCATION)
-        self._descriptor = _create(
-            reading | writing | _REACH_SOCKET * (closed and found >= UNIX_SOCKETS),
-            _CONNECT_TCP * (closed and means.sockets and found >= PORTS),
-            (_OUTSIDE_SIGNALS * (not plan.only_hides) | _OUTSIDE_SOCKETS * closed)
-            * (found >= SCOPES),
-        )
+        files = reading | writing | _REACH_SOCKET * (closed and found >= UNIX_SOCKETS)
+        network = _CONNECT_TCP * (closed and means.sockets and found >= PORTS)
+        scopes = _OUTSIDE_SIGNALS * (not plan.only_hides) | _OUTSIDE_SOCKETS * closed
+        # An older kernel accepts the fields that it does not know, as long as they are zero.
+        attributes = struct.pack("QQQ", files, network, scopes * (found >= SCOPES))
+        self._descriptor = kernel.call("landlock_create_ruleset", attributes, len(attributes))
         places = [plan.program, *plan.environment.get("PATH", "").split(os.pathsep)]
         programs = [os.path.realpath(place) for place in places if place]
         for grants, rights in ((self.read, reading), (self.write, writing)):
@@ -102,23 +98,16 @@ class Ruleset:
             self._grant(folder, _MAKE_SOCKET)
 
     def _grant(self, path: str, rights: int) -> tuple[int, int] | None:
-        try:
-            handle = os.open(path, os.O_PATH | os.O_NOFOLLOW)
-        except OSError:
-            return None
-        try:
+        """Returns the inode. After an error, the path stays denied."""
+        with ignoring_errors(), closing(os.open(path, os.O_PATH | os.O_NOFOLLOW)) as handle:
             found = os.fstat(handle)
             if not stat.S_ISDIR(found.st_mode):
                 rights &= _READ_FILE | _WRITE_FILE | _TRUNCATE
             kernel.call(
                 "landlock_add_rule", self._descriptor, 1, struct.pack("=Qi", rights, handle)
             )
-        except OSError:
-            # It stays denied.
-            return None
-        finally:
-            os.close(handle)
-        return found.st_dev, found.st_ino
+            return found.st_dev, found.st_ino
+        return None
 
     def enter(self) -> None:
         kernel.call("landlock_restrict_self", self._descriptor)
@@ -126,9 +115,3 @@ class Ruleset:
 
 def _rules(rules: dict[str, bool], with_denials: bool) -> dict[str, bool]:
     return {path: ok for path, ok in rules.items() if ok or with_denials}
-
-
-def _create(files: int, network: int, scopes: int) -> int:
-    """An older kernel accepts the fields that it does not know, as long as they are zero."""
-    attributes = struct.pack("QQQ", files, network, scopes)
-    return kernel.call("landlock_create_ruleset", attributes, len(attributes))

@@ -5,6 +5,7 @@ import os
 import struct
 
 from porthole.confine.inside import kernel
+from porthole.confine.inside.light import ignoring_errors, succeeds
 from porthole.confine.inside.plan import SCRATCH, Plan, allows, parent, upwards
 
 _READ_ONLY, _REMOUNT, _BIND, _RECURSIVE = 1, 32, 0x1000, 0x4000
@@ -38,12 +39,8 @@ def protect(plan: Plan) -> list[str]:
             if not allows(plan.read, parent(path)):
                 continue
             if is_folder:
-                _mount(
-                    "hidden",
-                    path,
-                    "tmpfs",
-                    options="mode=711" if path in plan.listable else "mode=311",
-                )
+                mode = "711" if path in plan.listable else "311"
+                _mount("hidden", path, "tmpfs", options=f"mode={mode}")
             else:
                 _mount(os.devnull if path in plan.blank else closed, path, flags=_BIND)
         elif changed.intersection(upwards(path)):
@@ -96,33 +93,22 @@ def discard_writes(plan: Plan) -> None:
             covered.append(folder)
     for folder in plan.caches:
         if not os.access(folder, os.W_OK) and not _overlay(folder, f"{SCRATCH}/.layer{folder}"):
-            _spare(folder)
+            # A launcher cannot start without writing there, unless it was read-only all along.
+            with ignoring_errors():
+                _mount(folder, folder, flags=_BIND | _RECURSIVE)
+                _remount(folder, 0)
     for variable, folder in (("TMPDIR", temporary), ("XDG_CACHE_HOME", cache)):
         if not os.access(folder, os.W_OK):
             plan.environment[variable] = f"{SCRATCH}/{variable.lower()}"
             os.mkdir(plan.environment[variable])
 
 
-def _spare(folder: str) -> None:
-    """A launcher cannot start without writing to its cache."""
-    try:
-        _mount(folder, folder, flags=_BIND | _RECURSIVE)
-        _remount(folder, 0)
-    except OSError:
-        # It was read-only all along.
-        return
-
-
 def _make_read_only() -> None:
-    try:
-        change = struct.pack("QQQQ", _READ_ONLY, 0, _PRIVATE, 0)
-        kernel.call("mount_setattr", kernel.AT_WORKING_FOLDER, b"/", _AT_RECURSIVE, change, 32)
-    except OSError:
-        _remount_each()
-
-
-def _remount_each() -> None:
-    """For Linux before 5.12."""
+    change = struct.pack("QQQQ", _READ_ONLY, 0, _PRIVATE, 0)
+    everything = kernel.AT_WORKING_FOLDER, b"/", _AT_RECURSIVE
+    if succeeds(kernel.call, "mount_setattr", *everything, change, len(change)):
+        return
+    # Before Linux 5.12, each mount has to be changed by itself.
     _mount("", "/", flags=_RECURSIVE | _PRIVATE)
     with open("/proc/self/mountinfo", "rb") as file:
         points = [line.split()[4].decode("unicode_escape").encode("latin-1") for line in file]
@@ -140,13 +126,12 @@ def _remount(point: str, mode: int) -> None:
 
 def _overlay(folder: str, layer: str) -> bool:
     """The kernel refuses before 5.11, and for a folder with mounts inside. It stays read-only."""
-    try:
+    with ignoring_errors():
         for part in ("upper", "work"):
             os.makedirs(f"{layer}/{part}", exist_ok=True)
         # By descriptor, since a comma or colon in the path would be read as a separator.
         lower = f"/proc/self/fd/{os.open(folder, os.O_PATH)}"
         options = f"userxattr,lowerdir={lower},upperdir={layer}/upper,workdir={layer}/work"
         _mount("overlay", folder, "overlay", options=options)
-    except OSError:
-        return False
-    return True
+        return True
+    return False

@@ -1,10 +1,11 @@
 """The network as a confined server sees it: made-up addresses, and a namespace if there is one."""
 
+import _socket as socket
 import os
-import socket
 import struct
 
 from porthole.confine.inside import mounts
+from porthole.confine.inside.light import Socket
 from porthole.confine.inside.plan import Plan
 
 # From 198.18.0.0/15, which RFC 2544 keeps off the internet.
@@ -27,14 +28,14 @@ def _attribute(kind: int, value: bytes) -> bytes:
 
 
 def _ask(kind: int, flags: int, body: bytes) -> None:
-    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE) as kernel:
+    with Socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE) as kernel:
         head = struct.pack("IHHII", 16 + len(body), kind, _REQUEST_WITH_REPLY | flags, 1, 0)
         kernel.send(head + body)
         if code := -struct.unpack_from("i", kernel.recv(4096), 16)[0]:
             raise OSError(code, os.strerror(code))
 
 
-def set_up(plan: Plan) -> None:
+def set_up_network(plan: Plan) -> None:
     """Give a new namespace one loopback device, on which every address is local."""
     _ask(_NEW_LINK, 0, struct.pack("BHiII", 0, 0, _LOOPBACK_DEVICE, _UP, _UP))
     # Resolvers give no IPv4 answers on a machine whose only address is 127.0.0.1.

@@ -6,60 +6,35 @@ import fcntl
 import os
 import select
 import struct
+from _collections_abc import Callable
 
 from porthole.confine.inside import kernel
+from porthole.confine.inside.light import closing, ignoring_errors, succeeds
 
 _RECEIVE, _ANSWER, _STILL_WAITING = 0xC0502100, 0xC0182101, 0x40082102
 _ADD_DESCRIPTOR, _SET_FLAGS = 0x40182103, 0x40082104
 _GO_ON, _WAKE_ON_THIS_CPU = 1, 1
 _LONGEST_PATH = 4096
+Handler = Callable[["Notice"], None]
 
 
 def possible() -> bool:
     """Whether the kernel can hand a paused call a descriptor, and Yama lets us read its memory."""
     release = [int(part) for part in os.uname().release.split("-")[0].split(".")[:2]]
-    try:
-        with open("/proc/sys/kernel/yama/ptrace_scope", "rb", buffering=0) as file:
-            scope = int(file.read())
-    except OSError:
-        scope = 0
-    return release >= [5, 9] and scope < 2
+    with ignoring_errors(), open("/proc/sys/kernel/yama/ptrace_scope", "rb", buffering=0) as file:
+        if int(file.read()) >= 2:
+            return False
+    return release >= [5, 9]
 
 
 def can_take_descriptors() -> bool:
     """A container's own filter may deny this."""
-    try:
-        os.close(_take(os.getpid(), 0))
-    except OSError:
-        return False
-    return True
+    return succeeds(lambda: os.close(_take(os.getpid(), 0)))
 
 
 def _take(process: int, descriptor: int) -> int:
-    handle = kernel.call("pidfd_open", process)
-    try:
+    with closing(kernel.call("pidfd_open", process)) as handle:
         return kernel.call("pidfd_getfd", handle, descriptor)
-    finally:
-        os.close(handle)
-
-
-class Notices:
-    """The paused calls of one server's whole tree."""
-
-    def __init__(self, descriptor: int) -> None:
-        self.descriptor = descriptor
-        self._waiting = select.poll()
-        self._waiting.register(descriptor)
-        try:
-            fcntl.ioctl(descriptor, _SET_FLAGS, _WAKE_ON_THIS_CPU)
-        except OSError:
-            # Before Linux 6.6, each answer just takes a little longer.
-            return
-
-    def next(self) -> "Notice | None":
-        if not any(events & select.POLLIN for _, events in self._waiting.poll(0)):
-            return None
-        return Notice(self.descriptor, fcntl.ioctl(self.descriptor, _RECEIVE, bytes(80)))
 
 
 class Notice:
@@ -78,11 +53,8 @@ class Notice:
         return self._arguments[index]
 
     def memory(self, index: int, size: int) -> bytes:
-        memory = os.open(f"/proc/{self.thread}/mem", os.O_RDONLY)
-        try:
+        with closing(os.open(f"/proc/{self.thread}/mem", os.O_RDONLY)) as memory:
             return os.pread(memory, size, self._arguments[index])
-        finally:
-            os.close(memory)
 
     def text(self, index: int) -> str:
         return os.fsdecode(self.memory(index, _LONGEST_PATH).partition(b"\0")[0])
@@ -121,8 +93,21 @@ class Notice:
     def give(self, descriptor: int, flags: int) -> None:
         """Answer with an open file, which is then closed here."""
         request = struct.pack("QIIII", self._ticket, 0, descriptor, 0, flags & os.O_CLOEXEC)
-        try:
+        with closing(descriptor):
             theirs = kernel.call("ioctl", self._notices, _ADD_DESCRIPTOR, request)
-        finally:
-            os.close(descriptor)
         self.answer(theirs)
+
+
+def dispatcher(notices: int, of_sockets: Handler, of_files: Handler) -> Callable[[], None]:
+    """What to do when the descriptor of a server's paused calls is readable."""
+    waiting = select.poll()
+    waiting.register(notices)
+    # Before Linux 6.6 this fails, and each answer just takes a little longer.
+    succeeds(fcntl.ioctl, notices, _SET_FLAGS, _WAKE_ON_THIS_CPU)
+
+    def answer() -> None:
+        if any(events & select.POLLIN for _, events in waiting.poll(0)):
+            notice = Notice(notices, fcntl.ioctl(notices, _RECEIVE, bytes(80)))
+            (of_sockets if notice.name in ("socket", "listen", "connect") else of_files)(notice)
+
+    return answer

@@ -47,21 +47,20 @@ class Plan:
         # For hints: the stores of credentials.
         self.credentials: list[str] = []
         # For the probe: a file of Porthole's own that is hidden, and a name that is protected.
-        self.hidden_bait = ""
-        self.protected_bait = ""
+        self.hidden_bait = self.protected_bait = ""
         self.discard_writes = False
         # A launcher's caches. A rehearsal really writes there if no overlay can take the writes.
         self.caches: list[str] = []
         # Whether `hosts` lists a loopback address, and the name localhost.
-        self.loopback = False
-        self.localhost = False
+        self.loopback = self.localhost = False
         # The port of a server that speaks HTTP, or 0.
         self.port = 0
         # On macOS: the sandbox-exec command, and the descriptor of the proxy's listening socket.
         self.sandbox: list[str] = []
         self.listener = -1
-        # Noted for the probe before confinement: the folder's descriptor.
+        # Descriptors that the probe opens before confinement: the folder, and sockets to aim at.
         self.real_folder = -1
+        self.targets: dict[str, int] = {}
         vars(self).update(fields)
 
     @property
@@ -94,8 +93,7 @@ class Means:
         # Landlock's ABI version, or 0.
         self.landlock = 0
         # Whether the supervisor is told of system calls, and can act on the server's sockets.
-        self.notices = False
-        self.sockets = False
+        self.notices = self.sockets = False
         vars(self).update(fields)
 
 

@@ -1,9 +1,9 @@
 """The system-call filter: which sockets a server may make, and which calls its supervisor sees."""
 
+import _socket as socket
 import ctypes
 import errno
 import os
-import socket
 import struct
 
 from porthole.confine.inside import kernel, landlock
@@ -13,14 +13,8 @@ from porthole.confine.inside.plan import Means
 # io_uring makes sockets unseen by the filter. request_key can start a resolver on the host.
 # The others act through another process.
 DENIED_CALLS = (
-    "io_uring_setup",
-    "io_uring_enter",
-    "io_uring_register",
-    "request_key",
-    "ptrace",
-    "process_vm_readv",
-    "process_vm_writev",
-    "pidfd_getfd",
+    *("io_uring_setup", "io_uring_enter", "io_uring_register", "request_key"),
+    *("ptrace", "process_vm_readv", "process_vm_writev", "pidfd_getfd"),
 )
 # TIOCSTI and TIOCLINUX type into a terminal.
 DENIED_IOCTLS = (0x5412, 0x541C)

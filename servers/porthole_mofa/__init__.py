@@ -3,16 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+__all__ = ["associations", "classifier", "enrichment", "factors", "groups"]
+__all__ += ["methods", "pictures", "survival"]
+
 if TYPE_CHECKING:
-    from porthole_mofa import associations as associations
-    from porthole_mofa import checks as checks
-    from porthole_mofa import classifier as classifier
-    from porthole_mofa import enrichment as enrichment
-    from porthole_mofa import factors as factors
-    from porthole_mofa import groups as groups
-    from porthole_mofa import methods as methods
-    from porthole_mofa import pictures as pictures
-    from porthole_mofa import survival as survival
+    from . import associations, classifier, enrichment, factors, groups, methods, pictures, survival
 else:
 
     def __getattr__(name):

@@ -12,6 +12,7 @@ MIN_GROUP = 5  # patients; a smaller group is not named or reported by value
 ACTIVE_R2 = 2.5  # percent, summed over views
 
 Numbers = dict[str, float | None]
+Symbols = dict[str, str | None]
 
 
 class DataSummary(TypedDict):
@@ -77,14 +78,14 @@ class TopFeatures(TypedDict):
     top_negative: dict[str, float]
     top_positive: dict[str, float]
     names: NotRequired[dict[str, str]]
-    symbols: dict[str, str | None]
+    symbols: Symbols
     notes: list[str]
 
 
 class FeatureWeights(TypedDict):
     feature: str
     weights: dict[str, Numbers]
-    symbols: dict[str, str | None]
+    symbols: Symbols
     notes: list[str]
 
 

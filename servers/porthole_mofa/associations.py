@@ -1,30 +1,20 @@
 """Answers that relate factors to metadata. They hold aggregates only."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from porthole_mofa import answers
+from porthole_mofa import answers, design
 from porthole_mofa.answers import MIN_GROUP, rounded, significant
 from porthole_mofa.cohort import Cohort, is_constant_within
 from porthole_mofa.columns import Column, Labels, can_hide, far_outliers
-from porthole_mofa.design import (
-    MOST_TERMS,
-    Design,
-    benjamini_hochberg,
-    is_censored,
-    make_design,
-    means_by,
-    refuse_censored,
-)
+from porthole_mofa.design import MOST_TERMS, Design, benjamini_hochberg, means_by
 from porthole_mofa.errors import MofaError, listing
 from porthole_mofa.model import Codes, Matrix
 
 EFFECTS = ("r", "eta_squared")
-Row = TypeVar("Row", bound=answers.FactorRow)
 
 
 def eta_squared(values: Matrix, labels: Labels) -> float:
@@ -37,52 +27,37 @@ def eta_squared(values: Matrix, labels: Labels) -> float:
     return float((np.bincount(codes, centred) ** 2 / counts).sum() / (centred @ centred))
 
 
-def _ranked(cohort: Cohort) -> list[tuple[int, float]]:
+def _with_label(cohort: Cohort, rows: slice, at: int) -> tuple[float, int]:
+    """A factor's eta squared, and how many patients lack the label or the factor."""
+    scores, labels = cohort.scores[rows, at], cohort.label.labels[rows]
+    return eta_squared(scores, labels), int(((labels == "") | ~np.isfinite(scores)).sum())
+
+
+def _ranked(cohort: Cohort) -> Iterator[tuple[int, float, int, Any]]:
+    """Each analysed factor's position, its `_with_label` in training, and the start of its row."""
     cohort.refuse_centred(cohort.label)
-    labels = cohort.label.labels[cohort.train]
-    found = [(at, eta_squared(cohort.model.scores[:, at], labels)) for at in cohort.analysed]
-    return sorted(found, key=lambda pair: math.inf if math.isnan(pair[1]) else -pair[1])
-
-
-def _counted(cohort: Cohort, rows: slice, at: int) -> tuple[int, int]:
-    """The patients who have a label and a value of this factor, and those who do not."""
-    known = (cohort.label.labels[rows] != "") & np.isfinite(cohort.scores[rows, at])
-    return int(known.sum()), int((~known).sum())
-
-
-def _cautioned(cohort: Cohort, rows: list[Row]) -> list[Row]:
-    """These answers have no notes."""
-    for row in rows if cohort.label.warnings else ():
-        row["caution"] = "doubtful label: see data_summary"
-    return rows
+    # These answers have no notes.
+    doubt = {"caution": "doubtful label: see data_summary"} if cohort.label.warnings else {}
+    found = {at: _with_label(cohort, cohort.train, at) for at in cohort.analysed}
+    for at in sorted(found, key=lambda at: -np.nan_to_num(found[at][0], nan=-1)):
+        yield at, *found[at], {"factor": cohort.model.factors[at], **doubt}
 
 
 def with_label(cohort: Cohort) -> list[answers.Association]:
-    rows: list[answers.Association] = [
-        {
-            "factor": cohort.model.factors[at],
-            "eta_squared": rounded(eta),
-            "patients": (counted := _counted(cohort, cohort.train, at))[0],
-            "left_out": counted[1],
-        }
-        for at, eta in _ranked(cohort)
+    count = len(cohort.model.samples)
+    return [
+        row | {"eta_squared": rounded(eta), "patients": count - left_out, "left_out": left_out}
+        for _, eta, left_out, row in _ranked(cohort)
     ]
-    return _cautioned(cohort, rows)
 
 
 def train_and_test(cohort: Cohort) -> list[answers.HeldOutAssociation]:
-    labels, scores = cohort.label.labels[cohort.test], cohort.scores[cohort.test]
-    rows: list[answers.HeldOutAssociation] = [
-        {
-            "factor": cohort.model.factors[at],
-            "eta_squared_train": rounded(eta),
-            "eta_squared_test": rounded(eta_squared(scores[:, at], labels)),
-            "left_out_train": _counted(cohort, cohort.train, at)[1],
-            "left_out_test": _counted(cohort, cohort.test, at)[1],
-        }
-        for at, eta in _ranked(cohort)
-    ]
-    return _cautioned(cohort, rows)
+    test, rows = cohort.test, []
+    for at, eta, left_out, row in _ranked(cohort):
+        eta_test, left_out_test = _with_label(cohort, test, at)
+        row |= {"eta_squared_train": rounded(eta), "eta_squared_test": rounded(eta_test)}
+        rows.append(row | {"left_out_train": left_out, "left_out_test": left_out_test})
+    return rows
 
 
 def metadata_columns(cohort: Cohort) -> list[answers.ColumnSummary]:
@@ -113,7 +88,7 @@ def describe(cohort: Cohort, column: Column) -> answers.ColumnSummary:
             usual = values[~far_outliers(values)]  # With an outlier, the SD would give its value.
             without = ", without far outliers" * (len(usual) < present)
             parts = [f"Mean {usual.mean():.4g}, SD {usual.std(ddof=1):.4g}{without}."]
-        if is_censored(cohort, column):
+        if design.is_censored(cohort, column):
             parts.append("It is taken as a time to an event.")
     else:
         groups = [f"{level} ({count})" for level, count in column.counts().items()]
@@ -127,8 +102,7 @@ def describe(cohort: Cohort, column: Column) -> answers.ColumnSummary:
     }
 
 
-@dataclass
-class Tested:
+class Tested(NamedTuple):
     """Every factor against one column."""
 
     column: str
@@ -147,11 +121,11 @@ class Tested:
 def assess_column(cohort: Cohort, column: Column, kind: str, adjust: Sequence[str]) -> Tested:
     reason = cohort.why_centred(column) or _why_smoothed(cohort, column)
     if kind == "auto" and not reason:
-        refuse_censored(cohort, column)
+        design.refuse_censored(cohort, column)
     is_both = kind == "auto" and column.is_coded
     kind = column.kind if kind == "auto" else kind
-    design = make_design(cohort, [column.numbers if kind == "numeric" else column.codes], adjust)
-    outcome, notes = design.outcomes[:, 0], design.notes + column.notes + column.circularity
+    rows = Design(cohort, [column.numbers if kind == "numeric" else column.codes], adjust)
+    outcome, notes = rows.outcomes[:, 0], rows.notes + column.notes + column.circularity
     if kind == "numeric" and not can_hide(outcome):
         raise MofaError(
             f"Column {column.name!r} needs numbers, with {MIN_GROUP} patients who "
@@ -161,12 +135,12 @@ def assess_column(cohort: Cohort, column: Column, kind: str, adjust: Sequence[st
     if kind != "numeric" and (sizes >= MIN_GROUP).sum() < 2:
         raise MofaError(f"Column {column.name!r} needs two groups of {MIN_GROUP} patients.")
 
-    fixed, values, methods = _fixed_terms(design, notes), {}, []
+    fixed, values, methods = _fixed_terms(rows, notes), {}, []
     if kind == "numeric":
-        values["r"], values["p_value"] = _f_tests(design.scores, fixed, outcome)
+        values["r"], values["p_value"] = _f_tests(rows.scores, fixed, outcome)
         methods.append("Pearson's r and its two-sided test")
     if kind != "numeric" or is_both:
-        values["eta_squared"], p = _f_tests(design.scores, fixed, codes)
+        values["eta_squared"], p = _f_tests(rows.scores, fixed, codes)
         chance = (len(sizes) - 1) / (len(outcome) - 1)
         methods.append(f"Eta squared (about {chance:.3f} by chance alone) and the ANOVA F test")
         if is_both:
@@ -189,34 +163,29 @@ def assess_column(cohort: Cohort, column: Column, kind: str, adjust: Sequence[st
         notes = [f"{column.name!r} cannot be told apart from what it is adjusted for.", *notes]
     else:
         notes = [f"{'. '.join(methods)}.", *notes]
-    return Tested(column.name, kind, len(outcome), design.left_out, values, notes)
+    return Tested(column.name, kind, len(outcome), rows.left_out, values, notes)
 
 
-def _fixed_terms(design: Design, notes: list[str]) -> Matrix:
+def _fixed_terms(rows: Design, notes: list[str]) -> Matrix:
     """The covariates, the model's groups, and the patients where each gave several rows."""
-    terms = [design.covariates]
-    for codes in (design.groups, design.patients):
+    terms = [rows.covariates]
+    for codes in (rows.groups, rows.patients):
         if codes is not None:
             if len(levels := np.unique(codes)) * len(codes) > MOST_TERMS * 100_000:
                 raise MofaError(f"{len(levels)} groups or patients are too many to adjust for.")
             terms.append((codes[:, None] == levels[1:]).astype(float))
-    if design.patients is not None:
+    if rows.patients is not None:
         notes.append("Some patients gave several samples, so samples are compared within patients.")
     return np.hstack(terms)
 
 
 def _why_smoothed(cohort: Cohort, column: Column) -> str | None:
-    model = cohort.model
-    numbers = column.numbers[cohort.train]
+    model, numbers = cohort.model, column.numbers[cohort.train]
     with np.errstate(invalid="ignore", divide="ignore"):  # It may come under another name or unit.
-        is_same = [
-            abs(np.corrcoef(own, numbers)[0, 1]) > 0.999 for own in model.covariates.values()
-        ]
-    if column.name not in model.covariates and not any(is_same):
+        r = [abs(np.corrcoef(own, numbers)[0, 1]) for own in model.covariates.values()]
+    if column.name not in model.covariates and not any(own > 0.999 for own in r):
         return None
-    smooth = [
-        f"{name} {share:.2f}" for name, share in zip(model.factors, model.smoothness, strict=False)
-    ]
+    smooth = [f"{name} {s:.2f}" for name, s in zip(model.factors, model.smoothness, strict=False)]
     return (
         f"This test cannot show a link to {column.name!r}. MEFISTO fitted the factors as smooth "
         "curves along it, which a straight line misses, and a test of any curve would be circular."
@@ -246,10 +215,9 @@ def _f_tests(scores: Matrix, fixed: Matrix, tested: Matrix | Codes) -> tuple[Mat
         total, rest = (before**2).sum(axis=0), (after**2).sum(axis=0)
         between, within = used - used_before, len(y) - used
         if between > 0 and within > 0:
+            varies = total > 1e-20 * (y**2).sum(axis=0)
             with np.errstate(divide="ignore", invalid="ignore"):
-                share = np.where(total > 1e-20 * (y**2).sum(axis=0), 1 - rest / total, np.nan).clip(
-                    0
-                )
+                share = np.where(varies, 1 - rest / total, np.nan).clip(0)
                 p[factors] = fdtrc(between, within, share / between / (rest / total / within))
             effects[factors] = share if sign is None else sign * np.sqrt(share)
     return effects, p
@@ -261,15 +229,14 @@ def _residuals(values: Matrix, terms: Matrix, codes: Codes) -> tuple[Matrix, int
     values, terms = (part - means_by(part, codes)[codes] for part in (values, terms))
     basis, sizes, _ = np.linalg.svd(terms / np.where(spread, spread, 1), full_matrices=False)
     basis = basis[:, sizes > 1e-8]
-    return values - basis @ (basis.T @ values), np.count_nonzero(np.bincount(codes)) + basis.shape[
-        1
-    ]
+    used = int(np.count_nonzero(np.bincount(codes))) + basis.shape[1]
+    return values - basis @ (basis.T @ values), used
 
 
 def assess_columns(cohort: Cohort, adjust: Sequence[str]) -> tuple[list[Tested], list[str]]:
     """Every column that can be tested, and why each other cannot."""
     cohort.require_metadata()
-    make_design(cohort, [np.zeros(len(cohort.samples))], adjust)  # A wrong covariate is an error.
+    Design(cohort, [np.zeros(len(cohort.samples))], adjust)  # A wrong covariate is an error.
     adjusted = {column.name for column in cohort.covariates(adjust)}
     tested, reasons = [], []
     for name in (name for name in cohort.columns if name not in adjusted):

@@ -13,21 +13,15 @@ from porthole_mofa.model import Codes, Matrix, Model
 FOLLOWS = 0.7  # |r| between a factor and a technical measure
 STABLE = 0.8  # |r| between a factor's weights and its match in a refit
 MOST_ROWS = 1000  # samples that a column is compared with the features on
-_TECHNICAL = "so it may be technical"
+_FOLLOWS = "follows the samples' {}, so it may be technical".format
 # Each kind of finding in a few words, and as the end of a sentence.
 _WORDING = {
     "one": ("one patient", "rests largely on one patient, so a link to it may be that outlier's"),
     "few": ("a few patients", "rests largely on a few patients, so a link to it may be theirs"),
-    "depth": (
-        "follows depth of {}",
-        f"follows the samples' totals in {{}}, or depth, {_TECHNICAL}",
-    ),
-    "level": (
-        "follows overall level of {}",
-        f"follows the samples' overall level in {{}}, {_TECHNICAL}",
-    ),
-    "zeros": ("follows zeros in {}", f"follows the samples' share of zeros in {{}}, {_TECHNICAL}"),
-    "missing": ("follows gaps in {}", f"follows the samples' missing values in {{}}, {_TECHNICAL}"),
+    "depth": ("follows depth of {}", _FOLLOWS("totals in {}, or depth")),
+    "level": ("follows overall level of {}", _FOLLOWS("overall level in {}")),
+    "zeros": ("follows zeros in {}", _FOLLOWS("share of zeros in {}")),
+    "missing": ("follows gaps in {}", _FOLLOWS("missing values in {}")),
     "unstable": ("unstable", "changes when the model is fitted again, so do not read it alone"),
 }
 
@@ -51,21 +45,6 @@ def sentences(findings: Iterable[Finding]) -> list[str]:
         f"{'Each of ' * (len(names) > 1)}{listing(names)} {_WORDING[kind][1].format(view)}."
         for (kind, view), names in alike.items()
     ]
-
-
-def marked(findings: list[Finding], answer: Any) -> Any:
-    """An answer with a `caution` in each row about a doubtful factor, and the reasons first."""
-    if isinstance(answer, list):
-        rows = answer
-    else:
-        rows = answer.get("factors") or answer.get("associations") or []
-        if named := {row["factor"] for row in [answer, *rows] if "factor" in row}:
-            findings = [finding for finding in findings if finding.factor in named]
-        answer["notes"][:0] = sentences(findings)
-    for row in rows:
-        if caution := in_brief(findings, row["factor"]):
-            row["caution"] = "; ".join(filter(None, [caution, row.get("caution")]))
-    return answer
 
 
 def dominant_patients(scores: Matrix, patients: Codes) -> Codes:
@@ -131,7 +110,7 @@ def copies(column: Column, values: Matrix, rows: Codes) -> list[int]:
     `rows` are those of the column's samples in `values`, or -1 for a sample that it lacks.
     """
     is_number = column.kind == "numeric"
-    own = column.numbers if is_number else column.codes
+    own = column.values
     known = np.flatnonzero(np.isfinite(own) & (rows >= 0))
     known = known[np.argsort(own[known])][:: 1 + len(known) // MOST_ROWS]
     own, rows = own[known], rows[known]

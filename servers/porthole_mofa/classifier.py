@@ -1,7 +1,6 @@
 """Predicts the label of held-out patients from their factors, and scores that."""
 
 from collections import Counter
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,14 +18,6 @@ TOO_FEW = (
     f"This needs {MIN_GROUP} labelled held-out patients, and two groups both among them and among "
     "the training patients. Give more labels with --metadata, or fit with a larger --test-size."
 )
-
-
-@dataclass
-class Evaluation:
-    confusion: dict[str, dict[str, int]]  # true x predicted, as far as it may be reported
-    scores: list[answers.Score]
-    n_test: int
-    notes: list[str]
 
 
 def _labelled(cohort: Cohort, rows: slice) -> tuple[Matrix, Labels]:
@@ -64,7 +55,8 @@ def probabilities(classifier: dict[str, list[float]], scores: Matrix) -> Matrix:
     return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
 
-def evaluate(cohort: Cohort) -> Evaluation:
+def evaluate(cohort: Cohort) -> answers.Confusion:
+    """The confusion is true x predicted, as far as it may be reported."""
     label, (scores, y_test) = cohort.label, _labelled(cohort, cohort.test)
     if len(set(y_test)) < 2 or len(y_test) < MIN_GROUP:
         raise MofaError(TOO_FEW)
@@ -95,7 +87,8 @@ def evaluate(cohort: Cohort) -> Evaluation:
         notes.append(
             f"Groups of under {MIN_GROUP} test patients count in the scores, but have no row."
         )
-    return Evaluation(confusion, intervals(counts), len(y_test), notes)
+    found = intervals(counts)
+    return {"confusion": confusion, "scores": found, "n_test": len(y_test), "notes": notes}
 
 
 def metrics(counts: NDArray[np.int64] | Matrix) -> dict[str, Matrix]:
@@ -135,26 +128,21 @@ def classification(cohort: Cohort) -> answers.Classification:
     found = evaluate(cohort)
     mistakes: list[answers.Confused] = [
         {"true": true, "predicted": predicted, "count": count}
-        for true, row in found.confusion.items()
+        for true, row in found["confusion"].items()
         for predicted, count in row.items()
         if count and predicted != true
     ]
     return {
-        "metrics": {score["metric"]: score["value"] for score in found.scores},
+        "metrics": {score["metric"]: score["value"] for score in found["scores"]},
         "most_confused": max(mistakes, key=lambda mistake: mistake["count"], default=None),
-        "notes": found.notes,
+        "notes": found["notes"],
     }
 
 
 def confusion(cohort: Cohort) -> answers.Confusion:
     found = evaluate(cohort)
-    return {
-        "confusion": found.confusion,
-        "scores": found.scores,
-        "n_test": found.n_test,
-        "notes": [
-            "Rows are true groups and columns are predictions. low and high bound a 95% "
-            "interval over the test patients of this one split.",
-            *found.notes,
-        ],
-    }
+    key = (
+        "Rows are true groups and columns are predictions. low and high bound a 95% interval over "
+        "the test patients of this one split."
+    )
+    return found | {"notes": [key, *found["notes"]]}

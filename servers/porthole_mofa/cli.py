@@ -8,20 +8,13 @@ import signal
 import sys
 from collections.abc import Callable
 from dataclasses import fields
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from porthole_mofa import sources
 from porthole_mofa.errors import MofaError, listing, say
-from porthole_mofa.sources import (
-    PACKED_MODEL,
-    VIEW_NAME,
-    Endpoint,
-    Tables,
-    model_file,
-    recorded_outline,
-    split_part,
-)
+from porthole_mofa.sources import VIEW_NAME, Choices, Endpoint, Tables
 
 if TYPE_CHECKING:
     from porthole_mofa.loader import Loader
@@ -49,7 +42,7 @@ def main() -> None:
             )
         if not all(endpoint.time for endpoint in tables.endpoints):
             raise MofaError("--event needs --time. Give them in pairs: --time A --event B.")
-        options.model = options.model or PACKED_MODEL
+        options.model = options.model or sources.PACKED_MODEL
         for path in tables.gene_sets.values():
             from porthole_mofa.enrichment import read_gmt
 
@@ -67,7 +60,8 @@ def main() -> None:
 
 
 def _filled(kind: Any, options: argparse.Namespace) -> Any:
-    return kind(**{field.name: getattr(options, field.name) for field in fields(kind)})
+    """Options that were not given are absent, so that the defaults are those of `kind`."""
+    return kind(**{f.name: getattr(options, f.name) for f in fields(kind) if f.name in options})
 
 
 def _serve(options: argparse.Namespace, tables: Tables) -> None:
@@ -80,9 +74,9 @@ def _serve(options: argparse.Namespace, tables: Tables) -> None:
 
         return Loader(options.model, tables)
 
-    model_file(options.model)
+    sources.model_file(options.model)
     # Files that `fit` has not checked are checked now, so that a fault stops the start.
-    recorded = recorded_outline(options.model) if tables == Tables() else None
+    recorded = sources.recorded_outline(options.model) if tables == Tables() else None
     outline = recorded if recorded and recorded.columns else loader().outline
 
     from porthole_mofa.server import Worker, build_server
@@ -95,7 +89,7 @@ def _serve(options: argparse.Namespace, tables: Tables) -> None:
 
 
 def _fit(options: argparse.Namespace, tables: Tables) -> None:
-    from porthole_mofa.commands.fit import Choices, fit
+    from porthole_mofa.commands.fit import fit
 
     for stop in (signal.SIGTERM, signal.SIGHUP):  # so that the draft, with its ids, is removed
         if signal.getsignal(stop) is signal.SIG_DFL:
@@ -125,17 +119,16 @@ def _report(options: argparse.Namespace, tables: Tables) -> None:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="porthole-mofa", description="Serve a fitted MOFA model over MCP, on stdio."
+        prog="porthole-mofa",
+        description="Serve a fitted MOFA model over MCP, on stdio.",
+        argument_default=argparse.SUPPRESS,
     )
-    parser.set_defaults(
-        run=_serve, views=[], gene_sets=[], missing=[], endpoints=[], feature_names=[]
-    )
-    for flag, meaning in (
-        ("--example", "serve the packed public cohort, and refuse any other data"),
-        ("--per-patient", "offer plots of single patients, marked as for the user alone"),
-    ):
-        parser.add_argument(flag, action="store_true", help=meaning)
-    _add_model_option(parser)
+    parser.set_defaults(run=_serve, model=None, in_group=None, adjust=[])
+    switch = partial(parser.add_argument, action="store_true", default=False)
+    switch("--example", help="serve the packed public cohort, and refuse any other data")
+    switch("--per-patient", help="offer plots of single patients, marked as for the user alone")
+    model = "a MOFA .hdf5 file, or a folder written by fit (default: the packed cohort)"
+    parser.add_argument("--model", type=_path, metavar="FILE|DIR", help=model)
     _add_table_options(parser, "a view's table, with the model's samples and any to hold out")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
 
@@ -146,54 +139,27 @@ def _parser() -> argparse.ArgumentParser:
         )
         own.set_defaults(run=run)
         if run is not _fit:
-            _add_model_option(own)
-        kind = "file" if out == "FILE" else "folder"
-        own.add_argument(
-            "--out", type=_path, required=True, metavar=out, help=f"the {kind} to write"
-        )
+            own.add_argument("--model", type=_path, metavar="FILE|DIR", help=model)
+        written = f"the {'file' if out == 'FILE' else 'folder'} to write"
+        own.add_argument("--out", type=_path, required=True, metavar=out, help=written)
         _add_table_options(own, views or "a view's table, if the model lacks it", bool(views))
         return own.add_argument
 
     _add_fit_options(command(_fit, "Fit a model to your own tables.", "DIR", "a view's table"))
     command(_export, "Write a model's factors, weights, R² and imputed values as CSV.", "DIR")
-    add = command(
-        _project, "Place new samples on a model's factors.", "FILE", "their table of a view"
-    )
-    add("--in-group", default=None, metavar="NAME", help="their group, if the model has several")
+    about = "Place new samples on a model's factors."
+    add = command(_project, about, "FILE", "their table of a view")
+    add("--in-group", metavar="NAME", help="their group, if the model has several")
     add = command(_report, "Write a report with figures, tables and methods.", "DIR")
-    add(
-        "--adjust",
-        type=_names,
-        action="extend",
-        default=[],
-        metavar="A,B",
-        help="what to adjust tests for",
-    )
+    add("--adjust", type=_names, action="extend", metavar="A,B", help="what to adjust tests for")
     return parser
 
 
-def _add_model_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--model",
-        type=_path,
-        metavar="FILE|DIR",
-        help="a MOFA .hdf5 file, or a folder written by fit (default: the packed cohort)",
-    )
-
-
-def _add_table_options(
-    parser: argparse.ArgumentParser, view: str, needs_view: bool = False
-) -> None:
+def _add_table_options(parser: argparse.ArgumentParser, view: str, required: bool = False) -> None:
     add = parser.add_argument_group("tables (CSV, TSV, .gz, .xlsx, .h5ad or .h5mu)").add_argument
-    add(
-        "--view",
-        dest="views",
-        type=_named_file,
-        action="append",
-        required=needs_view,
-        metavar="NAME=FILE",
-        help=f"{view}; repeat for each view",
-    )
+    files = partial(add, type=_named_file, action="append")
+    view += "; repeat for each view"
+    files("--view", dest="views", required=required, metavar="NAME=FILE", help=view)
     add("--metadata", type=_path, metavar="FILE", help="one row for each sample")
     add("--label", metavar="COLUMN", help="the column of groups to predict, such as subtypes")
     add("--columns", type=_names, metavar="A,B", help="the only metadata columns to know")
@@ -201,27 +167,16 @@ def _add_table_options(
     add("--id-column", metavar="COLUMN", help="the metadata's column of sample ids, if in doubt")
     add("--samples-in", choices=["rows", "columns"], help="where views have samples, if in doubt")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, if in doubt")
-    add(
-        "--gene-sets",
-        type=_named_file,
-        action="append",
-        metavar="FILE.gmt",
-        help="a further collection of gene sets; repeat for each",
-    )
-    add(
-        "--feature-names",
-        type=_path,
-        action="append",
-        metavar="FILE",
-        help="a table of features and the names to show for them; repeat for each",
-    )
+    sets = "a further collection of gene sets; repeat for each"
+    files("--gene-sets", metavar="FILE.gmt", help=sets)
+    names = "a table of features and the names to show for them; repeat for each"
+    files("--feature-names", type=_path, metavar="FILE", help=names)
     add("--patients", choices=["all", "training"], help="whether tests use held-out patients too")
-    for flag, part, metavar, meaning in (
-        ("--time", "time", "COLUMN", "times to an event; repeat with --event for each endpoint"),
-        ("--event", "event", "COLUMN", "whether the event happened"),
-        ("--event-value", "value", "VALUE", "the value that means it did, if in doubt"),
-    ):
-        add(flag, action=_EndpointPart, dest="endpoints", const=part, metavar=metavar, help=meaning)
+    part = partial(add, action=_EndpointPart, dest="endpoints", metavar="COLUMN")
+    part("--time", const="time", help="times to an event; repeat with --event for each endpoint")
+    part("--event", const="event", help="whether the event happened")
+    value = "the value that means it did, if in doubt"
+    part("--event-value", const="value", metavar="VALUE", help=value)
 
 
 class _EndpointPart(argparse.Action):
@@ -234,69 +189,45 @@ class _EndpointPart(argparse.Action):
 
 
 def _add_fit_options(add: Callable[..., object]) -> None:
-    for flag, kind, default, meaning in (
-        (
-            "--factors",
-            _between(int, 1, 100),
-            None,
-            "factors (default: 10, or fewer for few samples)",
-        ),
-        ("--max-features", _between(int, 1, 10**7), 2000, "most variable features kept per view"),
-        (
-            "--test-size",
-            _between(float, 0, 0.9),
-            None,
-            "share held out to score the label (default: 0.25 with one)",
-        ),
-        ("--iterations", _between(int, 2, 10**5), 500, "most iterations to run"),
-        # mofapy2 takes a seed of 0 to mean a random one.
-        ("--seed", _between(int, 1, 2**32 - 1), 42, "seed of the split and the fit"),
-        ("--seeds", _between(int, 1, 20), 3, "fits in all; further ones measure stability"),
-    ):
-        shown = f" (default: {default})" if default else ""
-        add(flag, type=kind, default=default, metavar="N", help=meaning + shown)
-    add("--group", default=None, metavar="COLUMN", help="groups to centre apart, such as batches")
-    add(
-        "--exclude",
-        type=_names,
-        action="extend",
-        default=[],
-        metavar="ID,…",
-        help="samples or patients to leave out",
-    )
-    add(
-        "--where",
-        action="append",
-        default=[],
-        metavar="COLUMN=VALUE",
-        help="fit only these samples; != leaves them out",
-    )
-    for flag, words in (
-        ("--likelihood", ["gaussian", "bernoulli", "poisson"]),
-        ("--transform", ["log", "log-cpm", "none"]),
-    ):
-        add(
-            flag,
-            dest=f"{flag[2:]}s",
-            type=_for_view(words),
-            action="append",
-            default=[],
-            metavar="VIEW=KIND",
-            help=f"one of {listing(words)} (default: by the view's values)",
-        )
-    add(
-        "--projection",
-        choices=["joint", "by-view"],
-        default="joint",
-        help="how held-out samples are placed on the factors (default: joint)",
-    )
-    add(
-        "--without-data",
-        dest="with_data",
-        action="store_false",
-        default=True,
-        help="leave the measurements out of the model file",
-    )
+    def ranged(name: str, low: int, high: float, meaning: str) -> None:
+        """It takes whole numbers, unless `high` is a fraction."""
+
+        def number(text: str) -> float:
+            if not low <= (value := type(high)(text)) <= high:
+                raise argparse.ArgumentTypeError(f"{text} is not between {low} and {high}")
+            return value
+
+        meaning += f" (default: {default})" if (default := getattr(Choices, name)) else ""
+        add(f"--{name.replace('_', '-')}", type=number, metavar="N", help=meaning)
+
+    def for_view(name: str, words: list[str]) -> None:
+        def choice(text: str) -> tuple[str, str]:
+            view, _, word = text.rpartition("=")
+            if not view or word.casefold() not in words:
+                raise argparse.ArgumentTypeError(f"{text!r} is not VIEW= and {kinds}")
+            return view, word.casefold()
+
+        kinds = f"one of {listing(words)}"
+        meaning = f"{kinds} (default: by the view's values)"
+        repeated(f"--{name}", dest=f"{name}s", type=choice, metavar="VIEW=KIND", help=meaning)
+
+    repeated = partial(add, action="append")
+    ranged("factors", 1, 100, "factors (default: 10, or fewer for few samples)")
+    ranged("max_features", 1, 10**7, "most variable features kept per view")
+    ranged("test_size", 0, 0.9, "share held out to score the label (default: 0.25 with one)")
+    ranged("iterations", 2, 10**5, "most iterations to run")
+    ranged("seed", 1, 2**32 - 1, "seed of the split and the fit")  # mofapy2 takes 0 for random.
+    ranged("seeds", 1, 20, "fits in all; further ones measure stability")
+    add("--group", metavar="COLUMN", help="groups to centre apart, such as batches")
+    excluded = "samples or patients to leave out"
+    add("--exclude", type=_names, action="extend", metavar="ID,…", help=excluded)
+    repeated("--where", metavar="COLUMN=VALUE", help="fit only these samples; != leaves them out")
+    for_view("likelihood", ["gaussian", "bernoulli", "poisson"])
+    for_view("transform", ["log", "log-cpm", "none"])
+    placed = "how held-out samples are placed on the factors (default: joint)"
+    add("--projection", choices=["joint", "by-view"], help=placed)
+    without = "leave the measurements out of the model file"
+    add("--without-data", dest="with_data", action="store_false", help=without)
 
 
 def _path(text: str) -> Path:
@@ -312,28 +243,9 @@ def _named_file(text: str) -> tuple[str, Path]:
     name, _, path = text.partition("=")
     if path and VIEW_NAME.fullmatch(name):
         return name, _path(path)
-    file = split_part(_path(text))[0]
+    file = sources.split_part(_path(text))[0]
     if not (found := VIEW_NAME.search(file.name.partition(".")[0])) or not file.is_file():
         raise argparse.ArgumentTypeError(
             f"{text!r} is no file, and not NAME=FILE as in rna=rna.csv"
         )
     return found[0], _path(text)
-
-
-def _for_view(words: list[str]) -> Callable[[str], tuple[str, str]]:
-    def choice(text: str) -> tuple[str, str]:
-        view, _, word = text.rpartition("=")
-        if not view or word.casefold() not in words:
-            raise argparse.ArgumentTypeError(f"{text!r} is not VIEW= and one of {listing(words)}")
-        return view, word.casefold()
-
-    return choice
-
-
-def _between(kind: Callable[[str], float], low: float, high: float) -> Callable[[str], float]:
-    def number(text: str) -> float:
-        if not low <= (value := kind(text)) <= high:
-            raise argparse.ArgumentTypeError(f"{text} is not between {low} and {high}")
-        return value
-
-    return number

@@ -4,57 +4,52 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from porthole_mofa import checks, endpoints
+from porthole_mofa import checks, columns, endpoints
 from porthole_mofa.answers import ACTIVE_R2
-from porthole_mofa.columns import (
-    Column,
-    check_label,
-    find_patients,
-    id_forms,
-    make_column,
-    measured_column,
-    reportable,
-)
+from porthole_mofa.columns import Column, find_patients, measured_column
 from porthole_mofa.errors import ChoiceError, MofaError, choose, listing, split_names
 from porthole_mofa.model import Codes, Matrix, Measurements, Model, Record, distinct
 from porthole_mofa.sources import PACKED_TABLES, Endpoint, Outline, Tables
 from porthole_mofa.symbols import aliases, bare_names, symbol_of
+
+Answer = TypeVar("Answer")
 
 
 class Columns(Mapping[str, Column]):
     """The metadata. A column is read when it is first asked for."""
 
     def __init__(self, model: Model, record: Record, options: Tables) -> None:
+        self._model, self._record, self._options = model, record, options
         self._names = dict.fromkeys(options.wanted(list(record.metadata)))
-        self._cells, self._features = record.metadata, model.features
-        self._copies = record.settings.get("copies", {})
-        self._samples, self._options = id_forms([*model.samples, *record.held_out]), options
-        self._stored, self._held_out = model.metadata, len(record.held_out)
+        self._samples = columns.id_forms([*model.samples, *record.held_out])
         self._read = cache(self._make)
 
     @cached_property
     def patients(self) -> Codes | None:
         """Each sample's patient, if some gave several, whatever `--columns` or `--metadata` say."""
-        if found := find_patients(self._cells):
+        if found := find_patients(self._record.metadata):
             return found[1]
-        if found := find_patients(self._stored):
-            return np.append(found[1], found[1].max() + 1 + np.arange(self._held_out))
+        if found := find_patients(self._model.metadata):
+            return np.append(found[1], found[1].max() + 1 + np.arange(len(self._record.held_out)))
         return None
 
     @cached_property
     def _namesakes(self) -> dict[str, str]:
-        return {n.casefold(): f"{v}:{n}" for v, names in self._features.items() for n in names}
+        return {n.casefold(): f"{v}:{n}" for v, own in self._model.features.items() for n in own}
 
     def _make(self, name: str) -> Column:
         if name not in self._names:
             raise KeyError(name)
-        column = make_column(name, self._cells[name], self._samples, self._options)
-        copies = filter(None, [*self._copies.get(name, []), self._namesakes.get(name.casefold())])
-        return replace(column, patients=self.patients, features=list(dict.fromkeys(copies)))
+        column = columns.make_column(
+            name, self._record.metadata[name], self._samples, self._options
+        )
+        copies = self._record.settings.get("copies", {}).get(name, [])
+        features = dict.fromkeys(filter(None, [*copies, self._namesakes.get(name.casefold())]))
+        return replace(column, patients=self.patients, features=list(features))
 
     def __contains__(self, name: object) -> bool:
         return name in self._names
@@ -78,13 +73,17 @@ class Cohort:
     options: Tables
     measurements: Callable[[str], Measurements | None]  # of a view, if they are at hand
     notes: list[str] = field(default_factory=list)
-    gene_sets: dict[tuple[str, str], Any] = field(default_factory=dict)  # enrichment's cache
 
     def __post_init__(self) -> None:
         self.samples = [*self.model.samples, *self.record.held_out]
+        self.train = slice(len(self.model.samples))
         self.scores: Matrix = np.vstack([self.model.scores, self.record.held_out_scores])
         self.columns = Columns(self.model, self.record, self.options)
         self.label_name: str | None = self.record.settings.get("label")
+        self.outline = Outline(
+            self.model.views, self.model.factors, self.label_name, [*self.columns]
+        )
+        self.gene_sets: dict[tuple[str, str], Any] = {}  # enrichment's cache
         self.bare_names = cache(lambda view: bare_names(self.model.features[view], view))
         self.usual_patients = self.options.patients or self.record.settings.get("patients")
         self.uses_all = self.usual_patients == "all"
@@ -92,7 +91,7 @@ class Cohort:
         self._other: Cohort | None = None
         self.groupings: dict[tuple[str, int], Codes] = {}  # whose means have been given
         if self.label_name:
-            check_label(self.columns[self.label_name])
+            columns.check_label(self.columns[self.label_name])
         for endpoint in self.declared if self.options.endpoints else ():
             endpoints.outcomes(self.columns, endpoint)
 
@@ -188,13 +187,19 @@ class Cohort:
         stability = zip(model.factors, settings.get("stability", []), strict=False)
         return found + [checks.Finding(f, "unstable") for f, r in stability if r < checks.STABLE]
 
-    @property
-    def outline(self) -> Outline:
-        return Outline(self.model.views, self.model.factors, self.label_name, list(self.columns))
-
-    @property
-    def train(self) -> slice:
-        return slice(len(self.model.samples))
+    def marked(self, answer: Answer) -> Answer:
+        """With a `caution` in each row about a doubtful factor, and the reasons first."""
+        rows: Any = answer
+        findings = self.findings
+        if isinstance(answer, dict):
+            rows = answer.get("factors") or answer.get("associations") or []
+            if named := {row["factor"] for row in [answer, *rows] if "factor" in row}:
+                findings = [finding for finding in findings if finding.factor in named]
+            answer["notes"][:0] = checks.sentences(findings)
+        for row in rows:
+            if caution := checks.in_brief(findings, row["factor"]):
+                row["caution"] = "; ".join(filter(None, [caution, row.get("caution")]))
+        return answer
 
     @property
     def test(self) -> slice:
@@ -244,8 +249,8 @@ class Cohort:
         return column
 
     def covariates(self, names: Sequence[str]) -> list[Column]:
-        columns = map(self.column, split_names(names, self.columns))
-        return list({column.name: column for column in columns}.values())
+        named = map(self.column, split_names(names, self.columns))
+        return list({column.name: column for column in named}.values())
 
     def warnings(self, names: Sequence[str]) -> list[str]:
         """Why a result that uses these columns may be wrong."""
@@ -273,7 +278,7 @@ class Cohort:
 
     def why_centred(self, column: Column) -> str | None:
         """Why the factors cannot differ by this column, if it is fixed within each group."""
-        values = (column.numbers if column.kind == "numeric" else column.codes)[self.train]
+        values = column.values[self.train]
         if len(self.model.groups) == 1 or not is_constant_within(values, self.model.group_codes):
             return None
         return (
@@ -286,15 +291,12 @@ class Cohort:
         if reason := self.why_centred(column):
             raise MofaError(reason)
 
-    @property
-    def train_patients(self) -> Codes | None:
-        return None if self.columns.patients is None else self.columns.patients[self.train]
-
     @cached_property
     def shown_groups(self) -> dict[str, int]:
         """The position of each of the model's groups that may be reported."""
         names = list(self.model.groups)
-        shown = reportable([names[at] for at in self.model.group_codes], self.train_patients)
+        labels = [names[at] for at in self.model.group_codes]
+        shown = columns.reportable(labels, self.columns.patients, self.train)
         return {name: at for at, name in enumerate(names) if name in shown}
 
     @cached_property

@@ -87,6 +87,10 @@ class Column:
         codes = np.unique(self.labels, return_inverse=True)[1]
         return np.where(self.labels == "", np.nan, codes)
 
+    @property
+    def values(self) -> Matrix:
+        return self.numbers if self.kind == "numeric" else self.codes
+
     @cached_property
     def is_coded(self) -> bool:
         """Whether it holds a few whole numbers, which may be names of groups, such as batches."""
@@ -102,7 +106,7 @@ class Column:
         if self.kind == "identifier":
             return {}
         labels = self.labels[rows].tolist()
-        shown = reportable(labels, None if self.patients is None else self.patients[rows])
+        shown = reportable(labels, self.patients, rows)
         large = [(level, n) for level, n in Counter(labels).items() if level and level in shown]
         return dict(sorted(large, key=lambda group: (-group[1], group[0])))
 
@@ -113,13 +117,16 @@ class Column:
         return [f"Groups of fewer than {MIN_GROUP} patients are not named or reported."]
 
 
-def reportable(labels: list[str], patients: Codes | None) -> set[str]:
-    """The groups of MIN_GROUP patients. With fewer patients in all, those that every one is in."""
+def reportable(labels: list[str], patients: Codes | None, rows: slice | Codes) -> set[str]:
+    """The groups of MIN_GROUP patients. With fewer patients in all, those that every one is in.
+
+    `labels` are those of the samples in `rows`.
+    """
     large = {level for level, count in Counter(labels).items() if count >= MIN_GROUP}
     if patients is None:
         return large
-    members = Counter(level for level, _ in {*zip(labels, patients.tolist(), strict=True)})
-    least = min(MIN_GROUP, len(np.unique(patients)))
+    members = Counter(level for level, _ in {*zip(labels, patients[rows].tolist(), strict=True)})
+    least = min(MIN_GROUP, len(np.unique(patients[rows])))
     return {level for level in large if members[level] >= least}
 
 

@@ -1,7 +1,6 @@
 """The rows that a test against metadata runs on: who is in it, and what it is adjusted for."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,52 +14,53 @@ from porthole_mofa.model import Codes, Matrix
 MOST_TERMS = 200  # that covariates may add to a model
 
 
-@dataclass
 class Design:
-    """A row is a sample, or a patient where their samples cannot count as independent."""
+    """The samples that have every outcome and covariate.
 
-    scores: Matrix
-    outcomes: Matrix
-    covariates: Matrix
-    terms: list[tuple[str, str]]  # the name and the unit of each covariate
-    groups: Codes  # of the model
-    patients: Codes | None  # if a patient has several rows
-    left_out: int
-    notes: list[str]
-    warnings: list[str]  # reasons not to trust the result
+    A row is a sample, or a patient where their samples cannot count as independent.
+    """
 
-
-def make_design(cohort: Cohort, outcomes: list[Matrix], adjust: Sequence[str]) -> Design:
-    """The samples that have every outcome and covariate."""
-    values, scores = np.column_stack(outcomes)[cohort.rows], cohort.scores[cohort.rows]
-    known = np.asarray(np.isfinite(values).all(axis=1) & np.isfinite(scores).any(axis=1))
-    columns = cohort.covariates(adjust)
-    notes = [f"Adjusted for {listing(column.name for column in columns)}."] if columns else []
-    terms = {k: v for c in columns for k, v in _terms(cohort, c, known, notes).items()}
-    covariates = np.column_stack([np.empty((len(values), 0)), *terms.values()])
-    known &= np.isfinite(covariates).all(axis=1)
-    if left_out := int((~known).sum()):
-        small = f", or for being in a covariate's group that has fewer than {MIN_GROUP} patients"
-        has_groups = any(column.kind != "numeric" or column.is_coded for column in columns)
-        notes.append(
-            f"Left out {counted(left_out, 'patient')} for a missing value{small * has_groups}."
+    def __init__(self, cohort: Cohort, outcomes: list[Matrix], adjust: Sequence[str]) -> None:
+        values, scores = np.column_stack(outcomes)[cohort.rows], cohort.scores[cohort.rows]
+        known = np.asarray(np.isfinite(values).all(axis=1) & np.isfinite(scores).any(axis=1))
+        columns = cohort.covariates(adjust)
+        self.notes = notes = [f"Adjusted for {listing(c.name for c in columns)}."] * bool(columns)
+        self.warnings = cohort.warnings(adjust)  # reasons not to trust the result
+        self.terms = {k: v for c in columns for k, v in _terms(cohort, c, known, notes).items()}
+        covariates = np.column_stack([np.empty((len(values), 0)), *self.terms.values()])
+        known &= np.isfinite(covariates).all(axis=1)
+        self.left_out = int((~known).sum())
+        if self.left_out:
+            small = (
+                f", or for being in a covariate's group that has fewer than {MIN_GROUP} patients"
+            )
+            small *= any(column.kind != "numeric" or column.is_coded for column in columns)
+            notes.append(
+                f"Left out {counted(self.left_out, 'patient')} for a missing value{small}."
+            )
+        self.scores, self.outcomes, self.covariates = (
+            scores[known],
+            values[known],
+            covariates[known],
         )
-    scores, values, covariates = scores[known], values[known], covariates[known]
-    groups, patients = cohort.group_codes[cohort.rows][known], cohort.columns.patients
-    if len(cohort.model.groups) > 1:
-        notes.append("Patients are compared within the model's groups.")
-    if patients is not None:
-        _, first, patients = np.unique(
-            patients[cohort.rows][known], return_index=True, return_inverse=True
-        )
-        if all(is_constant_within(outcome, patients) for outcome in values.T):
-            notes.append(f"{len(values)} samples are averaged into {len(first)} patients.")
-            scores, covariates = (means_by(part, patients) for part in (scores, covariates))
-            values, groups, patients = values[first], groups[first], None
-    doubts = [warning for column in columns for warning in column.warnings]
-    return Design(
-        scores, values, covariates, list(terms), groups, patients, left_out, notes, doubts
-    )
+        self.groups = cohort.group_codes[cohort.rows][known]  # of the model
+        self.patients: Codes | None = None  # if a patient has several rows
+        if len(cohort.model.groups) > 1:
+            notes.append("Patients are compared within the model's groups.")
+        if cohort.columns.patients is not None:
+            self._join_samples(cohort.columns.patients[cohort.rows][known])
+
+    def _join_samples(self, patients: Codes) -> None:
+        _, first, codes = np.unique(patients, return_index=True, return_inverse=True)
+        if all(is_constant_within(outcome, codes) for outcome in self.outcomes.T):
+            self.notes.append(f"{len(codes)} samples are averaged into {len(first)} patients.")
+            self.scores, self.covariates = (
+                means_by(self.scores, codes),
+                means_by(self.covariates, codes),
+            )
+            self.outcomes, self.groups = self.outcomes[first], self.groups[first]
+        else:
+            self.patients = codes
 
 
 def _terms(
@@ -78,8 +78,8 @@ def _terms(
         return {(column.name, "unit"): numbers}
     if column.is_coded:
         notes.append(f"The few whole numbers of {column.name!r} are taken as groups.")
-    patients = None if column.patients is None else column.patients[cohort.rows][known]
-    levels = sorted(reportable(labels[known].tolist(), patients) - {""}, key=natural_order)
+    shown = reportable(labels[known].tolist(), column.patients, np.flatnonzero(known))
+    levels = sorted(shown - {""}, key=natural_order)
     if not 1 < len(levels) <= MOST_TERMS:
         raise MofaError(
             f"To adjust for {column.name!r}, it needs from 2 to {MOST_TERMS} groups of "

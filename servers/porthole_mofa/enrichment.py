@@ -7,9 +7,9 @@ with shuffled weights, a t-test reports some set in 10% to 33% of trials, and th
 
 import gzip
 import zlib
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,25 +29,13 @@ ASSUMED_CORRELATION = 0.05
 STRONG_R2 = 0.5  # percent of the view; the weights of a factor below it are mostly noise
 
 
-@dataclass
-class GeneSets:
+class GeneSets(NamedTuple):
     """A collection, as far as a view has its genes. Features of one gene count as one."""
 
     names: list[str]
     members: list[Codes]  # of each set, as positions among the genes
     genes: Codes  # the gene of each feature
     correlations: Matrix  # the mean between each set's genes, of what the factors leave
-    notes: list[str]
-
-
-@dataclass
-class Enriched:
-    """Every set of a collection against one factor, best first."""
-
-    names: list[str]
-    members: list[Codes]
-    weights: Matrix  # of each gene
-    values: dict[str, Matrix]
     notes: list[str]
 
 
@@ -81,12 +69,10 @@ def read_gmt(path: Path) -> dict[str, list[str]]:
 
 
 def gene_sets(cohort: Cohort, view: str, collection: str) -> GeneSets:
-    if (view, collection) not in cohort.gene_sets:
-        cohort.gene_sets[view, collection] = _match(
-            cohort, view, cohort.options.collections[collection]
-        )
-    found: GeneSets = cohort.gene_sets[view, collection]
-    return found
+    known: dict[tuple[str, str], GeneSets] = cohort.gene_sets
+    if (view, collection) not in known:
+        known[view, collection] = _match(cohort, view, cohort.options.collections[collection])
+    return known[view, collection]
 
 
 def _match(cohort: Cohort, view: str, path: Path) -> GeneSets:
@@ -96,10 +82,8 @@ def _match(cohort: Cohort, view: str, path: Path) -> GeneSets:
     by_alias = {alias: genes[found[0]] for alias, found in rows.items()}
     listed = read_gmt(path)
     found = {
-        name: np.unique(
-            np.array([by_alias[gene] for gene in names if gene in by_alias], dtype=np.intp)
-        )
-        for name, names in listed.items()
+        name: np.array(sorted({by_alias[gene] for gene in own if gene in by_alias}), dtype=np.intp)
+        for name, own in listed.items()
     }
     count = genes.max() + 1
     # A set needs as many genes outside it to be compared with.
@@ -179,7 +163,10 @@ def p_values(statistic: Matrix, members: list[Codes], correlations: Matrix) -> M
     return np.asarray(gammaincc(shape, np.maximum(shape + z * np.sqrt(shape), 0)))
 
 
-def enriched(cohort: Cohort, at: int, view: str, collection: str, sign: str) -> Enriched:
+def enriched(
+    cohort: Cohort, at: int, view: str, collection: str, sign: str
+) -> tuple[list[Any], list[str]]:
+    """A row for each set, best first, and notes. `strongest` has positions among the genes."""
     sets, factor = gene_sets(cohort, view, collection), cohort.model.factors[at]
     weights = means_by(np.nan_to_num(cohort.model.weights[view][:, [at]]), sets.genes)[:, 0]
     ends = {"all": np.abs(weights), "positive": weights.clip(0), "negative": (-weights).clip(0)}
@@ -188,25 +175,30 @@ def enriched(cohort: Cohort, at: int, view: str, collection: str, sign: str) -> 
     p = p_values(ends[sign], sets.members, sets.correlations)
     # A few genes far out at one end do not put a set there, if most of it lies at the other.
     opposite = {"positive": "negative", "negative": "positive"}.get(sign)
-    is_listed = np.array([end_of(weights[genes]) != opposite for genes in sets.members])
-    p, notes = np.where(is_listed, p, 1), list(sets.notes)
+    own = [weights[genes] for genes in sets.members]
+    lies_at = np.array(list(map(_end_of, own)))
+    p, notes = np.where(lies_at != opposite, p, 1), list(sets.notes)
     if (r2 := cohort.r2[cohort.model.views.index(view), at]) < STRONG_R2:
-        notes.insert(
-            0, f"{factor} explains only {r2:z.2f}% of this view, so its weights say little."
-        )
-    order = np.argsort(p, kind="stable")
-    order = order[is_listed[order]]
-    members = [sets.members[at] for at in order]
-    values = {
-        "genes": np.array([len(genes) for genes in members]),
-        "mean_weight": np.array([weights[genes].mean() for genes in members]),
-        "p_value": p[order],
-        "p_adjusted": benjamini_hochberg(p)[order],
-    }
-    return Enriched([sets.names[at] for at in order], members, weights, values, notes)
+        weak = f"{factor} explains only {r2:z.2f}% of this view, so its weights say little."
+        notes.insert(0, weak)
+    adjusted = benjamini_hochberg(p)
+    rows = [
+        {
+            "set": sets.names[row],
+            "genes": len(own[row]),
+            "mean_weight": own[row].mean(),
+            "p_value": p[row],
+            "p_adjusted": adjusted[row],
+            "end": str(lies_at[row]),
+            "strongest": sets.members[row][np.argsort(-np.abs(own[row]))[:5]],
+        }
+        for row in np.argsort(p, kind="stable")
+        if lies_at[row] != opposite
+    ]
+    return rows, notes
 
 
-def end_of(weights: Matrix) -> str:
+def _end_of(weights: Matrix) -> str:
     """The end of the factor that has three quarters of these genes' weight, if one has."""
     lean = weights.sum() / max(np.abs(weights).sum(), 1e-300)
     return "both" if abs(lean) < 0.5 else "positive" if lean > 0 else "negative"
@@ -217,28 +209,23 @@ def factor_enrichment(
 ) -> answers.Enrichment:
     at, view = cohort.outline.factor(factor), choose("view", view, cohort.model.views)
     collection = choose("gene set collection", collection, list(cohort.options.collections))
-    found = enriched(cohort, at, view, collection, sign)
+    rows, notes = enriched(cohort, at, view, collection, sign)
+    count = sum(row["p_adjusted"] < 0.05 for row in rows)
+    for row in rows[:n]:
+        del row["strongest"]
+        row["mean_weight"] = rounded(row["mean_weight"])
+        row |= {name: significant(row[name]) for name in ("p_value", "p_adjusted")}
     return {
         "factor": cohort.model.factors[at],
         "view": view,
         "sets_tested": len(gene_sets(cohort, view, collection).names),
-        "sets": [
-            {
-                "set": name,
-                "genes": len(found.members[row]),
-                "end": end_of(found.weights[found.members[row]]),
-                "mean_weight": rounded(found.values["mean_weight"][row]),
-                "p_value": significant(found.values["p_value"][row]),
-                "p_adjusted": significant(found.values["p_adjusted"][row]),
-            }
-            for row, name in enumerate(found.names[:n])
-        ],
+        "sets": rows[:n],
         "notes": [
-            f"Sets with p_adjusted under 0.05: {np.sum(found.values['p_adjusted'] < 0.05)}. The "
+            f"Sets with p_adjusted under 0.05: {count}. The "
             f"test asks whether a set's {'absolute' if sign == 'all' else sign} weights are larger "
             "than the other genes', and allows for correlation within the set. p_adjusted is "
             "Benjamini-Hochberg over the sets tested. end is where on the factor its genes lie, "
             "and a set at the other end than sign is not listed.",
-            *found.notes,
+            *notes,
         ],
     }

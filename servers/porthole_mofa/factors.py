@@ -137,7 +137,7 @@ def factor_view_r2(cohort: Cohort, factor: str) -> answers.FactorR2:
 
 
 def variance_explained(cohort: Cohort) -> answers.VarianceExplained:
-    names, r = cohort.model.factors, correlations(cohort)
+    names, r = cohort.model.factors, correlations(cohort.model.scores)
     pairs = sorted(combinations(cohort.analysed, 2), key=lambda at: -np.nan_to_num(abs(r[at])))
     notes = [*_r2_notes(cohort), "factor_correlations has Pearson's r between active factors."]
     if len(pairs) > MOST_PAIRS:
@@ -146,28 +146,27 @@ def variance_explained(cohort: Cohort) -> answers.VarianceExplained:
         notes.append(
             f"{alike} pairs reach |r| {CORRELATED}: those factors overlap, and their R2 do not add."
         )
-    by_factor = zip(names, cohort.r2.T, strict=True)
+    shown = {f"{names[a]} and {names[b]}": rounded(r[a, b]) for a, b in pairs[:MOST_PAIRS]}
     answer: answers.VarianceExplained = {
-        "r2": {factor: _named(cohort.model.views, r2) for factor, r2 in by_factor},
+        "r2": _by_factor(cohort, dict(zip(cohort.model.views, cohort.r2, strict=True))),
         "r2_of_all_factors": _named(cohort.model.views, cohort.r2_total),
-        "factor_correlations": {
-            f"{names[a]} and {names[b]}": rounded(r[a, b]) for a, b in pairs[:MOST_PAIRS]
-        },
+        "factor_correlations": shown,
         "notes": notes,
     }
     if pseudo := cohort.pseudo_r2:
-        answer["r2_of_pseudo_data"] = {
-            factor: {view: rounded(own[at]) for view, own in pseudo.items()}
-            for at, factor in enumerate(names)
-        }
+        answer["r2_of_pseudo_data"] = _by_factor(cohort, pseudo)
     return answer
 
 
-def correlations(cohort: Cohort) -> Matrix:
+def _by_factor(cohort: Cohort, by_view: dict[str, Matrix]) -> dict[str, Numbers]:
+    rows = zip(cohort.model.factors, *by_view.values(), strict=True)
+    return {factor: _named(by_view, values) for factor, *values in rows}
+
+
+def correlations(values: Matrix) -> Matrix:
     """Factors x factors. NaN for a factor that the fit switched off."""
-    scores = cohort.model.scores[np.isfinite(cohort.model.scores).all(axis=1)]
     with np.errstate(invalid="ignore", divide="ignore"):
-        return np.atleast_2d(np.corrcoef(scores.T))
+        return np.atleast_2d(np.corrcoef(values[np.isfinite(values).all(axis=1)].T))
 
 
 def top_features(cohort: Cohort, factor: str, view: str, n: int) -> answers.TopFeatures:
@@ -193,7 +192,8 @@ def top_features(cohort: Cohort, factor: str, view: str, n: int) -> answers.TopF
 
 
 def feature_weights(cohort: Cohort, feature: str, view: str | None) -> answers.FeatureWeights:
-    views = [choose("view", view, cohort.model.views)] if view else cohort.model.views
+    model, names = cohort.model, cohort.features
+    views = [choose("view", view, model.views)] if view else model.views
     wanted = feature.strip().casefold()
     # The exact name comes first; failing that, an Ensembl id finds its gene under any name.
     for alias in (wanted, *sorted(aliases(feature.strip()))):
@@ -201,31 +201,20 @@ def feature_weights(cohort: Cohort, feature: str, view: str | None) -> answers.F
         if found:
             break
     if not found:
-        starts = (
-            n for v in views for n in cohort.features[v] if n.casefold().startswith(wanted[:4])
-        )
+        similar = (n for v in views for n in names[v] if n.casefold().startswith(wanted[:4]))
         raise MofaError(
             f"The model has no feature {feature[:80]!r} in {listing(views)}. It may have been left "
             f"out before the fit, for low variance. "
-            f"Similar names: {listing(dict.fromkeys(starts), 8)}."
+            f"Similar names: {listing(dict.fromkeys(similar), 8)}."
         )
     symbols, notes = _symbols(cohort, found)
-    return {
-        "feature": feature,
-        "weights": {
-            f"{name}: {cohort.features[name][row]}": _named(
-                cohort.model.factors, cohort.model.weights[name][row]
-            )
-            for name, row in found
-        },
-        "symbols": symbols,
-        "notes": notes,
+    weights = {
+        f"{v}: {names[v][at]}": _named(model.factors, model.weights[v][at]) for v, at in found
     }
+    return {"feature": feature, "weights": weights, "symbols": symbols, "notes": notes}
 
 
-def _symbols(
-    cohort: Cohort, found: list[tuple[str, int]]
-) -> tuple[dict[str, str | None], list[str]]:
+def _symbols(cohort: Cohort, found: list[tuple[str, int]]) -> tuple[answers.Symbols, list[str]]:
     symbols = {
         cohort.features[v][row]: symbol_of(cohort.bare_names(v)[row])
         or symbol_of(cohort.record.feature_names.get(cohort.model.features[v][row], ""))

@@ -57,10 +57,18 @@ class Medium(NamedTuple):
     height: int  # that the rows share, if they can
     row: int  # the least height of a row
     foot: int  # for the note; on paper, the caption has it
+    scale: int  # the height of one
 
 
-TERMINAL = Medium(largest=60, smallest=18, height=500, row=24, foot=26)
-PAPER = Medium(largest=18, smallest=12, height=0, row=30, foot=0)
+TERMINAL = Medium(largest=60, smallest=18, height=500, row=24, foot=26, scale=50)
+PAPER = Medium(largest=18, smallest=12, height=0, row=30, foot=0, scale=64)
+Lengths = dict[str, float]  # of bars, by name
+
+
+class Frame(NamedTuple):
+    medium: Medium
+    title: str
+    note: str
 
 
 class Spread(NamedTuple):
@@ -69,10 +77,10 @@ class Spread(NamedTuple):
     name: str
     mean: float
     sd: float
-    along: Matrix  # where the outline is drawn; may be empty
-    density: Matrix  # there, from 0 to 1
+    along: Matrix = np.empty(0)  # where the outline is drawn
+    density: Matrix = np.empty(0)  # there, from 0 to 1
     beyond: tuple[int, int] = (0, 0)  # patients past each end of the outline
-    points: Matrix | None = None
+    points: Matrix = np.empty(0)
 
 
 class Axis(NamedTuple):
@@ -94,20 +102,12 @@ class FigureRows:
     """Rows under a title and over a note, with `spare` pixels for headings or a scale."""
 
     def __init__(
-        self,
-        medium: Medium,
-        title: str,
-        note: str,
-        rows: int,
-        spare: float = 0,
-        width: int = WIDTH,
-        row: int = 0,
+        self, frame: Frame, rows: int, spare: float = 0, width: int = WIDTH, row: int = 0
     ) -> None:
-        self.medium, self.title, self.note, self.width = medium, title, note, width
-        self.top = medium.largest + 10 + (16 if medium is PAPER else 0)
-        self.step = max(
-            row, medium.row, int(medium.height - self.top - medium.foot - spare) // rows
-        )
+        self.medium, self.title, self.note = medium, title, note = frame
+        self.width, self.top = width, medium.largest + 10 + (16 if medium is PAPER else 0)
+        share = int(medium.height - self.top - medium.foot - spare) // rows
+        self.step = max(row, medium.row, share)
         self.height = int(self.top + spare + self.step * rows + medium.foot)
         self.figure = Figure((width / DPI, self.height / DPI), DPI)
         self.words: list[tuple[str, Text]] = []
@@ -168,9 +168,8 @@ class FigureRows:
         axes.set_xlim(low, high)
         colours = [GRID if at else FAINT for at in ticks]
         edges = axes.get_xaxis_transform()
-        axes.vlines(
-            list(ticks), 0, 1, colours, lw=self.medium.largest / 40, transform=edges, zorder=0
-        )
+        thick = self.medium.largest / 40
+        axes.vlines(list(ticks), 0, 1, colours, lw=thick, transform=edges, zorder=0)
         left, bottom, wide, _ = axes.bbox.bounds
         room = 0.8 * wide / max(len(ticks), 1)
         size = min(self.size(ticks.values(), room), 46)
@@ -199,20 +198,13 @@ class FigureRows:
         labels = []
         for text, drawn in self.words:
             # Hinted glyphs reach a little past their box, and a terminal would show what is left.
-            box = drawn.get_window_extent(canvas.get_renderer())
-            left, bottom, right, top = box.padded(
-                0.2 * float(drawn.get_fontsize()), 0.1 * float(drawn.get_fontsize())
-            ).extents
-            labels.append(
-                {
-                    "text": text,
-                    "box": [
-                        round(e) for e in (left, self.height - top, right, self.height - bottom)
-                    ],
-                    "y": round(self.height * (1 - drawn.get_position()[1])),
-                    "align": drawn.get_horizontalalignment().replace("center", "centre"),
-                }
-            )
+            size = float(drawn.get_fontsize())
+            padded = drawn.get_window_extent(canvas.get_renderer()).padded(0.2 * size, 0.1 * size)
+            left, bottom, right, top = padded.extents
+            box = [round(edge) for edge in (left, self.height - top, right, self.height - bottom)]
+            y = round(self.height * (1 - drawn.get_position()[1]))
+            align = drawn.get_horizontalalignment().replace("center", "centre")
+            labels.append({"text": text, "box": box, "y": y, "align": align})
         data, info = io.BytesIO(), PngImagePlugin.PngInfo()
         info.add_itxt("Labels", json.dumps(labels), zip=True)
         image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
@@ -220,34 +212,19 @@ class FigureRows:
         return data.getvalue()
 
 
-def _scale_room(medium: Medium) -> int:
-    return 64 if medium is PAPER else 50
-
-
 def heat_map(
-    medium: Medium,
-    title: str,
-    note: str,
-    names: tuple[Sequence[str], Sequence[str]],
-    shades: Matrix,
-    texts: list[list[str]],
+    frame: Frame, rows: list[str], columns: list[str], shades: Matrix, texts: list[list[str]]
 ) -> FigureRows:
-    """`names` are those of the rows and the columns. `shades` run from 0 to 1; NaN is grey."""
-    (rows, columns), room, spare = names, 260, medium.largest * (1.5 if medium is PAPER else 1)
-    chart = FigureRows(medium, title, note, len(rows), spare, max(WIDTH, room + 48 * len(columns)))
+    """`shades` run from 0 to 1; NaN is grey."""
+    room, spare = 260, frame.medium.largest * (1.5 if frame.medium is PAPER else 1)
+    chart = FigureRows(frame, len(rows), spare, max(WIDTH, room + 48 * len(columns)))
     top = chart.top + spare
     left = chart.row_names(rows, top, room)
-    wide = min((chart.width - left) / len(columns), 7 * medium.largest)
-    colours = mpl.colors.LinearSegmentedColormap.from_list("", ["#f7f7f7", BLUE], 64)
-    chart.axes(left, left + wide * len(columns), top, len(rows)).pcolormesh(
-        np.arange(len(columns) + 1),
-        np.arange(len(rows) + 1) - 0.5,
-        shades,
-        cmap=colours.with_extremes(bad=GRID),
-        clim=(0, 1),
-        edgecolors="white",
-        lw=1,
-    )
+    wide = min((chart.width - left) / len(columns), 7 * frame.medium.largest)
+    blues = mpl.colors.LinearSegmentedColormap.from_list("", ["#f7f7f7", BLUE], 64)
+    axes = chart.axes(left, left + wide * len(columns), top, len(rows))
+    edges = np.arange(len(columns) + 1), np.arange(len(rows) + 1) - 0.5
+    axes.pcolormesh(*edges, shades, cmap=blues.with_extremes(bad=GRID), clim=(0, 1), ec="w", lw=1)
     heading = chart.size(columns, wide - 6)
     size = chart.size({text for row in texts for text in row}, wide - 8, chart.step)
     for at, name in enumerate(columns):
@@ -258,12 +235,14 @@ def heat_map(
     return chart
 
 
-def two_sided_bars(
-    medium: Medium, title: str, note: str, negative: dict[str, float], positive: dict[str, float]
-) -> FigureRows:
+def cell_texts(values: Matrix, digits: int) -> list[list[str]]:
+    return [["–" if np.isnan(value) else f"{value:z.{digits}f}" for value in row] for row in values]
+
+
+def two_sided_bars(frame: Frame, negative: Lengths, positive: Lengths) -> FigureRows:
     """Bars run left and right from the middle, with their names on them."""
     rows = max(len(negative), len(positive))
-    chart = FigureRows(medium, title, note, rows, row=30)
+    chart = FigureRows(frame, rows, row=30)
     middle, reach, room = WIDTH / 2, WIDTH / 2 - MARGIN, WIDTH / 2 - 110
     size = chart.size([*negative, *positive], room, 0.78 * chart.step)
     longest = max(map(abs, [*negative.values(), *positive.values()])) or 1.0
@@ -281,11 +260,9 @@ def two_sided_bars(
     return chart
 
 
-def bars(
-    medium: Medium, title: str, note: str, values: dict[str, float], unit: str, strong: float = 0
-) -> FigureRows:
+def bars(frame: Frame, values: Lengths, unit: str, strong: float = 0) -> FigureRows:
     """Bars from zero. Those under `strong` are pale."""
-    chart = FigureRows(medium, title, note, len(values), _scale_room(medium))
+    chart = FigureRows(frame, len(values), frame.medium.scale)
     left = chart.row_names(list(values), chart.top, 560)
     axes = chart.axes(left, WIDTH - 3 * MARGIN, chart.top, len(values))
     colours = [BLUE if value >= strong else PALE_BLUE for value in values.values()]
@@ -294,11 +271,9 @@ def bars(
     return chart
 
 
-def forest(
-    medium: Medium, title: str, note: str, names: list[str], ratios: Matrix, texts: list[str]
-) -> FigureRows:
+def forest(frame: Frame, names: list[str], ratios: Matrix, texts: list[str]) -> FigureRows:
     """Each row's ratio, and the low and high end of its interval, on a scale of logs."""
-    chart = FigureRows(medium, title, note, len(names), _scale_room(medium))
+    chart = FigureRows(frame, len(names), frame.medium.scale)
     left, right = chart.row_names(names, chart.top, 260), WIDTH - 380
     axes, (middle, low, high) = chart.axes(left, right, chart.top, len(names)), np.log2(ratios.T)
     axes.hlines(range(len(names)), low, high, INK, lw=1)
@@ -314,17 +289,13 @@ def forest(
     return chart
 
 
-def violins(medium: Medium, title: str, note: str, groups: list[Spread]) -> FigureRows:
+def violins(frame: Frame, groups: list[Spread]) -> FigureRows:
     """A bar for the mean and SD, an outline, and an arrow where patients lie beyond the outline."""
-    chart = FigureRows(
-        medium, title, note, len(groups), _scale_room(medium), row=60 * (medium is PAPER)
-    )
+    medium = frame.medium
+    chart = FigureRows(frame, len(groups), medium.scale, row=60 * (medium is PAPER))
     left = chart.row_names([group.name for group in groups], chart.top, 320)
     axes = chart.axes(left + MARGIN, WIDTH - 4 * MARGIN, chart.top, len(groups))
-    ends = [end for g in groups for end in (g.mean - g.sd, g.mean + g.sd, *g.along)]
-    ends += [
-        end for g in groups if g.points is not None for end in (g.points.min(), g.points.max())
-    ]
+    ends = np.concatenate([[g.mean - g.sd, g.mean + g.sd, *g.along, *g.points] for g in groups])
     arrow = 0.05 * (max(ends) - min(ends))
     chart.scale(axes, min(ends) - 1.2 * arrow, max(ends) + 1.2 * arrow, "Factor value")
     thick = min(1, 80 / chart.step) / (2 if medium is PAPER else 1)
@@ -334,22 +305,18 @@ def violins(medium: Medium, title: str, note: str, groups: list[Spread]) -> Figu
             if count:
                 tip = along[at] + side * arrow * np.array([0.15, 1, 0.15])
                 axes.fill(tip, row + 0.25 * thick * np.array([-1, 0, 1]), ORANGE)
-        if points is not None:
-            jitter = np.random.default_rng(row).uniform(-0.3, 0.3, len(points))
+        if len(points):
+            up = row + np.random.default_rng(row).uniform(-0.3, 0.3, len(points))
             many = len(points) > 2000
-            axes.plot(
-                points, row + jitter, ".", ms=3, mec="none", c=FAINT, rasterized=many, zorder=1
-            )
+            axes.plot(points, up, ".", ms=3, mec="none", c=FAINT, rasterized=many, zorder=1)
         axes.barh(row, 2 * sd, thick / 3.5, mean - sd, color=BLUE)
         axes.vlines(mean, row - thick / 2.6, row + thick / 2.6, INK, lw=medium.largest / 10)
     return chart
 
 
-def scatter(
-    medium: Medium, title: str, note: str, x: Axis, y: Axis, colours: Any, key: dict[str, str]
-) -> FigureRows:
+def scatter(frame: Frame, x: Axis, y: Axis, colours: Any, key: dict[str, str]) -> FigureRows:
     """Points. Those of one group are spread a little along its axis."""
-    known, random = np.isfinite(x.values + y.values), np.random.default_rng(0)
+    medium, known, random = frame.medium, np.isfinite(x.values + y.values), np.random.default_rng(0)
     across, up = (
         axis.values[known] + random.uniform(-0.3, 0.3, known.sum()) * bool(axis.levels)
         for axis in (x, y)
@@ -360,7 +327,7 @@ def scatter(
         first, last = round(up.max() / step), round(up.min() / step)
         names, top = [f"{at * step:zg}" for at in range(first, last - 1, -1)], first * step
     row = max(240 // len(names), 30) * (medium is PAPER)
-    chart = FigureRows(medium, title, note, len(names) + bool(key), _scale_room(medium), row=row)
+    chart = FigureRows(frame, len(names) + bool(key), medium.scale, row=row)
     chart.tick_labels |= set(names) - set(y.levels)
     start = chart.top + chart.step * bool(key)
     left = chart.row_names(names, start, 260)
@@ -380,24 +347,18 @@ def scatter(
     return chart
 
 
-def survival_curves(
-    medium: Medium,
-    title: str,
-    note: str,
-    curves: list[Curve],
-    end: float,
-    unit: str,
-    is_exact: bool,
+def survival(
+    frame: Frame, curves: list[Curve], end: float, unit: str, is_exact: bool
 ) -> FigureRows:
     """Shares over time: as steps with a tick for each censored time, or else as joined points.
 
     On paper, those at risk are counted below.
     """
-    lowest, is_paper = min(curve.surviving.min() for curve in curves), medium is PAPER
+    lowest, is_paper = min(curve.surviving.min() for curve in curves), frame.medium is PAPER
     step = next(step for step in (0.02, 0.05, 0.1, 0.2) if 1 - 5 * step <= lowest + 1e-9)
     rows = 7  # a legend, and six levels
-    spare = _scale_room(medium) + 26 * len(curves) * is_paper
-    chart = FigureRows(medium, title, note, rows, spare, row=40 if is_paper else 50)
+    spare = frame.medium.scale + 26 * len(curves) * is_paper
+    chart = FigureRows(frame, rows, spare, row=40 if is_paper else 50)
     levels = [f"{1 - at * step:.0%}" for at in range(rows - 1)]
     left = chart.row_names(levels, chart.top + chart.step, 140) + 65 * is_paper
     axes = chart.axes(left, WIDTH - 6 * MARGIN, chart.top + chart.step, rows - 1)
@@ -409,7 +370,7 @@ def survival_curves(
         if not is_exact:
             axes.plot(curve.times, curve.surviving, "o-", color=colour, lw=5, ms=7)
             continue
-        times, thick = np.append(curve.times, curve.followed.max()), medium.largest / 15
+        times, thick = np.append(curve.times, curve.followed.max()), frame.medium.largest / 15
         axes.step(times, curve.at(times), where="post", color=colour, lw=thick)
         censored = np.unique(curve.followed[curve.happened == 0])
         axes.plot(censored, curve.at(censored), "|", ms=3 * thick, mew=0.5, color=colour)

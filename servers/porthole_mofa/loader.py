@@ -13,30 +13,18 @@ import numpy as np
 
 from porthole_mofa.cohort import Cohort
 from porthole_mofa.errors import MofaError, choose
-from porthole_mofa.model import (
-    Measurements,
-    Record,
-    explained,
-    held_out_entry,
-    read_model,
-    read_record,
-)
-from porthole_mofa.sources import (
-    PACKED_MODEL,
-    PACKED_TABLES,
-    Outline,
-    Tables,
-    model_file,
-    recorded_settings,
-    split_part,
-)
+from porthole_mofa.model import HELD_OUT_DATA, Measurements, Model, Record, explained
+from porthole_mofa.sources import PACKED_TABLES, Outline, Tables, model_file, recorded_settings
 from porthole_mofa.tables.metadata import Metadata, metadata_cells, read_metadata
 from porthole_mofa.tables.names import read_feature_names
 
 if TYPE_CHECKING:
     import pandas as pd
 
-PACKED_METADATA = PACKED_TABLES / "samples.csv"
+
+@cache
+def _packed_metadata() -> Metadata:
+    return read_metadata(PACKED_TABLES / "samples.csv", Tables())[0]
 
 
 def load_cohort(path: Path, tables: Tables) -> Cohort:
@@ -47,20 +35,25 @@ class Loader:
     """Reads the model and the metadata at once. Views, and pandas, wait until they are needed."""
 
     def __init__(self, path: Path, tables: Tables) -> None:
-        self.model = model = read_model(model_file(path))
-        stored = read_record(model.path)
+        self.model = model = Model(model_file(path))
+        stored = Record.read(model.path)
         self._stored = stored or Record({}, [], np.empty((0, len(model.factors))), model.metadata)
         settings = self._stored.settings
-        self.tables = replace(
-            tables,
-            decimal=tables.decimal or settings.get("decimal"),
-            missing=tables.missing or settings.get("missing", []),
-        )
+        decimal = tables.decimal or settings.get("decimal")
+        missing = tables.missing or settings.get("missing", [])
+        self.tables = replace(tables, decimal=decimal, missing=missing)
         self._is_as_fitted = tables.metadata is None and not tables.label and not tables.missing
         # Which factors are active there, and so what was learned, once went by pseudo-data.
         self._is_as_fitted &= "findings" in settings or not model.pseudo_r2
         self._is_bare_packed = not stored and not tables.views and self._has_packed_patients()
-        self._check_views()
+        if tables.views and tables.metadata and len(model.groups) > 1:
+            raise MofaError(
+                "--view with --metadata needs a model of one group: each group is centred on its "
+                "own. `porthole-mofa project --in-group NAME` places new samples in one."
+            )
+        for file in tables.view_files:
+            if not file.is_file():
+                raise MofaError(f"{file} does not exist.")
 
     @property
     def outline(self) -> Outline:
@@ -78,7 +71,7 @@ class Loader:
             notes.append("Its patients are in the packed cohort, which supplies their metadata.")
         if self._is_bare_packed and self._views:
             notes.append("This model was fitted on the packed cohort, so its views are used.")
-            record = self._with_held_out(recorded_settings(PACKED_MODEL)["projection"])
+            record = self._with_held_out(recorded_settings()["projection"])
         elif self.tables.views and self._views and self.tables.metadata:
             record = self._with_held_out(record.settings.get("projection", "joint"))
         samples = [*self.model.samples, *record.held_out]
@@ -87,26 +80,15 @@ class Loader:
         measurements = cache(lambda view: self._measurements(view, record.held_out))
         return Cohort(self.model, self._with_metadata(record), self.tables, measurements, notes)
 
-    def _check_views(self) -> None:
-        if self.tables.views and self.tables.metadata and len(self.model.groups) > 1:
-            raise MofaError(
-                "--view with --metadata needs a model of one group: each group is centred on its "
-                "own. `porthole-mofa project --in-group NAME` places new samples in one."
-            )
-        for path in self.tables.views.values():
-            if not (file := split_part(path)[0]).is_file():
-                raise MofaError(f"{file} does not exist.")
-
     def _has_packed_patients(self) -> bool:
-        packed = recorded_settings(PACKED_MODEL)["views"]
-        if len(self.model.groups) > 1 or {*self.model.views} - {*packed}:
+        if len(self.model.groups) > 1 or {*self.model.views} - {*recorded_settings()["views"]}:
             return False
-        return {*self.model.samples} <= {*read_metadata(PACKED_METADATA, Tables())}
+        return {*self.model.samples} <= {*_packed_metadata()}
 
     def _has_packed_hashes(self) -> bool:
         own, packed = (
             {(view, about.get("sha256")) for view, about in settings.get("views", {}).items()}
-            for settings in (self._stored.settings, recorded_settings(PACKED_MODEL))
+            for settings in (self._stored.settings, recorded_settings())
         )
         return bool(own) and own <= packed
 
@@ -115,8 +97,8 @@ class Loader:
         """The metadata that takes the place of what the model stores."""
         if self.tables.metadata:
             known = [*self.model.samples, *self._stored.held_out]
-            return read_metadata(self.tables.metadata, self.tables, known)
-        return read_metadata(PACKED_METADATA, Tables()) if self._is_bare_packed else None
+            return read_metadata(self.tables.metadata, self.tables, known)[0]
+        return _packed_metadata() if self._is_bare_packed else None
 
     def _with_metadata(self, record: Record) -> Record:
         """The record with the metadata and the label that the options call for."""
@@ -124,16 +106,16 @@ class Loader:
         if self._listed:
             cells = metadata_cells(self._listed, [*self.model.samples, *record.held_out])
         if self._is_bare_packed:
-            label = recorded_settings(PACKED_MODEL)["label"]
+            label = recorded_settings()["label"]
             cells = cells if tables.metadata else {**record.metadata, **cells}
         if tables.label and not cells:
             raise MofaError("--label needs --metadata FILE, as the model holds no metadata.")
         if tables.label:
             label = choose("metadata column", tables.label, list(cells))
+        label = label if label in tables.wanted(list(cells)) else None
         return replace(
             record,
-            settings=record.settings
-            | {"label": label if label in tables.wanted(list(cells)) else None},
+            settings=record.settings | {"label": label},
             metadata=cells,
             classifier=record.classifier if self._is_as_fitted else {},
             feature_names=self._stored.feature_names | self._feature_names,
@@ -150,15 +132,12 @@ class Loader:
         from porthole_mofa.projection import read_model_views
         from porthole_mofa.tables.views import ViewFiles
 
-        known = list(
-            dict.fromkeys([*self.model.samples, *self._stored.held_out, *(self._listed or ())])
-        )
-        if self.tables.views:
-            return read_model_views(self.model, self._stored, ViewFiles(self.tables), known)
-        packed = Tables({view: PACKED_TABLES / f"{view}.csv.gz" for view in self.model.views})
-        if self._is_bare_packed:
-            known = list(read_metadata(PACKED_METADATA, Tables()))
-        views = read_model_views(self.model, self._stored, ViewFiles(packed), known)
+        tables, known = self.tables, [*self.model.samples, *self._stored.held_out]
+        if not tables.views:
+            tables = Tables({view: PACKED_TABLES / f"{view}.csv.gz" for view in self.model.views})
+        known += self._listed or ()
+        known = list(_packed_metadata() if self._is_bare_packed else dict.fromkeys(known))
+        views = read_model_views(self.model, self._stored, ViewFiles(tables), known)
         return views if not self._is_bare_packed or self._gives_back_r2(views) else {}
 
     def _gives_back_r2(self, views: dict[str, "pd.DataFrame"]) -> bool:
@@ -172,9 +151,8 @@ class Loader:
             except MofaError:
                 return False
             data = data - data.mean(axis=0)
-            found = (
-                explained(y, model.scores, model.weights[view]) for y in (data, data / data.std())
-            )
+            weights = model.weights[view]
+            found = (explained(y, model.scores, weights) for y in (data, data / data.std()))
             if not any(np.allclose(r2[:-1], model.r2[0, at], atol=0.01) for r2 in found):
                 return False
         return True
@@ -192,12 +170,10 @@ class Loader:
             {view: aligned(model, view, table, samples) for view, table in views.items()}
             for samples in (model.samples, held_out)
         )
-        known = self._stored.settings.get("views", {})
-        sizes = {
-            view: known.get(view, {}) | {"patients": len(table), "features": table.shape[1]}
-            for view, table in views.items()
-        }
-        settings = self._stored.settings | {"views": known | sizes, "projection": method}
+        about = dict(self._stored.settings.get("views", {}))
+        for view, table in views.items():
+            about[view] = about.get(view, {}) | {"patients": len(table), "features": table.shape[1]}
+        settings = self._stored.settings | {"views": about, "projection": method}
         scores = project(model, train, new, np.zeros(len(held_out), dtype=np.intp), method)
         own = {name: [*cells, *[""] * len(held_out)] for name, cells in model.metadata.items()}
         return Record(settings, held_out, scores, own, [], {}, self._stored.set_correlations)
@@ -207,9 +183,8 @@ class Loader:
         is_given = (self.tables.views or self._is_bare_packed) and view in self._views
         if not is_given and (found := model.read_measurements(view, about.get("scale"))):
             with model.reopened() as file:
-                rows = dict(
-                    zip(self._stored.held_out, file.get(held_out_entry(view), [])[:], strict=False)
-                )
+                stored = file.get(f"{HELD_OUT_DATA}/{view}", [])[:]
+            rows = dict(zip(self._stored.held_out, stored, strict=False))
             unknown = np.full(found.values.shape[1], np.nan)
             later = [rows.get(sample, unknown) for sample in held_out]
             return found._replace(values=np.vstack([found.values, *later]))

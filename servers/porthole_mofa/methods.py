@@ -24,19 +24,13 @@ def paragraphs(cohort: Cohort, adjust: Sequence[str] = ()) -> list[str]:
     settings = cohort.record.settings
     with cohort.model.reopened(), cohort.model.path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
-    hashes = [f"model {digest}"] + [
-        f"{name} {about['sha256']}"
-        for name, about in {
-            **settings.get("views", {}),
-            "metadata": settings.get("metadata"),
-        }.items()
-        if about and "sha256" in about
-    ]
+    files = {**settings.get("views", {}), "metadata": settings.get("metadata") or {}}
+    hashes = [f"{name} {about['sha256']}" for name, about in files.items() if "sha256" in about]
     replaced = " The analysis used other metadata than the fit." if cohort.options.metadata else ""
     return [
         _fit(cohort, settings) if "versions" in settings else _foreign_fit(cohort),
         _analysis(cohort, [column.name for column in cohort.covariates(adjust)]),
-        f"SHA-256 of the files: {'; '.join(hashes)}.{replaced}",
+        f"SHA-256 of the files: {'; '.join([f'model {digest}', *hashes])}.{replaced}",
     ]
 
 
@@ -79,7 +73,7 @@ def _fit(cohort: Cohort, settings: dict[str, Any]) -> str:
 def _foreign_fit(cohort: Cohort) -> str:
     model = cohort.model
     views = (
-        f"{v} ({len(model.features[v])} features, {model.likelihoods[v]})" for v in model.views
+        f"{v} ({len(own)} features, {model.likelihoods[v]})" for v, own in model.features.items()
     )
     return (
         f"A MOFA model with {len(model.factors)} factors had been fitted to {len(model.samples)} "

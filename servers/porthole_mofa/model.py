@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
-from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,7 +22,10 @@ from porthole_mofa.sources import factor_names
 Matrix = NDArray[np.float64]
 Codes = NDArray[np.intp]
 Cells = Sequence[str | float]  # a metadata column, as its file holds it
+# Where `fit` adds to a model file. The last two have an entry for each view.
 RECORD = "porthole"
+HELD_OUT_DATA = f"{RECORD}/held_out_data"
+MEASURED_R2 = "variance_explained/measured"  # kept, so that it outlasts the measurements
 
 
 class Measurements(NamedTuple):
@@ -31,52 +33,56 @@ class Measurements(NamedTuple):
     has_units: bool = True  # False if only the centred or scaled values are known
 
 
-@dataclass
 class Model:
     """Factors keep the file's order everywhere. Samples are those of each group in turn."""
 
-    path: Path
-    stamp: tuple[int, int]
-    groups: dict[str, int]
-    samples: list[str]
-    features: dict[str, list[str]]
-    likelihoods: dict[str, str]
-    scores: Matrix  # samples x factors
-    weights: dict[str, Matrix]  # features x factors
-    r2: Matrix  # groups x views x factors, in percent; NaN where unknown
-    r2_total: Matrix  # groups x views, of all factors together
-    r2_source: str
-    pseudo_r2: dict[str, Matrix]  # MOFA's own, groups x factors, of views where `r2` replaces it
-    metadata: dict[str, Cells]
-    covariates: dict[str, Matrix]  # those along which MEFISTO smoothed the factors
-    smoothness: Matrix  # of each factor along them, from 0 to 1; empty if unknown
-
-    @property
-    def views(self) -> list[str]:
-        return list(self.features)
-
-    @property
-    def factors(self) -> list[str]:
-        return factor_names(self.scores.shape[1])
+    def __init__(self, path: Path) -> None:
+        with opened(path) as file:
+            self.path, self._stamp = path, _stamp(path)
+            self.views = views = _names(file, "views/views", "expectations/W")
+            groups = _names(file, "groups/groups", "expectations/Z")
+            samples = {group: texts(_entry(file, f"samples/{group}")) for group in groups}
+            self.samples = [sample for ids in samples.values() for sample in ids]
+            self.groups = {group: len(ids) for group, ids in samples.items()}
+            self.group_codes: Codes = np.repeat(np.arange(len(samples)), [*self.groups.values()])
+            self.features = {view: texts(_entry(file, f"features/{view}")) for view in views}
+            scores = [_by_factor(file, f"Z/{group}", ids) for group, ids in samples.items()]
+            self.weights = {v: _by_factor(file, f"W/{v}", own) for v, own in self.features.items()}
+            counts = {matrix.shape[1] for matrix in (*scores, *self.weights.values())}
+            if len(counts) != 1 or 0 in counts:
+                raise MofaError(f"{path}: its scores and weights do not hold the same factors.")
+            self.factors = factor_names(counts.pop())
+            self.scores: Matrix = np.vstack(scores)
+            self.scores[:, np.isnan(self.scores).all(axis=0)] = 0  # as if the fit switched it off
+            stated = file.get("model_options/likelihoods")
+            kinds = ["gaussian"] * len(views) if stated is None else texts(stated)
+            self.likelihoods = dict(zip(views, kinds, strict=True))
+            r2, self.r2_source = self._variance_explained(file)
+            # MOFA's own R2, groups x factors, of the views where another replaces it
+            self.pseudo_r2 = self._beyond_gaussian(file, r2)
+            # In percent, and NaN where unknown: groups x views x factors, and of all together
+            self.r2, self.r2_total = r2[..., :-1], r2[..., -1]
+            # Those along which MEFISTO smoothed the factors, and how much, from 0 to 1, if known
+            self.covariates = _covariates(file, self.groups)
+            self.smoothness = np.ravel(file.get("training_stats/scales", []))
+            self.metadata = _metadata(file, self.groups)
+            self.metadata |= {name: values.tolist() for name, values in self.covariates.items()}
 
     @property
     def pseudo_views(self) -> list[str]:
         """Those whose R2 is still of MOFA's pseudo-data, for want of measurements."""
-        replaced = self.pseudo_r2
-        return [
-            v for v, kind in self.likelihoods.items() if kind != "gaussian" and v not in replaced
-        ]
+        others = (view for view, kind in self.likelihoods.items() if kind != "gaussian")
+        return [view for view in others if view not in self.pseudo_r2]
 
-    @cached_property
-    def group_codes(self) -> Codes:
-        """The position of each sample's group."""
-        return np.repeat(np.arange(len(self.groups)), list(self.groups.values()))
+    def by_group(self, rows: NDArray[Any]) -> list[NDArray[Any]]:
+        """The training samples' rows, cut into their groups."""
+        return np.split(rows, np.cumsum(list(self.groups.values())))[:-1]
 
     @contextmanager
     def reopened(self) -> Iterator[Any]:
         """The file again, for the large parts that are read only when they are needed."""
         with opened(self.path) as file:
-            if _stamp(self.path) != self.stamp:
+            if _stamp(self.path) != self._stamp:
                 raise MofaError(f"{self.path} has changed since it was opened. Restart the server.")
             yield file
 
@@ -94,14 +100,18 @@ class Model:
                 for group, size in self.groups.items()
             )
 
+    def _data(self, file: Any, view: str) -> Matrix | None:
+        names, shape = [f"data/{view}/{g}" for g in self.groups], (-1, len(self.features[view]))
+        if not all(name in file for name in names):
+            return None
+        return np.vstack([np.reshape(file[name], shape) for name in names])
+
     def read_measurements(self, view: str, scale: float | None) -> Measurements | None:
         """The training data, if the file has it. A MOFA file does not say what `scale` was."""
         with self.reopened() as file:
-            if not all(f"data/{view}/{group}" in file for group in self.groups):
+            if (values := self._data(file, view)) is None:
                 return None
-            shape = -1, len(self.features[view])
-            parts = [np.reshape(file[f"data/{view}/{group}"], shape) for group in self.groups]
-            values = np.vstack(parts, dtype=float)
+            values = values.astype(float, copy=False)
             if self.likelihoods[view] != "gaussian":
                 return Measurements(values)
             names = [f"intercepts/{view}/{group}" for group in self.groups]
@@ -118,10 +128,66 @@ class Model:
 
     def group_means(self, train: Matrix) -> Matrix:
         """Groups x features. NaN where a group has no value."""
-        known, ends = np.isfinite(train), np.cumsum(list(self.groups.values()))[:-1]
-        parts = zip(np.split(train, ends), np.split(known, ends), strict=True)
+        parts = zip(self.by_group(train), self.by_group(np.isfinite(train)), strict=True)
         with np.errstate(invalid="ignore"):
             return np.array([np.sum(part, 0, where=has) / has.sum(0) for part, has in parts])
+
+    def regressed(self, train: Matrix) -> list[Matrix]:
+        """For each group, the R2 of a view's measured values."""
+        return list(map(_regressed, self.by_group(train), self.by_group(self.scores)))
+
+    def _variance_explained(self, file: Any) -> tuple[Matrix, str]:
+        """Groups x views x the factors and then their total, and where these values come from."""
+        stored = np.full((len(self.groups), len(self.views), len(self.factors) + 1), np.nan)
+        for group, own in zip(self.groups, stored, strict=True):
+            for kind, part in (("r2_per_factor", own[:, :-1]), ("r2_total", own[:, -1])):
+                if (name := f"variance_explained/{kind}/{group}") in file:
+                    part[:] = np.reshape(file[name], part.shape)
+        stored[~np.isfinite(stored)] = np.nan
+        missing = np.isnan(stored)
+        is_percent = bool((stored > 1).any())
+        if is_percent and not missing.any():
+            return stored, "stored in the model as percent (some values exceed 1)"
+
+        computed = np.full_like(stored, np.nan)
+        for group, own, z in zip(self.groups, computed, self.by_group(self.scores), strict=True):
+            for at, (view, w) in enumerate(self.weights.items()):
+                if (
+                    self.likelihoods[view] == "gaussian"
+                    and (name := f"data/{view}/{group}") in file
+                ):
+                    own[at] = explained(
+                        np.reshape(file[name], (len(z), len(w))).astype(float), z, w
+                    )
+        if missing.all():
+            if np.isnan(computed).all():
+                return stored, "missing: the model stores neither R2 nor data to compute it from"
+            return computed, "computed from the model's training data, as it stores no R2"
+
+        both = ~missing & ~np.isnan(computed)
+        reason = "some values exceed 1" if is_percent else "no value exceeds 1"
+        if not is_percent and both.any():
+            # The two readings are a factor of 100 apart, so 10 divides them.
+            is_percent = bool(np.abs(computed[both]).sum() < 10 * np.abs(stored[both]).sum())
+            reason = "checked against its training data"
+        source = f"stored in the model as {'percent' if is_percent else 'fractions'} ({reason})"
+        if (missing & ~np.isnan(computed)).any():
+            source += "; gaps are computed from its training data"
+        return np.where(missing, computed, stored * (1 if is_percent else 100)), source
+
+    def _beyond_gaussian(self, file: Any, r2: Matrix) -> dict[str, Matrix]:
+        """Replace the R2 of Bernoulli and Poisson views by that of their values, and return MOFA's.
+
+        MOFA's is of pseudo-data. For counts it takes in the features' means, and is 99% for noise.
+        """
+        replaced = {}
+        for at, (view, likelihood) in enumerate(self.likelihoods.items()):
+            own = r2[:, at, :-1].copy()
+            if f"{MEASURED_R2}/{view}" in file:
+                r2[:, at], replaced[view] = file[f"{MEASURED_R2}/{view}"], own
+            elif likelihood != "gaussian" and (data := self._data(file, view)) is not None:
+                r2[:, at], replaced[view] = self.regressed(data), own
+        return replaced
 
 
 @dataclass
@@ -138,30 +204,23 @@ class Record:
     set_correlations: dict[str, dict[str, float]] = field(default_factory=dict)
     feature_names: dict[str, str] = field(default_factory=dict)  # to show, by the model's name
 
+    @classmethod
+    def read(cls, path: Path) -> "Record | None":
+        with opened(path) as file:
+            if (group := file.get(RECORD)) is None:
+                return None
+            parts = {name: json.loads(group[name][()]) for name in _JSON_PARTS if name in group}
+            return cls(held_out_scores=np.asarray(group["held_out_scores"]), **parts)
+
+    def write(self, path: Path) -> None:
+        with h5py.File(path, "r+") as file:
+            group = file.require_group(RECORD)
+            group["held_out_scores"] = self.held_out_scores
+            for name in _JSON_PARTS:
+                group[name] = json.dumps(getattr(self, name))
+
 
 _JSON_PARTS = [part.name for part in fields(Record) if part.name != "held_out_scores"]
-
-
-def write_record(path: Path, record: Record) -> None:
-    with h5py.File(path, "r+") as file:
-        group = file.require_group(RECORD)
-        group["held_out_scores"] = record.held_out_scores
-        for name in _JSON_PARTS:
-            group[name] = json.dumps(getattr(record, name))
-
-
-def read_record(path: Path) -> Record | None:
-    with opened(path) as file:
-        if RECORD not in file:
-            return None
-        group = file[RECORD]
-        parts = {name: json.loads(group[name][()]) for name in _JSON_PARTS if name in group}
-        return Record(held_out_scores=np.asarray(group["held_out_scores"]), **parts)
-
-
-def held_out_entry(view: str) -> str:
-    """Where a file from `fit` has the held-out patients' measurements."""
-    return f"{RECORD}/held_out_data/{view}"
 
 
 @contextmanager
@@ -187,44 +246,6 @@ def texts(dataset: Any) -> list[str]:
         value.decode(errors="replace") if isinstance(value, bytes) else str(value)
         for value in np.ravel(dataset[()]).tolist()
     ]
-
-
-def read_model(path: Path) -> Model:
-    with opened(path) as file:
-        views = _names(file, "views/views", "expectations/W")
-        groups = _names(file, "groups/groups", "expectations/Z")
-        samples = {group: texts(_entry(file, f"samples/{group}")) for group in groups}
-        features = {view: texts(_entry(file, f"features/{view}")) for view in views}
-        scores = {g: _by_factor(file, f"expectations/Z/{g}", len(samples[g])) for g in groups}
-        weights = {v: _by_factor(file, f"expectations/W/{v}", len(features[v])) for v in views}
-        counts = {matrix.shape[1] for matrix in (*scores.values(), *weights.values())}
-        if len(counts) != 1 or 0 in counts:
-            raise MofaError(f"{path}: its scores and weights do not hold the same factors.")
-        stated = file.get("model_options/likelihoods")
-        kinds = ["gaussian"] * len(views) if stated is None else texts(stated)
-        likelihoods = dict(zip(views, kinds, strict=True))
-        r2, r2_source = _variance_explained(file, scores, weights, likelihoods)
-        pseudo_r2 = _beyond_gaussian(file, r2, scores, likelihoods)
-        covariates = _covariates(file, samples)
-        stacked = np.vstack(list(scores.values()))
-        stacked[:, np.isnan(stacked).all(axis=0)] = 0  # like a factor that the fit switched off
-        return Model(
-            path=path,
-            stamp=_stamp(path),
-            groups={group: len(ids) for group, ids in samples.items()},
-            samples=[sample for ids in samples.values() for sample in ids],
-            features=features,
-            likelihoods=likelihoods,
-            scores=stacked,
-            weights=weights,
-            r2=r2[..., :-1],
-            r2_total=r2[..., -1],
-            r2_source=r2_source,
-            pseudo_r2=pseudo_r2,
-            metadata=_metadata(file, samples) | {n: v.tolist() for n, v in covariates.items()},
-            covariates=covariates,
-            smoothness=np.ravel(file.get("training_stats/scales", [])),
-        )
 
 
 def distinct(names: list[str]) -> list[str]:
@@ -263,7 +284,9 @@ def _names(file: Any, listed: str, parent: str) -> list[str]:
     return names
 
 
-def _by_factor(file: Any, name: str, count: int) -> Matrix:
+def _by_factor(file: Any, part: str, names: list[str]) -> Matrix:
+    """A row for each of these samples or features, and a column for each factor."""
+    name, count = f"expectations/{part}", len(names)
     matrix = np.asarray(_entry(file, name), dtype=float)
     if matrix.ndim < 2:  # R drops an axis of length one.
         matrix = matrix.reshape(-1, count)
@@ -272,71 +295,7 @@ def _by_factor(file: Any, name: str, count: int) -> Matrix:
     return np.where(np.isfinite(matrix), matrix, np.nan).T
 
 
-def _variance_explained(
-    file: Any, scores: dict[str, Matrix], weights: dict[str, Matrix], likelihoods: dict[str, str]
-) -> tuple[Matrix, str]:
-    """Groups x views x the factors and then their total, and where these values come from."""
-    groups, views = list(scores), list(weights)
-    stored = np.full((len(groups), len(views), scores[groups[0]].shape[1] + 1), np.nan)
-    for at, group in enumerate(groups):
-        for kind, part in (("r2_per_factor", stored[at, :, :-1]), ("r2_total", stored[at, :, -1])):
-            if (name := f"variance_explained/{kind}/{group}") in file:
-                part[:] = np.reshape(file[name], part.shape)
-    stored[~np.isfinite(stored)] = np.nan
-    missing = np.isnan(stored)
-    is_percent = bool((stored > 1).any())
-    if is_percent and not missing.any():
-        return stored, "stored in the model as percent (some values exceed 1)"
-
-    computed = np.full_like(stored, np.nan)
-    for g, v in np.ndindex(stored.shape[:2]):
-        name = f"data/{views[v]}/{groups[g]}"
-        if likelihoods[views[v]] == "gaussian" and name in file:
-            z, w = scores[groups[g]], weights[views[v]]
-            computed[g, v] = explained(np.reshape(file[name], (len(z), len(w))).astype(float), z, w)
-    if missing.all():
-        if np.isnan(computed).all():
-            return stored, "missing: the model stores neither R2 nor data to compute it from"
-        return computed, "computed from the model's training data, as it stores no R2"
-
-    both = ~missing & ~np.isnan(computed)
-    reason = "some values exceed 1" if is_percent else "no value exceeds 1"
-    if not is_percent and both.any():
-        # The two readings are a factor of 100 apart, so 10 divides them.
-        is_percent = bool(np.abs(computed[both]).sum() < 10 * np.abs(stored[both]).sum())
-        reason = "checked against its training data"
-    source = f"stored in the model as {'percent' if is_percent else 'fractions'} ({reason})"
-    if (missing & ~np.isnan(computed)).any():
-        source += "; gaps are computed from its training data"
-    return np.where(missing, computed, stored * (1 if is_percent else 100)), source
-
-
-def _beyond_gaussian(
-    file: Any, r2: Matrix, scores: dict[str, Matrix], likelihoods: dict[str, str]
-) -> dict[str, Matrix]:
-    """Replace the R2 of Bernoulli and Poisson views by that of their values, and return MOFA's.
-
-    MOFA's is of pseudo-data. For counts it takes in the features' means, and is 99% for noise.
-    """
-    replaced = {}
-    for at, (view, likelihood) in enumerate(likelihoods.items()):
-        own = r2[:, at, :-1].copy()
-        if measured_r2_entry(view) in file:
-            r2[:, at], replaced[view] = file[measured_r2_entry(view)], own
-        elif likelihood != "gaussian" and all(f"data/{view}/{group}" in file for group in scores):
-            data = (
-                (np.reshape(file[f"data/{view}/{g}"], (len(z), -1)), z) for g, z in scores.items()
-            )
-            r2[:, at], replaced[view] = [regressed(*pair) for pair in data], own
-    return replaced
-
-
-def measured_r2_entry(view: str) -> str:
-    """Where `fit` keeps that R2, so that it outlasts the measurements."""
-    return f"variance_explained/measured/{view}"
-
-
-def regressed(data: Matrix, scores: Matrix) -> Matrix:
+def _regressed(data: Matrix, scores: Matrix) -> Matrix:
     """The adjusted R2 in percent of a linear regression on each factor, then on all."""
     rows = np.isfinite(data).any(axis=1)
     known, scores = np.isfinite(data[rows]), np.nan_to_num(scores[rows])
@@ -352,33 +311,29 @@ def regressed(data: Matrix, scores: Matrix) -> Matrix:
     return found
 
 
-def _covariates(file: Any, samples: dict[str, list[str]]) -> dict[str, Matrix]:
+def _covariates(file: Any, sizes: dict[str, int]) -> dict[str, Matrix]:
     if "cov_samples" not in file:
         return {}
-    parts = [np.reshape(file[f"cov_samples/{g}"], (len(ids), -1)) for g, ids in samples.items()]
+    parts = [np.reshape(file[f"cov_samples/{group}"], (size, -1)) for group, size in sizes.items()]
     values = np.vstack(parts, dtype=float).T
     names = texts(file["covariates/covariates"]) if "covariates" in file else []
     names = names or [f"covariate{at + 1}" for at in range(len(values))]
     return dict(zip(names, values, strict=True))
 
 
-def _metadata(file: Any, samples: dict[str, list[str]]) -> dict[str, Cells]:
+def _metadata(file: Any, sizes: dict[str, int]) -> dict[str, Cells]:
     """Sample metadata and the group, with "" where a group lacks a column."""
-    found: dict[str, dict[str, Cells]] = {group: {} for group in samples}
+    found: dict[str, dict[str, Cells]] = {group: {} for group in sizes}
     for group, columns in found.items():
         table = file.get(f"samples_metadata/{group}", {})
         for name in table.dtype.names or () if isinstance(table, h5py.Dataset) else table:
-            if not isinstance(cells := table[name], h5py.Group):
-                columns[name] = (
-                    np.ravel(cells).tolist() if cells.dtype.kind in "fiu" else texts(cells)
-                )
-        if len(samples) > 1:
-            columns.setdefault("group", [group] * len(samples[group]))
-    metadata: dict[str, Cells] = {
-        name: [cell for g, ids in samples.items() for cell in found[g].get(name, [""] * len(ids))]
-        for name in dict.fromkeys(name for columns in found.values() for name in columns)
-    }
-    for name, cells in metadata.items():
-        if len(cells) != sum(map(len, samples.values())):
+            if not isinstance(own := table[name], h5py.Group):
+                columns[name] = np.ravel(own).tolist() if own.dtype.kind in "fiu" else texts(own)
+        if len(sizes) > 1:
+            columns.setdefault("group", [group] * sizes[group])
+    metadata: dict[str, Cells] = {}
+    for name in dict.fromkeys(name for columns in found.values() for name in columns):
+        metadata[name] = [cell for g, n in sizes.items() for cell in found[g].get(name, [""] * n)]
+        if len(metadata[name]) != sum(sizes.values()):
             raise MofaError(f"{file.filename}: metadata {name!r} does not have one value a sample.")
     return metadata

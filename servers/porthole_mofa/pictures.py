@@ -11,14 +11,13 @@ from porthole_mofa.answers import MIN_GROUP, round_step
 from porthole_mofa.cohort import Cohort
 from porthole_mofa.columns import Column, far_outliers, natural_order
 from porthole_mofa.errors import MofaError
-from porthole_mofa.figures import TERMINAL, Axis, FigureRows, Medium, Spread
+from porthole_mofa.figures import TERMINAL, Axis, FigureRows, Frame, Medium, Spread
 from porthole_mofa.model import Matrix, distinct
 from porthole_mofa.sources import Endpoint
 from porthole_mofa.survival import coarse, curves, hazards
 
 MAX_GROUPS = 50
 MIN_VIOLIN = 20  # patients; the outline of a smaller group would show single ones
-NO_OUTLINE = np.empty(0), np.empty(0)
 
 
 def variance_explained(cohort: Cohort, medium: Medium = TERMINAL) -> FigureRows:
@@ -27,16 +26,15 @@ def variance_explained(cohort: Cohort, medium: Medium = TERMINAL) -> FigureRows:
         raise MofaError(f"There is nothing to draw. R2 is {model.r2_source}.")
     mean = ", as a mean over the groups" if len(model.groups) > 1 else ""
     doubt = " Pseudo-data inflate it in views that are not Gaussian." * bool(model.pseudo_views)
-    digits = 0 if medium is TERMINAL else 1
-    chart = figures.heat_map(
-        medium,
-        "% of variance, by factor",
-        f"R² in percent of each view's variance{mean}.{doubt}",
-        (model.views, factor_numbers(cohort)),
-        r2 / max(np.nanmax(r2), 1e-9),
-        [["–" if np.isnan(value) else f"{value:z.{digits}f}" for value in row] for row in r2],
-    )
+    note = f"R² in percent of each view's variance{mean}.{doubt}"
+    chart = r2_map(cohort, Frame(medium, "% of variance, by factor", note), r2, np.nanmax(r2))
     return _cautioned(cohort, chart, *model.factors)
+
+
+def r2_map(cohort: Cohort, frame: Frame, r2: Matrix, darkest: float) -> FigureRows:
+    texts = figures.cell_texts(r2, 0 if frame.medium is TERMINAL else 1)
+    shades = r2 / max(darkest, 1e-9)
+    return figures.heat_map(frame, cohort.model.views, factor_numbers(cohort), shades, texts)
 
 
 def factor_numbers(cohort: Cohort) -> list[str]:
@@ -49,12 +47,9 @@ def by_group(cohort: Cohort, factor: str, name: str | None) -> FigureRows:
     at, column = cohort.outline.factor(factor), cohort.column(name)
     values = groups.group_values(cohort, at, column)
     is_exact = groups.rounding_step(cohort, at, column, values) is None
-    spreads = [
-        Spread(row["group"], row["mean"], row["sd"], *NO_OUTLINE)._replace(
-            **(middle(values[row["group"]]) if is_exact else {})
-        )
-        for row in answer["groups"]
-    ]
+    spreads = [Spread(row["group"], row["mean"], row["sd"]) for row in answer["groups"]]
+    if is_exact:
+        spreads = [group._replace(**middle(values[group.name])) for group in spreads]
     note = f"Bar: mean ± SD of {_who(cohort)}{'' if is_exact else ', rounded'}."
     if any(len(group.along) for group in spreads):
         note += f" Arrow: {MIN_GROUP} or more lie beyond the outline."
@@ -62,7 +57,7 @@ def by_group(cohort: Cohort, factor: str, name: str | None) -> FigureRows:
         note += f" Left out: {answer['left_out']}."
     if cohort.why_centred(column):
         note += " MOFA centres each group, so the means are equal by construction."
-    chart = figures.violins(TERMINAL, f"{answer['factor']} by {column.name}", note, spreads)
+    chart = figures.violins(Frame(TERMINAL, f"{answer['factor']} by {column.name}", note), spreads)
     return _cautioned(cohort, chart, answer["factor"], column.name)
 
 
@@ -112,33 +107,25 @@ def top_weights(
     names = dict(zip(cohort.features[top["view"]], cohort.display_names(top["view"]), strict=True))
     shown = dict(zip(top["symbols"], distinct([names[n] for n in top["symbols"]]), strict=True))
     least = min(0.005, max(map(abs, (top["top_negative"] | top["top_positive"]).values())))
-    chart = figures.two_sided_bars(
-        medium,
-        f"{top['factor']} in {top['view']}",
-        "The strongest negative and positive weights. A factor's sign is arbitrary.",
-        {shown[name]: weight for name, weight in top["top_negative"].items() if -weight >= least},
-        {shown[name]: weight for name, weight in top["top_positive"].items() if weight >= least},
-    )
+    negative = {shown[name]: w for name, w in top["top_negative"].items() if -w >= least}
+    positive = {shown[name]: w for name, w in top["top_positive"].items() if w >= least}
+    title = f"{top['factor']} in {top['view']}"
+    note = "The strongest negative and positive weights. A factor's sign is arbitrary."
+    chart = figures.two_sided_bars(Frame(medium, title, note), negative, positive)
     return _cautioned(cohort, chart, top["factor"])
 
 
 def confusion(cohort: Cohort, medium: Medium = TERMINAL) -> FigureRows:
     found = classifier.evaluate(cohort)
-    if not found.confusion:
+    if not (rows := found["confusion"]):
         raise MofaError(f"There is nothing to draw: no group has {MIN_GROUP} test patients.")
-    columns = list(next(iter(found.confusion.values())))
+    columns = list(next(iter(rows.values())))
     check_size(len(columns), "confusion_matrix")
-    counts = np.array([list(row.values()) for row in found.confusion.values()])
-    hidden = f" Rows under {MIN_GROUP} are hidden." if counts.sum() < found.n_test else ""
-    chart = figures.heat_map(
-        medium,
-        "True ↓  Predicted →",
-        f"{found.n_test} held-out patients, by {cohort.label_name}. "
-        f"Shade is the share of the row.{hidden}",
-        (list(found.confusion), columns),
-        counts / counts.sum(axis=1, keepdims=True),
-        counts.astype(str).tolist(),
-    )
+    counts, total = np.array([list(row.values()) for row in rows.values()]), found["n_test"]
+    note = f"{total} held-out patients, by {cohort.label_name}. Shade is the share of the row."
+    note += f" Rows under {MIN_GROUP} are hidden." if counts.sum() < total else ""
+    frame, shares = Frame(medium, "True ↓  Predicted →", note), counts / counts.sum(axis=1)[:, None]
+    chart = figures.heat_map(frame, list(rows), columns, shares, figures.cell_texts(counts, 0))
     return _cautioned(cohort, chart, cohort.label.name)
 
 
@@ -154,21 +141,14 @@ def survival(
     shown = exact if is_exact else coarse(exact)
     times = np.concatenate([curve.followed if is_exact else curve.times for curve in shown])
     far = far_outliers(times) & (times > np.median(times)) & is_exact
-    how = (
-        "; the axis stops before a far outlier" * bool(far.any())
-        if is_exact
-        else ", at round times only"
+    how = "; the axis stops before a far outlier" if far.any() else ""
+    note = (
+        f"Kaplan-Meier of {_who(cohort)}, split at the median"
+        f"{how if is_exact else ', at round times only'}. Log-rank p = {p:.2g}, uncorrected and "
+        "with no covariates."
     )
-    chart = figures.survival_curves(
-        medium,
-        f"Event-free by {cohort.model.factors[at]}, over {endpoint.name}",
-        f"Kaplan-Meier of {_who(cohort)}, split at the median{how}. Log-rank p = {p:.2g}, "
-        "uncorrected and with no covariates.",
-        shown,
-        times[~far].max(),
-        endpoint.name,
-        is_exact,
-    )
+    frame = Frame(medium, f"Event-free by {cohort.model.factors[at]}, over {endpoint.name}", note)
+    chart = figures.survival(frame, shown, times[~far].max(), endpoint.name, is_exact)
     _cautioned(cohort, chart, cohort.model.factors[at]).cautions += design.warnings
     return chart
 
@@ -182,14 +162,9 @@ def samples(
     if not (known := np.isfinite(across.values + up.values)).any():
         raise MofaError(f"No patient has both {across.name!r} and {up.name!r}.")
     tint = cohort.column(colour) if colour or cohort.label_name else None
-    chart = figures.scatter(
-        medium,
-        f"{up.name} against {across.name}" + (f", by {tint.name}" if tint else ""),
-        f"A point for each of the {known.sum()} samples with both values, among {_who(cohort)}.",
-        across,
-        up,
-        *colours(cohort, tint),
-    )
+    title = f"{up.name} against {across.name}" + (f", by {tint.name}" if tint else "")
+    note = f"A point for each of the {known.sum()} samples with both values, among {_who(cohort)}."
+    chart = figures.scatter(Frame(medium, title, note), across, up, *colours(cohort, tint))
     return _cautioned(cohort, chart, across.name, up.name, tint.name if tint else "")
 
 

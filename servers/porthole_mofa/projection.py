@@ -88,7 +88,7 @@ def project(
     fitted = model.scores - offsets[model.group_codes]
     for view, later in new.items():
         known, likelihood = train[view], model.likelihoods[view]
-        if likelihood != "gaussian" and (method != "joint" or likelihood not in _EVIDENCE):
+        if likelihood != "gaussian" and (method != "joint" or likelihood not in _BOUNDS):
             raise MofaError(f"The {method} projection cannot take the {likelihood} view {view!r}.")
         check_values(view, likelihood, np.vstack([known, later]))
         if likelihood == "gaussian":
@@ -155,49 +155,39 @@ def _gaussian(view: _View) -> Evidence:
     return lambda _: (view.new / (scale or 1), scale**2 / (noise + 1e-12))
 
 
-def _bernoulli(view: _View) -> Evidence:
-    """Jaakkola's bound."""
-
-    def bound(values: Matrix, scores: Matrix) -> tuple[Matrix, Matrix]:
-        odds = np.maximum(np.abs(scores @ view.weights.T), 1e-6)
-        precision = np.tanh(odds / 2) / (2 * odds)
-        return (values - 0.5) / precision, precision
-
-    return _centred(view, bound)
+def _jaakkola(view: _View, values: Matrix, signal: Matrix) -> tuple[Matrix, Matrix]:
+    odds = np.maximum(np.abs(signal), 1e-6)
+    precision = np.tanh(odds / 2) / (2 * odds)
+    return (values - 0.5) / precision, precision
 
 
-def _poisson(view: _View) -> Evidence:
-    """Seeger's bound, with the rate log(1 + exp(x))."""
-    precision = 0.25 + 0.17 * np.nanmax(view.train, axis=0)
-
-    def bound(values: Matrix, scores: Matrix) -> tuple[Matrix, Matrix]:
-        signal = scores @ view.weights.T
-        rate = np.logaddexp(0, signal)
-        slope = np.exp(signal - rate) * (1 - values / (rate + 1e-4))
-        return signal - slope / precision, precision
-
-    return _centred(view, bound)
+def _seeger(view: _View, values: Matrix, signal: Matrix) -> tuple[Matrix, Matrix]:
+    """With the rate log(1 + exp(x))."""
+    precision, rate = 0.25 + 0.17 * np.nanmax(view.train, axis=0), np.logaddexp(0, signal)
+    slope = np.exp(signal - rate) * (1 - values / (rate + 1e-4))
+    return signal - slope / precision, precision
 
 
-def _centred(view: _View, bound: Callable[[Matrix, Matrix], tuple[Matrix, Matrix]]) -> Evidence:
+_BOUNDS = {"bernoulli": _jaakkola, "poisson": _seeger}
+
+
+def _bounded(view: _View) -> Evidence:
     """mofapy2 takes each feature's training mean off the stand-ins, in place of an intercept."""
-    means = np.nanmean(bound(view.train, view.fitted)[0], axis=0)
+    bound = _BOUNDS[view.likelihood]
+    means = np.nanmean(bound(view, view.train, view.fitted @ view.weights.T)[0], axis=0)
 
     def evidence(scores: Matrix) -> tuple[Matrix, Matrix]:
-        values, precision = bound(view.new, scores)
+        values, precision = bound(view, view.new, scores @ view.weights.T)
         return values - means, precision
 
     return evidence
-
-
-_EVIDENCE = {"gaussian": _gaussian, "bernoulli": _bernoulli, "poisson": _poisson}
 
 
 def _fill_jointly(scores: Matrix, views: list[_View], variance: Matrix) -> None:
     """The posterior mean over all of a sample's features, as MOFA infers a training sample's."""
     count = scores.shape[1]
     found: Any = np.zeros_like(scores)
-    evidence = [_EVIDENCE[view.likelihood](view) for view in views]
+    evidence = [_bounded(v) if v.likelihood in _BOUNDS else _gaussian(v) for v in views]
 
     def terms(is_gaussian: bool) -> tuple[Matrix, Matrix]:
         information, pull = np.zeros((len(found), count, count)), np.zeros_like(found)
@@ -214,10 +204,8 @@ def _fill_jointly(scores: Matrix, views: list[_View], variance: Matrix) -> None:
     information += np.diag(1 / np.maximum(variance, 1e-12))
     for _ in range(MOST_ROUNDS):
         more, further = terms(is_gaussian=False)
-        last, found = (
-            found,
-            np.linalg.solve(information + more, (pull + further)[..., None])[..., 0],
-        )
+        last = found
+        found = np.linalg.solve(information + more, (pull + further)[..., None])[..., 0]
         if np.allclose(found, last, rtol=0, atol=1e-5):
             break
     for view in views:

@@ -7,23 +7,16 @@ import json
 import threading
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from importlib import import_module
-from inspect import cleandoc, signature
+from inspect import Parameter, signature
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from anyio import to_thread
+from mcp import MCPError, types
 from mcp.server.mcpserver import Image, MCPServer
 from mcp.server.mcpserver.exceptions import ResourceError, ToolError
-from mcp.shared.exceptions import MCPError
-from mcp.types import (
-    INVALID_PARAMS,
-    Annotations,
-    CallToolResult,
-    Completion,
-    CompletionArgument,
-    TextContent,
-    ToolAnnotations,
-)
+from mcp.types import CallToolResult, Completion, CompletionArgument, TextContent
 from pydantic import Field
 
 import porthole_mofa as science
@@ -31,12 +24,12 @@ from porthole_mofa import answers
 from porthole_mofa.errors import ChoiceError, MofaError, listing, say
 from porthole_mofa.sources import Outline
 
+# The science modules load behind the handshake.
 if TYPE_CHECKING:
     from porthole_mofa.cohort import Cohort
     from porthole_mofa.figures import FigureRows
 else:
-    Cohort = FigureRows = Any  # Their modules load behind the handshake.
-
+    Cohort = FigureRows = Any
 
 METHODS_KEY = "porthole/methods"
 NO_VALUES_KEY = "porthole/no_values"  # on an error that names only columns, views or factors
@@ -120,11 +113,12 @@ class Worker:
 
 
 Patients = Literal["all", "training"] | None
+Name = str | None
 Names = tuple[str, ...] | str
-# Tools whose answers are about no factor
-UNMARKED = {"data_summary", "split_summary", "metadata_columns", "confusion_matrix"}
-UNMARKED |= {"classify_subtype_from_factors"}
-READ_ONLY = ToolAnnotations(
+Kind = Literal["auto", "categorical", "numeric"]
+FeatureCount = Annotated[int, Field(ge=1, le=200, description="Features at each end.")]
+BarCount = Annotated[int, Field(ge=1, le=25, description="Features at each end.")]
+READ_ONLY = types.ToolAnnotations(
     read_only_hint=True, destructive_hint=False, idempotent_hint=True, open_world_hint=False
 )
 
@@ -144,12 +138,12 @@ class _Server(MCPServer):
                 raise
             said = TextContent(type="text", text=str(error))
             return CallToolResult(content=[said], is_error=True, _meta={NO_VALUES_KEY: True})
-        if isinstance(result, CallToolResult) and result.structured_content:
+        assert isinstance(result, CallToolResult)  # No tool asks for input.
+        if result.structured_content:
             answer = result.structured_content.get("result", result.structured_content)
             text = json.dumps(answer, indent=2, ensure_ascii=False)
             result.content = [TextContent(type="text", text=text)]
-        if isinstance(result, CallToolResult) and not result.is_error:
-            result.meta = {METHODS_KEY: await to_thread.run_sync(self.worker.methods)}
+        result.meta = {METHODS_KEY: await to_thread.run_sync(self.worker.methods)}
         return result
 
 
@@ -157,11 +151,10 @@ def build_server(
     outline: Outline, worker: Worker, gene_sets: list[str], per_patient: bool = False
 ) -> MCPServer:
     label = f"the label {outline.label!r}" if outline.label else "the label (none is set)"
-    factor_range = f"{outline.factors[0]} to {outline.factors[-1]}"
     server = _Server(
         "porthole-mofa",
         instructions=(
-            f"A fitted MOFA multi-omics model: {factor_range}, over the views "
+            f"A fitted MOFA multi-omics model: {outline.factor_range}, over the views "
             f"{listing(outline.views)}. 'Subtype' in a tool's name means {label}. A factor's sign "
             "and number are arbitrary. Answers never name a patient. Ranked rows come best first. "
             "Pass on a row's caution."
@@ -169,11 +162,10 @@ def build_server(
         log_level="WARNING",
         middleware=[worker.warm_when_quiet],
     )
-
     server.worker = worker
-
+    fields = _fields(outline, gene_sets)
     choices = {
-        "factor": factor_range,
+        "factor": outline.factor_range,
         "view": listing(outline.views),
         "gene_sets": listing(gene_sets),
         "kind": "auto, categorical, numeric",
@@ -181,50 +173,30 @@ def build_server(
         "patients": "all, training; by default as the model was set up",
     }
 
-    def tool(function: Callable[..., Any]) -> None:
-        """Offer a function of the cohort, and add to its answers what the fit's checks found."""
+    def tool(function: Callable[..., Any], *further: Parameter) -> None:
+        """Offer a function of the cohort. Its parameters are described by their names."""
 
-        def call(**arguments: Any) -> Any:
+        def call(patients: str | None = None, **arguments: Any) -> Any:
             with worker.cohort() as cohort:
-                answer = function(cohort, **arguments)
-                is_marked = function.__name__ not in UNMARKED and isinstance(answer, list | dict)
-                return science.checks.marked(cohort.findings, answer) if is_marked else answer
+                return function(cohort.using(patients), **arguments)
 
         whole = signature(function)
-        _, *own = whole.parameters.values()
-        vars(call)["__signature__"], call.__name__ = (
-            whole.replace(parameters=own),
-            function.__name__,
-        )
-        text = " ".join(cleandoc(function.__doc__ or "").split()).replace("LABEL", label)
-        for option in (option for option in own if option.name in choices):
-            default = f"; by default {option.default}" * isinstance(option.default, str)
-            text += f" {option.name}: {choices[option.name]}{default}."
+        _, *own = *whole.parameters.values(), *further
+        text = " ".join(str(function.__doc__).split()).replace("LABEL", label)
+        for at, option in enumerate(own):
+            if field := fields.get(option.name):
+                own[at] = option.replace(annotation=Annotated[option.annotation, field])
+            if option.name in choices:
+                default = f"; by default {option.default}" * isinstance(option.default, str)
+                text += f" {option.name}: {choices[option.name]}{default}."
+        vars(call)["__signature__"] = whole.replace(parameters=own)
+        call.__name__ = function.__name__
         server.add_tool(call, description=text, annotations=READ_ONLY)
 
-    def naming_columns(description: str) -> Any:
-        # MCP completes only prompts and resources, so a form is pointed to the columns' template.
-        pointer: Any = {"uri": COLUMN_URI, "argument": "column"}
-        marks = {"x-completion": pointer, NAMES_KEY: True}
-        return Field(
-            description=description, examples=outline.columns[:50], json_schema_extra=marks
-        )
-
-    # Not enums: the server lists the valid names itself, and takes "2" for "Factor2".
-    factor_field = Field(
-        description=f"{factor_range}.", examples=outline.factors, coerce_numbers_to_str=True
-    )
-    view_field = Field(description=f"One of: {listing(outline.views)}.", examples=outline.views)
-    column_field = naming_columns("A column from metadata_columns, a factor, or VIEW:FEATURE.")
-    adjust_field = naming_columns("Columns, factors or features to adjust for, as in age,batch.")
-    time_field = naming_columns("The column of times. By default that of the cohort's endpoint.")
-    event_field = naming_columns("The column that says whether the event happened.")
-    value_field = Field(
-        description="The value that means it did, if that is unclear.", coerce_numbers_to_str=True
-    )
-    patients_field = Field(description="Whether held-out patients take part. The answer says.")
-    sets_field = Field(description=f"One of: {listing(gene_sets)}.", examples=gene_sets)
-    count_field = Field(ge=1, le=200, description="Features at each end.")
+    def tool_on_patients(function: Callable[..., Any]) -> None:
+        """Its caller may also choose whether held-out patients take part."""
+        kind = Parameter.POSITIONAL_OR_KEYWORD
+        tool(function, Parameter("patients", kind, default=None, annotation=Patients))
 
     @tool
     def data_summary(cohort: Cohort) -> answers.DataSummary:
@@ -239,30 +211,27 @@ def build_server(
     @tool
     def active_factors(cohort: Cohort) -> answers.ActiveFactors:
         """The factors that explain a useful amount of variance, and R2 summed over views."""
-        return science.factors.active_factors(cohort)
+        return cohort.marked(science.factors.active_factors(cohort))
 
     @tool
-    def factor_view_r2(cohort: Cohort, factor: Annotated[str, factor_field]) -> answers.FactorR2:
+    def factor_view_r2(cohort: Cohort, factor: str) -> answers.FactorR2:
         """The percent of each view's variance that one factor explains."""
-        return science.factors.factor_view_r2(cohort, factor)
+        return cohort.marked(science.factors.factor_view_r2(cohort, factor))
 
     @tool
     def factor_subtype_association(cohort: Cohort) -> list[answers.Association]:
         """Active factors ranked by how closely they track LABEL: eta squared, from 0 to 1,
         on the training patients."""
-        return science.associations.with_label(cohort)
+        return cohort.marked(science.associations.with_label(cohort))
 
     @tool
     def top_features_for_factor(
-        cohort: Cohort,
-        factor: Annotated[str, factor_field],
-        view: Annotated[str, view_field] = outline.default_view,
-        n: Annotated[int, count_field] = 5,
+        cohort: Cohort, factor: str, view: str = outline.default_view, n: FeatureCount = 5
     ) -> answers.TopFeatures:
         """The features with the strongest negative and positive weights on a factor: top_negative
         and top_positive map names to weights, largest in size first. Search the literature by their
         gene symbols; null means a feature has none."""
-        return science.factors.top_features(cohort, factor, view, n)
+        return cohort.marked(science.factors.top_features(cohort, factor, view, n))
 
     @tool
     def classify_subtype_from_factors(cohort: Cohort) -> answers.Classification:
@@ -273,89 +242,68 @@ def build_server(
     def train_vs_test_subtype_association(cohort: Cohort) -> list[answers.HeldOutAssociation]:
         """Whether each factor's link to LABEL holds in held-out patients: eta squared in both
         sets."""
-        return science.associations.train_and_test(cohort)
+        return cohort.marked(science.associations.train_and_test(cohort))
 
     @tool
     def variance_explained(cohort: Cohort) -> answers.VarianceExplained:
         """The percent of variance explained, for every factor and view and by all factors
         together, and the correlations between factors."""
-        return science.factors.variance_explained(cohort)
+        return cohort.marked(science.factors.variance_explained(cohort))
 
     @tool
     def metadata_columns(cohort: Cohort) -> list[answers.ColumnSummary]:
         """The patients' metadata columns, each with its kind and a summary."""
         return science.associations.metadata_columns(cohort)
 
-    @tool
+    @tool_on_patients
     def factor_metadata_association(
-        cohort: Cohort,
-        column: Annotated[str | None, column_field] = None,
-        kind: Annotated[
-            Literal["auto", "categorical", "numeric"],
-            Field(description="Whether to test the column as groups or as numbers."),
-        ] = "auto",
-        adjust: Annotated[Names, adjust_field] = (),
-        patients: Annotated[Patients, patients_field] = None,
+        cohort: Cohort, column: Name = None, kind: Kind = "auto", adjust: Names = ()
     ) -> answers.Associations:
         """Every factor's association with a column or a feature, smallest p first, with corrected
         p-values. With no column: against every column, with one correction over all."""
-        return science.associations.with_column(cohort.using(patients), column, kind, _all(adjust))
+        return cohort.marked(science.associations.with_column(cohort, column, kind, _all(adjust)))
 
-    @tool
+    @tool_on_patients
     def factor_survival(
         cohort: Cohort,
-        time: Annotated[str | None, time_field] = None,
-        event: Annotated[str | None, event_field] = None,
-        adjust: Annotated[Names, adjust_field] = (),
-        event_value: Annotated[str | None, value_field] = None,
-        together: Annotated[
-            Names, Field(description="Factors to put in one model, as in 1,3; or `active`.")
-        ] = (),
-        patients: Annotated[Patients, patients_field] = None,
+        time: Name = None,
+        event: Name = None,
+        adjust: Names = (),
+        event_value: Name = None,
+        together: Names = (),
     ) -> answers.Survival:
         """Each factor's hazard ratio per SD from a Cox model, best first, with corrected p-values
         and the covariates' hazard ratios. low and high bound a 95% interval. Use it for any time to
         an event, such as death or relapse. It needs no argument if the cohort has an endpoint."""
-        return science.survival.factor_survival(
-            cohort.using(patients), time, event, _all(adjust), event_value, _all(together)
-        )
+        endpoint = cohort.endpoint(time, event, event_value)
+        answer, _ = science.survival.hazards(cohort, endpoint, _all(adjust), _all(together))
+        return cohort.marked(answer)
 
     @tool
     def factor_enrichment(
         cohort: Cohort,
-        factor: Annotated[str, factor_field],
-        view: Annotated[str, view_field] = outline.default_view,
-        gene_sets: Annotated[str, sets_field] = gene_sets[0],
-        sign: Annotated[
-            Literal["all", "positive", "negative"],
-            Field(description="Both ends of the factor together, or one."),
-        ] = "all",
+        factor: str,
+        view: str = outline.default_view,
+        gene_sets: str = gene_sets[0],
+        sign: Literal["all", "positive", "negative"] = "all",
         n: Annotated[int, Field(ge=1, le=200, description="Sets to list.")] = 10,
     ) -> answers.Enrichment:
         """The pathways whose genes weigh most on a factor, best first, with corrected p-values. A
         set's end is positive, negative or both: where its genes lie. It runs here, so no gene list
         needs to go to another service."""
-        return science.enrichment.factor_enrichment(cohort, factor, view, gene_sets, sign, n)
+        answer = science.enrichment.factor_enrichment(cohort, factor, view, gene_sets, sign, n)
+        return cohort.marked(answer)
 
-    @tool
-    def factor_by_group(
-        cohort: Cohort,
-        factor: Annotated[str, factor_field],
-        column: Annotated[str | None, column_field] = None,
-        patients: Annotated[Patients, patients_field] = None,
-    ) -> answers.FactorByGroup:
+    @tool_on_patients
+    def factor_by_group(cohort: Cohort, factor: str, column: Name = None) -> answers.FactorByGroup:
         """A factor's mean and SD in each group of a column, by default LABEL. It tells which
         groups lie at the factor's positive and negative ends."""
-        return science.groups.factor_by_group(cohort.using(patients), factor, column)
+        return cohort.marked(science.groups.factor_by_group(cohort, factor, column))
 
     @tool
-    def feature_weights(
-        cohort: Cohort,
-        feature: Annotated[str, Field(description="A feature's name, gene symbol or Ensembl id.")],
-        view: Annotated[str | None, view_field] = None,
-    ) -> answers.FeatureWeights:
+    def feature_weights(cohort: Cohort, feature: str, view: Name = None) -> answers.FeatureWeights:
         """One feature's weight on every factor, in one view or in all that have it."""
-        return science.factors.feature_weights(cohort, feature, view)
+        return cohort.marked(science.factors.feature_weights(cohort, feature, view))
 
     @tool
     def confusion_matrix(cohort: Cohort) -> answers.Confusion:
@@ -368,22 +316,14 @@ def build_server(
         """A heat map (PNG) of the variance explained, by factor and view."""
         return _picture(science.pictures.variance_explained(cohort))
 
-    @tool
-    def plot_factor_by_subtype(
-        cohort: Cohort,
-        factor: Annotated[str, factor_field],
-        column: Annotated[str | None, column_field] = None,
-        patients: Annotated[Patients, patients_field] = None,
-    ) -> CallToolResult:
+    @tool_on_patients
+    def plot_factor_by_subtype(cohort: Cohort, factor: str, column: Name = None) -> CallToolResult:
         """A picture (PNG) of a factor's values in each group of a column, by default LABEL."""
-        return _picture(science.pictures.by_group(cohort.using(patients), factor, column))
+        return _picture(science.pictures.by_group(cohort, factor, column))
 
     @tool
     def plot_top_weights(
-        cohort: Cohort,
-        factor: Annotated[str, factor_field],
-        view: Annotated[str, view_field] = outline.default_view,
-        n: Annotated[int, Field(ge=1, le=25, description="Features at each end.")] = 5,
+        cohort: Cohort, factor: str, view: str = outline.default_view, n: BarCount = 5
     ) -> CallToolResult:
         """A bar chart (PNG) of the strongest weights on a factor."""
         return _picture(science.pictures.top_weights(cohort, factor, view, n))
@@ -393,34 +333,31 @@ def build_server(
         """A heat map (PNG) of true against predicted groups of LABEL for held-out patients."""
         return _picture(science.pictures.confusion(cohort))
 
-    @tool
+    @tool_on_patients
     def plot_survival(
         cohort: Cohort,
-        factor: Annotated[str | None, factor_field] = None,
-        time: Annotated[str | None, time_field] = None,
-        event: Annotated[str | None, event_field] = None,
-        event_value: Annotated[str | None, value_field] = None,
-        patients: Annotated[Patients, patients_field] = None,
+        factor: Name = None,
+        time: Name = None,
+        event: Name = None,
+        event_value: Name = None,
     ) -> CallToolResult:
         """Kaplan-Meier curves (PNG) of the patients above and below a factor's median. By default
         the factor is the first of factor_survival, and the endpoint is the cohort's."""
         endpoint = cohort.endpoint(time, event, event_value)
-        chart = science.pictures.survival(cohort.using(patients), factor, endpoint, per_patient)
+        chart = science.pictures.survival(cohort, factor, endpoint, per_patient)
         return _picture(chart, per_patient)
 
+    first, second = outline.factors[0], outline.factors[:2][-1]
+
     def plot_samples(
-        cohort: Cohort,
-        x: Annotated[str, column_field] = outline.factors[0],
-        y: Annotated[str, column_field] = outline.factors[:2][-1],
-        colour: Annotated[str | None, column_field] = None,
-        patients: Annotated[Patients, patients_field] = None,
+        cohort: Cohort, x: str = first, y: str = second, colour: Name = None
     ) -> CallToolResult:
         """A point for each patient (PNG), which only the user sees. x, y and colour are factors,
         columns or features. The colour is by default LABEL."""
-        return _picture(science.pictures.samples(cohort.using(patients), x, y, colour), True)
+        return _picture(science.pictures.samples(cohort, x, y, colour), True)
 
     if per_patient:
-        tool(plot_samples)
+        tool_on_patients(plot_samples)
 
     def read(text: Callable[[Cohort], str]) -> str:
         try:
@@ -445,12 +382,12 @@ def build_server(
         return read(lambda c: json.dumps(science.associations.describe(c, c.column(column))))
 
     @server.prompt()
-    def interpret_factor(factor: Annotated[str, factor_field]) -> str:
+    def interpret_factor(factor: Annotated[str, fields["factor"]]) -> str:
         """Interpret one factor from its views, its link to the labels and its top features."""
         try:
             return _interpretation(outline, outline.factors[outline.factor(factor)])
         except MofaError as error:
-            raise MCPError(INVALID_PARAMS, str(error)) from error
+            raise MCPError(types.INVALID_PARAMS, str(error)) from error
 
     @server.completion()  # type: ignore[no-untyped-call, untyped-decorator]
     async def complete(_ref: object, argument: CompletionArgument, _context: object) -> Completion:
@@ -464,6 +401,37 @@ def build_server(
     return server
 
 
+def _fields(outline: Outline, gene_sets: list[str]) -> dict[str, Any]:
+    """What a parameter of each name means. Not enums: the server takes "2" for "Factor2"."""
+
+    def one_of(names: list[str]) -> Any:
+        return Field(description=f"One of: {listing(names)}.", examples=names)
+
+    def columns(about: str) -> Any:
+        # MCP completes only prompts and resources, so a form is pointed to the columns' template.
+        marks: Any = {"x-completion": {"uri": COLUMN_URI, "argument": "column"}, NAMES_KEY: True}
+        return Field(description=about, examples=outline.columns[:50], json_schema_extra=marks)
+
+    text_or_number = partial(Field, coerce_numbers_to_str=True)
+    column = columns("A column from metadata_columns, a factor, or VIEW:FEATURE.")
+    return dict.fromkeys(["column", "x", "y", "colour"], column) | {
+        "factor": text_or_number(description=f"{outline.factor_range}.", examples=outline.factors),
+        "view": one_of(outline.views),
+        "gene_sets": one_of(gene_sets),
+        "feature": Field(description="A feature's name, gene symbol or Ensembl id."),
+        "kind": Field(description="Whether to test the column as groups or as numbers."),
+        "sign": Field(description="Both ends of the factor together, or one."),
+        "adjust": columns("Columns, factors or features to adjust for, as in age,batch."),
+        "time": columns("The column of times. By default that of the cohort's endpoint."),
+        "event": columns("The column that says whether the event happened."),
+        "event_value": text_or_number(
+            description="The value that means it did, if that is unclear."
+        ),
+        "together": Field(description="Factors to put in one model, as in 1,3; or `active`."),
+        "patients": Field(description="Whether held-out patients take part. The answer says."),
+    }
+
+
 def _all(names: Names) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else names
 
@@ -474,11 +442,9 @@ def _picture(chart: FigureRows, is_for_user: bool = False) -> CallToolResult:
     words = TextContent(type="text", text=science.pictures.words(chart))
     if not is_for_user:
         return CallToolResult(content=[image, words])
-    image.annotations = words.annotations = Annotations(audience=["user"])
-    notice = " ".join(
-        [f"{chart.title}. Only the user sees it: it shows single patients.", *chart.cautions]
-    )
-    return CallToolResult(content=[image, words, TextContent(type="text", text=notice)])
+    image.annotations = words.annotations = types.Annotations(audience=["user"])
+    notice = [f"{chart.title}. Only the user sees it: it shows single patients.", *chart.cautions]
+    return CallToolResult(content=[image, words, TextContent(text=" ".join(notice))])
 
 
 def _interpretation(outline: Outline, factor: str) -> str:

@@ -51,6 +51,10 @@ class Tables:
     feature_names: list[Path] = field(default_factory=list)
 
     @property
+    def view_files(self) -> list[Path]:
+        return [split_part(path)[0] for path in self.views.values()]
+
+    @property
     def collections(self) -> dict[str, Path]:
         """Every collection of gene sets, the user's own first."""
         return self.gene_sets | PACKED_GENE_SETS | self.gene_sets
@@ -66,7 +70,25 @@ class Tables:
 
 
 @dataclass(frozen=True)
-class Outline:
+class Choices:
+    """How to fit."""
+
+    factors: int | None = None
+    max_features: int = 2000
+    test_size: float | None = None
+    iterations: int = 500
+    seed: int = 42
+    seeds: int = 3
+    projection: str = "joint"
+    group: str | None = None
+    with_data: bool = True
+    exclude: list[str] = field(default_factory=list)
+    where: list[str] = field(default_factory=list)
+    likelihoods: dict[str, str] = field(default_factory=dict)
+    transforms: dict[str, str] = field(default_factory=dict)
+
+
+class Outline(NamedTuple):
     views: list[str]
     factors: list[str]
     label: str | None
@@ -75,6 +97,10 @@ class Outline:
     @property
     def default_view(self) -> str:
         return "transcriptomics" if "transcriptomics" in self.views else self.views[0]
+
+    @property
+    def factor_range(self) -> str:
+        return f"{self.factors[0]} to {self.factors[-1]}"
 
     def factor(self, name: str) -> int:
         """The position of "Factor2", "factor 2" or "2"."""
@@ -103,7 +129,7 @@ def model_file(path: Path) -> Path:
     return file
 
 
-def recorded_settings(path: Path) -> Any:
+def recorded_settings(path: Path = PACKED_MODEL) -> Any:
     return json.loads((path / SETTINGS_FILE).read_bytes())
 
 

@@ -10,7 +10,7 @@ from porthole_mofa import answers
 from porthole_mofa.answers import MIN_GROUP, round_step, significant, some
 from porthole_mofa.cohort import Cohort
 from porthole_mofa.cox import RiskSets, normal_p
-from porthole_mofa.design import Design, benjamini_hochberg, make_design, means_by
+from porthole_mofa.design import Design, benjamini_hochberg, means_by
 from porthole_mofa.endpoints import outcomes
 from porthole_mofa.errors import ChoiceError, MofaError, listing, split_names
 from porthole_mofa.model import Matrix
@@ -38,7 +38,7 @@ def _design(cohort: Cohort, endpoint: Endpoint, adjust: Sequence[str], factors: 
     if {endpoint.time, endpoint.event} & {column.name for column in cohort.covariates(adjust)}:
         raise ChoiceError("The time and the event cannot also be adjusted for.")
     times, events, notes = outcomes(cohort.columns, endpoint)
-    design = make_design(cohort, [times, events], adjust)
+    design = Design(cohort, [times, events], adjust)
     if design.patients is not None:
         raise MofaError(
             "Samples of one patient differ in their time or event. Give each patient one."
@@ -125,12 +125,8 @@ def hazards(
         for at in order
     ]
     best = 0 if named else order[0]
-    covariates: list[Any] = [
-        {"covariate": term, "per": unit, **ratio}
-        for (term, unit), ratio in zip(
-            design.terms, _ratios(fits[best][len(models[best]) :]), strict=True
-        )
-    ]
+    terms = zip(design.terms, _ratios(fits[best][len(models[best]) :]), strict=True)
+    covariates: list[Any] = [{"covariate": t, "per": unit, **ratio} for (t, unit), ratio in terms]
     if covariates and not named:
         design.notes.append(f"The covariates' hazard ratios are those beside {factors[best]}.")
     answer: answers.Survival = {
@@ -153,17 +149,6 @@ def hazards(
     return answer, design
 
 
-def factor_survival(
-    cohort: Cohort,
-    time: str | None,
-    event: str | None,
-    adjust: Sequence[str],
-    value: str | None = None,
-    together: Sequence[str] = (),
-) -> answers.Survival:
-    return hazards(cohort, cohort.endpoint(time, event, value), adjust, together)[0]
-
-
 def curves(cohort: Cohort, at: int, endpoint: Endpoint) -> tuple[list[Curve], float, Design]:
     """Kaplan-Meier curves each side of a factor's median, and the log-rank p."""
     design = _design(cohort, endpoint, [])
@@ -174,13 +159,11 @@ def curves(cohort: Cohort, at: int, endpoint: Endpoint) -> tuple[list[Curve], fl
         raise MofaError(f"{cohort.model.factors[at]} does not divide the patients in two.")
     found = []
     for name, rows in (("high", is_high), ("low", ~is_high)):
-        steps, counts = np.unique(times[rows & (events == 1)], return_counts=True)
-        shares = np.cumprod(
-            1 - counts / (rows.sum() - np.searchsorted(np.sort(times[rows]), steps))
-        )
-        found.append(
-            Curve(name, np.append(0, steps), np.append(1, shares), times[rows], events[rows])
-        )
+        followed, happened = times[rows], events[rows]
+        steps, counts = np.unique(followed[happened == 1], return_counts=True)
+        at_risk = len(followed) - np.searchsorted(np.sort(followed), steps)
+        shares = np.cumprod(1 - counts / at_risk)
+        found.append(Curve(name, np.append(0, steps), np.append(1, shares), followed, happened))
     p = RiskSets(times, events, design.groups[known]).log_rank_p(is_high.astype(float))
     return found, p, design
 

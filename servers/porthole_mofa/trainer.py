@@ -6,9 +6,8 @@ import re
 import warnings
 from collections.abc import Callable
 from contextlib import redirect_stdout
-from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
@@ -18,12 +17,8 @@ from porthole_mofa.errors import MofaError
 from porthole_mofa.model import Matrix
 
 DATA_OPTIONS = {"scale_views": True, "center_groups": True, "use_float32": True}
-MODEL_OPTIONS = {
-    "ard_factors": True,
-    "ard_weights": True,
-    "spikeslab_weights": True,
-    "spikeslab_factors": False,
-}
+MODEL_OPTIONS = dict.fromkeys(["ard_factors", "ard_weights", "spikeslab_weights"], True)
+MODEL_OPTIONS["spikeslab_factors"] = False
 TRAIN_OPTIONS = {"convergence_mode": "fast"}
 TOLERANCE = 0.0005  # percent change of the ELBO, at which that mode stops
 REFIT_SHARE = 0.8  # of each group's samples
@@ -31,8 +26,7 @@ REFIT_SHARE = 0.8  # of each group's samples
 Progress = Callable[[int, float], None]  # the iteration, and how far the fit is, from 0 to 1
 
 
-@dataclass(frozen=True)
-class FitTask:
+class FitTask(NamedTuple):
     """What to fit. The views are samples x features, and hold every sample of the groups."""
 
     views: dict[str, pd.DataFrame]
@@ -54,7 +48,7 @@ class FitTask:
             for name, ids in self.groups.items()
         }
         count = sum(map(len, groups.values()))
-        return replace(self, groups=groups, seed=seed, factors=min(self.factors, count - 1))
+        return self._replace(groups=groups, seed=seed, factors=min(self.factors, count - 1))
 
 
 class _Transcript(io.StringIO):
@@ -66,58 +60,29 @@ class _Transcript(io.StringIO):
         if found := re.match(r"Iteration (\d+)(?:.*\(([\d.]+)%\))?", text):
             change = max(float(found[2] or 100), TOLERANCE)
             nearness = math.log(100 / change) / math.log(100 / TOLERANCE)
-            self._done = max(
-                self._done, nearness**2 * (nearness > 0), int(found[1]) / self._iterations
-            )
-            self._progress(int(found[1]), self._done)
+            count = int(found[1])
+            self._done = max(self._done, max(nearness, 0) ** 2, count / self._iterations)
+            self._progress(count, self._done)
         return super().write(text)
 
 
 class Fit:
     """One run of mofapy2."""
 
-    def __init__(self, problem: FitTask, progress: Progress) -> None:
-        from mofapy2.run.entry_point import entry_point
-
-        views, groups = problem.views, problem.groups
-        self._features = {view: list(table.columns) for view, table in views.items()}
-        transcript = _Transcript(problem.iterations, progress)
+    def __init__(self, task: FitTask, progress: Progress) -> None:
+        self._features = {view: list(table.columns) for view, table in task.views.items()}
+        printed = _Transcript(task.iterations, progress)
         try:
-            with (
-                redirect_stdout(transcript),
-                np.errstate(all="ignore"),
-                warnings.catch_warnings(action="ignore"),
-            ):
-                self._mofa: Any = entry_point()
-                self._mofa.set_data_options(**DATA_OPTIONS)
-                self._mofa.set_data_matrix(
-                    [[t.loc[ids].to_numpy() for ids in groups.values()] for t in views.values()],
-                    likelihoods=[problem.likelihoods[view] for view in views],
-                    views_names=list(views),
-                    groups_names=list(groups),
-                    samples_names=list(groups.values()),
-                    # It refuses a name that occurs in two views; `save` puts the real ones back.
-                    features_names=[
-                        [f"{view}/{at}" for at in range(len(names))]
-                        for view, names in self._features.items()
-                    ],
-                )
-                self._mofa.set_model_options(factors=problem.factors, **MODEL_OPTIONS)
-                self._mofa.set_train_options(
-                    iter=problem.iterations, seed=problem.seed, **TRAIN_OPTIONS
-                )
-                self._mofa.build()
-                self._mofa.run()
+            with redirect_stdout(printed), warnings.catch_warnings(action="ignore"):
+                self._mofa = _run(task)
         except (SystemExit, AssertionError, ValueError) as error:
             if isinstance(error.__context__, KeyboardInterrupt):
                 raise KeyboardInterrupt from None
-            reason = (
-                str(error.__context__ or error) or transcript.getvalue().strip().splitlines()[-1]
-            )
+            reason = str(error.__context__ or error) or printed.getvalue().strip().splitlines()[-1]
             raise MofaError(f"mofapy2 could not fit the model: {reason}") from error
         if not self._mofa.model.trained:  # It swallows Ctrl+C, and would save half a model.
             raise KeyboardInterrupt
-        self.converged = "Converged!" in transcript.getvalue()
+        self.converged = "Converged!" in printed.getvalue()
 
     @property
     def weights(self) -> Matrix:
@@ -130,6 +95,28 @@ class Fit:
         with h5py.File(path, "r+") as file:
             for view, names in self._features.items():
                 file[f"features/{view}"][:] = names
+
+
+@np.errstate(all="ignore")
+def _run(task: FitTask) -> Any:
+    from mofapy2.run.entry_point import entry_point
+
+    mofa, views, groups = entry_point(), task.views, task.groups
+    mofa.set_data_options(**DATA_OPTIONS)
+    mofa.set_data_matrix(
+        [[table.loc[ids].to_numpy() for ids in groups.values()] for table in views.values()],
+        likelihoods=[task.likelihoods[view] for view in views],
+        views_names=list(views),
+        groups_names=list(groups),
+        samples_names=list(groups.values()),
+        # It refuses a name that occurs in two views; `save` puts the real ones back.
+        features_names=[[f"{view}/{at}" for at in range(views[view].shape[1])] for view in views],
+    )
+    mofa.set_model_options(factors=task.factors, **MODEL_OPTIONS)
+    mofa.set_train_options(iter=task.iterations, seed=task.seed, **TRAIN_OPTIONS)
+    mofa.build()
+    mofa.run()
+    return mofa
 
 
 def agreement(weights: Matrix, other: Matrix) -> Matrix:

@@ -13,7 +13,7 @@ import h5py
 import numpy as np
 import psutil
 
-from porthole_mofa.model import read_record, write_record
+from porthole_mofa.model import Record
 from porthole_mofa.sources import PACKED_MODEL, PACKED_TABLES
 from tests.benchmarks.measuring import new_home, run
 from tests.benchmarks.rows import Row, median_seconds
@@ -45,7 +45,7 @@ def copies(names, times):
 def enlarged_model(folder: Path, samples: int, features: int) -> Path:
     """The packed model, with its patients or features repeated under new names."""
     path = shutil.copytree(PACKED_MODEL, folder) / "model.hdf5"
-    record = read_record(path)
+    record = Record.read(path)
     with h5py.File(path, "r+") as file:
         trained = len(file["samples/train"])
         parts = [("samples/train", "expectations/Z/train", samples)]
@@ -60,7 +60,7 @@ def enlarged_model(folder: Path, samples: int, features: int) -> Path:
     record.held_out_scores = np.tile(record.held_out_scores, (samples, 1))
     for name, cells in record.metadata.items():
         record.metadata[name] = cells[:trained] * samples + cells[trained:] * samples
-    write_record(path, record)
+    record.write(path)
     return folder
 
 

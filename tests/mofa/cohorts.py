@@ -13,9 +13,10 @@ import pytest
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 
-from porthole_mofa.commands.fit import Choices, fit
+from porthole_mofa.commands.fit import fit
 from porthole_mofa.loader import load_cohort
-from porthole_mofa.sources import Tables
+from porthole_mofa.sources import Choices, Tables
+from porthole_mofa.survival import hazards
 
 COMMAND = str(Path(sys.executable).with_name("porthole-mofa"))
 
@@ -74,6 +75,10 @@ def assert_holds(answer, expected, within=0.00101):
             assert_holds(found, value, within)
     else:
         assert answer == pytest.approx(expected, abs=within)
+
+
+def factor_survival(cohort, time, event, adjust, value=None, together=()):
+    return hazards(cohort, cohort.endpoint(time, event, value), adjust, together)[0]
 
 
 def run(*arguments):

@@ -16,12 +16,12 @@ from sklearn import metrics as sklearn_metrics
 
 from porthole.config.layers import load
 from porthole_mofa import associations, classifier, pictures
-from porthole_mofa.commands.fit import Choices, fit
+from porthole_mofa.commands.fit import fit
 from porthole_mofa.commands.report import report
 from porthole_mofa.errors import MofaError
 from porthole_mofa.loader import load_cohort
-from porthole_mofa.model import read_record
-from porthole_mofa.sources import Tables
+from porthole_mofa.model import Record
+from porthole_mofa.sources import Choices, Tables
 from tests.mofa.cohorts import COMMAND, assert_holds, fit_cohort, run, save, serve, simulate
 
 CHOICES = Choices(factors=3, max_features=25, test_size=0.25, iterations=200, seeds=1)
@@ -185,7 +185,7 @@ def test_a_folder_from_release_0_1_0_gives_the_answers_that_it_gave(tmp_path):
 
 def test_held_out_patients_and_file_order_change_nothing_that_is_learned(fitted, tmp_path):
     first = load_cohort(fitted[0], Tables())
-    held_out = read_record(fitted[0] / "model.hdf5").held_out
+    held_out = Record.read(fitted[0] / "model.hdf5").held_out
     metadata, views = untidy_cohort()
     views["protein"].loc[held_out[1:]] *= np.arange(30) * 5
     save(

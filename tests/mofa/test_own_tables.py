@@ -12,10 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from porthole_mofa.columns import make_column
-from porthole_mofa.commands.fit import Choices, fit
+from porthole_mofa.commands.fit import fit
 from porthole_mofa.errors import MofaError
-from porthole_mofa.model import read_model
-from porthole_mofa.sources import Tables, recorded_settings
+from porthole_mofa.model import Model
+from porthole_mofa.sources import Choices, Tables, recorded_settings
 from porthole_mofa.tables.cells import number
 from porthole_mofa.tables.ids import match_ids
 from porthole_mofa.tables.metadata import read_metadata
@@ -224,7 +224,7 @@ def test_options_settle_doubt():
     ids=["samples in columns", "row numbers", "ids last", "title", "cBioPortal", "QIIME"],
 )
 def test_metadata_forms(text):
-    found = read_metadata(Path(written(text)), Tables(label="ARM"))
+    found, _ = read_metadata(Path(written(text)), Tables(label="ARM"))
     assert found == METADATA.astype(str).to_dict("index")
 
 
@@ -241,7 +241,9 @@ def test_row_numbers_are_not_taken_for_numeric_ids(heading, index, first):
         if heading == "code":
             with pytest.raises(MofaError, match="--id-column 'code'"):
                 read_metadata(path, Tables(), known)
-        found = read_metadata(path, Tables(id_column="code" if heading == "code" else None), known)
+        found, _ = read_metadata(
+            path, Tables(id_column="code" if heading == "code" else None), known
+        )
         assert [float(found[sample]["p0"]) for sample in ids] == table.p0.tolist()
 
 
@@ -270,7 +272,7 @@ def test_numbers_within_names_are_not_taken_for_numeric_ids():
 
 
 def test_a_geo_series_matrix_is_also_metadata():
-    found = read_metadata(Path(written(GEO)), Tables())
+    found, _ = read_metadata(Path(written(GEO)), Tables())
     assert list(found) == IDS
     assert found[IDS[1]] == {"title": "biopsy 1", "arm": "treated", "age": "", "sex": "F"}
 
@@ -332,7 +334,7 @@ def test_other_tissue_of_a_patient_is_not_joined_to_the_tumour():
 def test_one_column_from_r_is_told_from_a_table_under_a_title(column):
     table = METADATA[[column]]
     for text in (table.to_csv(sep="\t", index_label=False), "Study 7\n" + table.to_csv()):
-        assert read_metadata(Path(written(text)), Tables()) == table.astype(str).to_dict("index")
+        assert read_metadata(Path(written(text)), Tables())[0] == table.astype(str).to_dict("index")
 
 
 def test_a_long_table_gives_its_views_and_groups(tmp_path):
@@ -344,7 +346,7 @@ def test_a_long_table_gives_its_views_and_groups(tmp_path):
     metadata.to_csv("samples.csv")
     for listed in (None, Path("samples.csv")):
         fit(Tables({"all": Path("long.csv")}, listed), Choices(factors=1, seeds=1), Path("out"))
-        model = read_model(Path("out/model.hdf5"))
+        model = Model(Path("out/model.hdf5"))
         assert (model.views, model.groups) == (["protein", "lipid"], {"early": 12, "late": 12})
 
 
@@ -431,7 +433,7 @@ def test_numbers_survive_either_locale(value, style):
 @given(st.lists(st.sampled_from([*',;\t\n\n" #', "PT-0000", "PT-0001", "1", "2.5", "a", "NA"])))
 def test_any_text_gives_a_table_or_a_clear_error(pieces):
     path = Path(written("".join(pieces)))
-    for reader in (read, lambda file: pd.Series(read_metadata(file, Tables(label="a")))):
+    for reader in (read, lambda file: pd.Series(read_metadata(file, Tables(label="a"))[0])):
         try:
             assert reader(path).index.is_unique
         except MofaError as error:

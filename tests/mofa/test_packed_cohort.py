@@ -21,8 +21,7 @@ from porthole_mofa.enrichment import factor_enrichment
 from porthole_mofa.loader import load_cohort
 from porthole_mofa.server import Worker, build_server
 from porthole_mofa.sources import PACKED_MODEL, PACKED_TABLES, Tables, recorded_outline
-from porthole_mofa.survival import factor_survival
-from tests.mofa.cohorts import assert_holds, run, serve
+from tests.mofa.cohorts import assert_holds, factor_survival, run, serve
 
 ARGUMENTS = {"factor": "Factor1", "time": "os_days", "event": "os_event", "feature": "ESR1"}
 VIEWS = ["transcriptomics", "mirna", "methylation"]

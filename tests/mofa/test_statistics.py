@@ -12,7 +12,7 @@ from porthole_mofa.design import benjamini_hochberg, is_censored
 from porthole_mofa.errors import MofaError
 from porthole_mofa.groups import factor_by_group
 from porthole_mofa.sources import Endpoint
-from tests.mofa.cohorts import planted, run
+from tests.mofa.cohorts import factor_survival, planted, run
 
 MODEL = Path("model.hdf5")
 
@@ -170,7 +170,7 @@ def test_cox_matches_the_definition_with_ties_zeros_and_a_grave_group(random):
     about |= {"days": about["days"] // 30, "stage": np.where(grave, "IV", "I")}
     assert (about["days"] == 0).sum() > 5
     cohort = planted(MODEL, scores[:, None], about)
-    (row,) = survival.factor_survival(cohort, "days", "died", ["stage"])["factors"]
+    (row,) = factor_survival(cohort, "days", "died", ["stage"])["factors"]
     known = np.column_stack([scores / scores.std(ddof=1), grave]), about["days"], about["died"]
     best = optimize.minimize(efron, [0, 0], known).x
     steps = 0.01 * np.eye(2)
@@ -189,7 +189,7 @@ def test_cox_matches_the_definition_with_ties_zeros_and_a_grave_group(random):
 
 def test_cox_finds_the_planted_hazard_and_nothing_else(random):
     scores = random.normal(size=(300, 60))
-    answer = survival.factor_survival(
+    answer = factor_survival(
         planted(MODEL, scores, followed(random, 0.6 * scores[:, 0], 0.6)), "days", "died", []
     )
     real, *rest = answer["factors"]
@@ -206,7 +206,7 @@ def test_an_effect_that_turns_round_is_not_called_no_effect(random):
         "days": np.where(early < 0.6, early, 0.6 + late),
         "died": np.resize([1] * 9 + [0], 400),
     }
-    answer = survival.factor_survival(planted(MODEL, scores[:, None], about), "days", "died", [])
+    answer = factor_survival(planted(MODEL, scores[:, None], about), "days", "died", [])
     assert "The effect of Factor1 changes over time" in str(answer["notes"])
 
 
@@ -216,7 +216,7 @@ def test_a_group_with_no_event_and_factors_with_no_estimate_leave_the_others_rig
     about["died"][:10] = 0
     scores[:, 1], scores[:, 2] = 0, -stats.rankdata(about["days"])
     cohort = planted(MODEL, scores, about | {"stage": ["0"] * 10 + ["I"] * 110})
-    answer = survival.factor_survival(cohort, "days", "died", ["stage"])
+    answer = factor_survival(cohort, "days", "died", ["stage"])
     real, *rest = by_factor(answer["factors"], "hazard_ratio")
     assert (real, rest) == (pytest.approx(np.e, rel=0.3), [None, None])
     assert "No estimate exists for Factor2, Factor3." in str(answer["notes"])
@@ -241,11 +241,11 @@ def test_events_are_read_as_they_are_meant_or_asked_about(random, name, words, v
     scores = random.normal(size=(80, 1))
     about = followed(random, scores[:, 0])
     cohort = planted(MODEL, scores, about | {name: np.array(words)[about["died"]]})
-    expected = survival.factor_survival(cohort, "days", "died", [])["factors"]
-    assert survival.factor_survival(cohort, "days", name, [], value)["factors"] == expected
+    expected = factor_survival(cohort, "days", "died", [])["factors"]
+    assert factor_survival(cohort, "days", name, [], value)["factors"] == expected
     if value:
         with pytest.raises(MofaError, match="Give event_value"):
-            survival.factor_survival(cohort, "days", name, [])
+            factor_survival(cohort, "days", name, [])
 
 
 def test_too_few_events_are_refused_and_few_are_said_to_be(random):
@@ -257,10 +257,10 @@ def test_too_few_events_are_refused_and_few_are_said_to_be(random):
     about |= {"site": list("abc") * 20}
     cohort = planted(MODEL, random.normal(size=(60, 1)), about)
     with pytest.raises(MofaError, match="too few events for a survival analysis: 9, where 10"):
-        survival.factor_survival(cohort, "days", "nine", [])
+        factor_survival(cohort, "days", "nine", [])
     with pytest.raises(MofaError, match="12, where 15 are needed for 3 terms"):
-        survival.factor_survival(cohort, "days", "more", ["site"])
-    assert "12 events are few" in str(survival.factor_survival(cohort, "days", "more", [])["notes"])
+        factor_survival(cohort, "days", "more", ["site"])
+    assert "12 events are few" in str(factor_survival(cohort, "days", "more", [])["notes"])
 
 
 def test_curves_and_the_log_rank_test_match_scipy(random):
@@ -357,10 +357,8 @@ def test_times_that_only_the_dead_have_are_refused_until_the_others_are_joined(r
     cohort = planted(MODEL, scores, about)
     for time, side in (("death", "without"), ("visit", "with")):
         with pytest.raises(MofaError, match=f"blank for most patients {side} the event"):
-            survival.factor_survival(cohort, time, "died", [])
-    joined, whole = (
-        survival.factor_survival(cohort, t, "died", []) for t in ("death, visit", "days")
-    )
+            factor_survival(cohort, time, "died", [])
+    joined, whole = (factor_survival(cohort, t, "died", []) for t in ("death, visit", "days"))
     assert joined | {"time": "days"} == whole
 
 
@@ -373,7 +371,7 @@ def test_joined_times_follow_the_event_and_contradictions_are_counted(random, ti
     about["death"] = np.where(died, about["days"], np.nan)
     about["death"][alive[:12]] = 5000
     cohort = planted(MODEL, scores, about)
-    joined, whole = (survival.factor_survival(cohort, t, "died", []) for t in (time, "days"))
+    joined, whole = (factor_survival(cohort, t, "died", []) for t in (time, "days"))
     assert joined["factors"] == whole["factors"]
     assert "12 patients have a time in death but no event" in str(joined["notes"])
 
@@ -387,7 +385,7 @@ def test_a_model_of_several_factors_and_its_covariates_match_statsmodels(random,
     about = followed(random, scores @ [0.5, 0.1] + age / 30 - 2 + (stage == "III"))
     about |= {"days": about["days"] // 20, "age": age, "stage": stage}
     cohort = planted(MODEL, scores, about, groups=groups)
-    answer = survival.factor_survival(cohort, "days", "died", [adjust], None, [together])
+    answer = factor_survival(cohort, "days", "died", [adjust], None, [together])
     terms = np.column_stack([scores / scores.std(0, ddof=1), age, stage == "II", stage == "III"])
     fitted = PHReg(about["days"], terms, about["died"], strata=groups, ties="efron").fit()
     rows = answer["factors"] + answer["covariates"]
@@ -404,15 +402,15 @@ def test_declared_endpoints_are_the_default_and_cannot_be_crossed(random):
     about = {"T5": treated["days"], "treated": treated["died"] + 1, "T6": died["days"]}
     about["died"] = died["died"]
     with pytest.raises(MofaError, match=r"--time and --event. Known pairs: none"):
-        survival.factor_survival(planted(MODEL, scores, about), "T5", None, [])
+        factor_survival(planted(MODEL, scores, about), "T5", None, [])
     ends = [Endpoint("t5", "Treated", "2"), Endpoint("T6", "died")]
     cohort = planted(MODEL, scores, about, endpoints=ends)
-    first, second = (survival.factor_survival(cohort, time, None, []) for time in (None, "T6"))
+    first, second = (factor_survival(cohort, time, None, []) for time in (None, "T6"))
     assert (first["events"], second["events"]) == (treated["died"].sum(), died["died"].sum())
     assert first["factors"][0]["factor"] == "Factor3"
     assert "T5" not in {r["column"] for r in associations.with_column(cohort, None)["associations"]}
     with pytest.raises(MofaError, match="declared as T5 with treated"):
-        survival.factor_survival(cohort, "T5", "died", [])
+        factor_survival(cohort, "T5", "died", [])
 
 
 def test_a_feature_or_a_factor_can_be_tested_and_adjusted_for(random):

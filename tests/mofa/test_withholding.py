@@ -11,7 +11,7 @@ from porthole_mofa.errors import MofaError
 from porthole_mofa.groups import factor_by_group
 from porthole_mofa.loader import load_cohort
 from porthole_mofa.sources import PACKED_MODEL, Endpoint, Tables
-from tests.mofa.cohorts import planted, run, save, serve, simulate, write_model
+from tests.mofa.cohorts import factor_survival, planted, run, save, serve, simulate, write_model
 
 
 def cohort_with(tmp_path, **metadata):
@@ -116,7 +116,7 @@ def test_errors_about_events_name_no_small_group_or_count(tmp_path):
     cohort = cohort_with(tmp_path, days=np.arange(60) * 1.5, status=status, died=[0] * 57 + [1] * 3)
     for event, value in (("status", None), ("status", "x"), ("died", None)):
         with pytest.raises(MofaError) as refused:
-            survival.factor_survival(cohort, "days", event, [], value)
+            factor_survival(cohort, "days", event, [], value)
         assert not any(word in str(refused.value) for word in ("drowned", "3"))
 
 

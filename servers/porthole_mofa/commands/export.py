@@ -30,13 +30,10 @@ def export(cohort: Cohort, out: Path) -> None:
 def claim_folder(cohort: Cohort, out: Path, names: list[str], adjust: Sequence[str] = ()) -> None:
     """Write the methods, which mark the folder as ours. Another program's files are never lost."""
     mark = out / METHODS_FILE
-    last = (
-        mark.read_bytes().decode(errors="replace").rpartition("\n\n")[2] if mark.is_file() else ""
-    )
+    earlier = mark.read_bytes().decode(errors="replace") if mark.is_file() else ""
+    last = earlier.rpartition("\n\n")[2]
     own = {METHODS_FILE, *last.removeprefix(MARK).split()} if last.startswith(MARK) else set()
-    if taken := [
-        name for name in (METHODS_FILE, *names) if (out / name).exists() and name not in own
-    ]:
+    if taken := [name for name in (mark.name, *names) if (out / name).exists() and name not in own]:
         raise MofaError(f"{out} holds {listing(taken)} from another program. Choose another --out.")
     out.mkdir(parents=True, exist_ok=True)
     listed = MARK + " ".join(sorted({*own, *names} - {METHODS_FILE}))
@@ -49,12 +46,10 @@ def _tables(cohort: Cohort) -> Iterator[tuple[str, pd.DataFrame]]:
     about = {"split": ["train"] * len(model.samples) + ["test"] * len(cohort.record.held_out)}
     if len(model.groups) > 1:
         about["model_group"] = np.array(list(model.groups))[cohort.group_codes].tolist()
-    cells = pd.DataFrame(
-        {name: list(cohort.record.metadata[name]) for name in cohort.columns}, samples
-    )
-    described = pd.concat([pd.DataFrame(about, samples), cells], axis=1).drop(
-        columns="sample", errors="ignore"
-    )
+    cells = {
+        name: list(cohort.record.metadata[name]) for name in cohort.columns if name != "sample"
+    }
+    described = pd.concat([pd.DataFrame(about, samples), pd.DataFrame(cells, samples)], axis=1)
     yield "sample_metadata", described.reset_index()
     yield "weights", _weights(cohort)
     yield "r2", _r2(cohort)

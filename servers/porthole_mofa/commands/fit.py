@@ -15,7 +15,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
@@ -25,152 +25,71 @@ import h5py
 import numpy as np
 import pandas as pd
 
-from porthole_mofa import checks, classifier, endpoints, enrichment, trainer
+from porthole_mofa import checks, classifier, columns, endpoints, enrichment, sources, trainer
 from porthole_mofa.answers import MIN_GROUP
 from porthole_mofa.cohort import Cohort
-from porthole_mofa.columns import (
-    Column,
-    check_label,
-    far_outliers,
-    find_patients,
-    has_value,
-    id_forms,
-    make_column,
-    natural_order,
-)
+from porthole_mofa.columns import Column, find_patients, natural_order
 from porthole_mofa.commands.entry import configuration, write_ids
 from porthole_mofa.errors import MofaError, choose, counted, listing, say, split_names
-from porthole_mofa.model import (
-    Codes,
-    Matrix,
-    Measurements,
-    Model,
-    Record,
-    held_out_entry,
-    measured_r2_entry,
-    read_model,
-    read_record,
-    regressed,
-    write_record,
-)
+from porthole_mofa.model import HELD_OUT_DATA, MEASURED_R2, Measurements, Model, Record
 from porthole_mofa.projection import aligned, check_values, project
-from porthole_mofa.sources import (
-    IDS_FILE,
-    MODEL_FILE,
-    PACKED_GENE_SETS,
-    SETTINGS_FILE,
-    Endpoint,
-    Tables,
-    recorded_outline,
-    split_part,
-)
+from porthole_mofa.sources import IDS_FILE, MODEL_FILE, SETTINGS_FILE, Choices, Endpoint, Tables
 from porthole_mofa.tables.ids import id_key, match_ids
-from porthole_mofa.tables.metadata import Metadata, metadata_cells, read_with_heading
+from porthole_mofa.tables.metadata import Metadata, metadata_cells, read_metadata
 from porthole_mofa.tables.names import read_feature_names
-from porthole_mofa.tables.views import ViewFiles, transformed
+from porthole_mofa.tables.views import ViewFiles, Views, transformed
 from porthole_mofa.tables.wide import FROM_TOOL
 
 LIBRARIES = ("mcp-porthole", "mofapy2", "numpy", "pandas", "scipy", "scikit-learn", "h5py")
 LARGEST_COUNT = 200  # up to which counts are not taken per million
 FEWEST_OMICS_FEATURES = 100  # a smaller table may be of unlike things, such as laboratory values
 BAR = 30  # characters
-
-
-@dataclass(frozen=True)
-class Choices:
-    factors: int | None = None
-    max_features: int = 2000
-    test_size: float | None = None
-    iterations: int = 500
-    seed: int = 42
-    seeds: int = 3
-    projection: str = "joint"
-    group: str | None = None
-    with_data: bool = True
-    exclude: list[str] = field(default_factory=list)
-    where: list[str] = field(default_factory=list)
-    likelihoods: dict[str, str] = field(default_factory=dict)
-    transforms: dict[str, str] = field(default_factory=dict)
+TEXT = h5py.string_dtype()
 
 
 def fit(tables: Tables, choices: Choices, out: Path) -> None:
     if find_spec("mofapy2") is None:
         raise MofaError("Fitting needs mofapy2. In Porthole's folder, run: pip install '.[fit]'")
     _check_folder(out)
-    files = ViewFiles(tables)
-    listed = _read_metadata(tables, files)
-    views = _chosen(files.read(list(listed)), listed, choices)
-    samples = _measured_samples(views, files)
-    cells = metadata_cells(listed, samples)
-    patient_column, patients = find_patients(cells) or (None, None)
-    if patients is not None:
-        say(f"{patient_column!r} shows that the samples come from {patients.max() + 1} patients.")
-    has_own_groups = len({row.get("group") for row in files.long_metadata.values()}) > 1
-    if has_own_groups and not choices.group and (tables.label or "").casefold() != "group":
-        choices = replace(choices, group="group")
-    kept = tables.wanted(list(cells))
-    group = choices.group and choose("metadata column", choices.group, cells)
-    columns = _columns(cells, [*kept, *filter(None, [group])], samples, patients, tables)
-    if label := columns[choose("metadata column", tables.label, cells)] if tables.label else None:
-        check_label(label)
-    declared = _endpoints({name: columns[name] for name in kept}, tables)
-    copies = _copies(views, columns, label, samples)
-    groups = _groups(samples, columns[group] if group else None, label)
-    totals = {v: t.sum(axis=1) for v, t in views.items() if not (t.to_numpy() < 0).any()}
-    views, about = _prepared(views, choices, files)
-    choices = replace(choices, test_size=_test_size(choices, label))
-    train, test = split(samples, patients, label, groups, choices)
-    problem = _problem(views, about, groups, train, choices)
-    names = read_feature_names(
-        tables.feature_names, [n for t in problem.views.values() for n in t.columns]
-    )
-    settings = _settings(tables, about, replace(choices, factors=problem.factors))
-    settings |= {"label": label and label.name, "columns": kept, "endpoints": declared}
-    settings |= {"copies": copies}
-    # The other projection shrinks the held-out patients' values.
-    settings["patients"] = tables.patients or (
-        "all" if choices.projection == "joint" else "training"
-    )
-
-    headings = files.id_headings
-    del files
+    study = Study(tables, choices)
+    train, test = study.split()
+    task = study.task(train)
+    features = [name for table in task.views.values() for name in table.columns]
+    names, settings = read_feature_names(tables.feature_names, features), study.settings(task)
     # The later steps need about this much more. If it is not there, say so before the long wait.
-    np.empty((3 * len(samples), sum(table.shape[1] for table in problem.views.values())))
+    np.empty((3 * len(study.samples), len(features)))
     with _progress("Fit") as progress:
-        fitted = trainer.Fit(problem, progress)
+        fitted = trainer.Fit(task, progress)
     say("Converged." if fitted.converged else "Warning: not converged. Raise --iterations.")
     settings["converged"] = fitted.converged
     with _draft(out) as draft:
         fitted.save(draft / MODEL_FILE)
         del fitted
-        model = read_model(draft / MODEL_FILE)
+        model = Model(draft / MODEL_FILE)
         if not np.isfinite(model.scores).all():
             raise MofaError("The fit gave no finite factors. Check the tables for extreme values.")
         if choices.seeds > 1:
-            settings["stability"] = _stability(model, problem, choices.seeds - 1)
-        del problem
-        ordered = [*model.samples, *test]
-        data = {view: aligned(model, view, views.pop(view), ordered) for view in model.views}
-        sums = {view: own.reindex(model.samples).to_numpy() for view, own in totals.items()}
-        cells = metadata_cells(listed, ordered)
+            settings["stability"] = _stability(model, task, choices.seeds - 1)
+        del task
+        cells = metadata_cells(study.listed, [*model.samples, *test])
         # The small-group rules need to know which samples are one patient's.
-        stored = {name: cells[name] for name in filter(None, [*kept, patient_column])}
-        record = Record(settings, test, np.empty(0), stored, feature_names=names)
-        record.held_out_groups = [list(model.groups).index(groups[sample]) for sample in test]
-        cohort = _complete(model, record, data, sums, replace(tables, feature_names=[]))
+        stored = {name: cells[name] for name in filter(None, [*study.kept, study.patient_column])}
+        groups = [list(model.groups).index(study.groups[sample]) for sample in test]
+        record = Record(settings, test, np.empty(0), stored, groups, feature_names=names)
+        cohort = _complete(model, record, study)
         _write_model(cohort, with_data=choices.with_data)
         (draft / SETTINGS_FILE).write_text(json.dumps(settings, indent=2) + "\n", encoding="utf-8")
-        id_columns = write_ids(draft / IDS_FILE, listed, tables)
+        id_columns = write_ids(draft / IDS_FILE, study.listed, tables)
     _say_findings(cohort)
     say(f"Wrote {out}. To serve it sealed, add this to Porthole's configuration:")
-    print(configuration(out, id_columns, tables, headings))
+    print(configuration(out, id_columns, tables, study.id_headings))
 
 
-def _stability(model: Model, problem: trainer.FitTask, refits: int) -> list[float]:
+def _stability(model: Model, task: trainer.FitTask, refits: int) -> list[float]:
     weights, found = np.vstack(list(model.weights.values())), []
     for number in range(1, refits + 1):
         with _progress(f"Refit {number} of {refits}") as progress:
-            other = trainer.Fit(problem.resampled(number), progress).weights
+            other = trainer.Fit(task.resampled(number), progress).weights
         found.append(trainer.agreement(weights, other))
     return list(map(float, np.min(found, axis=0).round(3)))
 
@@ -193,18 +112,196 @@ def _check_folder(out: Path) -> None:
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise MofaError(f"{existing} is not a folder that can be written to. Choose another --out.")
     model = out / MODEL_FILE
-    outline = recorded_outline(out)
-    record = read_record(model) if model.exists() and not outline else None
+    outline = sources.recorded_outline(out)
+    record = Record.read(model) if model.exists() and not outline else None
     for name in (MODEL_FILE, SETTINGS_FILE, IDS_FILE):
         is_own = outline or (record and name != SETTINGS_FILE)
         if (out / name).exists() and not is_own:
             raise MofaError(f"{out} holds a {name} from another program. Choose another --out.")
 
 
+class Study:
+    """The tables, made ready for a fit. What is left out, changed or in doubt is printed."""
+
+    def __init__(self, tables: Tables, choices: Choices) -> None:
+        files = ViewFiles(tables)
+        self.tables, self.id_headings = tables, files.id_headings
+        self.listed = listed = _read_metadata(tables, files)
+        self.views = views = _chosen(files.read(list(listed)), listed, choices)
+        self.samples = _measured_samples(views, files)
+        cells = metadata_cells(listed, self.samples)
+        self.patient_column, self.patients = None, None
+        if people := find_patients(cells):
+            self.patient_column, self.patients = name, codes = people
+            say(f"{name!r} shows that the samples come from {codes.max() + 1} patients.")
+        has_own_groups = len({row.get("group") for row in files.long_metadata.values()}) > 1
+        if has_own_groups and not choices.group and (tables.label or "").casefold() != "group":
+            choices = replace(choices, group="group")
+        self.kept = tables.wanted(list(cells))
+        group = choices.group and choose("metadata column", choices.group, cells)
+        found = self._columns({name: cells[name] for name in filter(None, [*self.kept, group])})
+        self.label = found[choose("metadata column", tables.label, cells)] if tables.label else None
+        if self.label:
+            columns.check_label(self.label)
+        if choices.test_size is None:  # Samples are held out to score a label.
+            choices = replace(choices, test_size=0.25 if self.label else 0)
+        self.choices = choices
+        self.endpoints = _endpoints({name: found[name] for name in self.kept}, tables)
+        self.copies = self._copies(found)
+        self.groups = _groups(self.samples, found[group] if group else None, self.label)
+        self.totals = {v: t.sum(axis=1) for v, t in views.items() if not (t.to_numpy() < 0).any()}
+        self.about = self._transform(files.paths)
+
+    def _columns(self, cells: dict[str, list[str]]) -> dict[str, Column]:
+        ids = columns.id_forms(self.samples)
+        found = {name: columns.make_column(name, cells[name], ids, self.tables) for name in cells}
+        for name, column in found.items():
+            column.patients = self.patients
+            for note in column.notes:
+                say("Warning: " * (note in column.warnings) + note)
+            far = np.flatnonzero(columns.far_outliers(column.numbers))
+            if column.kind == "numeric" and len(far):
+                values = listing(
+                    (f"{self.samples[at]} has {column.numbers[at]:g}" for at in far), 20
+                )
+                say(f"Correct {name!r} in the metadata, or use --exclude: {values}.")
+        if identifiers := [name for name, column in found.items() if column.kind == "identifier"]:
+            say(f"Not analysed, as they seem to identify patients: {listing(identifiers)}.")
+        return found
+
+    def _copies(self, metadata: dict[str, Column]) -> dict[str, list[str]]:
+        """The features that hold a column too. Those that hold the label leave their view."""
+        found: dict[str, list[str]] = {}
+        for view, table in self.views.items():
+            values, rows = table.to_numpy(), table.index.get_indexer(pd.Index(self.samples))
+            named = {name.casefold(): name for name in table.columns}
+            for column in metadata.values():
+                same = list(table.columns[checks.copies(column, values, rows)])
+                namesake, is_label = named.get(column.name.casefold()), column is self.label
+                if is_label and namesake and table[namesake].nunique() <= len(column.levels):
+                    same.append(namesake)
+                if is_label and same:
+                    say(f"{view}: left out {listing(dict.fromkeys(same))}, which holds the label.")
+                    self.views[view] = table.drop(columns=same)
+                elif same := list(dict.fromkeys(filter(None, [*same, namesake]))):
+                    found.setdefault(column.name, []).extend(f"{view}:{name}" for name in same)
+                    say(f"{view} has {listing(same, 3)}, so links to {column.name!r} are circular.")
+        return found
+
+    def _transform(self, paths: dict[str, Path]) -> dict[str, dict[str, Any]]:
+        """Make the views as they are fitted, and return what the settings record of each."""
+        likelihoods, transforms = (
+            {choose("view", name, self.views): choice for name, choice in given.items()}
+            for given in (self.choices.likelihoods, self.choices.transforms)
+        )
+        about: dict[str, dict[str, Any]] = {}
+        for view, table in self.views.items():
+            likelihood, transform = likelihoods.get(view, "gaussian"), transforms.get(view, "none")
+            if view not in likelihoods and view not in transforms:
+                likelihood, transform = _guess(view, table)
+            self.views[view] = transformed(view, table, transform)
+            check_values(view, likelihood, self.views[view].to_numpy())
+            if likelihood != "gaussian" and self.choices.projection != "joint":
+                raise MofaError(f"View {view!r} is {likelihood}, which needs --projection joint.")
+            about[view] = {"patients": len(table), "features": table.shape[1]}
+            about[view] |= _source(paths[view]) | {"likelihood": likelihood, "transform": transform}
+        return about
+
+    def split(self) -> tuple[list[str], list[str]]:
+        """Hold out whole patients, stratified by label and group.
+
+        Those with no label, or with few like them, are trained on.
+        """
+        samples, patients, share = self.samples, self.patients, self.choices.test_size
+        if not share:
+            return samples, []
+
+        from sklearn.model_selection import train_test_split
+
+        labels = self.label.labels.tolist() if self.label else ["all"] * len(samples)
+        rows: dict[int, list[int]] = {}
+        for at, patient in enumerate(
+            range(len(samples)) if patients is None else patients.tolist()
+        ):
+            rows.setdefault(patient, []).append(at)
+        strata = {}
+        for patient, own in rows.items():
+            kinds = {labels[at] for at in own} - {""}, {self.groups[samples[at]] for at in own}
+            if kinds[0]:
+                strata[patient] = "\n".join(min(kind) if len(kind) == 1 else "" for kind in kinds)
+        sizes = Counter(strata.values())
+        eligible = {patient: kind for patient, kind in strata.items() if sizes[kind] >= MIN_GROUP}
+        if not eligible:
+            say(f"No {MIN_GROUP} patients are alike in label and group, so none is held out.")
+            return samples, []
+        how = {"test_size": share, "random_state": self.choices.seed}
+        try:
+            kept, held_out = train_test_split([*eligible], stratify=[*eligible.values()], **how)
+        except ValueError as error:
+            raise MofaError(f"The samples cannot be split: {error}. Change --test-size.") from error
+        kept += [patient for patient in rows if patient not in eligible]
+        train, test = ([samples[at] for p in part for at in rows[p]] for part in (kept, held_out))
+        whole = "" if patients is None else " Each patient's samples stay together."
+        say(f"Split: {len(train)} samples to train on, {len(test)} held out.{whole}")
+        return train, test
+
+    def task(self, train: list[str]) -> trainer.FitTask:
+        choices, names = self.choices, sorted({*self.groups.values()}, key=natural_order)
+        groups = {name: [s for s in train if self.groups[s] == name] for name in names}
+        views = {view: self._most_variable(view, train) for view in self.views}
+        features = sum(table.shape[1] for table in views.values())
+        count = choices.factors or max(1, min(10, len(train) // 3, features))
+        if count >= len(train) - 1 or count > features:
+            raise MofaError(
+                f"{len(train)} training samples and {features} features are too few for "
+                f"{count} factors. Lower --factors."
+            )
+        say(f"Fitting {counted(count, 'factor')} to {features} features.")
+        likelihoods = {view: self.about[view]["likelihood"] for view in views}
+        return trainer.FitTask(views, likelihoods, groups, count, choices.iterations, choices.seed)
+
+    def _most_variable(self, view: str, train: list[str]) -> pd.DataFrame:
+        """The features that vary most within the groups. What differs between them is removed."""
+        table = self.views[view].reindex(train)
+        groups = table.groupby(table.index.map(self.groups))
+        varies = (groups.max() > groups.min()).any()
+        variance = (table - groups.transform("mean")).var() if groups.ngroups > 1 else table.var()
+        if not varies.any():
+            raise MofaError(f"No feature of view {view!r} varies among the training samples.")
+        # Ties go by name, so that the order of a file's columns changes nothing.
+        ranked = variance[varies].sort_index().sort_values(ascending=False, kind="stable")
+        if len(kept := ranked.index[: self.choices.max_features]) < len(varies):
+            say(
+                f"{view}: kept the {len(kept)} most variable of {len(varies)} features. "
+                f"{(~varies).sum()} of the rest are constant."
+            )
+        return table[kept]
+
+    def settings(self, task: trainer.FitTask) -> dict[str, Any]:
+        tables, choices = self.tables, asdict(self.choices) | {"factors": task.factors}
+        del choices["likelihoods"], choices["transforms"]  # Each view has its own.
+        reading = ("id_column", "samples_in", "decimal", "missing")
+        # The other projection shrinks the held-out patients' values.
+        usual = "all" if self.choices.projection == "joint" else "training"
+        return {
+            "views": self.about,
+            "metadata": tables.metadata and _source(tables.metadata),
+            **{name: getattr(tables, name) for name in reading},
+            **choices,
+            "mofapy2": trainer.DATA_OPTIONS | trainer.MODEL_OPTIONS | trainer.TRAIN_OPTIONS,
+            "versions": {"python": sys.version.split()[0]} | {n: version(n) for n in LIBRARIES},
+            "label": self.label and self.label.name,
+            "columns": self.kept,
+            "endpoints": self.endpoints,
+            "copies": self.copies,
+            "patients": tables.patients or usual,
+        }
+
+
 def _read_metadata(tables: Tables, files: ViewFiles) -> Metadata:
     if not tables.metadata:
         return files.own_metadata()
-    listed, heading = read_with_heading(tables.metadata, tables)
+    listed, heading = read_metadata(tables.metadata, tables)
     say(f"{tables.metadata}: {len(listed)} samples, named by {heading or 'its unheaded column'}.")
     # MOFA2's long table says which group each sample is in.
     rows = list(files.long_metadata.values())
@@ -215,15 +312,11 @@ def _read_metadata(tables: Tables, files: ViewFiles) -> Metadata:
     return listed
 
 
-def _chosen(
-    views: dict[str, pd.DataFrame], listed: Metadata, choices: Choices
-) -> dict[str, pd.DataFrame]:
+def _chosen(views: Views, listed: Metadata, choices: Choices) -> Views:
     """The views with only the samples that `--where` and `--exclude` leave."""
     measured = {sample for table in views.values() for sample in table.index}
-    if unmeasured := [sample for sample in listed if sample not in measured]:
-        say(
-            f"Left out {counted(len(unmeasured), 'sample')} with no view: {listing(unmeasured, 5)}."
-        )
+    if bare := [sample for sample in listed if sample not in measured]:
+        say(f"Left out {counted(len(bare), 'sample')} with no view: {listing(bare, 5)}.")
     if not choices.where and not choices.exclude:
         return views
     samples = list(listed)
@@ -235,7 +328,7 @@ def _chosen(
         name = choose("metadata column", parts[1].strip(), cells)
         wanted.setdefault((name, parts[2]), []).append(parts[3])
     for (name, sign), values in wanted.items():
-        kept &= has_value(name, cells[name], values) == (sign == "=")
+        kept &= columns.has_value(name, cells[name], values) == (sign == "=")
     people = cells[found[0]] if (found := find_patients(cells)) else samples
     for name in choices.exclude:
         if not (rows := [*match_ids(samples, [name]), *match_ids(people, [name])]):
@@ -249,7 +342,7 @@ def _chosen(
     return views
 
 
-def _measured_samples(views: dict[str, pd.DataFrame], files: ViewFiles) -> list[str]:
+def _measured_samples(views: Views, files: ViewFiles) -> list[str]:
     """Those that have a view, in the order of their ids: a file's order then changes nothing."""
     for view, table in views.items():
         sizes = *table.shape, int(table.isna().to_numpy().sum())
@@ -261,69 +354,20 @@ def _measured_samples(views: dict[str, pd.DataFrame], files: ViewFiles) -> list[
     return sorted(measured, key=lambda sample: (id_key(sample), sample))
 
 
-def _columns(
-    cells: dict[str, list[str]],
-    names: list[str],
-    samples: list[str],
-    patients: Codes | None,
-    tables: Tables,
-) -> dict[str, Column]:
-    """These columns of the metadata. How each was read is printed."""
-    ids = id_forms(samples)
-    found = {name: make_column(name, cells[name], ids, tables) for name in names}
-    for column in found.values():
-        column.patients = patients
-        for note in column.notes:
-            say("Warning: " * (note in column.warnings) + note)
-        if column.kind == "numeric" and len(far := np.flatnonzero(far_outliers(column.numbers))):
-            values = (f"{samples[at]} has {column.numbers[at]:g}" for at in far)
-            say(
-                f"Correct {column.name!r} in the metadata, or use --exclude: {listing(values, 20)}."
-            )
-    if identifiers := [name for name, column in found.items() if column.kind == "identifier"]:
-        say(f"Not analysed, as they seem to identify patients: {listing(identifiers)}.")
-    return found
-
-
-def _endpoints(columns: dict[str, Column], tables: Tables) -> list[Endpoint]:
+def _endpoints(metadata: dict[str, Column], tables: Tables) -> list[Endpoint]:
     """The declared ones. Each that will be used is checked now, and printed."""
-    named = endpoints.paired_by_name(columns)
-    declared = [endpoints.completed(columns, end, named) for end in tables.endpoints]
+    named = endpoints.paired_by_name(metadata)
+    declared = [endpoints.completed(metadata, end, named) for end in tables.endpoints]
+    said = {note for column in metadata.values() for note in column.notes}
     for end in declared:
-        said = {note for column in columns.values() for note in column.notes}
-        notes = (note for note in endpoints.outcomes(columns, end).notes if note not in said)
+        notes = (note for note in endpoints.outcomes(metadata, end).notes if note not in said)
         say(f"Endpoint {end.time}: {' '.join(notes)}")
     if named and not declared:
         say(f"Endpoints, paired by name: {endpoints.described(named)}.")
-    used = split_names((end.time for end in declared or named), columns)
-    if left := [n for n, c in columns.items() if n not in used and endpoints.looks_like_time(c)]:
+    used = split_names((end.time for end in declared or named), metadata)
+    if left := [n for n, c in metadata.items() if n not in used and endpoints.looks_like_time(c)]:
         say(f"For a survival analysis of {listing(left)}, add --time COLUMN --event COLUMN.")
     return declared
-
-
-def _copies(
-    views: dict[str, pd.DataFrame],
-    columns: dict[str, Column],
-    label: Column | None,
-    samples: list[str],
-) -> dict[str, list[str]]:
-    """The features that hold a column too. Those that hold the label are taken from their view."""
-    found: dict[str, list[str]] = {}
-    for view, table in views.items():
-        values, rows = table.to_numpy(), table.index.get_indexer(pd.Index(samples))
-        named = {name.casefold(): name for name in table.columns}
-        for column in columns.values():
-            same = list(table.columns[checks.copies(column, values, rows)])
-            namesake = named.get(column.name.casefold())
-            if column is label and namesake and table[namesake].nunique() <= len(label.levels):
-                same.append(namesake)
-            if column is label and same:
-                say(f"{view}: left out {listing(dict.fromkeys(same))}, which holds the label.")
-                views[view] = table.drop(columns=same)
-            elif same := list(dict.fromkeys(filter(None, [*same, namesake]))):
-                found.setdefault(column.name, []).extend(f"{view}:{name}" for name in same)
-                say(f"{view} has {listing(same, 3)}, so links to {column.name!r} are circular.")
-    return found
 
 
 def _groups(samples: list[str], column: Column | None, label: Column | None) -> dict[str, str]:
@@ -351,32 +395,6 @@ def _groups(samples: list[str], column: Column | None, label: Column | None) -> 
     return {sample: named[level] for sample, level in zip(samples, column.labels, strict=True)}
 
 
-def _prepared(
-    views: dict[str, pd.DataFrame], choices: Choices, files: ViewFiles
-) -> tuple[dict[str, pd.DataFrame], dict[str, dict[str, Any]]]:
-    """The views as they are fitted, and what the settings record of each."""
-    likelihoods, transforms = (
-        {choose("view", name, list(views)): choice for name, choice in given.items()}
-        for given in (choices.likelihoods, choices.transforms)
-    )
-    prepared = {}
-    about: dict[str, dict[str, Any]] = {}
-    for view, table in views.items():
-        likelihood, transform = likelihoods.get(view, "gaussian"), transforms.get(view, "none")
-        if view not in likelihoods and view not in transforms:
-            likelihood, transform = _guess(view, table)
-        prepared[view] = transformed(view, table, transform)
-        check_values(view, likelihood, prepared[view].to_numpy())
-        if likelihood != "gaussian" and choices.projection != "joint":
-            raise MofaError(f"View {view!r} is {likelihood}, which needs --projection joint.")
-        about[view] = {"patients": len(table), "features": table.shape[1]}
-        about[view] |= _source(files.paths[view]) | {
-            "likelihood": likelihood,
-            "transform": transform,
-        }
-    return prepared, about
-
-
 def _guess(view: str, table: pd.DataFrame) -> tuple[str, str]:
     """The likelihood and the transform that the values call for.
 
@@ -387,125 +405,26 @@ def _guess(view: str, table: pd.DataFrame) -> tuple[str, str]:
     low, high, is_whole = known.min(), known.max(), not (known % 1).any()
     is_skewed = low >= 0 and np.mean((known - known.mean()) ** 3) > known.std() ** 3
     is_large = high > (LARGEST_COUNT if is_whole else 1000)
-    is_omics = table.attrs.get(FROM_TOOL) or (
-        is_skewed and values.shape[1] >= FEWEST_OMICS_FEATURES
-    )
+    is_omics = table.attrs.get(FROM_TOOL) or (is_skewed and table.shape[1] >= FEWEST_OMICS_FEATURES)
     if is_whole and (low, high) == (0, 1):
-        found, likelihood, transform = "only 0 and 1", "bernoulli", "none"
-    elif is_skewed and is_whole and low == 0 and 5 < high <= LARGEST_COUNT:
-        found, likelihood, transform = "small counts", "gaussian", "log"
+        undo = f"--likelihood {view}=gaussian turns that off"
+        say(f"{view} holds only 0 and 1, so it is fitted as Bernoulli. {undo}.")
+        return "bernoulli", "none"
+    if is_skewed and is_whole and low == 0 and 5 < high <= LARGEST_COUNT:
+        found, transform = "small counts", "log"
     elif is_omics and is_large and low >= 0:
         is_counts = is_whole and len(known) == values.size and low <= LARGEST_COUNT
-        found = f"raw {'counts' if is_counts else 'intensities'}"
-        likelihood, transform = "gaussian", "log-cpm" if is_counts else "log"
-    else:
-        if low >= 0 and high > (100 if is_omics else 1000):
-            raise MofaError(
-                f"{view} has values up to {high:,.0f}, which may be raw. Say how to fit it: "
-                f"--transform {view}=log, or --transform {view}=none."
-            )
-        return "gaussian", "none"
-    how, undo = f"after {transform}", f"--transform {view}=none"
-    if transform == "none":
-        how, undo = f"as {likelihood.capitalize()}", f"--likelihood {view}=gaussian"
-    say(f"{view} holds {found}, so it is fitted {how}. {undo} turns that off.")
-    return likelihood, transform
-
-
-def _test_size(choices: Choices, label: Column | None) -> float:
-    """Samples are held out to score a label, so without one all are fitted."""
-    return (0.25 if label else 0) if choices.test_size is None else choices.test_size
-
-
-def split(
-    samples: list[str],
-    patients: Codes | None,
-    label: Column | None,
-    groups: dict[str, str],
-    choices: Choices,
-) -> tuple[list[str], list[str]]:
-    """Hold out whole patients, stratified by label and group.
-
-    Those with no label, or with few like them, are trained on.
-    """
-    if not choices.test_size:
-        return samples, []
-
-    from sklearn.model_selection import train_test_split
-
-    labels = label.labels.tolist() if label else ["all"] * len(samples)
-    rows: dict[int, list[int]] = {}
-    for at, patient in enumerate(range(len(samples)) if patients is None else patients.tolist()):
-        rows.setdefault(patient, []).append(at)
-    strata = {}
-    for patient, own in rows.items():
-        kinds = {labels[at] for at in own} - {""}, {groups[samples[at]] for at in own}
-        if kinds[0]:
-            strata[patient] = "\n".join(min(kind) if len(kind) == 1 else "" for kind in kinds)
-    sizes = Counter(strata.values())
-    eligible = {patient: kind for patient, kind in strata.items() if sizes[kind] >= MIN_GROUP}
-    if not eligible:
-        say(f"No {MIN_GROUP} patients are alike in label and group, so none is held out.")
-        return samples, []
-    try:
-        kept, held_out = train_test_split(
-            list(eligible),
-            test_size=choices.test_size,
-            random_state=choices.seed,
-            stratify=list(eligible.values()),
-        )
-    except ValueError as error:
-        raise MofaError(f"The samples cannot be split: {error}. Change --test-size.") from error
-    kept += [patient for patient in rows if patient not in eligible]
-    train, test = ([samples[at] for p in part for at in rows[p]] for part in (kept, held_out))
-    whole = "" if patients is None else " Each patient's samples stay together."
-    say(f"Split: {len(train)} samples to train on, {len(test)} held out.{whole}")
-    return train, test
-
-
-def _problem(
-    views: dict[str, pd.DataFrame],
-    about: dict[str, dict[str, Any]],
-    groups: dict[str, str],
-    train: list[str],
-    choices: Choices,
-) -> trainer.FitTask:
-    members: dict[str, list[str]] = {g: [] for g in sorted({*groups.values()}, key=natural_order)}
-    for sample in train:
-        members[groups[sample]].append(sample)
-    chosen = {
-        view: most_variable(view, table.reindex(train), groups, choices.max_features)
-        for view, table in views.items()
-    }
-    features = sum(table.shape[1] for table in chosen.values())
-    count = choices.factors or max(1, min(10, len(train) // 3, features))
-    if count >= len(train) - 1 or count > features:
+        found, transform = ("raw counts", "log-cpm") if is_counts else ("raw intensities", "log")
+    elif low >= 0 and high > (100 if is_omics else 1000):
         raise MofaError(
-            f"{len(train)} training samples and {features} features are too few for "
-            f"{count} factors. Lower --factors."
+            f"{view} has values up to {high:,.0f}, which may be raw. Say how to fit it: "
+            f"--transform {view}=log, or --transform {view}=none."
         )
-    say(f"Fitting {counted(count, 'factor')} to {features} features.")
-    likelihoods = {view: about[view]["likelihood"] for view in views}
-    return trainer.FitTask(chosen, likelihoods, members, count, choices.iterations, choices.seed)
-
-
-def most_variable(
-    view: str, train: pd.DataFrame, groups: dict[str, str], limit: int
-) -> pd.DataFrame:
-    """The features that vary most within the groups, since what differs between them is removed."""
-    by_group = train.groupby(train.index.map(groups))
-    varies = (by_group.max() > by_group.min()).any()
-    variance = (train - by_group.transform("mean")).var() if by_group.ngroups > 1 else train.var()
-    if not varies.any():
-        raise MofaError(f"No feature of view {view!r} varies among the training samples.")
-    # Ties go by name, so that the order of a file's columns changes nothing.
-    kept = variance[varies].sort_index().sort_values(ascending=False, kind="stable").index[:limit]
-    if len(kept) < len(varies):
-        say(
-            f"{view}: kept the {len(kept)} most variable of {len(varies)} features. "
-            f"{(~varies).sum()} of the rest are constant."
-        )
-    return train[kept]
+    else:
+        return "gaussian", "none"
+    undo = f"--transform {view}=none turns that off"
+    say(f"{view} holds {found}, so it is fitted after {transform}. {undo}.")
+    return "gaussian", transform
 
 
 @contextmanager
@@ -533,22 +452,8 @@ def _progress(name: str) -> Iterator[trainer.Progress]:
 
 
 def _source(path: Path) -> dict[str, str]:
-    with split_part(path)[0].open("rb") as file:
+    with sources.split_part(path)[0].open("rb") as file:
         return {"file": path.name, "sha256": hashlib.file_digest(file, "sha256").hexdigest()}
-
-
-def _settings(tables: Tables, about: dict[str, dict[str, Any]], choices: Choices) -> dict[str, Any]:
-    reading = ("id_column", "samples_in", "decimal", "missing")
-    by_view = ("likelihoods", "transforms")
-    return {
-        "views": about,
-        "metadata": tables.metadata and _source(tables.metadata),
-        **{name: getattr(tables, name) for name in reading},
-        **{name: choice for name, choice in asdict(choices).items() if name not in by_view},
-        "mofapy2": trainer.DATA_OPTIONS | trainer.MODEL_OPTIONS | trainer.TRAIN_OPTIONS,
-        "versions": {"python": sys.version.split()[0]}
-        | {name: version(name) for name in LIBRARIES},
-    }
 
 
 @contextmanager
@@ -569,30 +474,27 @@ def _draft(out: Path) -> Iterator[Path]:
             file.replace(out / file.name)
 
 
-def _complete(
-    model: Model, record: Record, data: dict[str, Matrix], totals: dict[str, Matrix], tables: Tables
-) -> Cohort:
+def _complete(model: Model, record: Record, study: Study) -> Cohort:
     """Add the held-out patients' factors, the checks, and what tools are slow to work out."""
-    count, groups = len(model.samples), np.array(record.held_out_groups, dtype=np.intp)
-    train, test = (
-        {v: d[rows] for v, d in data.items()} for rows in (slice(count), slice(count, None))
-    )
+    samples, count = [*model.samples, *record.held_out], len(model.samples)
+    data = {view: aligned(model, view, study.views.pop(view), samples) for view in model.views}
+    train, test = {v: d[:count] for v, d in data.items()}, {v: d[count:] for v, d in data.items()}
     with h5py.File(model.path, "r+") as file:
         for view in model.pseudo_views:
-            members = (model.group_codes == at for at in range(len(model.groups)))
-            file[measured_r2_entry(view)] = [
-                regressed(train[view][m], model.scores[m]) for m in members
-            ]
-    model = read_model(model.path)
+            file[f"{MEASURED_R2}/{view}"] = model.regressed(train[view])
+    model = Model(model.path)
+    totals = {view: own.reindex(model.samples).to_numpy() for view, own in study.totals.items()}
     record.settings["findings"] = [
         found for v in train for found in checks.technical(model, v, train[v], totals.get(v))
     ]
+    groups = np.array(record.held_out_groups, dtype=np.intp)
     record.held_out_scores = project(model, train, test, groups, record.settings["projection"])
+    tables = replace(study.tables, feature_names=[])
     cohort = Cohort(model, record, tables, lambda view: Measurements(data[view]))
     with suppress(MofaError):  # There is no label, or too few have one: the tools say so.
         classifier.learn(cohort)
     for view in data:
-        for collection in PACKED_GENE_SETS:
+        for collection in sources.PACKED_GENE_SETS:
             with suppress(MofaError):  # The view's features are not genes.
                 sets = enrichment.gene_sets(cohort, view, collection)
                 found = dict(zip(sets.names, sets.correlations.tolist(), strict=True))
@@ -603,31 +505,24 @@ def _complete(
 def _write_model(cohort: Cohort, *, with_data: bool) -> None:
     """Add the metadata and measurements where MOFA2 and mofax look for them, and the record."""
     model = cohort.model
-    rows = {group: np.flatnonzero(model.group_codes == at) for at, group in enumerate(model.groups)}
     with h5py.File(model.path, "r+") as file:
         for name, column in cohort.columns.items():
             is_number = column.kind == "numeric"
             values = column.numbers if is_number else np.array(cohort.record.metadata[name], object)
-            for group, members in rows.items():
+            for group, own in zip(model.groups, model.by_group(values), strict=True):
                 entry = f"samples_metadata/{group}/{re.sub(r'/|^[.]$', '-', name)}"
                 if entry not in file:
-                    kind = float if is_number else h5py.string_dtype()
-                    file.create_dataset(entry, data=values[members], dtype=kind)
+                    file.create_dataset(entry, data=own, dtype=float if is_number else TEXT)
         for view in model.views if with_data else ():
             measured = cohort.measurements(view)
             assert measured
-            train, means = (
-                measured.values[cohort.train],
-                model.group_means(measured.values[cohort.train]),
-            )
+            train, test = np.split(measured.values, [len(model.samples)])
+            means = model.group_means(train)
             if model.likelihoods[view] == "gaussian":
                 train = train - means[model.group_codes]
                 scale = cohort.record.settings["views"][view]["scale"] = float(np.nanstd(train))
                 train /= scale
-            for (group, members), mean in zip(rows.items(), means, strict=True):
-                file[f"data/{view}/{group}"], file[f"intercepts/{view}/{group}"] = (
-                    train[members],
-                    mean,
-                )
-            file[held_out_entry(view)] = measured.values[len(model.samples) :]
-    write_record(model.path, cohort.record)
+            for group, own, mean in zip(model.groups, model.by_group(train), means, strict=True):
+                file[f"data/{view}/{group}"], file[f"intercepts/{view}/{group}"] = own, mean
+            file[f"{HELD_OUT_DATA}/{view}"] = test
+    cohort.record.write(model.path)

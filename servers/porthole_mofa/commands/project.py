@@ -37,10 +37,7 @@ def project(path: Path, tables: Tables, group: str | None, out: Path) -> None:
     views = projection.read_model_views(model, cohort.record, files, known)
     samples = [sample for sample in known if any(sample in table.index for table in views.values())]
     train = {view: _training_data(cohort, view, table) for view, table in views.items()}
-    new = {
-        view: projection.aligned(model, view, table, samples, LEAST_FEATURES)
-        for view, table in views.items()
-    }
+    new = {v: projection.aligned(model, v, t, samples, LEAST_FEATURES) for v, t in views.items()}
     for view, values in new.items():
         if model.likelihoods[view] == "gaussian":
             later = ~np.isin(samples, model.samples)

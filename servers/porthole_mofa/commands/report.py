@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -14,22 +13,14 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from porthole_mofa import (
-    associations,
-    checks,
-    classifier,
-    enrichment,
-    figures,
-    pictures,
-    survival,
-)
+from porthole_mofa import associations, checks, classifier, enrichment, pictures, survival
 from porthole_mofa.answers import ACTIVE_R2
 from porthole_mofa.cohort import Cohort
 from porthole_mofa.commands import report_figures
 from porthole_mofa.commands.export import claim_folder, file_names, write_table
 from porthole_mofa.commands.report_summary import Summary
 from porthole_mofa.errors import MofaError, listing, say
-from porthole_mofa.figures import PAPER, FigureRows
+from porthole_mofa.figures import PAPER, FigureRows, Frame, bars
 from porthole_mofa.methods import paragraphs
 from porthole_mofa.sources import Endpoint
 
@@ -39,7 +30,6 @@ ROWS_SHOWN = 12  # of a table on the page; its file has all
 MOST_CURVES = 3  # pairs of survival curves for an endpoint
 TOP = 10  # features at each end, and gene sets
 FDR = 0.05
-
 
 HEADINGS = {
     "eta_squared": "eta squared",
@@ -53,12 +43,6 @@ HEADINGS = {
 }
 
 
-@dataclass
-class Section:
-    title: str
-    parts: list[dict[str, Any]] = field(default_factory=list)
-
-
 def report(cohort: Cohort, adjust: Sequence[str], out: Path) -> None:
     page = Report(cohort, adjust, out)
     claim_folder(cohort, out, [PAGE, "figures", "tables"], adjust)
@@ -69,23 +53,19 @@ def report(cohort: Cohort, adjust: Sequence[str], out: Path) -> None:
     for folder in ("figures", "tables"):
         (out / folder).mkdir(exist_ok=True)
     page.write()
-    count = sum("figure" in part for section in page.sections for part in section.parts)
+    count = sum("figure" in part for _, parts in page.sections for part in parts)
     say(f"Wrote {out / PAGE}, with {count} figures. Some have a point for each patient, but no id.")
 
 
 class Report:
     def __init__(self, cohort: Cohort, adjust: Sequence[str], out: Path) -> None:
         self.cohort, self.adjust, self.out = cohort, adjust, out
-        self.sections: list[Section] = []
+        self.sections: list[tuple[str, list[dict[str, Any]]]] = []  # a title, and the parts
         self.shown = cohort.analysed[:MOST_FACTORS]
         self.summary = Summary(cohort, self.shown, adjust)
         self._notes: set[str] = set()
-        self._tested = (
-            associations.assess_columns(cohort, adjust)[0] if cohort.columns or adjust else []
-        )
-        self._view_files = dict(
-            zip(cohort.model.views, file_names(cohort.model.views), strict=True)
-        )
+        has_columns = cohort.columns or adjust
+        self._tested = associations.assess_columns(cohort, adjust)[0] if has_columns else []
 
     def write(self) -> None:
         self._data()
@@ -98,34 +78,34 @@ class Report:
         for at in self.shown:
             self._factor(at)
         self.section("Methods")
-        self.sections[-1].parts += [{"text": t} for t in paragraphs(self.cohort, self.adjust)]
+        self._parts += [{"text": text} for text in paragraphs(self.cohort, self.adjust)]
         source = Path(__file__).with_suffix(".html").read_text(encoding="utf-8")
         template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-        sections = [section for section in self.sections if section.parts]
+        sections = [{"title": title, "parts": parts} for title, parts in self.sections if parts]
         page = template.render(sections=sections, summary=self.summary)
         (self.out / PAGE).write_text(page, encoding="utf-8")
 
     def section(self, title: str) -> None:
-        self.sections.append(Section(title))
+        self._parts: list[dict[str, Any]] = []
+        self.sections.append((title, self._parts))
 
     def note(self, *notes: str) -> None:
         """Those that the page does not have yet, as one paragraph."""
         if new := [note for note in dict.fromkeys(notes) if note not in self._notes]:
             self._notes.update(new)
-            self.sections[-1].parts.append({"note": " ".join(new)})
+            self._parts.append({"note": " ".join(new)})
 
     def caution(self, *columns: str) -> None:
         """Unlike a note, it is repeated in each section that uses the column."""
         if warnings := self.cohort.warnings(columns):
             self._notes.update(warnings)
             self.summary.doubts += warnings
-            self.sections[-1].parts.append({"caution": " ".join(warnings).removesuffix(".")})
+            self._parts.append({"caution": " ".join(warnings).removesuffix(".")})
 
     def figure(self, name: str, drawn: FigureRows | Figure, caption: str = "") -> None:
-        figure = drawn.figure if isinstance(drawn, FigureRows) else drawn
-        title, caption = (
-            (drawn.title, drawn.note) if isinstance(drawn, FigureRows) else (name, caption)
-        )
+        title, figure = name, drawn.figure  # A Figure's is itself.
+        if isinstance(drawn, FigureRows):
+            title, caption = drawn.title, drawn.note
         svg = self.out / f"figures/{name}.svg"
         figure.savefig(svg, dpi=300, metadata={"Date": None})
         # Embedding a font takes longer than all else, and Helvetica needs none for Western text.
@@ -135,7 +115,7 @@ class Report:
             figure.savefig(svg.with_suffix(".pdf"), dpi=300, metadata={"CreationDate": None})
         said = "" if caption in self._notes else caption
         self._notes.add(caption)
-        self.sections[-1].parts.append({"figure": name, "title": title, "caption": said})
+        self._parts.append({"figure": name, "title": title, "caption": said})
 
     def table(
         self,
@@ -149,7 +129,7 @@ class Report:
         table = pd.DataFrame(rows)
         write_table(table, self.out / f"tables/{name}.csv")
         if not caption:  # It holds the numbers of the figure above.
-            self.sections[-1].parts[-1]["table"] = name
+            self._parts[-1]["table"] = name
             return
         if columns:
             table = table[[name for name in columns if table[name][:shown].notna().any()]]
@@ -158,7 +138,7 @@ class Report:
             caption += f" The first {shown} of {len(table)} rows."
         headings = [HEADINGS.get(heading, heading) for heading in table.columns]
         part = {"table": name, "caption": caption, "columns": headings, "rows": cells}
-        self.sections[-1].parts.append(part)
+        self._parts.append(part)
 
     def _data(self) -> None:
         cohort, model = self.cohort, self.cohort.model
@@ -174,9 +154,9 @@ class Report:
             with suppress(MofaError):  # The summary says if there are no measurements.
                 self.figure("data_overview", report_figures.data_overview(cohort))
         if cohort.columns:
-            rows = associations.metadata_columns(cohort)
+            columns = ["column", "patients", "missing", "summary"]
             self.table(
-                "metadata", rows, "The metadata.", 40, ["column", "patients", "missing", "summary"]
+                "metadata", associations.metadata_columns(cohort), "The metadata.", 40, columns
             )
 
     def _variance(self) -> None:
@@ -187,8 +167,8 @@ class Report:
         self.figure("variance_explained", pictures.variance_explained(cohort, PAPER))
         totals = {v: r2 for v, r2 in zip(model.views, cohort.r2_total, strict=True) if r2 > 0}
         if totals:
-            title = "Variance explained by all factors"
-            self.figure("variance_total", figures.bars(PAPER, title, "", totals, "% of variance"))
+            frame = Frame(PAPER, "Variance explained by all factors", "")
+            self.figure("variance_total", bars(frame, totals, "% of variance"))
         for at in cohort.shown_groups.values() if 1 < len(model.groups) <= MOST_FACTORS else ():
             self.figure(f"variance_group{at + 1}", report_figures.variance_in_group(cohort, at))
         table = pd.DataFrame(cohort.r2.T, pd.Index(model.factors, name="factor"), model.views)
@@ -201,13 +181,14 @@ class Report:
             caption += " Stability is from 0 to 1."
         table = table.round(2).reset_index(allow_duplicates=True)
         self.table("variance_explained", table, caption, MOST_FACTORS)
-        weights = np.vstack([*model.weights.values()])
-        for name, what, values in (
-            ("factor", "values", model.scores),
-            ("weight", "weights", weights),
-        ):
-            if len(cohort.active) > 1:
-                self.figure(f"{name}_correlation", report_figures.correlation(cohort, what, values))
+        if len(cohort.active) > 1:
+            weights = np.vstack([*model.weights.values()])
+            self.figure(
+                "factor_correlation", report_figures.correlation(cohort, "values", model.scores)
+            )
+            self.figure(
+                "weight_correlation", report_figures.correlation(cohort, "weights", weights)
+            )
 
     def _metadata(self) -> None:
         cohort, tested = self.cohort, self._tested
@@ -251,9 +232,9 @@ class Report:
             return
         self.summary.add_scores(found)
         self.caution(cohort.label_name)
-        scores = [score | {"metric": score["metric"].replace("_", " ")} for score in found.scores]
+        scores = [row | {"metric": row["metric"].replace("_", " ")} for row in found["scores"]]
         self.table("classifier", scores, "Scores on the held-out patients.")
-        self.note(*found.notes)
+        self.note(*found["notes"])
         with suppress(MofaError):  # No group is large enough to draw, or there are too many.
             self.figure("confusion", pictures.confusion(cohort, PAPER))
         columns = ["factor", "eta_squared_train", "eta_squared_test"]
@@ -275,7 +256,7 @@ class Report:
         ratios = f"{self.summary.ratio}s for {endpoint.name}"
         title = f"{ratios}, per SD of a factor"
         note = f"A Cox model for each factor{self.summary.adjusted}, with 95% intervals: {counts}."
-        self.figure(f"hazards_{name}", report_figures.hazards(table.dropna(), title, note))
+        self.figure(f"hazards_{name}", report_figures.hazards(answer["factors"], title, note))
         self.table(f"hazards_{name}", table, "")
         if len(covariates := pd.DataFrame(answer["covariates"]).dropna()):
             covariates = covariates.rename(columns={"hazard_ratio": "hazard ratio"})
@@ -286,8 +267,7 @@ class Report:
                 joint = survival.hazards(cohort, endpoint, self.adjust, ["active"])[0]["factors"]
                 title = f"{ratios}, in one model of all active factors"
                 note = f"One Cox model of {endpoint.name}{self.summary.adjusted}."
-                chart = report_figures.hazards(pd.DataFrame(joint).dropna(), title, note)
-                self.figure(f"hazards_together_{name}", chart)
+                self.figure(f"hazards_together_{name}", report_figures.hazards(joint, title, note))
         for factor in table.factor[: np.clip((table.p_adjusted < FDR).sum(), 1, MOST_CURVES)]:
             with suppress(MofaError):  # Most patients have one value of it.
                 chart = pictures.survival(cohort, factor, endpoint, True, PAPER)
@@ -297,8 +277,9 @@ class Report:
         cohort, factor = self.cohort, self.cohort.model.factors[at]
         self.section(factor)
         name, views, tracked = factor.lower(), self.summary.views(at), self.summary.tracked(at)
+        files = dict(zip(cohort.model.views, file_names(cohort.model.views), strict=True))
         if caution := checks.in_brief(self.summary.findings, factor):
-            self.sections[-1].parts.append({"caution": caution})
+            self._parts.append({"caution": caution})
         if tracked:
             self.caution(tracked.name)
             by = "label" if tracked.name == cohort.label_name else file_names([tracked.name])[0]
@@ -306,46 +287,35 @@ class Report:
         for view in views:
             with suppress(MofaError):  # It has no weights there.
                 chart = pictures.top_weights(cohort, factor, view, TOP, PAPER)
-                self.figure(f"{name}_weights_{self._view_files[view]}", chart)
+                self.figure(f"{name}_weights_{files[view]}", chart)
         caption = "All weights by rank."
         if cohort.measurements(views[0]):
             caption += " The two strongest features against the factor, and a heat map of twenty."
-        self.figure(
-            f"{name}_features", report_figures.features(cohort, at, views[0], tracked), caption
-        )
+        panels = report_figures.features(cohort, at, views[0], tracked)
+        self.figure(f"{name}_features", panels, caption)
         collections = list(cohort.options.collections)
         for view in views:
             for collection, file in zip(collections, file_names(collections), strict=True):
                 with suppress(MofaError):  # The view's features are not this collection's genes.
-                    self._enrichment(
-                        at, view, collection, f"{name}_{self._view_files[view]}_{file}"
-                    )
+                    self._enrichment(at, view, collection, f"{name}_{files[view]}_{file}")
 
     def _enrichment(self, at: int, view: str, collection: str, name: str) -> None:
         cohort = self.cohort
-        found = enrichment.enriched(cohort, at, view, collection, "all")
+        rows, notes = enrichment.enriched(cohort, at, view, collection, "all")
         genes = enrichment.gene_sets(cohort, view, collection).genes
         named = dict(zip(genes.tolist(), cohort.display_names(view), strict=True))
-        strongest = (m[np.argsort(-np.abs(found.weights[m]))[:5]] for m in found.members)
-        table = pd.DataFrame({"set": found.names, **found.values}).assign(
-            end=[enrichment.end_of(found.weights[members]) for members in found.members],
-            strongest=[" ".join(named[gene] for gene in top) for top in strongest],
-        )
+        table = pd.DataFrame(rows)
+        table["strongest"] = [" ".join(named[gene] for gene in top) for top in table.strongest]
         what, count = f"{collection} sets in {view}", int((table.p_adjusted < FDR).sum())
         if count:
             title = f"{cohort.model.factors[at]}: {what}"
             self.figure(name, report_figures.gene_sets(title, table[:TOP], FDR))
-            self.summary.gene_sets.setdefault(at, report_figures.set_name(found.names[0]))
+            self.summary.gene_sets.setdefault(at, report_figures.set_name(rows[0]["set"]))
         caption = f"{count} of {len(table)} {what} have an adjusted p under {FDR}."
-        self.table(
-            name,
-            table,
-            caption,
-            min(count, ROWS_SHOWN),
-            ["set", "genes", "p_adjusted", "strongest"],
-        )
+        columns = ["set", "genes", "p_adjusted", "strongest"]
+        self.table(name, table, caption, min(count, ROWS_SHOWN), columns)
         if count:
-            self.note(*(f"{what.capitalize()}: {note}" for note in found.notes))
+            self.note(*(f"{what.capitalize()}: {note}" for note in notes))
 
 
 def _cell(value: object) -> str:

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from porthole_mofa import figures, pictures
+from porthole_mofa import factors, figures, pictures
+from porthole_mofa.answers import Hazard
 from porthole_mofa.cohort import Cohort
 from porthole_mofa.columns import Column
 from porthole_mofa.errors import MofaError
-from porthole_mofa.figures import BLUE, FAINT, GRID, ORANGE, PAPER, FigureRows, Spread
+from porthole_mofa.figures import BLUE, FAINT, GRID, ORANGE, PAPER, FigureRows, Frame, Spread
 from porthole_mofa.groups import group_values
 from porthole_mofa.model import Matrix, distinct
 
@@ -36,7 +37,7 @@ def data_overview(cohort: Cohort) -> FigureRows:
         raise MofaError("The model holds no measurements. Add --view NAME=FILE for each view.")
     grid = np.array(list(present.values()))
     note = f"Each of the {grid.shape[1]} samples is a column. Grey marks one that a view lacks."
-    chart = FigureRows(PAPER, "Samples in each view", note, len(grid), 10)
+    chart = FigureRows(Frame(PAPER, "Samples in each view", note), len(grid), 10)
     names = [f"{view} ({rows.sum()})" for view, rows in present.items()]
     left = chart.row_names(names, chart.top, 360)
     axes = chart.axes(left, figures.WIDTH - figures.MARGIN, chart.top, len(grid))
@@ -50,57 +51,35 @@ def data_overview(cohort: Cohort) -> FigureRows:
 
 
 def variance_in_group(cohort: Cohort, at: int) -> FigureRows:
-    model = cohort.model
-    return figures.heat_map(
-        PAPER,
-        f"% of variance in {list(model.groups)[at]}, by factor",
-        "R² in percent of each view's variance in this group.",
-        (model.views, pictures.factor_numbers(cohort)),
-        model.r2[at] / max(np.nanmax(model.r2, initial=0), 1e-9),
-        [["–" if np.isnan(value) else f"{value:z.1f}" for value in row] for row in model.r2[at]],
-    )
+    title, r2 = f"% of variance in {list(cohort.model.groups)[at]}, by factor", cohort.model.r2
+    frame = Frame(PAPER, title, "R² in percent of each view's variance in this group.")
+    return pictures.r2_map(cohort, frame, r2[at], np.nanmax(r2, initial=0))
 
 
 def correlation(cohort: Cohort, what: str, values: Matrix) -> FigureRows:
-    r = np.atleast_2d(np.corrcoef(values[np.isfinite(values).all(axis=1)][:, cohort.analysed].T))
+    r = factors.correlations(values)[np.ix_(cohort.analysed, cohort.analysed)]
     names = [cohort.model.factors[at] for at in cohort.analysed]
-    return figures.heat_map(
-        PAPER,
-        f"Correlation between the factors' {what}",
-        "Pearson's r. Factors that correlate partly tell the same.",
-        (names, [name.removeprefix("Factor") for name in names]),
-        np.abs(r),
-        [["–" if np.isnan(value) else f"{value:z.2f}" for value in row] for row in r],
-    )
+    numbers = [name.removeprefix("Factor") for name in names]
+    note = "Pearson's r. Factors that correlate partly tell the same."
+    frame = Frame(PAPER, f"Correlation between the factors' {what}", note)
+    return figures.heat_map(frame, names, numbers, np.abs(r), figures.cell_texts(r, 2))
 
 
 def associations(cohort: Cohort, table: pd.DataFrame) -> FigureRows:
+    names = list(table.column.unique()[:MOST_COLUMNS])
     share, p = (
         table.pivot(index="column", columns="factor", values=name)
-        .reindex(index=table.column.unique()[:MOST_COLUMNS], columns=cohort.model.factors)
-        .astype(float)
+        .reindex(index=names, columns=cohort.model.factors)
+        .to_numpy(dtype=float)
         for name in ("share", "p_adjusted")
     )
-    texts = [
-        [
-            "–" if np.isnan(s) else f"{100 * s:.0f}{'*' * (q < 0.05)}"
-            for s, q in zip(*row, strict=True)
-        ]
-        for row in zip(share.to_numpy().tolist(), p.to_numpy().tolist(), strict=True)
-    ]
-    return figures.heat_map(
-        PAPER,
-        "% of each factor's variance that goes with a column",
-        "Eta squared or r squared. A star marks an adjusted p under 0.05.",
-        (list(share.index), pictures.factor_numbers(cohort)),
-        np.sqrt(share.to_numpy()),
-        texts,
-    )
+    texts = np.char.add(figures.cell_texts(100 * share, 0), np.where(p < 0.05, "*", "")).tolist()
+    note = "Eta squared or r squared. A star marks an adjusted p under 0.05."
+    frame = Frame(PAPER, "% of each factor's variance that goes with a column", note)
+    return figures.heat_map(frame, names, pictures.factor_numbers(cohort), np.sqrt(share), texts)
 
 
-def _panels(
-    height: float, places: list[tuple[float, float, float, float]]
-) -> tuple[Figure, list[Any]]:
+def _panels(height: float, places: list[Any]) -> tuple[Figure, list[Any]]:
     figure = Figure((INCHES, height))
     panels = [figure.add_axes(place) for place in places]
     for axes in panels:
@@ -131,15 +110,8 @@ def _legend(figure: Figure, key: dict[str, str], place: Any) -> None:
     if key:
         marks = [mpl.lines.Line2D([], [], marker="o", ms=4, ls="", color=c) for c in key.values()]
         tight = {"handletextpad": 0, "columnspacing": 0.5, "borderpad": 0, "labelspacing": 0}
-        figure.legend(
-            marks,
-            [_short(name, 24) for name in key],
-            loc=place,
-            ncols=4,
-            frameon=False,
-            fontsize=7,
-            **tight,
-        )
+        names = [_short(name, 24) for name in key]
+        figure.legend(marks, names, loc=place, ncols=4, frameon=False, fontsize=7, **tight)
 
 
 def by_column(cohort: Cohort, at: int, column: Column) -> FigureRows:
@@ -150,24 +122,20 @@ def by_column(cohort: Cohort, at: int, column: Column) -> FigureRows:
     for name, own in values.items():
         along = np.linspace(own.min(), own.max(), 80 * bool(np.ptp(own)))
         density = pictures.density(own, along, own) if len(along) else along
-        groups.append(
-            Spread(f"{name} ({len(own)})", own.mean(), own.std(ddof=1), along, density, points=own)
-        )
+        name += f" ({len(own)})"
+        groups.append(Spread(name, own.mean(), own.std(ddof=1), along, density, points=own))
     title = f"{cohort.model.factors[at]} by {column.name}"
     note = "Each point is a sample, and the bar is their mean ± SD."
-    return figures.violins(PAPER, title, note, groups)
+    return figures.violins(Frame(PAPER, title, note), groups)
 
 
 def features(cohort: Cohort, at: int, view: str, tint: Column | None) -> Figure:
     """All weights by rank, and the top features' measurements against the factor."""
     weights, factor = np.nan_to_num(cohort.model.weights[view][:, at]), cohort.model.factors[at]
     measured, names = cohort.measurements(view), cohort.display_names(view)
-    places = [(0.09, bottom, 0.23, 0.19) for bottom in (0.72, 0.41, 0.1)] + [
-        (0.36, 0.1, 0.45, 0.81)
-    ]
-    figure, (ranks, *panels) = (
-        _panels(4.3, places) if measured else _panels(2.2, [(0.1, 0.2, 0.85, 0.65)])
-    )
+    places = [(0.09, bottom, 0.23, 0.19) for bottom in (0.72, 0.41, 0.1)]
+    places = [*places, (0.36, 0.1, 0.45, 0.81)] if measured else [(0.1, 0.2, 0.85, 0.65)]
+    figure, (ranks, *panels) = _panels(4.3 if measured else 2.2, places)
     figure.suptitle(f"{factor} in {view[:40]}", x=0.01, ha="left", size=9)
     ranks.plot(np.sort(weights)[::-1], color=BLUE, lw=1)
     ranks.set(xlabel="Rank", ylabel="Weight")
@@ -191,18 +159,11 @@ def features(cohort: Cohort, at: int, view: str, tint: Column | None) -> Figure:
         aspect="auto",
         interpolation="none",
     )
-    heat.set(
-        xticks=[], yticks=[], xlabel=f"Samples by {factor} (blue low, orange high, grey missing)"
-    )
+    heat.set(xticks=[], yticks=[])
+    heat.set_xlabel(f"Samples by {factor} (blue low, orange high, grey missing)")
+    beside = heat.get_yaxis_transform()
     for row, feature in enumerate(top):
-        heat.text(
-            1.02,
-            row,
-            _short(names[feature], 20),
-            va="center",
-            size=7,
-            transform=heat.get_yaxis_transform(),
-        )
+        heat.text(1.02, row, _short(names[feature], 20), va="center", size=7, transform=beside)
     return figure
 
 
@@ -216,15 +177,17 @@ def gene_sets(title: str, table: pd.DataFrame, fdr: float) -> FigureRows:
     scores = -np.log10(table.p_adjusted.clip(1e-300))
     values = dict(zip(distinct(list(names + " (" + signs + ")")), scores, strict=True))
     note = f"Dark bars have an adjusted p under {fdr}. The sign is the end where the genes lie."
-    return figures.bars(PAPER, title, note, values, "-log10 of the adjusted p", -np.log10(fdr))
+    frame = Frame(PAPER, title, note)
+    return figures.bars(frame, values, "-log10 of the adjusted p", -np.log10(fdr))
 
 
-def hazards(table: pd.DataFrame, title: str, note: str) -> FigureRows:
-    """The first column names the rows."""
+def hazards(rows: list[Hazard], title: str, note: str) -> FigureRows:
+    table = pd.DataFrame(rows).dropna()
     ratios = table[["hazard_ratio", "low", "high"]].to_numpy(dtype=float)
-    mark, p = ("adj. p", table.p_adjusted) if "p_adjusted" in table else ("p", table.p_value)
-    texts = [f"{interval(*row)}, {mark} {q:.2g}" for row, q in zip(ratios, p, strict=True)]
-    return figures.forest(PAPER, title, note, list(table.iloc[:, 0]), ratios, texts)
+    texts = [
+        f"{interval(*r)}, adj. p {p:.2g}" for r, p in zip(ratios, table.p_adjusted, strict=True)
+    ]
+    return figures.forest(Frame(PAPER, title, note), list(table.factor), ratios, texts)
 
 
 def interval(ratio: float, low: float, high: float) -> str:

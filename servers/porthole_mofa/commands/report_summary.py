@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from porthole_mofa import checks
-from porthole_mofa.answers import ACTIVE_R2
-from porthole_mofa.classifier import Evaluation
+from porthole_mofa.answers import ACTIVE_R2, Confusion
 from porthole_mofa.cohort import Cohort
 from porthole_mofa.columns import Column
 from porthole_mofa.commands.report_figures import interval
@@ -44,9 +43,8 @@ class Summary:
         if inflated := model.pseudo_views:
             self.doubts.append(f"The variance explained in {listing(inflated)} is overstated.")
         used = split_names((end.time for end in cohort.known_endpoints), cohort.columns)
-        if left := [
-            n for n, c in cohort.columns.items() if n not in used and is_censored(cohort, c)
-        ]:
+        censored = (name for name, column in cohort.columns.items() if is_censored(cohort, column))
+        if left := [name for name in censored if name not in used]:
             self.doubts.append(f"No event was named for {listing(left)}, so it was not analysed.")
 
     @property
@@ -83,11 +81,11 @@ class Summary:
         for name in dict.fromkeys(links.column):
             self.doubts += self._cohort.column(name).circularity
 
-    def add_scores(self, found: Evaluation) -> None:
-        score = next(score for score in found.scores if score["metric"] == "accuracy")
+    def add_scores(self, found: Confusion) -> None:
+        score = next(score for score in found["scores"] if score["metric"] == "accuracy")
         self.results.append(
             f"The factors predict {self._cohort.label_name} rightly for {score['value']:.0%} of "
-            f"{found.n_test} held-out patients (95% interval {score['low']:.0%} to "
+            f"{found['n_test']} held-out patients (95% interval {score['low']:.0%} to "
             f"{score['high']:.0%})."
         )
 

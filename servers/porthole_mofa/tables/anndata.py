@@ -3,10 +3,8 @@
 This follows their published layout with h5py: the anndata package would hold pandas back.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,27 +14,18 @@ from porthole_mofa.sources import split_part
 
 SUFFIXES = (".h5ad", ".h5mu")
 MOST_CELLS = 200_000_000  # 1.6 GB as a dense table
+_KIND = "AnnData or MuData, as written since 2019"
 
-
-class Modality(NamedTuple):
-    samples: list[str]
-    features: list[str]
-    values: Matrix
+Modality = tuple[Matrix, list[str], list[str]]  # the values, their samples and their features
 
 
 def is_anndata(path: Path) -> bool:
     return split_part(path)[0].suffix.lower() in SUFFIXES
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    with opened(split_part(path)[0], "AnnData or MuData, as written since 2019") as file:
-        yield file
-
-
 def read_modalities(path: Path, wanted: str) -> dict[str, Modality]:
     """The modality of that name, or else all. A path such as `cells.h5ad#counts` picks a layer."""
-    with _opened(path) as file:
+    with opened(split_part(path)[0], _KIND) as file:
         groups = _modalities(file) or {wanted: file}
         names = [wanted] if wanted in groups else list(groups)
         return {name: _modality(path, groups[name]) for name in names}
@@ -44,7 +33,7 @@ def read_modalities(path: Path, wanted: str) -> dict[str, Modality]:
 
 def read_observations(path: Path) -> list[list[str]]:
     """The samples' annotations, of the whole file and of each modality, under a header."""
-    with _opened(path) as file:
+    with opened(split_part(path)[0], _KIND) as file:
         samples, modalities = _index(file["obs"]), _modalities(file)
         columns: dict[str, dict[str, str]] = {}
         for view, group in {"": file, **modalities}.items():
@@ -95,7 +84,7 @@ def _modality(path: Path, group: Any) -> Modality:
         values = np.reshape(stored, (len(samples), len(features)))[:, kept]
     if np.isinf(values).any():
         raise MofaError(f"{path} holds infinite values. Store a missing value as NaN.")
-    return Modality(samples, [features[at] for at in kept], values.astype(float))
+    return values.astype(float), samples, [features[at] for at in kept]
 
 
 def _index(table: Any) -> list[str]:

@@ -6,54 +6,38 @@ from pathlib import Path
 from porthole_mofa.errors import MofaError, choose
 from porthole_mofa.model import distinct
 from porthole_mofa.sources import Tables
+from porthole_mofa.tables import ids
 from porthole_mofa.tables.anndata import is_anndata, read_observations
 from porthole_mofa.tables.cells import is_text
-from porthole_mofa.tables.ids import (
-    ID_HEADINGS,
-    counts_rows,
-    id_headings,
-    id_key,
-    is_row_numbers,
-    match_ids,
-    nothing_shared,
-    refuse_repeats,
-)
-from porthole_mofa.tables.sheets import LOOKAHEAD, Worksheet
+from porthole_mofa.tables.sheets import LOOKAHEAD, Grid, Worksheet
 
 Metadata = dict[str, dict[str, str]]  # each sample's cells, by column
-Grid = list[list[str]]  # a header, then a row for each sample
 
 
-def read_metadata(path: Path, options: Tables, known: list[str] | None = None) -> Metadata:
-    """Every cell as text. Samples that are among the `known` ones take that spelling."""
-    return read_with_heading(path, options, known)[0]
-
-
-def read_with_heading(
+def read_metadata(
     path: Path, options: Tables, known: list[str] | None = None
 ) -> tuple[Metadata, str]:
-    """The metadata, and the heading of its column of sample ids."""
+    """Every cell as text, and the heading of the ids. `known` samples take that spelling."""
     (header, *body), places = _grid(path, options)
     if not body:
         raise MofaError(f"{path} has a header, but no samples.")
-    if is_anndata(path) and options.id_column is None:
-        column = 0
+    if options.id_column is not None:
+        column = header.index(choose("metadata column", options.id_column, header))
     else:
-        column = _id_column(path, header, list(zip(*body, strict=True)), options, known)
-    ids = [cells[column] for cells in body]
-    for place, sample, cells in zip(places, ids, body, strict=True):
+        column = 0 if is_anndata(path) else _id_column(path, header, body, known)
+    names = [cells[column] for cells in body]
+    for place, sample, cells in zip(places, names, body, strict=True):
         if not sample and sum(map(bool, cells)) > 1:
             raise MofaError(f"{place} has no sample id in column {column + 1}.")
-    named = {at: sample for at, sample in enumerate(ids) if sample}
+    named = {at: sample for at, sample in enumerate(names) if sample}
     if known is not None:
-        if not (matched := match_ids(ids, known)):
-            raise nothing_shared(path, ids, known)
+        if not (matched := ids.match_ids(names, known)):
+            raise ids.nothing_shared(path, names, known)
         named |= matched
-    refuse_repeats((sample, places[at]) for at, sample in named.items())
+    ids.refuse_repeats((sample, places[at]) for at, sample in named.items())
     kept = {name: at for at, name in enumerate(distinct(header)) if header[at] and at != column}
-    return {
-        sample: {name: body[row][at] for name, at in kept.items()} for row, sample in named.items()
-    }, header[column]
+    found = {own: {name: body[row][at] for name, at in kept.items()} for row, own in named.items()}
+    return found, header[column]
 
 
 def metadata_cells(metadata: Metadata, samples: list[str]) -> dict[str, list[str]]:
@@ -71,9 +55,7 @@ def _grid(path: Path, options: Tables) -> tuple[Grid, list[str]]:
     sheet = Worksheet(path, about_samples=True)
     rows = list(sheet.rows())
     grid = [sheet.header, *(list(map(str.strip, row.cells)) for row in rows)]
-    across, down = (
-        {cell.casefold() for cell in cells} for cells in (grid[0], (row[0] for row in grid))
-    )
+    across, down = {cell.casefold() for cell in grid[0]}, {row[0].casefold() for row in grid}
     label = (options.label or "").casefold()
     if not sheet.is_geo and not (label and label not in across and label in down):
         return grid, [sheet.place(row.line) for row in rows]
@@ -99,35 +81,20 @@ def _geo_fields(grid: Grid) -> Grid:
     return [names, *([fields.get(name, "") for name in names] for fields in samples)]
 
 
-def _id_column(
-    path: Path,
-    header: list[str],
-    columns: list[tuple[str, ...]],
-    options: Tables,
-    known: list[str] | None,
-) -> int:
-    if options.id_column is not None:
-        return header.index(choose("metadata column", options.id_column, header))
-
+def _id_column(path: Path, header: list[str], body: Grid, known: list[str] | None) -> int:
     def is_unique(at: int) -> bool:
         return at < len(columns) and len(set(columns[at])) == len(columns[at])
 
-    named = id_headings(header)
-    numbered = is_row_numbers(header[0], columns[0])
-    is_counter = counts_rows(columns[0])
-    if (
-        numbered
-        and is_counter
-        and not named
-        and is_unique(1)
-        and all(map(str.isdecimal, columns[1]))
-    ):
+    columns, named = list(zip(*body, strict=True)), ids.id_headings(header)
+    numbered, is_counter = ids.is_row_numbers(header[0], columns[0]), ids.counts_rows(columns[0])
+    is_next_numeric = is_unique(1) and all(map(str.isdecimal, columns[1]))
+    if numbered and is_counter and not named and is_next_numeric:
         raise MofaError(
             f"{path}: the first column may be row numbers, and the second the sample ids. "
             f"Say which holds the ids, with --id-column {header[0]!r} or --id-column {header[1]!r}."
         )
     if known is not None:
-        keys = set(map(id_key, known))
+        keys = set(map(ids.id_key, known))
         matches = [_count_matches(cells, keys) for cells in columns]
         # Row numbers match numeric ids by accident, and would pair the samples by position.
         if numbered and any(matches[at] for at in named):
@@ -135,7 +102,7 @@ def _id_column(
         if max(matches):
             return max([*named, *range(len(header))], key=matches.__getitem__)
     for at in named:
-        if re.fullmatch(ID_HEADINGS[0], header[at], re.IGNORECASE):
+        if re.fullmatch(ids.ID_HEADINGS[0], header[at], re.IGNORECASE):
             return at
         if ((numbered or (is_counter and 0 not in named)) and is_unique(at)) or not is_unique(0):
             return at
@@ -149,4 +116,4 @@ def _count_matches(cells: tuple[str, ...], keys: set[str]) -> int:
     head = cells[:LOOKAHEAD]
     # Measurements are most of a large table, and too slow to look up one by one.
     is_measured = any(re.fullmatch(r"-?\d+\.\d*[1-9]\d*", cell) for cell in head)
-    return len(keys.intersection(map(id_key, head if is_measured else set(cells))))
+    return len(keys.intersection(map(ids.id_key, head if is_measured else set(cells))))

@@ -20,11 +20,12 @@ from porthole_mofa.tables.cells import is_text
 
 SEPARATORS = "\t;,| "
 LOOKAHEAD = 40  # rows that decide the separator and the header
+_TYPES = "#q2:types"  # starts the line of column types that QIIME 2 puts under a header
 _GEO_LINE = re.compile(r'"?!(?:Series|Sample)_\w+"?([\t;,])')
 csv.field_size_limit(2**22)  # One cell of MaxQuant's can list many thousands of ids.
 
-
 T = TypeVar("T")
+Grid = list[list[str]]
 
 
 class Row(NamedTuple):
@@ -49,11 +50,8 @@ class Worksheet:
         width = _usual(len(row.cells) for row in (plain if len(plain) > 1 else head))
         # Marked lines above this one are comments. From here on, a name may start with #.
         self._first_line = plain[1].line if len(plain) > 1 else 0
-        used = [
-            at
-            for at in range(width)
-            if any(len(row.cells) == width and row.cells[at].strip() for row in head)
-        ]
+        full = [row.cells for row in head if len(row.cells) == width]
+        used = [at for at in range(width) if any(cells[at].strip() for cells in full)]
         if len(used) < 2:
             raise MofaError(
                 f"{path} has one column. Separate its columns by commas, semicolons or tabs."
@@ -68,7 +66,7 @@ class Worksheet:
     def rows(self) -> Iterator[Row]:
         """The rows under the header, without empty rows, comments and repeats of the header."""
         for line, cells in self._filled_rows():
-            if line <= self.header_line or _is_types(cells):
+            if line <= self.header_line or cells[0] == _TYPES:
                 continue
             if line < self._first_line and re.match(r"#(?!\d+$)", cells[0]):
                 continue
@@ -93,7 +91,7 @@ class Worksheet:
             return len(cells) >= self._end and all(cells[at].strip() for at in used[1:])
 
         # One marked line can be a header, as in "#OTU ID". cBioPortal has several above its own.
-        rows = [row for row in head if not _is_types(row.cells)]
+        rows = [row for row in head if row.cells[0] != _TYPES]
         marked = [row for row in rows if row.cells[0].startswith("#") and is_full(row.cells)]
         for at, ((line, cells), below) in enumerate(pairwise(rows)):
             if cells[0].startswith("#") and (len(marked) > 1 or below.cells[0].startswith("#")):
@@ -130,10 +128,9 @@ class Worksheet:
             if not self.separator:
                 lines = _head(filter(str.strip, text), lambda line: line.lstrip('"'))
                 geo = next(filter(None, map(_GEO_LINE.match, lines)), None)
-                self.is_geo, self.separator = (
-                    bool(geo),
-                    geo[1] if geo else _separator(_unmarked(lines) or lines),
-                )
+                unmarked = [line for line in lines if not line.lstrip('"').startswith("#")]
+                self.is_geo = bool(geo)
+                self.separator = geo[1] if geo else _separator(unmarked or lines)
                 text.seek(0)
             reader = csv.reader(text, delimiter=self.separator, skipinitialspace=True)
             try:
@@ -186,19 +183,10 @@ def _head(items: Iterable[T], start: Callable[[T], str]) -> list[T]:
     return found
 
 
-def _unmarked(lines: list[str]) -> list[str]:
-    return [line for line in lines if not line.lstrip('"').startswith("#")]
-
-
 def _holds_values(rows: list[Row]) -> bool:
     """Whether the first of these rows of two cells is like the others, and so is no header."""
     first, *rest = (row.cells[-1].strip() for row in rows)
     return len(rows[0].cells) == 2 and bool(first) and (first in rest or not is_text(first))
-
-
-def _is_types(cells: list[str]) -> bool:
-    """Whether this is the line of column types that QIIME 2 puts under a header."""
-    return cells[0] == "#q2:types"
 
 
 def _is_table(rows: Iterable[tuple[object, ...]]) -> bool:
@@ -217,11 +205,9 @@ def _separator(lines: list[str]) -> str:
     """
 
     def agreeing(separator: str) -> list[str]:
+        readers = (csv.reader([line], delimiter=separator, skipinitialspace=True) for line in lines)
         try:
-            widths = [
-                len(next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
-                for line in lines
-            ]
+            widths = [len(next(reader)) for reader in readers]
         except csv.Error:  # A wide line is one oversized cell under the wrong separator.
             return []
         usual = _usual(widths)

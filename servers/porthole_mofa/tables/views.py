@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -12,32 +13,14 @@ from porthole_mofa.errors import MofaError, listing, say
 from porthole_mofa.model import distinct
 from porthole_mofa.sources import VIEW_NAME, Tables
 from porthole_mofa.symbols import is_gene
+from porthole_mofa.tables import ids, wide
 from porthole_mofa.tables.anndata import is_anndata, read_modalities
-from porthole_mofa.tables.ids import (
-    ID_HEADINGS,
-    TOOL_HEADINGS,
-    id_headings,
-    id_key,
-    kind_of,
-    match_ids,
-    match_within,
-    nothing_shared,
-    refuse_repeats,
-)
+from porthole_mofa.tables.ids import id_key, match_ids
 from porthole_mofa.tables.metadata import Metadata, read_metadata
 from porthole_mofa.tables.sheets import Worksheet
-from porthole_mofa.tables.wide import (
-    FEATURE_HEADING,
-    ID_HEADING,
-    KINDS,
-    TALLIES,
-    TOTALS,
-    Axes,
-    read_axes,
-    read_numbers,
-    read_wide,
-    remark,
-)
+from porthole_mofa.tables.wide import KINDS, TOTALS, Axes, remark
+
+Views = dict[str, pd.DataFrame]  # each is samples x features
 
 LONG_COLUMNS = ("sample", "feature", "value")
 _KNOWN_SAMPLE = re.compile(r"(?i)(TCGA|TARGET|GTEX)\W.+|GSM\d+")
@@ -70,10 +53,8 @@ class ViewFiles:
 
     def _open(self, name: str, path: Path) -> Mapping[str, Worksheet | pd.DataFrame]:
         if is_anndata(path):
-            return {
-                view: pd.DataFrame(values, samples, features, copy=False)
-                for view, (samples, features, values) in read_modalities(path, name).items()
-            }
+            found = read_modalities(path, name)
+            return {view: pd.DataFrame(*parts, copy=False) for view, parts in found.items()}
         sheet = Worksheet(path)
         if not {heading.casefold() for heading in sheet.header}.issuperset(LONG_COLUMNS):
             return {name: sheet}
@@ -91,7 +72,7 @@ class ViewFiles:
     def own_metadata(self) -> Metadata:
         """Every sample in the files, with what the files themselves say about it."""
         sources = [self.long_metadata] + [
-            read_metadata(path, Tables())
+            read_metadata(path, Tables())[0]
             for path, table in {self.paths[v]: table for v, table in self._tables.items()}.items()
             if is_anndata(path) or (isinstance(table, Worksheet) and table.is_geo)
         ]
@@ -106,7 +87,8 @@ class ViewFiles:
 
     def samples(self, features: Collection[str] = ()) -> list[str]:
         """Every sample's id, where no metadata lists them. Known `features` tell the axes apart."""
-        axes = {v: read_axes(t, []) for v, t in self._tables.items() if isinstance(t, Worksheet)}
+        sheets = {view: t for view, t in self._tables.items() if isinstance(t, Worksheet)}
+        axes = {view: wide.read_axes(sheet, []) for view, sheet in sheets.items()}
         found = {v: list(t.index) for v, t in self._tables.items() if not isinstance(t, Worksheet)}
         sides = {view: _sides(names) for view, names in axes.items()}
         for view, names in axes.items():
@@ -116,8 +98,8 @@ class ViewFiles:
         for view in sorted(axes, key=lambda view: not _side_by_corner(axes[view].corner)):
             if view in found:
                 continue
-            keys = {id_key(name) for ids in found.values() for name in ids}
-            hints = {side for side, ids in sides[view].items() if keys & set(map(id_key, ids))}
+            keys = {id_key(name) for own in found.values() for name in own}
+            hints = {side for side, own in sides[view].items() if keys & set(map(id_key, own))}
             if len(hints := hints | {*filter(None, [_side_by_corner(axes[view].corner)])}) != 1:
                 raise MofaError(
                     f"{self.paths[view]} does not show where its samples are. Say so with "
@@ -126,21 +108,21 @@ class ViewFiles:
             found[view] = sides[view][hints.pop()]
         samples: list[str] = []
         for view in self._tables:
-            ids = list(dict.fromkeys(found[view]))
-            matched = match_ids(ids, samples)
-            samples += [sample for at, sample in enumerate(ids) if at not in matched]
+            own = list(dict.fromkeys(found[view]))
+            matched = match_ids(own, samples)
+            samples += [sample for at, sample in enumerate(own) if at not in matched]
         say(f"Found {len(samples)} samples: {listing(samples, 3)}.")
         return samples
 
-    def read(self, known: list[str]) -> dict[str, pd.DataFrame]:
+    def read(self, known: list[str]) -> Views:
         """Each view as samples x features, for the `known` samples that it has."""
         views = {}
         tissues: dict[str, tuple[str, Path]] = {}
         for view, source in self._tables.items():
             path = self.paths[view]
             if isinstance(source, Worksheet):
-                table = read_wide(source, self._options, known)
-                self._keep_heading(source, table.attrs.pop(ID_HEADING))
+                table, heading = wide.read_wide(source, self._options, known)
+                self._keep_heading(source, heading)
             else:
                 table = _known_rows(path, source, known)
             for sample, kind in table.attrs.pop(KINDS, {}).items():
@@ -151,7 +133,7 @@ class ViewFiles:
                             f"{path} has {kind} tissue of a patient whose sample in {other} is "
                             f"{first}. To join them all the same, name both by the patient's id."
                         )
-            if tallies := list(filter(TALLIES.fullmatch, table.columns)):
+            if tallies := list(filter(wide.TALLIES.fullmatch, table.columns)):
                 remark(path, {"left out, as an aligner's tallies of unassigned reads": tallies})
                 table = table.drop(columns=tallies)
             observed = table.notna().to_numpy()
@@ -178,21 +160,16 @@ def transformed(view: str, table: pd.DataFrame, transform: str) -> pd.DataFrame:
 
 def _sides(axes: Axes) -> dict[str, list[str]]:
     """The ids that the table has if its samples are in rows, and if they are in columns."""
-    columns = [
-        name
-        for at, name in enumerate(axes.columns)
-        if at not in axes.texts and not _ANNOTATION.fullmatch(name)
-    ]
+    numeric = (name for at, name in enumerate(axes.columns) if at not in axes.texts)
+    columns = [name for name in numeric if not _ANNOTATION.fullmatch(name)]
     return {
-        side: [
-            name for name in _tool_samples(names) or names if name.casefold() not in {"", *TOTALS}
-        ]
-        for side, names in (("rows", axes.rows), ("columns", columns))
+        side: [name for name in _tool_samples(own) or own if name.casefold() not in {"", *TOTALS}]
+        for side, own in (("rows", axes.rows), ("columns", columns))
     }
 
 
 def _tool_samples(names: list[str]) -> list[str]:
-    found = ([m[1] for m in map(heading.fullmatch, names) if m] for heading in TOOL_HEADINGS)
+    found = ([m[1] for m in map(heading.fullmatch, names) if m] for heading in ids.TOOL_HEADINGS)
     return next(filter(None, found), [])
 
 
@@ -212,22 +189,23 @@ def _side_by_names(axes: Axes, features: set[str]) -> str | None:
 
 
 def _side_by_corner(heading: str) -> str | None:
-    if FEATURE_HEADING.fullmatch(heading):
+    if wide.FEATURE_HEADING.fullmatch(heading):
         return "columns"
-    return (
-        "rows" if heading.casefold() != "id" and id_headings([heading], ID_HEADINGS[:2]) else None
-    )
+    is_id = heading.casefold() != "id" and ids.id_headings([heading], ids.ID_HEADINGS[:2])
+    return "rows" if is_id else None
 
 
 def _known_rows(path: Path, table: pd.DataFrame, known: list[str]) -> pd.DataFrame:
     names = list(table.index)
-    if not (samples := match_ids(names, known) or match_within(path, names, known, "")):
-        raise nothing_shared(path, names, known)
-    refuse_repeats((sample, f"{path}, sample {at + 1}") for at, sample in samples.items())
+    if not (samples := match_ids(names, known) or ids.match_within(path, names, known, "")):
+        raise ids.nothing_shared(path, names, known)
+    ids.refuse_repeats((sample, f"{path}, sample {at + 1}") for at, sample in samples.items())
     others = [name for at, name in enumerate(names) if at not in samples]
     remark(path, {"left out, as they are not samples of the cohort": others})
     table = table.iloc[list(samples)].set_axis(list(samples.values()))
-    table.attrs[KINDS] = {s: kind_of(names[at], s) for at, s in samples.items() if names[at] != s}
+    table.attrs[KINDS] = {
+        s: ids.kind_of(names[at], s) for at, s in samples.items() if names[at] != s
+    }
     return table
 
 
@@ -238,13 +216,12 @@ def _one_spelling(path: Path, names: "pd.Series[str]") -> "pd.Series[str]":
         name: usual.setdefault(id_key(name).rstrip("."), unicodedata.normalize("NFC", name))
         for name in map(str, names.value_counts().index)
     }
-    remark(
-        path, {"taken as one": [f"{name} and {to}" for name, to in spelled.items() if name != to]}
-    )
+    changed = [f"{name} and {to}" for name, to in spelled.items() if name != to]
+    remark(path, {"taken as one": changed})
     return names.map(spelled)
 
 
-def _read_long(sheet: Worksheet, decimal: str | None) -> tuple[dict[str, pd.DataFrame], Metadata]:
+def _read_long(sheet: Worksheet, decimal: str | None) -> tuple[Views, Metadata]:
     """MOFA2's long table, and those of its further columns that have one value for each sample."""
     own = (*LONG_COLUMNS, "view", "group")
     header = distinct([n.casefold() if n.casefold() in own else n for n in sheet.header])
@@ -257,7 +234,7 @@ def _read_long(sheet: Worksheet, decimal: str | None) -> tuple[dict[str, pd.Data
     table = table[((table != "").sum(axis=1) > 1) & ~table.iloc[:, 0].str.casefold().isin(TOTALS)]
     for name in {"sample", "view", "group"}.intersection(header):
         table[name] = _one_spelling(sheet.path, table[name])
-    places, values = read_numbers(sheet, table.index, [header.index("value")], decimal)
+    places, values = wide.read_numbers(sheet, table.index, [header.index("value")], decimal)
     keys = [name for name in ("view", "sample", "feature") if name in table]
     for at in np.flatnonzero((table[keys] == "").any(axis=1))[:1]:
         raise MofaError(f"{places[at]} lacks one of: {listing(keys)}.")
@@ -265,20 +242,14 @@ def _read_long(sheet: Worksheet, decimal: str | None) -> tuple[dict[str, pd.Data
         raise MofaError(
             f"{places[at]} repeats the {listing(keys)} of an earlier line. Keep one value for each."
         )
-    views = {
-        str(view): part.pivot(index="sample", columns="feature", values="value").rename_axis(
-            index=None, columns=None
-        )
-        for view, part in table.assign(value=values[:, 0], view=table.get("view", "")).groupby(
-            "view", sort=False
-        )
-    }
+    views = {}
+    measured = table.assign(value=values[:, 0], view=table.get("view", ""))
+    for view, part in measured.groupby("view", sort=False):
+        grid = part.pivot(index="sample", columns="feature", values="value")
+        views[str(view)] = grid.rename_axis(index=None, columns=None)
     about = table.drop(columns=["feature", "value", "view", ""], errors="ignore").groupby("sample")
     varies = [name for name, most in about.nunique().max().items() if most > 1]
     if "group" in varies:
         raise MofaError(f"{sheet.path} puts a sample in two groups. Give each its own id.")
     remark(sheet.path, {"left out, as they vary within a sample": list(map(str, varies))})
-    first = about.first().drop(columns=varies)
-    return views, {
-        str(s): dict(zip(map(str, first), cells, strict=True)) for s, *cells in first.itertuples()
-    }
+    return views, cast(Metadata, about.first().drop(columns=varies).to_dict("index"))

@@ -13,20 +13,10 @@ import pandas as pd
 from porthole_mofa.errors import MofaError, listing, say
 from porthole_mofa.model import Matrix
 from porthole_mofa.sources import Tables
+from porthole_mofa.tables import ids
 from porthole_mofa.tables.cells import decimal_mark, is_missing, is_text, number
-from porthole_mofa.tables.ids import (
-    ID_HEADINGS,
-    TOOL_HEADINGS,
-    counts_rows,
-    id_headings,
-    is_row_numbers,
-    kind_of,
-    match_ids,
-    match_within,
-    nothing_shared,
-    refuse_repeats,
-)
-from porthole_mofa.tables.sheets import LOOKAHEAD, Row, Worksheet
+from porthole_mofa.tables.ids import TOOL_HEADINGS, is_row_numbers, match_ids, match_within
+from porthole_mofa.tables.sheets import LOOKAHEAD, Grid, Row, Worksheet
 
 TOTALS = {"total", "totals", "grand total", "sum"}
 # What STAR, HTSeq, featureCounts, samtools and HUMAnN call the reads that they gave to no feature
@@ -45,7 +35,6 @@ MAXQUANT_FLAGS = ("reverse", "potential contaminant", "contaminant", "only ident
 _MAXQUANT_SAMPLE = re.compile(r"(?i)(LFQ[ .]intensity|Intensity|iBAQ|Reporter[ .]intensity)[ .].+")
 _PLAIN = re.compile(r"-?\d+(\.\d+)?([eE][-+]?\d+)?")
 FROM_TOOL = "from_tool"  # among a table's attrs: MaxQuant or featureCounts headed its samples
-ID_HEADING = "id heading"  # of the column of sample ids, if the samples are in rows
 KINDS = "kinds"  # among a table's attrs: what each sample's longer name says beside its id
 SHORTEST_COUNTER = 5  # rows; fewer can run 1, 2, 3 by chance
 
@@ -58,62 +47,48 @@ class Axes(NamedTuple):
     flagged: set[int]  # the rows that MaxQuant marks as decoys or contaminants
 
 
-def read_wide(sheet: Worksheet, options: Tables, known: list[str]) -> pd.DataFrame:
-    """Samples x features, for the `known` samples that the file has."""
+def read_wide(sheet: Worksheet, options: Tables, known: list[str]) -> tuple[pd.DataFrame, str]:
+    """Samples x features, for the `known` samples, and the heading of their ids if it has one."""
     axes = read_axes(sheet, known)
     by_row, samples, is_within = _find_samples(sheet, axes, options, known)
     sample_axis, feature_axis = (axes.rows, axes.columns) if by_row else (axes.columns, axes.rows)
     unfit = axes.texts if by_row else axes.flagged
-    features = {
-        at: name
-        for at, name in enumerate(feature_axis)
-        if name and name.casefold() not in TOTALS and at not in unfit
-    }
+    named = ((at, name) for at, name in enumerate(feature_axis) if name and at not in unfit)
+    features = {at: name for at, name in named if name.casefold() not in TOTALS}
     if by_row:
         places, values = read_numbers(sheet, samples, list(features), options.decimal)
     else:
         places = [sheet.place(sheet.header_line, at) for at in samples]
         values = read_numbers(sheet, features, list(samples), options.decimal)[1].T
-    refuse_repeats(zip(samples.values(), places, strict=True))
+    ids.refuse_repeats(zip(samples.values(), places, strict=True))
     if all(_MAXQUANT_SAMPLE.fullmatch(sample_axis[at]) for at in samples):
-        say(
-            f"{sheet.path}: {np.sum(values == 0)} zeros are missing values, as MaxQuant means them."
-        )
-        values[values == 0] = np.nan
+        zeros = values == 0
+        say(f"{sheet.path}: {zeros.sum()} zeros are missing values, as MaxQuant means them.")
+        values[zeros] = np.nan
 
     names = list(features.values())
     counters = _counters(values, list(samples))
     if by_row and 0 in features and axes.columns[1] == "" and _is_numbering(values[:, 0]):
         counters[0] = True  # It stands before the ids, and the rows were sorted or filtered since.
-    remark(
-        sheet.path,
-        {
-            "matched by the id within their names": [
-                f"{sample_axis[at]} as {sample}" for at, sample in samples.items() if is_within
-            ],
-            "left out, as they are not samples of the cohort": [
-                name for at, name in enumerate(sample_axis) if name and at not in samples
-            ],
-            "left out, as totals, text, decoys or unnamed": [
-                name or "(no name)"
-                for at, name in enumerate(feature_axis)
-                if at not in features and (name or not by_row)
-            ],
-            "left out, as it only counts the samples": [names[at] for at in counters.nonzero()[0]],
-            "duplicate feature names, kept apart by position": [
-                name for name, count in Counter(names).items() if count > 1
-            ],
-            "Excel may have turned gene names into dates": list(
-                filter(EXCEL_DATE.fullmatch, feature_axis)
-            ),
-        },
-    )
+    longer = {sample: sample_axis[at] for at, sample in samples.items() if is_within}
+    others = [name for at, name in enumerate(sample_axis) if name and at not in samples]
+    unused = (n for at, n in enumerate(feature_axis) if at not in features and (n or not by_row))
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    dates = list(filter(EXCEL_DATE.fullmatch, feature_axis))
+    remarks = {
+        "matched by the id within their names": [f"{name} as {s}" for s, name in longer.items()],
+        "left out, as they are not samples of the cohort": others,
+        "left out, as totals, text, decoys or unnamed": [name or "(no name)" for name in unused],
+        "left out, as it only counts the samples": [names[at] for at in counters.nonzero()[0]],
+        "duplicate feature names, kept apart by position": repeated,
+        "Excel may have turned gene names into dates": dates,
+    }
+    remark(sheet.path, remarks)
     table = pd.DataFrame(values, list(samples.values()), names, copy=False).iloc[:, ~counters]
     first = sample_axis[min(samples)]
     table.attrs[FROM_TOOL] = any(p.fullmatch(first) for p in (_MAXQUANT_SAMPLE, *TOOL_HEADINGS))
-    table.attrs[ID_HEADING] = axes.corner * by_row
-    table.attrs[KINDS] = {s: kind_of(sample_axis[at], s) for at, s in samples.items() if is_within}
-    return table
+    table.attrs[KINDS] = {sample: ids.kind_of(name, sample) for sample, name in longer.items()}
+    return table, axes.corner * by_row
 
 
 def remark(path: Path, remarks: dict[str, list[str]]) -> None:
@@ -158,7 +133,7 @@ def _find_samples(
         )
     by_row = options.samples_in == "rows" if options.samples_in else len(in_rows) == more
     if not (samples := in_rows if by_row else in_columns):
-        raise nothing_shared(sheet.path, [*axes.rows[:2], *filter(None, axes.columns)], known)
+        raise ids.nothing_shared(sheet.path, [*axes.rows[:2], *filter(None, axes.columns)], known)
     return by_row, samples, is_within
 
 
@@ -176,11 +151,10 @@ def read_axes(sheet: Worksheet, known: list[str]) -> Axes:
     own = [name.casefold().replace(".", " ") if is_maxquant else "" for name in header]
     flags = [at for at, name in enumerate(own) if name in MAXQUANT_FLAGS]
     genes = [at for at, name in enumerate(own) if name == "gene names"]
-    start = (
-        own.index("protein ids")
-        if "protein ids" in own
-        else _name_column(sheet, head, sorted(texts), known)
-    )
+    if "protein ids" in own:
+        start = own.index("protein ids")
+    else:
+        start = _name_column(sheet, head, sorted(texts), known)
     names, flagged = [], set()
     for row, (_, cells) in enumerate(sheet.rows()):
         gene = "".join(cells[at].partition(";")[0] for at in genes)
@@ -193,9 +167,7 @@ def read_axes(sheet: Worksheet, known: list[str]) -> Axes:
     return Axes(header[start], names, columns, texts, flagged)
 
 
-def _name_column(
-    sheet: Worksheet, head: list[list[str]], texts: list[int], known: list[str]
-) -> int:
+def _name_column(sheet: Worksheet, head: Grid, texts: list[int], known: list[str]) -> int:
     """The column that names the rows: the first, unless the samples' ids say otherwise."""
     samples = match_ids(sheet.header, known)
     is_from_tool = 0 not in texts and any(p.fullmatch(sheet.header[0]) for p in TOOL_HEADINGS)
@@ -203,14 +175,14 @@ def _name_column(
         if not (spare := [at for at in texts if at not in samples]):
             raise MofaError(f"{sheet.path} starts with a sample, not a column of feature names.")
         return next((at for at in spare if FEATURE_HEADING.fullmatch(sheet.header[at])), spare[0])
-    if not known and (named := id_headings(sheet.header, ID_HEADINGS[:2])):
+    if not known and (named := ids.id_headings(sheet.header, ids.ID_HEADINGS[:2])):
         return named[0]
     # Row numbers match numeric ids by accident, so every other candidate comes before them.
-    for at in [*id_headings(sheet.header), *texts]:
+    for at in [*ids.id_headings(sheet.header), *texts]:
         if match_ids([cells[at] for cells in head], known):
             return at
     first, second = ([cells[at] for cells in head] for at in (0, 1))
-    if 1 not in samples and 1 in texts and counts_rows(first):
+    if 1 not in samples and 1 in texts and ids.counts_rows(first):
         return int(len(set(second)) > len(second) / 2 and not match_ids(first, known))
     if 1 not in samples and is_row_numbers(sheet.header[0], first):
         return int(len(set(match_ids(second, known).values())) > 0.9 * len(head))

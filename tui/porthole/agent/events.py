@@ -106,6 +106,11 @@ class Mark:
         return replace(cls(**data), kind=MarkKind(data["kind"]), form=Form(data["form"]))
 
 
+def quoted(text: str, marks: list[Mark], kind: MarkKind) -> list[str]:
+    """The distinct stretches that have this kind of mark."""
+    return list(dict.fromkeys(text[mark.start : mark.end] for mark in marks if mark.kind is kind))
+
+
 @dataclass
 class AgentEvent(Event):
     conversation: str
@@ -165,8 +170,7 @@ class ReplyFinished(AgentEvent):
         self.ungrounded = [(m.start, m.end) for m in self.marks if m.kind is MarkKind.UNSUPPORTED]
 
     def quoted(self, kind: MarkKind) -> list[str]:
-        """The distinct texts that have this kind of mark."""
-        return list(dict.fromkeys(self.text[m.start : m.end] for m in self.marks if m.kind is kind))
+        return quoted(self.text, self.marks, kind)
 
 
 @dataclass

@@ -18,25 +18,22 @@ class JointCatalog:
     ) -> None:
         self._catalogs, self._mask = catalogs, mask
         self._routes: dict[tuple[str, str], tuple[str, str]] = {}
-        masked = {
+        self._masked = {
             server: Catalog(*mask([each.tools, each.resources, each.templates, each.prompts]))
             for server, each in catalogs.items()
         }
-        addresses.learn(masked)
+        addresses.learn(self._masked)
+        # Porthole waits for a task itself, so to the client it is an ordinary call.
+        tools = [
+            {key: value for key, value in tool.items() if key != "execution"}
+            for tool in self._named("tools", addresses.in_tool)
+        ]
         self.lists = {
-            "tools": [
-                # Porthole waits for a task itself, so to the client it is an ordinary call.
-                {key: value for key, value in tool.items() if key != "execution"}
-                for tool in self._named("tools", masked, addresses.in_tool)
-            ],
-            "prompts": self._named("prompts", masked, lambda server, prompt: prompt),
-            "resources": self._addressed("resources", "uri", masked, addresses.of),
-            "resourceTemplates": self._addressed(
-                "templates", "uriTemplate", masked, addresses.of_template
-            ),
+            "tools": tools + self._for_apps(tools),
+            "prompts": self._named("prompts", lambda server, prompt: prompt),
+            "resources": self._addressed("resources", "uri", addresses.of),
+            "resourceTemplates": self._addressed("templates", "uriTemplate", addresses.of_template),
         }
-
-        self.lists["tools"] += self._for_apps()
 
     def route(self, kind: str, name: str) -> tuple[str, str]:
         """The server, and its own name for the item."""
@@ -47,16 +44,14 @@ class JointCatalog:
     def servers_of(self, kind: str) -> list[str]:
         return [server for (each, _), (server, _) in self._routes.items() if each == kind]
 
-    def _for_apps(self) -> list[JsonObject]:
+    def _for_apps(self, named: list[JsonObject]) -> list[JsonObject]:
         """An MCP App's page calls its server's tools by their own names, so it gets them so too.
 
         A name that two servers with apps have is left out: nothing says whose page is calling.
         """
-        tools = [(self._routes["tools", tool["name"]], tool) for tool in self.lists["tools"]]
+        tools = [(self._routes["tools", tool["name"]], tool) for tool in named]
         with_apps = {server for (server, _), tool in tools if app_uri(tool)}
-        tools = [
-            (route, tool) for route, tool in tools if route[0] in with_apps and _is_for_app(tool)
-        ]
+        tools = [(to, tool) for to, tool in tools if to[0] in with_apps and _is_for_app(tool)]
         uses, listed = Counter(name for (_, name), _ in tools), []
         for (server, name), tool in tools:
             if uses[name] == 1 and self._mask(name) == name and ("tools", name) not in self._routes:
@@ -64,12 +59,8 @@ class JointCatalog:
                 listed.append(tool | {"name": name, "_meta": {"ui": {"visibility": ["app"]}}})
         return listed
 
-    def _named(
-        self,
-        kind: str,
-        masked: Mapping[str, Catalog],
-        adapt: Callable[[str, JsonObject], JsonObject],
-    ) -> list[JsonObject]:
+    def _named(self, kind: str, adapt: Callable[[str, JsonObject], JsonObject]) -> list[JsonObject]:
+        masked = self._masked
         items = {
             (server, own["name"]): adapt(server, item)
             for server, catalog in self._catalogs.items()
@@ -79,17 +70,11 @@ class JointCatalog:
         self._routes |= {(kind, name): pair for pair, name in names.items()}
         return [item | {"name": names[pair]} for pair, item in items.items()]
 
-    def _addressed(
-        self,
-        kind: str,
-        key: str,
-        masked: Mapping[str, Catalog],
-        address_of: Callable[[str, str], str],
-    ) -> list[JsonObject]:
+    def _addressed(self, kind: str, key: str, place: Callable[[str, str], str]) -> list[JsonObject]:
         listed = []
-        for server, catalog in masked.items():
+        for server, catalog in self._masked.items():
             for item in getattr(catalog, kind):
-                listed.append(item | {key: address_of(server, item[key])})
+                listed.append(item | {key: place(server, item[key])})
                 self._routes[kind, listed[-1][key]] = server, item[key]
         return listed
 

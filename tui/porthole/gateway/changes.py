@@ -1,22 +1,19 @@
 """Keep the joint catalog current, and tell the client when it or a resource changes."""
 
 import asyncio
-from collections.abc import Coroutine
 from contextlib import suppress
-from typing import Any
 
 from mcp.server.session import ServerSession
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
 from mcp.shared import subscriptions as changed
-from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from porthole.errors import PortholeError
 from porthole.events import Event, ResourceUpdated, RestrictionsChanged, ServerChanged
 from porthole.gateway.catalog import JointCatalog
 from porthole.gateway.relay import Relay
-from porthole.gateway.requests import Request
 from porthole.models.calls import Actor, Call, Kind
 from porthole.models.servers import Status
+from porthole.workspace.tasks import Tasks
 from porthole.workspace.workspace import Workspace
 
 # The first list waits this long for servers to start. Slower ones join it later.
@@ -37,27 +34,17 @@ class Changes:
         self._bus = InMemorySubscriptionBus()
         self.listen = ListenHandler(self._bus)
         # A client of the older era, which hears of changes without asking.
-        self._session: ServerSession | None = None
+        self.session: ServerSession | None = None
         # A server and its own URI, to the URI that the client knows.
-        self._followed: dict[tuple[str, str], str] = {}
+        self.followed: dict[tuple[str, str], str] = {}
         # Those of them that a restart of their server has ended.
         self._lapsed: set[tuple[str, str]] = set()
         self._catalog: JointCatalog | None = None
         self._stale = True
         self._building = asyncio.Lock()
         self._restarts: dict[str, int] = {}
-        self._tasks: set[asyncio.Task[Any]] = set()
+        self._tasks = Tasks()
         self._unsubscribe = workspace.events.subscribe(self._on_event)
-
-    def note_session(self, request: Request) -> None:
-        if request.protocol_version not in MODERN_PROTOCOL_VERSIONS:
-            self._session = request.session
-
-    def follow(self, call: Call, address: str) -> None:
-        if call.kind is Kind.SUBSCRIBE:
-            self._followed[call.server, call.name] = address
-        else:
-            self._followed.pop((call.server, call.name), None)
 
     async def fresh_catalog(self) -> JointCatalog:
         """The catalog to give the client: with no expired list, under the restrictions of now."""
@@ -76,12 +63,11 @@ class Changes:
 
         self._stale = True
         if self._catalog:
-            self._spawn(build())
+            self._tasks.start(build())
 
-    def close(self) -> None:
+    async def close(self) -> None:
         self._unsubscribe()
-        for task in self._tasks:
-            task.cancel()
+        await self._tasks.stop()
 
     async def catalog(self) -> JointCatalog:
         """The catalog to find a name in. It is built again only after a change."""
@@ -108,7 +94,7 @@ class Changes:
             self._catalog = now
         for keys, event in _ANNOUNCEMENTS:
             if before and any(before.lists[key] != now.lists[key] for key in keys):
-                self._spawn(self._announce(event))
+                self._tasks.start(self._announce(event))
         return now
 
     def _on_event(self, event: Event) -> None:
@@ -117,19 +103,20 @@ class Changes:
         elif isinstance(event, ServerChanged):
             self._server_changed(event.state.name, event.state.status)
         elif isinstance(event, ResourceUpdated):
-            self._spawn(self._updated(event.server, event.uri))
+            self._tasks.start(self._updated(event.server, event.uri))
 
     def _server_changed(self, server: str, status: Status) -> None:
+        followed = {key for key in self.followed if key[0] == server}
         if status is Status.STARTING:
-            self._lapsed |= {key for key in self._followed if key[0] == server}
+            self._lapsed |= followed
             return
         self.rebuild()
         if status is Status.FAILED:
-            self._spawn(self._restart(server))
+            self._tasks.start(self._restart(server))
         elif status is Status.READY:
-            for key in self._lapsed & {key for key in self._followed if key[0] == server}:
+            for key in self._lapsed & followed:
                 self._lapsed.remove(key)
-                self._spawn(self.subscribe(*key))
+                self._tasks.start(self.subscribe(*key))
 
     async def subscribe(self, server: str, uri: str) -> None:
         """Subscribe with nobody to ask, so it takes a grant or a seal."""
@@ -139,7 +126,7 @@ class Changes:
     async def _updated(self, server: str, uri: str) -> None:
         with suppress(PortholeError):
             await self._workspace.releases.refresh(self._relay.caller)
-            address = self._followed.get((server, self._relay.mask(uri)))
+            address = self.followed.get((server, self._relay.mask(uri)))
             if address and self._relay.shares(server, uri):
                 await self._announce(changed.ResourceUpdated(address))
 
@@ -151,10 +138,5 @@ class Changes:
 
     async def _announce(self, event: changed.ServerEvent) -> None:
         await self._bus.publish(event)
-        if self._session:
-            await self._session.send_notification(changed.event_to_notification(event, {}))
-
-    def _spawn(self, work: Coroutine[Any, Any, Any]) -> None:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+        if self.session:
+            await self.session.send_notification(changed.event_to_notification(event, {}))

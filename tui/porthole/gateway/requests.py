@@ -18,6 +18,10 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from porthole.errors import UsageError
 from porthole.models.plain import JsonObject
+from porthole.models.questions import Choice, Question
+from porthole.models.servers import member
+from porthole.text import visible
+from porthole.workspace.tasks import Tasks
 
 Request = ServerRequestContext[Any, Any]
 Work = Callable[["GatewayRequest"], Coroutine[Any, Any, JsonObject]]
@@ -27,6 +31,14 @@ COMPLETE: JsonObject = {"resultType": "complete"}
 # The servers behind may change at any time, and what they say may be private.
 UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
 _PAYLOADS = {"tools/call": "content", "prompts/get": "messages", "resources/read": "contents"}
+# Accepting a form means "once", and a tick widens or narrows that. Of several, the first counts.
+# A client may answer by itself, so nothing that it says is saved in the configuration.
+_TICKS = {
+    "reference": Choice.REFERENCE,
+    "columns": Choice.COLUMNS,
+    "always": Choice.CONVERSATION,
+    "server": Choice.SERVER,
+}
 
 
 def is_valid(request: Request, result: JsonObject) -> bool:
@@ -40,26 +52,47 @@ def is_valid(request: Request, result: JsonObject) -> bool:
     return method not in _PAYLOADS or _PAYLOADS[method] in sent
 
 
+def form_of(question: Question, text: str) -> JsonObject:
+    """One of the gate's questions, as the params of an elicitation."""
+    fields = {
+        name: {
+            "type": "boolean",
+            "title": visible(option.label.capitalize()),
+            "description": visible(option.covers),
+            "default": False,
+        }
+        for name, choice in _TICKS.items()
+        if (option := question.option(choice))
+    }
+    schema = {"type": "object", "properties": fields}
+    return {"mode": "form", "message": visible(text), "requestedSchema": schema}
+
+
 class GatewayRequest:
-    def __init__(self, request: Request, work: Work) -> None:
+    def __init__(self, request: Request, work: Work, tasks: Tasks) -> None:
         self.request = request
         self.answer: asyncio.Future[JsonObject] = asyncio.Future()
         self.question: asyncio.Future[JsonObject] = asyncio.Future()
         self.has_asked = False
         self._asking = asyncio.Lock()
-        self.task = asyncio.create_task(work(self))
+        self.task = tasks.start(work(self))
 
     def can_ask(self, mode: str = "form") -> bool:
         capabilities = self.request.session.client_capabilities
-        declared = capabilities.elicitation if capabilities else None
-        if declared is None:
+        if (declared := capabilities.elicitation if capabilities else None) is None:
             return False
+        if mode == "url":
+            return declared.url is not None
         # A client that names no mode supports forms.
-        return (
-            declared.url is not None
-            if mode == "url"
-            else declared.form is not None or declared.url is None
-        )
+        return declared.form is not None or declared.url is None
+
+    async def choose(self, question: Question, form: JsonObject) -> Choice | None:
+        """What the user chose, or None if the question got no answer."""
+        reply = await self.ask(form)
+        if reply.get("action") != "accept":
+            return Choice.DENY if reply.get("action") == "decline" else None
+        ticked = (it for name, it in _TICKS.items() if member(reply, "content", name) is True)
+        return next(filter(question.option, ticked), Choice.ONCE)
 
     async def ask(self, params: JsonObject) -> JsonObject:
         """The client's ElicitResult. If the client fails to ask, that is a cancellation."""
@@ -88,10 +121,10 @@ class GatewayRequest:
 class GatewayRequests:
     def __init__(self) -> None:
         self._waiting: dict[str, GatewayRequest] = {}
-        self._tasks: set[asyncio.Task[JsonObject]] = set()
+        self.tasks = Tasks()
 
     async def serve(self, request: Request, work: Work) -> JsonObject:
-        pending = self._resume(request) or self._begin(request, work)
+        pending = self._resume(request) or GatewayRequest(request, work, self.tasks)
         try:
             waits: list[asyncio.Future[JsonObject]] = [pending.task, pending.question]
             await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
@@ -104,22 +137,8 @@ class GatewayRequests:
         pending.question = asyncio.Future()
         self._waiting[state] = pending
         pending.task.add_done_callback(lambda _: self._waiting.pop(state, None))
-        return {
-            "resultType": "input_required",
-            "inputRequests": {"question": question},
-            "requestState": state,
-        }
-
-    async def close(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
-
-    def _begin(self, request: Request, work: Work) -> GatewayRequest:
-        pending = GatewayRequest(request, work)
-        self._tasks.add(pending.task)
-        pending.task.add_done_callback(self._tasks.discard)
-        return pending
+        asked = {"inputRequests": {"question": question}, "requestState": state}
+        return {"resultType": "input_required", **asked}
 
     def _resume(self, request: Request) -> GatewayRequest | None:
         params = request.params or {}
@@ -130,7 +149,6 @@ class GatewayRequests:
             # Starting afresh could run a tool for the second time.
             raise UsageError("That question is no longer open. See porthole history for what ran.")
         pending.request = request
-        pending.answer.set_result(
-            (params.get("inputResponses") or {}).get("question") or {"action": "cancel"}
-        )
+        answer = member(params, "inputResponses", "question")
+        pending.answer.set_result(answer or {"action": "cancel"})
         return pending

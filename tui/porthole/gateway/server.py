@@ -1,7 +1,7 @@
 """The MCP server that the client talks to, in both eras of the protocol."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Any, cast
 
@@ -10,13 +10,14 @@ from mcp.server.context import CallNext, HandlerResult
 from mcp.server.lowlevel.server import NotificationOptions, Server
 from mcp.server.stdio import stdio_server
 from mcp.shared.exceptions import MCPError
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from porthole import __version__, faults
 from porthole.calls import references
 from porthole.calls.caller import Caller
 from porthole.errors import PortholeError, UsageError
 from porthole.gateway.changes import Changes
-from porthole.gateway.relay import Relay
+from porthole.gateway.relay import Relay, RelayedCall
 from porthole.gateway.requests import (
     COMPLETE,
     UNCACHED,
@@ -42,6 +43,13 @@ _LISTS = {
     "resources/list": "resources",
     "resources/templates/list": "resourceTemplates",
 }
+_CALLS = {
+    "tools/call": Kind.TOOL,
+    "prompts/get": Kind.PROMPT,
+    "resources/read": Kind.RESOURCE,
+    "resources/subscribe": Kind.SUBSCRIBE,
+    "resources/unsubscribe": Kind.UNSUBSCRIBE,
+}
 _APPS = "io.modelcontextprotocol/ui"
 
 
@@ -55,18 +63,13 @@ class Gateway:
         # The lists that are in the ledger. Clients ask for the same ones again and again.
         self._listed: dict[str, list[JsonObject]] = {}
         self._server: Server[Any] = Server("porthole", version=__version__)
-        self._server.middleware.append(self._greet)
-        for method in _LISTS:
-            self._handle(method, types.PaginatedRequestParams, self._list)
-        self._handle("tools/call", types.CallToolRequestParams, self._call_tool)
-        self._handle("prompts/get", types.GetPromptRequestParams, self._get_prompt)
-        self._handle("resources/read", types.ReadResourceRequestParams, self._read)
-        self._handle("resources/subscribe", types.SubscribeRequestParams, self._subscribe)
-        self._handle("resources/unsubscribe", types.UnsubscribeRequestParams, self._subscribe)
-        self._handle("completion/complete", types.CompleteRequestParams, self._complete)
-        self._server.add_request_handler(
-            "subscriptions/listen", types.SubscriptionsListenRequestParams, self._listen
-        )
+        # This replaces the SDK's tracing, which nothing here reads.
+        self._server.middleware = [self._greet]
+        handle = self._server.add_request_handler
+        for method in (*_LISTS, *_CALLS, "completion/complete"):
+            # By then the SDK has checked the params against the protocol.
+            handle(method, types.RequestParams, self._answer)
+        handle("subscriptions/listen", types.SubscriptionsListenRequestParams, self._listen)
 
     async def serve(self, lines: AsyncIterator[str]) -> None:
         """Returns when the client closes standard input."""
@@ -75,8 +78,8 @@ class Gateway:
             await self._server.run(reader, writer, options)
 
     async def close(self) -> None:
-        self._changes.close()
-        await self._requests.close()
+        await self._changes.close()
+        await self._requests.tasks.stop()
 
     async def _greet(self, ctx: Request, call_next: CallNext) -> HandlerResult:
         """Add the instructions to the answer to either era's greeting."""
@@ -103,28 +106,21 @@ class Gateway:
         ]
         return await self._relay.pass_on(request, "instructions", told) if told else []
 
-    def _handle(
-        self,
-        method: str,
-        params_type: type[types.RequestParams],
-        work: Callable[[JsonObject, GatewayRequest], Awaitable[JsonObject]],
-    ) -> None:
-        async def answer(pending: GatewayRequest) -> JsonObject:
-            return await work(dict(pending.request.params or {}), pending)
-
-        async def handler(request: Request, _: object) -> JsonObject:
-            self._changes.note_session(request)
-            try:
-                return COMPLETE | await self._requests.serve(request, answer)
-            except Exception as error:
-                text = await self._masked_error(error)
-                if method == "tools/call":
-                    return COMPLETE | {"content": [{"type": "text", "text": text}], "isError": True}
-                is_usage = isinstance(error, UsageError)
-                code = types.INVALID_PARAMS if is_usage else types.INTERNAL_ERROR
-                raise MCPError(code, text) from None
-
-        self._server.add_request_handler(method, params_type, handler)
+    async def _answer(self, request: Request, _: object) -> JsonObject:
+        if request.protocol_version not in MODERN_PROTOCOL_VERSIONS:
+            self._changes.session = request.session
+        method = request.method
+        work = (
+            self._list if method in _LISTS else self._call if method in _CALLS else self._complete
+        )
+        try:
+            return COMPLETE | await self._requests.serve(request, work)
+        except Exception as error:
+            text = await self._masked_error(error)
+            if method == "tools/call":
+                return COMPLETE | {"content": [{"type": "text", "text": text}], "isError": True}
+            code = types.INVALID_PARAMS if isinstance(error, UsageError) else types.INTERNAL_ERROR
+            raise MCPError(code, text) from None
 
     async def _masked_error(self, error: Exception) -> str:
         if not isinstance(error, PortholeError):
@@ -134,7 +130,7 @@ class Gateway:
         except PortholeError as failure:
             return f"Porthole sends nothing for now. {failure}"
 
-    async def _list(self, _: JsonObject, pending: GatewayRequest) -> JsonObject:
+    async def _list(self, pending: GatewayRequest) -> JsonObject:
         request, key = pending.request, _LISTS[pending.request.method]
         catalog = await self._changes.fresh_catalog()
         capabilities = request.session.client_capabilities
@@ -150,36 +146,20 @@ class Gateway:
             self._listed[key] = items
         return {key: items, **UNCACHED}
 
-    async def _call_tool(self, params: JsonObject, pending: GatewayRequest) -> JsonObject:
-        return await self._by_name("tools", Kind.TOOL, params, pending)
-
-    async def _get_prompt(self, params: JsonObject, pending: GatewayRequest) -> JsonObject:
-        return await self._by_name("prompts", Kind.PROMPT, params, pending)
-
-    async def _by_name(
-        self, offered: str, kind: Kind, params: JsonObject, pending: GatewayRequest
-    ) -> JsonObject:
-        server, name = (await self._changes.catalog()).route(offered, params["name"])
-        call = Call(server, name, params.get("arguments") or {}, kind, Actor.GATEWAY)
-        return await self._make(pending, call)
-
-    async def _read(self, params: JsonObject, pending: GatewayRequest) -> JsonObject:
-        call = await self._for_uri(params["uri"], Kind.RESOURCE)
-        return await self._make(pending, call) | UNCACHED
-
-    async def _make(self, pending: GatewayRequest, call: Call) -> JsonObject:
+    async def _call(self, pending: GatewayRequest) -> JsonObject:
+        kind, params = _CALLS[pending.request.method], pending.request.params or {}
+        if kind in (Kind.TOOL, Kind.PROMPT):
+            server, name = (await self._changes.catalog()).route(f"{kind}s", params["name"])
+            call = Call(server, name, params.get("arguments") or {}, kind, Actor.GATEWAY)
+        else:
+            call = await self._for_uri(params["uri"], kind)
         try:
-            return await self._relay.make(pending, call)
+            result = await RelayedCall(self._relay, pending, call).make()
         finally:
             # An answer may have released a server's resources, and the values in its schemas.
             if pending.has_asked:
                 self._changes.rebuild()
-
-    async def _subscribe(self, params: JsonObject, pending: GatewayRequest) -> JsonObject:
-        wanted = pending.request.method == "resources/subscribe"
-        call = await self._for_uri(params["uri"], Kind.SUBSCRIBE if wanted else Kind.UNSUBSCRIBE)
-        self._changes.follow(call, params["uri"])
-        return await self._relay.make(pending, call)
+        return result | UNCACHED if kind is Kind.RESOURCE else result
 
     async def _listen(
         self, request: Request, params: types.SubscriptionsListenRequestParams
@@ -187,11 +167,11 @@ class Gateway:
         for uri in params.notifications.resource_subscriptions or ():
             with suppress(PortholeError):
                 call = await self._for_uri(uri, Kind.SUBSCRIBE)
-                self._changes.follow(call, uri)
                 await self._changes.subscribe(call.server, call.name)
         return await self._changes.listen(request, params)
 
-    async def _complete(self, params: JsonObject, pending: GatewayRequest) -> JsonObject:
+    async def _complete(self, pending: GatewayRequest) -> JsonObject:
+        params = dict(pending.request.params or {})
         ref = params["ref"]
         offered, key = ("prompts", "name") if "name" in ref else ("templates", "uri")
         server, name = (await self._changes.catalog()).route(offered, ref[key])
@@ -201,4 +181,8 @@ class Gateway:
     async def _for_uri(self, address: str, kind: Kind) -> Call:
         await self._changes.catalog()
         server, uri = self._relay.addresses.route(address)
+        if kind is Kind.SUBSCRIBE:
+            self._changes.followed[server, uri] = address
+        elif kind is Kind.UNSUBSCRIBE:
+            self._changes.followed.pop((server, uri), None)
         return Call(server, uri, {"uri": uri}, kind, Actor.GATEWAY)

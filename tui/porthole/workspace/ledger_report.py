@@ -8,7 +8,6 @@ import getpass
 import os
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
@@ -22,6 +21,7 @@ from porthole.results.amounts import size
 from porthole.text import counted, visible
 from porthole.workspace.workspace import Workspace
 
+_TABLES = ("destinations", "sources", "flagged", "allowed", "gaps")
 _KINDS = {
     "model": "requests to the model",
     "result": "results",
@@ -34,11 +34,26 @@ _KINDS = {
 
 def ledger_report(workspace: Workspace, period: Period) -> str:
     totals = workspace.records.totals(period)
-    sent = [total for total in totals if total.outcome in SENT]
     texts = {text for total in totals for text in (total.destination, total.by, *total.flags)}
     safe = _without_private_values(workspace, texts)
+    # Each table has a row for each key, with the totals that it sums up.
+    tables: dict[str, dict[tuple[str, ...], list[Total]]] = {
+        it: defaultdict(list) for it in _TABLES
+    }
     for total in totals:
-        total.destination, total.by = safe[total.destination], safe[total.by]
+        place, by = total.destination, total.by = safe[total.destination], safe[total.by]
+        tables["destinations"][place,].append(total)
+        if total.gap:
+            tables["gaps"][GAPS[total.gap], place].append(total)
+        if total.outcome in SENT:
+            tables["allowed"][by, place].append(total)
+            kind = _KINDS.get(total.kind, total.kind)
+            for flag in total.flags:
+                if flag.startswith("from:"):
+                    row = safe[flag].removeprefix("from:"), place, kind, by
+                    tables["sources"][row].append(total)
+                else:
+                    tables["flagged"][safe[flag], place, by].append(total)
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     environment.filters |= {"size": size, "time": _time, "number": "{:,}".format}
     template = Path(__file__).with_suffix(".html.jinja").read_text(encoding="utf-8")
@@ -53,41 +68,8 @@ def ledger_report(workspace: Workspace, period: Period) -> str:
         counted=counted,
         outcomes=OUTCOMES,
         totals=totals,
-        destinations=_grouped(totals, lambda it: [(it.destination,)]),
-        sources=_grouped(
-            sent,
-            lambda it: [
-                (
-                    safe[flag].removeprefix("from:"),
-                    it.destination,
-                    _KINDS.get(it.kind, it.kind),
-                    it.by,
-                )
-                for flag in it.flags
-                if flag.startswith("from:")
-            ],
-        ),
-        flagged=_grouped(
-            sent,
-            lambda it: [
-                (safe[flag], it.destination, it.by)
-                for flag in it.flags
-                if not flag.startswith("from:")
-            ],
-        ),
-        allowed=_grouped(sent, lambda it: [(it.by, it.destination)]),
-        gaps=_grouped(totals, lambda it: [(GAPS[it.gap], it.destination)] if it.gap else []),
+        **{name: sorted(table.items()) for name, table in tables.items()},
     )
-
-
-def _grouped(
-    totals: list[Total], keys: Callable[[Total], Iterable[tuple[str, ...]]]
-) -> list[tuple[tuple[str, ...], list[Total]]]:
-    groups = defaultdict(list)
-    for total in totals:
-        for key in keys(total):
-            groups[key].append(total)
-    return sorted(groups.items())
 
 
 def _without_private_values(workspace: Workspace, texts: set[str]) -> dict[str, str]:

@@ -29,13 +29,9 @@ class TablesConnection(Connection):
 
         command = list(server.command)
         for data in (data for data in self.config.private if data.is_served):
-            ids = (
-                await asyncio.to_thread(propose_ids, Path(data.path))
-                if data.ids is None
-                else data.ids
-            )
-            command += [
-                "--source",
-                json.dumps({"path": data.path, "ids": ids, "min_group": data.min_group}),
-            ]
+            ids = data.ids
+            if ids is None:
+                ids = tuple(await asyncio.to_thread(propose_ids, Path(data.path)))
+            source = {"path": data.path, "ids": ids, "min_group": data.min_group}
+            command += ["--source", json.dumps(source)]
         return await super()._launch(replace(server, command=command))

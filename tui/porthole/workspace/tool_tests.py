@@ -24,7 +24,7 @@ from porthole.errors import ExitCode, PortholeError, Stopped, UsageError
 from porthole.gate.flows import EVERY_TOOL
 from porthole.gate.schema_values import without_values
 from porthole.gate.tokens import located, sought
-from porthole.models.calls import Call, CallState, Kind
+from porthole.models.calls import WITH_RESULTS, Call, CallState, Kind
 from porthole.models.plain import Json, JsonObject, Parts, leaves
 from porthole.models.questions import Choice, Question
 from porthole.models.servers import Catalog, Outcome, Reach, Status
@@ -50,7 +50,6 @@ _HOW_TO_RECORD = "To record it, run this again with --update."
 _UNNAMED = "default"
 _UNREAD = "contents that cannot be read"
 _ACTIONS = ("accept", "decline", "cancel")
-_KINDS = (Kind.TOOL, Kind.PROMPT, Kind.RESOURCE)
 # From the least that is seen of a server's traffic to the most.
 _VISIBILITY = ("not watched", "watched", "inspected", "sealed")
 
@@ -64,25 +63,14 @@ def _has(**members: JsonObject) -> JsonObject:
 
 
 _TEXT = {"type": "string"}
-_RECORD = _has(
-    format={"const": FORMAT},
-    servers=_each_is(
-        _has(
-            network={"enum": list(_VISIBILITY)},
-            private={"type": "boolean"},
-            instructions=_TEXT,
-            **{
-                name: {"type": "array", "items": _has(**{key: _TEXT})} for name, key in KEYS.items()
-            },
-        )
-    ),
-    tests=_each_is(
-        _has(
-            result={"type": ["object", "string"]},
-            sent=_each_is({"type": "array", "items": _TEXT}),
-        )
-    ),
+_LISTS = {name: {"type": "array", "items": _has(**{key: _TEXT})} for name, key in KEYS.items()}
+_SERVER = _has(
+    network={"enum": list(_VISIBILITY)}, private={"type": "boolean"}, instructions=_TEXT, **_LISTS
 )
+_TEST = _has(
+    result={"type": ["object", "string"]}, sent=_each_is({"type": "array", "items": _TEXT})
+)
+_RECORD = _has(format={"const": FORMAT}, servers=_each_is(_SERVER), tests=_each_is(_TEST))
 
 
 @dataclass
@@ -118,19 +106,15 @@ class Finding:
     exit_code: ExitCode = ExitCode.DONE
 
 
-def record_path(path: Path) -> Path:
-    return path.with_suffix(".record.json")
-
-
 def read_tests(path: Path, text: str, config: Config | None) -> list[ToolTest]:
     """With a configuration, each test must name one of its servers."""
     names: set[str] = set()
 
     def read(table: Json) -> ToolTest:
-        readers = dict.fromkeys(("name", "server", *_KINDS), values.text)
+        readers = dict.fromkeys(("name", "server", *WITH_RESULTS), values.text)
         others: JsonObject = {"arguments": _arguments, "ignore": _paths, "answers": _answers}
         given = values.read_table(table, readers | others)
-        kinds = [kind for kind in _KINDS if kind in given]
+        kinds = [kind for kind in WITH_RESULTS if kind in given]
         if len(kinds) != 1:
             raise BadValue('it needs one of "tool", "prompt" and "resource".')
         [kind], name, server = kinds, given.get("name", ""), given.get("server", "")
@@ -191,12 +175,9 @@ def _paths(value: Json) -> dict[str, Parts]:
 
 
 def _answers(value: Json) -> list[JsonObject]:
-    if not isinstance(value, list) or not all(
-        isinstance(it, dict) or it in _ACTIONS for it in value
-    ):
-        raise BadValue(
-            'a list with a table of fields, "accept", "decline" or "cancel" for each question'
-        )
+    if not (isinstance(value, list) and all(type(it) is dict or it in _ACTIONS for it in value)):
+        each = 'a table of fields, "accept", "decline" or "cancel"'
+        raise BadValue(f"a list with {each} for each question")
     return [
         {"action": "accept", "content": _arguments(it)} if isinstance(it, dict) else {"action": it}
         for it in value
@@ -207,8 +188,8 @@ class Suite:
     """A test file and its record."""
 
     def __init__(self, workspace: Workspace, path: Path, *, reveal: bool = False) -> None:
-        self.path, self.record_path = path, record_path(path)
-        self._workspace, self._reveal = workspace, reveal
+        self.path, self.record_path = path, path.with_suffix(".record.json")
+        self._workspace, self._releases, self._reveal = workspace, workspace.releases, reveal
         self._record: JsonObject = {"format": FORMAT, "servers": {}, "tests": {}}
         self.tests: list[ToolTest] = []
 
@@ -258,9 +239,7 @@ class Suite:
 
     async def record_call(self, test: ToolTest, call: Call) -> None:
         """Record a call that has been made as this test's, and leave the rest as it is."""
-        result = self._result(call)
-        is_held = self._is_held(call.server, call.name)
-        self._record["tests"][test.name] = self._entry(call, result, is_held, test)
+        self._record["tests"][test.name] = self._entry(call, comparable(call, self._mask), test)
         if (key := test.server or _UNNAMED) not in self._record["servers"]:
             await self._catalog(key, call.server, update=True)
         await asyncio.to_thread(self._save)
@@ -271,7 +250,7 @@ class Suite:
 
     def _is_held(self, server: str, tool: str = EVERY_TOOL) -> bool:
         """Whether this is private data, which an export would leave out too."""
-        decision = self._workspace.releases.policy(server, tool).decision
+        decision = self._releases.policy(server, tool).decision
         return decision is Decision.DENY or (decision is Decision.ASK and not self._reveal)
 
     async def _catalog(self, key: str, server: str, update: bool) -> Finding:
@@ -282,10 +261,8 @@ class Suite:
             return self._not_run(finding, str(error), error.exit_code)
         old = self._record["servers"].get(key)
         is_held = self._is_held(server) if update or not old else old["private"]
-        inspects = self._workspace.config.server(server).inspect
-        visibility = {Reach.SEALED: 3, Reach.WATCHED: 1 + inspects}.get(
-            state.reach or Reach.OPEN, 0
-        )
+        reach, inspects = state.reach or Reach.OPEN, self._workspace.config.server(server).inspect
+        visibility = {Reach.SEALED: 3, Reach.WATCHED: 1 + inspects}.get(reach, 0)
         offers = await asyncio.to_thread(self._recorded_lists, server, state.catalog, is_held)
         new = offers | {"network": _VISIBILITY[visibility], "private": is_held}
         if old and old["private"] == is_held:
@@ -298,23 +275,15 @@ class Suite:
             )
         if update:
             self._record["servers"][key] = new
-        return self._with_outcome(finding, is_new=not old, is_same=old == new, update=update)
+        return _concluded(finding, old, new, update=update)
 
     def _recorded_lists(self, server: str, catalog: Catalog, is_held: bool) -> JsonObject:
         if is_held:
-            catalog = self._workspace.releases.without_private_text(server, catalog, Caller())
-        offers = {
-            name: sorted(getattr(catalog, name), key=itemgetter(key)) for name, key in KEYS.items()
-        }
+            catalog = self._releases.without_private_text(server, catalog, Caller())
+        offers = {it: sorted(getattr(catalog, it), key=itemgetter(key)) for it, key in KEYS.items()}
         if is_held:
-            offers |= {
-                "tools": list(map(_without_private_values, offers["tools"])),
-                "resources": [],
-            }
-        masked = self._workspace.releases.masker().mask(
-            offers | {"instructions": catalog.instructions}
-        )
-        return dict(masked)
+            offers |= {"tools": [*map(_without_private_values, offers["tools"])], "resources": []}
+        return dict(self._mask(offers | {"instructions": catalog.instructions}))
 
     async def _test(self, test: ToolTest, server: str, caller: Caller, update: bool) -> Finding:
         finding = Finding(test.name, server, "passed")
@@ -328,13 +297,11 @@ class Suite:
         old, new = self._record["tests"].get(test.name), dict[str, Json]()
 
         def compare(call: Call) -> list[str] | None:
-            whole = self._result(call)
+            whole = comparable(call, self._mask)
             result = _blanked(whole, test.ignore.values())
-            idle = (
-                path for path, steps in test.ignore.items() if _blanked(whole, [steps]) == whole
-            )
+            idle = (path for path, it in test.ignore.items() if _blanked(whole, [it]) == whole)
             finding.notes += [f"ignore: {one_line(each)} is not in its result." for each in idle]
-            new.update(self._entry(call, result, self._is_held(server, call.name), test))
+            new.update(self._entry(call, result, test))
             if not old:
                 return None
             readable = (it for it in old["sent"] if _UNREAD not in new["sent"].get(it, ()))
@@ -343,30 +310,22 @@ class Suite:
             found = self._differences(call, old["result"], result, test.ignore.values())
             return [*found, *_newly_sent(old["sent"], new["sent"], "now sends")]
 
-        ran = await rerun(
-            self._workspace.calls.run(call, _answering(test, caller, misfits)), compare
-        )
+        answering = _answering(test, caller, misfits)
+        ran = await rerun(self._workspace.calls.run(call, answering), compare)
         finding.seconds = call.seconds or 0
         if call.state is CallState.DENIED:
             return self._not_run(finding, call.error, ran.exit_code)
         if not _is_answered(call):
             return self._not_run(finding, call.error, ExitCode.FAILED, "failed")
-        if len(call.answers) != len(test.answers):
-            asked, given = (
-                counted(len(call.answers), "question"),
-                counted(len(test.answers), "answer"),
-            )
-            (misfits if test.answers else finding.notes).append(
-                f"It asked {asked}, and has {given}."
-            )
+        if (asked := len(call.answers)) != (given := len(test.answers)):
+            text = f"It asked {counted(asked, 'question')}, and has {counted(given, 'answer')}."
+            (misfits if given else finding.notes).append(text)
         finding.reasons += misfits + ran.differences
         finding.server_output = call.stderr if finding.reasons else ""
         if update and not misfits:
             self._record["tests"][test.name] = new
             finding.notes += ["Its result is an error."] * (call.state is CallState.ERROR)
-        return self._with_outcome(
-            finding, is_new=not old, is_same=old == new, update=update and not misfits
-        )
+        return _concluded(finding, old, new, update=update and not misfits)
 
     def _differences(
         self, call: Call, old: JsonObject | str, new: JsonObject, ignore: Iterable[Parts]
@@ -377,20 +336,17 @@ class Suite:
             found = [] if old == _digest(new) else [why]
         else:
             why, found = "the difference is not shown", differences(_blanked(old, ignore), new)
-            if (
-                self._workspace.releases.policy(call.server, call.name).decision
-                is not Decision.DENY
-            ):
+            if self._releases.policy(call.server, call.name).decision is not Decision.DENY:
                 return found
         advice = f"To see the result, run: porthole history {call.id}"
         told = f"Its result is not the recorded one. {call.server} is private, so {why}. {advice}"
         return [told] if found else []
 
-    def _result(self, call: Call) -> JsonObject:
+    def _mask(self, value: Json) -> Json:
         # A masker of its own, so that placeholders do not depend on the other tests.
-        return comparable(call, self._workspace.releases.masker().mask)
+        return self._releases.masker().mask(value)
 
-    def _entry(self, call: Call, result: JsonObject, is_held: bool, test: ToolTest) -> JsonObject:
+    def _entry(self, call: Call, result: JsonObject, test: ToolTest) -> JsonObject:
         found: dict[str, set[str]] = {}
         for contact in call.contacts:
             is_refused = contact.outcome is Outcome.REFUSED
@@ -400,32 +356,29 @@ class Suite:
             for host in hosts:
                 found[host].add(path)
         sent = {host: sorted(paths) for host, paths in found.items()}
-        masked = self._workspace.releases.masker().mask(sent) if sent else sent
         is_old = test.answers and not self._workspace.servers.state(call.server).catalog.is_modern
         era = {"era": "older"} if is_old else {}
-        return {"result": _digest(result) if is_held else result, "sent": masked, **era}
-
-    def _with_outcome(
-        self, finding: Finding, *, is_new: bool, is_same: bool, update: bool
-    ) -> Finding:
-        if update:
-            outcome = "passed" if is_same else "recorded"
-            return replace(
-                finding, outcome=outcome, reasons=[], notes=finding.reasons + finding.notes
-            )
-        if is_new:
-            finding.reasons.append(f"It has no record. {_HOW_TO_RECORD}")
-        if finding.reasons:
-            finding.outcome, finding.exit_code = "failed", ExitCode.FAILED
-        return finding
+        kept = _digest(result) if self._is_held(call.server, call.name) else result
+        return {"result": kept, "sent": sent and self._mask(sent), **era}
 
     def _not_run(
         self, finding: Finding, error: str, exit_code: ExitCode, outcome: str = "not-run"
     ) -> Finding:
         if self._is_held(finding.server):
             finding.server_output, error = error, "It gave no result that could be compared."
-        reason = self._workspace.releases.masker().mask(error)
+        reason = self._mask(error)
         return replace(finding, outcome=outcome, reasons=[reason], exit_code=exit_code)
+
+
+def _concluded(finding: Finding, old: Json, new: Json, *, update: bool) -> Finding:
+    if update:
+        outcome = "passed" if old == new else "recorded"
+        return replace(finding, outcome=outcome, reasons=[], notes=finding.reasons + finding.notes)
+    if not old:
+        finding.reasons.append(f"It has no record. {_HOW_TO_RECORD}")
+    if finding.reasons:
+        finding.outcome, finding.exit_code = "failed", ExitCode.FAILED
+    return finding
 
 
 def _answering(test: ToolTest, caller: Caller, misfits: list[str]) -> Caller:
@@ -451,7 +404,7 @@ async def add_test(workspace: Workspace, call: Call, path: Path = DEFAULT_FILE) 
     """Append a call that was answered to a test file, record it, and say what was done."""
     import tomlkit
 
-    if call.kind not in _KINDS or not _is_answered(call):
+    if call.kind not in WITH_RESULTS or not _is_answered(call):
         raise UsageError("Only a call that a server has answered can become a test.")
     answers = [each.get("content", each["action"]) for each in call.answers]
     given = [call.arguments, *(each for each in answers if isinstance(each, dict))]
@@ -467,16 +420,11 @@ async def add_test(workspace: Workspace, call: Call, path: Path = DEFAULT_FILE) 
     tests = read_tests(path, text, None)
     taken = {each.name for each in tests}
     # The file keeps one name for a server, which may be from before it had an entry.
-    named = (
-        each.server for each in tests if _server_for(each.server, workspace.config) == call.server
-    )
+    named = (it.server for it in tests if _server_for(it.server, workspace.config) == call.server)
     names = (f"{call.name} {number}" for number in range(2, len(taken) + 3))
     name = next(each for each in (call.name, *names) if each not in taken)
-    table: JsonObject = {
-        "name": name,
-        "server": next(named, "") or call.server,
-        str(call.kind): call.name,
-    }
+    server = next(named, "") or call.server
+    table: JsonObject = {"name": name, "server": server, str(call.kind): call.name}
     if call.arguments and call.kind is not Kind.RESOURCE:
         table["arguments"] = _as_toml(call.arguments)
     if answers:
@@ -503,10 +451,8 @@ def _held_source(workspace: Workspace, call: Call, given: Json) -> str:
     # A tool's own results may only have echoed its arguments.
     origins = {each for token in located(text, known) for each in known[token]} - {call.origin}
     policy = workspace.releases.policy
-    held = (
-        it.server for it in origins if policy(it.server, it.tool).decision is not Decision.ALLOW
-    )
-    return min(held, default="")
+    held = [it for it in origins if policy(it.server, it.tool).decision is not Decision.ALLOW]
+    return min((it.server for it in held), default="")
 
 
 def _as_target(server: ServerConfig) -> list[str]:
@@ -526,9 +472,8 @@ def _as_toml(arguments: JsonObject) -> Json:
     def is_plain(value: Json) -> bool:
         return isinstance(value, str | float) or (isinstance(value, int) and abs(value) < 2**63)
 
-    if all(
-        all(map(is_plain, v)) if isinstance(v, list) else is_plain(v) for v in arguments.values()
-    ):
+    lists = (value if isinstance(value, list) else [value] for value in arguments.values())
+    if all(is_plain(item) for items in lists for item in items):
         table = tomlkit.inline_table()
         table.update(arguments)
         return table

@@ -1,24 +1,23 @@
 """Restart a server when its source is saved, and tell what that changed."""
 
 import asyncio
-import os
 import time
-from collections.abc import Coroutine
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from porthole.calls.caller import Caller
 from porthole.connections import sdk
+from porthole.connections.connection import Connection
 from porthole.errors import PortholeError
 from porthole.events import CallEnded, Event, Noticed, ServerChanged, ServerRemoved
-from porthole.models.calls import Actor, Call, CallState, Kind
+from porthole.models.calls import WITH_RESULTS, Actor, Call, CallState, Kind
 from porthole.models.servers import Reach, Status, is_read_only
 from porthole.results.comparable import comparable
 from porthole.results.differences import differences
 from porthole.schema.compatibility import Change, catalog_changes
 from porthole.text import counted, one_line
 from porthole.workspace.sources import Source, has_changed, may_hold_source
+from porthole.workspace.tasks import Tasks
 from porthole.workspace.workspace import Workspace
 
 # An editor saves in several steps. They count as one save once none has come for this long.
@@ -87,7 +86,7 @@ class Watcher:
         self._emit = workspace.events.emit
         self._watches: dict[str, tuple[Source, asyncio.Task[None]]] = {}
         self._reloads: dict[str, asyncio.Task[None]] = {}
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = Tasks()
         # By server: the last call by hand, and how many reloads in a row ran into a change.
         self._last: dict[str, Call] = {}
         self._in_a_row: dict[str, int] = {}
@@ -98,14 +97,12 @@ class Watcher:
 
     async def close(self) -> None:
         self._unsubscribe()
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._tasks.stop()
 
     async def catch_up(self, name: str) -> SourceChanged | None:
         """Restart a watched server whose source is newer. For any other, return that fact."""
-        connection, source = self._workspace.servers.connections.get(name), self._source(name)
-        if not connection or not source.globs or connection.state.status is Status.OFF:
+        connection = self._running(name)
+        if not connection or not (source := Source.of(connection.server, connection.config)).globs:
             return None
         started = connection.started
         files = await asyncio.to_thread(source.changed_since, started, _ENTRIES_PER_CALL)
@@ -125,7 +122,7 @@ class Watcher:
             self._adjust(event.server)
         elif isinstance(event, CallEnded) and self._caller and _was_answered_by_hand(event.call):
             earlier, self._last[event.call.server] = self._last.get(event.call.server), event.call
-            self._begin(self._after(event.call, earlier))
+            self._tasks.start(self._after(event.call, earlier))
 
     async def _after(self, call: Call, earlier: Call | None) -> None:
         if call.server not in self._watches:
@@ -138,35 +135,28 @@ class Watcher:
         ):
             self._emit(await asyncio.to_thread(repetition, earlier, call))
 
-    def _source(self, name: str) -> Source:
+    def _running(self, name: str) -> Connection | None:
+        """The server's connection, unless it is switched off or gone."""
         connection = self._workspace.servers.connections.get(name)
-        return Source.of(connection.server, connection.config) if connection else _NONE
+        return connection if connection and connection.state.status is not Status.OFF else None
 
     def _adjust(self, name: str) -> None:
         """Watch a server for as long as its entry asks for it and it is not switched off."""
-        connection = self._workspace.servers.connections.get(name)
-        is_wanted = connection and connection.server.watch and not connection.server.problem
-        is_on = connection and connection.state.status is not Status.OFF
-        source = self._source(name) if is_wanted and is_on else _NONE
+        connection, source = self._running(name), Source(())
+        if connection and connection.server.watch and not connection.server.problem:
+            source = Source.of(connection.server, connection.config)
         if name in self._watches and self._watches[name][0] != source:
             self._watches.pop(name)[1].cancel()
         if source.globs and name not in self._watches:
-            self._watches[name] = source, self._begin(self._watch(name, source))
-
-    def _begin(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
+            self._watches[name] = source, self._tasks.start(self._watch(name, source))
 
     async def _watch(self, name: str, source: Source) -> None:
         # An import now would slow the server's first start.
         await self._workspace.servers.settled([name])
         await sdk.load("watchfiles")
         if not await asyncio.to_thread(source.folders):
-            self._emit(
-                Noticed(f"{name} has no source yet to restart on, in {source.globs[0]}", name)
-            )
+            text = f"{name} has no source yet to restart on, in {source.globs[0]}"
+            self._emit(Noticed(text, name))
         while True:
             try:
                 if folders := await asyncio.to_thread(source.folders):
@@ -220,7 +210,7 @@ class Watcher:
         if earlier:
             earlier.cancel()
         self._emit(SourceChanged(name, files, restarting=True))
-        self._reloads[name] = self._begin(self._reload(name, files))
+        self._reloads[name] = self._tasks.start(self._reload(name, files))
 
     async def _reload(self, name: str, files: list[str]) -> None:
         connection = self._workspace.servers.connections[name]
@@ -241,9 +231,6 @@ class Watcher:
             await calls.run(calls.again(last), self._caller)
 
 
-_NONE = Source(())
-
-
 def is_safe_to_repeat(workspace: Workspace, call: Call) -> bool:
     state = workspace.servers.state(call.server)
     only_reads = call.kind is not Kind.TOOL or is_read_only(state.catalog.tool(call.name) or {})
@@ -255,11 +242,10 @@ def repetition(earlier: Call, call: Call) -> CallRepeated:
 
 
 def _was_answered_by_hand(call: Call) -> bool:
-    is_request = call.kind in (Kind.TOOL, Kind.RESOURCE, Kind.PROMPT)
     was_sent = call.state in (CallState.DONE, CallState.ERROR, CallState.UNREACHABLE)
-    return is_request and was_sent and call.actor is Actor.HAND
+    return call.kind in WITH_RESULTS and was_sent and call.actor is Actor.HAND
 
 
 def _named(files: list[str]) -> str:
     more = f" (and {len(files) - 1:,} more)" if len(files) > 1 else ""
-    return one_line(os.path.basename(files[0])) + more  # noqa: PTH119
+    return one_line(Path(files[0]).name) + more

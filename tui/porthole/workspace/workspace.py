@@ -1,12 +1,12 @@
 """Everything that a front end works with: the servers, the store, the events and the calls."""
 
 import asyncio
-from collections.abc import Collection, Coroutine, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 from porthole.calls.live_config import LiveConfig
 from porthole.calls.memory import StoredMemory
@@ -35,6 +35,7 @@ from porthole.secrets import Secrets
 from porthole.store.store import FILE_NAME, Store
 from porthole.workspace.records import Records
 from porthole.workspace.tables import TablesConnection, tables_catalog
+from porthole.workspace.tasks import Tasks
 
 if TYPE_CHECKING:
     from porthole.agent.model import Model
@@ -67,7 +68,7 @@ class Workspace:
         # Why the store cannot be read. Servers can still be explored, but no call is sent.
         self.store_problem = ""
         self._inputs: dict[str, str] = {}
-        self._chores: set[asyncio.Task[None]] = set()
+        self._chores = Tasks()
         self._loop: asyncio.AbstractEventLoop | None = None
         for server in config.servers.values():
             self.connections[server.name] = self._connect(server)
@@ -248,10 +249,9 @@ class Workspace:
         from porthole.calls.rehearsal import rehearse
         from porthole.confine.launch import WritesNotConfined
 
+        run = partial(rehearse, self.calls, self.memory, self.store, call)
         try:
-            return await rehearse(
-                self.calls, self.memory, self.store, call, allow_writes, list(pairs), caller
-            )
+            return await run(allow_writes, list(pairs), caller)
         except WritesNotConfined as error:
             options = [
                 Option(Choice.ONCE, "y", "rehearse", "Files that the copy writes will be real."),
@@ -260,7 +260,7 @@ class Workspace:
             question = Question("Rehearse with real file writes?", [str(error)], options)
             if confirm is None or await confirm(question) is not Choice.ONCE:
                 raise
-        return await rehearse(self.calls, self.memory, self.store, call, True, list(pairs), caller)
+        return await run(True, list(pairs), caller)
 
     def carried(self, call: Call, contact: Contact | None = None) -> dict[str, list[str]]:
         """For each argument that is recognised in the call's requests, or in one, the hosts."""
@@ -315,12 +315,7 @@ class Workspace:
         if connection.server.enabled:
             connection.start()
         else:
-            self._in_background(connection.probe())
-
-    def _in_background(self, work: Coroutine[Any, Any, None]) -> None:
-        task = asyncio.create_task(work)
-        self._chores.add(task)
-        task.add_done_callback(self._chores.discard)
+            self._chores.start(connection.probe())
 
     def _tell_of_wait(self, text: str) -> None:
         """The store calls this from the thread that waits."""
@@ -343,7 +338,7 @@ class Workspace:
         if not isinstance(event, ServerChanged) or event.state.status is not Status.READY:
             return
         if server := self.config.servers.get(event.state.name):
-            self._in_background(self._save_catalog(server, replace(event.state)))
+            self._chores.start(self._save_catalog(server, replace(event.state)))
 
     async def _save_catalog(self, server: ServerConfig, state: ServerState) -> None:
         def save() -> None:

@@ -30,6 +30,7 @@ METHODS = "porthole/methods"
 # These hold only Porthole's own words and figures, which a broad rule must not garble.
 _OWN = {"type", "id", "time", "kind", "actor", "state", "verdict", "seconds", "usage", "ending"}
 _OWN |= {"marks", "reference", "outcome", "pictures", "call", "conversation"}
+_WITH_CALL = (events.Attached, events.CallProposed)
 _SERVER_SPOKE = (CallState.DONE, CallState.ERROR, CallState.UNREACHABLE)
 _LEFT_OUT = "[Left out: a local model had private data that was never released. See --reveal.]"
 
@@ -52,8 +53,12 @@ async def document(services: Services, id: str, *, reveal: bool = False) -> Json
             masker = _masker(services, list(conversation.caller.restrictions.rules), table)
             entries = [_masked(entry, masker) for entry in entries]
             _fill_in(entries)
-            rows = _exported_ledger(ledger, happened, journal, entries)
+            calls = {it.call.id: it.call for it in happened if isinstance(it, _WITH_CALL)}
+            rows = (_exported_row(row, calls, journal, exposed) for row in ledger)
             ledger = [LedgerEntry(**_masked(plain(row), masker)) for row in rows]
+        for reply in (it for it in entries if it["type"] == "reply"):
+            unsupported = events.quoted(reply["text"], reply["marks"], events.MarkKind.UNSUPPORTED)
+            reply |= {"ungrounded": unsupported, "marks": plain(reply["marks"])}
         questions = (it["text"] for it in entries if it["type"] == "question" and not exposed)
         return {
             "format": FORMAT,
@@ -82,9 +87,9 @@ def _entries(
             case events.QuestionAsked():
                 yield {"type": "question", "text": _LEFT_OUT if exposed else event.text}
             case events.ReplyFinished() if event.text or event.thinking:
-                yield _reply(
-                    replace(event, text=_LEFT_OUT, thinking="", marks=[]) if exposed else event
-                )
+                said = replace(event, text=_LEFT_OUT, thinking="", marks=[]) if exposed else event
+                texts = {"text": said.text, "thinking": said.thinking}
+                yield {"type": "reply", **texts, "marks": said.marks}
             case events.CallProposed(call=Call(server="") as call) if call.name == RELEASE_TOOL:
                 asked = ": ".join(str(call.arguments.get(key)) for key in ("reference", "reason"))
                 if not exposed:
@@ -98,12 +103,6 @@ def _entries(
                 yield {"type": "end", **ending, "usage": plain(event.usage)}
 
 
-def _reply(event: events.ReplyFinished) -> JsonObject:
-    said = {"type": "reply", "text": event.text, "thinking": event.thinking}
-    unsupported = event.quoted(events.MarkKind.UNSUPPORTED)
-    return said | {"ungrounded": unsupported, "marks": plain(event.marks)}
-
-
 def _fill_in(entries: list[JsonObject]) -> None:
     """Fill the answers in from the results that the export itself holds, and so from no other."""
     calls: dict[str, Call] = {}
@@ -113,16 +112,12 @@ def _fill_in(entries: list[JsonObject]) -> None:
             calls[it["id"]] = Call("", "", id=it["id"], result=it["result"])
             references.name(it["reference"], it["id"], is_held=False)
         elif it["type"] == "reply":
-            marks = map(events.Mark.from_json, it["marks"])
-            it["text"], moved = Filler({}, references).fill(it["text"], marks)
-            wrong = (mark for mark in moved if mark.kind is events.MarkKind.UNSUPPORTED)
-            it["ungrounded"] = list(dict.fromkeys(it["text"][m.start : m.end] for m in wrong))
-            it["marks"] = plain(moved)
+            it["text"], it["marks"] = Filler({}, references).fill(it["text"], it["marks"])
 
 
 def _call(call: Call, item: JsonObject | None, reveal: bool, exposed: bool) -> JsonObject:
     """`item` says what became of the result. Without one, the turn was stopped before that."""
-    released = _is_released(item)
+    released = bool(item and item["exportable"])
     withheld = "" if released or call.state not in _SERVER_SPOKE else _why_withheld(item)
     if not reveal:
         call = exported_call(call, released and not exposed)
@@ -151,10 +146,6 @@ def _call(call: Call, item: JsonObject | None, reveal: bool, exposed: bool) -> J
     return entry
 
 
-def _is_released(item: JsonObject | None) -> bool:
-    return bool(item and item["exportable"])
-
-
 def _why_withheld(item: JsonObject | None) -> str:
     if item is None:
         return "The model was not given this result."
@@ -163,21 +154,13 @@ def _why_withheld(item: JsonObject | None) -> str:
     return str(item.get("withheld") or "This result was never released to leave the machine.")
 
 
-def _exported_ledger(
-    ledger: list[LedgerEntry],
-    happened: list[events.AgentEvent],
-    journal: Journal,
-    entries: list[JsonObject],
-) -> Iterator[LedgerEntry]:
-    calls = {
-        e.call.id: e.call for e in happened if isinstance(e, events.Attached | events.CallProposed)
-    }
-    left_out = {entry["id"] for entry in entries if entry.get("left_out")}
-    for row in ledger:
-        id = row.call or ""
-        if id in left_out and row.outcome not in SENT:
-            row = replace(row, content="", by="")
-        yield exported_entry(row, calls.get(id), _is_released(journal.releases.get(id)))
+def _exported_row(
+    row: LedgerEntry, calls: dict[str, Call], journal: Journal, exposed: bool
+) -> LedgerEntry:
+    call, item = calls.get(row.call or ""), journal.releases.get(row.call or "", {})
+    if call and exposed and row.outcome not in SENT:
+        row = replace(row, content="", by="")
+    return exported_entry(row, call, bool(item.get("exportable")))
 
 
 def _methods(entries: list[JsonObject]) -> dict[str, list[str]]:
@@ -209,9 +192,9 @@ def _masked(record: JsonObject, masker: Masker) -> JsonObject:
     return masked
 
 
-def _moved_marks(reply: JsonObject, masked_text: str, masker: Masker) -> list[JsonObject]:
+def _moved_marks(reply: JsonObject, masked_text: str, masker: Masker) -> list[events.Mark]:
     """A reply's marks in its masked text. If a match spans one of them, none is kept."""
-    parts = list(pieces(reply["text"], (events.Mark.from_json(mark) for mark in reply["marks"])))
+    parts = list(pieces(reply["text"], reply["marks"]))
     texts = masker.mask([text for text, _ in parts])
     moved, length = [], 0
     for text, (_, mark) in zip(texts, parts, strict=True):
@@ -219,4 +202,4 @@ def _moved_marks(reply: JsonObject, masked_text: str, masker: Masker) -> list[Js
             field = masker.mask(mark.field)
             moved.append(replace(mark, start=length, end=length + len(text), field=field))
         length += len(text)
-    return [plain(mark) for mark in moved] if "".join(texts) == masked_text else []
+    return moved if "".join(texts) == masked_text else []

@@ -3,10 +3,14 @@
 import asyncio
 import re
 from base64 import b64encode
+from collections.abc import Callable
 from datetime import UTC, datetime
 from itertools import count
-from typing import TYPE_CHECKING
 from zlib import crc32
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markdown_it import MarkdownIt
+from markupsafe import Markup
 
 from porthole.agent.events import Form, Mark, MarkKind, Usage
 from porthole.agent.export.document import document
@@ -17,11 +21,6 @@ from porthole.models.verdicts import Verdict
 from porthole.results.amounts import duration
 from porthole.results.content import as_text, media, pretty
 from porthole.text import as_json, visible
-
-if TYPE_CHECKING:
-    from jinja2 import Environment
-    from markupsafe import Markup
-
 
 # In an <img>, an SVG runs no script and loads nothing.
 _PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp", "image/svg+xml")
@@ -37,25 +36,18 @@ def as_markdown(conversation: JsonObject) -> str:
         for piece, mark in pieces(text, drawn):
             if mark and mark.form is Form.TABLE:
                 inside = pieces(text[: mark.end], mark.spans(text))
-                table = "".join(
-                    _cell(it.replace("\\|", "|")) if cell else it for it, cell in inside
-                )
-                parts.append(table[mark.start :])
+                cells = (_cell(it.replace("\\|", "|")) if cell else it for it, cell in inside)
+                parts.append("".join(cells)[mark.start :])
             elif mark and (addresses := _pictures_of(mark, conversation)):
                 parts += [f"![A picture]({address})" for address in addresses]
             elif piece.strip():
                 parts.append(_fenced(piece.strip("\n")))
         return "\n\n".join(parts)
 
-    environment = _environment(autoescape=False)
-    environment.filters |= {"block": _fenced, "code": _code, "cell": _cell, "answer": answer}
-    return environment.get_template("conversation.md.jinja").render(conversation)
+    return _render("md", conversation, block=_fenced, code=_code, cell=_cell, answer=answer)
 
 
 def as_html(conversation: JsonObject) -> str:
-    from markdown_it import MarkdownIt
-    from markupsafe import Markup
-
     parser = MarkdownIt("commonmark", {"html": False}).enable("table")
     parser.disable(["link", "image", "autolink", "reference", "entity"])
 
@@ -75,26 +67,20 @@ def as_html(conversation: JsonObject) -> str:
 
         return Markup(re.sub(rf"{_OPEN}(\d+){_CLOSE}", put_back, parser.render(source)))
 
-    environment = _environment(autoescape=True)
-    environment.filters |= {"prose": prose, "pictures": _pictures}
-    page = environment.get_template("conversation.html.jinja").render(
-        conversation, cited=_cited(conversation["entries"])
-    )
-    return visible(page)
+    cited = {"cited": _cited(conversation["entries"])}
+    return visible(_render("html", conversation | cited, prose=prose, pictures=_pictures))
 
 
-def _environment(*, autoescape: bool) -> "Environment":
-    from jinja2 import Environment, PackageLoader, StrictUndefined
-
+def _render(format: str, values: JsonObject, **filters: Callable[..., object]) -> str:
     environment = Environment(
         loader=PackageLoader("porthole.agent.export", "."),
-        autoescape=autoescape,
+        autoescape=format == "html",
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {
+    environment.filters |= filters | {
         "moment": lambda time: f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S} UTC",
         "tokens": lambda usage: Usage(**usage).phrase,
         "signed": lambda verdict: f"{Verdict(verdict).sign} {verdict}",
@@ -102,16 +88,14 @@ def _environment(*, autoescape: bool) -> "Environment":
         "as_text": as_text,
         "pretty": pretty,
     }
-    return environment
+    return environment.get_template(f"conversation.{format}.jinja").render(values)
 
 
 def _marks(entry: JsonObject) -> list[Mark]:
     return [Mark.from_json(mark) for mark in entry.get("marks", ())]
 
 
-def _marked(mark: Mark, text: str, conversation: JsonObject) -> "Markup":
-    from markupsafe import Markup
-
+def _marked(mark: Mark, text: str, conversation: JsonObject) -> Markup:
     if mark.kind is MarkKind.UNSUPPORTED:
         return Markup("<mark>{}</mark>").format(text)
     if mark.form is Form.PICTURE and (addresses := _pictures_of(mark, conversation)):

@@ -291,3 +291,53 @@ async def test_every_request_names_its_method_in_a_header_in_the_older_era_too(c
     posts = [each for each in web.requests if each.method]
     assert "initialize" in [each.method for each in posts]
     assert all(each.headers["mcp-method"] == each.method for each in posts)
+
+
+async def test_a_marked_argument_is_copied_to_a_header_even_if_it_is_empty(connect, web):
+    schema = {"type": "object", "properties": {"zone": {"type": "string", "x-mcp-header": "Zone"}}}
+    tools = [{"name": "echo", "inputSchema": schema}]
+    web.special |= {
+        "server/discover": lambda handler: handler.result({"supportedVersions": ["2026-07-28"]}),
+        "tools/list": lambda handler: handler.result({"tools": tools}),
+        "tools/call": lambda handler: handler.result({"zone": handler.headers["mcp-param-zone"]}),
+    }
+    assert await (await connect(web.entry())).call("echo", zone="") == {"zone": ""}
+
+
+def events(handler, text):
+    handler.reply(200, f"{text}\n\n".encode(), content_type="text/event-stream")
+
+
+@pytest.mark.parametrize("status", [200, 404])
+async def test_a_broken_stream_is_resumed_and_its_call_is_never_sent_again(connect, web, status):
+    def serve(handler):
+        if handler.message.get("method") == "tools/call":
+            calls.append(handler.message["id"])
+            return events(handler, "id: first\nretry: 1\ndata:")
+        if status != 200 or handler.headers["last-event-id"] != "first":
+            return handler.reply(404)
+        reply = {"jsonrpc": "2.0", "id": calls[0], "result": {"found": True}}
+        return events(handler, f"data: {json.dumps(reply)}")
+
+    calls, lab = [], await connect(web.entry())
+    web.special["/mcp"] = serve
+    if status == 200:
+        assert await lab.call("echo") == {"found": True}
+    else:
+        with pytest.raises(Unreachable, match=r"(?s)dropped the connection.*may have run"):
+            await lab.call("echo")
+    assert len(calls) == 1
+
+
+async def test_an_answer_that_is_not_accepted_fails_the_call_that_waits_for_it(connect, web):
+    def ask(handler):
+        question = {"jsonrpc": "2.0", "id": "q", "method": "elicitation/create", "params": {}}
+        web.special[""] = lambda handler: handler.reply(500)
+        events(handler, f"data: {json.dumps(question)}")
+        handler.rfile.read(1)
+
+    lab = await connect(web.entry())
+    web.special["tools/call"] = ask
+    with pytest.raises(Unreachable, match="may have run"):
+        await lab.call("echo")
+    assert "not delivered: answered HTTP 500" in "".join(lab.logged("porthole"))

@@ -136,7 +136,7 @@ class _Channel:
 
     def _build(self, method: str, headers: dict[str, str], text: str = "") -> httpx2.Request:
         known = {_SESSION: self._session, _VERSION: self._version}
-        headers = {name: value for name, value in (known | headers).items() if value}
+        headers = {name: value for name, value in known.items() if value} | headers
         return self._client.build_request(method, self._url, headers=headers, content=text or None)
 
     async def _request(self, request: httpx2.Request, fields: JsonObject) -> None:
@@ -298,7 +298,8 @@ class _Streamable(_Channel):
         """Open a stream again and again, until the reply comes. Two failures in a row end it."""
         has_failed = False
         while True:
-            request = self._build("GET", _STREAM_HEADERS | {"last-event-id": place.event})
+            resumed = {"last-event-id": place.event} if place.event else {}
+            request = self._build("GET", _STREAM_HEADERS | resumed)
             try:
                 async with self._exchange(request) as response:
                     if await self._read(response, place, id):

@@ -180,7 +180,7 @@ async def test_the_mouse_chooses_adds_removes_and_folds():
         await pilot.click(offset=locate(pilot.app, "filter"))
         await sees(pilot, "year", present=False)
         x, y = locate(pilot.app, "integer")
-        await pilot.click(offset=(x + form.sheet.page.columns.cell + 1, y))
+        await pilot.click(offset=(x + form.sheet.page.cell + 1, y))
         await sees(pilot, "null")
         await pilot.click(offset=locate(pilot.app, "null"))
         assert form.submit() == {"exact": False, "genes": ["b", "c"], "n": None}

@@ -38,7 +38,7 @@ async def test_random_use(seed):
                 await form.put(dice.choice([1, "a", [1], {"id": 1}, None]))
             if len(pilot.app.screen_stack) > 1:
                 await keys(pilot, "escape")
-            if not form.sheet.shows_rows:
+            if not form.sheet.page.shows_rows:
                 form.query_one("TextBox").whole = json.dumps(form.values())
                 form.toggle_raw()
             form.focus()

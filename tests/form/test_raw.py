@@ -44,7 +44,7 @@ async def test_broken_json_is_neither_sent_nor_thrown_away(text, reason):
         await keys(pilot, "f4")
         await sees(pilot, reason)
         await sees(pilot, "may-leave", present=False)
-        assert (form.submit(), form.sheet.shows_rows) == (None, False)
+        assert (form.submit(), form.sheet.page.shows_rows) == (None, False)
 
 
 async def test_the_json_view_has_verdicts_too():

@@ -129,7 +129,7 @@ class _Comparison:
             yield f"{name} {' and '.join(moves)}", effect
         elif effect:
             yield f"{name} was {type_name(old.branches)}, and is {type_name(new.branches)}", effect
-        if (was := old.schema.get("default")) != (now := new.schema.get("default")):
+        if (was := old.default) != (now := new.default):
             yield f"the default of {name} was {_shown(was)}, and is {_shown(now)}", Effect.NONE
         for kind in dict.fromkeys(kind for each in old.branches for kind in _kinds(each)):
             olds, news = ([b for b in each.branches if kind in _kinds(b)] for each in (old, new))

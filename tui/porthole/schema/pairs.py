@@ -227,8 +227,8 @@ def _described(shape: Shape, parts: Parts) -> Iterator[str]:
             facts = ["required"] * (key in branch.required)
             facts += limits(part.branches)
             facts += [f"one of {', '.join(listed(choices, 100))}"] * (len(choices) > 5)
-            if part.schema.get("default") is not None:
-                facts.append(f"default {one_line(json.dumps(part.schema['default']), 80)}")
+            if part.default is not None:
+                facts.append(f"default {one_line(json.dumps(part.default), 80)}")
             about = "; ".join(dict.fromkeys(filter(None, facts)))
             line = f"  {one_line(spell((*parts, key)))}=<{type_name(part.branches)}>"
             yield line + (f"  ({about})" if about else "")
@@ -246,7 +246,7 @@ def _parameters(shape: Shape, *, nested: bool = False) -> list[str]:
     for branch in shape.branches:
         for key, part in branch.properties.items():
             inner = [] if nested or len(part.branches) > 1 else _parameters(part, nested=True)
-            default = None if inner else part.schema.get("default")
+            default = None if inner else part.default
             optional = "?" if key not in branch.required and default is None else ""
             kind = f"{{{', '.join(inner)}}}" if inner else type_name(part.branches)
             tail = "" if default is None else f" = {one_line(json.dumps(default), 40)}"

@@ -1,5 +1,6 @@
 """A schema as people fill it in: references followed, `allOf` merged, unions flattened."""
 
+from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 from urllib.parse import unquote
@@ -80,14 +81,14 @@ def _merge(under: JsonObject, over: JsonObject) -> JsonObject:
     return merged
 
 
+@dataclass(eq=False, repr=False)
 class Branch:
     """One type that a value may have. Its parts are read when they are first asked for."""
 
-    def __init__(self, kind: Type, schema: JsonObject, root: Json, trail: Trail) -> None:
-        self.type = kind
-        self.schema = schema
-        self._root = root
-        self._trail = trail
+    type: Type
+    schema: JsonObject
+    _root: Json
+    _trail: Trail
 
     def _shape(self, schema: Json) -> "Shape":
         return Shape(schema, self._root, self._trail)
@@ -161,6 +162,7 @@ class Shape:
         self.opaque = False
         self.schema, trail = self._flatten(schema, self._trail)
         self.branches = self._split(self.schema, trail)
+        self.default: Json = self.schema.get("default")
 
     @property
     def description(self) -> str:

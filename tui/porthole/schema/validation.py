@@ -31,7 +31,7 @@ _PATTERNS = {
 def defaults(schema: JsonObject) -> JsonObject:
     """A server applies no defaults to an answer, so the form starts with them."""
     shapes = Shape(schema).branches[0].properties
-    given = {key: shape.schema.get("default") for key, shape in shapes.items()}
+    given = {key: shape.default for key, shape in shapes.items()}
     return {key: value for key, value in given.items() if value is not None}
 
 
@@ -49,7 +49,7 @@ def answer_problems(schema: JsonObject, answer: JsonObject) -> list[Problem]:
     form, found = Shape(schema).branches[0], []
     for key, shape in form.properties.items():
         text, name = answer.get(key), str(shape.schema.get("format"))
-        if not isinstance(text, str) or text == shape.schema.get("default"):
+        if not isinstance(text, str) or text == shape.default:
             continue
         if not text and key in form.required and not shape.branches[0].choices:
             found.append(Problem(spell([key]), "is required"))

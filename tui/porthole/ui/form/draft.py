@@ -25,7 +25,6 @@ class Draft:
         self._fields: dict[Parts, Field] = {}
         # What cannot be put into the value at all.
         self.unreadable: dict[Field, str] = {}
-        self.root = root
         self.value: Json = self._read(root, ())
 
     def _read(self, field: Field, parts: Parts) -> Json:
@@ -111,8 +110,12 @@ class Draft:
         return placed
 
 
+def _adds(field: Field, value: Json) -> bool:
+    return field.mode.kind is InputKind.LIST and field.can_add and not isinstance(value, list)
+
+
 def _takes(field: Field, value: Json) -> bool:
-    if field.mode.kind is InputKind.LIST and field.can_add and not isinstance(value, list):
+    if _adds(field, value):
         return fits(field.mode.branch.items.branches, value)
     return field.parent is not None and fits(field.shape.branches, value)
 
@@ -130,11 +133,8 @@ def places(root: Field, current: Field, value: Json) -> dict[Field, Json]:
 
 def put(field: Field, value: Json) -> Field:
     """Put the value in one of its `places`. Returns that field, or its new item."""
-    if field.mode.kind is InputKind.LIST and field.can_add and not isinstance(value, list):
-        field = field.add()
-    field.load(value)
-    field.touch()
-    field.unfold()
+    field = field.add() if _adds(field, value) else field
+    field.fill(value)
     return field
 
 
@@ -143,6 +143,4 @@ def add_lines(group: Field, lines: list[str]) -> None:
     before = Draft(group).value
     branches = group.mode.branch.items.branches
     items = [read_text(branches, line.strip()) for line in lines]
-    group.load(items if before is UNSET else before + items)
-    group.touch()
-    group.unfold()
+    group.fill(items if before is UNSET else before + items)

@@ -1,4 +1,4 @@
-"""What the rows of a form, and the notes under them, look like."""
+"""What one row of a form looks like."""
 
 import json
 from dataclasses import dataclass, field
@@ -12,22 +12,10 @@ from porthole.schema.phrases import FORMATS, limits, sentences
 from porthole.schema.values import as_text, same
 from porthole.text import counted, has_hidden, one_line, visible
 from porthole.ui.form.draft import Draft
-from porthole.ui.form.fields import OPEN_ENTRIES, UNSET, Field
+from porthole.ui.form.fields import OPEN_ENTRIES, Field
 from porthole.ui.form.input_modes import InputKind
-from porthole.ui.verdicts import (
-    FAINT,
-    FLAG_STYLE,
-    MUTED,
-    highlighted,
-    spelled,
-    stands_out,
-    verdict_badge,
-    verdict_phrase,
-    worst,
-)
+from porthole.ui.verdicts import FAINT, MUTED, highlighted, spelled, stands_out, worst
 
-BADGE_WIDTH = 11
-HANDLE_WIDTH = 3
 GUIDE = "$foreground 25%"
 # Longer text is edited in a dialog.
 MAX_TYPED = 10_000
@@ -44,9 +32,8 @@ class FormRow(NamedTuple):
     def typed(self) -> bool:
         """Whether its text is edited in place."""
         text = self.field.text
-        is_text = self.field.mode.kind in (InputKind.TEXT, InputKind.JSON)
         fits = len(text) <= MAX_TYPED and text.replace("\n", "").replace("\t", "").isprintable()
-        return self.field.naming or (is_text and fits and not has_hidden(text))
+        return self.field.naming or (self.field.mode.is_typed and fits and not has_hidden(text))
 
     @property
     def invites(self) -> bool:
@@ -74,29 +61,19 @@ class Marks:
     shared: Content = field(default_factory=Content)
     shared_by: str = ""
 
-    def stands_out(self, leaves: list[Leaf]) -> bool:
-        return any(stands_out(leaf, self.shared.plain) for leaf in leaves)
+    def shown_leaves(self, item: Field) -> list[Leaf]:
+        """Those of a field's row. An open group leaves them to the rows inside it."""
+        return [] if item.is_open and item.children else self.leaves.get(item, [])
 
-
-class FormColumns(NamedTuple):
-    label: int
-    cell: int
-    verdict: int
-
-    @property
-    def handle(self) -> int:
-        """Where the sign that removes a row, or opens its menu, starts."""
-        return self.label + self.cell
+    def odd_leaf(self, item: Field) -> Leaf | None:
+        """The row's worst leaf, if any of them has a verdict that is not the shared one."""
+        leaves = self.shown_leaves(item)
+        differs = any(stands_out(leaf, self.shared.plain) for leaf in leaves)
+        return worst(leaves) if differs else None
 
 
 def label_width(row: FormRow) -> int:
     return 2 * row.field.depth + 1 + cell_len(visible(name(row)[:40]))
-
-
-def columns(wanted: int, width: int, verdicts: bool) -> FormColumns:
-    label = min(max(wanted, 8), max(width // 3, 8), 32)
-    cell = max(width - label - HANDLE_WIDTH - BADGE_WIDTH * verdicts, 6)
-    return FormColumns(label, cell, max(width - label - cell - HANDLE_WIDTH, 0))
 
 
 def name(row: FormRow) -> str:
@@ -119,10 +96,9 @@ def label(row: FormRow, width: int, current: bool) -> Content:
 
 
 def _default(item: Field) -> str:
-    default = item.shape.schema.get("default")
-    if default is None:
+    if item.shape.default is None:
         return ""
-    text = as_text(default)
+    text = as_text(item.shape.default)
     return f"default {one_line(item.mode.titles.get(text, text), 80) or '(empty)'}"
 
 
@@ -130,10 +106,9 @@ def _shows_default(item: Field) -> bool:
     """Whether the cell already tells the default, as its value or in place of one."""
     if item.blank and item.mode.kind is not InputKind.CHOICE:
         return True
-    default = item.shape.schema.get("default")
-    if default is None or (item.mode.is_group and item.size > OPEN_ENTRIES):
-        return False
-    return same(Draft(item).value, default)
+    is_large = item.mode.is_group and item.size > OPEN_ENTRIES
+    default = item.shape.default
+    return default is not None and not is_large and same(Draft(item).value, default)
 
 
 def placeholder(item: Field) -> str:
@@ -149,9 +124,7 @@ def choice_label(item: Field, choice: object) -> str:
     """Quoted only where it could be taken for another type."""
     if isinstance(choice, str) and choice in item.mode.titles:
         return one_line(item.mode.titles[choice], 80)
-    mixed = any(
-        not isinstance(other, str) and other is not None for other in item.mode.choices[:50]
-    )
+    mixed = not all(isinstance(other, str | None) for other in item.mode.choices[:50])
     quoted = isinstance(choice, str) and (mixed or choice.strip() in ("", "null"))
     return one_line(json.dumps(choice, ensure_ascii=False) if quoted else as_text(choice), 80)
 
@@ -166,16 +139,13 @@ def radio(item: Field, width: int) -> list[tuple[object, str]]:
 
 
 def _choice(item: Field, width: int) -> Content:
-    position = item.position
     if buttons := radio(item, width):
-        chosen = item.mode.choices[position] if position >= 0 else UNSET
-        return Content.assemble(
-            *(
-                (f"● {text}", "bold") if choice is chosen else (f"○ {text}", FAINT)
-                for choice, text in buttons
-            )
-        ).rstrip()
-    if position < 0:
+        drawn = (
+            (f"● {text}", "bold") if same(choice, item.held) else (f"○ {text}", FAINT)
+            for choice, text in buttons
+        )
+        return Content.assemble(*drawn).rstrip()
+    if item.position < 0:
         return Content.styled(_default(item) or "choose…", FAINT)
     return Content.styled(choice_label(item, item.held), "italic" if item.held is None else "")
 
@@ -192,8 +162,7 @@ def _group(row: FormRow) -> Content:
     if sum(mode.kind is InputKind.OBJECT for mode in item.modes) > 1 and noun == "key":
         state = one_line(item.mode.label)
     elif item.blank and not item.required:
-        state = _default(item) if noun == "item" else ""
-        state = state or (one_line(item.mode.label) if noun == "item" else "not set")
+        state = (_default(item) or one_line(item.mode.label)) if noun == "item" else "not set"
     else:
         state = counted(item.size, noun) if noun == "item" else f"{item.size:,} set"
     sign = "" if item.parent is None else "▾ " if item.is_open else "▸ "
@@ -225,17 +194,6 @@ def handle(row: FormRow, current: bool) -> Content:
     has_menu = current or item.mode.kind is InputKind.CHOICE or len(item.modes) > 2
     sign = " " if row.adds else "×" if item.removable else "▾" if has_menu else " "
     return Content.styled(f" {sign} ", "$text-primary" if current else FAINT)
-
-
-def verdict(row: FormRow, width: int, marks: Marks) -> Content:
-    item = row.field
-    if row.adds or item.parent is None or (item.is_open and item.children):
-        return Content()
-    leaves = marks.leaves.get(item, [])
-    if not marks.stands_out(leaves):
-        return Content.styled("⚑ flagged" * any(leaf.flags for leaf in leaves), FLAG_STYLE)
-    phrase = verdict_phrase(leaf := worst(leaves))
-    return phrase if len(phrase) <= width else verdict_badge(leaf.verdict)
 
 
 def about(row: FormRow, current: bool, width: int) -> str:

@@ -3,6 +3,7 @@
 import json
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from porthole.models.plain import Json
 from porthole.schema.shapes import Shape
@@ -16,31 +17,25 @@ OPEN_ENTRIES = 30
 OPEN_ROWS = 200
 
 
+@dataclass(eq=False, repr=False)
 class Field:
     """One value. A group holds its value whole until it is first opened and gets children."""
 
-    def __init__(
-        self,
-        shape: Shape,
-        parent: "Field | None" = None,
-        key: str | None = None,
-        *,
-        required: bool = False,
-        removable: bool = False,
-    ) -> None:
-        self.shape = shape
-        self.parent = parent
-        self.depth: int = parent.depth + 1 if parent else 0
-        # None for an item of a list.
-        self.key = key
-        self.required = required
-        self.removable = removable
-        self.modes = input_modes_of(shape)
-        if parent is None:
+    shape: Shape
+    parent: "Field | None" = None
+    # None for an item of a list.
+    key: str | None = None
+    required: bool = False
+    removable: bool = False
+    # While true, typing changes the key.
+    naming: bool = False
+
+    def __post_init__(self) -> None:
+        self.depth: int = self.parent.depth + 1 if self.parent else 0
+        self.modes = input_modes_of(self.shape)
+        if self.parent is None:
             objects = [mode for mode in self.modes if mode.kind is InputKind.OBJECT]
             self.modes = objects or input_modes_of(Shape({"type": "object"}))[:1]
-        # While true, typing changes the key.
-        self.naming = False
         self.reset()
 
     def _clear(self, mode: InputMode) -> None:
@@ -56,14 +51,19 @@ class Field:
         self.preset = False
 
     def reset(self) -> None:
-        default = self.shape.schema.get("default", UNSET)
-        has_default = default is not UNSET and default is not None
+        has_default = (default := self.shape.default) is not None
         self._clear(self._mode_for(default) if has_default else self.modes[0])
         if self.mode.kind is InputKind.JSON:
             self.mode = self.modes[0]
         if self.required and self.parent and (has_default or len(self.mode.choices) == 1):
             self.load(default if has_default else self.mode.choices[0])
             self.preset = True
+
+    def fill(self, value: Json) -> None:
+        """Load a value that the user has given, and show it."""
+        self.load(value)
+        self.touch()
+        self.unfold()
 
     def _mode_for(self, value: Json) -> InputMode:
         able = [mode for mode in self.modes if mode.holds(value)] or self.modes
@@ -76,6 +76,9 @@ class Field:
         """Take any value, right or wrong, so that it comes back unchanged."""
         self._clear(self._mode_for(value))
         self.kept = True
+        self._hold(value)
+
+    def _hold(self, value: Json) -> None:
         if self.mode.kind is InputKind.TEXT:
             self.text = as_text(value)
         elif self.mode.kind is InputKind.JSON:
@@ -103,14 +106,10 @@ class Field:
             }
         elif len(mode.choices) == 1:
             self.held = mode.choices[0]
-        elif value is UNSET or value is None:
-            pass
-        elif mode.kind is InputKind.JSON:
-            self.text = json.dumps(value, ensure_ascii=False)
-        elif mode.kind is InputKind.TEXT:
-            self.text = "" if isinstance(value, dict | list) else text or as_text(value)
-        elif mode.holds(value):
-            self.held = value
+        elif mode.kind is InputKind.TEXT and not isinstance(value, dict | list | None):
+            self.text = "" if value is UNSET else text or as_text(value)
+        elif value is not UNSET and value is not None and mode.holds(value):
+            self._hold(value)
         self.open()
         self.touch()
 
@@ -169,14 +168,13 @@ class Field:
         if not self.mode.is_group:
             return []
         if self.children is None:
-            held, self.held = self.held, UNSET
-            is_list = self.mode.kind is InputKind.LIST
+            held, self.held, self.children = self.held, UNSET, []
+            is_list, branch = self.mode.kind is InputKind.LIST, self.mode.branch
             values = {} if held is UNSET else dict(enumerate(held)) if is_list else held
-            branch = self.mode.branch
             declared = range(len(branch.positions)) if is_list else branch.properties
-            self.children = [self._child(part) for part in dict.fromkeys([*declared, *values])]
-            for index, child in enumerate(self.children):
-                if (part := index if is_list else child.key) in values:
+            for part in dict.fromkeys([*declared, *values]):
+                self.children.append(child := self._child(part))
+                if part in values:
                     child.load(values[part])
         self.is_open = True
         return self.children
@@ -199,8 +197,7 @@ class Field:
             child.kept = child.mode.kind is InputKind.OBJECT
             child.unfold()
         else:
-            child = Field(self.mode.branch.extra, self, "", removable=True)
-            child.naming = True
+            child = Field(self.mode.branch.extra, self, "", removable=True, naming=True)
         children.append(child)
         return child
 
@@ -221,12 +218,11 @@ class Field:
             field = queue.popleft()
             near_top = field.depth <= 1 and field.mode.kind is InputKind.OBJECT
             wanted = field.required or near_top or not field.blank
-            if field.parent is None or (wanted and field.mode.is_group and not field._is_long()):
+            wanted = wanted and field.mode.is_group
+            is_long = wanted and field.size > max(OPEN_ENTRIES, len(field.mode.branch.properties))
+            if field.parent is None or (wanted and not is_long):
                 queue += field.open()
                 rows += len(field.open())
-
-    def _is_long(self) -> bool:
-        return self.size > max(OPEN_ENTRIES, len(self.mode.branch.properties))
 
     def walk(self) -> Iterator["Field"]:
         """This field, and every field that shows under it."""

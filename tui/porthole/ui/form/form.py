@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
+from textual import work
 from textual.app import ComposeResult
 from textual.message import Message
 from textual.widget import Widget
@@ -32,36 +33,16 @@ from porthole.ui.verdicts import shared_leaf, verdict_badge, verdict_phrase
 
 # Takes the argument's name, its text so far, the other arguments, and its schema.
 Complete = Callable[[str, str, JsonObject, JsonObject], Awaitable[list[str]]]
-
-PAUSE_SECONDS = 0.15
-
-
-async def suggest(sheet: Sheet, complete: Complete) -> None:
-    sheet.is_asking, sheet.wants_suggestions = True, False
-    await asyncio.sleep(PAUSE_SECONDS)
-    field, found = sheet.row.field, []
-    named = next((above for above in field.lineage() if above.key), None)
-    # Asking sends the text, so it happens only while the user is in the field.
-    if named and (name := named.key) and field.mode.kind is InputKind.TEXT and sheet.cell.has_focus:
-        schema = named.shape.schema | field.mode.branch.schema
-        values = Draft(sheet.root).value.items()
-        others = {key: text for key, text in values if key != name and text and type(text) is str}
-        with suppress(PortholeError):
-            found = await complete(name, field.text, others, schema)
-    sheet.suggestions = [text for text in found if text != field.text]
-    sheet.is_asking = False
-    longer = (it for it in sheet.suggestions if it.startswith(field.text) and it.isprintable())
-    if sheet.row.typed and sheet.cell.cursor_at_end_of_text:
-        sheet.cell.suggestion = next(longer, "").removeprefix(field.text)
-    sheet.redraw()
-    if sheet.wants_suggestions and sheet.suggestions:
-        sheet.action_complete()
-
-
 Assess = Callable[[JsonObject], Awaitable[Assessment]]
 
+# The typing pauses this long before suggestions are asked for.
+PAUSE_SECONDS = 0.15
 # A verdict that comes this soon after a key replaces the last one without a flicker.
 GRACE_SECONDS = 0.05
+
+
+def _path(field: Field) -> str:
+    return one_line(".".join(above.key or "[]" for above in [*field.lineage()][-2::-1]))
 
 
 class SchemaForm(Widget):
@@ -89,15 +70,15 @@ class SchemaForm(Widget):
         *,
         assess: Assess | None = None,
         complete: Complete | None = None,
-        id: str | None = None,
     ) -> None:
-        super().__init__(id=id)
+        super().__init__()
         self.schema = schema
         self._assess = assess
         self._complete = complete
         self._root = Field(Shape(schema), required=True)
-        self._load(values or {})
-        self.sheet = Sheet(self._root, self._edited, self._moved, verdicts=assess is not None)
+        self._root.fill(values or {})
+        self.sheet = Sheet(self._root, self, verdicts=assess is not None)
+        self._page = self.sheet.page
         self._raw: TextBox | None = None
         # Until a submit has failed, blank and half-typed fields get no complaint.
         self._strict = False
@@ -122,17 +103,14 @@ class SchemaForm(Widget):
 
     def values(self) -> JsonObject:
         """What the user has entered, as far as it can be read."""
-        with suppress(ValueError):
-            if self._raw:
-                return self._read_raw()
+        if self._raw and (values := self._read_raw(self._raw)) is not None:
+            return values
         return dict(Draft(self._root, typed_only=True, entered_only=True).value)
 
     def submit(self) -> JsonObject | None:
         """The arguments, or None with the errors at their fields."""
-        try:
-            draft = self._draft()
-            arguments: JsonObject = self._read_raw() if self._raw else draft.value
-        except ValueError:
+        draft = Draft(self._root)
+        if (arguments := self._arguments(draft)) is None:
             return None
         found = problems(self.schema, arguments)
         if found or (draft.unreadable and not self._raw):
@@ -144,10 +122,10 @@ class SchemaForm(Widget):
 
     def show_problems(self, problems: list[Problem]) -> None:
         self._strict = True
-        while problems and not self._raw and self._draft().open_towards(problems[0].path):
+        while problems and not self._raw and Draft(self._root).open_towards(problems[0].path):
             self.reassess()
         self._mark_problems(problems)
-        faulty = self.sheet.marks.problems
+        faulty = self._page.marks.problems
         first = next((field for field in [*self._root.walk(), *faulty] if field in faulty), None)
         if first and first.parent:
             self.sheet.go_to(first)
@@ -165,13 +143,7 @@ class SchemaForm(Widget):
         if self._raw:
             self._raw.insert(json.dumps(value))
         elif len(found) > 1:
-            paths = (
-                ".".join(it.key or "[]" for it in [*field.lineage()][-2::-1]) for field in found
-            )
-            options = [
-                MenuItem(one_line(path), partial(into, it))
-                for path, it in zip(paths, found, strict=True)
-            ]
+            options = [MenuItem(_path(field), partial(into, field)) for field in found]
             self.app.push_screen(Popup(options, self.sheet.cell.region), lambda do: do and do())
         elif found:
             into(*found)
@@ -180,96 +152,109 @@ class SchemaForm(Widget):
 
     def reassess(self) -> None:
         """Forget the verdicts and ask again, as when the server's reach or evidence has changed."""
-        marks = self.sheet.marks
-        marks.overall, marks.leaves = None, {}
+        self._page.marks.overall, self._page.marks.leaves = None, {}
         self._outdate(self._root)
 
     def toggle_raw(self) -> None:
         had_focus = self.has_focus_within
         if self._raw:
-            try:
-                self._load(self._read_raw())
-            except ValueError:
+            if (values := self._read_raw(self._raw)) is None:
                 return
+            self._root.fill(values)
             self._raw.remove()
             self._raw = None
-        elif (draft := self._draft()).unreadable:
+        elif (draft := Draft(self._root)).unreadable:
             # The JSON view has no place for that text.
             self.show_problems([])
             return
         else:
             self._raw = TextBox(editable_json(draft.value), is_json=True)
             self.mount(self._raw, before=0)
-        self.sheet.shows_rows = not self._raw
-        self._restart()
+        self._page.shows_rows, self._page.marks, self.sheet.before = not self._raw, Marks(), None
+        self.sheet.rebuild()
+        self.reassess()
         if had_focus:
             self.focus()
 
-    def _draft(self, *, typed_only: bool = False) -> Draft:
-        return Draft(self._root, typed_only=typed_only)
+    def _arguments(self, draft: Draft) -> JsonObject | None:
+        return self._read_raw(self._raw) if self._raw else dict(draft.value)
 
-    def _load(self, values: JsonObject) -> None:
-        self._root.load(values)
-        self._root.unfold()
-
-    def _restart(self) -> None:
-        self.sheet.marks, self.sheet.before = Marks(), None
-        if self.is_mounted:
-            self.sheet.rebuild()
-            self.reassess()
-
-    def _read_raw(self) -> JsonObject:
-        """Raises ValueError, after showing why."""
+    def _read_raw(self, box: TextBox) -> JsonObject | None:
+        """Or None, after showing why."""
         try:
-            value = read_json(self._raw.whole.strip() or "{}" if self._raw else "")
-            if not isinstance(value, dict):
-                raise ValueError("the arguments must be an object, in { }")
+            if isinstance(value := read_json(box.whole.strip() or "{}"), dict):
+                return value
+            reason = "the arguments must be an object, in { }"
         except ValueError as error:
-            self.sheet.marks = Marks(problems={self._root: f"Not valid JSON: {error}"})
-            self.sheet.redraw()
-            raise
-        return value
+            reason = str(error)
+        self._page.marks = Marks(problems={self._root: f"Not valid JSON: {reason}"})
+        self.sheet.redraw()
+        return None
 
     def _mark_problems(self, found: list[Problem]) -> None:
         if self._raw:
             lines = [f"{problem.path} {problem.message}".lstrip() for problem in found[:5]]
             placed = {self._root: "\n".join(lines)} if lines else {}
         else:
-            placed = self._draft().place_problems(found)
-        if not self._strict and not self._raw:
-            typing = self.sheet.row.field
-            placed = {f: text for f, text in placed.items() if f is not typing and f.text}
-        if placed != self.sheet.marks.problems:
-            self.sheet.marks.problems = placed
+            placed = Draft(self._root).place_problems(found)
+            if not self._strict:
+                typing = self.sheet.row.field
+                placed = {f: text for f, text in placed.items() if f is not typing and f.text}
+        if placed != self._page.marks.problems:
+            self._page.marks.problems = placed
             self.sheet.redraw()
 
-    def _edited(self, field: Field) -> None:
+    def edited(self, field: Field) -> None:
         if self.sheet.before is not None:
             self.sheet.before = None
             self.refresh_bindings()
-        self.sheet.marks.problems.pop(field, None)
+        self._page.marks.problems.pop(field, None)
         self._outdate(field)
-        self._moved()
+        self.moved()
 
     def _outdate(self, field: Field) -> None:
-        marks = self.sheet.marks
+        marks = self._page.marks
         marks.notice, self._assessment = "", None
         for changed in [*field.lineage(), *field.walk()] if self._assess else ():
             marks.leaves.pop(changed, None)
             marks.pending.add(changed)
-        self._start("assess", self._check)
+        self._check()
 
-    def _start(self, group: str, work: Callable[[], Awaitable[None]]) -> None:
-        """Run work in place of the last of its kind, whose answer is out of date."""
-        self.run_worker(work, group=group, exclusive=True)
-
-    def _moved(self) -> None:
-        self._start("validate", self._validate)
+    def moved(self) -> None:
+        self._validate()
         if self._complete and not self._raw:
-            self._start("suggest", partial(suggest, self.sheet, self._complete))
+            self._suggest(self._complete)
 
+    def entered(self) -> None:
+        if (arguments := self.submit()) is not None:
+            self.post_message(self.Submitted(self, arguments))
+
+    @work(group="suggest", exclusive=True)
+    async def _suggest(self, complete: Complete) -> None:
+        sheet, found = self.sheet, []
+        sheet.is_asking, sheet.wants_suggestions = True, False
+        await asyncio.sleep(PAUSE_SECONDS)
+        field = sheet.row.field
+        named = next((above for above in field.lineage() if above.key), None)
+        # Asking sends the text, so it happens only while the user is in the field.
+        if named and named.key and field.mode.kind is InputKind.TEXT and sheet.cell.has_focus:
+            schema = named.shape.schema | field.mode.branch.schema
+            values = Draft(self._root).value.items()
+            others = {key: it for key, it in values if key != named.key and it and type(it) is str}
+            with suppress(PortholeError):
+                found = await complete(named.key, field.text, others, schema)
+        sheet.suggestions = [text for text in found if text != field.text]
+        sheet.is_asking = False
+        longer = (it for it in sheet.suggestions if it.startswith(field.text) and it.isprintable())
+        if sheet.row.typed and sheet.cell.cursor_at_end_of_text:
+            sheet.cell.suggestion = next(longer, "").removeprefix(field.text)
+        sheet.redraw()
+        if sheet.wants_suggestions and sheet.suggestions:
+            sheet.action_complete()
+
+    @work(group="assess", exclusive=True)
     async def _check(self) -> None:
-        sheet = self.sheet
+        sheet, page = self.sheet, self._page
         if self._assess is None:
             sheet.redraw()
             return
@@ -278,20 +263,20 @@ class SchemaForm(Widget):
         # Large arguments are assessed once the typing pauses.
         await asyncio.sleep(min(self._check_seconds, 0.4))
         started = time.monotonic()
-        try:
-            draft = self._draft(typed_only=True)
-            assessment = await self._assess(self._read_raw() if self._raw else draft.value)
-        except ValueError:
+        draft = Draft(self._root, typed_only=True)
+        if (arguments := self._arguments(draft)) is None:
             return
+        try:
+            assessment = await self._assess(arguments)
         except PortholeError as error:
-            sheet.marks = Marks(problems=sheet.marks.problems, notice=visible(str(error)))
+            page.marks = Marks(problems=page.marks.problems, notice=visible(str(error)))
         else:
             leaves = assessment.leaves
             placed = {self._root: leaves} if self._raw else draft.place_leaves(leaves)
             denied = assessment.decision is Decision.DENY
             notice = f"This would be denied. {' '.join(assessment.reasons)}" if denied else ""
             overall = Verdict.MAY_LEAVE if any(leaf.seen for leaf in leaves) else assessment.verdict
-            marks = sheet.marks = Marks(overall, placed, set(), sheet.marks.problems, notice)
+            marks = page.marks = Marks(overall, placed, set(), page.marks.problems, notice)
             shared = shared_leaf(leaves)
             marks.shared = verdict_phrase(shared) if shared else verdict_badge(overall)
             marks.shared_by = "Every argument" if shared or not leaves else "Unless marked"
@@ -302,23 +287,16 @@ class SchemaForm(Widget):
         if sheet.cell.has_focus:
             sheet.call_after_refresh(sheet.reveal)
 
+    @work(group="validate", exclusive=True)
     async def _validate(self) -> None:
         await asyncio.sleep(GRACE_SECONDS + min(self._check_seconds, 0.4))
-        try:
-            value = self._read_raw() if self._raw else self._draft().value
-        except ValueError:
-            return
-        self._mark_problems(await asyncio.to_thread(problems, self.schema, value))
+        if (arguments := self._arguments(Draft(self._root))) is not None:
+            self._mark_problems(await asyncio.to_thread(problems, self.schema, arguments))
 
     def on_descendant_focus(self) -> None:
         if self._complete and not self._raw:
-            self._moved()
+            self.moved()
 
     def on_text_area_changed(self, event: Message) -> None:
         event.stop()
-        self._edited(self._root)
-
-    def on_sheet_entered(self, event: Sheet.Entered) -> None:
-        event.stop()
-        if (arguments := self.submit()) is not None:
-            self.post_message(self.Submitted(self, arguments))
+        self.edited(self._root)

@@ -42,6 +42,10 @@ class InputMode:
         return self.kind in (InputKind.OBJECT, InputKind.LIST)
 
     @property
+    def is_typed(self) -> bool:
+        return self.kind in (InputKind.TEXT, InputKind.JSON)
+
+    @property
     def takes_text(self) -> bool:
         return any(branch.type in (Type.STRING, Type.ANY) for branch in self.branches)
 
@@ -85,10 +89,9 @@ def _group(branch: Branch) -> InputMode:
         return InputMode(InputKind.LIST, type_name([branch]), [branch])
     tags = [as_text(tag) for tag in _tags(branch).values()]
     label = ", ".join(tags or branch.required or branch.properties) or "keys and values"
-    title = branch.schema.get("title")
-    return InputMode(
-        InputKind.OBJECT, title if isinstance(title, str) and not tags else label, [branch]
-    )
+    if isinstance(title := branch.schema.get("title"), str) and not tags:
+        label = title
+    return InputMode(InputKind.OBJECT, label, [branch])
 
 
 @lru_cache(maxsize=1024)
@@ -98,6 +101,7 @@ def input_modes_of(shape: Shape) -> list[InputMode]:
     chosen = [branch for branch in shape.branches if branch.choices]
     choices = [choice for branch in chosen for choice in branch.choices]
     null = [None] if shape.of_type(Type.NULL) and None not in choices else []
+    as_choice = InputMode(InputKind.CHOICE, type_name(chosen) or "null", chosen, choices + null)
     modes = []
     for branch in shape.branches:
         if branch.type in (Type.OBJECT, Type.ARRAY):
@@ -105,16 +109,16 @@ def input_modes_of(shape: Shape) -> list[InputMode]:
         elif branch in typed[:1]:
             modes.append(InputMode(InputKind.TEXT, type_name(typed + chosen), typed + chosen))
         elif branch in chosen[:1] and not typed:
-            modes.append(InputMode(InputKind.CHOICE, type_name(chosen), chosen, choices + null))
+            modes.append(as_choice)
     if typed and chosen:
-        modes.append(InputMode(InputKind.CHOICE, type_name(chosen), chosen, choices + null))
+        modes.append(as_choice)
     is_any = bool(shape.of_type(Type.ANY))
     if is_any or (shape.of_type(Type.STRING) and len(typed + chosen) > 1):
         modes.append(InputMode(InputKind.TEXT, "text only", Shape({"type": "string"}).branches))
     if is_any:
         modes += map(_group, Shape({"type": ["array", "object"]}).branches)
     if null and not chosen:
-        modes.append(InputMode(InputKind.CHOICE, "null", [], null))
+        modes.append(as_choice)
     as_json = InputMode(InputKind.JSON, "JSON")
     lists = shape.of_type(Type.ARRAY)
     opaque = shape.opaque or any(branch.items.opaque for branch in lists)

@@ -8,7 +8,7 @@ from textual.content import Content
 from porthole.models.verdicts import Leaf
 from porthole.text import counted, one_line
 from porthole.ui.form import field_row
-from porthole.ui.form.field_row import FormColumns, FormRow, Marks
+from porthole.ui.form.field_row import FormRow, Marks
 from porthole.ui.form.fields import Field
 from porthole.ui.rows import wrapped
 from porthole.ui.verdicts import (
@@ -21,13 +21,13 @@ from porthole.ui.verdicts import (
     source_notes,
     verdict_badge,
     verdict_phrase,
-    worst,
 )
 
+BADGE_WIDTH = 11
+HANDLE_WIDTH = 3
 MAX_NOTES = 3
 MAX_WRAPPED = 12
 MAX_LOOSE_LEAVES = 40
-_NONE = "No arguments."
 
 # Text and style: cheaper than Content, for the thousands that a long list may have.
 Note = Content | tuple[str, str]
@@ -43,68 +43,132 @@ class Page:
     """A form's rows, and the lines that they and their notes take."""
 
     def __init__(self, root: Field, verdicts: bool) -> None:
+        self.marks = Marks()
+        # False while the JSON view has the values.
+        self.shows_rows = True
         self.rows: list[FormRow] = []
         self.lines: list[Line] = []
-        self.columns = FormColumns(0, 0, 0)
         self.cursor_line = 0
-        self._root = root
-        self._verdicts = verdicts
-        self._label_width = self._width = 0
-        self._in_place_of_rows = ""
+        # The widths of the columns, and of the whole.
+        self.label = self.cell = self._verdict = self._width = self._longest_label = 0
+        self._root, self._verdicts = root, verdicts
 
-    def list_rows(self, shown: bool) -> None:
-        self.rows = list(_rows_of(self._root)) if shown else []
-        self._label_width = max(map(field_row.label_width, self.rows), default=0)
-        self._in_place_of_rows = "" if self.rows else _NONE if shown else "Arguments"
+    def list_rows(self) -> None:
+        self.rows = list(_rows_of(self._root)) if self.shows_rows else []
+        self._longest_label = max(map(field_row.label_width, self.rows), default=0)
 
     def set_width(self, width: int) -> None:
         self._width = width
-        self.columns = field_row.columns(self._label_width, width, self._verdicts)
+        self.label = min(max(self._longest_label, 8), max(width // 3, 8), 32)
+        rest = width - self.label - HANDLE_WIDTH
+        self.cell = max(rest - BADGE_WIDTH * self._verdicts, 6)
+        self._verdict = max(rest - self.cell, 0)
 
-    def arrange(self, row: FormRow, focused: bool, marks: Marks, offer: str, height: int) -> None:
+    def arrange(self, row: FormRow, focused: bool, offer: str, height: int) -> None:
         """Lay the lines out around the cursor's row, whose text is `height` lines high.
 
         `offer` is a line of suggestions for it.
         """
-        width = self._width
-        self.lines = list(_head(marks, width)) if self._verdicts and self.rows else []
-        self.lines += _lines_of(self.rows, row if focused else None, marks, self.columns, width)
-        self.cursor_line = self.lines.index(Line(row)) if self.rows else 0
-        under = [Line(row, Content())] * (height - 1)
-        if focused and offer:
-            note = Content.styled(one_line(offer), "$text-primary")
-            under.append(Line(row, note, self.columns.label))
-        self.lines[self.cursor_line + 1 : self.cursor_line + 1] = under
-        self.lines += _foot(self._root, marks, width, no_rows=self._in_place_of_rows)
+        self.lines = self._loose(self._head()) if self._verdicts and self.rows else []
+        self.cursor_line = 0
+        for each in self.rows:
+            self.lines.append(Line(each))
+            if each == row:
+                self.cursor_line = len(self.lines) - 1
+                self.lines += [Line(row, Content())] * (height - 1)
+                if focused and offer:
+                    self.lines.append(Line(row, (one_line(offer), "$text-primary"), self.label))
+            if each.field.parent and not each.adds:
+                self.lines += self._under(each, focused and each == row)
+        self.lines += self._loose(self._foot())
 
     def height_of(self, row: FormRow) -> int:
         """The lines of the cursor's row, with its notes."""
         return sum(line.row == row for line in self.lines[self.cursor_line :][:30])
 
-    def shows_every_flag(self, marks: Marks, seen: range) -> bool:
+    def shows_every_flag(self, seen: range) -> bool:
         """Whether each flag has its note on one of these lines."""
         notes = (line.note for line in self.lines[seen.start : seen.stop] if line.note)
         # Without spaces, a note reads the same wherever it was wrapped.
         shown = "".join(word for note in notes for word in as_content(note).plain.split())
-        flags = flag_notes(leaf for leaves in marks.leaves.values() for leaf in leaves)
+        flags = flag_notes(leaf for leaves in self.marks.leaves.values() for leaf in leaves)
         return all("".join(one_line(flag, 700).split()) in shown for flag in flags)
 
-    def drawn(self, y: int, current: FormRow | None, marks: Marks) -> Content:
+    def drawn(self, y: int, current: FormRow | None) -> Content:
         row, note, indent = self.lines[y] if y < len(self.lines) else Line(None)
-        if note is not None:
-            return as_content(note).pad_left(indent)
-        if row is None:
-            return Content()
-        columns = self.columns
-        cell = field_row.cell(row, columns.cell, marks)
-        cell = cell.truncate(columns.cell, ellipsis=True, pad=True)
-        tint = "on $error 20%" if row.field in marks.problems else "on $foreground 8%"
+        if row is None or note is not None:
+            return as_content(note or Content()).pad_left(indent)
+        cell = field_row.cell(row, self.cell, self.marks)
+        cell = cell.truncate(self.cell, ellipsis=True, pad=True)
+        tint = "on $error 20%" if row.field in self.marks.problems else "on $foreground 8%"
         return Content.assemble(
-            field_row.label(row, columns.label, row == current),
+            field_row.label(row, self.label, row == current),
             cell if row.field.mode.is_group else cell.stylize_before(tint),
             field_row.handle(row, row == current),
-            field_row.verdict(row, columns.verdict, marks),
+            self._verdict_of(row.field) if row.field.parent and not row.adds else "",
         )
+
+    def _verdict_of(self, field: Field) -> Content:
+        if leaf := self.marks.odd_leaf(field):
+            phrase = verdict_phrase(leaf)
+            return phrase if len(phrase) <= self._verdict else verdict_badge(leaf.verdict)
+        is_flagged = any(leaf.flags for leaf in self.marks.shown_leaves(field))
+        return Content.styled("⚑ flagged" * is_flagged, FLAG_STYLE)
+
+    def _under(self, row: FormRow, current: bool) -> Iterator[Line]:
+        """A row's notes. Only the current row's wrap."""
+        indent = self.label if self._width >= 70 else min(2 * row.field.depth, self.label)
+        width = self._width - indent
+        for note in self._notes(row, width, current):
+            pieces = wrapped(as_content(note), max(width, 8), MAX_WRAPPED) if current else [note]
+            yield from (Line(row, piece, indent) for piece in pieces)
+
+    def _notes(self, row: FormRow, width: int, current: bool) -> Iterator[Note]:
+        field, marks = row.field, self.marks
+        if problem := marks.problems.get(field):
+            yield f"✗ {problem}", "bold $text-error"
+        odd = marks.odd_leaf(field) if current or not field.removable else None
+        if odd and odd.to and len(odd.phrase) > self._verdict:
+            yield odd.phrase, COLOURS[odd.verdict]
+        leaves = marks.shown_leaves(field)
+        if noted := [it for it in leaves if it.flags or it.note or it.original is not None]:
+            yield from _gate_notes(noted, width)
+        about = field_row.about(row, current, width)
+        if current and field_row.label_width(row) > self.label:
+            about = f"{field.key}: {about}" if about else field.key or ""
+        if about:
+            yield about, MUTED if current else FAINT
+
+    def _loose(self, notes: Iterator[Note]) -> list[Line]:
+        width = max(self._width, 8)
+        return [Line(None, piece) for note in notes for piece in as_content(note).wrap(width)]
+
+    def _head(self) -> Iterator[Note]:
+        """The verdict that the fields share."""
+        if self.marks.pending:
+            yield "… checking", FAINT
+        elif self.marks.shared:
+            yield Content.assemble((f"{self.marks.shared_by}  ", MUTED), self.marks.shared)
+
+    def _foot(self) -> Iterator[Note]:
+        """What belongs to no row: a template's whole URI, say, or everything in the JSON view."""
+        marks = self.marks
+        if problem := marks.problems.get(self._root):
+            yield from ((f"✗ {line}", "bold $text-error") for line in problem.split("\n"))
+        if marks.notice:
+            yield f"✗ {marks.notice}", "$text-error"
+        leaves = sorted(marks.leaves.get(self._root, []), key=lambda leaf: not leaf.flags)
+        if not (self.rows or leaves or problem):
+            words = "No arguments.  " if self.shows_rows else "Arguments  "
+            badge = verdict_badge(marks.overall) if marks.overall and not self.shows_rows else ""
+            yield Content.assemble((words, MUTED), badge)
+        for leaf in leaves[:MAX_LOOSE_LEAVES]:
+            path = one_line(leaf.path, 40)
+            value = highlighted(leaf, max(self._width - len(path) - 15, 20))
+            yield Content.assemble((f"{path} ", MUTED), value, "  ", verdict_phrase(leaf))
+            yield from _gate_notes([leaf], self._width)
+        if len(leaves) > MAX_LOOSE_LEAVES:
+            yield f"and {counted(len(leaves) - MAX_LOOSE_LEAVES, 'other value')}", MUTED
 
 
 def as_content(note: Note) -> Content:
@@ -133,74 +197,3 @@ def _gate_notes(leaves: list[Leaf], width: int) -> Iterator[Note]:
     yield from ((note, "$text-warning") for note in list(sources)[:MAX_NOTES])
     for leaf in [leaf for leaf in leaves if leaf.original is not None][:MAX_NOTES]:
         yield Content.assemble(("↻ sent as ", MUTED), highlighted(leaf, max(width - 10, 10)))
-
-
-def _notes(
-    row: FormRow, marks: Marks, columns: FormColumns, width: int, current: bool
-) -> Iterator[Note]:
-    field = row.field
-    if field.parent is None:
-        return
-    if problem := marks.problems.get(field):
-        yield f"✗ {problem}", "bold $text-error"
-    leaves = marks.leaves.get(field, []) if not (field.is_open and field.children) else []
-    if marks.stands_out(leaves) and (current or not field.removable):
-        leaf = worst(leaves)
-        if leaf.to and len(leaf.phrase) > columns.verdict:
-            yield leaf.phrase, COLOURS[leaf.verdict]
-    if noted := [leaf for leaf in leaves if leaf.flags or leaf.note or leaf.original is not None]:
-        yield from _gate_notes(noted, width)
-    about = field_row.about(row, current, width)
-    if current and field_row.label_width(row) > columns.label:
-        about = f"{field.key}: {about}" if about else field.key or ""
-    if about:
-        yield about, MUTED if current else FAINT
-
-
-def _lines_of(
-    rows: list[FormRow], current: FormRow | None, marks: Marks, columns: FormColumns, width: int
-) -> Iterator[Line]:
-    """Each row's line and its notes. Only the current row's notes wrap."""
-    for row in rows:
-        yield Line(row)
-        if row.adds:
-            continue
-        indent = columns.label if width >= 70 else min(2 * row.field.depth, columns.label)
-        for note in _notes(row, marks, columns, width - indent, row == current):
-            if row != current:
-                yield Line(row, note, indent)
-                continue
-            pieces = wrapped(as_content(note), max(width - indent, 8), MAX_WRAPPED)
-            yield from (Line(row, piece, indent) for piece in pieces)
-
-
-def _head(marks: Marks, width: int) -> Iterator[Line]:
-    """The verdict that the fields share."""
-    if marks.pending:
-        yield Line(None, ("… checking", FAINT))
-    elif marks.shared:
-        line = Content.assemble((f"{marks.shared_by}  ", MUTED), marks.shared)
-        yield from (Line(None, piece) for piece in line.wrap(max(width, 8)))
-
-
-def _foot(root: Field, marks: Marks, width: int, *, no_rows: str) -> Iterator[Line]:
-    """What belongs to no row: a template's whole URI, say, or everything in the JSON view."""
-    notes: list[Note] = []
-    if problem := marks.problems.get(root):
-        notes += [(f"✗ {line}", "bold $text-error") for line in problem.split("\n")]
-    if marks.notice:
-        notes.append((f"✗ {marks.notice}", "$text-error"))
-    leaves = sorted(marks.leaves.get(root, []), key=lambda leaf: not leaf.flags)
-    if no_rows and not leaves and not problem:
-        badge = verdict_badge(marks.overall) if marks.overall and no_rows != _NONE else ""
-        notes.append(Content.assemble((f"{no_rows}  ", MUTED), badge))
-    for leaf in leaves[:MAX_LOOSE_LEAVES]:
-        path = one_line(leaf.path, 40)
-        phrase = verdict_phrase(leaf)
-        value = highlighted(leaf, max(width - len(path) - 15, 20))
-        notes.append(Content.assemble((f"{path} ", MUTED), value, "  ", phrase))
-        notes += _gate_notes([leaf], width)
-    if len(leaves) > MAX_LOOSE_LEAVES:
-        notes.append((f"and {counted(len(leaves) - MAX_LOOSE_LEAVES, 'other value')}", MUTED))
-    for note in notes:
-        yield from (Line(None, piece) for piece in as_content(note).wrap(max(width, 8)))

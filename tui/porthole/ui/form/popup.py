@@ -12,10 +12,10 @@ from textual.geometry import Region
 from textual.screen import ModalScreen
 
 from porthole.text import one_line
-from porthole.ui.form import field_row
 from porthole.ui.form.draft import Draft
+from porthole.ui.form.field_row import choice_label
 from porthole.ui.form.fields import UNSET, Field
-from porthole.ui.form.input_modes import InputKind, InputMode
+from porthole.ui.form.input_modes import InputMode
 from porthole.ui.rows import RowList
 from porthole.ui.verdicts import MUTED
 
@@ -103,37 +103,26 @@ def _empty(field: Field) -> None:
     field.kept = True
 
 
-def _rename(field: Field) -> None:
-    field.naming = True
-
-
 def field_menu(field: Field, expand: Callable[[], None]) -> list[MenuItem]:
     """A field's menu: its choices, its other types, and what can be done with it."""
     mode, position = field.mode, field.position
     options = [
-        MenuItem(
-            field_row.choice_label(field, choice), partial(field.choose, choice), at == position
-        )
+        MenuItem(choice_label(field, choice), partial(field.choose, choice), at == position)
         for at, choice in enumerate(mode.choices)
     ]
-    options += [
-        MenuItem(
-            "null" if other.choices == [None] else f"as {one_line(other.label, 60)}",
-            partial(_switch, field, other),
-            is_value=other.choices == [None],
-        )
-        for other in field.modes
-        if other is not mode
-    ]
+    for other in field.modes:
+        if other is not mode:
+            is_null = other.choices == [None]
+            label = "null" if is_null else f"as {one_line(other.label, 60)}"
+            options.append(MenuItem(label, partial(_switch, field, other), is_value=is_null))
     commands: dict[str, Callable[[], object]] = {}
-    if mode.kind in (InputKind.TEXT, InputKind.JSON):
+    if mode.is_typed:
         commands["edit in a larger box"] = expand
     if field.parent and (mode.is_group or mode.takes_text):
         commands["send it empty"] = partial(_empty, field)
     if field.removable and field.key is not None:
-        commands["rename"] = partial(_rename, field)
+        commands["rename"] = partial(setattr, field, "naming", True)
     if field.parent:
         word = "remove" if field.removable else "clear" if field.required else "leave it out"
         commands[word] = field.remove
-    options += [MenuItem(label, action, is_value=False) for label, action in commands.items()]
-    return options
+    return options + [MenuItem(label, run, is_value=False) for label, run in commands.items()]

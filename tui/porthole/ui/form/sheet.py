@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import ClassVar
+from typing import ClassVar, Protocol
 
 from rich.text import Text
-from textual import events
+from textual import events, on
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.content import Content
@@ -17,72 +17,20 @@ from textual.widget import Widget
 from textual.widgets.text_area import Edit, EditResult, Selection
 
 from porthole.models.plain import Json
+from porthole.schema.values import same
 from porthole.text import one_line
 from porthole.ui.form import field_row
 from porthole.ui.form.draft import Draft, add_lines
-from porthole.ui.form.field_row import HANDLE_WIDTH, FormRow, Marks
+from porthole.ui.form.field_row import FormRow
 from porthole.ui.form.fields import UNSET, Field
 from porthole.ui.form.input_modes import InputKind
-from porthole.ui.form.layout import Page
+from porthole.ui.form.layout import HANDLE_WIDTH, Page
 from porthole.ui.form.popup import MenuItem, Popup, field_menu
 from porthole.ui.form.text_editor import CompactTextArea, TextScreen
 from porthole.ui.keys import action, key_for
-from porthole.ui.verdicts import MATCH_STYLE, Spans, flagged_spans
+from porthole.ui.verdicts import MATCH_STYLE, flagged_spans
 
 MAX_DESCENT = 8
-FORM_KEYS = [
-    action("field.next", "down,tab", "next", "Next field", "Go to the next field"),
-    action(
-        "field.previous",
-        "up,shift+tab",
-        "previous",
-        "Previous field",
-        "Go to the previous field",
-    ),
-    action("field.next-page", "pagedown", "next_page", "Next page", "Go ten fields down"),
-    action("field.previous-page", "pageup", "previous_page", "Previous page", "Go ten fields up"),
-    action("field.forward", "right", "forward", "Next choice", "Next choice, or open a group"),
-    action("field.back", "left", "back", "Previous choice", "Last choice, or fold a group"),
-    action("field.use", "enter", "use", "Use", "Submit; or choose, add or fold"),
-    action(
-        "field.menu",
-        "ctrl+f",
-        "menu",
-        "Options",
-        "Choose its type, null, empty or unset",
-        footer=True,
-    ),
-    action(
-        "field.remove",
-        "ctrl+x,delete",
-        "remove",
-        "Remove",
-        "Remove the item, or unset the field",
-    ),
-    action(
-        "field.undo",
-        "ctrl+z",
-        "undo",
-        "Undo",
-        "Take back a removal or a change of type",
-        footer=True,
-    ),
-    # Many terminals send shift+enter and alt+enter as Enter, which would make the call.
-    action(
-        "field.expand",
-        "f12",
-        "expand",
-        "Several lines",
-        "Edit the text in a larger box",
-    ),
-    action(
-        "field.complete",
-        "ctrl+space,ctrl+@",
-        "complete",
-        "Suggestions",
-        "List earlier values, and the server's",
-    ),
-]
 
 
 class Cell(CompactTextArea):
@@ -152,10 +100,9 @@ class Cell(CompactTextArea):
     def on_text_area_changed(self, event: Message) -> None:
         event.stop()
 
-    def on_focus(self) -> None:
-        self._sheet.redraw()
-
-    def on_blur(self) -> None:
+    @on(events.Focus)
+    @on(events.Blur)
+    def _redraw_sheet(self) -> None:
         self._sheet.redraw()
 
     def fit(self, width: int) -> int:
@@ -171,7 +118,9 @@ class Cell(CompactTextArea):
 
     def get_line(self, line_index: int) -> Text:
         line, start = super().get_line(line_index), self.document_offset((line_index, 0))
-        for low, high in self._sheet.matches():
+        field = self._sheet.row.field
+        leaf = field_row.own_leaf(field, self._sheet.page.marks)
+        for low, high in flagged_spans(leaf) if leaf and not field.naming else ():
             if high > start:
                 style = self.visual_style + Style.parse(MATCH_STYLE)
                 line.stylize(style.rich_style, max(low - start, 0), high - start)
@@ -183,45 +132,72 @@ class Cell(CompactTextArea):
     def render_line(self, y: int) -> Strip:
         if self.takes_text and (self.has_focus or self.size.height > 1):
             return super().render_line(y)
-        line = self._sheet.current_face().truncate(self.size.width, ellipsis=True, pad=True)
+        page = self._sheet.page
+        face = field_row.cell(self._sheet.row, page.cell, page.marks)
+        line = face.truncate(self.size.width, ellipsis=True, pad=True)
         return Strip(line.render_segments(self.visual_style), self.size.width)
 
 
-class Sheet(Widget):
-    """Draws a form's rows, and edits the one under the cursor.
+class Owner(Protocol):
+    def edited(self, field: Field) -> None: ...
+    def moved(self) -> None: ...
+    def entered(self) -> None: ...
 
-    It calls `on_edit(field)` after each change, and `on_move()` when the cursor changes row.
-    """
+
+class Sheet(Widget):
+    """Draws a form's rows, edits the one under the cursor, and tells its owner."""
 
     ALLOW_SELECT = False
     DEFAULT_CSS = "Sheet { height: 1; }"
     BINDING_GROUP_TITLE = "Form"
-    BINDINGS: ClassVar[list[BindingType]] = [*FORM_KEYS]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        action("field.next", "down,tab", "step(1)", "Next field", "Go to the next field"),
+        action(
+            "field.previous",
+            "up,shift+tab",
+            "step(-1)",
+            "Previous field",
+            "Go to the previous field",
+        ),
+        action("field.next-page", "pagedown", "leap(10)", "Next page", "Go ten fields down"),
+        action("field.previous-page", "pageup", "leap(-10)", "Previous page", "Go ten fields up"),
+        action("field.forward", "right", "turn(1)", "Next choice", "Next choice, or open a group"),
+        action("field.back", "left", "turn(-1)", "Previous choice", "Last choice, or fold a group"),
+        action("field.use", "enter", "use", "Use", "Submit; or choose, add or fold"),
+        action(
+            "field.menu", "ctrl+f", "menu", "Options", "Choose its type, null, empty or unset", True
+        ),
+        action(
+            "field.remove",
+            "ctrl+x,delete",
+            "remove",
+            "Remove",
+            "Remove the item, or unset the field",
+        ),
+        action(
+            "field.undo", "ctrl+z", "undo", "Undo", "Take back a removal or a change of type", True
+        ),
+        # Many terminals send shift+enter and alt+enter as Enter, which would make the call.
+        action("field.expand", "f12", "expand", "Several lines", "Edit the text in a larger box"),
+        action(
+            "field.complete",
+            "ctrl+space,ctrl+@",
+            "complete",
+            "Suggestions",
+            "List earlier values, and the server's",
+        ),
+    ]
 
-    class Entered(Message):
-        """Enter in a text field."""
-
-    def __init__(
-        self,
-        root: Field,
-        on_edit: Callable[[Field], None],
-        on_move: Callable[[], None],
-        *,
-        verdicts: bool,
-    ) -> None:
+    def __init__(self, root: Field, owner: Owner, *, verdicts: bool) -> None:
         super().__init__()
-        self.root = root
-        self.marks = Marks()
+        self.root, self._owner = root, owner
         self.page = Page(root, verdicts)
         self.cursor = 0
-        # False while the JSON view has the values.
-        self.shows_rows = True
         self.suggestions: list[str] = []
         # Whether the server is being asked for them, and their list is to open when they come.
         self.is_asking = self.wants_suggestions = False
         # The arguments before the last edit, if that edit may have thrown something away.
         self.before: Json = None
-        self._edited, self._moved = on_edit, on_move
         self.cell = Cell(self)
 
     def compose(self) -> ComposeResult:
@@ -237,25 +213,20 @@ class Sheet(Widget):
 
     def on_mount(self) -> None:
         # Many tools wrap their arguments in one object. The cursor starts inside it.
-        self.list_rows()
-        wraps = [
-            row.field.required and row.field.is_open and row.field.children for row in self.rows
-        ]
+        self.page.list_rows()
+        fields = (row.field for row in self.rows)
+        wraps = (field.required and field.is_open and field.children for field in fields)
         self.cursor = next((at for at, wrap in enumerate(wraps) if not wrap), 0)
         self.rebuild()
-
-    def list_rows(self) -> None:
-        self.page.list_rows(self.shows_rows)
-        self.cursor = max(min(self.cursor, len(self.rows) - 1), 0)
 
     def rebuild(self, field: Field | None = None, *, adds: bool = False) -> None:
         """List the rows again, with the cursor on this field if one is given."""
         for above in field.lineage() if field else ():
             if above is not field:
                 above.open()
-        self.list_rows()
+        self.page.list_rows()
         places = (at for at, row in enumerate(self.rows) if row[:2] == (field, adds))
-        self.cursor = next(places, self.cursor)
+        self.cursor = next(places, max(min(self.cursor, len(self.rows) - 1), 0))
         self._fill_cell()
         self.redraw()
         if field:
@@ -277,17 +248,17 @@ class Sheet(Widget):
             keys = "→ or " * bool(self.cell.suggestion) + key_for(self, "field.complete")
             offer = f"{keys} ▾ {' · '.join(self.suggestions[:20])}"
         page.set_width(self.size.width or 48)
-        height = self.cell.fit(page.columns.cell)
-        page.arrange(self.row, self.cell.has_focus, self.marks, offer, height)
+        height = self.cell.fit(page.cell)
+        page.arrange(self.row, self.cell.has_focus, offer, height)
         self.styles.height = max(len(page.lines), 1)
         self.cell.display = bool(self.rows)
-        self.cell.styles.offset = (page.columns.label, page.cursor_line)
+        self.cell.styles.offset = (page.label, page.cursor_line)
         self.cell.set_class(self.row.field.mode.is_group, "-plain")
         self.refresh()
 
     def render_line(self, y: int) -> Strip:
         width, current = self.size.width, self.row if self.cell.has_focus else None
-        text = self.page.drawn(y, current, self.marks).truncate(width, ellipsis=True, pad=True)
+        text = self.page.drawn(y, current).truncate(width, ellipsis=True, pad=True)
         return Strip(text.render_segments(self.visual_style), width)
 
     def reveal(self) -> None:
@@ -303,17 +274,10 @@ class Sheet(Widget):
         region = Region(0, top, 1, min(height, holder.scrollable_content_region.height))
         holder.scroll_to_region(region, animate=False, x_axis=False, immediate=True)
 
-    def current_face(self) -> Content:
-        return field_row.cell(self.row, self.page.columns.cell, self.marks)
-
-    def matches(self) -> Spans:
-        leaf = field_row.own_leaf(self.row.field, self.marks)
-        return flagged_spans(leaf) if leaf and not self.row.field.naming else []
-
     def shows_every_flag(self) -> bool:
         """Whether each flagged value has its flag on screen, and not scrolled away."""
         seen = self.screen.find_widget(self).visible_region.translate(-self.region.offset)
-        return self.page.shows_every_flag(self.marks, seen.line_range)
+        return self.page.shows_every_flag(seen.line_range)
 
     def go_to(self, field: Field, *, adds: bool = False) -> None:
         left = self.row.field
@@ -323,9 +287,9 @@ class Sheet(Widget):
                 left.parent.open().remove(left)
         self.suggestions = []
         self.rebuild(field, adds=adds)
-        self._moved()
+        self._owner.moved()
 
-    def _step(self, step: int) -> None:
+    def action_step(self, step: int) -> None:
         field = self.row.field
         if field.naming and field.key and step == 1:
             field.naming = False
@@ -339,17 +303,9 @@ class Sheet(Widget):
         elif step == -1:
             self.screen.focus_previous()
 
-    def action_next(self) -> None:
-        self._step(1)
-
-    def action_previous(self) -> None:
-        self._step(-1)
-
-    def action_next_page(self) -> None:
-        self._step(min(10, len(self.rows) - 1 - self.cursor))
-
-    def action_previous_page(self) -> None:
-        self._step(-min(10, self.cursor))
+    def action_leap(self, rows: int) -> None:
+        """Unlike a step, this stays in the form."""
+        self.action_step(max(min(rows, len(self.rows) - 1 - self.cursor), -self.cursor))
 
     def edit_with_undo(self, field: Field, edit: Callable[[], object]) -> None:
         """Make an edit that can be undone."""
@@ -360,20 +316,19 @@ class Sheet(Widget):
         self.refresh_bindings()
 
     def action_undo(self) -> None:
-        self.root.load(self.before)
-        self.root.unfold()
+        self.root.fill(self.before)
         self.changed(self.root)
 
     def changed(self, field: Field) -> None:
         """Redraw and report an edit other than typing."""
         self.rebuild(field if field.parent is None or field in field.parent.open() else None)
-        self._edited(field)
+        self._owner.edited(field)
 
     def typed(self, text: str) -> None:
         if self.rows:
             self.row.field.write(text)
             self.cell.placeholder = Content(field_row.placeholder(self.row.field))
-            self._edited(self.row.field)
+            self._owner.edited(self.row.field)
             if not self.row.typed:
                 self.rebuild()
             elif self.cell.wrapped_document.height != self.cell.size.height:
@@ -392,9 +347,8 @@ class Sheet(Widget):
             self.action_use()
         elif field.mode.is_group:
             self._enter_group()
-            return self.row.typed or (
-                not self.row.field.mode.is_group and self.start_typing(character)
-            )
+            is_value = not self.row.field.mode.is_group
+            return self.row.typed or (is_value and self.start_typing(character))
         return False
 
     def _enter_group(self) -> None:
@@ -406,14 +360,14 @@ class Sheet(Widget):
             children = field.open()
             grows = row.invites or (field.can_add and all(child.removable for child in children))
             self.go_to(field.add() if grows else children[0] if children else field)
-            self._edited(field)
+            self._owner.edited(field)
 
     def paste(self, text: str) -> None:
         """Insert text. Several lines become several items in a list, and one text elsewhere."""
         if self.row.field.mode.is_group:
             self._enter_group()
         field, cell = self.row.field, self.cell
-        if field.mode.kind not in (InputKind.TEXT, InputKind.JSON) and not field.naming:
+        if not (field.mode.is_typed or field.naming):
             return
         text = text.replace("\r\n", "\n").replace("\r", "\n")
         lines = [line for line in text.split("\n") if line.strip()]
@@ -444,13 +398,7 @@ class Sheet(Widget):
                 self.changed(field)
                 return
 
-    def action_forward(self) -> None:
-        self._turn(1)
-
-    def action_back(self) -> None:
-        self._turn(-1)
-
-    def _turn(self, step: int) -> None:
+    def action_turn(self, step: int) -> None:
         field = self.row.field
         if field.mode.kind is InputKind.CHOICE:
             self._step_choice(step)
@@ -464,15 +412,15 @@ class Sheet(Widget):
     def action_use(self) -> None:
         row, field = self.row, self.row.field
         if field.naming or (row.typed and field.removable):
-            self._step(1)
+            self.action_step(1)
         elif row.typed:
-            self.post_message(self.Entered())
+            self._owner.entered()
         elif row.invites:
             self.go_to(child := field.add())
-            self._edited(child)
+            self._owner.edited(child)
         elif field.mode.is_group and field.parent:
-            self._turn(-1 if field.is_open else 1)
-        elif field.mode.kind in (InputKind.TEXT, InputKind.JSON):
+            self.action_turn(-1 if field.is_open else 1)
+        elif field.mode.is_typed:
             self.action_expand()
         else:
             self.action_menu()
@@ -484,19 +432,12 @@ class Sheet(Widget):
         self.wants_suggestions = self.is_asking
         if not self.is_asking:
             write = self.row.field.write
-            self._offer(
-                [MenuItem(one_line(text), partial(write, text)) for text in self.suggestions]
-            )
+            self._offer([MenuItem(one_line(it), partial(write, it)) for it in self.suggestions])
 
     def _offer(self, options: list[MenuItem]) -> None:
-        field = self.row.field
-
-        def chosen(edit: Callable[[], object] | None) -> None:
-            if edit:
-                self.edit_with_undo(field, edit)
-
         if options:
-            self.app.push_screen(Popup(options, self.cell.region), chosen)
+            edit = partial(self.edit_with_undo, self.row.field)
+            self.app.push_screen(Popup(options, self.cell.region), lambda it: it and edit(it))
 
     def action_expand(self) -> None:
         field = self.row.field
@@ -506,10 +447,8 @@ class Sheet(Widget):
                 field.write(text)
                 self.changed(field)
 
-        is_json = field.mode.kind is InputKind.JSON
-        self.app.push_screen(
-            TextScreen(field_row.name(self.row), field.text, is_json=is_json), done
-        )
+        title, is_json = field_row.name(self.row), field.mode.kind is InputKind.JSON
+        self.app.push_screen(TextScreen(title, field.text, is_json=is_json), done)
 
     def action_remove(self) -> None:
         field = self.row.field
@@ -520,7 +459,7 @@ class Sheet(Widget):
         if action == "undo":
             return self.before is not None
         if action == "expand":
-            return self.row.field.mode.kind in (InputKind.TEXT, InputKind.JSON)
+            return self.row.field.mode.is_typed
         return action != "complete" or self.is_asking or bool(self.suggestions)
 
     def on_click(self, event: events.Click) -> None:
@@ -536,18 +475,18 @@ class Sheet(Widget):
             return
         if offered:
             self.action_complete()
-        elif on_row and x < self.page.columns.handle + HANDLE_WIDTH:
-            self._click(row, x - self.page.columns.label)
+        elif on_row and x < self.page.label + self.page.cell + HANDLE_WIDTH:
+            self._click(row, x - self.page.label)
 
     def _click(self, row: FormRow, x: int) -> None:
         field = row.field
-        if x >= self.page.columns.cell and not row.adds:
+        if x >= self.page.cell and not row.adds:
             self.action_remove() if field.removable else self.action_menu()
-        elif buttons := field_row.radio(field, self.page.columns.cell) if x >= 0 else []:
+        elif buttons := field_row.radio(field, self.page.cell) if x >= 0 else []:
             for choice, text in buttons:
                 if 0 <= x < len(text) + 2:
-                    again = field.position >= 0 and field.mode.choices[field.position] is choice
-                    field.choose(UNSET if again and not field.required else choice)
+                    unsets = same(choice, field.held) and not field.required
+                    field.choose(UNSET if unsets else choice)
                     self.changed(field)
                 x -= len(text) + 2
         elif not row.typed and (x >= 0 or field.mode.is_group):

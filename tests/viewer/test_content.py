@@ -70,7 +70,7 @@ def test_no_malformed_result_raises(result):
     reading = ParsedResult(result)
     assert isinstance(reading.text, str) and reading.size() >= 0
     assert len(reading.media) <= len(reading.mimes)
-    for table in [*reading.tables, *(chart.table for chart in reading.charts)]:
+    for table in [*reading.tables, *reading.charts]:
         assert {len(row) for row in table.rows} == {len(table.columns)}
 
 

@@ -71,11 +71,8 @@ def catalog_changes(before: Catalog, after: Catalog) -> list[Change]:
 
 
 def _item_changes(field: str, old: JsonObject, new: JsonObject) -> Iterator[tuple[str, bool]]:
-    if field == "prompts":
-        yield from _schema_changes("argument", prompt_schema(old), prompt_schema(new), Effect.FEWER)
-    yield from _schema_changes(
-        "argument", old.get("inputSchema"), new.get("inputSchema"), Effect.FEWER
-    )
+    schema_of = prompt_schema if field == "prompts" else lambda item: item.get("inputSchema")
+    yield from _schema_changes("argument", schema_of(old), schema_of(new), Effect.FEWER)
     promised, promises = old.get("outputSchema"), new.get("outputSchema")
     if promised and promises:
         yield from _schema_changes("result", promised, promises, Effect.MORE)
@@ -87,16 +84,15 @@ def _item_changes(field: str, old: JsonObject, new: JsonObject) -> Iterator[tupl
     for key in old | new:
         is_told = key in _SCHEMAS or (key == "annotations" and was != now)
         if not is_told and old.get(key) != new.get(key):
-            yield (
-                f"its {one_line(key, 40)} changed",
-                key in ("mimeType", PRIVATE_VALUES) and key in old,
-            )
+            breaks = key in ("mimeType", PRIVATE_VALUES) and key in old
+            yield f"its {one_line(key, 40)} changed", breaks
 
 
 def _schema_changes(noun: str, old: Json, new: Json, harm: Effect) -> list[tuple[str, bool]]:
     if old == new:
         return []
-    found = [(text, harm in effect) for text, effect in _Comparison(noun).of(old, new)]
+    findings = _Comparison(noun).shapes((), Shape(old), Shape(new))
+    found = [(text, harm in effect) for text, effect in findings]
     return found or [(f"its {noun} schema was reworded", False)]
 
 
@@ -108,14 +104,11 @@ class _Comparison:
         self._parts = 0
         self._seen: dict[tuple[int, int], tuple[Json, Json]] = {}
 
-    def of(self, old: Json, new: Json) -> Iterator[Finding]:
-        return self._shapes((), Shape(old), Shape(new))
-
     def _name(self, path: tuple[str, ...]) -> str:
         spelled = one_line("".join(path).removeprefix("."), 120)
         return f"{self._noun} {spelled}" if path else f"the {self._noun} object"
 
-    def _shapes(self, path: tuple[str, ...], old: Shape, new: Shape) -> Iterator[Finding]:
+    def shapes(self, path: tuple[str, ...], old: Shape, new: Shape) -> Iterator[Finding]:
         self._parts += 1
         if self._parts > MAX_PARTS or len(path) > MAX_DEPTH:
             yield f"its {self._noun} schema changed, and is too large to compare", Effect.BOTH
@@ -150,8 +143,8 @@ class _Comparison:
                 yield text, _effect(keyword, was, now)
         if old.type is Type.ARRAY and self._is_new(old, new, "items"):
             for index in range(max(len(old.positions), len(new.positions))):
-                yield from self._shapes((*path, f"[{index}]"), old.child(index), new.child(index))
-            yield from self._shapes((*path, "[]"), old.items, new.items)
+                yield from self.shapes((*path, f"[{index}]"), old.child(index), new.child(index))
+            yield from self.shapes((*path, "[]"), old.items, new.items)
         elif old.type is Type.OBJECT:
             yield from self._objects(path, old, new)
 
@@ -161,7 +154,7 @@ class _Comparison:
             verb, effect = ("refuses", Effect.FEWER) if now else ("allows", Effect.NONE)
             yield f"{self._name(path)} now {verb} other keys", effect
         elif not now and self._is_new(old, new, "additionalProperties"):
-            yield from self._shapes((*path, ".*"), old.extra, new.extra)
+            yield from self.shapes((*path, ".*"), old.extra, new.extra)
         is_new = self._is_new(old, new, "properties")
         for key in old.properties | new.properties:
             inner, is_required = (*path, f".{key}"), key in new.required
@@ -176,7 +169,7 @@ class _Comparison:
                     effect = Effect.FEWER if is_required else Effect.MORE
                     yield f"{name} is now {'required' if is_required else 'optional'}", effect
                 if is_new:
-                    yield from self._shapes(inner, old.properties[key], new.properties[key])
+                    yield from self.shapes(inner, old.properties[key], new.properties[key])
 
     def _is_new(self, old: Branch, new: Branch, keyword: str) -> bool:
         """Whether this pair of inner schemas is met for the first time."""

@@ -55,9 +55,8 @@ def _add_empty_objects(branches: list[Branch], given: Json) -> None:
             inner = branch.child(key)
             if key not in given and (objects := inner.of_type(Type.OBJECT)) and not inner.opaque:
                 _add_empty_objects(objects, empty := dict[str, Json]())
-                given |= (
-                    {key: empty} if any({*it.required} <= empty.keys() for it in objects) else {}
-                )
+                if any({*each.required} <= empty.keys() for each in objects):
+                    given[key] = empty
             elif key in given:
                 _add_empty_objects(inner.branches, given[key])
 
@@ -181,9 +180,10 @@ def _words(branches: list[Branch], parts: Parts, value: Json) -> Iterator[str]:
             return
         for index, item in enumerate(value):
             inside = _children(branches, index)
-            yield from (
-                [_word(inside, key, item)] if repeat else _words(inside, (*parts, index), item)
-            )
+            if repeat:
+                yield _word(inside, key, item)
+            else:
+                yield from _words(inside, (*parts, index), item)
     else:
         yield _word(branches, key, value)
 
@@ -211,44 +211,44 @@ def usage(tool: JsonObject) -> str:
     parts = [one_line(signature(tool["name"], schema), 10_000), tool.get("description", "").strip()]
     arguments = "\n".join(islice(_described(Shape(schema), ()), _MOST_DESCRIBED))
     parts.append(f"arguments:\n{arguments}" if arguments else "It takes no arguments.")
-    if returned := _parameters(Shape(tool.get("outputSchema"))):
-        parts.append(f"returns: {one_line(', '.join(returned), 2000)}")
+    if returned := ", ".join(_parameters(Shape(tool.get("outputSchema")))):
+        parts.append(f"returns: {one_line(returned, 2000)}")
     return "\n\n".join(filter(None, parts))
 
 
 def _described(shape: Shape, parts: Parts) -> Iterator[str]:
-    seen = set()
-    for branch in shape.branches:
-        for key, part in branch.properties.items():
-            if key in seen:
-                continue
-            seen.add(key)
-            choices = [each for one in part.of_type(Type.CHOICE) for each in one.choices]
-            facts = ["required"] * (key in branch.required)
-            facts += limits(part.branches)
-            facts += [f"one of {', '.join(listed(choices, 100))}"] * (len(choices) > 5)
-            if part.default is not None:
-                facts.append(f"default {one_line(json.dumps(part.default), 80)}")
-            about = "; ".join(dict.fromkeys(filter(None, facts)))
-            line = f"  {one_line(spell((*parts, key)))}=<{type_name(part.branches)}>"
-            yield line + (f"  ({about})" if about else "")
-            if part.description:
-                yield f"      {one_line(part.description, 2000)}"
-            if len(parts) < 4 and not part.opaque:
-                yield from _described(part, (*parts, key))
-                for items in part.of_type(Type.ARRAY):
-                    yield from _described(items.items, (*parts, key, 0))
+    for key, (part, is_required) in _keys(shape).items():
+        choices = [each for one in part.of_type(Type.CHOICE) for each in one.choices]
+        facts = ["required"] * is_required + limits(part.branches)
+        facts += [f"one of {', '.join(listed(choices, 100))}"] * (len(choices) > 5)
+        if part.default is not None:
+            facts.append(f"default {one_line(json.dumps(part.default), 80)}")
+        line = f"  {one_line(spell((*parts, key)))}=<{type_name(part.branches)}>"
+        yield line + (f"  ({'; '.join(facts)})" if facts else "")
+        if part.description:
+            yield f"      {one_line(part.description, 2000)}"
+        if len(parts) < 4 and not part.opaque:
+            yield from _described(part, (*parts, key))
+            for items in part.of_type(Type.ARRAY):
+                yield from _described(items.items, (*parts, key, 0))
 
 
-def _parameters(shape: Shape, *, nested: bool = False) -> list[str]:
+def _parameters(shape: Shape, *, nested: bool = False) -> Iterator[str]:
     """An object shows its own keys, one level down, since many tools wrap their arguments."""
-    words: dict[str, str] = {}
+    for key, (part, is_required) in _keys(shape).items():
+        is_leaf = nested or len(part.branches) > 1
+        inner = "" if is_leaf else ", ".join(_parameters(part, nested=True))
+        default = None if inner else part.default
+        optional = "?" if not is_required and default is None else ""
+        kind = f"{{{inner}}}" if inner else type_name(part.branches)
+        tail = "" if default is None else f" = {one_line(json.dumps(default), 40)}"
+        yield f"{key}{optional}: {kind}{tail}"
+
+
+def _keys(shape: Shape) -> dict[str, tuple[Shape, bool]]:
+    """Each key's shape, and whether it is required, by the first branch that has it."""
+    found: dict[str, tuple[Shape, bool]] = {}
     for branch in shape.branches:
         for key, part in branch.properties.items():
-            inner = [] if nested or len(part.branches) > 1 else _parameters(part, nested=True)
-            default = None if inner else part.default
-            optional = "?" if key not in branch.required and default is None else ""
-            kind = f"{{{', '.join(inner)}}}" if inner else type_name(part.branches)
-            tail = "" if default is None else f" = {one_line(json.dumps(default), 40)}"
-            words.setdefault(key, f"{key}{optional}: {kind}{tail}")
-    return list(words.values())
+            found.setdefault(key, (part, key in branch.required))
+    return found

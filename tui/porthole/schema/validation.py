@@ -31,8 +31,7 @@ _PATTERNS = {
 def defaults(schema: JsonObject) -> JsonObject:
     """A server applies no defaults to an answer, so the form starts with them."""
     shapes = Shape(schema).branches[0].properties
-    given = {key: shape.default for key, shape in shapes.items()}
-    return {key: value for key, value in given.items() if value is not None}
+    return {key: shape.default for key, shape in shapes.items() if shape.default is not None}
 
 
 def _has_format(text: str, name: str) -> bool:
@@ -65,9 +64,7 @@ PHRASES = {
     "oneOf": "fits more than one of the allowed forms",
     "not": "is not allowed",
     "contains": "lacks an item that it must contain",
-    "items": "has too many items",
-    "additionalItems": "has too many items",
-    "unevaluatedItems": "has too many items",
+    **dict.fromkeys(["items", "additionalItems", "unevaluatedItems"], "has too many items"),
     "unevaluatedProperties": "has a key that is not known",
 }
 

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from itertools import islice
 from typing import Any
 
@@ -24,6 +24,7 @@ MAX_DEPTH = 120
 MAX_SECONDS = 2.0
 PATTERN_SECONDS = 0.25
 
+Errors = Iterator[ValidationError]
 Keyword = Callable[[Any, Json, Json, JsonObject], Iterable[ValidationError] | None]
 
 
@@ -80,7 +81,7 @@ def _guarded(dialect: Any) -> Any:
         "multipleOf": _multiple_of,
         "required": _required,
         "uniqueItems": _unique_items,
-        "items": _any_items(dialect.VALIDATORS["items"]),
+        "items": partial(_items, dialect),
     }
     guarded = {name: _guard(keyword) for name, keyword in keywords.items()}
     return validators.extend(dialect, guarded)  # type: ignore[no-untyped-call]
@@ -114,21 +115,19 @@ def _matches(pattern: str, text: str) -> bool:
         return False
 
 
-def _pattern(_: Any, pattern: str, value: Json, schema: JsonObject) -> Iterator[ValidationError]:
+def _pattern(_: Any, pattern: str, value: Json, schema: JsonObject) -> Errors:
     if isinstance(value, str) and not _matches(pattern, value):
         yield ValidationError("")
 
 
-def _properties(
-    validator: Any, declared: JsonObject, value: Json, _: JsonObject
-) -> Iterator[ValidationError]:
+def _properties(validator: Any, declared: JsonObject, value: Json, _: JsonObject) -> Errors:
     for key in value if isinstance(value, dict) else ():
         # One property that is no schema at all must not hide the faults of the next.
         with suppress(Exception):
             yield from validator.descend(value[key], declared.get(key, True), path=key)
 
 
-def _multiple_of(_: Any, step: Json, value: Json, schema: JsonObject) -> Iterator[ValidationError]:
+def _multiple_of(_: Any, step: Json, value: Json, schema: JsonObject) -> Errors:
     """Check for a multiple in decimal, since in binary 0.07 is no multiple of 0.01."""
     from fractions import Fraction
 
@@ -136,18 +135,14 @@ def _multiple_of(_: Any, step: Json, value: Json, schema: JsonObject) -> Iterato
         yield ValidationError("")
 
 
-def _pattern_properties(
-    validator: Any, patterns: JsonObject, value: Json, _: JsonObject
-) -> Iterator[ValidationError]:
+def _pattern_properties(validator: Any, patterns: JsonObject, value: Json, _: JsonObject) -> Errors:
     for key in value if isinstance(value, dict) else ():
         for pattern, schema in patterns.items():
             if _matches(pattern, key):
                 yield from validator.descend(value[key], schema, path=key)
 
 
-def _additional_properties(
-    validator: Any, extra: Json, value: Json, schema: JsonObject
-) -> Iterator[ValidationError]:
+def _additional_properties(validator: Any, extra: Json, value: Json, schema: JsonObject) -> Errors:
     """Check undeclared keys. Unlike jsonschema, report each at its own path."""
     declared, patterns = schema.get("properties", {}), schema.get("patternProperties", {})
     for key in value if isinstance(value, dict) else ():
@@ -159,13 +154,13 @@ def _additional_properties(
             yield from validator.descend(value[key], extra, path=key)
 
 
-def _required(_: Any, keys: Json, value: Json, schema: JsonObject) -> Iterator[ValidationError]:
+def _required(_: Any, keys: Json, value: Json, schema: JsonObject) -> Errors:
     if isinstance(value, dict) and isinstance(keys, list):
         missing = (key for key in keys if isinstance(key, str) and key not in value)
         yield from (ValidationError("", path=[key]) for key in missing)
 
 
-def _unique_items(_: Any, on: Json, value: Json, schema: JsonObject) -> Iterator[ValidationError]:
+def _unique_items(_: Any, on: Json, value: Json, schema: JsonObject) -> Errors:
     """Find repeated items in linear time. jsonschema compares every pair of objects."""
     seen = set()
     for index, item in enumerate(value if on and isinstance(value, list) else ()):
@@ -175,11 +170,7 @@ def _unique_items(_: Any, on: Json, value: Json, schema: JsonObject) -> Iterator
         seen.add(key)
 
 
-def _any_items(current: Keyword) -> Keyword:
+def _items(dialect: Any, validator: Any, rule: Json, value: Json, schema: JsonObject) -> Any:
     """Let `items` be a list too: servers write tuples the old way without naming that dialect."""
-
-    def items(validator: Any, rule: Json, value: Json, schema: JsonObject) -> Any:
-        keyword: Any = Draft7Validator.VALIDATORS["items"] if isinstance(rule, list) else current
-        return keyword(validator, rule, value, schema)
-
-    return items
+    dialect = Draft7Validator if isinstance(rule, list) else dialect
+    return dialect.VALIDATORS["items"](validator, rule, value, schema)

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+from functools import cache, partial
 from itertools import islice
 from urllib.parse import parse_qsl, unquote
 
@@ -43,12 +44,7 @@ def values_in(template: str, uri: str) -> JsonObject | None:
         return None
 
 
-KINDS = {
-    "tool": Kind.TOOL,
-    "prompt": Kind.PROMPT,
-    "resource": Kind.RESOURCE,
-    "template": Kind.RESOURCE,
-}
+KINDS = {kind.value: kind for kind in Kind} | {"template": Kind.RESOURCE}
 
 
 def schema_of(entry: Entry) -> JsonObject:
@@ -93,27 +89,25 @@ async def last_values(workspace: Workspace, entry: Entry) -> JsonObject:
     stored = await asyncio.to_thread(records.last_arguments, entry.server, entry.name)
     # An argument that the tool has lost since would only block the call.
     form = Shape(schema_of(entry)).branches
-    known = (
-        key for key in stored or () if any(it.invites_keys or key in it.properties for it in form)
-    )
-    return without_placeholders({key: (stored or {})[key] for key in known})
+    known = {
+        key: value
+        for key, value in (stored or {}).items()
+        if any(branch.invites_keys or key in branch.properties for branch in form)
+    }
+    return without_placeholders(known)
 
 
 def form_for(workspace: Workspace, entry: Entry, values: JsonObject) -> SchemaForm:
     async def assess(values: JsonObject) -> Assessment:
         # A template's variables are judged one by one here, so that each field has its verdict.
-        return await workspace.calls.assess(
-            Call(entry.server, entry.name, values, KINDS[entry.kind])
-        )
+        call = Call(entry.server, entry.name, values, KINDS[entry.kind])
+        return await workspace.calls.assess(call)
 
-    earlier: list[tuple[str, str]] | None = None
+    earlier = cache(partial(_given, workspace.records, entry.server))
 
     async def suggest(name: str, text: str, others: JsonObject, schema: JsonObject) -> list[str]:
-        nonlocal earlier
-        if earlier is None:
-            earlier = await asyncio.to_thread(_given, workspace.records, entry.server)
         examples = schema.get("examples")
-        known = [value for key, value in earlier if key == name]
+        known = [value for key, value in await asyncio.to_thread(earlier) if key == name]
         known += map(as_text, examples) if isinstance(examples, list) else ()
         found = [each for each in known if text.casefold() in each.casefold()]
         if source := _completion(entry, name, schema):
@@ -121,7 +115,7 @@ def form_for(workspace: Workspace, entry: Entry, values: JsonObject) -> SchemaFo
             found += await workspace.calls.complete(entry.server, *source, text, context)
         return list(dict.fromkeys(found))
 
-    return SchemaForm(schema_of(entry), values or None, assess=assess, complete=suggest)
+    return SchemaForm(schema_of(entry), values, assess=assess, complete=suggest)
 
 
 def _given(records: Records, server: str) -> list[tuple[str, str]]:
@@ -133,12 +127,11 @@ def _given(records: Records, server: str) -> list[tuple[str, str]]:
         and each.kind in (Kind.TOOL, Kind.PROMPT)
         and each.state is not CallState.INVALID
     ]
+    given = (without_placeholders(records.call(id, False).arguments) for id in ids[:_REMEMBERED])
     return [
         (next(part for part in reversed(parts) if isinstance(part, str)), as_text(value))
-        for id in ids[:_REMEMBERED]
-        for parts, value in islice(
-            leaves(without_placeholders(records.call(id, False).arguments)), 100
-        )
+        for arguments in given
+        for parts, value in islice(leaves(arguments), 100)
         if type(value) in (str, int, float) and 0 < len(as_text(value)) <= MAX_TYPED
     ]
 

@@ -18,7 +18,7 @@ from porthole.connections.connection import Connection
 from porthole.connections.errors import NeedsLogin
 from porthole.errors import PortholeError
 from porthole.models.plain import JsonObject
-from porthole.models.servers import Catalog, Flaw, ServerState, Status, app_uri, needs_task
+from porthole.models.servers import Catalog, Flaw, ServerState, Status, app_uri, member, needs_task
 from porthole.models.verdicts import Assessment
 from porthole.text import one_line
 from porthole.ui.catalog import Entry
@@ -26,7 +26,7 @@ from porthole.ui.detail.server_page import Notes, server_page
 from porthole.ui.keys import SERVER_KEYS, key_for
 from porthole.ui.pane import Pane, button, clickable
 from porthole.ui.rows import wrapped
-from porthole.ui.verdicts import FAINT
+from porthole.ui.verdicts import FAINT, leaf_line
 from porthole.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -63,6 +63,7 @@ BUTTONS = {
     "prompt": {"start": "Start server", "send": "Get", "to_claude": "Run with Claude"},
     "": {"add_server": "Add a server"},
 }
+FORMLESS = ("server", "resource")
 MAIN_BUTTONS = ("send", "start", "trust", "add_server")
 
 
@@ -96,7 +97,6 @@ class DetailPane(Pane, can_focus=True):
         self._workspace = workspace
         self._about = Static()
         self._written = self._buttons = Content()
-        self._verdict = Content()
         # The gate's answer on a resource's URI, which has no form.
         self._judged: Assessment | None = None
         self._form: SchemaForm | None = None
@@ -117,7 +117,7 @@ class DetailPane(Pane, can_focus=True):
                 # It keeps the height that it has reached, while the cursor runs down the catalog.
                 self.styles.min_height = min(self.outer_size.height, self.room[1] + 2)
             self._put_form_away()
-            self.entry, self._verdict, self._judged = entry, Content(), None
+            self.entry, self._judged = entry, None
             self.scroll_home(animate=False, immediate=True)
         if entry and values is not None:
             self._drafts[entry.key] = values
@@ -126,9 +126,8 @@ class DetailPane(Pane, can_focus=True):
     def redraw(self) -> None:
         title = self.entry.title if self.entry else "Welcome"
         back = clickable(Content.styled("‹ Catalog", "$accent"), "screen.back") + "  "
-        self.border_title = Content.assemble(
-            back if self.is_alone else "", (one_line(title), "bold")
-        )
+        name = Content.styled(one_line(title), "bold")
+        self.border_title = back + name if self.is_alone else name
         self._about.styles.margin = (0, 0, int(self.room[1] > CRAMPED), 0)
         self._write()
         self._draw_buttons()
@@ -197,7 +196,9 @@ class DetailPane(Pane, can_focus=True):
         problem = state.catalog.problems.get(entry.name, "") if entry.kind == "tool" else ""
         more = key_for(self, "entry.define")
         text = summary(entry, problem, more, width, max(height // 5, 1))
-        return Content("\n").join([text, self._verdict]) if self._verdict else text
+        if self._judged:
+            return Content.assemble(text, "\nThe URI: ", *map(leaf_line, self._judged.leaves))
+        return text
 
     def _draw_buttons(self) -> None:
         offered = {**BUTTONS[self.entry.kind if self.entry else ""], "cancel": "Cancel"}
@@ -226,12 +227,10 @@ class DetailPane(Pane, can_focus=True):
 
     async def _judge(self, entry: Entry) -> None:
         from porthole.ui.detail.entry_form import call_of
-        from porthole.ui.verdicts import leaf_line
 
         assessment = await self._workspace.calls.assess(call_of(entry, {}))
         if entry == self.entry:
             self._judged = assessment
-            self._verdict = Content.assemble("The URI: ", *map(leaf_line, assessment.leaves))
             self._write()
 
     async def _look_up_policy(self, server: str) -> None:
@@ -264,9 +263,7 @@ class DetailPane(Pane, can_focus=True):
         from porthole.ui.detail.entry_form import form_for, last_values
 
         async with self._building:
-            while not self._form and (entry := self.entry):
-                if entry.kind in ("server", "resource"):
-                    break
+            while not self._form and (entry := self.entry) and entry.kind not in FORMLESS:
                 if entry.key not in self._drafts:
                     self._drafts.setdefault(entry.key, await last_values(self._workspace, entry))
                 if entry is self.entry:
@@ -328,10 +325,9 @@ def definition(entry: Entry) -> str:
 
 def _notes(entry: Entry) -> list[str]:
     fields = entry.definition
-    annotations = fields.get("annotations")
-    given = annotations if isinstance(annotations, dict) else {}
+    given = fields.get("annotations")
     # These are the server's own claims. They never decide a verdict.
-    claims = [word for (key, value), word in HINTS.items() if given.get(key) is value]
+    claims = [word for (key, value), word in HINTS.items() if member(given, key) is value]
     notes = [f"says: {', '.join(claims)}"] if claims else []
     notes += ["runs as a task"] * needs_task(fields) + ["has an app"] * bool(app_uri(fields))
     if "mimeType" in fields:

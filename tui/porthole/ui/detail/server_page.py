@@ -53,11 +53,9 @@ def server_page(
     keys: DOMNode,
     width: int,
 ) -> Content:
-    server = connection.server
-    lines = []
-    if server.description:
-        lines.append(Content(one_line(server.description, 500)))
-    for label, text, style in _facts(workspace, connection, notes, cause, keys):
+    description = one_line(connection.server.description, 500)
+    lines = [Content(description)] if description else []
+    for label, text, style in _facts(connection, notes, cause, keys):
         safe = visible(workspace.secrets.redact(text)[: MOST_LINES * 100]).expandtabs(4)
         for number, line in enumerate(wrapped(Content(safe), width - LABEL_WIDTH, MOST_LINES)):
             head = (label if number == 0 else "").ljust(LABEL_WIDTH)
@@ -82,7 +80,7 @@ def _next_step(connection: Connection, keys: DOMNode) -> str:
 
 
 def _facts(
-    workspace: Workspace, connection: Connection, notes: Notes, cause: "Cause | None", keys: DOMNode
+    connection: Connection, notes: Notes, cause: "Cause | None", keys: DOMNode
 ) -> Iterator[Fact]:
     server, state = connection.server, connection.state
     shown = standing(state, connection.config)
@@ -135,12 +133,8 @@ def _reach(server: ServerConfig, state: ServerState) -> Iterator[Fact]:
 
 def _catalog(state: ServerState, notes: Notes) -> Iterator[Fact]:
     catalog = state.catalog
-    sizes = {
-        "tool": len(catalog.tools),
-        "resource": len(catalog.resources),
-        "template": len(catalog.templates),
-        "prompt": len(catalog.prompts),
-    }
+    kinds = ("tool", "resource", "template", "prompt")
+    sizes = {noun: len(getattr(catalog, f"{noun}s")) for noun in kinds}
     offers = ", ".join(counted(size, noun) for noun, size in sizes.items() if size) or "nothing"
     yield "Offers", offers + ("" if state.live else " (stored from last time)"), ""
     if change := notes.change:

@@ -38,10 +38,8 @@ def prepared(text: str, marks: Iterable[tuple[int, int, Mark]] = ()) -> str:
     for start, end, mark in marks:
         value = text[start:end].replace("\\|", "|") if mark.form is Form.TABLE else text[start:end]
         hexadecimal = visible(value).expandtabs(4).encode().hex()
-        parts += [
-            _spelled(text[done:start]),
-            f"{_MARK}{mark.kind},{mark.form},{mark.start},{hexadecimal}{_END}",
-        ]
+        code = f"{_MARK}{mark.kind},{mark.form},{mark.start},{hexadecimal}{_END}"
+        parts += [_spelled(text[done:start]), code]
         done = end
     return "".join([*parts, _spelled(text[done:])]).expandtabs(4)
 
@@ -130,18 +128,14 @@ def _widths(rows: list[list[Content]], room: int) -> list[int] | None:
 
 
 def _row(cells: list[Content], widths: list[int], right: list[bool]) -> list[Content]:
-    columns = [_cell(*each) for each in zip(cells, widths, right, strict=True)]
+    columns = [
+        [line.pad_left((width - line.cell_length) * is_right) for line in flowed(cell, width)]
+        for cell, width, is_right in zip(cells, widths, right, strict=True)
+    ]
     return [
-        Content(GAP).join(
-            part.truncate(width, pad=True) for part, width in zip(parts, widths, strict=True)
-        )
+        Content(GAP).join(part.truncate(w, pad=True) for part, w in zip(parts, widths, strict=True))
         for parts in zip_longest(*columns, fillvalue=BLANK)
     ]
-
-
-def _cell(cell: Content, width: int, right: bool) -> list[Content]:
-    lines = flowed(cell, width)
-    return [line.pad_left(width - line.cell_length) for line in lines] if right else lines
 
 
 def _records(head: list[Content], body: list[list[Content]], width: int) -> list[Content]:
@@ -162,10 +156,6 @@ NARROWEST = 8
 MOST_CELLS = 3000
 
 
-class _NoRoom(Exception):
-    """Nested so deeply that no text would fit."""
-
-
 def markdown(text: str, width: int, marks: Iterable[tuple[int, int, Mark]] = ()) -> list[Content]:
     source = prepared(text, marks)
     plain = literal(source.strip("\n"))
@@ -175,7 +165,7 @@ def markdown(text: str, width: int, marks: Iterable[tuple[int, int, Mark]] = ())
         return flowed(plain, width)
     try:
         lines = _blocks(SyntaxTreeNode(_PARSER.parse(source)), width)
-    except (_NoRoom, RecursionError):
+    except RecursionError:
         lines = []
     # The parser drops some text, such as a row's cells beyond those of the table's header.
     if _characters(plain.plain) - _characters("".join(line.plain for line in lines)):
@@ -189,7 +179,7 @@ def _characters(text: str) -> Counter[str]:
 
 def _blocks(parent: SyntaxTreeNode, width: int) -> list[Content]:
     if width < NARROWEST:
-        raise _NoRoom
+        raise RecursionError("It is nested so deeply that no text would fit.")
     lines: list[Content] = []
     for node in parent.children:
         lines += [BLANK] * (bool(lines) and parent.type != "list_item") + _block(node, width)

@@ -2,10 +2,9 @@
 
 import asyncio
 from collections.abc import Sequence
-from functools import partial
 from typing import TYPE_CHECKING, ClassVar
 
-from textual import events
+from textual import events, on, work
 from textual.binding import BindingType
 from textual.content import Content
 from textual.geometry import Region
@@ -19,7 +18,6 @@ from porthole.text import one_line, visible
 from porthole.ui.keys import action, key_for
 from porthole.ui.textual_internals import GuardedApp
 from porthole.ui.viewer.view import View
-from porthole.ui.workers import restart
 
 if TYPE_CHECKING:
     from porthole.ui.viewer.graphics import Pixels
@@ -78,8 +76,9 @@ class MediaView(View, can_focus=True):
         self.refresh()
         if media:
             self.suffix = media[number].suffix
-            restart(self, "load", self._load)
+            self._load()
 
+    @work
     async def _load(self) -> None:
         item = self._media[self._number]
         try:
@@ -92,16 +91,13 @@ class MediaView(View, can_focus=True):
                 self._trouble += f"\n\n{visible(item.data[:4000].decode(errors='replace'))}"
         else:
             self._centre = (picture.image.width / 2, picture.image.height / 2)
-            await self._find_graphics()
+            terminal = self.app.terminal if isinstance(self.app, GuardedApp) else None
+            if terminal and not self._pixels and (graphics := await terminal.graphics()):
+                from porthole.ui.viewer.graphics import Pixels
+
+                self._pixels = Pixels(self, terminal, graphics)
         self.refresh_bindings()
         self._redraw()
-
-    async def _find_graphics(self) -> None:
-        terminal = self.app.terminal if isinstance(self.app, GuardedApp) else None
-        if terminal and not self._pixels and (graphics := await terminal.graphics()):
-            from porthole.ui.viewer.graphics import Pixels
-
-            self._pixels = Pixels(self, terminal, graphics)
 
     @property
     def hint(self) -> str:
@@ -157,13 +153,10 @@ class MediaView(View, can_focus=True):
         if event.button == 1:
             self.action_pan(-event.delta_x, -event.delta_y)
 
-    def on_mouse_scroll_up(self) -> None:
-        self._wheel(-1)
-
-    def on_mouse_scroll_down(self) -> None:
-        self._wheel(1)
-
-    def _wheel(self, step: int) -> None:
+    @on(events.MouseScrollUp)
+    @on(events.MouseScrollDown)
+    def _wheel(self, event: events.MouseEvent) -> None:
+        step = 1 if isinstance(event, events.MouseScrollDown) else -1
         if self._is_lettered:
             self.action_pan(0, 2 * step)
         else:
@@ -187,8 +180,9 @@ class MediaView(View, can_focus=True):
         self.post_message(self.Changed())
         self.refresh()
         if self._picture and self.size:
-            restart(self, "draw", partial(self._draw, self._picture))
+            self._draw(self._picture)
 
+    @work(group="draw", exclusive=True, description="draw")
     async def _draw(self, picture: "Picture") -> None:
         from porthole.ui.viewer.picture import lettered, strips
 

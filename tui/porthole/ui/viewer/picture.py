@@ -7,7 +7,7 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import groupby, pairwise
+from itertools import count, groupby, pairwise, starmap
 from math import ceil
 from typing import NamedTuple
 
@@ -94,9 +94,8 @@ def strips(image: Image.Image, box: Box, columns: int, rows: int) -> list[Strip]
     drawn = []
     for top in range(0, len(pixels), 2 * width):
         corners = range(top, top + width, 2)
-        cells = (
-            _cell(*pixels[at : at + 2], *pixels[at + width : at + width + 2]) for at in corners
-        )
+        fours = (pixels[at : at + 2] + pixels[at + width : at + width + 2] for at in corners)
+        cells = starmap(_cell, fours)
         runs = [Segment(sign * len(list(run)), style) for (sign, style), run in groupby(cells)]
         drawn.append(Strip(runs, columns))
     return drawn
@@ -164,12 +163,11 @@ def lettered(image: Image.Image, labels: list[Label], width: int, height: int) -
             drawn.pop()
         del lines[max(lines)]
         for part in Content(caption.text).wrap(max(columns, 2)):
-            text = set_cell_size(part.plain, columns)
-            drawn.append(Strip(list(_inked(text, WHITE * columns))))
+            drawn.append(Strip(_inked(set_cell_size(part.plain, columns), WHITE * columns)))
     for row, line in lines.items():
         for start, text in _placed(line, across, columns):
             at, end = 3 * (row * columns + start), start + cell_len(text)
-            words = Strip(list(_inked(text, shades[at : at + 3 * (end - start)])))
+            words = Strip(_inked(text, shades[at : at + 3 * (end - start)]))
             drawn[row] = Strip.join([drawn[row].crop(0, start), words, drawn[row].crop(end)])
     return drawn
 
@@ -181,15 +179,14 @@ def _row_pitch(labels: list[Label], tall: int, rows: int, natural: float) -> tup
     gaps = Counter(round(lower - upper) for upper, lower in apart)
     gap = gaps.most_common(1)[0][0] if gaps else natural
     anchor = next((upper for upper, lower in apart if round(lower - upper) == gap), lines[0])
-    parts = 1
-    while True:
+    for parts in count(1):
         down = max(gap / parts, tall / MOST_ROWS)
         above = (down / 2 - anchor) % down
         crowded = any((a + above) // down == (b + above) // down for a, b in apart)
-        parts += 1
-        has_room = gap / parts >= max(natural, tall / max(rows - 1, 1))
+        has_room = gap / (parts + 1) >= max(natural, tall / max(rows - 1, 1))
         if not (crowded or has_room) or down == tall / MOST_ROWS:
-            return down, above
+            break
+    return down, above
 
 
 def _without_words(image: Image.Image, labels: list[Label]) -> Image.Image:

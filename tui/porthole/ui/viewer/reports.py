@@ -59,10 +59,8 @@ def state_badge(state: CallState) -> Content:
 def facts(**values: str | Content) -> list[Content]:
     """A line for each value that is not empty."""
     return [
-        Content.assemble(
-            (name.replace("_", " ").ljust(11), FAINT),
-            said(value) if isinstance(value, str) else value,
-        )
+        said(name.replace("_", " ").ljust(11), FAINT)
+        + (said(value) if isinstance(value, str) else value)
         for name, value in values.items()
         if value
     ]
@@ -128,10 +126,8 @@ def ending(call: Call, cause: Cause | None = None) -> list[Content]:
     if call.problems and call.state is CallState.INVALID:
         meaning = "Not sent: the arguments do not fit the schema."
     problems = [f"{p.path}: {p.message}" if p.path else p.message for p in call.problems]
-    reasons = call.assessment.reasons if call.assessment else []
-    if call.state not in (CallState.WAITING, CallState.DENIED):
-        reasons = []
-    reasons = [reason for reason in reasons if reason not in call.error]
+    judged = call.assessment if call.state in (CallState.WAITING, CallState.DENIED) else None
+    reasons = [reason for reason in judged.reasons if reason not in call.error] if judged else []
     lines = [said(meaning, colour)] if meaning else []
     error = cause.taken_from(call.error) if cause else call.error
     lines += [said(error)] if error and not problems else []
@@ -145,9 +141,8 @@ def arguments(call: Call) -> list[Content]:
     shared = shared_leaf(leaves)
     lines = [verdict_phrase(shared)] if shared else []
     for leaf in leaves[:MOST_LEAVES]:
-        lines.append(
-            Content.assemble((one_line(leaf.path), "$text-primary"), ": ", highlighted(leaf))
-        )
+        path = Content.styled(one_line(leaf.path), "$text-primary")
+        lines.append(path + ": " + highlighted(leaf))
         lines += ["  " + line for line in leaf_line(leaf).split()[bool(shared) :]]
     if len(leaves) > MOST_LEAVES:
         lines.append(said(f"and {len(leaves) - MOST_LEAVES:,} more", FAINT))
@@ -200,7 +195,8 @@ def _requests(call: Call, found: list[Contact], carried: Carried) -> list[Conten
     for number, contact in enumerate(found[:MOST_REQUESTS], 1):
         heading = f"{number}. {contact.method or 'Connection'} to {contacts.place(contact)}"
         refused = " (refused)" * (contact.outcome is Outcome.REFUSED)
-        lines += section(heading + refused, _request(contact, list(carried(call, contact))))
+        request = _request(contact, list(carried(call, contact)))
+        lines += section(heading + refused, [line for line in request if line])
     if len(found) > MOST_REQUESTS:
         lines.append(said(f"and {counted(len(found) - MOST_REQUESTS, 'more request')}", FAINT))
     return lines
@@ -208,11 +204,10 @@ def _requests(call: Call, found: list[Contact], carried: Carried) -> list[Conten
 
 def _request(contact: Contact, paths: list[str]) -> list[Content]:
     """A request, after the arguments that it carries and what the gate made of it."""
-    note = [said(contact.note, FAINT)] if contact.note else []
+    note = said(contact.note, FAINT)
     if not contact.method:
-        return [said(f"? {contacts.UNREAD}: any argument may be in it", UNSURE), *note]
+        return [said(f"? {contacts.UNREAD}: any argument may be in it", UNSURE), note]
     unseen = said("? no argument was recognised in it", UNSURE)
-    body = [said(contact.body)] if contact.body else []
     headers = "; ".join(f"{name}: {value}" for name, value in contact.headers)
     # A contact has lost its secrets by now, so a secret argument would not be recognised.
     if any("[secret:" in part for part in (contact.url, contact.body, headers)):
@@ -220,11 +215,6 @@ def _request(contact: Contact, paths: list[str]) -> list[Content]:
     carries = said(f"↗ carries {', '.join(paths)}", BAD)
     flags = f"⚑ {', '.join(contact.flags)}" * bool(contact.flags)
     judged = [flags, f"decision: {contact.decision}" * (contact.decision not in ("", "allow"))]
-    rest = [
-        said("  ".join(filter(None, judged)), BAD),
-        said(contact.url, "$text-primary"),
-        *note,
-        *body,
-        said(headers, FAINT),
-    ]
-    return [carries if paths else unseen, *filter(None, rest)]
+    first = [carries if paths else unseen, said("  ".join(filter(None, judged)), BAD)]
+    rest = [said(contact.url, "$text-primary"), note, said(contact.body), said(headers, FAINT)]
+    return first + rest

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import dropwhile, islice, takewhile
 from operator import not_
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from textual import on
 from textual.app import ComposeResult
@@ -18,10 +18,9 @@ from textual.widget import Widget
 
 from porthole.connections.tracebacks import Cause, cause_of
 from porthole.events import CallProgressed
-from porthole.models.calls import Actor, Call, CallState, Kind
+from porthole.models.calls import Call, CallState, Kind
 from porthole.models.plain import JsonObject
 from porthole.models.servers import LogLine
-from porthole.models.verdicts import Verdict
 from porthole.results.content import texts
 from porthole.results.result import ParsedResult
 from porthole.schema.compatibility import Change
@@ -34,7 +33,6 @@ from porthole.ui.viewer import reports, status
 from porthole.ui.viewer.kinds import KINDS, Fit, fits_of, is_quick
 from porthole.ui.viewer.text_view import TextView
 from porthole.ui.viewer.view import View
-from porthole.ui.workers import restart
 from porthole.workspace.workspace import Workspace
 
 TEXT, CALL = "Text", "Call"
@@ -213,9 +211,8 @@ class ResultPanel(Widget):
         self._begin(call)
         self._is_rehearsal = True
         self._show_text("")
-        self._work_out(
-            partial(reports.rehearsal, call, self._workspace.carried), self._show_text, False
-        )
+        page = partial(reports.rehearsal, call, self._workspace.carried)
+        self._work_out(page, self._show_text, False)
 
     def _begin(self, call: Call | None) -> None:
         """Let go of the last result, which may be large."""
@@ -239,7 +236,7 @@ class ResultPanel(Widget):
         if quick:
             use(work())
         else:
-            restart(self, group, in_thread)
+            self.run_worker(cast(Any, in_thread), group=group)
 
     def _open(self, name: str) -> None:
         call, parsed, self.view_name = self.call, self._result, name
@@ -342,13 +339,8 @@ class ResultPanel(Widget):
         views = tabs(self.view_names, self.view_name, "tab", 1 if width < 52 else 2)
         # Where there is no room for both, the verdict gives way only while the view is in use.
         hint = self.view.hint if self.has_focus_within or width >= status.ROOMY else ""
-        first = partial(status.headline, self.call, self._length, busy=self._clock is not None)
-        verdict = reports.sent_verdict(self.call)
-        # The form has said that a call by hand stays, and one without arguments has none to lose.
-        if (judged := self.call.assessment) and judged.verdict is not Verdict.LEAVES:
-            is_said = self.call.actor is Actor.HAND and judged.verdict is Verdict.STAYS
-            verdict = Content() if is_said or not judged.leaves else verdict
-        return status.header(first, verdict, views, hint, notices, width)
+        first, rest = status.header(self.call, self._length, bool(self._clock), views, hint, width)
+        return [first, *notices, *rest]
 
     def _notice_lines(self, width: int) -> list[Content]:
         """As many notices as leave room for the result. The Call view has them all."""

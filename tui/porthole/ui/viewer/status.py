@@ -1,19 +1,19 @@
 """The lines above a result: its state, time and size, its hosts and warnings, and the views."""
 
 import time
-from collections.abc import Callable
 
 from textual.content import Content
 
 from porthole.calls.rehearsal import conclusive
 from porthole.events import CallProgressed
-from porthole.models.calls import Call, CallState
+from porthole.models.calls import Actor, Call, CallState
+from porthole.models.verdicts import Verdict
 from porthole.results.amounts import duration, size
 from porthole.text import one_line
 from porthole.ui.rows import spread
 from porthole.ui.verdicts import FAINT
 from porthole.ui.viewer.chart_view import bar
-from porthole.ui.viewer.reports import UNSURE, state_badge
+from porthole.ui.viewer.reports import UNSURE, sent_verdict, state_badge
 
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 FRAMES = 30
@@ -31,38 +31,35 @@ def _title(call: Call, room: int) -> Content:
     return Content.styled(one_line(call.title if len(call.title) <= room else call.name), "bold")
 
 
-def headline(
-    call: Call, length: int | None, extras: list[Content], width: int, *, busy: bool
-) -> Content:
-    badge, seconds = state_badge(call.state), call.seconds
+def _verdict(call: Call) -> Content:
+    """The form has said that a call by hand stays, and one without arguments has none to lose."""
+    if (judged := call.assessment) and judged.verdict is not Verdict.LEAVES:
+        is_said = call.actor is Actor.HAND and judged.verdict is Verdict.STAYS
+        if is_said or not judged.leaves:
+            return Content()
+    return sent_verdict(call)
+
+
+def header(
+    call: Call, length: int | None, busy: bool, views: Content, hint: str, width: int
+) -> tuple[Content, list[Content]]:
+    """The first line, and a line for the views if that has no room for them."""
+    badge, seconds, verdict = state_badge(call.state), call.seconds, _verdict(call)
     if busy and call.state is not CallState.WAITING:
         elapsed = max(time.time() - call.started, 0)
         sign = SPINNER[int(elapsed * FRAMES) % len(SPINNER)]
         badge = Content.styled(f"{sign} {DOING.get(call.state, 'storing')}", "$text-primary")
         seconds = seconds or elapsed
-    figures = [duration(seconds), "" if length is None else size(length)]
-    measured = Content.styled("  ".join(filter(None, figures)), FAINT)
-    right = Content("   ").join(filter(None, [*extras, measured]))
-    title = _title(call, width - badge.cell_length - right.cell_length - 2)
-    return spread(badge + " " + title, right, width)
-
-
-def header(
-    first: Callable[[list[Content], int], Content],
-    verdict: Content,
-    views: Content,
-    hint: str,
-    notices: list[Content],
-    width: int,
-) -> list[Content]:
-    """The lines above a result. `first` draws the headline, with the extras that fit in it."""
     aside = Content.styled(one_line(hint), FAINT)
-    if width >= WIDE:
-        return [first([aside.truncate(width // 5, ellipsis=True), views, verdict], width), *notices]
-    lines = [first([verdict] * (width >= ROOMY), width), *notices]
+    extras = [aside.truncate(width // 5, ellipsis=True), views] * (width >= WIDE)
+    figures = "  ".join(filter(None, [duration(seconds), "" if length is None else size(length)]))
+    extras += [*[verdict] * (width >= ROOMY), Content.styled(figures, FAINT)]
+    right = Content("   ").join(filter(None, extras))
+    title = _title(call, width - badge.cell_length - right.cell_length - 2)
     aside = aside if aside or width >= ROOMY else verdict
     aside = aside.truncate(max(width - views.cell_length - 2, 1), ellipsis=True)
-    return [*lines, spread(views, aside, width)] if views else lines
+    second = [spread(views, aside, width)] if views and width < WIDE else []
+    return spread(badge + " " + title, right, width), second
 
 
 def rehearsal_headline(call: Call, width: int) -> list[Content]:

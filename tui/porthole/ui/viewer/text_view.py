@@ -3,12 +3,11 @@
 import asyncio
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
 from itertools import accumulate
 from math import ceil
 from typing import Any, ClassVar, Generic
 
-from textual import events
+from textual import events, work
 from textual.binding import Binding, BindingType
 from textual.content import Content, Span
 from textual.geometry import Region, Size
@@ -22,7 +21,6 @@ from porthole.ui.verdicts import HIDDEN_STYLE
 from porthole.ui.viewer import search, syntax
 from porthole.ui.viewer.view import Place, View
 from porthole.ui.word_wrap import Blocks, Part, Row, Wrapped, glyphs, is_plain
-from porthole.ui.workers import restart
 
 MOST_AUTO_ROWS = 200
 SELECTED_STYLE = "bold on $primary 50%"
@@ -159,8 +157,9 @@ class TextView(PageView[Row]):
         self.action_end_search()
         self.refresh(layout=bool(self.styles.height and self.styles.height.is_auto))
         if language not in ("", "markdown") and self.suffix != ".json":
-            restart(self, "colour", partial(self._colour, language))
+            self._colour(language)
 
+    @work(group="colour")
     async def _colour(self, language: str) -> None:
         """The text is on screen already, since loading a lexer takes longer than a frame."""
         self._code = await asyncio.to_thread(syntax.Code, self.text, language)
@@ -205,9 +204,8 @@ class TextView(PageView[Row]):
         if is_plain(source):
             return Content(source, spans)
         shown = [text for text, _ in glyphs(source)]
-        spans += [
-            Span(at, at + 1, HIDDEN_STYLE) for at, s in enumerate(shown) if len(s.strip()) > 1
-        ]
+        hidden = (at for at, each in enumerate(shown) if len(each.strip()) > 1)
+        spans += [Span(at, at + 1, HIDDEN_STYLE) for at in hidden]
         edges = [0, *accumulate(map(len, shown))]
         return Content("".join(shown), [Span(edges[a], edges[b], style) for a, b, style in spans])
 

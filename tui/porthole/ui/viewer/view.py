@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
+from textual import work
 from textual.binding import BindingType
 from textual.message import Message
 from textual.widget import Widget
@@ -16,7 +17,6 @@ from porthole.ui.keys import action
 from porthole.ui.messages import ValuePicked
 from porthole.ui.viewer import search
 from porthole.ui.viewer.search import FindBar, folded
-from porthole.ui.workers import restart
 
 # Where a value is, in a view's own terms. Places sort in the order in which they are shown.
 Place = Any
@@ -158,8 +158,9 @@ class View(Widget):
         if self.needle:
             self.action_match(0)
 
-    def action_match(self, step: int) -> None:
-        restart(self, "seek", lambda: self.seek(step))
+    @work(group="seek", exclusive=True)
+    async def action_match(self, step: int) -> None:
+        await self.seek(step)
 
     async def action_copy(self) -> None:
         desktop.copy(self.app, await asyncio.to_thread(self.as_text))

@@ -96,12 +96,14 @@ def test_searching_in_place_finds_just_what_the_index_would(monkeypatch):
     assert all(reading.find({token}) for token in indexed)
 
 
-def test_two_processes_that_index_one_result_count_each_token_once(store):
+def test_two_processes_that_index_one_result_count_each_token_once(store, monkeypatch):
+    monkeypatch.setattr(memory, "_BATCH", 5000)
     call = saved(store, rows(20_000), private=True)
     first, second = StoredMemory(store), StoredMemory(store)
     (stale,) = store.origins.unread()
-    first.read_next()
-    store.origins.add(stale, ["zqa000001x"], last=False)
+    while not store.origins.unread()[0].windows_read:
+        first.read_next()
+    store.origins.add(stale, ["zqa000001x"], 1, last=False)
     while first.read_next() | second.read_next():
         pass
     assert store.database.rows("SELECT max(uses), count(*) FROM origin_tokens") == [(1, 20_000)]

@@ -122,14 +122,15 @@ def test_a_call_that_is_forgotten_while_it_runs_stays_forgotten(store):
     assert b"zqx" not in on_disk(store).lower()
 
 
-def test_a_result_that_is_forgotten_while_it_is_indexed_leaves_no_token(store):
+def test_a_result_that_is_forgotten_while_it_is_indexed_leaves_no_token(store, monkeypatch):
+    monkeypatch.setattr("porthole.calls.memory._BATCH", 0)
     gone = saved(store, rows(20_000), private=True)
     memory = StoredMemory(store)
     memory.read_next()
     (unread,) = store.origins.unread()
     assert unread.windows_read
     forget(store, gone.id)
-    assert not store.origins.add(unread, ["zqa019999x"], last=False)
+    assert not store.origins.add(unread, ["zqa019999x"], 9, last=False)
     assert not memory.read_next()
     assert b"zqa0" not in on_disk(store).lower()
 

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from dataclasses import dataclass, field
 from math import inf
 from typing import TYPE_CHECKING
 
@@ -23,6 +24,17 @@ if TYPE_CHECKING:
 _SMALL_BYTES = 1 << 16
 # Indexing in the background goes in steps of this length, and of at most this many results.
 _STEP_SECONDS, _STEP_RESULTS = 0.02, 50
+# Tokens are written this many at once, since a few cost a page of the file each.
+_BATCH = 100_000
+
+
+@dataclass
+class _Opened:
+    """A result, and the tokens of those of its windows that are read but not yet written."""
+
+    reading: "Reading"
+    windows: range = range(0)
+    tokens: set[str] = field(default_factory=set)
 
 
 class StoredMemory:
@@ -34,7 +46,7 @@ class StoredMemory:
         self._private = private
         self._lock = threading.Lock()
         # The unread results that this process has opened, by their row.
-        self._readings: dict[int, Reading] = {}
+        self._opened: dict[int, _Opened] = {}
         # Tokens of private results that were shown but could not be stored.
         self._unstored: dict[str, list[Origin]] = {}
 
@@ -83,7 +95,7 @@ class StoredMemory:
     def read_next(self) -> bool:
         """Index a little more of what is waiting, private results first. False if nothing is."""
         with self._lock:
-            self._index_for(_STEP_SECONDS, queue := self._queue(_STEP_RESULTS))
+            self._index_for(_STEP_SECONDS, queue := self._queue(_STEP_RESULTS), goes_on=True)
         indexes = (self._store.ledger.index, self._store.history.index)
         return bool(queue) or any(index.index_some(_STEP_SECONDS) for index in indexes)
 
@@ -107,7 +119,7 @@ class StoredMemory:
             self._index_for(inf, [it for it in queue if it.bytes <= _SMALL_BYTES], meter)
             large, began = [it for it in queue if it.bytes > _SMALL_BYTES], time.monotonic()
             for unread in large:
-                reading = self._reading(unread)
+                reading = self._open(unread).reading
                 for token in reading.find(tokens, unread.windows_read, meter):
                     found.setdefault(token, []).append(Origin(unread.server, unread.tool))
             # So that commands alone get them indexed in the end.
@@ -122,33 +134,42 @@ class StoredMemory:
     def _queue(self, limit: int = -1) -> list[Unread]:
         self._store.origins.make_private(self._private())
         queue = self._store.origins.unread(limit)
-        for seq in self._readings.keys() - {unread.seq for unread in queue}:
-            del self._readings[seq]
+        self._opened = {it.seq: self._opened[it.seq] for it in queue if it.seq in self._opened}
         return queue
 
-    def _reading(self, unread: Unread) -> "Reading":
+    def _open(self, unread: Unread) -> _Opened:
         from porthole.gate.provenance import Reading
 
-        if unread.seq not in self._readings:
-            self._readings[unread.seq] = Reading(self._store.origins.text(unread))
-        return self._readings[unread.seq]
+        if unread.seq not in self._opened:
+            self._opened[unread.seq] = _Opened(Reading(self._store.origins.text(unread)))
+        return self._opened[unread.seq]
 
     def _index_for(
-        self, seconds: float, queue: list[Unread], meter: progress.Meter | None = None
+        self,
+        seconds: float,
+        queue: list[Unread],
+        meter: progress.Meter | None = None,
+        *,
+        goes_on: bool = False,
     ) -> None:
-        """Index these results window by window, for so long."""
-        origins, deadline = self._store.origins, time.monotonic() + seconds
+        """Index these results for so long. If the work `goes_on`, a batch may stay unwritten."""
+        deadline = time.monotonic() + seconds
         for unread in queue:
-            is_queued = True
+            opened, is_queued = self._open(unread), True
             while is_queued:
-                reading, start = self._reading(unread), unread.windows_read
-                end = min(start + 1, len(reading))
-                is_queued = origins.add(
-                    unread, reading.tokens(start, end), last=end == len(reading)
-                )
+                start = unread.windows_read
+                if opened.windows.start != start:
+                    # The batch is written, by this process or another.
+                    opened.windows, opened.tokens = range(start, start), set()
+                done = opened.windows.stop
+                opened.windows = range(start, end := min(done + 1, len(opened.reading)))
+                opened.tokens |= opened.reading.tokens(done, end)
+                is_last, is_late = end == len(opened.reading), time.monotonic() > deadline
+                if is_last or len(opened.tokens) > _BATCH or (is_late and not goes_on):
+                    is_queued = self._store.origins.add(unread, opened.tokens, end, last=is_last)
                 if not is_queued:
-                    del self._readings[unread.seq]
+                    del self._opened[unread.seq]
                 if meter:
                     meter.add(1, "parts read")
-                if time.monotonic() > deadline:
+                if is_late:
                     return

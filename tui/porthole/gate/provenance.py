@@ -1,7 +1,8 @@
 """Choose the tokens of a private result that are worth remembering.
 
 A result is read as text, a window at a time, whether it is JSON, a table or prose. So a large one
-can be indexed in steps, and searched for a few tokens without being read whole.
+can be indexed in steps, and searched for a few tokens without being read whole. For speed, a rule
+takes the set of a window's different cells, ids or words. Only dictionary words go one by one.
 """
 
 import json
@@ -9,7 +10,7 @@ import re
 import zlib
 from collections.abc import Collection, Iterable, Iterator
 from functools import cache, lru_cache
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 from pathlib import Path
 
 from porthole.gate.progress import Meter
@@ -21,6 +22,7 @@ from porthole.gate.tokens import (
     MAX_PARTS,
     PART,
     all_of,
+    common_among,
     is_common,
     pair,
     phrase,
@@ -31,10 +33,11 @@ from porthole.models.normalise import (
     GROUPED_NUMBER,
     IPV6_ADDRESS,
     MICRO_RNA,
+    MONTHS,
     WEB_ADDRESS,
     coordinate,
     folded,
-    number_in,
+    numbers_in,
     standard_forms,
 )
 from porthole.models.plain import Json
@@ -46,13 +49,14 @@ _SUBJECT = "patient|subject|participant|donor|sample|case|record|mrn|id"
 # After the word for a subject: a number, or a list. Under "patients", one number is a count.
 _ID_AFTER = (
     r"""(?:[ #:=]{1,3}(\d{3,4})\b(?!\.\d)"""
-    r"""|(?:_?no|_?number|s(?=["']: ?\[))?["']: ?(\[[\d, \n.]*|\d+))"""
+    r"""|(?:_?no|_?number|s(?=["']: ?\[))?["']: ?(\[[\d, \n.]*|\d{3,4}(?!\d)))"""
 )
 # A short number at the start of a table's row, of a tuple, or as a string of its own.
 _SHORT_IDS = (r"\n\|? ?(\d{3,4}) ?[,\t|]", r"\((?<=[\n\[ ]\()(\d{3,4}),", r'"(\d{3,4})"')
-_FIELD_NAME = r"""["'](?:_*[a-z]+\d?(?:_[a-z]+\d?|[A-Z][a-z]+\d?)*)["']:"""
-# A field's name, with a value that is only a small measurement or count.
-_FIELD = rf"{_FIELD_NAME}(?: ?\[?-?\d{{1,4}}(?:\.0)?(?![\d.])(?:, ?-?\d{{1,4}}(?![\d.]))*)?"
+_FIELD_NAME = r"\n_*[a-z]+\d?(?:_[a-z]+\d?|[A-Z][a-z]+\d?)*\0"
+# A field's value that is only a small measurement or count, or a list of them.
+_SMALL = r"-?\d{1,4}(?:\.0)?(?![\d.])"
+_SMALL_VALUE = rf'":(?:(?<=[a-z]":)|(?<=[a-z]\d":)) ?\[?{_SMALL}(?:, ?{_SMALL})*'
 _TIMESTAMP = r"(?:[A-Z][a-z]{2} ){0,2}\d[\d:+.TZ-]*(?: \d{4})?(?: \d\d:[\d:.]+)?(?: GMT[+\d-]*)?"
 # What says where or when a thing is kept, and not what is in it. Each pattern starts with fixed
 # text, which makes it many times quicker.
@@ -77,6 +81,7 @@ _WEB_PAGE = r"""(?:://|www\.(?<![\w/]www\.))[^\s"'<>]+"""
 # A spreadsheet's range of cells.
 _CELLS = r"\b[A-Z]{1,2}\d+:[A-Z]{1,2}\d+\b"
 _PATH = r"(?<![\w/.@+~-])(?:[~.]{0,2}(?:/[\w.@+~-]++)+|(?:[\w.@+~-]++/)+[\w@+~-]*+\.[\w.]+)"
+_PATH_PROBE = r"/(?:(?<!\w/)|[\w@+~-]*+\.[\w.])"
 _QUOTE = r"'(?:(?<![^\W\d_]')|(?![^\W\d_]))"
 _CELL_EDGES = bytes.maketrans(b'"\t,|;[]{}', b"\n" * 9)
 _NAME = r"[^\W\d_]++(?:[-'’][^\W\d_]++)*"
@@ -85,29 +90,36 @@ _PLACE = r"lat(?<![a-z]lat)(?:itude)?(?![a-z])"
 _DEGREES = r"\d(?<![\d.]\d)\d{0,2}\.\d{3,}"
 # Precise decimals side by side. More than three are a row of measurements.
 _POSITION = rf"{_DEGREES}(?:[°NSEW '\"]*[,\t|; ][ '\"]{{0,2}}-?{_DEGREES})+"
+_WRITTEN_DATE = r"\d{4}-\d\d-\d\d(?:T\d\d)?|\d\d?[./]\d\d?[./]\d{4}|\d\d\.\d+Z"
 _RANGE = r"[1-9]?0+-[1-9]\d?00+|(?:19|20)\d\d-(?:19|20)\d\d"
 _MEASURE = r"\d{1,4}(?:[a-z]|st|nd|rd|th|[mnuk][glmbs]|gy|cm|yo|[KMG]i?B)|\d\dT\d\d|\d+Z|v\d+"
-# Sizes and ports, which turn up in any call.
-_EVERYDAY_NUMBERS = {*(str(2**power) for power in range(7, 21)), "8080", "8888", "5432", "3306"}
+_LABEL = rf"[a-z]\d|(?!(?i:{_SUBJECT})\d)[A-Za-z][a-z]{{3,}}\d\d?"
 _SPACED = bytes(code if chr(code).isalnum() or code > 127 else 32 for code in range(256))
 _PUNCTUATION = bytes(code for code in range(128) if not chr(code).isalnum() and code != 10)
 _ROUGH_CELLS = bytes.maketrans(b",\t|;", b"\n" * 4)
 # With more tokens than this to look for, reading a window is quicker than ruling it out.
 _FEW_WORDS = 60
-# Compiled, as they run for each cell.
+_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
+_DASHES = bytes.maketrans(b"_.@/", b"----")
 _find_parts = re.compile(PART).findall
 _find_humps = re.compile("[A-Z]?[a-z]+|[A-Z]+(?![a-z])").findall
-_is_decimal = re.compile(DECIMAL).fullmatch
-_is_written_date = re.compile(
-    r"\d{4}-\d\d-\d\d(?:T\d\d)?|\d\d?[./]\d\d?[./]\d{4}|\d\d\.\d+Z"
-).fullmatch
-_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 
 
 @cache
 def _english() -> frozenset[str]:
     data = Path(__file__).with_name("english.txt.gz").read_bytes()
     return frozenset(zlib.decompress(data, wbits=31).decode().split())
+
+
+@cache
+def _everyday_numbers(least: int) -> frozenset[str]:
+    """Numbers that turn up in any call: short ones, round ones, years, sizes and ports."""
+    sizes = (2**power for power in range(7, 21))
+    numbers = (*range(10 ** (least - 1)), *range(1900, 2100), *sizes, 8080, 8888, 5432, 3306)
+    firsts = range(10 if least == 3 else 100)
+    rounds = (f"{first}{'0' * zeros}" for first in firsts for zeros in range(20))
+    padded = (f"0{digit}" for digit in range(10))
+    return frozenset((*map(str, numbers), *rounds, *padded))
 
 
 def tokens_of(value: Json) -> set[str]:
@@ -188,7 +200,7 @@ def _is_date(token: str) -> bool:
 
 def _could_be_remembered(token: str) -> bool:
     if token.isdigit():
-        return _is_id(token, 3) or len(token) >= 5
+        return token not in _everyday_numbers(3) or len(token) >= 5
     return not (token.isalpha() and token.islower() and is_common(token) and token in _english())
 
 
@@ -225,7 +237,8 @@ def _may_give(window: str, token: str) -> bool:
         return token in standard_forms(near, DATES) or token in re.sub(r"[-_./]", "", near)
     if token.isdigit() and len(token) <= 4:
         alone = rf"{token}(?<!\d{token})(?:(?<!\d\.{token})(?!\d)|_)"
-        return bool(_is_id(token, 4) and re.search(alone, window)) or token in _short_ids(window)
+        is_id = token not in _everyday_numbers(4) and re.search(alone, window)
+        return bool(is_id) or token in _short_ids(window)
     if token.isdecimal():
         # The first groups of a longer number are no token, unless they are a telephone number.
         digits = token[-9:]
@@ -248,8 +261,8 @@ def _may_give(window: str, token: str) -> bool:
         return True
     if len(parts) == 2:
         # A full name may be in two columns.
-        words_alone = _in_cells(folded("\n".join(set.union(*holding))))
-        return set(token.lower().split()) <= set(words_alone)
+        words_alone = _in_cells(re.sub(_QUOTE, '"', folded("\n".join(set.union(*holding)))))
+        return set(token.lower().split()) <= set(map(str.strip, words_alone))
     return token.isupper() and token.lower() in window and token in _lower_case_symbols(window)
 
 
@@ -267,34 +280,59 @@ def _remembered_by(cells: str) -> set[str]:
     return _window_tokens(cells, "")
 
 
+def _matching(pattern: str, texts: Iterable[str]) -> set[str]:
+    """The texts that match as a whole."""
+    return set(re.findall(rf"\n({pattern})(?=\n)", "\n".join(["", *texts, ""])))
+
+
+def _folded(texts: Collection[str]) -> list[str]:
+    return folded("\n".join(texts)).split("\n") if texts else []
+
+
 def _window_tokens(window: str, opening: str) -> set[str]:
     text = _without_scraps(window)
-    in_order = _in_cells(re.sub(_FIELD, '"', text))
-    cells = set(in_order)
-    return standard_forms(text, (*DATES, MICRO_RNA, GROUPED_NUMBER, IPV6_ADDRESS)).union(
+    # A zero marks the end of a key.
+    keyed = re.sub(_SMALL_VALUE, '":', re.sub(_QUOTE, '"', text)).replace('":', '\0"')
+    in_order = _in_cells(keyed)
+    without_names = re.sub(_FIELD_NAME, "", "\n".join(["", *set(in_order)])).replace("\0", "")
+    cells = set(map(str.strip, without_names.split("\n")))
+    # Most of a table of measurements ends here.
+    cells -= _matching(r"-?\d+\.\d\d+", cells)
+    pieces = set(" ".join(cells).split())
+    plain = set(filter(str.isalnum, pieces))
+    compounds = set(re.findall(COMPOUND, " ".join(pieces - plain)))
+    plain.update(filter(str.isalnum, compounds))
+    tokens, parts, names = _compound_tokens(compounds - plain)
+    parts |= plain
+    tokens |= _word_tokens(parts, (plain & cells) | names)
+    tokens.difference_update(words("general terms"), [it for it in tokens if len(it) > MAX_LENGTH])
+    numeric = _matching(r"(?!\d{1,9}\n)[^\d\n]*+\d.*", cells)
+    undated = "\n".join(numeric - _matching(_WRITTEN_DATE, numeric))
+    # Only a date with a month's name can have a comma, and so lie in two cells.
+    has_month = not MONTHS.keys().isdisjoint(_folded(parts))
+    tokens.update(
+        _prose_tokens({cell for cell in cells if " " in cell}, tokens),
+        standard_forms(text if has_month else "\n".join(numeric), DATES),
+        standard_forms(undated, (MICRO_RNA, GROUPED_NUMBER, IPV6_ADDRESS)),
         _web_addresses(window),
         _coordinates(text, opening),
         _short_ids(text),
         _lower_case_symbols(text),
-        _full_names(in_order, cells),
-        _cell_tokens(cells),
+        _full_names(in_order, set(filter(str.isalpha, cells))),
     )
+    return tokens
 
 
 def _in_cells(text: str) -> list[str]:
-    data = re.sub(_QUOTE, '"', text).encode(errors="surrogatepass")
-    lines = data.translate(_CELL_EDGES).decode(errors="surrogatepass").split("\n")
-    return list(map(str.strip, filter(None, lines)))
+    edged = text.encode(errors="surrogatepass").translate(_CELL_EDGES)
+    return list(filter(None, edged.decode(errors="surrogatepass").split("\n")))
 
 
-def _cell_tokens(cells: set[str]) -> list[str]:
-    tokens: list[str] = []
-    # Most of a table of measurements ends here.
-    cells = cells - set(re.findall(r"\n(-?\d+\.\d\d+)(?=\n)", "\n".join(["", *cells, ""])))
-    for compound in all_of(COMPOUND, " ".join(cells)):
-        tokens += _tokens(compound, compound in cells)
-    prose = "\n".join(cell for cell in cells if " " in cell)
-    tokens += (folded(name).title() for name in re.findall(_HONORIFIC, prose) if name.istitle())
+def _prose_tokens(cells: set[str], single: set[str]) -> list[str]:
+    """Names and phrases. Two words that are both `single` tokens need no more."""
+    split = zip(cells, map(str.split, _folded(cells)), strict=True)
+    prose = "\n".join(cell for cell, it in split if len(it) != 2 or not single.issuperset(it))
+    tokens = [folded(name).title() for name in re.findall(_HONORIFIC, prose) if name.istitle()]
     for clause in all_of(CLAUSE, prose):
         tokens += _clause_tokens(clause, clause in cells)
     for first, second in re.findall(rf"(?m)^({_NAME}) ({_NAME})(?: \([a-z]+\))?$", prose):
@@ -311,7 +349,7 @@ def _without_scraps(window: str) -> str:
     text = re.sub(_CELLS, '"', window) if re.search(r":[A-Z]{1,2}\d", window) else window
     for scrap in _SCRAPS:
         text = re.sub(scrap, '"', text)
-    return re.sub(_PATH, _path_parts, text) if "/" in text else text
+    return re.sub(_PATH, _path_parts, text) if re.search(_PATH_PROBE, text) else text
 
 
 def _path_parts(match: re.Match[str]) -> str:
@@ -348,7 +386,7 @@ def _short_ids(text: str) -> set[str]:
         found += re.findall(rf"{subject}(?<![a-z]{subject}){_ID_AFTER}", lower)
     numbers = set(re.findall(r"\d+", " ".join(map("".join, found))))
     numbers.update(*(re.findall(pattern, text) for pattern in _SHORT_IDS))
-    return {number for number in numbers if _is_id(number, 3)}
+    return numbers - _everyday_numbers(3)
 
 
 def _coordinates(text: str, opening: str) -> Iterator[str]:
@@ -374,9 +412,12 @@ def _lower_case_symbols(text: str) -> Iterator[str]:
 
 def _full_names(in_order: list[str], cells: set[str]) -> Iterator[str]:
     """A given name and a family name in columns of their own, if both are words too."""
-    names = set(filter(_fits_name, filter(str.isalpha, cells)))
-    wordlike = {name for name in names if len(token := folded(name)) < 3 or _is_word(token)}
-    for two in set(pairwise(filter(names.__contains__, in_order))) if wordlike else ():
+    titled = set(filter(str.istitle, cells))
+    known = _known_words(titled)
+    wordlike = set(filter(_fits_name, known))
+    names = wordlike | (titled - known)
+    in_turn = filter(names.__contains__, map(str.strip, in_order)) if wordlike else ()
+    for two in set(pairwise(in_turn)):
         if wordlike.issuperset(two):
             yield pair(*map(folded, two))
 
@@ -427,91 +468,115 @@ def _is_rare(token: str) -> bool:
     return len(token) > 1 and not is_common(token)
 
 
-def _is_id(digits: str, least: int) -> bool:
-    """Whether a number is distinctive. Years and round numbers turn up in any call."""
-    if digits[0] == "0":
-        return len(digits) >= 3 and bool(digits.strip("0"))
-    is_round = len(digits.rstrip("0")) <= (1 if least == 3 else 2) or digits in _EVERYDAY_NUMBERS
-    is_year = len(digits) == 4 and "1900" <= digits < "2100"
-    return least <= len(digits) <= MAX_LENGTH and not is_round and not is_year
+def _known_words(written: set[str]) -> set[str]:
+    """Those that a dictionary has, or that are too short to say."""
+    plain = _folded(written)
+    known = common_among(plain) | _english().intersection(plain)
+    return {it for it, word in zip(written, plain, strict=True) if word in known or len(word) < 3}
 
 
-def _tokens(compound: str, whole: bool) -> Iterable[str]:
-    """The tokens of a word or an id. It is `whole` if it is a value or a cell by itself."""
-    if compound[0].isdigit():
-        if compound.isdigit():
-            return [compound] * _is_id(compound, 4)
-        if _is_decimal(compound):
-            return [compound[:-2]] * (compound.endswith(".0") and _is_id(compound[:-2], 5))
-        if _is_written_date(compound):
-            return ()
-    if "@" in compound and "." in compound:
-        address = "".join(re.findall(PART, folded(compound))[:MAX_PARTS])
-        return [address[:MAX_LENGTH], *_tokens(compound.partition("@")[0], False)]
-    if "." in compound and (stem := _stem(compound)) != compound:
-        compound, whole = stem, False
-    return _word(compound, whole) if compound.isalnum() else _parts(compound)
-
-
-@lru_cache(maxsize=1 << 12)
-def _layout(shape: bytes) -> tuple[int, bool, list[bool]]:
-    """For ids that differ only in their digits: the shortest part that counts by itself, whether
-    they are names, and which parts are everyday words."""
-    parts = _find_parts(shape.decode())
-    everyday = [part.islower() and _is_word(part) for part in parts]
+def _compound_tokens(compounds: set[str]) -> tuple[set[str], set[str], set[str]]:
+    """The tokens of words and ids that have separators, their parts, and the names among those."""
+    tokens = {number[:-2] for number in _matching(r"(?:0\d\d|\d{5})\d*\.0", compounds)}
+    tokens -= _everyday_numbers(4)
+    compounds -= _matching(f"{DECIMAL}|{_WRITTEN_DATE}", compounds)
+    addresses = {each for each in compounds if "@" in each and "." in each}
+    tokens.update(each[:MAX_LENGTH] for each in _squeezed(_dashed(addresses)))
+    compounds = (compounds - addresses) | {each.partition("@")[0] for each in addresses}
+    compounds = {_stem(each) if "." in each else each for each in compounds}
+    parts = set(filter(str.isalnum, compounds))
+    compounds -= parts
+    dashed = _dashed(compounds)
+    # The version in ENSG00000141510.7 is no part.
+    unversioned = _dashed([re.sub(r"\.(?<=\d\.)\d+\b", "", "\n".join(compounds))])
     # A short part of an id means nothing (the AR of TCGA-AR-A0TP, a group of a UUID or of a
     # telephone number), unlike that of AR-positive.
-    is_number = all(re.fullmatch(r"[\da-f]+", part) for part in parts)
-    shortest = 2 if sum(everyday) == len(parts) - 1 else 5 if is_number else 3
-    is_name = all(map(str.istitle, parts)) and not words("methods").issuperset(map(folded, parts))
-    return shortest, is_name, everyday
+    numbers = _matching(r"[\da-f-]+", unversioned)
+    others = set("-".join(unversioned - numbers).split("-"))
+    parts.update(part for part in "-".join(numbers).split("-") if len(part) > 4)
+    parts.update(part for part in others if len(part) > 2)
+    everyday = set(filter(_is_word, filter(str.islower, filter(str.isalpha, others))))
+    for each in list(dashed) if everyday else ():
+        if not everyday.isdisjoint(split := each.split("-")):
+            rest = [part for part in split if part not in everyday]
+            parts.update(rest if len(rest) == 1 else ())
+            if _is_label(split[0], rest):
+                dashed.remove(each)
+    titled = (each.split("-") for each in _matching(r"[^\d\n]+", filter(str.istitle, dashed)))
+    names = (it for it in titled if not words("methods").issuperset(map(folded, it)))
+    return tokens | _id_tokens(dashed), parts, {part for it in names for part in it if part[2:]}
 
 
-def _parts(compound: str) -> Iterator[str]:
-    parts = _find_parts(compound)
-    plain = list(map(folded, parts))
-    shortest, is_name, everyday = _layout(compound.encode().translate(_ZEROS))
-    for part in _find_parts(re.sub(r"(?<=\d)\.\d+\b", "", compound)) if "." in compound else parts:
-        if len(part) >= shortest:
-            yield from _word(part, is_name and len(part) > 2)
-    # Words with a small number or a year (run_2, results-2024) label things in any project.
-    is_label = any(everyday) and all(
-        known or re.fullmatch(r"v?\d\d?|(?:19|20)\d\d", part)
-        for known, part in zip(everyday, parts, strict=True)
-    )
-    if is_label and not re.match(rf"{_SUBJECT}|pat|sub", plain[0]):
-        return
-    # The whole id, and each start of it that could name the patient whom a sample came from.
-    for count in range(2, min(len(parts), MAX_PARTS) + 1):
-        token = "".join(plain[:count])
-        if len(token) > MAX_LENGTH or token in words("general terms"):
-            continue
-        if token.isdigit():
-            # Not a range of round numbers or years, such as 50-100.
-            is_range = count == 2 and re.fullmatch(_RANGE, compound)
-            if count == len(parts) and len(token) >= 5 and not is_range:
-                yield token
-        elif count == len(parts):
-            is_symbol = compound.isupper() and len(token) > 3 and not all(map(_is_word, plain))
-            if not token.isalpha() or is_symbol:
-                yield token
-        elif not token.isalpha() and (count > 2 or _is_id(plain[1], 3)):
-            yield token
+def _dashed(compounds: Iterable[str]) -> set[str]:
+    """With a dash for each separator."""
+    return set("\n".join(compounds).encode().translate(_DASHES).decode().split())
 
 
-def _word(word: str, whole: bool) -> Iterator[str]:
+def _squeezed(dashed: Iterable[str]) -> list[str]:
+    """Folded, without separators, and cut after the parts that count."""
+    starts = re.findall(rf"\n((?:[^-\n]++-?){{1,{MAX_PARTS}}})", "\n".join(["", *dashed]))
+    return folded("\n".join(starts)).replace("-", "").split()
+
+
+def _is_label(first: str, rest: list[str]) -> bool:
+    """Words with a small number or a year (run_2, results-2024) label things in any project."""
+    is_small = all(re.fullmatch(r"v?\d\d?|(?:19|20)\d\d", part) for part in rest)
+    return is_small and not re.match(rf"{_SUBJECT}|pat|sub", folded(first))
+
+
+def _id_tokens(dashed: set[str]) -> set[str]:
+    """Each whole id, and each start of it that could name the patient whom a sample came from."""
+    # Not a range of round numbers or years, such as 50-100.
+    whole = _squeezed(dashed - _matching(_RANGE, dashed))
+    tokens = {it for it in whole if not it.isalpha() and (len(it) > 4 or not it.isdigit())}
+    symbols = filter(str.isupper, _matching(r"[^\d\n]{5,}", dashed))
+    tokens.update(_squeezed(it for it in symbols if not all(map(_is_word, folded(it).split("-")))))
+    # A first part as long as a UUID's names the patient alone.
+    starts = _matching(rf"(?![\da-f]{{8}}-)(?:[^-\n]++-){{2}}.*", dashed)
+    starts = {"-".join(each.split("-")[: MAX_PARTS + 1]) for each in starts}
+    while starts := {start for each in starts if "-" in (start := each.rpartition("-")[0])}:
+        named = _squeezed(each for each in starts if _could_name(each.partition("-")[2]))
+        tokens.update(it for it in named if not (it.isalpha() or it.isdigit()))
+    return tokens
+
+
+def _could_name(rest: str) -> bool:
+    return len(rest) > 2 and rest not in _everyday_numbers(3)
+
+
+def _word_tokens(written: set[str], whole: set[str]) -> set[str]:
+    """The tokens of words and numbers. One is `whole` if it is a value or a cell by itself."""
+    numbers, lettered = set(filter(str.isdigit, written)), set(filter(str.isalpha, written))
+    codes = written.difference(numbers, lettered)
+    # Not a measure or a rank, such as 50mg or 3rd, nor a label such as Sheet1 or a1.
+    codes -= _matching(_MEASURE, codes)
+    codes -= {it for it in _matching(_LABEL, codes) if len(it) == 2 or _is_ordinary_label(it)}
+    tokens = set(_folded(numbers)) - _everyday_numbers(4)
+    tokens.update(plain := _folded(codes), numbers_in("\n".join(plain)))
+    known = _known_words(lettered)
+    tokens.update(token for word in known for token in _known_word(word, word in whole))
+    lettered -= known
+    lettered -= set(filter(str.islower, lettered)) - whole
+    lettered -= set(filter(_is_camel_case, filterfalse(str.istitle, lettered)))
+    tokens.update(_folded(lettered))
+    return tokens
+
+
+def _is_ordinary_label(word: str) -> bool:
+    return word.rstrip("0123456789").lower() in words("ordinary")
+
+
+def _is_camel_case(word: str) -> bool:
+    humps = _find_humps(word)
+    return len(humps) > 1 and not word.startswith("Mac") and all(map(_is_word, map(folded, humps)))
+
+
+def _known_word(word: str, whole: bool) -> Iterator[str]:
+    """A dictionary word counts only where its spelling shows it to be a symbol or a name."""
     token = folded(word)
-    if not 1 < len(token) <= MAX_LENGTH or token in words("general terms"):
+    if len(token) < 2 or token in words("general terms"):
         return
-    if token.isdigit():
-        if _is_id(token, 4):
-            yield token
-    elif not token.isalpha():
-        if not _is_everyday_code(word):
-            yield token
-        if digits := number_in(token):
-            yield digits
-    elif is_common(token):
+    if is_common(token):
         if token in words("symbols") and (word.isupper() or (whole and word.istitle())):
             yield token.upper()
         # Harding only looks like a form of "hard", so as a value of its own it is a name.
@@ -525,22 +590,7 @@ def _word(word: str, whole: bool) -> Iterator[str]:
     elif len(token) == 2:
         if word.isupper() or (whole and word.istitle()):
             yield token.upper() if word.isupper() else token.title()
-    elif token in _english():
-        if word.isupper() and len(token) <= 5:
-            yield token
-        elif whole and not word.islower():
-            yield token.title()
-    elif whole or not word.islower():
-        humps = _find_humps(word)
-        if len(humps) < 2 or word.startswith("Mac") or not all(map(_is_word, map(folded, humps))):
-            yield token
-
-
-def _is_everyday_code(word: str) -> bool:
-    """Whether it is a measure or a rank, such as 50mg or 3rd, or a label such as Sheet1 or a1."""
-    if re.fullmatch(_MEASURE, word):
-        return True
-    label = not word.isupper() and re.fullmatch(r"([a-z]|[A-Za-z][a-z]{2,})\d\d?", word)
-    if not label or re.fullmatch(_SUBJECT, label[1].lower()):
-        return False
-    return len(word) == 2 or (len(label[1]) > 3 and label[1].lower() in words("ordinary"))
+    elif word.isupper() and len(token) <= 5:
+        yield token
+    elif whole and not word.islower():
+        yield token.title()

@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Iterator
 from functools import cache, lru_cache
 from itertools import dropwhile, islice, pairwise
 from pathlib import Path
+from string import ascii_lowercase
 
 from porthole.models.normalise import coordinate, folded, forms_within, packed_dates, respelled
 from porthole.models.readable import Span
@@ -45,6 +46,7 @@ _TERM_ENDINGS = (
     *("tical", "able", "ible", "atic", "ular", "inoma", "inomas", "cyte", "cytes", "ency", "atory"),
 )
 _ANY_ENDING = (*_TERM_ENDINGS, *(ending for ending, _ in _ENDINGS))
+_LAST_LETTERS = {(letter + end)[-2:] for end in _ANY_ENDING for letter in ascii_lowercase}
 
 
 @cache
@@ -79,6 +81,11 @@ def is_common(word: str) -> bool:
             if len(stem) > 3 and stem in words("stems"):
                 return True
     return word[4:].endswith(_TERM_ENDINGS)
+
+
+def common_among(plain: Collection[str]) -> set[str]:
+    inflected = (word for word in plain if word[-2:] in _LAST_LETTERS)
+    return set(filter(is_common, inflected)).union(words("common").intersection(plain))
 
 
 def pair(first: str, second: str) -> str:

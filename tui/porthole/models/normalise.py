@@ -17,7 +17,7 @@ _MONTH_NAMES = (
     " august|aout|agosto september|septembre|septiembre october|oktober|octobre|octubre"
     " november|novembre|noviembre december|dezember|decembre|diciembre"
 )
-_MONTHS = {
+MONTHS = {
     name[:length]: number
     for number, names in enumerate(_MONTH_NAMES.split(), 1)
     for name in names.split("|")
@@ -38,6 +38,7 @@ _DATE = (
 _MONTH_FIRST = rf"\b{_MONTH}[-/. ]{{1,2}}(?:the )?\d\d?{_DAY}[-/, ]{{1,2}}{_YEAR}"
 # A number this long identifies someone without the letters in front of it, as in MRN4471902.
 DISTINCT_DIGITS = 6
+_find_numbers = re.compile(r"\d+").findall
 
 
 def folded(text: str) -> str:
@@ -63,11 +64,11 @@ def squeezed(text: str) -> str:
 @lru_cache(maxsize=1 << 16)
 def _dates(written: str) -> Sequence[str]:
     """Each date that it can be read as: 03/04/61 has four."""
-    numbers = re.findall(r"\d+", written)
+    numbers = _find_numbers(written)
     if len(numbers) == 2:
         day, year = sorted(numbers, key=len)
         names = re.findall("[a-z]{3,}", folded(written))
-        readings = [(year, str(_MONTHS[name]), day) for name in names if name in _MONTHS]
+        readings = [(year, str(MONTHS[name]), day) for name in names if name in MONTHS]
     elif len(numbers[0]) == 4:
         readings = [(numbers[0], numbers[1], numbers[2])]
     else:
@@ -95,11 +96,11 @@ def _micro_rna(written: str) -> Sequence[str]:
 
 def _grouped_number(written: str) -> Sequence[str]:
     """Its digits, and the last nine, which a telephone number has with any prefix."""
-    groups = re.findall(r"\d+", written.replace("(0)", " "))
+    groups = _find_numbers(written.replace("(0)", " "))
     digits = "".join(groups)
     if len(groups) < 2 or not 7 <= len(digits) <= 19 or len(digits.rstrip("0")) < 4:
         return []
-    is_years = all(len(group) == 4 and group[:2] in ("19", "20") for group in groups)
+    is_years = len(groups[0]) == 4 and all(len(it) == 4 and it[:2] in ("19", "20") for it in groups)
     is_dotted = "." in written and (len(groups) < 3 or not re.fullmatch(r"[\d.]+", written))
     is_date = (len(groups) == 3 or len(groups[0]) == 4) and re.match(_DATE, written)
     return [] if is_years or is_dotted or is_date else [digits, digits[-9:]]
@@ -107,7 +108,7 @@ def _grouped_number(written: str) -> Sequence[str]:
 
 def _numbers_within(written: str) -> Iterator[str]:
     """Each run of its groups that is long enough to be a number of its own."""
-    groups = re.findall(r"\d+", written.replace("(0)", " "))
+    groups = _find_numbers(written.replace("(0)", " "))
     for first in range(len(groups)):
         for digits in accumulate(groups[first : first + 8]):
             if DISTINCT_DIGITS <= len(digits) <= 19 and not re.fullmatch(r"\d+\.\d+", written):
@@ -162,7 +163,7 @@ DATES = (
 MICRO_RNA = Spelling(
     r"(?i)(?:mir|mirna|microrna|let)[-_ .]?\d+[a-z]?(?![a-z\d])",
     _micro_rna,
-    r"[iIeEnN][rRtTaA][-_ .]?\d",
+    r"[mMlL](?i:ir|irna|icrorna|et)[-_ .]?\d",
 )
 # Digits in groups, as in a telephone or health-service number.
 GROUPED_NUMBER = Spelling(
@@ -214,11 +215,12 @@ def coordinate(number: str) -> str | None:
     return f"{int(whole)}.{places[:3]}" if len(places) >= (3 if int(whole) else 4) else None
 
 
-def number_in(id: str) -> str | None:
-    """The number that ends a folded id, if it identifies alone. A gene's or variant's does not."""
-    letters = id.rstrip("0123456789")
-    is_distinct = letters and len(id) - len(letters) >= DISTINCT_DIGITS
-    return id[len(letters) :] if is_distinct and not id.startswith(("ens", "cg", "rs")) else None
+def numbers_in(ids: str) -> list[str]:
+    """The numbers that end folded ids, one to a line, if they identify alone.
+
+    A gene's or a variant's does not.
+    """
+    return re.findall(rf"\n(?!ens|cg|rs).*[^\d\n](\d{{{DISTINCT_DIGITS},}})(?=\n)", f"\n{ids}\n")
 
 
 def without_padding(id: str) -> str | None:
@@ -235,5 +237,5 @@ def ways_to_write(value: str) -> list[str]:
         ways += [date[6:] + date[4:6] + date[:4], date[4:] + date[:4]]
     if cut := coordinate(plain.lstrip("-")):
         ways += [cut, f"{float(cut) + 0.001:.3f}"]
-    ways += filter(None, [number_in(plain), without_padding(plain)])
+    ways += filter(None, [*numbers_in(plain), without_padding(plain)])
     return list(dict.fromkeys(map(squeezed, ways)))

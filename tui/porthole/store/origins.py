@@ -81,8 +81,8 @@ class Origins:
         rows = self._database.rows(sql, (unread.seq,))
         return "\n".join(filter(None, rows[0])) if rows else ""
 
-    def add(self, unread: Unread, tokens: Iterable[str], *, last: bool) -> bool:
-        """Index the next window of a queued result, and say whether it is still queued."""
+    def add(self, unread: Unread, tokens: Iterable[str], end: int, *, last: bool) -> bool:
+        """Index a queued result up to the window `end`, and say whether it is still queued."""
         with self._database.writing() as connection:
             sql = "SELECT windows_read, id, conversation, time FROM unread JOIN calls ON seq = call"
             rows: list[Any] = connection.execute(f"{sql} WHERE call = ?", (unread.seq,)).fetchall()
@@ -95,10 +95,10 @@ class Origins:
                 return True
             _insert(connection, source, (unread.server, unread.tool), tokens)
             change = (
-                "DELETE FROM unread" if last else f"UPDATE unread SET windows_read = {read + 1}"
+                "DELETE FROM unread" if last else f"UPDATE unread SET windows_read = {end}"
             )
             connection.execute(f"{change} WHERE call = ?", (unread.seq,))
-        unread.windows_read += 1
+        unread.windows_read = end
         return not last
 
     def has(self, key: str) -> bool:

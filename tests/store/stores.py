@@ -37,6 +37,7 @@ def forget(store, id=None, before=None):
 
 def index_all(store):
     memory = StoredMemory(store)
+    memory.index_all()
     while memory.read_next():
         pass
 

@@ -1,11 +1,11 @@
 """`from:` knows a private result at once, whether or not it has been indexed."""
 
-import itertools
 import json
 import random
-from types import SimpleNamespace
+import time
 from unittest.mock import patch
 
+import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
@@ -16,6 +16,7 @@ from porthole.gate.provenance import Reading
 from porthole.gate.tokens import located, sought
 from porthole.models.calls import Call, CallState
 from porthole.models.verdicts import Origin
+from porthole.store import origins
 from porthole.store.origins import Unread
 from tests.gate.provenance.cases import TUNING, layouts, made_up_ids
 from tests.store.stores import flagged, forget, index_all, rows, saved
@@ -57,8 +58,6 @@ def test_no_large_result_is_indexed_whole_before_a_look_up(store, monkeypatch):
     told, remembered = [], StoredMemory(store)
     monkeypatch.setattr(store.database, "on_wait", told.append)
     monkeypatch.setattr(progress, "_FIRST_SECONDS", -1)
-    # Each look at the clock takes a second, so no time is left for indexing.
-    monkeypatch.setattr(memory, "time", SimpleNamespace(monotonic=itertools.count().__next__))
     with patch.object(Reading, "_read", autospec=True, side_effect=Reading._read) as read:
         found = remembered.origins(sought("ductal carcinoma in ZQA029990X"))
     assert found == {"zqa029990x": [Origin("lab", "A")]}
@@ -99,16 +98,32 @@ def test_searching_in_place_finds_just_what_the_index_would(monkeypatch):
 def test_two_processes_that_index_one_result_count_each_token_once(store, monkeypatch):
     monkeypatch.setattr(memory, "_BATCH", 5000)
     call = saved(store, rows(20_000), private=True)
-    first, second = StoredMemory(store), StoredMemory(store)
     (stale,) = store.origins.unread()
-    while not store.origins.unread()[0].windows_read:
-        first.read_next()
-    store.origins.add(stale, ["zqa000001x"], 1, last=False)
-    while first.read_next() | second.read_next():
-        pass
+    index_all(store)
+    assert not store.origins.add(stale, ["zqa000001x"], 1, last=False)
     assert store.database.rows("SELECT max(uses), count(*) FROM origin_tokens") == [(1, 20_000)]
     forget(store, call.id)
     assert not store.database.rows("SELECT 1 FROM origin_tokens")
+
+
+def test_indexing_that_broke_off_in_a_batch_loses_nothing_and_is_erased_whole(store):
+    call = saved(store, rows(25_000), private=True)
+    lists = [origins._lists(["zqa000001x"]), KeyboardInterrupt]
+    with patch.object(origins, "_lists", side_effect=lists), pytest.raises(KeyboardInterrupt):
+        index_all(store)
+    assert flagged(store, "ZQA024990X") == ["find"]
+    index_all(store)
+    assert store.database.value("SELECT count(*) FROM origin_tokens") == 25_000
+    forget(store, call.id)
+    assert not store.database.rows("SELECT 1 FROM origin_tokens")
+
+
+def test_another_process_indexes_a_large_result(store):
+    call = saved(store, rows(20_000), private=True)
+    StoredMemory(store, has_indexer=True).upkeep(None, call.id)
+    while store.origins.unread():
+        time.sleep(0.02)
+    assert store.origins.of({"zqa019990x"}) == {"zqa019990x": [Origin("lab", "find")]}
 
 
 def test_a_servers_error_is_remembered_and_a_denial_is_not(store):

@@ -122,13 +122,11 @@ def test_a_call_that_is_forgotten_while_it_runs_stays_forgotten(store):
     assert b"zqx" not in on_disk(store).lower()
 
 
-def test_a_result_that_is_forgotten_while_it_is_indexed_leaves_no_token(store, monkeypatch):
-    monkeypatch.setattr("porthole.calls.memory._BATCH", 0)
+def test_a_result_that_is_forgotten_while_it_is_indexed_leaves_no_token(store):
     gone = saved(store, rows(20_000), private=True)
     memory = StoredMemory(store)
-    memory.read_next()
     (unread,) = store.origins.unread()
-    assert unread.windows_read
+    assert store.origins.add(unread, ["zqa000001x"], 1, last=False)
     forget(store, gone.id)
     assert not store.origins.add(unread, ["zqa019999x"], 9, last=False)
     assert not memory.read_next()

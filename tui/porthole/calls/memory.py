@@ -2,11 +2,8 @@
 
 import json
 import threading
-import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from dataclasses import dataclass, field
-from math import inf
 from typing import TYPE_CHECKING
 
 from porthole.errors import UsageError
@@ -20,33 +17,32 @@ from porthole.store.store import Store
 if TYPE_CHECKING:
     from porthole.gate.provenance import Reading
 
-# A look-up first indexes the unread results up to this size, and searches larger ones in place.
+# A look-up first indexes the queued results up to this size, and searches larger ones in place.
 _SMALL_BYTES = 1 << 16
-# Indexing in the background goes in steps of this length, and of at most this many results.
-_STEP_SECONDS, _STEP_RESULTS = 0.02, 50
-# Tokens are written this many at once, since a few cost a page of the file each.
-_BATCH = 100_000
-
-
-@dataclass
-class _Opened:
-    """A result, and the tokens of those of its windows that are read but not yet written."""
-
-    reading: "Reading"
-    windows: range = range(0)
-    tokens: set[str] = field(default_factory=set)
+# Indexing between calls goes in steps of about this length, or of this many results.
+_STEP_SECONDS, _STEP_RESULTS = 0.02, 10
+# Tokens are sorted and written this many at once, since a few cost a page of the file each.
+_BATCH = 500_000
 
 
 class StoredMemory:
-    """`private` names the servers that are private now. Their earlier results count too."""
+    """`private` names the servers that are private now. Their earlier results count too.
 
-    def __init__(self, store: Store, private: Callable[[], Collection[str]] = tuple) -> None:
-        self._store = store
+    With `has_indexer`, a process of its own indexes the large results.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        private: Callable[[], Collection[str]] = tuple,
+        *,
+        has_indexer: bool = False,
+    ) -> None:
+        self._store, self._private, self._has_indexer = store, private, has_indexer
         progress.listener = self._tell
-        self._private = private
         self._lock = threading.Lock()
-        # The unread results that this process has opened, by their row.
-        self._opened: dict[int, _Opened] = {}
+        # The large results in the queue that this process has searched, by their row.
+        self._readings: dict[int, Reading] = {}
         # Tokens of private results that were shown but could not be stored.
         self._unstored: dict[str, list[Origin]] = {}
 
@@ -95,81 +91,72 @@ class StoredMemory:
     def read_next(self) -> bool:
         """Index a little more of what is waiting, private results first. False if nothing is."""
         with self._lock:
-            self._index_for(_STEP_SECONDS, queue := self._queue(_STEP_RESULTS), goes_on=True)
+            self._store.origins.make_private(self._private())
+            self._index(queue := self._store.origins.unread(_STEP_RESULTS, _SMALL_BYTES))
         indexes = (self._store.ledger.index, self._store.history.index)
         return bool(queue) or any(index.index_some(_STEP_SECONDS) for index in indexes)
+
+    def index_all(self) -> None:
+        """Index every private result, however long that takes."""
+        with self._lock:
+            while queue := self._queue():
+                self._index(queue)
 
     def upkeep(self, megabytes: int | None, spare: str) -> str:
         """Keep the store under the user's limit, but for the call `spare`. Returns any notice."""
         removal = self._store.removal
         self._store.database.keep_reserve()
+        if self._store.origins.queued_bytes(spare) > _SMALL_BYTES:
+            self._start_indexer()
         if megabytes is None:
             return removal.size_notice()
         if not removal.needs_pruning(megabytes):
             return ""
         # What `from:` needs of a result must be in the index before the result goes.
-        with self._lock:
-            self._index_for(inf, self._queue())
+        self.index_all()
         return removal.prune(megabytes, spare)
 
     def _in_unread(self, tokens: Collection[str]) -> dict[str, list[Origin]]:
         found: dict[str, list[Origin]] = {}
         with self._lock:
             queue, meter = self._queue(), progress.Meter("Checking earlier private results")
-            self._index_for(inf, [it for it in queue if it.bytes <= _SMALL_BYTES], meter)
-            large, began = [it for it in queue if it.bytes > _SMALL_BYTES], time.monotonic()
+            self._index([it for it in queue if it.bytes <= _SMALL_BYTES])
+            large = [it for it in queue if it.bytes > _SMALL_BYTES]
+            self._readings = {it.seq: self._readings.get(it.seq) or self._open(it) for it in large}
             for unread in large:
-                reading = self._open(unread).reading
-                for token in reading.find(tokens, unread.windows_read, meter):
+                for token in self._readings[unread.seq].find(tokens, unread.windows_read, meter):
                     found.setdefault(token, []).append(Origin(unread.server, unread.tool))
-            # So that commands alone get them indexed in the end.
-            seconds = max((time.monotonic() - began) / 4, _STEP_SECONDS)
-            self._index_for(seconds, sorted(large, key=lambda it: it.bytes), meter)
+        if large:
+            self._start_indexer()
         return found
+
+    def _start_indexer(self) -> None:
+        if self._has_indexer:
+            from porthole.calls import indexer
+
+            indexer.start(self._store.path)
 
     def _tell(self, text: str) -> None:
         if self._store.database.on_wait:
             self._store.database.on_wait(text)
 
-    def _queue(self, limit: int = -1) -> list[Unread]:
+    def _queue(self) -> list[Unread]:
         self._store.origins.make_private(self._private())
-        queue = self._store.origins.unread(limit)
-        self._opened = {it.seq: self._opened[it.seq] for it in queue if it.seq in self._opened}
-        return queue
+        return self._store.origins.unread()
 
-    def _open(self, unread: Unread) -> _Opened:
+    def _open(self, unread: Unread) -> "Reading":
         from porthole.gate.provenance import Reading
 
-        if unread.seq not in self._opened:
-            self._opened[unread.seq] = _Opened(Reading(self._store.origins.text(unread)))
-        return self._opened[unread.seq]
+        return Reading(self._store.origins.text(unread))
 
-    def _index_for(
-        self,
-        seconds: float,
-        queue: list[Unread],
-        meter: progress.Meter | None = None,
-        *,
-        goes_on: bool = False,
-    ) -> None:
-        """Index these results for so long. If the work `goes_on`, a batch may stay unwritten."""
-        deadline = time.monotonic() + seconds
+    def _index(self, queue: list[Unread]) -> None:
+        meter = progress.Meter("Remembering private results")
         for unread in queue:
-            opened, is_queued = self._open(unread), True
-            while is_queued:
-                start = unread.windows_read
-                if opened.windows.start != start:
-                    # The batch is written, by this process or another.
-                    opened.windows, opened.tokens = range(start, start), set()
-                done = opened.windows.stop
-                opened.windows = range(start, end := min(done + 1, len(opened.reading)))
-                opened.tokens |= opened.reading.tokens(done, end)
-                is_last, is_late = end == len(opened.reading), time.monotonic() > deadline
-                if is_last or len(opened.tokens) > _BATCH or (is_late and not goes_on):
-                    is_queued = self._store.origins.add(unread, opened.tokens, end, last=is_last)
-                if not is_queued:
-                    del self._opened[unread.seq]
-                if meter:
-                    meter.add(1, "parts read")
-                if is_late:
-                    return
+            reading, tokens, done = self._open(unread), set[str](), unread.windows_read
+            while True:
+                tokens |= reading.tokens(done, done := min(done + 1, len(reading)))
+                meter.add(1, "parts read")
+                if (is_last := done == len(reading)) or len(tokens) > _BATCH:
+                    if not self._store.origins.add(unread, tokens, done, last=is_last):
+                        break
+                    tokens.clear()

@@ -222,7 +222,7 @@ def _clues(token: str) -> list[bytes]:
 def _not_ruled_out(window: str, wanted: dict[str, list[bytes]]) -> set[str]:
     spaced = b" %b " % folded(window).encode(errors="replace").translate(_SPACED)
     if not spaced.isascii():
-        spaced = re.sub(r"\W", " ", spaced.decode()).encode()
+        spaced = re.sub(r"[^\w ]", " ", spaced.decode()).encode()
     joined = spaced.translate(None, b" ")
     holds = cache(lambda clue: clue in (spaced if clue.startswith(b" ") else joined))
     return {each for each in wanted if all(map(holds, wanted[each])) and _may_give(window, each)}
@@ -245,17 +245,16 @@ def _may_give(window: str, token: str) -> bool:
         start, end = ("", r"(?!\d)") if len(digits) == 9 else (r"(?<!\d\d)", r"(?![-_./]?\d)")
         rest = "".join(rf"(?: ?\(0\))?[-_./@ ()]{{,2}}{digit}" for digit in digits[1:])
         plain, grouped = rf"{token}(?<!\d{token})(?!\d)", digits[0] + start + rest + end
-        return bool(re.search(plain, window) or re.search(grouped, window))
+        if not (re.search(plain, window) or re.search(grouped, window)):
+            return False
     if ":" in token:
         return token in standard_forms(window, [IPV6_ADDRESS])
     if re.fullmatch(r"(mir|let)\d+[a-z]?|\d+\.\d+", token):
         return True
     # A table repeats its words in every row, so only its different cells are read. To a word,
-    # one digit is like another.
-    cells, parts = (
-        _cells(window, not re.search(r"\d", token)),
-        token.lower().encode(errors="replace").split(),
-    )
+    # one digit is like another. A number may have lost a (0) before its last digits.
+    cells = _cells(window, not re.search(r"\d", token))
+    parts = (token[-6:] if token.isdecimal() else token.lower()).encode(errors="replace").split()
     holding = [{cell for cell, plain in cells if part in plain} for part in parts]
     if token in _remembered_by("\n".join(sorted(set.intersection(*holding)))):
         return True
@@ -532,7 +531,7 @@ def _id_tokens(dashed: set[str]) -> set[str]:
     symbols = filter(str.isupper, _matching(r"[^\d\n]{5,}", dashed))
     tokens.update(_squeezed(it for it in symbols if not all(map(_is_word, folded(it).split("-")))))
     # A first part as long as a UUID's names the patient alone.
-    starts = _matching(rf"(?![\da-f]{{8}}-)(?:[^-\n]++-){{2}}.*", dashed)
+    starts = _matching(r"(?![\da-f]{8}-)(?:[^-\n]++-){2}.*", dashed)
     starts = {"-".join(each.split("-")[: MAX_PARTS + 1]) for each in starts}
     while starts := {start for each in starts if "-" in (start := each.rpartition("-")[0])}:
         named = _squeezed(each for each in starts if _could_name(each.partition("-")[2]))

@@ -17,6 +17,7 @@ Edit = tuple[int, int, str]
 LAYERS = 3
 _WINDOW = 3 << 18
 _BASE64 = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/-_"
+_USUAL = bytes((*b"\t\n\r", *range(32, 127)))
 _HEX = b"0123456789abcdefABCDEF"
 _ESCAPE = (
     r"%[0-7][0-9a-fA-F]|%[89a-fA-F][0-9a-fA-F](?:%[89abAB][0-9a-fA-F]){,3}"
@@ -193,12 +194,8 @@ def _unescape(escape: str) -> str:
 
 def _odd_characters(text: str) -> Iterator[Edit]:
     """Drop hidden characters, and give compatibility forms and dashes their plain spelling."""
-    present: set[str] = set()
-    if text.isascii():
-        present.update(c for c in map(chr, (*range(9), 11, 12, *range(14, 32), 127)) if c in text)
-    else:
-        for offset in range(0, len(text), _WINDOW):
-            present.update(text[offset : offset + _WINDOW])
+    unusual = text.encode(errors="surrogatepass").translate(None, _USUAL)
+    present = set(unusual.decode(errors="surrogatepass"))
     plain = {c: _plain_character(c) for c in present}
     odd = re.escape("".join(sorted(c for c in present if plain[c] != c)))
     marks = "".join(sorted(c for c in present if unicodedata.combining(c)))

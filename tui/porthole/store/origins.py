@@ -9,6 +9,7 @@ import json
 import zlib
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from math import inf
 from typing import Any
 
 import apsw
@@ -18,6 +19,8 @@ from porthole.store.database import Database
 
 # Tokens in one list. Erasing a list writes up to a page for each, which a full disk must allow.
 _LIST = 500
+# Tokens in one transaction, for which other processes wait.
+_TRANSACTION = 20 * _LIST
 
 
 @dataclass
@@ -62,15 +65,22 @@ class Origins:
                     {"names": names},
                 )
 
-    def unread(self, limit: int = -1) -> list[Unread]:
+    def unread(self, limit: int = -1, max_bytes: float = inf) -> list[Unread]:
         """The queue, oldest result first."""
         rows = self._database.rows(
-            "SELECT seq, windows_read, server, name, ifnull(octet_length(result), 0) FROM unread"
-            " CROSS JOIN calls ON seq = unread.call"
-            " LEFT JOIN results ON results.call = seq ORDER BY unread.call LIMIT ?",
-            (limit,),
+            "SELECT seq, windows_read, server, name, ifnull(octet_length(result), 0) AS bytes"
+            " FROM unread CROSS JOIN calls ON seq = unread.call"
+            " LEFT JOIN results ON results.call = seq WHERE bytes <= ?"
+            " ORDER BY unread.call LIMIT ?",
+            (max_bytes, limit),
         )
         return [Unread(*row) for row in rows]
+
+    def queued_bytes(self, call: str) -> int:
+        """The size of this call's result, if it is in the queue."""
+        sql = "SELECT octet_length(result) FROM calls JOIN unread ON unread.call = seq"
+        sql += " JOIN results ON results.call = seq WHERE id = ?"
+        return self._database.value(sql, (call,)) or 0
 
     def text(self, unread: Unread) -> str:
         """All that the server said in that call, as JSON. Its errors can hold its data too."""
@@ -82,22 +92,24 @@ class Origins:
         return "\n".join(filter(None, rows[0])) if rows else ""
 
     def add(self, unread: Unread, tokens: Iterable[str], end: int, *, last: bool) -> bool:
-        """Index a queued result up to the window `end`, and say whether it is still queued."""
-        with self._database.writing() as connection:
-            sql = "SELECT windows_read, id, conversation, time FROM unread JOIN calls ON seq = call"
-            rows: list[Any] = connection.execute(f"{sql} WHERE call = ?", (unread.seq,)).fetchall()
-            if not rows:
-                return False
-            read, *source = rows[0]
-            if read != unread.windows_read:
-                # Another process is reading it too.
-                unread.windows_read = read
-                return True
-            _insert(connection, source, (unread.server, unread.tool), tokens)
-            change = (
-                "DELETE FROM unread" if last else f"UPDATE unread SET windows_read = {end}"
-            )
-            connection.execute(f"{change} WHERE call = ?", (unread.seq,))
+        """Index a queued result up to the window `end`, and say whether to go on with it.
+
+        If this breaks off, the same windows are added again, and their tokens count twice.
+        """
+        ordered, row = sorted(tokens), (unread.seq, unread.windows_read)
+        where = "WHERE call = ? AND windows_read = ?"
+        for start in range(0, len(ordered) or 1, _TRANSACTION):
+            lists = _lists(ordered[start : start + _TRANSACTION])
+            with self._database.writing() as connection:
+                sql = f"SELECT id, conversation, time FROM unread JOIN calls ON seq = call {where}"
+                source = connection.execute(sql, row).get
+                # It is forgotten, another process got further, or the index was emptied.
+                if not source or (start and not self.has(source[0])):
+                    return False
+                _insert(connection, source, (unread.server, unread.tool), lists)
+                if start + _TRANSACTION >= len(ordered):
+                    go_on = f"UPDATE unread SET windows_read = {end}"
+                    connection.execute(f"{'DELETE FROM unread' if last else go_on} {where}", row)
         unread.windows_read = end
         return not last
 
@@ -108,7 +120,7 @@ class Origins:
         """Index tokens that belong to no call, under a key that `has` then knows."""
         names = self._database.text(origin.server), self._database.text(origin.tool)
         with self._database.writing() as connection:
-            _insert(connection, (key, None, None), names, tokens)
+            _insert(connection, (key, None, None), names, _lists(sorted(tokens)))
 
     def remove(self, connection: apsw.Connection, seq: int) -> None:
         """Take one list of tokens out of the index."""
@@ -132,25 +144,28 @@ class Origins:
         )
 
 
+def _lists(ordered: list[str]) -> list[tuple[str, bytes]]:
+    """Lists of tokens, each as JSON and packed."""
+    starts = range(0, len(ordered), _LIST)
+    lists = (json.dumps(ordered[start : start + _LIST], separators=(",", ":")) for start in starts)
+    return [(listed, zlib.compress(listed.encode(), 1)) for listed in lists]
+
+
 def _insert(
     connection: apsw.Connection,
     source: Iterable[Any],
     names: tuple[str, str],
-    tokens: Iterable[str],
+    lists: list[tuple[str, bytes]],
 ) -> None:
-    if not (ordered := sorted(tokens)):
+    if not lists:
         return
     connection.execute("INSERT OR IGNORE INTO origins (server, tool) VALUES (?, ?)", names)
     origin = connection.execute("SELECT id FROM origins WHERE server = ? AND tool = ?", names).get
-    for start in range(0, len(ordered), _LIST):
-        listed = json.dumps(ordered[start : start + _LIST], separators=(",", ":"))
+    for listed, packed in lists:
         connection.execute(
             "INSERT INTO origin_tokens SELECT value, ?, 1 FROM json_each(?) WHERE true"
-            " ON CONFLICT DO UPDATE SET uses = uses + 1",
-            (origin, listed),
-        )
-        connection.execute(
+            " ON CONFLICT DO UPDATE SET uses = uses + 1;"
             "INSERT INTO remembered (call, conversation, time, origin, tokens)"
             " VALUES (?, ?, ?, ?, ?)",
-            (*source, origin, zlib.compress(listed.encode(), 1)),
+            (origin, listed, *source, origin, packed),
         )

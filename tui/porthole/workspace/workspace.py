@@ -60,7 +60,7 @@ class Workspace:
         self.secrets = Secrets.of(config)
         self.store = Store(state_folder() / FILE_NAME, self.secrets)
         self.records = Records(self.store)
-        self.memory = StoredMemory(self.store, self._private_servers)
+        self.memory = StoredMemory(self.store, self._private_servers, has_indexer=True)
         self.servers = Servers(self._config)
         # What is to be closed with the workspace.
         self.closers = AsyncExitStack()

@@ -2,7 +2,7 @@
 
 Each layer imports only those below it, and import-linter checks that:
 
-    cli                 commands, each in cli/commands/ under its name; the process behind `up`
+    cli                 commands, listed in cli/options.py; the process behind `up`
     ui, gateway         the screen, which alone imports Textual; `serve`
     workspace           puts the parts together, for the front ends
     agent               conversations, export and replay

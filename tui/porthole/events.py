@@ -1,7 +1,8 @@
 """The typed events that the core emits, and the bus that carries them."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from porthole.models.calls import Call
@@ -125,6 +126,14 @@ class Events:
         """Returns the function that ends the subscription."""
         self._listeners.append(listener)
         return lambda: self._listeners.remove(listener)
+
+    @contextmanager
+    def listening(self, listener: Listener) -> Iterator[None]:
+        unsubscribe = self.subscribe(listener)
+        try:
+            yield
+        finally:
+            unsubscribe()
 
     def emit(self, event: Event) -> None:
         for listener in tuple(self._listeners):

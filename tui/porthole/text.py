@@ -55,5 +55,5 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def when(moment: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))
+def when(moment: float, layout: str = "%Y-%m-%d %H:%M:%S") -> str:
+    return time.strftime(layout, time.localtime(moment))

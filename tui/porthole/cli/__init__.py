@@ -65,30 +65,24 @@ def _dispatch(argv: list[str]) -> int:
         complete()
     if not argv:
         return _open_screen(None)
-    from porthole.cli.options import COMMANDS, command_of
+    from porthole.cli.options import COMMANDS
+    from porthole.cli.parser import command_of, parse
 
-    command = command_of(argv)
-    if command is None:
-        return _open_screen(_parse(argv))
+    if (command := command_of(argv)) is None:
+        return _open_screen(parse(argv))
     if command == "up" or not {"-h", "--help"}.isdisjoint(argv):
         # Help is printed here, and a mistake should not leave a background process behind.
-        _parse(argv)
+        parse(argv)
     # The servers of `porthole up` speak the version that they were started with.
     if COMMANDS[command].shares_servers and not any(it.startswith("--protocol") for it in argv):
         from porthole.cli.background.client import hand_over
 
         if (status := hand_over(command, argv)) is not None:
             return status
-    args = _parse(argv)
+    args = parse(argv)
     from porthole.cli.runner import run_here
 
     return run_here(args)
-
-
-def _parse(argv: list[str]) -> "Namespace":
-    from porthole.cli.parser import parse
-
-    return parse(argv)
 
 
 def _open_screen(args: "Namespace | None") -> int:

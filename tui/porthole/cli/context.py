@@ -12,6 +12,7 @@ from porthole.config.settings import Config
 from porthole.config.variables import expand
 from porthole.errors import MissingInput, UsageError
 from porthole.events import Event
+from porthole.models.plain import Json
 from porthole.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -31,14 +32,27 @@ class Context:
     def workspace(self) -> Workspace:
         return self.open_workspace()
 
+    def show(self, data: Json, text: str) -> None:
+        """Print the command's answer: the data with --json, and else the text."""
+        if self.args.json:
+            self.console.json(data)
+        else:
+            self.console.out(text)
+
+    def show_list(self, data: Iterable[Json], rows: list[list[str]], if_none: str) -> None:
+        if self.args.json:
+            self.console.json(list(data))
+        elif rows:
+            self.console.table(rows)
+        else:
+            self.console.note(if_none)
+
     def caller(self) -> "Caller":
         """Has the grants of the command line, and asks on the terminal, if there is one."""
         from porthole.calls.caller import Caller
 
-        options = vars(self.args)
-        caller = Caller.granted(
-            *(options.get(key, ()) for key in ("allow", "allow_from", "to_model"))
-        )
+        globs = (getattr(self.args, key, ()) for key in ("allow", "allow_from", "to_model"))
+        caller = Caller.granted(*globs)
         if self.console.interactive:
             from porthole.cli import questions
 

@@ -1,11 +1,9 @@
 """Every command, where its code is, and the words in which that code declares its options."""
 
-from argparse import ArgumentTypeError, Namespace
+from argparse import ArgumentTypeError
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any, NamedTuple, TypeVar
-
-from porthole.errors import UsageError
 
 Option = tuple[tuple[str, ...], dict[str, Any]]
 Function = TypeVar("Function")
@@ -27,11 +25,6 @@ class Command(NamedTuple):
     def options(self) -> tuple[Option, ...]:
         """Reading them imports the command's code."""
         return getattr(self.function, "options", ())
-
-    @property
-    def takes_target(self) -> bool:
-        flags = {names[0].lstrip("-") for names, _ in self.options}
-        return "server" in flags and TARGET[0] in self.options
 
 
 def takes(*options: Option) -> Callable[[Function], Function]:
@@ -59,6 +52,15 @@ def seconds(text: str) -> float:
     raise ArgumentTypeError(f'"{text}" is not a number of seconds above 0')
 
 
+def moment(text: str) -> float:
+    from datetime import datetime
+
+    try:
+        return datetime.fromisoformat(text).timestamp()
+    except (ValueError, OverflowError):
+        raise ArgumentTypeError(f'"{text}" is not a date. Write it as 2027-01-31.') from None
+
+
 def word(name: str, help: str, **settings: Any) -> Option:
     return (name,), {"help": help, "metavar": name.upper(), **settings}
 
@@ -67,8 +69,8 @@ def value(flag: str, metavar: str, help: str, **settings: Any) -> Option:
     return (flag,), {"help": help, "metavar": metavar, **settings}
 
 
-def values(flag: str, metavar: str, help: str) -> Option:
-    return value(flag, metavar, f"{help}; may be repeated", action="append", default=[])
+def values(flag: str, metavar: str, help: str, **settings: Any) -> Option:
+    return value(flag, metavar, f"{help}; may be repeated", action="append", default=[], **settings)
 
 
 def switch(flag: str, help: str) -> Option:
@@ -122,25 +124,27 @@ COMMANDS = {
     "run": Command("call:run", "run a saved call, or one from the history, again", True),
     "history": Command("history:history", "show past calls, newest first"),
     "ask": Command("ask:ask", "let Claude drive the tools", True),
-    "sessions": Command("sessions:sessions", "show past conversations, newest first"),
-    "export": Command("export:export", "print a conversation, masked"),
+    "sessions": Command("conversations:sessions", "show past conversations, newest first"),
+    "export": Command("conversations:export", "print a conversation, masked"),
     "replay": Command(
-        "replay:replay", "run a conversation's calls again with no model, and compare", True
+        "conversations:replay", "run a conversation's calls again with no model, and compare", True
     ),
     "private": Command("private:private", "say which files are private, or show what can leave"),
     "explain": Command("explain:explain", "show a call's verdicts, without calling", True),
-    "rehearse": Command("rehearse:rehearse", "show what a call would send, and send nothing", True),
+    "rehearse": Command("explain:rehearse", "show what a call would send, and send nothing", True),
     "ledger": Command("ledger:ledger", "show what left or was stopped, newest first"),
-    "forget": Command("forget:forget", "erase stored calls and conversations"),
+    "forget": Command("history:forget", "erase stored calls and conversations"),
     "serve": Command("serve:serve", "offer all servers as one stdio MCP server, behind the gate"),
     "check": Command("check:check", "diagnose the configuration, confinement and servers"),
     "test": Command("test:test", "run a file of calls, and compare them with their record"),
     "add": Command(
-        "add:add", "add a server: porthole add NAME URL, or porthole add NAME -- CMD..."
+        "configure:add", "add a server: porthole add NAME URL, or porthole add NAME -- CMD..."
     ),
-    "remove": Command("add:remove", "remove a server"),
-    "import": Command("import_:import_servers", "add the servers that another MCP client has"),
-    "trust": Command("trust:trust", "trust this folder's config.toml and .env, as they are now"),
+    "remove": Command("configure:remove", "remove a server"),
+    "import": Command("configure:import_servers", "add the servers that another MCP client has"),
+    "trust": Command(
+        "configure:trust", "trust this folder's config.toml and .env, as they are now"
+    ),
     "login": Command("login:login", "sign in to a server"),
     "completion": Command(
         "completion:completion", "print the script that turns on shell completion"
@@ -158,35 +162,3 @@ JOBS = {
     "add": "Set up, as in: porthole add notes -- python notes.py",
     "up": "Keep servers running, as in: porthole up",
 }
-
-
-def command_position(argv: list[str]) -> int:
-    """Where the first word is that is neither an option of `porthole` itself nor its value."""
-    valued, at = ["--config", *(names[0] for names, _ in TARGET)], 0
-    while at < len(argv) and argv[at].startswith("-") and argv[at] not in ("--", "-h", "--help"):
-        at += 2 if argv[at] in valued else 1
-    return at
-
-
-def command_of(argv: list[str]) -> str | None:
-    at = command_position(argv)
-    return argv[at] if at < len(argv) and argv[at] in COMMANDS else None
-
-
-def entry_of(args: Namespace) -> dict[str, Any]:
-    """The keys of a server's entry that the options of TARGET stand for."""
-    entry = {
-        "network": args.network or (args.host and "watched"),
-        "hosts": args.host,
-        "env": _table(args.env, "=", "--env"),
-        "headers": _table(args.header, ":", "--header"),
-        "protocol": args.protocol,
-    }
-    return {key: value for key, value in entry.items() if value}
-
-
-def _table(pairs: list[str], separator: str, option: str) -> dict[str, str]:
-    if any(separator not in pair[1:] for pair in pairs):
-        raise UsageError(f"{option} takes NAME{separator}VALUE.")
-    halves = (pair.partition(separator) for pair in pairs)
-    return {name.strip(): value.lstrip() for name, _, value in halves}

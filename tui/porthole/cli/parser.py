@@ -1,25 +1,12 @@
 """Read a command line. Only the command in use gets a parser, since each takes time to build."""
 
-from argparse import (
-    SUPPRESS,
-    ArgumentParser,
-    BooleanOptionalAction,
-    Namespace,
-    RawDescriptionHelpFormatter,
-)
+import argparse
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from porthole import __version__
-from porthole.cli.options import (
-    COMMANDS,
-    JOBS,
-    TARGET,
-    Command,
-    command_of,
-    command_position,
-    entry_of,
-)
+from porthole.cli.options import COMMANDS, JOBS, TARGET, Command
 from porthole.errors import UsageError
 
 if TYPE_CHECKING:
@@ -70,6 +57,38 @@ def parse(argv: list[str]) -> Namespace:
     return _command(word, argv[at + 1 :], args.config)
 
 
+def command_position(argv: list[str]) -> int:
+    """Where the first word is that is neither an option of `porthole` itself nor its value."""
+    valued, at = ["--config", *(names[0] for names, _ in TARGET)], 0
+    while at < len(argv) and argv[at].startswith("-") and argv[at] not in ("--", "-h", "--help"):
+        at += 2 if argv[at] in valued else 1
+    return at
+
+
+def command_of(argv: list[str]) -> str | None:
+    at = command_position(argv)
+    return argv[at] if at < len(argv) and argv[at] in COMMANDS else None
+
+
+def entry_of(args: Namespace) -> dict[str, Any]:
+    """The keys of a server's entry that the options of TARGET stand for."""
+    entry = {
+        "network": args.network or (args.host and "watched"),
+        "hosts": args.host,
+        "env": _table(args.env, "=", "--env"),
+        "headers": _table(args.header, ":", "--header"),
+        "protocol": args.protocol,
+    }
+    return {key: value for key, value in entry.items() if value}
+
+
+def _table(pairs: list[str], separator: str, option: str) -> dict[str, str]:
+    if any(separator not in pair[1:] for pair in pairs):
+        raise UsageError(f"{option} takes NAME{separator}VALUE.")
+    halves = (pair.partition(separator) for pair in pairs)
+    return {name.strip(): value.lstrip() for name, _, value in halves}
+
+
 def config_for(args: Namespace) -> "Config":
     """The configuration in use, or the one server that the command line describes."""
     from porthole.config import layers
@@ -103,7 +122,7 @@ def whole_parser(words: list[str]) -> ArgumentParser:
         (f"\n\n{JOBS[name]}" if name in JOBS else "") + f"\n  {name:<12}{command.summary}"
         for name, command in COMMANDS.items()
     )
-    commands = parser.add_subparsers(metavar="COMMAND", prog="porthole", help=SUPPRESS)
+    commands = parser.add_subparsers(metavar="COMMAND", prog="porthole", help=argparse.SUPPRESS)
     for name, command in COMMANDS.items():
         own = commands.add_parser(name, help=command.summary, description=command.summary)
         if name == command_of(words):
@@ -115,15 +134,14 @@ def _top_parser() -> Parser:
     parser = Parser(
         prog="porthole",
         usage=USAGE,
-        description=DESCRIPTION,
         epilog=EXIT_STATUS,
-        formatter_class=RawDescriptionHelpFormatter,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     parser.add_argument("--config", type=Path, metavar="FILE", help="use this configuration")
     parser.add_argument(
         "--watch",
-        action=BooleanOptionalAction,
+        action=argparse.BooleanOptionalAction,
         help="restart a server when its source is saved; the default for a script after --",
     )
     for names, settings in TARGET:
@@ -136,22 +154,28 @@ def _declare(parser: ArgumentParser, command: Command) -> None:
     for names, settings in command.options:
         parser.add_argument(*names, **settings)
     parser.add_argument("--json", action="store_true", help="print JSON")
-    if command.takes_target:
+    if _takes_target(command):
         parser.epilog = ONE_SERVER
+
+
+def _takes_target(command: Command) -> bool:
+    flags = {names[0].lstrip("-") for names, _ in command.options}
+    return "server" in flags and TARGET[0] in command.options
 
 
 def _command(name: str, words: list[str], config: Path | None) -> Namespace:
     command = COMMANDS[name]
+    takes_target = _takes_target(command)
     parser = Parser(prog=f"porthole {name}", description=command.summary, allow_abbrev=False)
     _declare(parser, command)
     args = Namespace(command=name, config=config, program=[], target=[], is_url=False)
     before, program = _at_the_dashes(words)
-    if command.takes_target and words[-1:] == ["--"] and not program:
+    if takes_target and words[-1:] == ["--"] and not program:
         raise UsageError("Name the program to start after --")
     # Before a key=value pair, the dashes only say where the options end.
-    if program and (name == "add" or (command.takes_target and "=" not in program[0])):
+    if program and (name == "add" or (takes_target and "=" not in program[0])):
         words, args.program = before, program
-        if command.takes_target and (("server",) in [names for names, _ in command.options]):
+        if takes_target and ("server",) in dict(command.options):
             words = ["", *words]
     rest = [word for word in words if word not in _HELP]
     if name == "call" and rest != words and parser.parse_known_intermixed_args(rest)[0].tool:
@@ -159,7 +183,7 @@ def _command(name: str, words: list[str], config: Path | None) -> Namespace:
         words, args.help = rest, True
     # Options may stand between key=value pairs, unless "--" has said where they end.
     (parser.parse_args if "--" in words else parser.parse_intermixed_args)(words, args)
-    if command.takes_target:
+    if takes_target:
         args.is_url = "://" in (args.server or "")
         args.target = [args.server] if args.is_url else args.program
         if args.program and args.server:

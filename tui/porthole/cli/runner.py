@@ -6,9 +6,8 @@ import os
 import signal
 import threading
 from argparse import Namespace
-from collections.abc import AsyncIterator, Callable
-from concurrent.futures import Future
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import Callable
+from contextlib import AsyncExitStack
 from functools import cache, partial
 from pathlib import Path
 
@@ -18,7 +17,7 @@ from porthole.cli.console import Console
 from porthole.cli.context import Context
 from porthole.cli.options import COMMANDS
 from porthole.cli.parser import config_for
-from porthole.errors import ExitCode, UsageError
+from porthole.errors import ExitCode
 from porthole.events import Event, Logged, Noticed, WireSeen
 from porthole.workspace.workspace import Workspace
 
@@ -31,13 +30,15 @@ _LAST_LINES_SECONDS = 0.15
 
 
 async def run_command(context: Context) -> int:
-    command = COMMANDS[context.args.command].function
+    """A command that returns no exit status is done."""
+    args, command = context.args, COMMANDS[context.args.command].function
     await read_inputs(context)
-    async with AsyncExitStack() as stack:
-        if getattr(context.args, "logs", False) or getattr(context.args, "wire", False):
-            await stack.enter_async_context(tracing(context))
-        status: int = await command(context)
-        return status
+    if not (getattr(args, "logs", False) or getattr(args, "wire", False)):
+        return await command(context) or ExitCode.DONE
+    with context.workspace.events.listening(partial(_trace, context)):
+        status = await command(context) or ExitCode.DONE
+        await asyncio.sleep(_LAST_LINES_SECONDS)
+    return status
 
 
 def attach(console: Console, workspace: Workspace) -> Callable[[], None]:
@@ -54,7 +55,7 @@ def attach(console: Console, workspace: Workspace) -> Callable[[], None]:
 def run_here(args: Namespace) -> int:
     # Libraries log with tracebacks. What matters to the user reaches them as errors and notices.
     logging.getLogger().addHandler(logging.NullHandler())
-    # Not asyncio.run: it would wait for a thread that is still importing a library we never used.
+    # Not asyncio.run: it would wait for a thread that waits for input, or is still importing.
     return asyncio.new_event_loop().run_until_complete(_run(args))
 
 
@@ -104,17 +105,13 @@ def _suspend(workspace: Workspace) -> None:
             stop()
 
     # On threads, since this one may be in that write, or stuck on a pager that has stopped too.
-    for thread in (
-        threading.Thread(target=stop_when_idle),
-        threading.Timer(_SUSPEND_SECONDS, stop),
-    ):
-        thread.daemon = True
-        thread.start()
+    threading.Thread(target=stop_when_idle).start()
+    threading.Timer(_SUSPEND_SECONDS, stop).start()
 
 
 async def _read_line(prompt: bytes, typing: terminal.Typing) -> bytes:
     if not os.isatty(0):
-        return await _waited_for(terminal.piped_line)
+        return await asyncio.to_thread(terminal.piped_line)
     loop, typed = asyncio.get_running_loop(), asyncio.Event()
     with terminal.prompting(prompt, typing):
         loop.add_reader(0, typed.set)
@@ -126,43 +123,18 @@ async def _read_line(prompt: bytes, typing: terminal.Typing) -> bytes:
 
 
 async def _read_file(path: str) -> bytes:
-    return await _waited_for(partial(terminal.file_bytes, path))
+    return await asyncio.to_thread(terminal.file_bytes, path)
 
 
-async def _waited_for(read: Callable[[], bytes]) -> bytes:
-    data: Future[bytes] = Future()
-    data.set_running_or_notify_cancel()
-
-    def wait() -> None:
-        try:
-            data.set_result(read())
-        except UsageError as error:
-            data.set_exception(error)
-
-    # A daemon thread, since a blocked read cannot be cancelled and must not delay the exit.
-    threading.Thread(target=wait, daemon=True).start()
-    return await asyncio.wrap_future(data)
-
-
-@asynccontextmanager
-async def tracing(context: Context) -> AsyncIterator[None]:
+def _trace(context: Context, event: Event) -> None:
     """Show the server's log for --logs, and its messages for --wire, on standard error."""
     args, note = context.args, context.console.note
     # The background process may be serving other commands too.
     only = getattr(args, "server", None)
-
-    def show(event: Event) -> None:
-        if args.logs and isinstance(event, Logged) and only in (None, event.server):
-            for line in event.lines:
-                note(f"{event.server} {f'{line.source} {line.level}'.strip()} │ {line.text}")
-        elif args.wire and isinstance(event, WireSeen) and only in (None, event.message.server):
-            message = event.message
-            took = "" if message.seconds is None else f" ({message.seconds * 1000:.0f} ms)"
-            note(f"{message.server} {'→' if message.outgoing else '←'} {message.text}{took}")
-
-    unsubscribe = context.workspace.events.subscribe(show)
-    try:
-        yield
-        await asyncio.sleep(_LAST_LINES_SECONDS)
-    finally:
-        unsubscribe()
+    if args.logs and isinstance(event, Logged) and only in (None, event.server):
+        for line in event.lines:
+            note(f"{event.server} {f'{line.source} {line.level}'.strip()} │ {line.text}")
+    elif args.wire and isinstance(event, WireSeen) and only in (None, event.message.server):
+        message = event.message
+        took = "" if message.seconds is None else f" ({message.seconds * 1000:.0f} ms)"
+        note(f"{message.server} {'→' if message.outgoing else '←'} {message.text}{took}")

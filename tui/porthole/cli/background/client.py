@@ -14,7 +14,7 @@ from pathlib import Path
 
 from porthole.cli import terminal
 from porthole.cli.background.frames import HEADER, Frame, framed, installation, socket_path
-from porthole.cli.options import command_position
+from porthole.cli.parser import command_position
 from porthole.config.files import config_folder
 from porthole.errors import Unreachable
 

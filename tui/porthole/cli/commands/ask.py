@@ -36,14 +36,7 @@ from porthole.text import counted, one_line
     value("--resume", "ID", 'continue a conversation; "last" is the newest'),
     value("--model", "MODEL", "use this model"),
     value("--prompt", "WORD", "run a server's prompt: SERVER NAME [key=value...]", nargs="+"),
-    value(
-        "--resource",
-        "WORD",
-        "attach a resource: [SERVER] URI; may be repeated",
-        nargs="+",
-        action="append",
-        default=[],
-    ),
+    values("--resource", "WORD", "attach a resource: [SERVER] URI", nargs="+"),
     values("--off", "GLOB", "do not offer SERVER.TOOL to the model"),
     value("--max-steps", "N", "stop after N rounds of tool calls", type=positive),
     value("--media", "DIR", "save the pictures and other files of results here", type=Path),
@@ -64,15 +57,12 @@ async def ask(context: Context) -> ExitCode:
     await asyncio.gather(context.start(wanted), conversation.connect())
     console.note(conversation.disclosure)
     await _switch_off(context, conversation)
-    unsubscribe = conversation.services.events.subscribe(Narrator(context, conversation).tell)
-    try:
+    with context.workspace.events.listening(Narrator(context, conversation).tell):
         for server, uri in resources:
             await conversation.attach(server or _server_with(conversation, uri), uri)
         if args.prompt:
             await conversation.attach_prompt(*await _prompt(conversation, args.prompt))
         ended = await (conversation.ask(question) if question else conversation.proceed())
-    finally:
-        unsubscribe()
     return ended.ending.exit_code
 
 
@@ -151,11 +141,8 @@ class Narrator:
 
     def _explain(self, reply: events.ReplyFinished) -> None:
         """Draw a reply's pictures, and say what its marks would."""
-        console, pictured = (
-            self._console,
-            (it for it in reply.marks if it.form is events.Form.PICTURE),
-        )
-        for id in dict.fromkeys(mark.call for mark in pictured):
+        console = self._console
+        for id in dict.fromkeys(it.call for it in reply.marks if it.form is events.Form.PICTURE):
             if self._streams and console.traits.colour:
                 # Only this loads Textual.
                 from porthole.ui.agent.ansi import picture_as_ansi

@@ -7,25 +7,14 @@ from itertools import count
 from pathlib import Path
 
 from porthole.calls.checks import input_schema
+from porthole.cli import options
 from porthole.cli.arguments import given_arguments, json_object, type_pairs
 from porthole.cli.context import Context
-from porthole.cli.options import (
-    ALLOW_FROM,
-    ARGUMENTS,
-    SERVER,
-    TARGET,
-    TRACE,
-    Option,
-    seconds,
-    switch,
-    takes,
-    value,
-    word,
-)
+from porthole.cli.options import SERVER, TARGET, seconds, switch, takes, value, word
 from porthole.cli.results import show_outcome, show_result
 from porthole.errors import ExitCode, PortholeError, UsageError
 from porthole.events import CallProgressed, CallSent, CallWaiting, Event
-from porthole.models.calls import Call, CallState, Kind
+from porthole.models.calls import WITH_RESULTS, Call, CallState, Kind
 from porthole.models.plain import JsonObject
 from porthole.schema.derived import expand_template, template_schema
 from porthole.schema.pairs import parse_pairs, signature, usage
@@ -34,20 +23,20 @@ from porthole.schema.validation import problems
 # A log or a pipe keeps every line, so it hears of progress less often than a terminal does.
 _SECONDS_BETWEEN_REPORTS = {True: 0.05, False: 0.5}
 _SHAPE = '{"server": ..., "tool": ..., "arguments": {...}}'
-_BY_HAND: list[Option] = [
-    *ARGUMENTS,
-    ALLOW_FROM,
+_BY_HAND = [
+    *options.ARGUMENTS,
+    options.ALLOW_FROM,
     switch("--no-validate", "check neither the arguments nor the result against their schemas"),
     value("--timeout", "SECONDS", "cancel the call after this long", type=seconds),
     (("-q", "--quiet"), {"help": "print only the result and errors", "action": "store_true"}),
     switch("--csv", "print a table result as CSV"),
     value("--media", "DIR", "save images and other files of the result here", type=Path),
-    *TRACE,
+    *options.TRACE,
 ]
 
 
 @takes(
-    (SERVER[0], SERVER[1] | {"nargs": "?"}),
+    word("server", "a configured server", nargs="?"),
     word("tool", "one of its tools; with --help, its arguments are shown", nargs="?"),
     *_BY_HAND,
     switch("--batch", "read calls as JSON Lines from standard input"),
@@ -103,7 +92,7 @@ async def run(context: Context) -> ExitCode:
     except UsageError:
         known = ", ".join(saved) or "none"
         raise UsageError(f'No call is saved as "{name}" or has that id. Saved: {known}.') from None
-    if earlier.kind not in (Kind.TOOL, Kind.PROMPT, Kind.RESOURCE):
+    if earlier.kind not in WITH_RESULTS:
         raise UsageError(f"That is a {earlier.kind} entry, which cannot be run by itself.")
     request = context.workspace.calls.again(earlier)
     request.arguments |= given_arguments(context)
@@ -115,7 +104,7 @@ async def _describe(context: Context, request: Call) -> ExitCode:
     catalog = (await context.workspace.servers.ready(request.server)).catalog
     input_schema(catalog, request)
     tool = catalog.tool(request.name) or {}
-    context.console.json(tool) if context.args.json else context.console.out(usage(tool))
+    context.show(tool, usage(tool))
     return ExitCode.DONE
 
 
@@ -183,14 +172,11 @@ async def _send(context: Context, request: Call) -> ExitCode:
                 done = "/".join(f"{round(each, 3):,}".removesuffix(".0") for each in figures)
                 console.status(f"Progress: {done} {event.message}")
 
-    unsubscribe = context.workspace.events.subscribe(follow)
-    try:
-        with suppress(TimeoutError):
-            async with deadline:
-                calls = context.workspace.calls
-                await calls.run(request, context.caller(), validate=not args.no_validate)
-    finally:
-        unsubscribe()
+    with context.workspace.events.listening(follow), suppress(TimeoutError):
+        async with deadline:
+            await context.workspace.calls.run(
+                request, context.caller(), validate=not args.no_validate
+            )
     if deadline.expired() and request.state is CallState.INTERRUPTED:
         request.error = f"It was cancelled after {args.timeout:g} s, and may have run."
         return ExitCode.UNREACHABLE
@@ -207,8 +193,7 @@ async def _batch(context: Context) -> ExitCode:
     started: set[str] = set()
     worst = ExitCode.DONE
     for number in count(1):
-        line = await console.read_line()
-        if line is None:
+        if (line := await console.read_line()) is None:
             break
         if not line.strip():
             continue

@@ -55,12 +55,11 @@ async def check(context: Context) -> ExitCode:
         keys = ("subject", "level", "detail")
         console.json({"checks": [dict(zip(keys, each, strict=False)) for each in checks]})
     else:
-        # Whoever names a server wants to hear of the rest only what is wrong.
-        for each in (
-            it for it in checks if not (args.server and it in around and it.level == "ok")
-        ):
-            detail = each.detail.replace("\n", "\n" + " " * 9)
-            console.out(f"{each.level:8} {one_line(each.subject, 400)}: {detail}")
+        for each in checks:
+            # Whoever names a server wants to hear of the rest only what is wrong.
+            if not (args.server and each in around and each.level == "ok"):
+                detail = each.detail.replace("\n", "\n" + " " * 9)
+                console.out(f"{each.level:8} {one_line(each.subject, 400)}: {detail}")
     return max(each.status for each in checks)
 
 
@@ -103,10 +102,9 @@ async def _model(context: Context) -> Check:
 
             conversation = Conversation.new(context.workspace, Caller())
             await conversation.connect()
-            return Check(
-                "model", "ok", await context.workspace.model.check(conversation.tools.setup)
-            )
-        is_usable, detail = describe_model(context.config)
+            is_usable, detail = True, await context.workspace.model.check(conversation.tools.setup)
+        else:
+            is_usable, detail = describe_model(context.config)
     except PortholeError as error:
         return _failed("model", error)
     return Check("model", "ok" if is_usable else "warning", detail)
@@ -127,13 +125,10 @@ def _server(connection: Connection) -> Iterator[Check]:
     offers = f", {counted(len(state.catalog.tools), 'tool')}, protocol {state.catalog.protocol}"
     is_ready = state.status is Status.READY
     files = f"\n{state.files.summary}" if state.files and server.command else ""
-    yield Check(
-        server.name, "ok", f"{status_of(connection)}, {state.reach}{offers * is_ready}.{files}"
-    )
-    if state.reach_note:
-        yield Check(server.name, "warning", state.reach_note)
-    for setting in idle_settings(server):
-        yield Check(server.name, "warning", setting)
+    detail = f"{status_of(connection)}, {state.reach}{offers * is_ready}.{files}"
+    yield Check(server.name, "ok", detail)
+    for warning in filter(None, [state.reach_note, *idle_settings(server)]):
+        yield Check(server.name, "warning", warning)
 
 
 def _catalog(context: Context, server: str, found: list[Flaw]) -> Iterator[Check]:

@@ -12,17 +12,16 @@ from porthole.cli.context import Context
 from porthole.cli.options import takes, word
 from porthole.cli.parser import whole_parser
 from porthole.config.layers import load
-from porthole.errors import ExitCode, PortholeError
+from porthole.errors import PortholeError
 from porthole.models.servers import Catalog
 from porthole.text import has_hidden
 from porthole.workspace.records import saved_names, stored_catalog
 
 
 @takes(word("shell", "bash, zsh or fish", choices=("bash", "zsh", "fish")))
-async def completion(context: Context) -> ExitCode:
+async def completion(context: Context) -> None:
     script = shellcode(["porthole"], shell=context.args.shell)
     context.console.json({"script": script}) if context.args.json else context.console.raw(script)
-    return ExitCode.DONE
 
 
 def complete() -> None:

@@ -1,12 +1,12 @@
-"""`porthole history`: list, show, compare and save past calls."""
+"""`history` and `forget`: list, show, compare, save and erase past calls."""
 
 import asyncio
 import json
 
 from porthole.cli.context import Context
-from porthole.cli.options import LIMIT, SEARCH, switch, takes, value, word
+from porthole.cli.options import LIMIT, SEARCH, moment, switch, takes, value, word
 from porthole.cli.results import show_outcome
-from porthole.errors import ExitCode, UsageError
+from porthole.errors import ExitCode, Stopped, UsageError
 from porthole.models.calls import Call, CallSummary
 from porthole.models.plain import plain
 from porthole.results.content import as_text
@@ -40,40 +40,23 @@ async def history(context: Context) -> ExitCode:
 def _list(context: Context, calls: list[CallSummary]) -> None:
     args, console, records = context.args, context.console, context.workspace.records
     shown = calls[: args.limit]
-    if args.json:
-        whole = (records.call(call.id, with_result=False) for call in shown)
-        console.json(
-            [
-                plain(call) | {"arguments": each.arguments}
-                for call, each in zip(shown, whole, strict=True)
-            ]
-        )
-    elif shown:
-        console.table([_row(call) for call in shown])
-    else:
-        console.note("No call matches." if args.search else "No calls yet.")
+    data = (plain(it) | {"arguments": records.call(it.id, False).arguments} for it in shown)
+    rows = [
+        [it.id, when(it.time), it.actor, it.state, it.verdict or "", it.title, it.preview]
+        for it in shown
+    ]
+    context.show_list(data, rows, "No call matches." if args.search else "No calls yet.")
     if len(calls) > args.limit:
         console.note(f"These are the newest {args.limit}. For more, raise --limit.")
 
 
-def _row(call: CallSummary) -> list[str]:
-    about = [call.actor, call.state, call.verdict or "", call.title]
-    return [call.id, when(call.time), *about, call.preview]
-
-
 def _list_saved(context: Context, saved: dict[str, Call]) -> None:
-    if context.args.json:
-        context.console.json(
-            [
-                {"id": name, "server": call.server, "name": call.name, "arguments": call.arguments}
-                for name, call in saved.items()
-            ]
-        )
-    elif saved:
-        rows = [[name, call.title, json.dumps(call.arguments)] for name, call in saved.items()]
-        context.console.table(rows)
-    else:
-        context.console.note("No call is saved. To save one, add --save NAME to it.")
+    data = (
+        {"id": name, "server": call.server, "name": call.name, "arguments": call.arguments}
+        for name, call in saved.items()
+    )
+    rows = [[name, call.title, json.dumps(call.arguments)] for name, call in saved.items()]
+    context.show_list(data, rows, "No call is saved. To save one, add --save NAME to it.")
 
 
 async def _one_call(context: Context, call: Call) -> None:
@@ -83,7 +66,7 @@ async def _one_call(context: Context, call: Call) -> None:
         console.note(f"Saved. To run it again: porthole run {args.save}")
     if args.as_command:
         command = workspace.shell_command(call)
-        console.json({"command": command}) if args.json else console.out(command)
+        context.show({"command": command}, command)
     elif args.json:
         console.json(plain(call))
     elif not args.save:
@@ -97,10 +80,36 @@ async def _one_call(context: Context, call: Call) -> None:
 
 def _compare(context: Context, call: Call, other: Call) -> ExitCode:
     comparison = context.workspace.records.compare(call, other)
-    if context.args.json:
-        context.console.json({"differences": comparison.results, "arguments": comparison.arguments})
-    else:
-        for line in comparison.arguments:
-            context.console.note(f"argument {line}")
-        context.console.out("\n".join(comparison.results) or "The results are the same.")
+    for line in () if context.args.json else comparison.arguments:
+        context.console.note(f"argument {line}")
+    data = {"differences": comparison.results, "arguments": comparison.arguments}
+    context.show(data, "\n".join(comparison.results) or "The results are the same.")
     return ExitCode.FAILED if comparison.results else ExitCode.DONE
+
+
+@takes(
+    word("id", "a call or a conversation", nargs="?"),
+    value("--before", "DATE", "erase all that is older, such as 2027-01-31", type=moment),
+    switch("--all", "erase them all"),
+    value("--saved", "NAME", "remove only this saved call"),
+    switch("--yes", "do not ask first"),
+)
+async def forget(context: Context) -> None:
+    args, console, records = context.args, context.console, context.workspace.records
+    if [bool(args.id), args.before is not None, args.all, bool(args.saved)].count(True) != 1:
+        raise UsageError("Say what to forget: one ID, --before DATE, --all, or --saved NAME.")
+    if args.saved:
+        await asyncio.to_thread(records.unsave, args.saved)
+        report = {"calls": 0, "conversation": None, "conversations": 0}
+        context.show(report, f'Removed the saved call "{args.saved}".')
+        return
+    erasure = await asyncio.to_thread(records.plan_forget, args.id or None, args.before)
+    if not erasure.is_empty:
+        console.note(erasure.warning)
+        if console.interactive and not args.yes and not await console.confirm("Erase it for good?"):
+            raise Stopped("Nothing was erased.")
+    await asyncio.to_thread(records.forget, erasure)
+    report = {name: vars(erasure)[name] for name in ("calls", "conversation", "conversations")}
+    context.show(
+        report, "Nothing is that old." if erasure.is_empty else f"Erased {erasure.summary}."
+    )

@@ -5,11 +5,9 @@ from contextlib import suppress
 from itertools import islice
 from math import inf
 
-from porthole.cli.commands.forget import moment
-from porthole.cli.console import Console
 from porthole.cli.context import Context
-from porthole.cli.options import SEARCH, positive, switch, takes, value, word
-from porthole.errors import ExitCode, PortholeError, UsageError
+from porthole.cli.options import SEARCH, moment, positive, switch, takes, value, word
+from porthole.errors import PortholeError, UsageError
 from porthole.models.ledger import SENT, Destination, LedgerEntry, Period, by_destination
 from porthole.models.plain import plain
 from porthole.results.ledger import ledger_csv
@@ -28,7 +26,7 @@ _LIMIT = 200
     value("--since", "DATE", "only from this day on, such as 2027-01-01", type=moment, default=0),
     value("--before", "DATE", "only what is older than this day", type=moment, default=inf),
 )
-async def ledger(context: Context) -> ExitCode:
+async def ledger(context: Context) -> None:
     args, console, records = context.args, context.console, context.workspace.records
     if args.summary and (args.csv or args.id or args.limit):
         raise UsageError("--summary covers every matching entry. It takes --search and --json.")
@@ -41,7 +39,7 @@ async def ledger(context: Context) -> ExitCode:
         from porthole.workspace.ledger_report import ledger_report
 
         console.raw(await asyncio.to_thread(ledger_report, context.workspace, period))
-        return ExitCode.DONE
+        return
     matching = records.entries(args.search, period)
     if args.id:
         entry = records.entry(args.id)
@@ -49,8 +47,8 @@ async def ledger(context: Context) -> ExitCode:
         with suppress(PortholeError):
             if entry.is_model_request:
                 entry.content = records.exact_request(entry)
-        console.json(plain(entry)) if args.json else console.out(_described(entry))
-        return ExitCode.DONE
+        context.show(plain(entry), _described(entry))
+        return
     if args.summary:
         places = await asyncio.to_thread(records.destinations, args.search, period)
         console.json(plain(places)) if args.json else console.out(_summary(places), end="")
@@ -65,26 +63,20 @@ async def ledger(context: Context) -> ExitCode:
     else:
         limit = args.limit or _LIMIT
         entries = await asyncio.to_thread(list, islice(matching, limit + 1))
-        _show(console, entries, limit, args.search, args.json)
+        _show(context, entries, limit)
         found = bool(entries)
     if not found and not args.json:
-        console.note(
-            "No entry matches."
-            if args.search or period != Period()
-            else "Nothing has left, and nothing was stopped."
-        )
+        if_none = "Nothing has left, and nothing was stopped."
+        console.note("No entry matches." if args.search or period != Period() else if_none)
     if args.search and (caveat := records.unsearched(period)):
         console.note(caveat)
-    return ExitCode.DONE
 
 
-def _show(
-    console: Console, entries: list[LedgerEntry], limit: int, search: str, json: bool
-) -> None:
-    shown = entries[:limit]
-    if json:
+def _show(context: Context, entries: list[LedgerEntry], limit: int) -> None:
+    args, console, shown = context.args, context.console, entries[:limit]
+    if args.json:
         console.json([plain(each) | {"words_apart": each.apart} for each in shown])
-    elif search:
+    elif args.search:
         for entry in shown:
             console.out("  ".join(one_line(cell) for cell in _row(entry)))
             apart = "The words are only in different rows, such as: " * entry.apart
@@ -93,13 +85,9 @@ def _show(
         console.table([[*_row(entry), one_line(entry.content, 100)] for entry in shown])
     if len(entries) > limit:
         console.note(f"These are the newest {limit}. For more, raise --limit.")
-    elif search and shown and not json:
+    elif args.search and shown and not args.json:
         places = by_destination(entry for entry in shown if not entry.apart)
-        console.note(
-            f"\n{_summary(places)}".rstrip()
-            if places
-            else "\nNo entry holds these words in one row."
-        )
+        console.note("\n" + (_summary(places).rstrip() or "No entry holds these words in one row."))
 
 
 def _row(entry: LedgerEntry) -> list[str]:

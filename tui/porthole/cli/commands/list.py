@@ -22,9 +22,7 @@ async def list_servers(context: Context) -> ExitCode:
     args, console = context.args, context.console
     connections = await survey(context, [args.server] if args.server else context.config.servers)
     if args.json:
-        console.json(
-            {"servers": [as_json(each.state, is_waiting=_is_waiting(each)) for each in connections]}
-        )
+        console.json({"servers": [as_json(each) for each in connections]})
     elif not connections:
         console.note("No server is configured. To add one, run: porthole add NAME -- CMD")
     for index, connection in enumerate([] if args.json else connections):
@@ -68,18 +66,18 @@ def headline(connection: Connection, *facts: str) -> str:
     if state.reach and not connection.server.problem:
         words.append(state.reach)
     if state.status is Status.READY:
-        catalog = state.catalog
-        words += [
-            counted(len(catalog.tools), "tool"),
-            f"{catalog.protocol} over {catalog.transport}",
-        ]
+        words.append(counted(len(state.catalog.tools), "tool"))
+        words.append(f"{state.catalog.protocol} over {state.catalog.transport}")
     # A failure says the same itself.
     note = "" if connection.failure else state.reach_note
     return "  ".join([*words, *facts]) + (f"\n  {note}" if note else "")
 
 
-def as_json(state: ServerState, *, is_waiting: bool = False) -> JsonObject:
-    catalog = state.catalog if state.status is Status.READY or is_waiting else Catalog()
+def as_json(connection: Connection) -> JsonObject:
+    state = connection.state
+    catalog = (
+        state.catalog if state.status is Status.READY or _is_waiting(connection) else Catalog()
+    )
     return {
         "name": state.name,
         "status": state.status,

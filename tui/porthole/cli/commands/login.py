@@ -8,11 +8,10 @@ import webbrowser
 from porthole.cli.commands.list import as_json, headline
 from porthole.cli.context import Context
 from porthole.cli.options import SERVER, TARGET, switch, takes
-from porthole.errors import ExitCode
 
 
 @takes(SERVER, switch("--no-browser", "only print the address to open"), *TARGET)
-async def login(context: Context) -> ExitCode:
+async def login(context: Context) -> None:
     args, console = context.args, context.console
     connection = context.workspace.servers.connection(args.server)
 
@@ -33,8 +32,4 @@ async def login(context: Context) -> ExitCode:
 
     await context.ask_for_inputs(args.server)
     await connection.login(open_url, paste)
-    if args.json:
-        console.json(as_json(connection.state))
-    else:
-        console.out(f"Signed in.\n{headline(connection)}")
-    return ExitCode.DONE
+    context.show(as_json(connection), f"Signed in.\n{headline(connection)}")

@@ -1,12 +1,12 @@
 """`private`: declare which files are private, and say what can leave."""
 
 import asyncio
-import textwrap
+from textwrap import TextWrapper
 
 from porthole.cli.context import Context
 from porthole.cli.options import switch, takes, value, word
 from porthole.config.layers import load
-from porthole.errors import ExitCode, UsageError
+from porthole.errors import UsageError
 from porthole.text import one_line
 from porthole.workspace.workspace import Workspace
 
@@ -22,7 +22,7 @@ from porthole.workspace.workspace import Workspace
     value("--ids", "A,B", "the columns that identify a person, the main id first"),
     switch("--share-columns", "let the model learn the names and types of its columns"),
 )
-async def private(context: Context) -> ExitCode:
+async def private(context: Context) -> None:
     args, config = context.args, context.config
     entry = {"to_model": args.to_model, "share_columns": args.share_columns}
     entry = {key: given for key, given in entry.items() if given}
@@ -44,22 +44,12 @@ async def private(context: Context) -> ExitCode:
         statement = await workspace.statement()
         if args.json:
             context.console.json(await asyncio.to_thread(statement.to_json))
-            return ExitCode.DONE
+            return
         sections = await asyncio.to_thread(list, statement.sections())
     if not config.private:
         context.console.out("No file is private. To declare one, run: porthole private PATH\n")
     width = max(context.console.traits.width - 1, 40)
+    wrapper = TextWrapper(width, "  ", "    ", break_long_words=False, break_on_hyphens=False)
     for heading, sentences in sections:
-        lines = (
-            textwrap.fill(
-                one_line(it, 4000),
-                width,
-                initial_indent="  ",
-                subsequent_indent="    ",
-                break_long_words=False,
-                break_on_hyphens=False,
-            )
-            for it in sentences
-        )
+        lines = (wrapper.fill(one_line(sentence, 4000)) for sentence in sentences)
         context.console.out("\n".join([one_line(heading, 4000), *lines]))
-    return ExitCode.DONE

@@ -7,7 +7,6 @@ from porthole.cli.context import Context
 from porthole.cli.options import GRANTS, PROTOCOL, takes
 from porthole.connections import sdk
 from porthole.connections.connection import Connection
-from porthole.errors import ExitCode
 from porthole.events import Event, ServerChanged
 from porthole.gateway.stdio import listen
 from porthole.models.plain import Json
@@ -18,7 +17,7 @@ _META = "io.modelcontextprotocol/"
 
 
 @takes(*GRANTS, PROTOCOL)
-async def serve(context: Context) -> ExitCode:
+async def serve(context: Context) -> None:
     args, console, workspace = context.args, context.console, context.workspace
 
     def report(event: Event) -> None:
@@ -49,7 +48,6 @@ async def serve(context: Context) -> ExitCode:
     finally:
         await gateway.close()
         await watcher.close()
-    return ExitCode.DONE
 
 
 def _speak_for(greeting: Json, connection: Connection) -> None:

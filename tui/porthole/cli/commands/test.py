@@ -15,14 +15,7 @@ from porthole.workspace.tool_tests import DEFAULT_FILE, DIGESTS_ONLY, Finding, S
 
 
 @takes(
-    word(
-        "tests",
-        f"the tests (default {DEFAULT_FILE})",
-        metavar="FILE",
-        nargs="?",
-        type=Path,
-        default=DEFAULT_FILE,
-    ),
+    word("tests", f"the tests (default {DEFAULT_FILE})", metavar="FILE", nargs="?", type=Path),
     switch("--update", "record the results, catalogs and destinations as they are now"),
     switch("--reveal", "with --update, record a private server's results, not only digests"),
     value("--junit", "OUT", "also write a JUnit XML report", type=Path),
@@ -34,8 +27,7 @@ from porthole.workspace.tool_tests import DEFAULT_FILE, DIGESTS_ONLY, Finding, S
     *TRACE,
 )
 async def test(context: Context) -> ExitCode:
-    args, console, workspace = context.args, context.console, context.workspace
-    path = args.tests
+    args, workspace, path = context.args, context.workspace, context.args.tests or DEFAULT_FILE
     if args.server and not args.target:
         raise UsageError("--server takes a URL. A test names a configured server itself.")
     if args.reveal and not args.update:
@@ -46,8 +38,7 @@ async def test(context: Context) -> ExitCode:
             advice = "End this command as you ended the call: with -- CMD, or with --server URL."
             raise UsageError(f'That call was to "{call.server}", which has no entry. {advice}')
         await context.start([call.server])
-        said = await add_test(workspace, call, path)
-        console.json({"file": str(path)}) if args.json else console.out(said)
+        context.show({"file": str(path)}, await add_test(workspace, call, path))
         return ExitCode.DONE
     if not args.watch:
         return await _run(context, path)
@@ -75,7 +66,7 @@ async def _run(context: Context, path: Path) -> ExitCode:
         _show(context, finding)
     if args.junit:
         args.junit.parent.mkdir(parents=True, exist_ok=True)
-        args.junit.write_bytes(_junit(args.tests.name, findings))
+        args.junit.write_bytes(_junit(path.name, findings))
     if args.json:
         fields = ("name", "server", "outcome", "reasons", "notes", "seconds")
         console.json({"tests": [{key: getattr(each, key) for key in fields} for each in findings]})

@@ -9,7 +9,7 @@ from porthole.cli.context import Context
 from porthole.cli.options import positive, switch, takes, value, word
 from porthole.errors import ExitCode, Unreachable, UsageError
 from porthole.models.plain import JsonObject
-from porthole.models.servers import Status
+from porthole.models.servers import ServerState, Status
 from porthole.schema.validation import problems
 from porthole.text import when
 from porthole.workspace.sources import watch
@@ -42,11 +42,7 @@ async def up(context: Context) -> ExitCode:
     # Load the validator now, so that the first call is as quick as the rest.
     await asyncio.to_thread(problems, {"type": "object"}, {})
     if args.json:
-        states = (each.state for each in connections)
-        servers = [
-            {"name": each.name, "status": each.status, "reach": each.reach} for each in states
-        ]
-        console.json({"pid": os.getpid(), "servers": servers})
+        console.json({"pid": os.getpid(), "servers": [_brief(each.state) for each in connections]})
     else:
         for connection in connections:
             console.out(headline(connection))
@@ -54,12 +50,15 @@ async def up(context: Context) -> ExitCode:
     return report_failures(console, connections)
 
 
-async def status(context: Context) -> ExitCode:
-    console = context.console
+def _brief(state: ServerState) -> JsonObject:
+    return {"name": state.name, "status": state.status, "reach": state.reach}
+
+
+async def status(context: Context) -> None:
     if not isinstance(context, Guest):
         nothing: JsonObject = {"pid": None, "started": None, "idle_seconds": None, "servers": []}
-        console.json(nothing) if context.args.json else console.out("Nothing is up.")
-        return ExitCode.DONE
+        context.show(nothing, "Nothing is up.")
+        return
     host, servers = context.host, []
     lines = [
         f"Process {os.getpid()}, up since {when(host.started)}, and until unused for"
@@ -68,26 +67,20 @@ async def status(context: Context) -> ExitCode:
     for path, project in host.projects.items():
         lines.append(f"\n{path or 'The default configuration'}")
         for name, connection in project.workspace.servers.connections.items():
-            state, is_watched = connection.state, bool(connection.server.watch)
+            is_watched = bool(connection.server.watch)
             users = sum(name in used for used in project.users.values())
-            servers.append(
-                {"name": name, "status": state.status, "reach": state.reach}
-                | {"config": path and str(path), "watch": is_watched, "commands": users}
-            )
+            more = {"config": path and str(path), "watch": is_watched, "commands": users}
+            servers.append(_brief(connection.state) | more)
             facts = ["restarts on a save"] * is_watched + ["in use"] * bool(users)
             lines.append(headline(connection, *facts))
-    if context.args.json:
-        times = {"started": host.started, "idle_seconds": host.idle_seconds}
-        console.json({"pid": os.getpid(), **times, "servers": servers})
-    else:
-        console.out("\n".join(lines))
-    return ExitCode.DONE
+    times = {"started": host.started, "idle_seconds": host.idle_seconds}
+    context.show({"pid": os.getpid(), **times, "servers": servers}, "\n".join(lines))
 
 
 @takes(
     word("servers", "only these, until their next call", nargs="*", default=[], metavar="SERVER")
 )
-async def down(context: Context) -> ExitCode:
+async def down(context: Context) -> None:
     names = [context.config.server(name).name for name in context.args.servers]
     projects = list(context.host.projects.values()) if isinstance(context, Guest) else []
     if names and projects and isinstance(context, Guest):
@@ -105,8 +98,5 @@ async def down(context: Context) -> ExitCode:
         await asyncio.gather(*(connection.stop() for connection in running))
     elif isinstance(context, Guest):
         await context.host.end()
-    if context.args.json:
-        context.console.json({"stopped": stopped})
-    else:
-        context.console.out(f"Stopped {', '.join(stopped)}." if stopped else "No server was up.")
-    return ExitCode.DONE
+    said = f"Stopped {', '.join(stopped)}." if stopped else "No server was up."
+    context.show({"stopped": stopped}, said)

@@ -1,6 +1,6 @@
 """Which files a confined server may read and write, and how to say that."""
 # Paths stay text here: they go into a plan as they are, and this runs at every confined start.
-# ruff: noqa: PTH103, PTH110, PTH111, PTH112, PTH114, PTH117, PTH118, PTH119, PTH208
+# ruff: noqa: PTH100, PTH103, PTH110, PTH111, PTH112, PTH114, PTH117, PTH118, PTH119, PTH208
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -9,9 +9,8 @@ from pathlib import Path
 
 from porthole.config.files import config_folder, state_folder
 from porthole.config.settings import Config, ServerConfig
-from porthole.confine.environment import CA_VARIABLES
 from porthole.confine.inside.plan import DEVICES, Plan, allows, parent, upwards
-from porthole.confine.programs import OwnFiles, launcher_of, nearest_entries
+from porthole.confine.programs import CA_VARIABLES, OwnFiles, launcher_of, nearest_entries
 from porthole.errors import Unreachable
 from porthole.models.servers import FileAccess
 
@@ -69,10 +68,6 @@ _GRAPHICS = ("nvidia", "dri", "kfd", "dxg")
 _COMPANIONS = ("{}-wal", "{}-journal", "{}.wal", "{}~", ".{}.swp", "#{}#")
 
 
-def is_listed(server: ServerConfig) -> bool:
-    return server.read is not None or server.write is not None
-
-
 def credential_stores(
     config: Config, homes: Sequence[str] = (), needed: Collection[str] = ()
 ) -> list[str]:
@@ -93,14 +88,13 @@ def add_rules(plan: Plan, server: ServerConfig, config: Config) -> None:
     in_homes = _homes(config, plan.environment.get("HOME", ""))
     private, links, samples = _private_paths(server, plan, in_homes)
     read, write = (
-        [path for path in _listed(server, key, plan.cwd) if private.isdisjoint(upwards(path))]
+        [path for path in _listed(server, key, plan) if private.isdisjoint(upwards(path))]
         for key in ("read", "write")
     )
     launcher = launcher_of(server.command)
     caches = launcher.folders(plan.environment) if launcher else {}
     plan.environment |= {} if plan.only_hides else caches
     plan.caches = [_made(folder) for folder in caches.values()]
-    plan.listed = is_listed(server)
     own = _own_files(plan, private) if plan.listed or private else []
     if plan.listed:
         plan.use_scratch()
@@ -130,9 +124,7 @@ def add_rules(plan: Plan, server: ServerConfig, config: Config) -> None:
     plan.blank = [path for path in secrets if not plan.read[path]]
     plan.private = sorted(path for path in private if not plan.read[path])
     for path, files in samples.items():
-        plan.private_baits[path] = next(
-            (file for file in files if not allows(plan.read, file)), path
-        )
+        plan.private_baits[path] = next((it for it in files if not allows(plan.read, it)), path)
     plan.credentials = [*credentials, *secrets]
     plan.listable = [folder for folder in plan.listable if not allows(plan.read, folder)]
     _guard_porthole(plan, config)
@@ -147,9 +139,7 @@ def _guard_porthole(plan: Plan, config: Config) -> None:
     hidden = [state, *_present(filter(os.path.isfile, [] if plan.only_hides else files))]
     if search := config.search:
         # Their rules apply too, and a new file in the working folder would take their place.
-        files += [
-            str(path) for path in search.stamps if search.stamps[path] or path.parent == search.cwd
-        ]
+        files += [str(it) for it, seen in search.stamps.items() if seen or it.parent == search.cwd]
     # PORTHOLE_HOME may hold other work.
     folder = [] if os.environ.get("PORTHOLE_HOME") else [_made(str(config_folder()))]
     for rules in (plan.read, plan.write):
@@ -160,10 +150,12 @@ def _guard_porthole(plan: Plan, config: Config) -> None:
     plan.write |= dict.fromkeys(plan.withheld, False)
 
 
-def _listed(server: ServerConfig, key: str, folder: str) -> list[str]:
+def _listed(server: ServerConfig, key: str, plan: Plan) -> list[str]:
+    folder = plan.cwd if plan.program else os.path.abspath(server.cwd)
     paths = [os.path.join(folder, os.path.expanduser(path)) for path in getattr(server, key) or ()]
     for path in paths:
-        if not os.path.exists(path):
+        # For a trial it need not exist yet: that does not change what the machine can enforce.
+        if plan.program and not os.path.exists(path):
             raise Unreachable(
                 f"{server.name} cannot start: its `{key}` lists {os.path.normpath(path)}, which "
                 "does not exist. Make it, or correct the entry."
@@ -205,7 +197,7 @@ def _private_paths(
 def _own_files(plan: Plan, private: set[str]) -> list[str]:
     if not plan.arguments:
         return []
-    own = OwnFiles(plan.arguments, Path(plan.cwd), plan.environment, private)
+    own = OwnFiles(plan, private)
     plan.listable = _present(map(str, own.listable))
     if os.path.basename(plan.program).startswith("porthole-"):
         # In a checkout, the bundled servers' public data lies beside them.
@@ -268,7 +260,7 @@ def enforced(server: ServerConfig, plan: Plan, guarded: str, hidden: list[str]) 
     private = tuple(hidden) if guarded == "all" or (guarded and not plan.port) else ()
     read = write = None
     sentences = []
-    if is_listed(server):
+    if plan.listed:
         read, write = tuple(server.read or ()), tuple(server.write or ())
         readable = ", ".join(dict.fromkeys([*read, *write, "its own program"]))
         writable = " and ".join(filter(None, [", ".join(write), "a scratch folder"]))
@@ -295,10 +287,3 @@ def enforced(server: ServerConfig, plan: Plan, guarded: str, hidden: list[str]) 
         sentences.append(UNTRIED)
     is_guarded = bool(guarded) and not plan.only_hides
     return FileAccess(is_guarded, is_guarded, read, write, " ".join(sentences), private)
-
-
-def exposed(failure: Exception) -> FileAccess:
-    """For an open server from which nothing could be hidden."""
-    return FileAccess(
-        summary=f"It can read and change all your files, private ones too: {failure}."
-    )

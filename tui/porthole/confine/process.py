@@ -12,6 +12,9 @@ from contextlib import closing, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from porthole.config.network import host_and_port
+from porthole.config.settings import ServerConfig
+from porthole.confine import files
 from porthole.confine.denials import Denials
 from porthole.confine.inside import channel
 from porthole.confine.inside.light import succeeds
@@ -56,20 +59,20 @@ class Process:
 
     stdin: _Input
 
-    def __init__(self, plan: Plan, proxy: "Proxy | None", denials: Denials, host: str) -> None:
-        """`host` is where a server that speaks HTTP listens, if it can be reached directly."""
-        self.pid = 0
+    def __init__(
+        self, server: ServerConfig, plan: Plan, proxy: "Proxy | None", denials: Denials
+    ) -> None:
+        self.pid, self.denials = 0, denials
         self.confinement = Confinement(Reach(plan.reach))
-        # How far the probe found its files guarded, and which private paths it found hidden.
-        self.guarded: tuple[str, list[str]] = ("", [])
         # A Unix socket that leads to its port. With None, the port is reached directly.
         self.socket_path: str | None = None
-        self.denials, self._host = denials, host
+        # The private paths that only mounts hide, and that a new file in their place would uncover.
+        self._covered: list[str] = []
         self._entrance: asyncio.Server | None = None
         self._visitors: set[asyncio.Task[None]] = set()
         self._dialling: deque[asyncio.Future[socket.socket | None]] = deque()
         self.stdout, self.stderr = _Output(_READ_AHEAD), _Output(_READ_AHEAD)
-        self._plan, self._proxy = plan, proxy
+        self._server, self._plan, self._proxy = server, plan, proxy
         self._loop = asyncio.get_running_loop()
         self._started, self._ended = asyncio.Event(), asyncio.Event()
         self._failure: Failure | None = None
@@ -138,12 +141,10 @@ class Process:
         """Where only mounts hide a private file, end the server once that file is replaced."""
         if self._proxy:
             self._proxy.messages += 1
-        plan = self._plan
-        for path in plan.private if self.guarded[0] == "present" else ():
+        for path in self._covered:
             with suppress(OSError):
-                if allows(plan.read, parent(path)) and os.path.samestat(
-                    os.lstat(os.path.realpath(path)), os.lstat(f"/proc/{self.pid}/root{path}")
-                ):
+                inside = os.lstat(f"/proc/{self.pid}/root{path}")
+                if os.path.samestat(os.lstat(os.path.realpath(path)), inside):
                     self.denials.notice = (
                         f"It was stopped, since the private {path} is new. This machine can hide"
                         " that only when a server starts."
@@ -156,7 +157,12 @@ class Process:
         message, descriptors = channel.receive(self._line)
         match message:
             case ("started", pid, guarded, hidden):
-                self.pid, self.guarded = pid, (guarded, hidden)
+                self.pid, plan = pid, self._plan
+                if plan.folder:
+                    access = files.enforced(self._server, plan, guarded, hidden)
+                    self.confinement = Confinement(Reach(plan.reach), files=access)
+                if guarded == "present":
+                    self._covered = [it for it in plan.private if allows(plan.read, parent(it))]
                 self._started.set()
             case ("failed", step, reason):
                 self._failure = Failure(step, reason)
@@ -199,7 +205,7 @@ class Process:
         lsof = [shutil.which("lsof") or "/usr/sbin/lsof", "-nPw", "-Fg", "-sTCP:LISTEN"]
         with suppress(OSError):
             done = await asyncio.to_thread(
-                subprocess.run, [*lsof, f"-iTCP:{port}"], capture_output=True, check=False
+                subprocess.run, [*lsof, f"-iTCP:{port}"], capture_output=True
             )
             groups = {line for line in done.stdout.split() if line.startswith(b"g")}
         if groups != {b"g%d" % self.pid}:
@@ -210,7 +216,7 @@ class Process:
 
     async def _dial(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         if not self.socket_path:
-            return await asyncio.open_connection(self._host, self._plan.port)
+            return await asyncio.open_connection(*host_and_port(self._server.url))
         if succeeds(channel.send, self._line, "dial"):
             self._dialling.append(made := self._loop.create_future())
             if connection := await made:

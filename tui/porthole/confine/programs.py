@@ -1,4 +1,4 @@
-"""A server's program: where it is, what kind it is, and which files belong to it."""
+"""A server's program: where it is, what environment it gets, and which files belong to it."""
 
 import os
 import re
@@ -10,11 +10,27 @@ from itertools import islice, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from porthole.config.programs import data_words, programs_in
+from porthole.config.programs import data_words, programs_in, runs_container
 from porthole.config.settings import ServerConfig
+from porthole.confine.inside.plan import Plan
 from porthole.errors import Unreachable
 
-_PRIVILEGED = re.compile(r"sudo|doas|su|pkexec|snap|flatpak|bwrap|firejail")
+CA_VARIABLES = (
+    *("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "DENO_CERT"),
+    *("GIT_SSL_CAINFO", "AWS_CA_BUNDLE", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"),
+)
+PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
+_R_LIBRARIES = ("R_LIBS", "R_LIBS_USER", "R_LIBS_SITE")
+_BASE = {
+    *("HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER", "TMPDIR", "TZ", "LANG", "LANGUAGE"),
+    *("LD_LIBRARY_PATH", "JAVA_HOME", *_R_LIBRARIES, "SSL_CERT_DIR", *CA_VARIABLES),
+    *("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_RUNTIME_DIR"),
+}
+_FOR_CONTAINERS = {
+    *("DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG", "DOCKER_CERT_PATH", "DOCKER_TLS_VERIFY"),
+    "CONTAINER_HOST",
+}
+_PRIVILEGED = ("sudo", "doas", "su", "pkexec", "snap", "flatpak", "bwrap", "firejail")
 _CLASS_PATH = r"-cp|-classpath|--class-path"
 _COMES_WITH = {"uvx": "uv", "npx": "Node.js", "npm": "Node.js", "node": "Node.js", "bunx": "Bun"}
 _LANGUAGES = (
@@ -31,14 +47,7 @@ _USER_LIBRARIES = (
     *(".local/lib", ".cache/ms-playwright", ".node_modules", ".m2/repository", ".gradle/caches"),
     *("R/*-library", "Library/R", ".cache/R/renv", ".Rprofile"),
 )
-_SEARCH_PATHS = (
-    "LD_LIBRARY_PATH",
-    "NODE_PATH",
-    "CLASSPATH",
-    "R_LIBS",
-    "R_LIBS_USER",
-    "R_LIBS_SITE",
-)
+_SEARCH_PATHS = ("LD_LIBRARY_PATH", "NODE_PATH", "CLASSPATH", *_R_LIBRARIES)
 # How many entries of a folder are looked at, so that a large one adds nothing to a start.
 _MOST_ENTRIES = 500
 _BIN = ("bin", "sbin", "shims")
@@ -78,30 +87,30 @@ _UV_FOLDERS = {
     "UV_TOOL_DIR": "{data}/uv/tools",
     "UV_PYTHON_INSTALL_DIR": "{data}/uv/python",
 }
-_UV = ("python3", _UV_FOLDERS, (".config/uv",))
-_NODE = ("node", {"npm_config_cache": "{home}/.npm"}, (".npmrc",))
-_PNPM = (
-    "node",
-    {"PNPM_HOME": "{data}/pnpm", "npm_config_cache_dir": "{cache}/pnpm"},
-    _NODE[2],
-)
+_PNPM_FOLDERS = {"PNPM_HOME": "{data}/pnpm", "npm_config_cache_dir": "{cache}/pnpm"}
 _LAUNCHERS = {
-    "uv": _UV,
-    "uvx": _UV,
-    "pipx": ("python3", {"PIPX_HOME": "{data}/pipx"}, (".config/pip",)),
-    "npm": _NODE,
-    "npx": _NODE,
-    "pnpm": _PNPM,
-    "pnpx": _PNPM,
-    "bunx": ("node", {"BUN_INSTALL_CACHE_DIR": "{home}/.bun/install/cache"}, _NODE[2]),
+    ("uv", "uvx"): ("python3", _UV_FOLDERS, (".config/uv",)),
+    ("pipx",): ("python3", {"PIPX_HOME": "{data}/pipx"}, (".config/pip",)),
+    ("npm", "npx"): ("node", {"npm_config_cache": "{home}/.npm"}, (".npmrc",)),
+    ("pnpm", "pnpx"): ("node", _PNPM_FOLDERS, (".npmrc",)),
+    ("bunx",): ("node", {"BUN_INSTALL_CACHE_DIR": "{home}/.bun/install/cache"}, (".npmrc",)),
 }
 
 
-def working_folder(server: ServerConfig) -> Path:
+def add_program(plan: Plan, server: ServerConfig, variables: Mapping[str, str]) -> None:
+    """Fill in what is run and where. Its environment is a small base, and its own `env`."""
     folder = Path(os.path.expanduser(server.cwd)).absolute()  # noqa: PTH111 (it never raises)
     if not folder.is_dir():
         raise Unreachable(f"{server.name} cannot start: its `cwd`, {folder}, is not a folder.")
-    return folder
+    # Rich would wrap a traceback in mid-word, and a secret that is split is not recognised.
+    plan.environment = {"PATH": os.environ.get("PATH", os.defpath), "COLUMNS": "400"}
+    names = _BASE | _FOR_CONTAINERS if runs_container(server.command) else _BASE
+    for name, value in variables.items():
+        if name in names or name.startswith("LC_") or name.lower() in PROXIES:
+            plan.environment[name] = value
+    plan.environment |= server.env
+    plan.program = find_program(server, plan.environment["PATH"], folder)
+    plan.arguments, plan.cwd = [plan.program, *server.command[1:]], str(folder.resolve())
 
 
 def find_program(server: ServerConfig, search_path: str, folder: Path) -> str:
@@ -134,12 +143,13 @@ def find_program(server: ServerConfig, search_path: str, folder: Path) -> str:
 def privileged_program(command: list[str]) -> str:
     """The program in the command, if any, that cannot start without gaining privileges."""
     found = filter(None, map(shutil.which, programs_in(command)))
-    return next(filter(_PRIVILEGED.fullmatch, (Path(each).resolve().name for each in found)), "")
+    return next((name for it in found if (name := Path(it).resolve().name) in _PRIVILEGED), "")
 
 
 def launcher_of(command: list[str]) -> Launcher | None:
     names = (Path(word).name for word in programs_in(command))
-    return next((Launcher(name, *_LAUNCHERS[name]) for name in names if name in _LAUNCHERS), None)
+    kinds = _LAUNCHERS.items()
+    return next((Launcher(it, *kind) for it in names for known, kind in kinds if it in known), None)
 
 
 def nearest_entries(top: str | Path, skipped: Collection[str] = ()) -> Iterator[os.DirEntry[str]]:
@@ -162,9 +172,8 @@ def nearest_entries(top: str | Path, skipped: Collection[str] = ()) -> Iterator[
 class OwnFiles:
     """A server's program and libraries, found from how they are installed."""
 
-    def __init__(
-        self, command: list[str], folder: Path, environment: Mapping[str, str], private: set[str]
-    ) -> None:
+    def __init__(self, plan: Plan, private: set[str]) -> None:
+        command, folder, environment = plan.arguments, Path(plan.cwd), plan.environment
         self.paths = {folder / name for name in _LOCAL_SETTINGS}
         # Folders that it imports from, so it must be able to list them.
         self.listable: set[Path] = set()
@@ -254,8 +263,7 @@ class OwnFiles:
 
     def _script(self, script: Path) -> None:
         self.paths.add(script)
-        modules = [folder for folder in script.parents if folder.name == "node_modules"]
-        if modules:
+        if modules := [folder for folder in script.parents if folder.name == "node_modules"]:
             self.paths.add(modules[-1])
             return
         folders = {script.parent}

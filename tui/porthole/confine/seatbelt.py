@@ -1,6 +1,9 @@
 """The sandbox-exec command that confines a server on macOS. It has never been run on a Mac."""
 
 import json
+import os
+import sys
+from pathlib import Path
 
 from porthole.confine.inside.plan import Plan, upwards
 
@@ -17,6 +20,19 @@ _SERVICES = (
 _METAL = "com.apple.MTLCompilerService"
 # What a program needs in order to start, beyond the system's files.
 _DEVICES = '(literal "/") (regex #"^/dev/(fd/|std|tty$|u?random$|dtracehelper$|autofs)")'
+
+
+def add_sandbox(plan: Plan, proxy_port: int | None) -> None:
+    if plan.discard_writes:
+        plan.refuse_writes()
+    # Its own Unix sockets are told from the host's by their folder.
+    if not plan.only_hides:
+        plan.environment["TMPDIR"] = plan.scratch
+    # The probe runs inside the sandbox, on Porthole's own Python.
+    if plan.listed:
+        needed = (sys.prefix, sys.base_prefix, Path(__file__).parents[1])
+        plan.read |= {os.path.realpath(path): True for path in needed}
+    plan.sandbox = command(plan, proxy_port)
 
 
 def _quoted(path: str) -> str:

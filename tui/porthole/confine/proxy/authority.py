@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-from porthole.config.files import state_folder
+from porthole.config.files import leave_mark, state_folder
 from porthole.config.network import root_files
 
 if TYPE_CHECKING:
@@ -24,10 +24,9 @@ _MOST_CERTIFICATES = 256
 class Authority:
     """`path` holds its certificate beside the usual roots, which tunnelled hosts still need."""
 
-    def __init__(self, path: Path, environment: Mapping[str, str]) -> None:
-        self.path = path
+    def __init__(self, path: str, environment: Mapping[str, str]) -> None:
         self._contexts: dict[str, ssl.SSLContext] = {}
-        file = path.open("wb")
+        file = Path(path).open("wb")  # noqa: SIM115 (`_make` closes it)
         # Making it takes longer than starting a server, so the two overlap where that is safe.
         self.readers_wait = _hold_readers(file)
         loop = asyncio.get_running_loop()
@@ -88,16 +87,10 @@ class Pinned:
     async def add(self, host: str, port: int, *, lasting: bool) -> None:
         self._known.add((host, port))
         if lasting:
-            await asyncio.to_thread(self._mark, host, port)
+            await asyncio.to_thread(lambda: leave_mark(self._marker(host, port)))
 
     def _marked(self, host: str, port: int) -> bool:
         try:
             return time.time() - self._marker(host, port).stat().st_mtime < _REMEMBER_SECONDS
         except OSError:
             return False
-
-    def _mark(self, host: str, port: int) -> None:
-        with suppress(OSError):
-            marker = self._marker(host, port)
-            marker.parent.mkdir(parents=True, exist_ok=True)
-            marker.touch()

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 from porthole.config.network import HOST_NAME, Address, address_in, canonical, is_localhost
 from porthole.models.servers import Contact, HostRequest
 
+OnContact = Callable[[Contact], Awaitable[None]]
 Scope = Literal["public", "private", "local"]
 
 _PRIVATE_NAME = r"[^.]+|.*\.(local|internal|lan|home\.arpa|localdomain)"
@@ -20,15 +21,16 @@ class Refusal(Exception):
     """Its message says why a request does not go out."""
 
 
-class Callbacks(NamedTuple):
-    """Who is told of a server's contacts, and asked about them."""
+class Watching(NamedTuple):
+    """Who is told of a server's contacts and asked about them, and whether any is sent."""
 
     # Awaited before any byte goes out. If it raises, the request is refused.
-    on_contact: Callable[[Contact], Awaitable[None]]
+    on_contact: OnContact
     # Whether a host that is not listed may be contacted.
-    on_host: Callable[[HostRequest], Awaitable[bool]] | None = None
+    on_host: Callable[[HostRequest], Awaitable[bool]] | None
     # For a contact that was let through, but whose host could not be reached.
-    on_unsent: Callable[[Contact], Awaitable[None]] | None = None
+    on_unsent: OnContact | None
+    rehearsal: bool
 
 
 def add_note(contact: Contact, sentence: str) -> None:
@@ -42,12 +44,10 @@ def scope_of(address: Address) -> Scope:
             return scope_of(ipaddress.IPv4Address(address.packed[-4:]))
         if inner := address.ipv4_mapped or address.sixtofour:
             return scope_of(inner)
-    if address.is_loopback or address.is_link_local or address.is_unspecified:
+    is_here = address.is_loopback or address.is_link_local or address.is_unspecified
+    if is_here or (address.version == 4 and address in _THIS_NETWORK):
         return "local"
-    if address.version == 4:
-        if address in _THIS_NETWORK:
-            return "local"
-    elif address not in _GLOBAL_IPV6:
+    if address.version == 6 and address not in _GLOBAL_IPV6:
         return "private"
     return "public" if address.is_global and not address.is_multicast else "private"
 

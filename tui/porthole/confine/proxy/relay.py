@@ -6,8 +6,9 @@ import socket
 import ssl
 import zlib
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from http import HTTPStatus
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import h11
@@ -16,7 +17,7 @@ from porthole.config.network import PORTS, canonical
 from porthole.confine.proxy.admission import Admission
 from porthole.confine.proxy.policy import Refusal, add_note
 from porthole.confine.proxy.streams import CHUNK, Streams, join
-from porthole.confine.proxy.upstream import authority
+from porthole.confine.proxy.upstream import authority, login
 from porthole.models.servers import Contact, Outcome
 
 # The rest of a longer body is unread, which the gate is told.
@@ -26,25 +27,23 @@ _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
 def readable(body: bytes, encoding: str) -> tuple[str, str]:
     """The text, and a note if it is not the whole body."""
+    note = ""
     if encoding in ("gzip", "x-gzip", "deflate"):
+        unpacker = zlib.decompressobj(_GZIP_OR_ZLIB)
         try:
-            unpacker = zlib.decompressobj(_GZIP_OR_ZLIB)
-            body, note = unpacker.decompress(body, MOST_READ + 1), ""
+            body = unpacker.decompress(body, MOST_READ + 1)
         except zlib.error:
             return "", f"Its body is not valid {encoding}, and is unread."
         if unpacker.unused_data:
             note = "What follows its first compressed part is unread."
-    elif encoding in ("", "identity"):
-        note = ""
-    else:
+    elif encoding not in ("", "identity"):
         return "", f"Its body is encoded as {encoding[:40]}, and is unread."
     if len(body) > MOST_READ:
         note = f"Only the first {MOST_READ >> 20} MB of its body were read."
     return body[:MOST_READ].decode(errors="replace"), note
 
 
-@dataclass(frozen=True)
-class Hop:
+class Hop(NamedTuple):
     scheme: str
     host: str
     port: int
@@ -101,10 +100,8 @@ _CLIENT_CHECK_SECONDS = 15
 def error_reply(status: int, reason: str) -> bytes:
     body = f"Porthole: {reason}\n".encode()
     head = f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\nContent-Length: {len(body)}\r\n"
-    return (
-        f"{head}Content-Type: text/plain; charset=utf-8\r\nConnection: close\r\n\r\n".encode()
-        + body
-    )
+    head += "Content-Type: text/plain; charset=utf-8\r\nConnection: close\r\n\r\n"
+    return head.encode() + body
 
 
 class _Side:
@@ -190,10 +187,11 @@ class RequestRelay:
         except OSError:
             await self._fail(502, contact.note)
             return
-        if route.scheme == "http" and (
-            via := self._proxy.upstream.user_proxy(route.host, route.port, "http")
-        ):
-            path, headers = url, headers + via.headers
+        via = route.scheme == "http" and self._proxy.upstream.user_proxy(
+            route.host, route.port, "http"
+        )
+        if via:
+            path, headers = url, headers + login(via)
         try:
             with suppress(ConnectionError):
                 # A host may answer and hang up before it has read the body.
@@ -248,10 +246,8 @@ class RequestRelay:
             if isinstance(event, h11.Data):
                 await client.send(event)
             elif isinstance(event, h11.Response | h11.InformationalResponse):
-                headers, status = event.headers.raw_items(), event.status_code
-                await client.send(
-                    type(event)(status_code=status, headers=headers, reason=event.reason)
-                )
+                status, headers, kind = event.status_code, event.headers.raw_items(), type(event)
+                await client.send(kind(status_code=status, headers=headers, reason=event.reason))
             elif event is h11.PAUSED:
                 await self._switch_protocols(upstream, contact)
                 return

@@ -6,8 +6,8 @@ import socket
 import ssl
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from urllib.parse import unquote
+from functools import cached_property
+from urllib.parse import SplitResult, unquote
 
 from porthole.config.network import PORTS, address_in, is_localhost, proxy_for, tls_context
 from porthole.confine.proxy.policy import Policy, Refusal
@@ -23,12 +23,12 @@ def authority(host: str, port: int | None) -> str:
     return (f"[{host}]" if ":" in host else host) + (f":{port}" if port else "")
 
 
-@dataclass
-class UserProxy:
-    host: str
-    port: int
-    tls: bool
-    headers: list[tuple[bytes, bytes]]
+def login(proxy: SplitResult) -> list[tuple[bytes, bytes]]:
+    """The headers that the user's proxy wants."""
+    secret = base64.b64encode(
+        f"{unquote(proxy.username or '')}:{unquote(proxy.password or '')}".encode()
+    )
+    return [(b"Proxy-Authorization", b"Basic " + secret)] if proxy.username else []
 
 
 async def look_up(host: str) -> list[str]:
@@ -43,32 +43,21 @@ async def look_up(host: str) -> list[str]:
 class Upstream:
     def __init__(self, environment: Mapping[str, str], policy: Policy) -> None:
         self._environment, self._policy = environment, policy
-        self._verifier: asyncio.Future[ssl.SSLContext] | None = None
 
-    def user_proxy(self, host: str, port: int, scheme: str) -> UserProxy | None:
+    def user_proxy(self, host: str, port: int, scheme: str) -> SplitResult | None:
         try:
             parts = proxy_for(self._environment, scheme, host, port)
         except UsageError as error:
             raise OSError(str(error).rstrip(".")) from None
-        if parts is None:
-            return None
         # Going round a proxy that the user chose would be a leak of its own.
-        if parts.scheme not in PORTS or not parts.hostname:
+        if parts is not None and (parts.scheme not in PORTS or not parts.hostname):
             raise OSError("your proxy setting is not an http:// or https:// URL")
-        headers = []
-        if parts.username:
-            login = f"{unquote(parts.username)}:{unquote(parts.password or '')}".encode()
-            headers.append((b"Proxy-Authorization", b"Basic " + base64.b64encode(login)))
-        number = parts.port or PORTS[parts.scheme]
-        return UserProxy(parts.hostname, number, parts.scheme == "https", headers)
+        return parts
 
     def goes_direct(self, contact: Contact) -> bool:
-        try:
-            return not any(
-                self.user_proxy(contact.host, contact.port, s) for s in ("http", "https")
-            )
-        except OSError:
-            return False
+        with suppress(OSError):
+            return not any(self.user_proxy(contact.host, contact.port, scheme) for scheme in PORTS)
+        return False
 
     async def connect(self, host: str, port: int, scheme: str) -> Streams:
         """`scheme` is http, https (verified here) or tunnel. Raises Refusal or OSError.
@@ -82,7 +71,9 @@ class Upstream:
                 if via and scheme != "http":
                     await _ask_for_tunnel(streams, via, authority(host, port))
                 if scheme == "https":
-                    await streams[1].start_tls(await self._verifying(), server_hostname=host)
+                    await streams[1].start_tls(
+                        await asyncio.shield(self._verifier), server_hostname=host
+                    )
             except BaseException:
                 streams[1].close()
                 raise
@@ -105,18 +96,17 @@ class Upstream:
                     return await asyncio.open_connection(address, port)
         return await asyncio.open_connection(last, port)
 
-    async def _to_proxy(self, via: UserProxy, host: str) -> Streams:
+    async def _to_proxy(self, via: SplitResult, host: str) -> Streams:
         if not self._policy.lists(host):
             # Behind a proxy, public names often cannot be looked up at all.
             with suppress(socket.gaierror):
                 await self._checked_addresses(host)
-        tls = await self._verifying() if via.tls else None
-        return await asyncio.open_connection(via.host, via.port, ssl=tls)
+        tls = await asyncio.shield(self._verifier) if via.scheme == "https" else None
+        return await asyncio.open_connection(via.hostname, via.port or PORTS[via.scheme], ssl=tls)
 
-    async def _verifying(self) -> ssl.SSLContext:
-        if self._verifier is None:
-            self._verifier = asyncio.get_running_loop().run_in_executor(None, self._load_roots)
-        return await asyncio.shield(self._verifier)
+    @cached_property
+    def _verifier(self) -> "asyncio.Future[ssl.SSLContext]":
+        return asyncio.get_running_loop().run_in_executor(None, self._load_roots)
 
     def _load_roots(self) -> ssl.SSLContext:
         try:
@@ -127,9 +117,9 @@ class Upstream:
         return context
 
 
-async def _ask_for_tunnel(streams: Streams, via: UserProxy, target: str) -> None:
+async def _ask_for_tunnel(streams: Streams, via: SplitResult, target: str) -> None:
     lines = [f"CONNECT {target} HTTP/1.1".encode(), f"Host: {target}".encode()]
-    streams[1].write(b"\r\n".join([*lines, *map(b": ".join, via.headers), b"", b""]))
+    streams[1].write(b"\r\n".join([*lines, *map(b": ".join, login(via)), b"", b""]))
     try:
         status = (await streams[0].readuntil(b"\r\n\r\n")).splitlines()[0].decode("latin-1")
     except (asyncio.IncompleteReadError, asyncio.LimitOverrunError):

@@ -16,8 +16,7 @@ from porthole.errors import UsageError
 from porthole.gate.masks import Masker
 from porthole.models.calls import Actor, Call, CallState, Kind
 from porthole.models.plain import Json, JsonObject
-from porthole.results.comparable import comparable
-from porthole.results.differences import differences
+from porthole.results.differences import comparable, differences
 from porthole.results.rerun import ANSWERED, Rerun, rerun
 from porthole.schema.validation import problems
 

@@ -4,7 +4,6 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from itertools import chain, islice
 
 SEPARATORS = ",\t;|"
@@ -17,29 +16,22 @@ csv.field_size_limit(1 << 28)
 Row = list[str]
 
 
-def parse_table(text: str, separator: str = "") -> list[Row] | None:
+def parse_table(text: str, separator: str) -> list[Row] | None:
     """The rows of a text that is nothing but a table, the header first. Otherwise None.
 
-    Without a `separator`, the one that gives the most columns is taken, and there must be two.
-    A Markdown table is read too. Empty lines are left out, and every cell stays text.
+    With bars, a Markdown table is read too. Empty lines are left out, and every cell stays text.
     """
-    text = text.removeprefix("\ufeff")
-    tables = []
-    for each in separator or SEPARATORS:
-        with suppress(csv.Error):
-            lines = io.StringIO(text, newline="")
-            rows = (
-                _barred(lines) if each == "|" else filter(None, csv.reader(lines, delimiter=each))
-            )
-            table = [next(rows, [])]
-            if len(table[0]) > (0 if separator else 1):
-                for row in rows:
-                    if len(row) != len(table[0]):
-                        break
-                    table.append(row)
-                else:
-                    tables += [table] * (len(table) > 1)
-    return max(tables, key=lambda table: len(table[0]), default=None)
+    lines = io.StringIO(text.removeprefix("\ufeff"), newline="")
+    rows = _barred(lines) if separator == "|" else csv.reader(lines, delimiter=separator)
+    table: list[Row] = []
+    try:
+        for row in filter(None, rows):
+            if table and len(row) != len(table[0]):
+                return None
+            table.append(row)
+    except csv.Error:
+        return None
+    return table or None
 
 
 def _barred(lines: Iterable[str]) -> Iterator[Row]:

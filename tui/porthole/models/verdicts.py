@@ -138,6 +138,10 @@ class Assessment:
         return sorted({flag.label for leaf in self.leaves for flag in leaf.flags})
 
     @property
+    def worst_verdict(self) -> Verdict:
+        return max((self.verdict, *(leaf.verdict for leaf in self.leaves)), key=list(Verdict).index)
+
+    @property
     def origins(self) -> set[Origin]:
         return {origin for leaf in self.leaves for flag in leaf.flags for origin in flag.origins}
 

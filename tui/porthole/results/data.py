@@ -127,13 +127,9 @@ def _markdown(text: str) -> Json:
 
 
 def _records(text: str, separator: str) -> list[JsonObject] | None:
-    # The first line is repeated at the end, so that a header alone is an empty table.
-    first = text.lstrip("\ufeff\r\n").partition("\n")[0]
-    if not (table := parse_table(text, separator) or parse_table(f"{text}\n{first}", separator)):
+    if not (table := parse_table(text, separator)):
         return None
     header, *rows = table
-    if rows == [header]:
-        return []
     columns = map(_typed, zip(*rows, strict=True))
     names = _distinct(header)
     return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]

@@ -1,11 +1,16 @@
-"""How two MCP results differ, in lines for people."""
+"""Compare two runs of a call: the form in which that is done, and the differences, for people."""
 
 import json
-from collections.abc import Iterator, Sequence
+from base64 import b64decode
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from hashlib import sha256
 from itertools import islice, zip_longest
 
+from porthole.models.calls import Call
 from porthole.models.plain import Json, JsonObject, Parts, spell
-from porthole.text import one_line
+from porthole.results.content import blocks, encoded, looks_like_json
+from porthole.text import as_json, one_line
 
 MOST = 50
 _WIDTH = 80
@@ -14,16 +19,55 @@ _ABSENT = object()
 _IGNORED = ("_meta", "resultType", "ttlMs", "cacheScope")
 
 
+def comparable(call: Call, mask: Callable[[Json], Json] | None = None) -> JsonObject:
+    """The result or the error. Text that holds JSON is that JSON, and media is a digest.
+
+    Servers repeat their structured content as text. That copy is left out, so that one change is
+    one difference.
+    """
+    whole = {"error": call.error} if call.result is None else _answer(call.result)
+    result: JsonObject = json.loads(as_json(mask(whole) if mask else whole))
+    structured = result.get("structuredContent")
+    copies = set()
+    for place, (_, block) in enumerate(blocks(result)):
+        if (data := encoded(block)) is not None:
+            key = "blob" if "blob" in block else "data"
+            with suppress(ValueError):
+                block["sha256"] = sha256(b64decode(data + "==")).hexdigest()
+                del block[key]
+        elif isinstance(text := block.get("text"), str):
+            if looks_like_json(text):
+                with suppress(ValueError, RecursionError):
+                    block["text"] = json.loads(as_json(json.loads(text)))
+            if structured is not None and _repeats(block["text"], structured, place):
+                copies.add(id(block))
+    if isinstance(content := result.get("content"), list):
+        result["content"] = [block for block in content if id(block) not in copies]
+    return result
+
+
+def _repeats(text: Json, structured: Json, place: int) -> bool:
+    """The Python SDK wraps all but an object as {"result": VALUE}, and gives each item a text."""
+    copies = [structured]
+    if isinstance(structured, dict) and list(structured) == ["result"]:
+        value = structured["result"]
+        copies += [value, *(value[place : place + 1] if isinstance(value, list) else ())]
+    return any(
+        text == each or (not isinstance(each, dict | list) and text == json.dumps(each))
+        for each in copies
+    )
+
+
 def differences(old_result: JsonObject | None, new_result: JsonObject | None) -> list[str]:
     """One line for each of the first differences, such as: structuredContent.n: 5 → 6
 
     Text that holds JSON is compared as JSON, so key order and spacing do not count.
     """
-    found = list(islice(_walk((), answer(old_result), answer(new_result)), MOST + 1))
+    found = list(islice(_walk((), _answer(old_result), _answer(new_result)), MOST + 1))
     return found if len(found) <= MOST else [*found[:MOST], "… and more"]
 
 
-def answer(result: JsonObject | None) -> JsonObject:
+def _answer(result: JsonObject | None) -> JsonObject:
     kept = {key: value for key, value in (result or {}).items() if value is not None}
     return {"isError": False} | {key: kept[key] for key in kept if key not in _IGNORED}
 
@@ -35,26 +79,19 @@ def _walk(parts: Parts, old: Json, new: Json) -> Iterator[str]:
     elif isinstance(old, list) and isinstance(new, list):
         for index, pair in enumerate(zip_longest(old, new, fillvalue=_ABSENT)):
             yield from _walk((*parts, index), *pair)
-    elif isinstance(old, str) and isinstance(new, str):
-        if old != new:
-            yield from _texts(parts, old, new)
     elif not _same(old, new):
-        yield f"{one_line(spell(parts))}: {_show(old)} → {_show(new)}"
+        where, are_texts = one_line(spell(parts)), isinstance(old, str) and isinstance(new, str)
+        if are_texts and None not in (parsed := (_parsed(old), _parsed(new))):
+            yield from _walk(parts, *parsed)
+        elif are_texts and ("\n" in old or "\n" in new):
+            yield from _lines(where, old.split("\n"), new.split("\n"))
+        else:
+            yield f"{where}: {_contrast(old, new)}"
 
 
 def _same(old: Json, new: Json) -> bool:
     both_nan = old != old and new != new
     return both_nan or (old == new and isinstance(old, bool) == isinstance(new, bool))
-
-
-def _texts(parts: Parts, old: str, new: str) -> Iterator[str]:
-    where = one_line(spell(parts))
-    if (old_json := _parsed(old)) is not None and (new_json := _parsed(new)) is not None:
-        yield from _walk(parts, old_json, new_json)
-    elif "\n" in old or "\n" in new:
-        yield from _lines(where, old.split("\n"), new.split("\n"))
-    else:
-        yield f"{where}: {_contrast(old, new)}"
 
 
 def _parsed(text: str) -> Json:

@@ -469,7 +469,7 @@ class MainScreen(PanesScreen):
 
     async def action_define(self) -> None:
         from porthole.ui.detail.pane import definition
-        from porthole.ui.viewer.reader import ReaderScreen
+        from porthole.ui.viewer.text_view import ReaderScreen
 
         if entry := self.detail.entry:
             self.app.push_screen(ReaderScreen(entry.title, definition(entry)))

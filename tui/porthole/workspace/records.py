@@ -98,6 +98,6 @@ def stored_catalog(server: ServerConfig) -> Catalog | None:
 
 
 def _answer(call: Call) -> JsonObject:
-    from porthole.results.comparable import comparable
+    from porthole.results.differences import comparable
 
     return ({"state": call.state} if call.result is None else {}) | comparable(call)

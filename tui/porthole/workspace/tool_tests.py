@@ -29,8 +29,7 @@ from porthole.models.plain import Json, JsonObject, Parts, leaves
 from porthole.models.questions import Choice, Question
 from porthole.models.servers import Catalog, Outcome, Reach, Status
 from porthole.models.verdicts import Decision
-from porthole.results.comparable import comparable
-from porthole.results.differences import differences
+from porthole.results.differences import comparable, differences
 from porthole.results.rerun import ANSWERED, rerun
 from porthole.schema.compatibility import PRIVATE_VALUES, catalog_changes
 from porthole.schema.keys import PATH, split_path

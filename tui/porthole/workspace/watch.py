@@ -12,8 +12,7 @@ from porthole.errors import PortholeError
 from porthole.events import CallEnded, Event, Noticed, ServerChanged, ServerRemoved
 from porthole.models.calls import WITH_RESULTS, Actor, Call, CallState, Kind
 from porthole.models.servers import Reach, Status, is_read_only
-from porthole.results.comparable import comparable
-from porthole.results.differences import differences
+from porthole.results.differences import comparable, differences
 from porthole.schema.compatibility import Change, catalog_changes
 from porthole.text import counted, one_line
 from porthole.workspace.sources import Source, has_changed, may_hold_source

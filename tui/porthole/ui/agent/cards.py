@@ -119,8 +119,7 @@ class Card(Folding):
         if call.state in UNSENT:
             return flags
         hosts = dict.fromkeys(host for leaf in assessment.leaves for host in leaf.to)
-        verdicts = (assessment.verdict, *(leaf.verdict for leaf in assessment.leaves))
-        verdict = max(verdicts, key=list(Verdict).index)
+        verdict = assessment.worst_verdict
         to = f" to {one_line(', '.join(hosts))}" if hosts and verdict is not Verdict.STAYS else ""
         ended, returned = call.state.ended, self.returned
         sent = journey(verdict, "", None) if ended else sent_verdict(call)

@@ -28,7 +28,7 @@ from porthole.ui.messages import OpenInForm, ShowCall
 from porthole.ui.pane import Clickable
 from porthole.ui.scroller import Scroller
 from porthole.ui.viewer.layout import BLANK
-from porthole.ui.viewer.reader import ReaderScreen
+from porthole.ui.viewer.text_view import ReaderScreen
 
 STEP_ROWS = 2
 _height = attrgetter("height")

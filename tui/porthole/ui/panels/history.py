@@ -25,8 +25,8 @@ from porthole.ui.panels.list_panel import ListColumn, cell, clock
 from porthole.ui.panels.stored import StoredPanel
 from porthole.ui.verdicts import FAINT, verdict_badge
 from porthole.ui.viewer import reports
-from porthole.ui.viewer.reader import ReaderScreen
 from porthole.ui.viewer.reports import BAD, GOOD, facts, page, said, section
+from porthole.ui.viewer.text_view import ReaderScreen
 from porthole.workspace.records import Records
 
 

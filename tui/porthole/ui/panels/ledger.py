@@ -21,7 +21,7 @@ from porthole.ui.panels.list_panel import ListColumn, cell, clock
 from porthole.ui.panels.stored import StoredPanel
 from porthole.ui.verdicts import FAINT, FLAG_STYLE
 from porthole.ui.viewer import reports, syntax
-from porthole.ui.viewer.reader import ReaderScreen
+from porthole.ui.viewer.text_view import ReaderScreen
 
 OUTCOMES = {
     "left": ("↗", reports.BAD),

@@ -10,7 +10,7 @@ from porthole.ui.viewer.text_view import PageView
 from porthole.ui.viewer.view import Place
 from porthole.ui.word_wrap import Blocks
 
-BLOCK = 2_000
+BLOCK, LONG = 2_000, 1_000_000
 # A longer line is hard to read.
 WIDEST = 120
 # How far back the start of a fence or a table is looked for.
@@ -70,6 +70,11 @@ class MarkdownView(PageView[Line]):
 
     def on_resize(self) -> None:
         self._matches = ("", [])
+
+    @property
+    def last_top(self) -> Place:
+        """The end of a long text is rendered once the view moves, which halves its first frame."""
+        return super().last_top if self.top or len(self.text) < LONG else len(self.text)
 
     def lines_in_view(self) -> list[Content]:
         return [search.marked(line, self.needle) for _, line in self.rows_in_view()]

@@ -9,7 +9,6 @@ from porthole.config.entries import LOG_LEVELS
 from porthole.connections.tracebacks import Cause
 from porthole.models.calls import Call, CallState
 from porthole.models.servers import Contact, LogLine, Outcome
-from porthole.models.verdicts import Verdict
 from porthole.results import contacts
 from porthole.results.amounts import duration
 from porthole.results.content import as_text, pretty
@@ -150,11 +149,9 @@ def arguments(call: Call) -> list[Content]:
 
 
 def sent_verdict(call: Call) -> Content:
-    """The worst verdict among its arguments. Empty for a call that was never sent."""
-    if call.assessment is None or call.state in UNSENT:
-        return Content()
-    verdicts = {call.assessment.verdict, *(leaf.verdict for leaf in call.assessment.leaves)}
-    return verdict_badge(max(verdicts, key=list(Verdict).index))
+    """Empty for a call that was never sent."""
+    judged = None if call.state in UNSENT else call.assessment
+    return verdict_badge(judged.worst_verdict) if judged else Content()
 
 
 def details(

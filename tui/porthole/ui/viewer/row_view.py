@@ -9,7 +9,7 @@ from textual.widget import Widget
 
 from porthole.ui.keys import action
 from porthole.ui.rows import RowList
-from porthole.ui.viewer.reader import ReaderScreen
+from porthole.ui.viewer.text_view import ReaderScreen
 from porthole.ui.viewer.view import View, value_text
 
 Row = TypeVar("Row")

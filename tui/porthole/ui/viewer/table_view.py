@@ -20,8 +20,8 @@ from porthole.ui.pane import clickable
 from porthole.ui.rows import Lines, shared_out, spread
 from porthole.ui.verdicts import FAINT, MUTED, spelled
 from porthole.ui.viewer import search
-from porthole.ui.viewer.reader import ReaderScreen
 from porthole.ui.viewer.row_view import RowView
+from porthole.ui.viewer.text_view import ReaderScreen
 from porthole.ui.viewer.tree_view import preview
 from porthole.ui.viewer.view import Place
 

@@ -8,6 +8,7 @@ from math import ceil
 from typing import Any, ClassVar, Generic
 
 from textual import events, work
+from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content, Span
 from textual.geometry import Region, Size
@@ -15,6 +16,7 @@ from textual.strip import Strip
 
 from porthole.models.plain import Json
 from porthole.results.content import looks_like_json
+from porthole.ui.dialog import Dialog
 from porthole.ui.keys import action
 from porthole.ui.scroller import Scroller
 from porthole.ui.verdicts import HIDDEN_STYLE
@@ -303,3 +305,21 @@ class TextView(PageView[Row]):
     def on_click(self, event: events.Click) -> None:
         if event.chain == 2 and self.has_focus and self.check_action("pick", ()):
             self.action_pick()
+
+
+class ReaderScreen(Dialog[None]):
+    """A dialog in which to read a text that did not fit its row."""
+
+    AUTO_FOCUS = "TextView"
+    DEFAULT_CSS = (
+        "ReaderScreen { #box { width: 110; } TextView { height: auto; max-height: 65vh; } }"
+    )
+
+    def __init__(self, title: str, text: str | Content) -> None:
+        super().__init__(title, cancel="Close")
+        self.view = TextView()
+        self._text = text
+
+    def body(self) -> ComposeResult:
+        self.view.show(self._text)
+        yield self.view

@@ -32,7 +32,9 @@ def sent_masked(store, text):
         "mrn,name\nMRN4471902,Ngozi Okafor\nMRN5582013,Tobias Wrenfield\n"
     )
     Path("data/samples.csv").write_text("sample,mrn\nHX-1000,MRN4471902\n")
-    ids = Rule("id", "", "mask", str(Path("data").absolute()), ("mrn", "name", "sample"), True)
+    ids = Rule(
+        "id", "", "mask", str(Path("data").absolute()), ("mrn", "name", "sample"), of_people=True
+    )
     masker = Masker([ids, BARCODES], Secrets())
     entry = LedgerEntry("result", "api", "lab › find", masker.mask(text), "left", "you, once")
     entry.people_in = masker.people_in

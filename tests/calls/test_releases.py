@@ -192,6 +192,17 @@ async def test_a_schemas_values_are_held_and_flagged_until_a_release(opened, ser
     assert entries(workspace)[-1].flags == ["from:lab"]
 
 
+async def test_a_catalog_is_checked_again_for_a_recipient_that_may_leave(opened, serve):
+    serve("tools", [CHOICES | {"description": "Such as ZQXW91."}])
+    caller = Model(workspace := opened()).caller
+    await workspace.servers.settled()
+    workspace.memory.remember("lab", "patients", "ZQXW91")
+    for verdict, told in ((Verdict.STAYS, "ZQXW91"), (Verdict.LEAVES, "[held back]")):
+        workspace.releases.set_recipient(caller, Recipient("a model", verdict))
+        catalog = await workspace.releases.catalog("lab", caller)
+        assert catalog.tool("sample")["description"] == f"Such as {told}."
+
+
 async def test_a_typed_value_from_a_held_result_is_asked_about(opened):
     workspace = opened()
     await workspace.calls.run(Call("lab", "refuse"), Caller())

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from porthole.calls import memory
+from porthole.calls import indexer, memory
 from porthole.calls.memory import StoredMemory
 from porthole.gate import progress, provenance
 from porthole.gate.provenance import Reading
@@ -120,7 +120,7 @@ def test_indexing_that_broke_off_in_a_batch_loses_nothing_and_is_erased_whole(st
 
 def test_another_process_indexes_a_large_result(store):
     call = saved(store, rows(20_000), private=True)
-    StoredMemory(store, has_indexer=True).upkeep(None, call.id)
+    StoredMemory(store, start_indexer=indexer.start).upkeep(None, call.id)
     while store.origins.unread():
         time.sleep(0.02)
     assert store.origins.of({"zqa019990x"}) == {"zqa019990x": [Origin("lab", "find")]}

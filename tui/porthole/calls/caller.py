@@ -43,9 +43,8 @@ class Caller:
     restrictions: Restrictions = field(default_factory=Restrictions)
     # The private servers whose schemas it has been given with their values, for the ledger.
     released_schemas: set[str] = field(default_factory=set)
-
-    # For each server: its last catalog, and that catalog without private text.
-    checked_catalogs: dict[str, tuple[Catalog, Catalog]] = field(default_factory=dict)
+    # For each server: its last catalog without private text, and all that this depended on.
+    checked_catalogs: dict[str, tuple[object, Catalog]] = field(default_factory=dict)
 
     @classmethod
     def granted(

@@ -9,7 +9,7 @@ from porthole.calls.caller import Caller
 from porthole.calls.gates import Gates
 from porthole.errors import Stopped, UsageError
 from porthole.events import CallWaiting, Events, Noticed
-from porthole.gate.flows import CallFlow, GivenBy, Grant, Lasts
+from porthole.gate.flows import CallFlow, GivenBy, Grant, Lasts, ResultFlow
 from porthole.gate.gate import Checked
 from porthole.gate.globs import literal
 from porthole.gate.wording import FOR_THE_CONVERSATION, origin_names
@@ -88,7 +88,8 @@ class Consent:
         self.was_asked, approval = True, await caller.approve(request)
         if approval.choice in (Choice.REFERENCE, Choice.COLUMNS):
             await self._keep(approval.choice, checked)
-            raise Stopped("The user chose by reference only.")
+            columns = ", with its columns" * (approval.choice is Choice.COLUMNS)
+            raise Stopped(f"The user chose by reference only{columns}.")
         if approval.choice is Choice.DENY:
             reason = await self._without_held_values(approval.reason)
             raise Stopped(f"The user denied it{f': {reason}' if reason.strip() else '.'}")
@@ -134,6 +135,10 @@ class Consent:
 
 def refusal(checked: Checked, caller: Caller) -> str:
     """Why something that needs approval is denied when nobody can be asked."""
+    if isinstance(checked.flow, ResultFlow):
+        return (
+            f"Nobody can be asked to release it. {caller.how_to_allow(checked.assessment.options)}"
+        )
     said = ["It needs approval, and there is nobody to ask.", *checked.assessment.reasons]
     needs_values = any(need.source for it in checked.ruling.reasons for need in it.needs)
     if caller.recipient and checked.ruling.is_grantable and needs_values and checked.is_to_server:

@@ -20,7 +20,7 @@ def cleaned(catalog: Catalog, server: ServerConfig, gate: Gate, to: Recipient) -
     if to.verdict is Verdict.STAYS:
         return catalog
     rules = [rule for rule in gate.rules if rule.of_people and is_local(server)]
-    is_held = gate.policy.to_model_of(server.name) != "allow"
+    is_held = gate.policy.is_held(server.name)
 
     def clean(text: str) -> str:
         if any(holds_listed_value(rule, text) for rule in rules):

@@ -6,6 +6,10 @@ import sys
 from contextlib import closing, suppress
 from pathlib import Path
 
+from porthole.calls.memory import StoredMemory
+from porthole.secrets import Secrets
+from porthole.store.store import Store
+
 
 def start(store: Path) -> None:
     """Start it, unless it runs. It outlives this process, and ends when the queue is empty."""
@@ -22,11 +26,6 @@ def start(store: Path) -> None:
         )
 
 
-if __name__ == "__main__":
-    from porthole.calls.memory import StoredMemory
-    from porthole.secrets import Secrets
-    from porthole.store.store import Store
-
-    if (path := Path(sys.argv[1])).exists():
-        with closing(Store(path, Secrets())) as opened:
-            StoredMemory(opened).index_all()
+if __name__ == "__main__" and Path(sys.argv[1]).exists():
+    with closing(Store(Path(sys.argv[1]), Secrets())) as opened:
+        StoredMemory(opened).index_all()

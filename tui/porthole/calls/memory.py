@@ -4,6 +4,7 @@ import json
 import threading
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from porthole.errors import UsageError
@@ -28,17 +29,16 @@ _BATCH = 500_000
 class StoredMemory:
     """`private` names the servers that are private now. Their earlier results count too.
 
-    With `has_indexer`, a process of its own indexes the large results.
+    `start_indexer` gets the store's path whenever a large result waits to be indexed.
     """
 
     def __init__(
         self,
         store: Store,
         private: Callable[[], Collection[str]] = tuple,
-        *,
-        has_indexer: bool = False,
+        start_indexer: Callable[[Path], None] = lambda store: None,
     ) -> None:
-        self._store, self._private, self._has_indexer = store, private, has_indexer
+        self._store, self._private, self._start_indexer = store, private, start_indexer
         progress.listener = self._tell
         self._lock = threading.Lock()
         # The large results in the queue that this process has searched, by their row.
@@ -107,7 +107,7 @@ class StoredMemory:
         removal = self._store.removal
         self._store.database.keep_reserve()
         if self._store.origins.queued_bytes(spare) > _SMALL_BYTES:
-            self._start_indexer()
+            self._start_indexer(self._store.path)
         if megabytes is None:
             return removal.size_notice()
         if not removal.needs_pruning(megabytes):
@@ -122,19 +122,16 @@ class StoredMemory:
             queue, meter = self._queue(), progress.Meter("Checking earlier private results")
             self._index([it for it in queue if it.bytes <= _SMALL_BYTES])
             large = [it for it in queue if it.bytes > _SMALL_BYTES]
-            self._readings = {it.seq: self._readings.get(it.seq) or self._open(it) for it in large}
-            for unread in large:
-                for token in self._readings[unread.seq].find(tokens, unread.windows_read, meter):
+            self._readings = {
+                it.seq: self._readings[it.seq] for it in large if it.seq in self._readings
+            }
+            for unread in large if large and _could_be_private(tokens) else ():
+                reading = self._readings[unread.seq] = self._open(unread)
+                for token in reading.find(tokens, unread.windows_read, meter):
                     found.setdefault(token, []).append(Origin(unread.server, unread.tool))
         if large:
-            self._start_indexer()
+            self._start_indexer(self._store.path)
         return found
-
-    def _start_indexer(self) -> None:
-        if self._has_indexer:
-            from porthole.calls import indexer
-
-            indexer.start(self._store.path)
 
     def _tell(self, text: str) -> None:
         if self._store.database.on_wait:
@@ -147,7 +144,7 @@ class StoredMemory:
     def _open(self, unread: Unread) -> "Reading":
         from porthole.gate.provenance import Reading
 
-        return Reading(self._store.origins.text(unread))
+        return self._readings.get(unread.seq) or Reading(self._store.origins.text(unread))
 
     def _index(self, queue: list[Unread]) -> None:
         meter = progress.Meter("Remembering private results")
@@ -160,3 +157,9 @@ class StoredMemory:
                     if not self._store.origins.add(unread, tokens, done, last=is_last):
                         break
                     tokens.clear()
+
+
+def _could_be_private(tokens: Collection[str]) -> bool:
+    from porthole.gate.provenance import could_be_remembered
+
+    return any(map(could_be_remembered, tokens))

@@ -292,7 +292,7 @@ def _note_sources(call: Call, answers: list[Call], caller: Caller, gate: Gate) -
     try:
         call.private_sources = sources.of_result(call, answers, caller, gate)
         call.has_own_data = bundled.files_read(call, gate.config) != []
-        is_held = any(gate.policy.to_model_of(it.server) != "allow" for it in call.sources)
+        is_held = any(gate.policy.is_held(it.server) for it in call.sources)
         if caller.recipient:
             call.about_people = is_held and sources.is_about_people(call, gate)
     except PortholeError:

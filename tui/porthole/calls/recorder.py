@@ -4,7 +4,7 @@ import asyncio
 import json
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from porthole.calls.bundled import has_only_columns
@@ -40,10 +40,17 @@ class Recorder:
         # For each call that is on its way, the id of its entry.
         self._entries: dict[str, str] = {}
 
-    async def add(self, entry: LedgerEntry) -> None:
-        """Enter something in the ledger, before it goes. Raises StoreError."""
-        await asyncio.to_thread(self._store.ledger.add, entry)
-        self._events.emit(LedgerWritten(entry))
+    async def add(self, entry: LedgerEntry | Callable[[], LedgerEntry]) -> None:
+        """Enter something in the ledger, before it goes. Raises StoreError.
+
+        An entry that is slow to make can be given as a function.
+        """
+
+        def write() -> LedgerEntry:
+            self._store.ledger.add(made := entry() if callable(entry) else entry)
+            return made
+
+        self._events.emit(LedgerWritten(await asyncio.to_thread(write)))
 
     async def starting(self, server: str, reach: Reach) -> None:
         """An open server can send what it likes from the moment that it starts."""

@@ -121,9 +121,6 @@ class Releases:
                         checked = await asyncio.to_thread(
                             self._check, call, caller, edit, is_requested
                         )
-                    if checked.ruling.decision is Decision.ASK and caller.approve is None:
-                        how = caller.how_to_allow(checked.assessment.options)
-                        raise Stopped(f"Nobody can be asked to release it. {how}")
                     if await consent.is_given(checked):
                         break
                     if (new := await self._ask(consent, call, caller, checked)) is not None:
@@ -135,11 +132,10 @@ class Releases:
         masked, edited = checked.assessment.arguments, edit is not None
         content = await asyncio.to_thread(shape, masked) if shape else masked
         by = "you, after an edit" if edited else consent.allowed_by
-        to_model = self.gates.of(caller).policy.to_model_of
-        is_routine = all(to_model(origin.server) == "allow" for origin in call.sources)
+        servers = [origin.server for origin in call.sources]
+        is_routine = not any(map(self.gates.of(caller).policy.is_held, servers))
         # A routine result is in the entry of the model's request that carries it.
         if call.actor is Actor.GATEWAY or not is_routine:
-            servers = [origin.server for origin in call.sources]
             await self._record(call.title, content, servers, caller, by, call)
         released = not edited and (is_routine or recipient.verdict is not Verdict.STAYS)
         if released and not is_routine:
@@ -172,8 +168,8 @@ class Releases:
             # The conversation may not have begun, so the entry belongs to none.
             await self.recorder.add(entry)
             raise Stopped(f"Your message was not sent. {error}") from None
-        assessment, to_model = checked.assessment, self.gates.of(caller).policy.to_model_of
-        is_private = any(to_model(origin.server) != "allow" for origin in assessment.origins)
+        assessment, policy = checked.assessment, self.gates.of(caller).policy
+        is_private = any(policy.is_held(origin.server) for origin in assessment.origins)
         caller.grants.typed.update(checked.ruling.origins if consent.was_asked else ())
         if consent.was_asked or (is_private and recipient.verdict is not Verdict.STAYS):
             entry.content, entry.outcome = assessment.arguments["text"], "may-leave"
@@ -248,13 +244,15 @@ class Releases:
     async def catalog(self, server: str, caller: Caller) -> Catalog:
         """What the recipient may be told that a server offers. It is not masked yet."""
         catalog = self.servers.state(server).catalog
-        config = self.config.current
-        is_held = self.gates.of(caller).policy.to_model_of(server) != "allow"
+        config, gate = self.config.current, self.gates.of(caller)
+        is_held = gate.policy.is_held(server)
         if config.server(server).on_demand or not (is_held or config.private):
             return catalog
-        if (known := caller.checked_catalogs.get(server)) is None or known[0] is not catalog:
+        # What is private in it depends on the rules and on who reads it.
+        basis = catalog, gate.rules, gate.policy, self._recipient(caller)
+        if (known := caller.checked_catalogs.get(server)) is None or known[0] != basis:
             checked = await asyncio.to_thread(self.without_private_text, server, catalog, caller)
-            known = caller.checked_catalogs[server] = catalog, checked
+            known = caller.checked_catalogs[server] = basis, checked
         if not is_held:
             return known[1]
         await self.remember_schemas(server, catalog)
@@ -367,13 +365,11 @@ class Releases:
             flags = self.recorder.origin_flags(servers)
             made = LedgerEntry(Kind.RESULT, _place(recipient), what, text, outcome, by, flags)
             made.call, made.conversation = (call.id, call.conversation) if call else (None, None)
-            made.pictures, made.people_in = (
-                pictures,
-                caller.masker.people_in if caller.masker else None,
-            )
+            made.pictures = pictures
+            made.people_in = caller.masker.people_in if caller.masker else None
             return made
 
-        await self.recorder.add(await asyncio.to_thread(entry))
+        await self.recorder.add(entry)
 
     def _recipient(self, caller: Caller | None) -> Recipient:
         return (caller and caller.recipient) or self.gates.model()
@@ -401,9 +397,7 @@ class Releases:
             tools.append(tool if is_released(tool["name"]) else bare)
             if values and tools[-1] is tool:
                 caller.released_schemas.add(server)
-        is_never = gate.releases([Origin(server, EVERY_TOOL)], recipient).is_only(
-            Why.TO_MODEL_NEVER
-        )
+        is_never = gate.releases([whole.origin], recipient).is_only(Why.TO_MODEL_NEVER)
         return replace(
             catalog,
             tools=tools,

@@ -103,7 +103,7 @@ def _looks_like_people(call: Call) -> bool:
 
 
 def of_remark(call: Call, words: Json, caller: Caller, gate: Gate) -> list[Origin]:
-    """The same for what a server says while a call runs, such as its progress."""
+    """The sources of what a server says while a call runs, such as its progress."""
     stored = caller.references.stored_by(call.server) if caller.references else []
     if words is None:
         return [*call.private_sources, *stored]

@@ -128,7 +128,7 @@ def _private_values(
         # covers AGR3, and not a name that is only in `patients`. Where no result is held, there is
         # no such table to protect, and each tool is granted by itself.
         origins = _configured(value, policy)
-        is_held = any(policy.to_model_of(origin.server) != "allow" for origin in origins)
+        is_held = any(policy.is_held(origin.server) for origin in origins)
         sources = [origins] if is_held else [frozenset([origin]) for origin in sorted(origins)]
         needs = tuple(Grant(source, To.ANY_SERVER) for source in sources)
         yield Reason(ASK, Why.PRIVATE_VALUE, origins, value, needs=needs)
@@ -148,7 +148,7 @@ def _result(flow: ResultFlow, policy: Policy, grants: Sequence[Grant]) -> Iterat
 def _source(flow: ResultFlow, source: Origin, policy: Policy, grants: Sequence[Grant]) -> Reason:
     """What holds for one source of a result. The first rule that fits counts."""
     about = frozenset([source])
-    if policy.to_model_of(source.server) == "allow":
+    if not policy.is_held(source.server):
         return Reason(ALLOW, Why.TO_MODEL_ALLOW, about)
     if flow.only_columns and source.server in policy.share_columns:
         return Reason(ALLOW, Why.SHARED_COLUMNS, about)

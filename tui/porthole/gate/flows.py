@@ -127,8 +127,11 @@ class Policy:
         """A server that has left the configuration may have been private, so it gets "ask"."""
         return self.to_model.get(server, "allow" if server in self.servers else "ask")
 
+    def is_held(self, server: str) -> bool:
+        return self.to_model_of(server) != "allow"
+
     def is_private(self, server: str) -> bool:
-        return server in self.private or self.to_model_of(server) != "allow"
+        return server in self.private or self.is_held(server)
 
 
 class To(StrEnum):

@@ -123,7 +123,7 @@ class CurrentGrants:
         tool = grant.destination if isinstance(grant.destination, Origin) else min(grant.source)
         if (server := self._config.servers.get(tool.server)) and (now := self._definition(tool)):
             key = "allow" if is_call else "to_model_allow"
-            self._facts.put(key, f"{server.identity} {_digest(tool.tool)}", _digest(now))
+            self._facts.put(key, _fact_name(server, tool), _digest(now))
 
     def carry_over(self, before: ServerConfig) -> None:
         """Keep the answers alive across a host that the user has just added to this entry."""
@@ -164,7 +164,7 @@ class CurrentGrants:
         """Whether the definition differs from the first one seen, which is kept in the store."""
         if (definition := self._definition(tool)) is None:
             return False
-        name = f"{server.identity} {_digest(tool.tool)}"
+        name = _fact_name(server, tool)
         if (kept := self._facts.get(key, name)) is None:
             self._facts.put(key, name, _digest(definition))
         return kept not in (None, _digest(definition))
@@ -188,6 +188,10 @@ class CurrentGrants:
         called = state.catalog.tools if tool.tool == EVERY_TOOL else find and find(tool.tool)
         where = [server.identity, state.reach, server.hosts, server.sampling, server.rename]
         return _digest([called, where])
+
+
+def _fact_name(server: ServerConfig, tool: Origin) -> str:
+    return f"{server.identity} {_digest(tool.tool)}"
 
 
 def _setting(key: EntryKey, server: ServerConfig, tool: str) -> str:

@@ -174,7 +174,7 @@ class Reading:
 
     def find(self, tokens: Collection[str], start: int = 0, meter: Meter | None = None) -> set[str]:
         """Which of the tokens it holds. Only the windows that could hold one are read."""
-        wanted = {token: _clues(token) for token in tokens if _could_be_remembered(token)}
+        wanted = {token: _clues(token) for token in filter(could_be_remembered, tokens)}
         many = len({clue for clues in wanted.values() for clue in clues[:1]}) > _FEW_WORDS
         found: set[str] = set()
         for number in range(start, len(self)):
@@ -198,7 +198,7 @@ def _is_date(token: str) -> bool:
     return re.fullmatch(r"(?:19|20)\d\d[01]\d[0-3]\d", token) is not None
 
 
-def _could_be_remembered(token: str) -> bool:
+def could_be_remembered(token: str) -> bool:
     if token.isdigit():
         return token not in _everyday_numbers(3) or len(token) >= 5
     return not (token.isalpha() and token.islower() and is_common(token) and token in _english())
@@ -556,7 +556,7 @@ def _word_tokens(written: set[str], whole: set[str]) -> set[str]:
     tokens.update(token for word in known for token in _known_word(word, word in whole))
     lettered -= known
     lettered -= set(filter(str.islower, lettered)) - whole
-    lettered -= set(filter(_is_camel_case, filterfalse(str.istitle, lettered)))
+    lettered -= {word for word in filterfalse(str.istitle, lettered) if _is_camel_case(word)}
     tokens.update(_folded(lettered))
     return tokens
 

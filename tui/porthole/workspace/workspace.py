@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from porthole.calls import indexer
 from porthole.calls.live_config import LiveConfig
 from porthole.calls.memory import StoredMemory
 from porthole.calls.servers import Servers
@@ -60,7 +61,7 @@ class Workspace:
         self.secrets = Secrets.of(config)
         self.store = Store(state_folder() / FILE_NAME, self.secrets)
         self.records = Records(self.store)
-        self.memory = StoredMemory(self.store, self._private_servers, has_indexer=True)
+        self.memory = StoredMemory(self.store, self._private_servers, indexer.start)
         self.servers = Servers(self._config)
         # What is to be closed with the workspace.
         self.closers = AsyncExitStack()

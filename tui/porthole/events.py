@@ -26,8 +26,6 @@ class ServerChanged(Event):
 
 @dataclass
 class ServerRemoved(Event):
-    """It is no longer in the configuration."""
-
     server: str
 
 
@@ -43,24 +41,18 @@ class CatalogChanged(Event):
 
 @dataclass
 class ResourceUpdated(Event):
-    """A resource that was subscribed to has changed."""
-
     server: str
     uri: str
 
 
 @dataclass
 class Logged(Event):
-    """These lines are new in a server's log."""
-
     server: str
     lines: list[LogLine]
 
 
 @dataclass
 class WireSeen(Event):
-    """A JSON-RPC message was sent or received."""
-
     message: WireMessage
 
 
@@ -98,8 +90,6 @@ class CallEnded(CallEvent):
 
 @dataclass
 class CallProgressed(Event):
-    """A server has reported how far a call is."""
-
     call_id: str
     progress: float
     total: float | None

@@ -113,6 +113,7 @@ class Console:
         try:
             line = await self._read(visible(self.redact(prompt)).encode(), typing)
         except asyncio.CancelledError:
+            # Whatever ended the question is told next, and needs a line of its own.
             self._put(2, "\n" if prompt else "")
             raise
         return _decoded(line, "A line of input").rstrip("\r\n") if line else None

@@ -1,6 +1,5 @@
 """Put the gate's questions, and the servers' own, to the person at the terminal."""
 
-import asyncio
 import textwrap
 from functools import partial
 
@@ -53,12 +52,7 @@ async def _ask(console: Console, question: Question) -> Approval:
     fresh = True
     while True:
         # What was typed before the question appeared is no answer to it.
-        try:
-            answer, fresh = await console.read_line(prompt, fresh=fresh), False
-        except asyncio.CancelledError:
-            # Whatever ended the question is told next, and needs a line of its own.
-            console.note("")
-            raise
+        answer, fresh = await console.read_line(prompt, fresh=fresh), False
         if answer is None or (default and not answer.strip()):
             return Approval(Choice.DENY)
         letter = answer.strip().lower()

@@ -173,8 +173,6 @@ class ApprovalRequest:
 
 @dataclass
 class Approval:
-    """What a person answered."""
-
     choice: Choice
     # Edited arguments, which are validated and gated again.
     arguments: JsonObject | None = None
@@ -206,8 +204,6 @@ class CallSummary:
 
 @dataclass
 class ConversationSummary:
-    """A row of the list of conversations."""
-
     id: str
     title: str
     model: str

@@ -62,9 +62,7 @@ class LedgerEntry:
 
     @property
     def title(self) -> str:
-        return (
-            f"{self.what}, with {counted(self.pictures, 'picture')}" if self.pictures else self.what
-        )
+        return self.what + f", with {counted(self.pictures, 'picture')}" * bool(self.pictures)
 
 
 class Period(NamedTuple):
@@ -76,22 +74,13 @@ ALL_TIME = Period()
 
 
 class Gap(StrEnum):
-    """Why an entry does not tell all that went."""
+    """Why an entry does not tell all that went, in the words that a report uses."""
 
-    START = "start"
-    UNREAD = "unread"
-    PICTURE = "picture"
-    ERASED = "erased"
-    MASKED = "masked"
-
-
-GAPS = {
-    Gap.START: "the start of an open server, whose traffic is not seen",
-    Gap.UNREAD: "traffic or a file that was not read",
-    Gap.PICTURE: "a picture",
-    Gap.ERASED: "what has been erased",
-    Gap.MASKED: "masked ids whose values were not recorded",
-}
+    START = "the start of an open server, whose traffic is not seen"
+    UNREAD = "traffic or a file that was not read"
+    PICTURE = "a picture"
+    ERASED = "what has been erased"
+    MASKED = "masked ids whose values were not recorded"
 
 
 @dataclass
@@ -129,11 +118,7 @@ class Destination:
     @property
     def sentence(self) -> str:
         """Such as: 3 left, 1 stopped, at 2027-01-02 10:00:00. Allowed by: you. Held: from:lab."""
-        counts = [
-            f"{self.outcomes[each]:,} {OUTCOMES[each]}"
-            for each in OUTCOMES
-            if each in self.outcomes
-        ]
+        counts = [f"{self.outcomes[it]:,} {OUTCOMES[it]}" for it in OUTCOMES if it in self.outcomes]
         first, last = when(self.first), when(self.last)
         period = f"at {first}" if first == last else f"from {first} to {last}"
         parts = [", ".join([*counts, period])]
@@ -147,10 +132,8 @@ def by_destination(entries: Iterable[LedgerEntry]) -> list[Destination]:
     """Sum entries up. The destinations that something left to come first."""
     found: dict[str, Destination] = {}
     for entry in entries:
-        if (place := found.get(entry.destination)) is None:
-            place = found[entry.destination] = Destination(
-                entry.destination, entry.time, entry.time
-            )
+        name = entry.destination
+        place = found[name] = found.get(name) or Destination(name, entry.time, entry.time)
         place.first, place.last = min(place.first, entry.time), max(place.last, entry.time)
         place.outcomes[entry.outcome] = place.outcomes.get(entry.outcome, 0) + 1
         if entry.outcome in SENT:
@@ -160,6 +143,4 @@ def by_destination(entries: Iterable[LedgerEntry]) -> list[Destination]:
             if entry.flags:
                 place.flags = sorted({*place.flags, *entry.flags})
     order = list(OUTCOMES)
-    return sorted(
-        found.values(), key=lambda each: (min(map(order.index, each.outcomes)), each.name)
-    )
+    return sorted(found.values(), key=lambda it: (min(map(order.index, it.outcomes)), it.name))

@@ -24,8 +24,6 @@ class Choice(StrEnum):
 
 @dataclass(frozen=True)
 class Option:
-    """One answer that a question takes."""
-
     choice: Choice
     # The letter that gives it on a terminal.
     key: str

@@ -172,8 +172,6 @@ class Contact:
 
 @dataclass
 class LogLine:
-    """One line of a server's log."""
-
     time: float
     source: Literal["stderr", "stdout", "mcp", "porthole"]
     text: str

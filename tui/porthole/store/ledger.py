@@ -19,12 +19,13 @@ _COLUMNS = list(LedgerEntry.__dataclass_fields__)
 _HEADING = ["kind", "destination", "what", "outcome", "by", "flags"]
 _PAGE = 200
 _IN_PERIOD = "time >= :since AND time < :before"
-_GAP = f"""CASE
+# The name of an entry's `Gap`.
+_GAP = """CASE
     WHEN outcome NOT IN ('left', 'may-leave') THEN NULL
-    WHEN kind = 'start' THEN '{Gap.START}'
-    WHEN NOT whole THEN iif(octet_length(content), '{Gap.UNREAD}', '{Gap.ERASED}')
-    WHEN pictures THEN '{Gap.PICTURE}'
-    WHEN masked = '?' THEN '{Gap.MASKED}'
+    WHEN kind = 'start' THEN 'START'
+    WHEN NOT whole THEN iif(octet_length(content), 'UNREAD', 'ERASED')
+    WHEN pictures THEN 'PICTURE'
+    WHEN masked = '?' THEN 'MASKED'
 END"""
 
 
@@ -105,7 +106,7 @@ class Ledger:
             f" AND outcome IN ('left', 'may-leave') AND {_IN_PERIOD} GROUP BY 1",
             period._asdict(),
         )
-        return {Gap(gap): count for gap, count in rows}
+        return {Gap[name]: count for name, count in rows}
 
     def totals(self, period: Period = ALL_TIME) -> list[Total]:
         rows = self._database.rows(
@@ -116,7 +117,7 @@ class Ledger:
         )
         totals = [Total(*row) for row in rows]
         for total, row in zip(totals, rows, strict=True):
-            total.flags, total.gap = json.loads(row[4]), row[5] and Gap(row[5])
+            total.flags, total.gap = json.loads(row[4]), row[5] and Gap[row[5]]
         return totals
 
     def _where(self, condition: str, value: str | int, contents: bool = True) -> list[LedgerEntry]:

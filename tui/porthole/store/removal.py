@@ -69,12 +69,10 @@ class Erasure:
         """Such as: 3 calls and 1 conversation"""
         calls = counted(self.calls, "call")
         if self.title is not None:
-            return (
-                f'conversation {self.conversation} ("{one_line(self.title, 60)}") and its {calls}'
-            )
-        return calls + f" and {counted(self.conversations, 'conversation')}" * bool(
-            self.conversations
-        )
+            title = one_line(self.title, 60)
+            return f'conversation {self.conversation} ("{title}") and its {calls}'
+        conversations = counted(self.conversations, "conversation")
+        return f"{calls} and {conversations}" if self.conversations else calls
 
     @property
     def warning(self) -> str:
@@ -206,9 +204,8 @@ class Removal:
             entries = self._select("seq", "ledger", erasure, "content != ''")
             self._drop(erasure, entries, forget=False)
         room = max(limit - total, limit // 10)
-        self._facts.put(
-            "store", "pruned", {"limit": limit, "used": database.used_bytes(), "room": room}
-        )
+        state = {"limit": limit, "used": database.used_bytes(), "room": room}
+        self._facts.put("store", "pruned", state)
         if erasure.before is None or not (erasure.calls or erasure.conversations):
             return ""
         erasure.title = None
@@ -241,9 +238,8 @@ class Removal:
 
     def _unindex(self, index: Search, table: str, rows: list[int]) -> None:
         """Take rows out of the search index, or empty it if that is less work or all that fits."""
-        span = self._database.value(
-            f"SELECT (SELECT max(seq) FROM {table}) - min(seq) FROM {table}"
-        )
+        sql = f"SELECT (SELECT max(seq) FROM {table}) - min(seq) FROM {table}"
+        span = self._database.value(sql)
         if len(rows) * _REMOVAL_COST <= max(span or 0, _REMOVAL_COST**2):
             with suppress(DiskFull):
                 self._each(rows, index.remove)

@@ -16,7 +16,7 @@ from porthole import __version__
 from porthole.calls.caller import Caller
 from porthole.gate.matcher import Strings, scan
 from porthole.gate.tokens import located, sought
-from porthole.models.ledger import GAPS, OUTCOMES, SENT, Period, Total
+from porthole.models.ledger import OUTCOMES, SENT, Period, Total
 from porthole.results.amounts import size
 from porthole.text import counted, visible
 from porthole.workspace.workspace import Workspace
@@ -44,7 +44,7 @@ def ledger_report(workspace: Workspace, period: Period) -> str:
         place, by = total.destination, total.by = safe[total.destination], safe[total.by]
         tables["destinations"][place,].append(total)
         if total.gap:
-            tables["gaps"][GAPS[total.gap], place].append(total)
+            tables["gaps"][total.gap, place].append(total)
         if total.outcome in SENT:
             tables["allowed"][by, place].append(total)
             kind = _KINDS.get(total.kind, total.kind)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from porthole.config.files import state_folder
 from porthole.config.settings import ServerConfig
 from porthole.models.calls import Call
-from porthole.models.ledger import ALL_TIME, GAPS, Destination, LedgerEntry, Period, by_destination
+from porthole.models.ledger import ALL_TIME, Destination, Gap, LedgerEntry, Period, by_destination
 from porthole.models.plain import JsonObject
 from porthole.models.servers import Catalog
 from porthole.secrets import Secrets
@@ -63,7 +63,7 @@ class Records:
         if not (gaps := self._store.ledger.gaps(period)):
             return ""
         entries = "1 entry" if (count := sum(gaps.values())) == 1 else f"{count:,} entries"
-        reasons = [f"{words} ({gaps[gap]:,})" for gap, words in GAPS.items() if gap in gaps]
+        reasons = [f"{gap} ({gaps[gap]:,})" for gap in Gap if gap in gaps]
         return f"A search cannot vouch for {entries}: {'; '.join(reasons)}."
 
     def exact_request(self, entry: LedgerEntry) -> str:

@@ -54,10 +54,8 @@ class Project:
     async def admit(self, context: Context) -> None:
         """Take the command's settings. While another runs, they must be the same as that one's."""
         config, workspace = context.config, self.workspace
-        watch(
-            config,
-            [name for name in self.watched & config.servers.keys() if config.servers[name].command],
-        )
+        watched = self.watched & config.servers.keys()
+        watch(config, [name for name in watched if config.servers[name].command])
         async with self._changing:
             if not self.users:
                 for name, connection in workspace.servers.connections.items():
@@ -168,9 +166,8 @@ class Host:
         if (project := self.project_of(config)) is None:
             self._say_whose(console)
             return None
-        return await self._run_in(
-            project, Guest(args, console, cwd, config, lambda: project.workspace, self, project)
-        )
+        guest = Guest(args, console, cwd, config, lambda: project.workspace, self, project)
+        return await self._run_in(project, guest)
 
     def project_of(self, config: Config) -> Project | None:
         return self.projects.get(_key(config.path))

@@ -7,7 +7,8 @@ import os
 import signal
 import socket
 import time
-from contextlib import suppress
+from asyncio import StreamReader, StreamWriter
+from contextlib import closing, suppress
 
 from porthole import garbage
 from porthole.cli.background.frames import HEADER, Frame, framed, socket_path
@@ -56,10 +57,9 @@ class Background:
             return
         self._ending.set()
         signal.alarm(_STUCK_SECONDS)
-        others = [task for task in self._commands if task is not asyncio.current_task()]
-        for task in others:
-            task.cancel()
-        if others:
+        if others := [task for task in self._commands if task is not asyncio.current_task()]:
+            for task in others:
+                task.cancel()
             await asyncio.wait(others, timeout=_COMMAND_SECONDS)
         await self._host.close()
 
@@ -72,27 +72,21 @@ class Background:
     def _is_idle(self) -> bool:
         return not self._commands and time.monotonic() - self._used > self._host.idle_seconds
 
-    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    def _accept(self, reader: StreamReader, writer: StreamWriter) -> None:
         self._used = time.monotonic()
         client = asyncio.create_task(self._serve(reader, writer))
         self._clients.add(client)
         client.add_done_callback(self._clients.discard)
 
-    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        try:
-            with suppress(asyncio.IncompleteReadError, ConnectionError):
-                status = await self._converse(reader, writer)
-                writer.write(
-                    framed(Frame.DECLINE) if status is None else framed(Frame.EXIT, b"%d" % status)
-                )
-                writer.close()
-                await writer.wait_closed()
-        finally:
+    async def _serve(self, reader: StreamReader, writer: StreamWriter) -> None:
+        with closing(writer), suppress(asyncio.IncompleteReadError, ConnectionError):
+            status = await self._converse(reader, writer)
+            last = framed(Frame.DECLINE) if status is None else framed(Frame.EXIT, b"%d" % status)
+            writer.write(last)
             writer.close()
+            await writer.wait_closed()
 
-    async def _converse(
-        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
-    ) -> int | None:
+    async def _converse(self, reader: StreamReader, writer: StreamWriter) -> int | None:
         request = json.loads(await _next_frame(reader))
         if self._ending.is_set():
             return None
@@ -141,7 +135,7 @@ class Background:
             self._used = time.monotonic()
 
 
-async def _next_frame(reader: asyncio.StreamReader) -> bytes:
+async def _next_frame(reader: StreamReader) -> bytes:
     _, length = HEADER.unpack(await reader.readexactly(HEADER.size))
     return await reader.readexactly(length)
 

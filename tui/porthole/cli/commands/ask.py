@@ -72,7 +72,6 @@ class Narrator:
     def __init__(self, context: Context, conversation: Conversation) -> None:
         self._context, self._console = context, context.console
         self._conversation = conversation
-        self._as_json = context.args.json
         # Text before a tool call is not the answer, and that is known only when its reply ends.
         self._streams = context.console.traits.output_is_terminal
         self._line_open = False
@@ -81,7 +80,7 @@ class Narrator:
     def tell(self, event: Event) -> None:
         if not self._is_ours(event):
             return
-        if self._as_json:
+        if self._context.args.json:
             self._console.json(self._conversation.services.secrets.redact_json(_line(event)))
         else:
             self._show(event)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from functools import partial
 
 from porthole.cli.context import Context
 from porthole.cli.options import LIMIT, SEARCH, moment, switch, takes, value, word
@@ -38,9 +39,9 @@ async def history(context: Context) -> ExitCode:
 
 
 def _list(context: Context, calls: list[CallSummary]) -> None:
-    args, console, records = context.args, context.console, context.workspace.records
-    shown = calls[: args.limit]
-    data = (plain(it) | {"arguments": records.call(it.id, False).arguments} for it in shown)
+    args, console, shown = context.args, context.console, calls[: context.args.limit]
+    whole = partial(context.workspace.records.call, with_result=False)
+    data = (plain(it) | {"arguments": whole(it.id).arguments} for it in shown)
     rows = [
         [it.id, when(it.time), it.actor, it.state, it.verdict or "", it.title, it.preview]
         for it in shown
@@ -110,6 +111,5 @@ async def forget(context: Context) -> None:
             raise Stopped("Nothing was erased.")
     await asyncio.to_thread(records.forget, erasure)
     report = {name: vars(erasure)[name] for name in ("calls", "conversation", "conversations")}
-    context.show(
-        report, "Nothing is that old." if erasure.is_empty else f"Erased {erasure.summary}."
-    )
+    said = "Nothing is that old." if erasure.is_empty else f"Erased {erasure.summary}."
+    context.show(report, said)

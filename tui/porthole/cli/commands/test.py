@@ -63,7 +63,12 @@ async def _run(context: Context, path: Path) -> ExitCode:
     findings = []
     async for finding in suite.run(context.caller(), update=args.update):
         findings.append(finding)
-        _show(context, finding)
+        if not args.json:
+            console.out(f"{finding.outcome:<9} {one_line(finding.name)}")
+            for line in (*finding.reasons, *finding.notes):
+                console.out("  " + line.replace("\n", "\n  │ "))
+        if finding.server_output:
+            console.quote(finding.server_output)
     if args.junit:
         args.junit.parent.mkdir(parents=True, exist_ok=True)
         args.junit.write_bytes(_junit(path.name, findings))
@@ -77,16 +82,6 @@ async def _run(context: Context, path: Path) -> ExitCode:
         if suite.has_digests:
             console.note(DIGESTS_ONLY)
     return max(each.exit_code for each in findings)
-
-
-def _show(context: Context, finding: Finding) -> None:
-    console = context.console
-    if not context.args.json:
-        console.out(f"{finding.outcome:<9} {one_line(finding.name)}")
-        for line in (*finding.reasons, *finding.notes):
-            console.out("  " + line.replace("\n", "\n  │ "))
-    if finding.server_output:
-        console.quote(finding.server_output)
 
 
 def _junit(title: str, findings: list[Finding]) -> bytes:

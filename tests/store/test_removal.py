@@ -11,7 +11,7 @@ from porthole.calls.memory import StoredMemory
 from porthole.errors import StoreError, UsageError
 from porthole.gate import provenance
 from porthole.models.calls import Call, CallState, Kind
-from porthole.models.ledger import LedgerEntry
+from porthole.models.ledger import Gap, LedgerEntry
 from porthole.store import removal
 from tests.store.stores import entered, flagged, forget, index_all, on_disk, rows, saved
 
@@ -35,7 +35,7 @@ def test_forgetting_leaves_no_byte_and_keeps_the_rest(store):
     assert ids(store) == [kept.id]
     assert (flagged(store, "ZQXW91"), flagged(store, "AGR3")) == ([], ["find"])
     (entry,) = store.ledger.entries("host")
-    assert (entry.content, entry.whole, store.ledger.gaps()) == ("", False, {"erased": 1})
+    assert (entry.content, entry.whole, store.ledger.gaps()) == ("", False, {Gap.ERASED: 1})
     with pytest.raises(UsageError):
         forget(store, gone.id)
 

@@ -43,8 +43,6 @@ ACTIVE_CONTENT = re.compile(
     re.IGNORECASE,
 )
 SNIFFED_BYTES = 8192
-# So many characters go to a pager at a time.
-SLICE = 100_000
 # These editors take a line as PATH:LINE, after these options. Others take +LINE PATH.
 COLON_EDITORS: dict[str, list[str]] = {"hx": [], "subl": [], "zed": []}
 COLON_EDITORS |= {name: ["--goto"] for name in ("code", "code-insiders", "codium", "cursor")}
@@ -206,7 +204,8 @@ def _command(variable: str, default: str, role: str) -> list[str]:
 
 async def page(app: App[Any], text: str) -> None:
     """Hand the terminal to $PAGER. The text goes through a pipe, and never to the disk."""
-    await _lend_terminal(app, _command("PAGER", "less", "pager"), text)
+    command = _command("PAGER", "less", "pager")
+    await _lend_terminal(app, command, (await asyncio.to_thread(visible, text)).encode())
 
 
 @work(description="edit")
@@ -217,36 +216,23 @@ async def edit(app: App[Any], path: Path, line: int) -> None:
         raise UsageError(f"{path} is no file on this machine.")
     options = COLON_EDITORS.get(Path(command[0]).name)
     place = [f"+{line}", str(path)] if options is None else [*options, f"{path}:{line}"]
-    await _lend_terminal(app, [*command, *place], None)
+    await _lend_terminal(app, [*command, *place])
 
 
-async def _lend_terminal(app: App[Any], command: list[str], text: str | None) -> None:
+async def _lend_terminal(app: App[Any], command: list[str], data: bytes | None = None) -> None:
+    trouble = ""
     try:
         # Calls and servers go on meanwhile, so drawing has to be held back.
         with app.batch_update(), app.suspend():
-            trouble = await _feed(command, text)
+            # An error that left this block would leave the app suspended.
+            try:
+                stdin = None if data is None else PIPE
+                process = await asyncio.create_subprocess_exec(*command, stdin=stdin)
+                await process.communicate(data)
+            except OSError as error:
+                trouble = f"{command[0]} did not start: {error.strerror}."
     except SuspendNotSupported:
         trouble = f"This terminal cannot be handed to {command[0]}."
     app.refresh(layout=True)
     if trouble:
         raise UsageError(trouble)
-
-
-async def _feed(command: list[str], text: str | None) -> str:
-    """Run a program on any text. Returns an error: raising it would leave the app suspended."""
-    stdin = None if text is None else PIPE
-    try:
-        process = await asyncio.create_subprocess_exec(*command, stdin=stdin)
-    except OSError as error:
-        return f"{command[0]} did not start: {error.strerror}."
-    if text is not None and process.stdin:
-        with suppress(ConnectionError):
-            start = 0
-            while start < len(text):
-                stop = start + SLICE + text.startswith("\r\n", start + SLICE - 1)
-                process.stdin.write(visible(text[start:stop]).encode())
-                await process.stdin.drain()
-                start = stop
-        process.stdin.close()
-    await process.wait()
-    return ""

@@ -442,7 +442,7 @@ class MainScreen(PanesScreen):
         if self.shown_call:
             self._write_test(self.shown_call)
 
-    @work
+    @work(description="write a test")
     async def _write_test(self, call: Call) -> None:
         from porthole.workspace.tool_tests import add_test
 
@@ -542,7 +542,7 @@ class MainScreen(PanesScreen):
             self.run_worker(connection.restart())
 
     def action_sign_in(self) -> None:
-        from porthole.ui.dialogs.sign_in import SignInScreen
+        from porthole.ui.dialogs.credentials import SignInScreen
 
         if connection := self.detail.connection:
             self.app.push_screen(SignInScreen(connection))
@@ -602,7 +602,7 @@ class MainScreen(PanesScreen):
             for connection in self.workspace.connections.values():
                 failure = connection.failure
                 if isinstance(failure, MissingInput) and failure not in self._asked_about:
-                    from porthole.ui.dialogs.inputs import InputScreen
+                    from porthole.ui.dialogs.credentials import InputScreen
 
                     self._asked_about.add(failure)
                     self.app.push_screen(InputScreen(self.workspace, connection, failure.key))

@@ -1,6 +1,7 @@
 """The Agent tab: it starts, stops and resumes a conversation's turns, and draws what they emit."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import ClassVar
@@ -14,6 +15,7 @@ from textual.widget import Widget
 from porthole import garbage
 from porthole.agent.conversation import Conversation
 from porthole.agent.endpoint import describe_model, names_anthropic
+from porthole.agent.events import Ending
 from porthole.agent.messages.setup import MODELS
 from porthole.calls.caller import Caller
 from porthole.errors import PortholeError, UsageError
@@ -21,12 +23,12 @@ from porthole.events import CatalogChanged, Event, RestrictionsChanged, ServerCh
 from porthole.models.calls import Call, Kind
 from porthole.models.plain import JsonObject
 from porthole.models.servers import member
+from porthole.text import counted, one_line
 from porthole.ui import desktop
 from porthole.ui.agent import pickers
 from porthole.ui.agent.answers import Passage
-from porthole.ui.agent.bars import activity_line, control_line
 from porthole.ui.agent.blocks import Remark
-from porthole.ui.agent.cards import Card
+from porthole.ui.agent.cards import Attachment, Card
 from porthole.ui.agent.conversation_blocks import ConversationBlocks
 from porthole.ui.agent.conversation_view import ConversationView
 from porthole.ui.agent.question_box import QuestionBox
@@ -34,8 +36,11 @@ from porthole.ui.agent.request_dialog import RequestScreen
 from porthole.ui.approvals import screen_caller
 from porthole.ui.keys import action, key_for, short_key
 from porthole.ui.messages import OpenInForm, ShowCall
-from porthole.ui.rows import Lines
-from porthole.ui.viewer.reports import BAD, UNSURE
+from porthole.ui.pane import button, clickable
+from porthole.ui.rows import Lines, spread
+from porthole.ui.verdicts import FAINT, MUTED
+from porthole.ui.viewer.reports import BAD, UNSURE, said
+from porthole.ui.viewer.status import SPINNER
 from porthole.workspace.workspace import Workspace
 
 # Seconds between two drawings, however fast text streams, and between two turns of the spinner.
@@ -43,6 +48,9 @@ FRAME, SPIN = 1 / 30, 1 / 10
 # How long the app waits at its end for a stopped turn to be stored.
 PARTING = 3
 MOST_CONVERSATIONS = 5000
+ROOMY = 84
+WAYS_ON = dict.fromkeys([Ending.UNREACHABLE, Ending.FAILED, Ending.REFUSED], "Try again")
+WAYS_ON[Ending.CONTEXT_FULL] = "Cut old results"
 
 
 class AgentPanel(Widget):
@@ -90,8 +98,8 @@ class AgentPanel(Widget):
         self._warmed = False
         # Whether a dialog is open over the tab.
         self._covered = False
-        self._activity = Lines(self._activity_lines)
-        self._controls = Lines(lambda width: [control_line(self.conversation, self.offered, width)])
+        self._activity = Lines(lambda width: [self._activity_line(width)])
+        self._controls = Lines(lambda width: [self._control_line(width)])
 
     @property
     def busy(self) -> bool:
@@ -289,11 +297,46 @@ class AgentPanel(Widget):
     def compose(self) -> ComposeResult:
         yield from (self.view, self._activity, self.box, self._controls)
 
-    def _activity_lines(self, width: int) -> list[Content]:
-        state = {"busy": self.busy, "following": self.view.following, "covered": self._covered}
-        return [
-            activity_line(self.conversation, self.shown, partial(short_key, self), width, **state)
-        ]
+    def _button(self, label: str, action: str, main: bool = False) -> Content:
+        key = short_key(self, f"agent.{action.replace('_', '-')}")
+        return button(f"{label} {key}".strip(), f"owner({action!r})", main)
+
+    def _activity_line(self, width: int) -> Content:
+        """What is going on, above the question box."""
+        conversation, shown, left = self.conversation, self.shown, Content()
+        right = [] if self.view.following else [button("↓ Latest", "owner('latest')")]
+        if self.busy:
+            sign = SPINNER[int(time.monotonic() / SPIN) % len(SPINNER)]
+            left = said(f"{sign} ", "$text-primary") + said(shown.activity, MUTED)
+            # While a dialog is open, the same key answers it.
+            right += [self._button("Stop", "stop")] * (not self._covered)
+        elif conversation.can_proceed:
+            label = WAYS_ON.get(shown.ending or Ending.DONE, "Go on")
+            if isinstance(shown.blocks[-1], Attachment) or not shown.requests:
+                label = f"Send to {conversation.recipient.title}"
+            left = self._button(label, "go_on", main=True)
+            if shown.ending is Ending.CONTEXT_FULL:
+                left += " " + self._button("New", "new")
+        elif shown.turns > 1:
+            left = said(f"In all: {conversation.usage.phrase}", FAINT)
+        return spread(left, Content(" ").join(right), width)
+
+    def _control_line(self, width: int) -> Content:
+        """The model, the tools and what can be done, below the question box."""
+        roomy, (count, tokens) = width >= ROOMY, self.offered
+        gap = "   " if roomy else "  "
+        tools = said(counted(count, "tool") + f", about {tokens:,} tokens" * roomy, MUTED)
+        is_stepping = self.conversation.caller.step
+        step = said("● Step", f"bold {UNSURE}") if is_stepping else said("○ Step", MUTED)
+        verbs = {"bring": "Attach"} if width >= 62 else {}
+        verbs |= {"new": "New", "past": "Past", "export": "Export"}
+        links = {name: said(verb, "$text-primary") for name, verb in verbs.items()}
+        right = _linked(gap if "bring" in verbs else " ", **links)
+        rest = Content(gap) + _linked(gap, tools=tools, step=step)
+        room = max(width - rest.cell_length - right.cell_length - 1, 6)
+        name = one_line(self.conversation.model)
+        model = said(name if len(name) <= room else name.removeprefix("claude-"), "$text-accent")
+        return spread(_linked("", model=model.truncate(room, ellipsis=True)) + rest, right, width)
 
     def draw_bars(self) -> None:
         self._activity.refresh()
@@ -421,3 +464,7 @@ class AgentPanel(Widget):
             id = self.conversation.id
             text = await export(self.workspace, id, suffix)
             desktop.save(self.app, text, f"conversation-{id}.{suffix}")
+
+
+def _linked(gap: str, **labels: Content) -> Content:
+    return Content(gap).join(clickable(text, f"owner({name!r})") for name, text in labels.items())

@@ -21,8 +21,7 @@ from porthole.ui.dialog import ConfirmScreen, Dialog, paragraph
 from porthole.ui.keys import action, key_for
 from porthole.ui.messages import CallForgotten, OpenInForm, RunAgain, ShowCall, WriteTest
 from porthole.ui.pane import button, tabs
-from porthole.ui.panels.list_panel import ListColumn, cell, clock
-from porthole.ui.panels.stored import StoredPanel
+from porthole.ui.panels.list_panel import ListColumn, StoredPanel, cell, clock
 from porthole.ui.verdicts import FAINT, verdict_badge
 from porthole.ui.viewer import reports
 from porthole.ui.viewer.reports import BAD, GOOD, facts, page, said, section

@@ -17,8 +17,7 @@ from porthole.ui import desktop
 from porthole.ui.keys import action
 from porthole.ui.messages import ShowCall
 from porthole.ui.pane import button
-from porthole.ui.panels.list_panel import ListColumn, cell, clock
-from porthole.ui.panels.stored import StoredPanel
+from porthole.ui.panels.list_panel import ListColumn, StoredPanel, cell, clock
 from porthole.ui.verdicts import FAINT, FLAG_STYLE
 from porthole.ui.viewer import reports, syntax
 from porthole.ui.viewer.text_view import ReaderScreen

@@ -2,7 +2,7 @@
 
 import asyncio
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import ClassVar
 
@@ -45,16 +45,11 @@ def _pieces(lines: list[ServerLine]) -> Iterator[tuple[str, str]]:
         yield f"{line.text.rstrip()}\n", ""
 
 
-def _tail(logs: dict[str, list[LogLine]]) -> tuple[list[ServerLine], str, list[Span]]:
+def _tail(logs: dict[str, list[LogLine]]) -> tuple[list[ServerLine], Content]:
     lines = [(server, line) for server, log in logs.items() for line in log]
     lines = sorted(lines, key=lambda each: each[1].time)[-MOST_LINES:]
-    texts, spans, at = [], [], 0
-    for text, style in _pieces(lines):
-        texts.append(text)
-        if style:
-            spans.append(Span(at, at + len(text), style))
-        at += len(text)
-    return lines, "".join(texts), spans
+    # The view spells control codes out.
+    return lines, Content.assemble(*_pieces(lines), strip_control_codes=False)
 
 
 class Tail(TextView):
@@ -65,10 +60,11 @@ class Tail(TextView):
         super().__init__()
         self.stem, self.suffix = "servers", ".log"
         self._lines: list[ServerLine] = []
-        self._colours: list[Span] = []
+        self._colours: Sequence[Span] = []
 
-    def show_lines(self, lines: list[ServerLine], text: str, colours: list[Span]) -> None:
-        self._lines, self.text, self._colours, self.selected = lines, text, colours, (0, 0)
+    def show_lines(self, lines: list[ServerLine], text: Content) -> None:
+        self._lines, self.text, self._colours = lines, text.plain, text.spans
+        self.selected = (0, 0)
         self.follow()
         self.refresh_bindings()
 
@@ -119,11 +115,11 @@ class LogsPanel(ServerPanel):
         self.tail.following |= fresh
         if self.tail.following:
             logs = {each.server.name: list(each.log) for each in self.connections}
-            tail = await asyncio.to_thread(_tail, logs)
+            lines, text = await asyncio.to_thread(_tail, logs)
             if self.tail.following:
                 self._waiting = 0
-                if tail[1] != self.tail.text:
-                    self.tail.show_lines(*tail)
+                if text.plain != self.tail.text:
+                    self.tail.show_lines(lines, text)
         self.toolbar.update()
 
     @property

@@ -1,4 +1,4 @@
-"""Sign in to a server with OAuth, on a machine with or without a browser."""
+"""Get what a server needs to let the user in: a sign-in, or a value that its entry asks for."""
 
 import asyncio
 
@@ -7,14 +7,17 @@ from textual.content import Content
 from textual.widgets import Input
 
 from porthole.connections.connection import Connection
-from porthole.errors import PortholeError
+from porthole.errors import MissingInput, PortholeError
 from porthole.text import visible
 from porthole.ui.desktop import open_in_browser
 from porthole.ui.dialog import Dialog, paragraph
 from porthole.ui.verdicts import FAINT
+from porthole.workspace.workspace import Workspace
 
 
 class SignInScreen(Dialog[None]):
+    """OAuth, on a machine with or without a browser."""
+
     HELP = "Closing this dialog cancels the sign-in."
 
     def __init__(self, connection: Connection) -> None:
@@ -59,3 +62,23 @@ class SignInScreen(Dialog[None]):
 
     async def accept(self) -> None:
         self.app.copy_to_clipboard(self._url)
+
+
+class InputScreen(Dialog[None]):
+    def __init__(self, workspace: Workspace, connection: Connection, key: str) -> None:
+        super().__init__(f"{connection.server.name} needs a value", "Start")
+        self._workspace = workspace
+        self._key = key
+        self._field = Input(password=True, compact=True)
+
+    def body(self) -> ComposeResult:
+        yield paragraph(f'Its entry asks for "{self._key}".')
+        yield self._field
+        yield paragraph("It is kept until Porthole ends, and is never saved.", FAINT)
+
+    async def accept(self) -> None:
+        self._workspace.supply_input(self._key, self._field.value)
+        for connection in self._workspace.connections.values():
+            if isinstance(connection.failure, MissingInput) and connection.failure.key == self._key:
+                connection.start()
+        self.dismiss()

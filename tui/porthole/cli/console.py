@@ -123,10 +123,10 @@ class Console:
         self.has_read = True
         return _decoded(await self._fetch(path), "The input" if path == "-" else path)
 
-    async def confirm(self, question: str) -> bool:
-        """Ask a yes or no question. Without a terminal, the answer is no."""
-        answer = await self.read_line(f"{question} [y] yes, [n] no: ") if self.interactive else None
-        return (answer or "").strip().lower() in ("y", "yes")
+    async def confirm(self, question: str) -> bool | None:
+        """Ask a yes or no question. None at the end of the input."""
+        answer = await self.read_line(f"{question} [y] yes, [n] no: ")
+        return None if answer is None else answer.strip().lower() in ("y", "yes")
 
     def _leaf_lines(self, assessment: Assessment, whole: bool, descriptor: int) -> list[str]:
         shown = [

@@ -105,11 +105,8 @@ async def _answer(console: Console, server: str, request: JsonObject) -> JsonObj
     console.note(f"{server} asks: {request.get('message', '')}".replace("\n", "\n  │ "))
     if url := request.get("url"):
         console.note(f"It wants you to open: {one_line(str(url), 10_000)}")
-    answer = await console.read_line(f"{'Will you' if url else 'Answer it'}? [y] yes, [n] no: ")
-    if answer is None:
-        return {"action": "cancel"}
-    if answer.strip().lower() not in ("y", "yes"):
-        return {"action": "decline"}
+    if not (agrees := await console.confirm("Will you?" if url else "Answer it?")):
+        return {"action": "cancel" if agrees is None else "decline"}
     if url:
         return {"action": "accept"}
     form = Shape(request.get("requestedSchema") or {}).branches[0]

@@ -192,6 +192,11 @@ async def test_a_subscription_marks_a_changed_resource(lively):
         await user.sees("Nothing new.", "subscribed")
         await user.press("ctrl+b")
         await user.sees_no("subscribed")
+        await user.press("ctrl+b")
+        await user.sees("subscribed")
+        await user.workspace.calls.run(Call("my lab", "crash"), user.main.caller)
+        await user.sees("failed")
+        assert "subscribed" not in user.text
 
 
 async def test_a_prompt_offers_the_servers_completions(lively):

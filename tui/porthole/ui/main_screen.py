@@ -200,7 +200,7 @@ class MainScreen(PanesScreen):
     def _hear(self, event: events.Event) -> None:
         match event:
             case events.ServerChanged(state):
-                if state.status in (Status.OFF, Status.STARTING):
+                if state.status is not Status.READY:
                     self.catalog.end_subscriptions(state.name)
                 was_ready = self._statuses.get(state.name) is Status.READY
                 crashed = was_ready and state.status is Status.FAILED

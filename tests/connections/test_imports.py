@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mcp_types import jsonrpc, version
 
+from porthole.config.settings import MODERN_VERSIONS, OLD_VERSIONS
 from porthole.connections import messages
 
 SCRIPT = """
@@ -31,7 +32,7 @@ def test_a_call_to_a_program_imports_nothing_of_the_sdk():
 
 
 def test_the_versions_and_error_codes_are_the_sdks():
-    assert (*messages.OLD_VERSIONS, *messages.MODERN_VERSIONS) == version.KNOWN_PROTOCOL_VERSIONS
+    assert (*OLD_VERSIONS, *MODERN_VERSIONS) == version.KNOWN_PROTOCOL_VERSIONS
     codes = {name: it for name, it in vars(messages).items() if isinstance(it, int) and it < 0}
     assert len(codes) == 6
     assert codes == {name: getattr(jsonrpc, name) for name in codes}

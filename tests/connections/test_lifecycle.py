@@ -254,16 +254,14 @@ async def test_a_program_that_ends_before_it_listens_shows_its_last_lines(connec
 
 async def test_timers_stand_still_for_a_person_and_then_go_on():
     timers = Timers()
-    with pytest.raises(TimeoutError):
-        async with timers.limit(0.05) as timer:
-            with timers.held():
-                await asyncio.sleep(0.1)
-                assert not timer.expired()
+    with pytest.raises(LookupError):
+        async with timers.limit(0.05, LookupError):
+            answer = await timers.held(asyncio.sleep(0.1, "yes"))
             while True:
                 # A server's stream of requests to other hosts does not keep its start alive.
-                with timers.held():
-                    pass
+                await timers.held(asyncio.sleep(0))
                 await asyncio.sleep(0.01)
+    assert answer == "yes"
 
 
 async def test_nodes_own_frames_do_not_hide_the_cause_of_a_failed_start(connect):

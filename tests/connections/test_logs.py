@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from porthole.connections import logs, messages, stdio
+from porthole.connections import logs, messages, process
 from porthole.errors import PortholeError
 from porthole.events import Logged, WireSeen
 from tests.connections.harness import unruly, until
@@ -47,7 +47,7 @@ def test_lines_do_not_depend_on_how_the_bytes_arrive(chunks):
             return next(arriving, b"")
 
     async def read():
-        return [line async for line in stdio.lines(Stream())]
+        return [line async for line in process.lines(Stream())]
 
     expected = b"".join(chunks).decode(errors="replace").split("\n")
     assert asyncio.run(read()) == (expected if expected[-1] else expected[:-1])

@@ -16,8 +16,8 @@ from porthole.connections.open_calls import OpenCall, OpenCalls
 from porthole.connections.peer import Answer, OnProgress
 from porthole.connections.session import Session, completed
 from porthole.connections.subscriptions import Subscriptions
-from porthole.errors import PortholeError, ServerError, UsageError
-from porthole.events import Events, Noticed, ResourceUpdated
+from porthole.errors import ServerError, UsageError
+from porthole.events import Events, Noticed
 from porthole.models.calls import Kind
 from porthole.models.plain import JsonObject
 from porthole.models.servers import Catalog, member, needs_task
@@ -36,22 +36,15 @@ class Client:
         self.lists = Lists(session, publish, self._warn)
         self._events = events
         self._calls = OpenCalls(session, timers, answer)
-        self._subscriptions = Subscriptions(session, self._updated, self.lists.refresh)
+        self._subscriptions = Subscriptions(session, events, self.lists.refresh)
         self._renewing = asyncio.Lock()
         self._renewals = 0
 
     async def greet(self, *, old_first: bool) -> Catalog:
         introduction = await shake_hands(self.session, old_first=old_first)
-        self.session.spawn(self.set_log_level(self.session.log_level))
+        self.session.spawn(self.session.set_log_level(self.session.log_level))
         await self._subscriptions.begin()
         return introduction
-
-    async def set_log_level(self, level: str) -> None:
-        self.session.log_level = level
-        try:
-            await self.session.apply_log_level()
-        except (PortholeError, Broken, TimeoutError) as error:
-            self.session.logs.note(f"The log level was not set: {error}", "warning")
 
     async def send(
         self,
@@ -129,9 +122,6 @@ class Client:
         logs, name = self.session.logs, self.session.server.name
         logs.note(text, "warning")
         self._events.emit(Noticed(logs.redact(f"{name}: {text}"), name))
-
-    def _updated(self, uri: str) -> None:
-        self._events.emit(ResourceUpdated(self.session.server.name, uri))
 
 
 def _check_sendable(name: str, arguments: JsonObject) -> None:

@@ -2,12 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Callable
 from contextlib import (
-    AbstractAsyncContextManager,
     AsyncExitStack,
-    asynccontextmanager,
-    nullcontext,
     suppress,
 )
 from dataclasses import replace
@@ -15,36 +12,27 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from porthole.config.entries import LOG_LEVELS
-from porthole.config.settings import Config, ServerConfig
+from porthole.config.settings import MODERN_VERSIONS, OLD_VERSIONS, Config, ServerConfig
 from porthole.config.variables import expand
 from porthole.connections import sdk
 from porthole.connections.catalogs import compare
 from porthole.connections.errors import Broken, Dropped, Ended, NetworkTrouble, NotSent, as_failure
-from porthole.connections.limits import Timer, Timers
+from porthole.connections.limits import Timers
 from porthole.connections.logs import ServerLogs
 from porthole.connections.negotiation import Negotiation, Outdated, era_question, needs_other_era
 from porthole.connections.peer import Answer, OnProgress, Peer
-from porthole.connections.process import supervised
+from porthole.connections.process import stdio, supervised
 from porthole.errors import PortholeError, ServerError, Unreachable, UsageError, first_cause
 from porthole.events import Events, Noticed, ServerChanged
 from porthole.models.calls import Kind
 from porthole.models.plain import JsonObject
 from porthole.models.questions import Choice
-from porthole.models.servers import (
-    Catalog,
-    Confinement,
-    Contact,
-    HostRequest,
-    Reach,
-    ServerState,
-    Status,
-)
+from porthole.models.servers import Catalog, Confinement, ServerState, Status
 from porthole.secrets import Secrets
 
 if TYPE_CHECKING:
     from porthole.confine.launch import Process
     from porthole.connections.client import Client
-    from porthole.connections.messages import Transport
 
 
 _ENDING_SECONDS = 15
@@ -88,7 +76,7 @@ class Connection:
         self.log, self.wire = self._logs.log, self._logs.wire
         self.forget_traffic = self._logs.clear
         self._client: Client | None = None
-        # One task owns the process and the SDK's contexts, from the start to the end.
+        # One task owns the process and the session, from the start to the end.
         self._task: asyncio.Task[None] | None = None
         # That task, and earlier ones whose process is still ending.
         self._runs: set[asyncio.Task[None]] = set()
@@ -168,7 +156,7 @@ class Connection:
             raise UsageError(f'"{level}" is not a log level. Use one of: {", ".join(LOG_LEVELS)}.')
         self.log_level = level
         if self._client:
-            await self._client.set_log_level(level)
+            await self._client.session.set_log_level(level)
 
     async def login(
         self,
@@ -241,17 +229,12 @@ class Connection:
 
     async def _change_era(self, error: str) -> bool:
         """Whether the user has had the server started again in the era that its error asks for."""
-        from porthole.connections.messages import MODERN_VERSIONS, OLD_VERSIONS
-
         name, catalog = self.server.name, self.state.catalog
         if not needs_other_era(catalog, error):
             return False
         protocol = (OLD_VERSIONS if catalog.is_modern else MODERN_VERSIONS)[-1]
-        is_free = self.server.protocol == "auto"
-        if (
-            not is_free
-            or await self._peer.choose(name, era_question(name, protocol)) != Choice.ONCE
-        ):
+        is_free, question = self.server.protocol == "auto", era_question(name, protocol)
+        if not is_free or await self._peer.choose(name, question) != Choice.ONCE:
             advice = f'Add --protocol {protocol}, or set protocol = "{protocol}" in its entry.'
             self._events.emit(Noticed(f"{name} may need another protocol version. {advice}", name))
             return False
@@ -339,16 +322,25 @@ class Connection:
                 await stack.enter_async_context(supervised(process, self._logs))
                 self._set_confinement(process.confinement)
             else:
-                await self._label_remote(server)
+                from porthole.confine.launch import enforceable
+
+                self._set_confinement(confinement := await enforceable(server, self.config))
+                await self._peer.starting(server.name, confinement.reach)
             if server.url:
                 await sdk.load("porthole.connections.http")
             from porthole.connections.client import Client
             from porthole.connections.session import Session
 
-            timer = await stack.enter_async_context(self._starting(server))
-            transport = await stack.enter_async_context(
-                self._transport(server, process, negotiation.transport)
-            )
+            limit = self._timers.limit(server.start_timeout, partial(_not_ready, server))
+            timer = await stack.enter_async_context(limit)
+            if process and not server.url:
+                transport = stdio(process, self._logs)
+            else:
+                from porthole.connections import http
+
+                parts = (self._secrets, self._logs, self.config.variables, self.state.reach)
+                opening = http.transport(negotiation.transport, server, process, *parts)
+                transport = await stack.enter_async_context(opening)
             session = Session(server, transport, self._logs)
             session.log_level = self.log_level
             if self.extensions:
@@ -358,7 +350,7 @@ class Connection:
             await stack.enter_async_context(session.running())
             if process and server.url:
                 session.spawn(_watch(process))
-            stack.callback((waiting := asyncio.create_task(self._import_validator())).cancel)
+            stack.callback((waiting := asyncio.create_task(_import_validator())).cancel)
             introduction = await client.greet(old_first=negotiation.old_first)
             waiting.cancel()
             introduction.is_pinned = self.prefers_old or server.protocol != "auto"
@@ -374,62 +366,21 @@ class Connection:
             self._publish(client.lists.catalog)
             await asyncio.Event().wait()
 
-    async def _import_validator(self) -> None:
-        """Use the wait for a starting server, if that is long."""
-        await asyncio.sleep(_SLOW_START_SECONDS)
-        await sdk.load("porthole.schema.validator")
-
     async def _launch(self, server: ServerConfig) -> "Process":
         from porthole.confine.launch import enforceable, launch
 
-        async def contact(contact: Contact) -> None:
-            with self._timers.held():
-                await self._peer.contact(server.name, contact)
-
-        async def host(request: HostRequest) -> bool:
-            with self._timers.held():
-                return await self._peer.host(server.name, request)
-
-        start = partial(launch, server, self.config, on_contact=contact)
+        name, peer, held = server.name, self._peer, self._timers.held
+        start = partial(
+            launch, server, self.config, on_contact=lambda it: held(peer.contact(name, it))
+        )
         if self._rehearsal:
             return await start(rehearsal=True, allow_writes=self._allow_writes)
         reach = server.network
         if server.fallback:
             reach = (await enforceable(server, self.config)).reach
-        await self._peer.starting(server.name, reach)
+        await peer.starting(name, reach)
         asyncio.get_running_loop().call_soon(self.meanwhile)
-        return await start(on_host=host, on_unsent=self._peer.unsent)
-
-    async def _label_remote(self, server: ServerConfig) -> None:
-        """Label a server that Porthole does not start, before its first request."""
-        from porthole.confine.launch import enforceable
-
-        self._set_confinement(confinement := await enforceable(server, self.config))
-        await self._peer.starting(server.name, confinement.reach)
-
-    @asynccontextmanager
-    async def _starting(self, server: ServerConfig) -> AsyncIterator[Timer]:
-        """The time limit of a start, which is to be lifted once the server is ready."""
-        try:
-            async with self._timers.limit(server.start_timeout) as timer:
-                yield timer
-        except TimeoutError:
-            raise Broken(
-                f"was not ready after {server.start_timeout:g} s. "
-                "If it needs longer, set `start_timeout` in its entry"
-            ) from None
-
-    def _transport(
-        self, server: ServerConfig, process: "Process | None", name: str
-    ) -> AbstractAsyncContextManager["Transport"]:
-        if process and not server.url:
-            from porthole.connections import stdio
-
-            return nullcontext(stdio.transport(process, self._logs))
-        from porthole.connections import http
-
-        parts = (self._secrets, self._logs, self.config.variables)
-        return http.transport(name, server, process, *parts, local=self.state.reach != Reach.REMOTE)
+        return await start(on_host=lambda it: held(peer.host(name, it)), on_unsent=peer.unsent)
 
     def _expanded(self) -> ServerConfig:
         if self.server.problem:
@@ -457,10 +408,21 @@ class Connection:
         self._events.emit(ServerChanged(self.state))
 
 
+def _not_ready(server: ServerConfig) -> Broken:
+    advice = "If it needs longer, set `start_timeout` in its entry"
+    return Broken(f"was not ready after {server.start_timeout:g} s. {advice}")
+
+
 async def _watch(process: "Process") -> None:
     """Fail the session when the program ends, which HTTP would show only at the next request."""
     await process.wait()
     raise Ended
+
+
+async def _import_validator() -> None:
+    """Use the wait for a starting server, if that is long."""
+    await asyncio.sleep(_SLOW_START_SECONDS)
+    await sdk.load("porthole.schema.validator")
 
 
 async def _ended(runs: set[asyncio.Task[None]]) -> None:

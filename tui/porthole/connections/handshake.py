@@ -8,12 +8,9 @@ answered. Nothing is abandoned or restarted for being slow.
 import asyncio
 from collections.abc import Callable, Coroutine
 
+from porthole.config.settings import MODERN_VERSIONS, OLD_VERSIONS
 from porthole.connections.errors import Broken, Dropped, Ended, NetworkTrouble
-from porthole.connections.messages import (
-    MODERN_VERSIONS,
-    OLD_VERSIONS,
-    UNSUPPORTED_PROTOCOL_VERSION,
-)
+from porthole.connections.messages import UNSUPPORTED_PROTOCOL_VERSION
 from porthole.connections.session import CLIENT_INFO, META, Rejected, Session
 from porthole.models.plain import Json, JsonObject
 from porthole.models.servers import Catalog, member
@@ -39,9 +36,8 @@ async def shake_hands(session: Session, *, old_first: bool) -> Catalog:
     elif server.protocol != "auto":
         catalog = await _initialize(session)
     elif old_first:
-        catalog = await _either(
-            session, _initialize, _discover, server.start_timeout * REMEMBERED_SHARE
-        )
+        patience = server.start_timeout * REMEMBERED_SHARE
+        catalog = await _either(session, _initialize, _discover, patience)
     else:
         patience = HTTP_PROBE_SECONDS if session.transport == "http" else PROBE_SECONDS
         catalog = await _either(session, _discover, _initialize, patience)
@@ -113,16 +109,13 @@ async def _initialize(session: Session) -> Catalog:
 
 
 async def _discover(session: Session, protocol: str = MODERN_VERSIONS[-1]) -> Catalog:
-    result: JsonObject = {}
-    for last_try in (False, True):
-        try:
-            result = await session.request("server/discover", {}, protocol=protocol)
-            break
-        except Rejected as error:
-            if error.code != UNSUPPORTED_PROTOCOL_VERSION or last_try:
-                raise
-            protocol = _newest_shared(member(error.data, "supported"))
-            session.knows_probe = True
+    try:
+        result = await session.request("server/discover", {}, protocol=protocol)
+    except Rejected as error:
+        if error.code != UNSUPPORTED_PROTOCOL_VERSION:
+            raise
+        protocol, session.knows_probe = _newest_shared(member(error.data, "supported")), True
+        result = await session.request("server/discover", {}, protocol=protocol)
     protocol = _newest_shared(result.get("supportedVersions"))
     info = member(result, "_meta", f"{META}serverInfo") or result.get("serverInfo")
     return _catalog(session, protocol, result, info)
@@ -144,15 +137,11 @@ def _mismatch(versions: list[Json]) -> Broken:
 
 
 def _catalog(session: Session, protocol: str, result: JsonObject, info: Json) -> Catalog:
-    instructions = result.get("instructions")
+    instructions, capabilities = result.get("instructions"), result.get("capabilities")
     return Catalog(
         instructions=instructions if isinstance(instructions, str) else "",
         protocol=protocol,
         transport=session.transport,
-        capabilities=_object(result.get("capabilities")),
-        info=_object(info),
+        capabilities=capabilities if isinstance(capabilities, dict) else {},
+        info=info if isinstance(info, dict) else {},
     )
-
-
-def _object(value: Json) -> JsonObject:
-    return value if isinstance(value, dict) else {}

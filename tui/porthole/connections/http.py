@@ -10,7 +10,7 @@ from urllib.parse import urljoin, urlsplit
 
 import httpx2
 
-from porthole.config.settings import ServerConfig
+from porthole.config.settings import MODERN_VERSIONS, ServerConfig
 from porthole.confine.launch import Process
 from porthole.connections import http_client, limits
 from porthole.connections.errors import (
@@ -23,10 +23,11 @@ from porthole.connections.errors import (
 )
 from porthole.connections.http_client import EVENTS, JSON, has_type
 from porthole.connections.logs import ServerLogs
-from porthole.connections.messages import MODERN_VERSIONS, Message, Transport, parse_politely
+from porthole.connections.messages import Message, Transport, parse_politely
 from porthole.connections.sign_in import SignIn, has_own_credentials
 from porthole.errors import PortholeError
 from porthole.models.plain import Json, JsonObject
+from porthole.models.servers import Reach
 from porthole.secrets import Secrets
 from porthole.text import one_line
 
@@ -48,8 +49,7 @@ async def transport(
     secrets: Secrets,
     logs: ServerLogs,
     variables: Mapping[str, str],
-    *,
-    local: bool,
+    reach: Reach | None,
 ) -> AsyncIterator[Transport]:
     http_client.check_url(server)
     if process:
@@ -59,7 +59,8 @@ async def transport(
             raise Ended from None
     signs_in = not process and not has_own_credentials(server)
     auth = SignIn(server, secrets, logs, variables) if signs_in else None
-    routes = http_client.Routes(variables, local, process.socket_path if process else None)
+    socket_path = process.socket_path if process else None
+    routes = http_client.Routes(variables, reach is not Reach.REMOTE, socket_path)
     # A variable that cannot be used is named now, and not in the midst of a request.
     await routes.to(httpx2.URL(server.url))
     async with http_client.server_client(server, routes, auth, logs) as client:

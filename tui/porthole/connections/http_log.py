@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 from itertools import count
 from typing import Literal
 from urllib.parse import parse_qsl, urlsplit
@@ -28,7 +29,7 @@ class HttpLog:
         self, logs: ServerLogs, kind: Literal["http", "sign-in"], own_headers: Iterable[str] = ()
     ) -> None:
         """`own_headers` names those of the server's entry. Their values are never shown."""
-        self._logs, self._kind = logs, kind
+        self._add, self._kind = partial(logs.add, kind), kind
         self._own_headers = {name.lower() for name in own_headers}
 
     async def request(self, request: httpx2.Request) -> None:
@@ -41,7 +42,7 @@ class HttpLog:
             title = f"{_step(request)}: {line}"
             shown |= _body(request.content, is_form=_step(request) == "token")
         request.extensions[_SENT] = id, title, time.time()
-        self._logs.record_http(self._kind, id, title, {"line": line, **shown}, outgoing=True)
+        self._add(title, id, {"line": line, **shown}, outgoing=True)
 
     async def response(self, response: httpx2.Response) -> None:
         id, title, sent = response.request.extensions[_SENT]
@@ -50,15 +51,13 @@ class HttpLog:
         shown = {"line": line, "headers": self._headers(response.headers)}
         if self._kind == "sign-in":
             shown |= _body(await response.aread(), is_form=False)
-        title, seconds = f"{status} · {title}", time.time() - sent
-        self._logs.record_http(self._kind, id, title, shown, outgoing=False, seconds=seconds)
+        self._add(f"{status} · {title}", id, shown, outgoing=False, seconds=time.time() - sent)
 
     def visit(self, step: str, url: str, *, outgoing: bool) -> None:
         """Record a step that the browser takes."""
         line = f"GET {url.partition('?')[0]}"
         shown = {"line": line, "query": _without_secrets(dict(parse_qsl(urlsplit(url).query)))}
-        id = f"{self._kind}-{next(_numbers)}"
-        self._logs.record_http(self._kind, id, f"{step}: {line}", shown, outgoing=outgoing)
+        self._add(f"{step}: {line}", f"{self._kind}-{next(_numbers)}", shown, outgoing=outgoing)
 
     def _headers(self, headers: Mapping[str, str]) -> dict[str, str]:
         shown = dict(headers)

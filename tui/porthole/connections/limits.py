@@ -2,10 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import TypeVar
 
 from porthole.models.plain import Json
+
+T = TypeVar("T")
 
 MESSAGE_BYTES = 128 * 2**20
 NESTING = 200
@@ -46,7 +49,6 @@ class Allowance:
 class Timer:
     def __init__(self, timeout: asyncio.Timeout, seconds: float) -> None:
         self.seconds = self._left = seconds
-        self.expired = timeout.expired
         self._timeout = timeout
 
     def rewind(self) -> None:
@@ -56,11 +58,11 @@ class Timer:
             self.run()
 
     def run(self) -> None:
-        if not self.expired():
+        if not self._timeout.expired():
             self._timeout.reschedule(asyncio.get_running_loop().time() + self._left)
 
     def hold(self) -> None:
-        if (deadline := self._timeout.when()) is not None and not self.expired():
+        if (deadline := self._timeout.when()) is not None and not self._timeout.expired():
             self._left = deadline - asyncio.get_running_loop().time()
             self._timeout.reschedule(None)
 
@@ -73,30 +75,32 @@ class Timers:
         self._waits = 0
 
     @asynccontextmanager
-    async def limit(self, seconds: float) -> AsyncIterator[Timer]:
-        """Like `asyncio.timeout`."""
-        async with asyncio.timeout(None) as timeout:
-            self._timers.add(timer := Timer(timeout, seconds))
-            if not self._waits:
-                timer.run()
-            try:
-                yield timer
-            finally:
-                self.lift(timer)
+    async def limit(self, seconds: float, failure: Callable[[], Exception]) -> AsyncIterator[Timer]:
+        """Like `asyncio.timeout`, with an error of the caller's."""
+        try:
+            async with asyncio.timeout(None) as timeout:
+                self._timers.add(timer := Timer(timeout, seconds))
+                if not self._waits:
+                    timer.run()
+                try:
+                    yield timer
+                finally:
+                    self.lift(timer)
+        except TimeoutError as error:
+            raise failure() if timeout.expired() else error from None
 
     def lift(self, timer: Timer) -> None:
         """Let the rest of the timer's block take as long as it likes."""
         self._timers.discard(timer)
         timer.hold()
 
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        """Every timer stops during the block, since a server may do one thing at a time."""
+    async def held(self, work: Awaitable[T]) -> T:
+        """Every timer stops during the work, since a server may do one thing at a time."""
         self._waits += 1
         for timer in self._timers:
             timer.hold()
         try:
-            yield
+            return await work
         finally:
             self._waits -= 1
             for timer in () if self._waits else self._timers:

@@ -30,11 +30,10 @@ def lint(catalog: Catalog) -> list[Flaw]:
     ]
     flaws += [Flaw("instructions", message) for message in _hidden(catalog.instructions)]
     for field, key in KEYS.items():
-        errors, advice = _CHECKS[field]
         for item in getattr(catalog, field):
             path = f"{field[:-1]} {item[key]}"
-            flaws += [Flaw(path, message) for message in (*_hidden(item), *errors(item))]
-            flaws += [Flaw(path, message, "advice") for message in advice(item)]
+            flaws += [Flaw(path, message) for message in _errors(field, item)]
+            flaws += [Flaw(path, message, "advice") for message in _advice(field, item)]
     if member(catalog.capabilities, "tasks", "requests", "tools", "call") is None:
         message = "It needs a task, but the server does not declare tasks.requests.tools.call."
         asked_for = [tool for tool in catalog.tools if needs_task(tool) and not catalog.is_modern]
@@ -65,9 +64,23 @@ def _hidden(value: Json) -> Iterator[str]:
             yield f"It has hidden characters{where}, which a model reads and people do not see."
 
 
-def _described(item: JsonObject) -> Iterator[str]:
-    if not item.get("description", "").strip():
+def _errors(field: str, item: JsonObject) -> Iterator[str]:
+    yield from _hidden(item)
+    if field == "tools":
+        yield from _tool_errors(item)
+    elif field == "resources" and not re.match(r"[A-Za-z][A-Za-z0-9+.-]*:", item["uri"]):
+        yield "Its URI has no scheme, such as file: or https:."
+    elif field == "templates" and re.search("[{}]", re.sub(r"\{[^{}]+\}", "", item["uriTemplate"])):
+        yield "Its braces do not pair up."
+
+
+def _advice(field: str, item: JsonObject) -> Iterator[str]:
+    if field == "tools" and not re.fullmatch(_MODEL_NAME, item["name"]):
+        yield "Claude's API refuses this name: it takes 1 to 64 letters, digits, _ or -."
+    if field in ("tools", "prompts") and not item.get("description", "").strip():
         yield "It has no description."
+    if field == "tools":
+        yield from _tool_advice(item)
 
 
 def _tool_errors(tool: JsonObject) -> Iterator[str]:
@@ -82,11 +95,8 @@ def _tool_errors(tool: JsonObject) -> Iterator[str]:
             yield from (f"Its {name} {fault}." for fault in _schema_faults(tool[name]))
     parts = list(_subschemas(schema))
     for where, part in parts:
-        kind = part.get("type")
-        if (
-            "array" in (kind if isinstance(kind, list) else [kind])
-            and not part.keys() & _SAYS_WHAT_ITEMS_ARE
-        ):
+        kinds = part["type"] if isinstance(part.get("type"), list) else [part.get("type")]
+        if "array" in kinds and not part.keys() & _SAYS_WHAT_ITEMS_ARE:
             yield f'The array at {where} has no "items", so some clients refuse the tool.'
     yield from _wrong_defaults(schema, parts)
     if app_uri(tool) and not app_uri(tool).startswith("ui://"):
@@ -97,9 +107,6 @@ def _tool_errors(tool: JsonObject) -> Iterator[str]:
 
 
 def _tool_advice(tool: JsonObject) -> Iterator[str]:
-    if not re.fullmatch(_MODEL_NAME, tool["name"]):
-        yield "Claude's API refuses this name: it takes 1 to 64 letters, digits, _ or -."
-    yield from _described(tool)
     schema = tool["inputSchema"]
     for keyword in ("oneOf", "anyOf", "allOf"):
         if keyword in schema:
@@ -188,26 +195,3 @@ def _flat_metaschema() -> Any:
     }
     text = json.dumps(flat | {"type": top["type"]}).replace('"$dynamicRef": "#meta"', '"$ref": "#"')
     return Draft202012Validator(json.loads(re.sub(r'"meta/[\w-]+#', '"#', text)))
-
-
-def _resource(resource: JsonObject) -> Iterator[str]:
-    if not re.match(r"[A-Za-z][A-Za-z0-9+.-]*:", resource["uri"]):
-        yield "Its URI has no scheme, such as file: or https:."
-
-
-def _template(template: JsonObject) -> Iterator[str]:
-    if re.search("[{}]", re.sub(r"\{[^{}]+\}", "", template["uriTemplate"])):
-        yield "Its braces do not pair up."
-
-
-def _nothing(item: JsonObject) -> Iterator[str]:
-    yield from ()
-
-
-# By the catalog's field: what finds an item's errors, and what gives advice.
-_CHECKS = {
-    "tools": (_tool_errors, _tool_advice),
-    "resources": (_resource, _nothing),
-    "templates": (_template, _nothing),
-    "prompts": (_nothing, _described),
-}

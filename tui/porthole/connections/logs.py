@@ -31,6 +31,7 @@ _LAST_WORDS, _LAST_TRACE, _READ_BACK = 12, 40, 1_000
 _BATCH_LENGTH = 500_000
 
 Source = Literal["stderr", "stdout", "mcp", "porthole"]
+WireKind = Literal["request", "result", "error", "notification", "http", "sign-in"]
 
 
 class ServerLogs:
@@ -141,7 +142,7 @@ class ServerLogs:
         """Add a JSON-RPC message, whose JSON is `size` long, to the wire log."""
         now, id = time.time(), message.get("id")
         method, seconds = message.get("method", ""), None
-        kind: Literal["request", "result", "error", "notification"]
+        kind: WireKind
         if "method" not in message:
             kind = "error" if "error" in message else "result"
             if request := self._requests.pop((not outgoing, str(id)), None):
@@ -160,40 +161,31 @@ class ServerLogs:
             self._unrecorded += 1
             self._flush_soon()
             return
-        text = self._wire_text(message, size)
-        self._add(
-            WireMessage(now, self._server, outgoing, kind, method[:200], id, text, size, seconds)
-        )
+        self.add(kind, method, id, message, size, outgoing=outgoing, seconds=seconds)
 
-    def record_http(
+    def add(
         self,
-        kind: Literal["http", "sign-in"],
-        id: str,
+        kind: WireKind,
         title: str,
-        head: JsonObject,
+        id: Json,
+        content: JsonObject,
+        size: int = 0,
         *,
         outgoing: bool,
         seconds: float | None = None,
     ) -> None:
-        """Add the head of an HTTP request or response to the wire log."""
-        size, title = len(json.dumps(head)), self._shown(title)[:200]
-        text = self._wire_text(head, size)
-        self._add(
-            WireMessage(time.time(), self._server, outgoing, kind, title, id, text, size, seconds)
-        )
-
-    def _add(self, seen: WireMessage) -> None:
+        """Add a message, or the head of an HTTP request or response, to the wire log."""
+        now, size = time.time(), size or len(json.dumps(content))
+        is_cut = size > WIRE_LENGTH
+        start = _start_of(content, WIRE_LENGTH + _MARGIN)[0] if is_cut else content
+        text, title = self._shown(json.dumps(start, ensure_ascii=False)), self._shown(title)[:200]
+        text = text[:WIRE_LENGTH] + "…" if is_cut else text
+        seen = WireMessage(now, self._server, outgoing, kind, title, id, text, size, seconds)
         self.wire.append(seen)
-        self._wire_length += len(seen.text)
+        self._wire_length += len(text)
         while len(self.wire) > WIRE_MESSAGES or self._wire_length > _WIRE_TOTAL:
             self._wire_length -= len(self.wire.popleft().text)
         self._events.emit(WireSeen(seen))
-
-    def _wire_text(self, message: JsonObject, size: int) -> str:
-        if size <= WIRE_LENGTH:
-            return self._shown(json.dumps(message, ensure_ascii=False))
-        start, _ = _start_of(message, WIRE_LENGTH + _MARGIN)
-        return self._shown(json.dumps(start, ensure_ascii=False))[:WIRE_LENGTH] + "…"
 
     def _shown(self, text: str) -> str:
         """Without secrets, and with half a surrogate pair spelled out so that it can be saved."""

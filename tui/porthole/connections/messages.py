@@ -14,8 +14,6 @@ from porthole.connections import limits, long_json
 from porthole.connections.errors import Broken
 from porthole.models.plain import Json, JsonObject
 
-OLD_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
-MODERN_VERSIONS = ("2026-07-28",)
 INVALID_REQUEST, METHOD_NOT_FOUND, INTERNAL_ERROR = -32600, -32601, -32603
 HEADER_MISMATCH, UNSUPPORTED_PROTOCOL_VERSION, URL_ELICITATION_REQUIRED = -32020, -32022, -32042
 

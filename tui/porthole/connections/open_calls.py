@@ -45,6 +45,11 @@ class OpenCall:
     attempts: int = 0
     task: Task | None = None
 
+    def report(self) -> None:
+        self.progress = None
+        if self.on_progress:
+            self.on_progress(*self.latest)
+
 
 # The HTTP transport carries a request's context over to whatever comes back on its stream.
 _current: ContextVar[OpenCall | None] = ContextVar("call", default=None)
@@ -59,46 +64,34 @@ class OpenCalls:
         # An old server's own requests that wait for an answer, each with the call it is tied to.
         self._requests: dict[asyncio.Future[JsonObject], OpenCall | None] = {}
         self._reports = limits.Allowance(burst=200, per_second=20)
-        self._kinds = {
-            method: kind
-            for method, kind in _QUESTIONS.items()
-            if kind.value in session.client_capabilities
-        }
         session.on_notification["notifications/progress"] = self._progressed
         session.on_notification["notifications/tasks/status"] = self._task_changed
-        for method, kind in self._kinds.items():
-            session.on_request[method] = partial(self._asked, kind)
+        for method, kind in _QUESTIONS.items():
+            if kind.value in session.client_capabilities:
+                session.on_request[method] = partial(self._asked, kind)
 
     @asynccontextmanager
     async def opened(
         self, answer: Answer | None, on_progress: OnProgress | None, seconds: float
     ) -> AsyncIterator[OpenCall]:
         """The block fails once the server has been silent about it for too long."""
-        began = time.monotonic()
-        try:
-            async with self._timers.limit(seconds) as timer:
-                call = OpenCall(timer, f"call-{next(self._tokens)}", answer, on_progress)
-                self._open[call.token] = call
-                try:
-                    yield call
-                finally:
-                    self._close(call)
-        except TimeoutError:
-            if timer.expired():
-                raise self._silence(began, seconds) from None
-            raise
-        except NetworkTrouble as error:
-            # Whatever became of this attempt, an earlier one has reached the server.
-            raise Dropped(*error.args) if call.attempts > 1 or call.task else error from None
-
-    def _close(self, call: OpenCall) -> None:
-        del self._open[call.token]
-        for question, owner in self._requests.items():
-            if owner is call:
-                question.cancel()
-        if call.progress:
-            call.progress.cancel()
-            self._report(call)
+        silence = partial(self._silence, time.monotonic(), seconds)
+        async with self._timers.limit(seconds, silence) as timer:
+            call = OpenCall(timer, f"call-{next(self._tokens)}", answer, on_progress)
+            self._open[call.token] = call
+            try:
+                yield call
+            except NetworkTrouble as error:
+                # Whatever became of this attempt, an earlier one has reached the server.
+                raise Dropped(*error.args) if call.attempts > 1 or call.task else error from None
+            finally:
+                del self._open[call.token]
+                for question, owner in self._requests.items():
+                    if owner is call:
+                        question.cancel()
+                if call.progress:
+                    call.progress.cancel()
+                    call.report()
 
     def _silence(self, since: float, seconds: float) -> Broken:
         when, stray = self._session.logs.last_stray
@@ -117,11 +110,8 @@ class OpenCalls:
         context = _current.set(call)
         try:
             result = await self._rounds(call, method, params, headers)
-            if (
-                self._session.modern
-                and method == "tools/call"
-                and result.get("resultType") == "task"
-            ):
+            is_task = method == "tools/call" and result.get("resultType") == "task"
+            if is_task and self._session.modern:
                 result = await self._follow(call, result)
             elif "task" in params and "task" in result:
                 result = await self._follow(call, result["task"])
@@ -148,11 +138,9 @@ class OpenCalls:
                 given = await self._answers(call, result.get("inputRequests") or {})
                 if not given:
                     await asyncio.sleep(_POLL_SECONDS)
-                reply = {
-                    "inputResponses": given or None,
-                    "requestState": result.get("requestState"),
-                }
-                answers = {key: value for key, value in reply.items() if value is not None}
+                answers = {"inputResponses": given} if given else {}
+                if result.get("requestState") is not None:
+                    answers["requestState"] = result["requestState"]
                 call.timer.rewind()
         raise Broken(f"asked for more input past the limit of {limits.QUESTION_ROUNDS} rounds")
 
@@ -170,14 +158,10 @@ class OpenCalls:
         call.task = Task(self._session, state, heard, answer, call.timer.seconds / 2)
         return await call.task.result()
 
-    def _call_of_task(self, id: Json) -> OpenCall | None:
-        return next(
-            (call for call in self._open.values() if call.task and call.task.id == id), None
-        )
-
     def _task_changed(self, params: JsonObject) -> None:
-        if (call := self._call_of_task(params.get("taskId"))) and call.task:
-            call.task.wake()
+        for call in self._open.values():
+            if call.task and call.task.id == params.get("taskId"):
+                call.task.changed.set()
 
     async def _answers(self, call: OpenCall, questions: Json) -> JsonObject:
         if not isinstance(questions, dict) or len(questions) > limits.OPEN_QUESTIONS:
@@ -187,14 +171,11 @@ class OpenCalls:
     async def _embedded(self, call: OpenCall, question: Json) -> JsonObject:
         method = str(question.get("method")) if isinstance(question, dict) else ""
         params = question.get("params") or {} if method else {}
-        if method not in self._kinds or not isinstance(params, dict):
+        if method not in self._session.on_request or not isinstance(params, dict):
             setting = f" (see `{_QUESTIONS[method]}` in its entry)" if method in _QUESTIONS else ""
             message = f"The server asked for {method:.60}, which it is not offered{setting}."
             raise ServerError(message, INVALID_REQUEST)
-        try:
-            return await self._ask(call, self._kinds[method], params)
-        except PortholeError as error:
-            raise ServerError(str(error), _REFUSED) from None
+        return await self._ask(call, _QUESTIONS[method], params)
 
     async def _show_pages(self, call: OpenCall, error: Rejected) -> None:
         """The call is not sent again: only the user knows when they are done on the page."""
@@ -208,22 +189,20 @@ class OpenCalls:
     async def _asked(self, kind: Kind, params: JsonObject) -> JsonObject:
         """A request from an old server. Over stdio it names no call, so it goes to the oldest."""
         related = member(params, "_meta", RELATED)
-        call = self._call_of_task(member(related, "taskId")) or _current.get()
+        task = member(related, "taskId")
+        call = next((it for it in self._open.values() if it.task and it.task.id == task), None)
+        call = call or _current.get()
         if call is None or call.token not in self._open:
             call = next((each for each in self._open.values() if each.answer), None)
-        if len(self._requests) >= limits.OPEN_QUESTIONS:
-            raise ServerError(
-                f"{limits.OPEN_QUESTIONS} requests are open already.", INVALID_REQUEST
-            )
+        if (number := len(self._requests)) >= limits.OPEN_QUESTIONS:
+            raise ServerError(f"{number} requests are open already.", INVALID_REQUEST)
         question = asyncio.ensure_future(self._ask(call, kind, params))
         self._requests[question] = call
         try:
             await asyncio.wait([question])
             if question.cancelled():
-                raise PortholeError("The call was cancelled.")
+                raise ServerError("The call was cancelled.", _REFUSED)
             return question.result() | ({"_meta": {RELATED: related}} if related else {})
-        except PortholeError as error:
-            raise ServerError(str(error), _REFUSED) from None
         finally:
             del self._requests[question]
             question.cancel()
@@ -231,8 +210,10 @@ class OpenCalls:
     async def _ask(self, call: OpenCall | None, kind: Kind, params: JsonObject) -> JsonObject:
         for each in self._open.values():
             each.timer.rewind()
-        with self._timers.held():
-            return await ((call and call.answer) or self._answer)(kind, params)
+        try:
+            return await self._timers.held(((call and call.answer) or self._answer)(kind, params))
+        except PortholeError as error:
+            raise ServerError(str(error), _REFUSED) from None
 
     def _progressed(self, params: JsonObject) -> None:
         token, progress, total = (params.get(key) for key in ("progressToken", "progress", "total"))
@@ -248,12 +229,7 @@ class OpenCalls:
             return
         call.timer.rewind()
         if self._reports.take():
-            self._report(call)
+            call.report()
         else:
             # In a flood, a newer report replaces the one that waits.
-            call.progress = asyncio.get_running_loop().call_later(0.05, self._report, call)
-
-    def _report(self, call: OpenCall) -> None:
-        call.progress = None
-        if call.on_progress:
-            call.on_progress(*call.latest)
+            call.progress = asyncio.get_running_loop().call_later(0.05, call.report)

@@ -11,20 +11,12 @@ from contextlib import asynccontextmanager, suppress
 from itertools import count
 
 from porthole import __version__
-from porthole.config.settings import ServerConfig
-from porthole.connections import limits
+from porthole.config.settings import MODERN_VERSIONS, ServerConfig
+from porthole.connections import limits, messages
 from porthole.connections.errors import Broken, Dropped, Ended, NetworkTrouble
 from porthole.connections.logs import ServerLogs
-from porthole.connections.messages import (
-    INTERNAL_ERROR,
-    INVALID_REQUEST,
-    METHOD_NOT_FOUND,
-    MODERN_VERSIONS,
-    URL_ELICITATION_REQUIRED,
-    Message,
-    Transport,
-)
-from porthole.errors import ServerError
+from porthole.connections.messages import Message, Transport
+from porthole.errors import PortholeError, ServerError
 from porthole.models.plain import Json, JsonObject
 
 CLIENT_INFO = {"name": "porthole", "title": "Porthole", "version": __version__}
@@ -32,7 +24,6 @@ CLIENT_INFO = {"name": "porthole", "title": "Porthole", "version": __version__}
 META = "io.modelcontextprotocol/"
 _REPEATABLE = ("/list", "resources/read", "prompts/get")
 _CANCELLED = "notifications/cancelled"
-_CANCEL_SECONDS = 5
 
 
 class Rejected(ServerError):
@@ -41,7 +32,7 @@ class Rejected(ServerError):
     def __init__(self, message: str, code: int, data: Json = None) -> None:
         # Many servers put the real cause there, under a message such as "Invalid params".
         detail = data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
-        telling = data and code != URL_ELICITATION_REQUIRED and len(detail) <= 500
+        telling = data and code != messages.URL_ELICITATION_REQUIRED and len(detail) <= 500
         super().__init__(
             f"{message} ({detail})" if telling and detail not in message else message, code
         )
@@ -53,7 +44,7 @@ def completed(result: JsonObject) -> JsonObject:
     if result.get("resultType") not in ("complete", None):
         kind = json.dumps(result["resultType"])
         message = f"The server's result has the resultType {kind:.60}, which is not valid here."
-        raise ServerError(message, INVALID_REQUEST)
+        raise ServerError(message, messages.INVALID_REQUEST)
     return result
 
 
@@ -114,33 +105,30 @@ class Session:
         headers: Mapping[str, str] | None = None,
     ) -> JsonObject:
         """Raises ServerError, NeedsLogin or Broken. Cancelling it tells the server to stop."""
-        is_greeting = protocol is not None
         protocol = self.protocol if protocol is None else protocol
         if protocol in MODERN_VERSIONS:
             params = {**params, "_meta": {**params.get("_meta", {}), **self._envelope(protocol)}}
         sent = {**self._headers(protocol, method, params), **(headers or {})}
         try:
-            return await self._send(id or next(self._ids), method, params, sent, is_greeting)
+            return await self._send(id or next(self._ids), method, params, sent)
         except Dropped:
             # The newer era cannot resume a stream, and says to ask again. A tool might run twice.
             if self.modern and method.endswith(_REPEATABLE):
                 with suppress(NetworkTrouble):
-                    return await self._send(next(self._ids), method, params, sent, is_greeting)
+                    return await self._send(next(self._ids), method, params, sent)
             raise
 
     async def _send(
-        self, id: int | str, method: str, params: JsonObject, headers: dict[str, str], greets: bool
+        self, id: int | str, method: str, params: JsonObject, headers: dict[str, str]
     ) -> JsonObject:
         waiting = self._replies[str(id)] = asyncio.Future[Message]()
         try:
             await self._write(headers, id=id, method=method, params=params or None)
             reply = await waiting
         except asyncio.CancelledError:
-            with suppress(Ended, TimeoutError):
-                async with asyncio.timeout(_CANCEL_SECONDS):
-                    # A greeting may not be cancelled.
-                    if not greets:
-                        await self._write({}, method=_CANCELLED, params={"requestId": id})
+            # A greeting may not be cancelled.
+            if method not in ("initialize", "server/discover") and not self._has_ended:
+                await self._write({}, method=_CANCELLED, params={"requestId": id})
             raise
         finally:
             del self._replies[str(id)]
@@ -161,11 +149,15 @@ class Session:
     async def notify(self, method: str) -> None:
         await self._write(self._headers(self.protocol, method, {}), method=method)
 
-    async def apply_log_level(self) -> None:
+    async def set_log_level(self, level: str) -> None:
         """A modern server reads the level from each request. An old one has to be told."""
+        self.log_level = level
         if not self.modern and self.offers("logging"):
-            async with asyncio.timeout(self.server.timeout):
-                await self.request("logging/setLevel", {"level": self.log_level})
+            try:
+                async with asyncio.timeout(self.server.timeout):
+                    await self.request("logging/setLevel", {"level": level})
+            except (PortholeError, Broken, TimeoutError) as error:
+                self.logs.note(f"The log level was not set: {error}", "warning")
 
     def _envelope(self, protocol: str) -> JsonObject:
         extensions = {f"{META}tasks": {}, **self.client_capabilities.get("extensions", {})}
@@ -212,12 +204,12 @@ class Session:
     async def _answer(self, id: int | str, method: str, params: JsonObject) -> None:
         try:
             if method != "ping" and method not in self.on_request:
-                raise ServerError("Method not found", METHOD_NOT_FOUND)
+                raise ServerError("Method not found", messages.METHOD_NOT_FOUND)
             reply = {"result": {} if method == "ping" else await self.on_request[method](params)}
         except ServerError as error:
             reply = {"error": {"code": error.code, "message": str(error)}}
         except Exception:
-            reply = {"error": {"code": INTERNAL_ERROR, "message": "Internal error"}}
+            reply = {"error": {"code": messages.INTERNAL_ERROR, "message": "Internal error"}}
         with suppress(Ended):
             await self._write({}, id=id, **reply)
 

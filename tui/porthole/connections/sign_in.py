@@ -8,9 +8,9 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import aclosing, suppress
 from functools import partial
 from pathlib import Path
+from typing import cast
 from urllib.parse import parse_qs, urlsplit
 
-import h11
 import httpx2
 from mcp.client import oauth
 from mcp.client.oauth import FileOAuthStore, OAuthError, StoreKey
@@ -30,7 +30,7 @@ _IN_KEYRING = "keyring:"
 _SECRET_MEMBERS = ("access_token", "refresh_token", "id_token", "client_secret")
 _KEY_HINT = "If the server takes an API key instead, put that in `headers`."
 WAIT_SECONDS = 600
-_PAGE = b"Porthole has the answer. You can close this tab."
+_PAGE = "Porthole has the answer. You can close this tab."
 _ASSERTION_SECONDS = 300
 
 
@@ -61,19 +61,19 @@ class TokenStore:
             self._learn(value)
             # What expires is a sign-in under way, and only the file can expire it.
             if ttl is None:
-                new = await asyncio.to_thread(_keep, value)
+                await _ask_keyring("set", entry := _IN_KEYRING + os.urandom(12).hex(), value)
+                new = entry if await _ask_keyring("get", entry) == value else value
         stored = await self.file.compare_and_set(key, old, new, ttl)
         unused = old if stored else new
         if unused and unused.startswith(_IN_KEYRING):
-            await asyncio.to_thread(_discard, unused)
+            await _ask_keyring("delete", unused)
         return stored
 
     async def _read(self, key: StoreKey) -> tuple[str | None, str | None]:
         """What the file holds, and the value that this stands for."""
         held = await self.file.get(key)
         while held and held not in self._values:
-            in_keyring = held.startswith(_IN_KEYRING)
-            if value := await asyncio.to_thread(_fetch, held) if in_keyring else held:
+            if value := await _ask_keyring("get", held) if held.startswith(_IN_KEYRING) else held:
                 self._learn(value)
                 self._values[held] = value
             elif held == (held := await self.file.get(key)):
@@ -87,33 +87,16 @@ class TokenStore:
                 self._secrets.add(f"{self._server}.{parts[-1]}", leaf)
 
 
-# Each keyring backend has errors of its own, for being absent, locked, or too small for a value.
+async def _ask_keyring(action: str, *arguments: str) -> str | None:
+    def ask() -> str | None:
+        import keyring
 
+        # Each backend has errors of its own, for being absent, locked, or too small for a value.
+        with suppress(Exception):
+            return cast(str | None, getattr(keyring, f"{action}_password")(_SERVICE, *arguments))
+        return None
 
-def _keep(value: str) -> str:
-    import keyring
-
-    name = _IN_KEYRING + os.urandom(12).hex()
-    with suppress(Exception):
-        keyring.set_password(_SERVICE, name, value)
-        if keyring.get_password(_SERVICE, name) == value:
-            return name
-    return value
-
-
-def _fetch(name: str) -> str | None:
-    import keyring
-
-    with suppress(Exception):
-        return keyring.get_password(_SERVICE, name)
-    return None
-
-
-def _discard(name: str) -> None:
-    import keyring
-
-    with suppress(Exception):
-        keyring.delete_password(_SERVICE, name)
+    return await asyncio.to_thread(ask)
 
 
 def has_own_credentials(server: ServerConfig) -> bool:
@@ -175,7 +158,8 @@ class SignIn(httpx2.Auth):
         except OAuthError as error:
             # The sign-in may well be another command, and has to ask for the missing scopes.
             if isinstance(error, oauth.AuthorizationRequiredError) and error.challenge:
-                await self._note("challenge", error.challenge.model_dump_json())
+                key, file, noted = self._key("challenge"), self._store.file, error.challenge
+                await file.compare_and_set(key, await file.get(key), noted.model_dump_json(), None)
             raise explain(self._server, error) from None
 
     async def challenge(self) -> oauth.Challenge | None:
@@ -217,10 +201,6 @@ class SignIn(httpx2.Auth):
             scopes=settings.scope.split() or self._scopes,
             allow_fixed_redirect_uri=bool(settings.client_id),
         )
-
-    async def _note(self, kind: str, value: str) -> None:
-        key, file = self._key(kind), self._store.file
-        await file.compare_and_set(key, await file.get(key), value, None)
 
     def _key(self, kind: str) -> oauth.StoreKey:
         return oauth.StoreKey(kind=kind, id=f"{self._url} {self.settings.client_id}")
@@ -351,17 +331,12 @@ class Redirect:
             raise Unreachable(f"Nobody signed in within {WAIT_SECONDS // 60} minutes.") from None
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        http = h11.Connection(h11.SERVER)
         # A browser also opens spare connections, and asks for an icon.
-        with suppress(OSError, EOFError, asyncio.LimitOverrunError, h11.ProtocolError):
-            async with asyncio.timeout(10):
-                http.receive_data(await reader.readuntil(b"\r\n\r\n"))
-            if isinstance(request := http.next_event(), h11.Request):
-                taken = self._offer(request.target.decode())
-                headers = [("Content-Type", "text/plain"), ("Connection", "close")]
-                response = h11.Response(status_code=200 if taken else 404, headers=headers)
-                for event in (response, h11.Data(_PAGE if taken else b""), h11.EndOfMessage()):
-                    writer.write(http.send(event) or b"")
+        with suppress(OSError, EOFError, ValueError, asyncio.LimitOverrunError):
+            head = await asyncio.wait_for(reader.readuntil(b"\r\n\r\n"), 10)
+            _, target, _ = head.decode("latin-1").split(" ", 2)
+            status, page = ("200 OK", _PAGE) if self._offer(target) else ("404 Not Found", "")
+            writer.write(f"HTTP/1.0 {status}\r\nContent-Type: text/plain\r\n\r\n{page}".encode())
         writer.close()
 
     async def _ask(

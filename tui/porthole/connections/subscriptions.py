@@ -12,6 +12,7 @@ from porthole.connections.lists import CAPABILITIES
 from porthole.connections.messages import METHOD_NOT_FOUND
 from porthole.connections.session import META, Session
 from porthole.errors import PortholeError, ServerError
+from porthole.events import Events, ResourceUpdated
 from porthole.models.plain import JsonObject
 from porthole.models.servers import member
 
@@ -22,11 +23,9 @@ _ENDED = "ended the subscription"
 
 
 class Subscriptions:
-    def __init__(
-        self, session: Session, updated: Callable[[str], None], missed: Callable[[], None]
-    ) -> None:
+    def __init__(self, session: Session, events: Events, missed: Callable[[], None]) -> None:
         """`missed` is called when a stream is back after a gap, which may hide a list change."""
-        self._session, self._updated, self._missed = session, updated, missed
+        self._session, self._events, self._missed = session, events, missed
         self._numbers = count(1)
         self._updates = Allowance(burst=100, per_second=10)
         self._delayed: set[str] = set()
@@ -96,15 +95,13 @@ class Subscriptions:
             elif not uri:
                 self._missed()
 
-        delay, task = _FIRST_RETRY_SECONDS, self._streams[uri]
+        delay, task, params = _FIRST_RETRY_SECONDS, self._streams[uri], {"notifications": wanted}
         while task:
             id, opened = f"listen-{next(self._numbers)}", time.monotonic()
             self._listening[id] = task, acknowledge
             ending: Exception = Broken(_ENDED)
             try:
-                await self._session.request(
-                    "subscriptions/listen", {"notifications": wanted}, id=id
-                )
+                await self._session.request("subscriptions/listen", params, id=id)
             except (PortholeError, Broken) as error:
                 ending = error
             finally:
@@ -132,12 +129,12 @@ class Subscriptions:
         uri = params.get("uri")
         if isinstance(uri, str) and (not self._session.modern or self._listener(params)):
             if self._updates.take():
-                self._updated(uri)
+                self._announce(uri)
             elif uri not in self._delayed:
                 # In a flood, one late event stands for all of a resource's updates until then.
                 self._delayed.add(uri)
-                asyncio.get_running_loop().call_later(1, self._release, uri)
+                asyncio.get_running_loop().call_later(1, self._announce, uri)
 
-    def _release(self, uri: str) -> None:
-        self._delayed.remove(uri)
-        self._updated(uri)
+    def _announce(self, uri: str) -> None:
+        self._delayed.discard(uri)
+        self._events.emit(ResourceUpdated(self._session.server.name, uri))

@@ -42,13 +42,14 @@ class Task:
         self._state: JsonObject = state
         self._session, self._on_status, self._answer = session, on_status, answer
         self._pause, self._longest_pause = _FIRST_PAUSE, longest_pause
-        self._changed = asyncio.Event()
+        # Set when the server says that the status has changed, which brings a poll at once.
+        self.changed = asyncio.Event()
         self._began = time.monotonic()
         self._last_news: list[Json] = []
 
-    def wake(self) -> None:
-        """Poll at once, since the server says that the status has changed."""
-        self._changed.set()
+    @property
+    def _has_ended(self) -> bool:
+        return self._state.get("status") in _ENDINGS
 
     async def result(self) -> JsonObject:
         """Giving up on it, for whatever reason, cancels the task."""
@@ -58,12 +59,16 @@ class Task:
         except SessionLost:
             raise Broken("lost the session, and with it the task. The call may have run") from None
         finally:
-            if self._state.get("status") not in _ENDINGS:
-                await self._cancel()
+            can_cancel = member(self._session.capabilities, "tasks", "cancel") is not None
+            if not self._has_ended and (self._session.modern or can_cancel):
+                with suppress(PortholeError, Broken, TimeoutError):
+                    async with asyncio.timeout(_CANCEL_SECONDS):
+                        await self._request("tasks/cancel")
 
     async def _inlined(self) -> JsonObject:
         answered: set[str] = set()
-        while not (self._state.get("status") in _ENDINGS and self._is_whole()):
+        # The reply that announces a task need not hold its outcome, even if it has ended.
+        while not self._has_ended or self._state.get("resultType") == "task":
             questions = self._state.get("inputRequests")
             if isinstance(questions, dict) and questions.keys() - answered:
                 new = {key: each for key, each in questions.items() if key not in answered}
@@ -77,10 +82,6 @@ class Task:
         if not isinstance(result := self._state.get("result"), dict):
             raise Broken("completed the task without a result")
         return result
-
-    def _is_whole(self) -> bool:
-        """The reply that announces a task need not hold its outcome, even if it has ended."""
-        return self._state.get("resultType") != "task"
 
     async def _fetched(self) -> JsonObject:
         while self._state.get("status") == "working":
@@ -98,22 +99,22 @@ class Task:
 
     async def _poll_to_the_end(self) -> None:
         with suppress(PortholeError, Broken):
-            while self._state.get("status") not in _ENDINGS:
+            while not self._has_ended:
                 await self._poll_later()
 
     async def _poll_later(self) -> None:
         suggested = self._state.get("pollIntervalMs", self._state.get("pollInterval"))
         pause = suggested / 1000 if isinstance(suggested, int | float) else self._pause
         self._pause = min(self._pause * 2, _LAST_PAUSE)
-        if self._state.get("status") not in _ENDINGS:
+        if not self._has_ended:
             await asyncio.sleep(_FIRST_PAUSE)
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(pause, self._longest_pause) - _FIRST_PAUSE):
-                    await self._changed.wait()
+                    await self.changed.wait()
         await self._poll()
 
     async def _poll(self) -> None:
-        self._changed.clear()
+        self.changed.clear()
         self._state = await self._request("tasks/get") | {"resultType": "complete"}
         self._report()
 
@@ -135,15 +136,6 @@ class Task:
             return Rejected(message, code, member(error, "data"))
         ending = "failed" if self._state["status"] == "failed" else "was cancelled by the server"
         return ServerError(f"The task {ending}" + (f": {said}" if said else "."), INTERNAL_ERROR)
-
-    async def _cancel(self) -> None:
-        if (
-            self._session.modern
-            or member(self._session.capabilities, "tasks", "cancel") is not None
-        ):
-            with suppress(PortholeError, Broken, TimeoutError):
-                async with asyncio.timeout(_CANCEL_SECONDS):
-                    await self._request("tasks/cancel")
 
     async def _request(self, method: str, **params: Json) -> JsonObject:
         """The task goes on without us, so this tries again until the call's timer ends."""

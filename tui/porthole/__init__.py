@@ -15,8 +15,7 @@ Each layer imports only those below it, and import-linter checks that:
     config, events      settings, restrictions and trust; typed events
     models              plain data
 
-Textual and `mcp` are pinned, since ui/textual_internals.py and connections/channel.py use their
-insides.
+Textual is pinned, since ui/textual_internals.py uses its insides.
 
 To start quickly, the screen paints before the core is imported, and servers are spawned before the
 rest is. So package `__init__` files import nothing, and heavy libraries load at their first use.

@@ -21,6 +21,7 @@ _STYLES = {
 # Beyond these, only flagged leaves are shown with a call. An approval shows them all.
 _SHOWN_LEAVES = 20
 _SHOWN_CHARACTERS = 2_000
+_SLICE = 1 << 18
 
 
 class Console:
@@ -180,8 +181,9 @@ class Console:
 
     def _put(self, descriptor: int, text: str) -> None:
         self._clear_status()
-        if text:
-            self._write(descriptor, text.encode(errors="backslashreplace"))
+        # In slices, so that a large result is not copied whole.
+        for start in range(0, len(text), _SLICE):
+            self._write(descriptor, text[start : start + _SLICE].encode(errors="backslashreplace"))
 
 
 def _decoded(data: bytes, what: str) -> str:

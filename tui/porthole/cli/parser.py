@@ -107,7 +107,7 @@ def config_for(args: Namespace) -> "Config":
 
 
 def _pin(config: "Config", protocol: str, only: str | None) -> None:
-    from porthole.connections.messages import MODERN_VERSIONS, OLD_VERSIONS
+    from porthole.config.settings import MODERN_VERSIONS, OLD_VERSIONS
 
     if protocol not in (known := ("auto", "legacy", *OLD_VERSIONS, *MODERN_VERSIONS)):
         raise UsageError(f"--protocol takes one of: {', '.join(known)}.")

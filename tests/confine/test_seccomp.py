@@ -6,7 +6,7 @@ import struct
 
 import pytest
 
-from porthole.confine.inside.plan import Means
+from porthole.confine.inside.plan import Means, Plan
 
 pytestmark = pytest.mark.usefixtures("linux")
 
@@ -48,7 +48,9 @@ def test_decisions(machine, means):
     from porthole.confine.inside import seccomp
 
     found = Means(**{means: True}) if means else Means()
-    program = seccomp.program(machine, found, closed=True, opens=os.O_CREAT, truncation=False)
+    program = seccomp.program(
+        machine, Plan(reach="sealed"), found, opens=os.O_CREAT, truncation=False
+    )
     native, foreign, make_socket, make_pair, ptrace, read, connect, open_at = MACHINES[machine]
 
     def allowed(*call):

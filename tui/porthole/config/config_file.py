@@ -1,19 +1,19 @@
 """Turn the text of one TOML file into a configuration. Each error names the file and line."""
 
+import os
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import tomli
 
-from porthole.config import entries
-from porthole.config.entries import read_plain
-from porthole.config.settings import Config, Rewrite, ServerConfig, StoreSettings
-from porthole.config.values import BadValue, normal_key, read_table, text_table
+from porthole.config import entries, settings, values
+from porthole.config.settings import Config, ServerConfig
+from porthole.config.values import BadValue, T, normal_key, one_of, read_table, reader_of
 from porthole.errors import UsageError
 
-T = TypeVar("T")
 SECTIONS = ("servers", "private", "rules", "rewrites", "agent", "store", "keys")
 
 
@@ -57,14 +57,12 @@ class ConfigFile:
     def config(self) -> Config:
         return Config(
             servers=self._servers(),
-            rules=self.each("rules", lambda table: entries.read_rule(table, self.path)),
-            private=self.each("private", lambda table: entries.read_private(table, self.path)),
-            rewrites=self.each(
-                "rewrites", lambda table: read_plain(Rewrite, table, "pattern", "replace")
-            ),
-            agent=self._section("agent", entries.read_agent),
-            store=self._section("store", lambda table: read_plain(StoreSettings, table)),
-            keys=self._section("keys", text_table),
+            rules=self.each("rules", self._rule),
+            private=self.each("private", self._private),
+            rewrites=self.each("rewrites", reader_of(settings.Rewrite)),
+            agent=self._section("agent", _agent),
+            store=self._section("store", reader_of(settings.StoreSettings)),
+            keys=self._section("keys", values.text_table),
         )
 
     def _servers(self) -> dict[str, ServerConfig]:
@@ -78,11 +76,31 @@ class ConfigFile:
                 if names_servers and not restricts_tables:
                     servers[name] = entries.read_server(name, table, self.path.parent)
                 else:
-                    servers[name] = entries.read_restriction(name, table)
+                    servers[name] = ServerConfig(name, **entries.read_keys(table))
             except BadValue as error:
                 problem = self._error(error, f'server "{name}"', header=name)
                 servers[name] = ServerConfig(name, problem=str(problem))
         return servers
+
+    def _beside(self, value: Any) -> str:
+        """A path as this file means it."""
+        return str(self.path.absolute().parent / os.path.expanduser(values.text(value)))  # noqa: PTH111 (never raises)
+
+    def _rule(self, table: Any) -> settings.Rule:
+        rule = reader_of(settings.Rule, values=self._beside)(table)
+        given = set(map(normal_key, table))
+        if ("pattern" in given) == ("values" in given):
+            raise BadValue('it needs "pattern" or "values", and not both.')
+        if "columns" in given and "values" not in given:
+            raise BadValue('"columns" goes with "values".', "columns")
+        return replace(rule, source=str(self.path))
+
+    def _private(self, table: Any) -> settings.PrivateData:
+        read = reader_of(settings.PrivateData, path=self._beside, to_model=one_of("ask", "never"))
+        data = read(table)
+        return replace(
+            data, path=os.path.realpath(data.path), is_served=True, source=str(self.path)
+        )
 
     def _section(self, name: str, read: Callable[[Any], T]) -> T:
         return self._read(read, self._tables.get(name, {}), f"[{name}]", name)
@@ -96,13 +114,12 @@ class ConfigFile:
             for index, table in enumerate(tables)
         ]
 
-    def _read(
-        self, read: Callable[[Any], T], table: Any, subject: str, header: str = "", skip: int = 0
-    ) -> T:
+    def _read(self, read: Callable[[Any], T], table: Any, *place: Any) -> T:
+        """`place` is what `_error` needs to say where the table is."""
         try:
             return read(table)
         except BadValue as error:
-            raise self._error(error, subject, header, skip) from None
+            raise self._error(error, *place) from None
 
     def _error(self, error: BadValue, subject: str, header: str = "", skip: int = 0) -> UsageError:
         # tomli keeps no positions, so look for the table's header, and then for the key.
@@ -113,3 +130,15 @@ class ConfigFile:
                 offset = found.end()
         line = self.text.count("\n", 0, offset) + 1
         return UsageError(f"{self.path}, line {line}: {f'{subject}: ' if subject else ''}{error}")
+
+
+def _agent(table: Any) -> settings.AgentSettings:
+    agent = reader_of(settings.AgentSettings, base_url=entries.SERVER_KEYS["url"])(table)
+    if agent.base_url and not agent.base_url.lower().startswith(("http://", "https://", "${")):
+        raise BadValue('"base_url" must start with http:// or https://.', "base_url")
+    if agent.command and not (
+        entries.is_loopback(agent.base_url) and agent.provider == "anthropic"
+    ):
+        needs = 'the "base_url" where that program listens, such as http://127.0.0.1:8080'
+        raise BadValue(f'"command" needs {needs}, and no "provider".', "command")
+    return agent

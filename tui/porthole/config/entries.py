@@ -1,27 +1,15 @@
-"""The keys of each table in the configuration, and what they may hold."""
+"""The keys of a server's entry, and what they may hold."""
 
-import os
 import re
-from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from porthole.config import settings
+from porthole.config import values
 from porthole.config.network import host_and_port, is_this_machine
-from porthole.config.settings import ServerConfig
-from porthole.config.values import (
-    BadValue,
-    Reader,
-    keys_of,
-    normal_key,
-    one_of,
-    read_table,
-    text,
-    texts,
-)
+from porthole.config.settings import MODERN_VERSIONS, OLD_VERSIONS, OAuthSettings, ServerConfig
+from porthole.config.values import BadValue, normal_key, one_of, read_table, text, texts
 from porthole.models.servers import Reach
 
-T = TypeVar("T")
 # The name of the bundled server for private tables.
 TABLES = "tables"
 NETWORKS = ("sealed", "watched", "open")
@@ -30,12 +18,12 @@ LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert"
 _SHORTEST_START_SECONDS = 5.0
 
 
-SERVER_KEYS = keys_of(
+SERVER_KEYS = values.keys_of(
     ServerConfig,
     args=texts,
     url=lambda value: text(value).strip(),
-    oauth=lambda value: read_plain(settings.OAuthSettings, value),
-    protocol=one_of("auto", "legacy", *settings.OLD_VERSIONS, *settings.MODERN_VERSIONS),
+    oauth=values.reader_of(OAuthSettings),
+    protocol=one_of("auto", "legacy", *OLD_VERSIONS, *MODERN_VERSIONS),
     network=lambda value: Reach(one_of(*NETWORKS)(value)),
     hosts=lambda value: [host.strip().lower() for host in texts(value)],
     watch=lambda value: value if isinstance(value, bool) else texts(value),
@@ -46,11 +34,11 @@ del SERVER_KEYS["name"]
 
 def read_server(name: str, table: Any, folder: Path) -> ServerConfig:
     """Read one server's table. Relative paths start at the folder of the configuration."""
-    values = _server_values(table)
-    arguments = values.pop("args", [])
-    if "timeout" in values:
-        values.setdefault("start_timeout", max(values["timeout"], _SHORTEST_START_SECONDS))
-    server = ServerConfig(name, **values)
+    given = read_keys(table)
+    arguments = given.pop("args", [])
+    if "timeout" in given:
+        given.setdefault("start_timeout", max(given["timeout"], _SHORTEST_START_SECONDS))
+    server = ServerConfig(name, **given)
     _check_target(server)
     if server.command:
         server.command += arguments
@@ -69,15 +57,12 @@ def only_restricts(name: str, table: Any) -> bool:
     return isinstance(table, dict) and bool(table) and set(map(normal_key, table)) <= keys
 
 
-def read_restriction(name: str, table: Any) -> ServerConfig:
-    return ServerConfig(name, **_server_values(table))
-
-
-def _server_values(table: Any) -> dict[str, Any]:
-    values = read_table(table, SERVER_KEYS)
-    values.setdefault("private", values.get("network") is Reach.SEALED)
-    values.setdefault("to_model", "ask" if values["private"] else "allow")
-    return values
+def read_keys(table: Any) -> dict[str, Any]:
+    """What an entry sets, and the privacy that follows from that."""
+    given = read_table(table, SERVER_KEYS)
+    given.setdefault("private", given.get("network") is Reach.SEALED)
+    given.setdefault("to_model", "ask" if given["private"] else "allow")
+    return given
 
 
 def is_loopback(url: str) -> bool:
@@ -134,46 +119,3 @@ def _check_target(server: ServerConfig) -> None:
 
 def _anchored(path: str, folder: Path) -> str:
     return path if path.startswith(("$", "~", "file:")) else str(folder / path)
-
-
-def read_plain(kind: type[T], table: Any, *required: str, **special: Reader) -> T:
-    """Read a table into the class that has its keys as fields."""
-    values = read_table(table, keys_of(kind, **special))
-    for key in required:
-        if key not in values:
-            raise BadValue(f'it needs "{key}".')
-    return kind(**values)
-
-
-def _beside(file: Path, value: Any) -> str:
-    """A path as the file means it."""
-    return str(file.absolute().parent / os.path.expanduser(text(value)))  # noqa: PTH111 (never raises)
-
-
-def read_rule(table: Any, file: Path) -> settings.Rule:
-    rule = read_plain(settings.Rule, table, "name", values=lambda value: _beside(file, value))
-    given = set(map(normal_key, table))
-    if ("pattern" in given) == ("values" in given):
-        raise BadValue('it needs "pattern" or "values", and not both.')
-    if "columns" in given and "values" not in given:
-        raise BadValue('"columns" goes with "values".', "columns")
-    return replace(rule, source=str(file))
-
-
-def read_private(table: Any, file: Path) -> settings.PrivateData:
-    path, to_model = lambda value: os.path.realpath(_beside(file, value)), one_of("ask", "never")
-    data = read_plain(settings.PrivateData, table, "path", path=path, to_model=to_model)
-    return replace(data, is_served=True, source=str(file))
-
-
-def read_agent(table: Any) -> settings.AgentSettings:
-    agent = read_plain(settings.AgentSettings, table, base_url=SERVER_KEYS["url"])
-    if agent.base_url and not agent.base_url.lower().startswith(("http://", "https://", "${")):
-        raise BadValue('"base_url" must start with http:// or https://.', "base_url")
-    if agent.command and not (is_loopback(agent.base_url) and agent.provider == "anthropic"):
-        raise BadValue(
-            '"command" needs the "base_url" where that program listens, such as'
-            ' http://127.0.0.1:8080, and no "provider".',
-            "command",
-        )
-    return agent

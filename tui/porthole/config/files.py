@@ -66,20 +66,19 @@ def state_folder() -> Path:
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
+        advice = "To keep it elsewhere, set PORTHOLE_HOME."
         raise StoreError(
-            f"Cannot make the state folder {folder}: {error.strerror}. To keep it elsewhere, set"
-            " PORTHOLE_HOME."
+            f"Cannot make the state folder {folder}: {error.strerror}. {advice}"
         ) from None
     return folder
 
 
 def stamp(path: Path) -> object:
     """A value that changes whenever the file is saved, made or removed."""
-    try:
+    with suppress(OSError):
         state = path.stat()
-    except OSError:
-        return None
-    return state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns
+        return state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns
+    return None
 
 
 def leave_mark(path: Path) -> None:

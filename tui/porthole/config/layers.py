@@ -13,7 +13,7 @@ from porthole.config.entries import NETWORKS, TABLES, read_server
 from porthole.config.files import config_folder, read_text, stamp
 from porthole.config.programs import name_of
 from porthole.config.restrictions import BARCODE_RULE, Restrictions
-from porthole.config.settings import Config, FileSearch, PrivateData, ServerConfig, StoreSettings
+from porthole.config.settings import Config, FileSearch, PrivateData, ServerConfig
 from porthole.config.trust import has_been, is_trusted, private_files, remember, remember_private
 from porthole.config.values import BadValue
 from porthole.config.variables import dotenv_values, read_environment
@@ -116,8 +116,6 @@ def for_one_server(
     *,
     is_url: bool = False,
     entry: JsonObject | None = None,
-    environ: Mapping[str, str] = os.environ,
-    cwd: Path | None = None,
 ) -> Config:
     """The user's rules and settings, with one server from the command line in place of theirs."""
     entry = {**(entry or {}), **({"url": target[0]} if is_url else {"command": target})}
@@ -126,10 +124,10 @@ def for_one_server(
     host = re.sub(r"^.*?://([^/?#]*@)?|[/?#].*", "", target[0])
     name = (host or target[0]) if is_url else name_of(target)
     try:
-        server = read_server(name, entry, cwd or Path.cwd())
+        server = read_server(name, entry, Path.cwd())
     except BadValue as error:
         raise UsageError(f"Cannot open {name}: {error}") from None
-    return load(path, environ=environ, cwd=cwd, only=server)
+    return load(path, only=server)
 
 
 def was_saved(config: Config) -> bool:
@@ -159,9 +157,8 @@ def take_up_restrictions(config: Config, check: Callable[[Config], None] | None 
     except UsageError as error:
         raise Stopped(f"{error} Nothing is sent until that is mended.") from None
     joined = _joined(layers)
-    if any(getattr(joined.agent, key) != getattr(config.agent, key) for key in _DESTINATION) or (
-        joined.model_problem and not config.model_problem
-    ):
+    has_moved = any(getattr(joined.agent, k) != getattr(config.agent, k) for k in _DESTINATION)
+    if has_moved or (joined.model_problem and not config.model_problem):
         raise _needs_reload("names another place for the model")
     entries = {} if config.one_server else joined.servers
     narrowed = [
@@ -225,10 +222,8 @@ def _narrow(running: ServerConfig, saved: ServerConfig) -> bool:
 
 
 def _needs_reload(change: str) -> Stopped:
-    return Stopped(
-        f"The configuration now {change}, so nothing is sent. Reload the configuration, or start"
-        " Porthole again."
-    )
+    advice = "Reload the configuration, or start Porthole again."
+    return Stopped(f"The configuration now {change}, so nothing is sent. {advice}")
 
 
 def _is_shorter(saved: list[str] | None, running: list[str] | None) -> bool:
@@ -260,21 +255,19 @@ def _layers(search: FileSearch) -> list[_Layer]:
         if path.name == "config.toml" and search.cwd.is_relative_to(path.parent):
             layers += _project_layer(path, search)
         else:
-            layer = _Layer(path)
+            layers.append(layer := _Layer(path))
             layer.trusted = layer.offered = layer.chosen = False
             layer.is_elsewhere = path != site_file()
-            layers.append(layer)
     return layers + ([_Layer(own)] if search.stamps[own] else [])
 
 
 def _project_layer(path: Path, search: FileSearch) -> list[_Layer]:
     """A file above the working folder always restricts. Its servers take an earlier trust."""
     here = path.parent == search.cwd
-    known = has_been(path, "applied") or has_been(path, "trusted")
     try:
         text = read_text(path)
     except UsageError:
-        if here or known:
+        if here or has_been(path, "applied") or has_been(path, "trusted"):
             raise
         return []
     if not re.search(_MEANT_FOR_PORTHOLE, text):
@@ -293,17 +286,13 @@ def _joined(layers: list[_Layer]) -> Config:
     in_use = next((layer for layer in offered if layer.names_servers or layer.chosen), None)
     nearer = offered[: offered.index(in_use) + 1] if in_use else offered
     listing = in_use or _Layer(default_file())
-    config = Config(
-        servers={
-            name: deepcopy(server)
-            for name, server in listing.stated.servers.items()
-            if listing.names_servers and (server.command or server.url or server.problem)
-        },
-        path=in_use.path if in_use else None,
-        untrusted=[layer.path for layer in nearer if layer.needs_trust],
-        # One project's file must not erase another project's history.
-        store=own.stated.store if own else StoreSettings(),
-    )
+    config = Config(path=in_use.path if in_use else None)
+    config.untrusted = [layer.path for layer in nearer if layer.needs_trust]
+    for name, server in listing.stated.servers.items() if listing.names_servers else ():
+        if server.command or server.url or server.problem:
+            config.servers[name] = deepcopy(server)
+    # One project's file must not erase another project's history.
+    config.store = own.stated.store if own else config.store
     # What an untrusted file asks for is not done. Nor is it left out: it may be what protects.
     for layer in (layer for layer in nearer if layer.needs_trust):
         path, advice = layer.path, "and is not trusted. Read it, then run: porthole trust"

@@ -140,10 +140,10 @@ def client_options(
 
 def certificate_problem(error: BaseException | None) -> str:
     """What to tell the user, if the cause of an error is a certificate that was refused."""
-    while error and not isinstance(error, ssl.SSLCertVerificationError):
+    while not isinstance(error, ssl.SSLCertVerificationError):
+        if not error:
+            return ""
         error = error.__cause__ or error.__context__
-    if not isinstance(error, ssl.SSLCertVerificationError):
-        return ""
     return (
         f"its certificate is not trusted ({getattr(error, 'verify_message', error)}). If your"
         " organisation issued it, name the authority's file in SSL_CERT_FILE or REQUESTS_CA_BUNDLE"

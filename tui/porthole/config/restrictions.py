@@ -1,12 +1,12 @@
 """What keeps data from leaving: rules, `private` and `to_model`. They only ever add up."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import or_
 
 from porthole.config.settings import Config, Rule, ToModel
-from porthole.models.plain import JsonObject
+from porthole.models.plain import JsonObject, plain
 
 BARCODE_RULE = Rule(
     "patient barcode",
@@ -39,15 +39,13 @@ class Restrictions:
 
     @classmethod
     def from_json(cls, data: JsonObject) -> "Restrictions":
-        rules = tuple(Rule(**rule) for rule in data.get("rules", ()))
+        stored = (Rule(**rule) for rule in data.get("rules", ()))
+        rules = tuple(replace(rule, columns=tuple(rule.columns)) for rule in stored)
         return cls(rules, frozenset(data.get("private", ())), dict(data.get("to_model", {})))
 
     def to_json(self) -> JsonObject:
-        return {
-            "rules": [asdict(rule) | {"columns": list(rule.columns)} for rule in self.rules],
-            "private": sorted(self.private),
-            "to_model": dict(self.to_model),
-        }
+        to_model = dict(self.to_model)
+        return {"rules": plain(self.rules), "private": sorted(self.private), "to_model": to_model}
 
     def __or__(self, other: "Restrictions") -> "Restrictions":
         to_model = {
@@ -57,13 +55,11 @@ class Restrictions:
         rules = tuple(dict.fromkeys(self.rules + other.rules))
         return Restrictions(rules, self.private | other.private, to_model)
 
-    def apply(self, config: Config) -> bool:
-        """Tighten the configuration and its servers in place. Returns whether that changed it."""
-        before = Restrictions.of(config)
-        config.rules = list((before | self).rules)
+    def apply(self, config: Config) -> None:
+        """Tighten the configuration and its servers in place."""
+        config.rules = list(dict.fromkeys([*config.rules, *self.rules]))
         for name, server in config.servers.items():
             server.private |= name.casefold() in map(str.casefold, self.private)
             for restricted, to_model in self.to_model.items():
                 if restricted.casefold() == name.casefold():
                     server.to_model = stricter(server.to_model, to_model)
-        return Restrictions.of(config) != before

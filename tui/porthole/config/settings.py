@@ -118,10 +118,6 @@ class Rule:
     # The file that states the rule, for errors.
     source: str = field(default="", compare=False)
 
-    def __post_init__(self) -> None:
-        # A stored rule comes back with a list.
-        object.__setattr__(self, "columns", tuple(self.columns))
-
 
 @dataclass(frozen=True)
 class PrivateData:

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import fields
+from dataclasses import MISSING, fields
 from types import UnionType
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 Reader = Callable[[Any], Any]
+T = TypeVar("T")
 
 
 class BadValue(Exception):
@@ -120,6 +121,19 @@ def keys_of(settings: Any, **special: Reader) -> dict[str, Reader]:
     """A reader for each field that a file may set: the `special` one, or that of its type."""
     types = {each.name: each.type for each in fields(settings) if not each.kw_only}
     return {name: special.get(name) or _reader(kind) for name, kind in types.items()} | special
+
+
+def reader_of(settings: type[T], **special: Reader) -> Callable[[Any], T]:
+    """Reads a table into a class. A field without a default has to be set."""
+
+    def read(table: Any) -> T:
+        values = read_table(table, keys_of(settings, **special))
+        for each in fields(settings):  # type: ignore[arg-type]
+            if each.default is each.default_factory is MISSING and each.name not in values:
+                raise BadValue(f'it needs "{each.name}".')
+        return settings(**values)
+
+    return read
 
 
 def _reader(kind: Any) -> Reader:

@@ -40,9 +40,7 @@ def read_environment(config: Config, environ: Mapping[str, str], folders: list[P
             # With interpolation, a stranger's file could copy a real secret into any value.
             config.untrusted_variables |= dotenv_values(text, interpolate=False)
             config.untrusted.append(path)
-    config.variables |= {
-        name: value for name, value in environ.items() if value or name not in config.variables
-    }
+    config.variables |= {k: it for k, it in environ.items() if it or k not in config.variables}
     # The user's own key wins over a stranger's, whose account would receive the conversation.
     key = "ANTHROPIC_API_KEY"
     config.api_key = (config.variables.get(key) or config.untrusted_variables.get(key, "")).strip()
@@ -97,10 +95,8 @@ class _Filler:
             return default
         if match["scope"] == "input":
             raise MissingInput(self._owner, name, variable)
-        raise UsageError(
-            f"{self._owner} needs the variable {name}, which is not set. Set it in the environment"
-            " or in .env."
-        )
+        advice = "Set it in the environment or in .env."
+        raise UsageError(f"{self._owner} needs the variable {name}, which is not set. {advice}")
 
 
 def expand(server: ServerConfig, config: Config) -> ServerConfig:

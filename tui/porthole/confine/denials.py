@@ -71,7 +71,7 @@ class Denials:
         if not self._plan.folder:
             return ""
         seen = [denial for denial, when in reversed(self._times.items()) if when >= since]
-        named = self._named_in(text[-_MOST_TEXT:])
+        named = self._named_in(text := text[-_MOST_TEXT:])
         ordered = sorted(dict.fromkeys([*named, *seen]), key=lambda denial: denial[0] != "host")
         lines = list(dict.fromkeys(filter(None, starmap(self._sentence, ordered))))[:_MOST_SHOWN]
         if waiting := [host for host, since in self._waiting if since <= time.time()]:
@@ -79,9 +79,8 @@ class Denials:
                 f"Its request to {waiting[0]} was still waiting for your answer, so the server's"
                 " own time limit has probably run out. Call it again."
             )
-        lines += self._hidden_variables(text[-_MOST_TEXT:])
-        is_suspect = re.search(f"{_REFUSED}|{_NO_LIBRARY}", text[-_MOST_TEXT:])
-        if not lines and self._plan.listed and is_suspect:
+        lines += self._hidden_variables(text)
+        if not lines and self._plan.listed and re.search(f"{_REFUSED}|{_NO_LIBRARY}", text):
             lines.append("It may use only the files that its `read` and `write` list.")
         return "\n".join(filter(None, [self.notice, *lines]))
 
@@ -98,41 +97,37 @@ class Denials:
 
     def _named_in(self, text: str) -> list[tuple[str, str, int]]:
         """The kernel tells nobody of most denied files, so they are looked for in the error."""
-        plan, found = self._plan, []
+        found = []
         for line in text.splitlines():
-            if not ((refused := re.search(_REFUSED, line)) or re.search(_MISSING, line)):
-                continue
-            for match in re.findall(_PATH, line)[:10]:
-                with suppress(OSError, ValueError):
-                    path = os.path.realpath(os.path.join(plan.cwd, word := "".join(match)))
-                    # A bare word, such as EACCES, is taken for a file only if there is one.
-                    if not (re.search(r"/|\.\w{1,7}$", word) or os.path.exists(path)):
-                        continue
-                    if not allows(plan.read, path) and (
-                        # Whether a private file exists is private too.
-                        os.path.exists(path) or set(upwards(path)).intersection(plan.private)
-                    ):
-                        found.append(("read", path, 0))
-                    elif refused and not allows(plan.write, path) and os.path.isdir(parent(path)):
-                        found.append(("write", path, 0))
-                    elif (
-                        refused
-                        and os.stat(path).st_ctime > self._started
-                        and os.access(path, os.R_OK | os.W_OK)
-                    ):
-                        found.append(("newer", path, 0))
+            if (refused := re.search(_REFUSED, line)) or re.search(_MISSING, line):
+                for word in map("".join, re.findall(_PATH, line)[:10]):
+                    with suppress(OSError, ValueError):
+                        path = os.path.realpath(os.path.join(self._plan.cwd, word))
+                        # A bare word, such as EACCES, is taken for a file only if there is one.
+                        is_file = re.search(r"/|\.\w{1,7}$", word) or os.path.exists(path)
+                        if is_file and (kind := self._kind_of_denial(path, bool(refused))):
+                            found.append((kind, path, 0))
         # An error does not say which access failed, so a write is guessed only as a last resort.
         return [denial for denial in found if denial[0] == "read"] or found
+
+    def _kind_of_denial(self, path: str, refused: bool) -> str:
+        plan = self._plan
+        # Whether a private file exists is private too.
+        may_exist = os.path.exists(path) or set(upwards(path)).intersection(plan.private)
+        if may_exist and not allows(plan.read, path):
+            return "read"
+        if refused and not allows(plan.write, path) and os.path.isdir(parent(path)):
+            return "write"
+        is_new = refused and os.stat(path).st_ctime > self._started
+        return "newer" if is_new and os.access(path, os.R_OK | os.W_OK) else ""
 
     def _sentence(self, kind: str, what: str, port: int) -> str:
         server = self._server
         if kind == "host":
             place = f"It was denied a connection to {f'[{what}]' if ':' in what else what}:{port}"
             if self._plan.reach == "sealed":
-                return (
-                    f'{place}, since it is sealed. To allow that, set network = "watched" and '
-                    f"{_line('hosts', [what])} in its entry."
-                )
+                keys = f'network = "watched" and {_line("hosts", [what])}'
+                return f"{place}, since it is sealed. To allow that, set {keys} in its entry."
             hosts = ["*"] if server.hosts is None else server.hosts
             if what in hosts:
                 return ""
@@ -172,10 +167,8 @@ class Denials:
         lines = [_line("read", [path]), _line("write", [self._plan.cwd])]
         both = " and ".join(lines) if kind == "read" else _line("write", [self._plan.cwd, path])
         first = "" if os.path.exists(path) else "make it, and "
-        return (
-            f"{denied}. To allow that, {first}set {both} in its entry. It then sees only what is"
-            " listed."
-        )
+        advice = f"To allow that, {first}set {both} in its entry. It then sees only what is listed."
+        return f"{denied}. {advice}"
 
 
 def _line(key: str, values: list[str]) -> str:

@@ -274,11 +274,8 @@ def enforced(server: ServerConfig, plan: Plan, guarded: str, hidden: list[str]) 
         sentences.append("It can read and change your other files, but not Porthole's settings.")
     elif guarded:
         sentences.append("Credentials and Porthole's own files are hidden from it.")
-        sentences.append(
-            "It cannot change start-up files."
-            if guarded == "all"
-            else "It cannot change start-up files, but this machine cannot stop it making new ones."
-        )
+        but = "" if guarded == "all" else ", but this machine cannot stop it making new ones"
+        sentences.append(f"It cannot change start-up files{but}.")
         if read is None:
             sentences.append("It can read and change all your other files.")
     elif read is None:

@@ -20,6 +20,7 @@ from porthole.confine import files, programs
 from porthole.confine.denials import Denials
 from porthole.confine.inside.plan import PROXY_PORT, SCRATCH, Failure, Plan, during
 from porthole.confine.process import Process
+from porthole.confine.programs import PROXIES
 from porthole.confine.proxy.policy import OnContact, Watching
 from porthole.errors import Unreachable
 from porthole.models.servers import Confinement, Contact, FileAccess, HostRequest, Reach
@@ -59,13 +60,12 @@ async def launch(
     if "\0" in "".join(texts) or any(not name or "=" in name for name in server.env):
         raise Unreachable(f"{server.name} cannot start: its entry holds a NUL, or = in a name.")
     watching = Watching(on_contact, on_host, on_unsent, rehearsal)
+    launcher = programs.launcher_of(server.command)
     try:
         try:
             if rehearsal:
                 return await _start(server, config, Reach.WATCHED, watching, discard_writes=True)
-            if server.network is Reach.SEALED and (
-                launcher := programs.launcher_of(server.command)
-            ):
+            if launcher and server.network is Reach.SEALED:
                 return await _with_download(server, config, watching, launcher.name)
             return await _start(server, config, server.network, watching)
         except Failure as failure:
@@ -174,9 +174,7 @@ async def _with_download(
         first = await _start(server, config, Reach.SEALED, watching)
         said = await _try_out(first, server.start_timeout)
         if re.search(_NOT_DOWNLOADED, said) or (said and first.denials.hosts):
-            bare = replace(
-                server, network=Reach.WATCHED, hosts=[], inspect=False, read=[], write=[]
-            )
+            bare = replace(server, hosts=[], inspect=False, read=[], write=[])
             download = await _start(bare, config, Reach.WATCHED, watching)
             await _try_out(download, _DOWNLOAD_SECONDS)
             refused = download.denials.hosts
@@ -195,24 +193,20 @@ async def _try_out(process: Process, seconds: float) -> str:
     """Run a server until it answers or ends. Returns its standard error if it ended."""
     said = asyncio.create_task(process.stderr.read())
     try:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                if not await _answers(process):
-                    return (await said).decode(errors="replace")
+        async with asyncio.timeout(seconds):
+            if process.speaks_http:
+                with suppress(ConnectionError):
+                    await process.listening()
+            else:
+                process.stdin.write(b'{"jsonrpc": "2.0", "id": 0, "method": "ping"}\n')
+                process.stdin.close()
+                await process.stdout.read(1)
+            return "" if process.stdout.spoke else (await said).decode(errors="replace")
+    except TimeoutError:
         return ""
     finally:
         said.cancel()
         await process.stop()
-
-
-async def _answers(process: Process) -> bool:
-    if process.speaks_http:
-        with suppress(ConnectionError):
-            await process.listening()
-        return process.stdout.spoke
-    process.stdin.write(b'{"jsonrpc": "2.0", "id": 0, "method": "ping"}\n')
-    process.stdin.close()
-    return bool(await process.stdout.read(1))
 
 
 async def _spawn(
@@ -232,9 +226,7 @@ async def _spawn(
         variables = plan.environment
         if plan.reach != Reach.OPEN:
             # It has no use for the user's proxy, whose address may hold a password.
-            plan.environment = {
-                k: it for k, it in variables.items() if k.lower() not in programs.PROXIES
-            }
+            plan.environment = {k: it for k, it in variables.items() if k.lower() not in PROXIES}
         if plan.reach == Reach.WATCHED:
             port = PROXY_PORT
             if sys.platform == "darwin":
@@ -263,11 +255,9 @@ def _check_possible(server: ServerConfig, plan: Plan) -> None:
     # A profile can allow one port of this machine or all, and one of those may be a tunnel.
     is_closed_on_mac = sys.platform == "darwin" and plan.reach != Reach.OPEN
     if is_closed_on_mac and plan.port and Path(plan.program).name.lower() == "ollama":
-        raise Failure(
-            "start",
-            "Ollama reaches its runner on a random port, which macOS cannot seal. Use llama-server,"
-            " or run Ollama yourself and remove `command`, which makes it may-leave",
-        )
+        cause = "Ollama reaches its runner on a random port, which macOS cannot seal"
+        other = "run Ollama yourself and remove `command`, which makes it may-leave"
+        raise Failure("start", f"{cause}. Use llama-server, or {other}")
     if sys.platform not in ("linux", "darwin"):
         raise Failure(step, f"that takes Linux or macOS, and this is {sys.platform}")
 

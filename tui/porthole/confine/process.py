@@ -75,7 +75,7 @@ class Process:
         self._server, self._plan, self._proxy = server, plan, proxy
         self._loop = asyncio.get_running_loop()
         self._started, self._ended = asyncio.Event(), asyncio.Event()
-        self._failure: Failure | None = None
+        self._failure = Failure("start", "its supervisor ended")
         self._status: int | None = None
         self._line, theirs = socket.socketpair()
         with theirs:
@@ -109,16 +109,12 @@ class Process:
             await self._started.wait()
             if not self.pid:
                 said = (await self.stderr.read(4096)).decode(errors="replace").strip()
-                failure = self._failure or Failure("start", "its supervisor ended")
                 last = f" ({said.splitlines()[-1]})" if said else ""
-                raise Failure(failure.step, f"{failure}{last}")
+                raise Failure(self._failure.step, f"{self._failure}{last}")
             if self._plan.port and self._plan.reach != Reach.OPEN and not self._plan.sandbox:
                 path = self.socket_path = f"{self._plan.folder}/port"
                 # The folder is gone if the process has ended already, as a probe's does.
-                with (
-                    during("start", "no way to its port could be made"),
-                    suppress(FileNotFoundError),
-                ):
+                with during("start", "no way leads to its port"), suppress(FileNotFoundError):
                     self._entrance = await asyncio.start_unix_server(self._admit, path)
         except BaseException:
             await self.stop()
@@ -201,12 +197,10 @@ class Process:
 
     async def _check_listener(self) -> None:
         """On macOS the port is the machine's own, so another program may have it."""
-        port, groups = self._plan.port, set()
-        lsof = [shutil.which("lsof") or "/usr/sbin/lsof", "-nPw", "-Fg", "-sTCP:LISTEN"]
+        program, port, groups = shutil.which("lsof") or "/usr/sbin/lsof", self._plan.port, set()
+        lsof = [program, "-nPw", "-Fg", "-sTCP:LISTEN", f"-iTCP:{port}"]
         with suppress(OSError):
-            done = await asyncio.to_thread(
-                subprocess.run, [*lsof, f"-iTCP:{port}"], capture_output=True
-            )
+            done = await asyncio.to_thread(subprocess.run, lsof, capture_output=True)
             groups = {line for line in done.stdout.split() if line.startswith(b"g")}
         if groups != {b"g%d" % self.pid}:
             raise Unreachable(

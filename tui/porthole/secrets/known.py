@@ -10,6 +10,7 @@ from porthole.config.settings import Config
 from porthole.models.plain import Json
 from porthole.secrets.credentials import credentials, is_ordinary
 from porthole.secrets.formats import has_run, holds, keys_in
+from porthole.secrets.splice import splice
 
 Found = tuple[int, int, str]
 
@@ -62,11 +63,9 @@ class Secrets:
         for offset in range(0, len(text), _WINDOW):
             first = max(offset - 4, 0)
             window = text[first : offset + _WINDOW + _LONGEST_KEY]
-            found += [
-                (first + start, first + end, name)
-                for start, end, name in self._search(window, any_case)
-                if offset <= first + start < offset + _WINDOW
-            ]
+            for start, end, name in self._search(window, any_case):
+                if offset <= first + start < offset + _WINDOW:
+                    found.append((first + start, first + end, name))
         merged: list[Found] = []
         for start, end, name in sorted(found, key=lambda each: (each[0], -each[1])):
             if merged and start < merged[-1][1]:
@@ -78,17 +77,11 @@ class Secrets:
     def redact(self, text: str) -> str:
         """Replace each secret by `[secret:NAME]`. JSON text stays valid."""
         edits = [(start, end, f"[secret:{name}]") for start, end, name in self.find(text)]
-        if not edits:
-            return text
-        from porthole.secrets.splice import splice
-
-        return splice(text, edits, self.redact_json)
+        return splice(text, edits, self.redact_json) if edits else text
 
     def redact_json(self, value: Json) -> Json:
         """The value without secrets in its strings, keys and numbers. It is never changed."""
-        if any(self.find(batch) for batch in _batches(value)):
-            return self._rebuilt(value)
-        return value
+        return self._rebuilt(value) if any(map(self.find, _batches(value))) else value
 
     def restore(self, value: Json) -> Json:
         """A stored value with the secrets that this process knows put back."""

@@ -105,15 +105,9 @@ def _install_filter(plan: Plan, means: Means) -> tuple[Ruleset | None, list[int]
     """Returns Landlock's rules, yet to be entered, and the descriptor for notices, if any."""
     rules = Ruleset(plan, means) if means.landlock else None
     relied_on = bool(rules) and (plan.listed or not means.namespaces)
-    steps = seccomp.program(
-        kernel.PROCESSOR,
-        means,
-        closed=plan.reach != "open",
-        opens=_opens_to_see(plan, means, rules) if means.notices else 0,
-        truncation=not relied_on or means.landlock >= landlock.TRUNCATION,
-        attributes=means.namespaces or not plan.discard_writes,
-        only_files=plan.only_hides,
-    )
+    opens = _opens_to_see(plan, means, rules) if means.notices else 0
+    truncation = not relied_on or means.landlock >= landlock.TRUNCATION
+    steps = seccomp.program(kernel.PROCESSOR, plan, means, opens=opens, truncation=truncation)
     if means.notices:
         if (listener := seccomp.install_with_notices(steps)) <= 0:
             raise OSError("there is no descriptor for its notices")

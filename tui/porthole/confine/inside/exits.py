@@ -24,7 +24,7 @@ _PACKET_INFO, _SIGNATURE, _FOR_A_PREFIX = 8, 32, 1
 _LONGEST_ADDRESS = 128
 # Of resolver sockets, of own Unix sockets, and of connections on their way to the proxy.
 _MOST = 256
-_INTERNET = (socket.AF_INET, socket.AF_INET6)
+_INTERNET, _ONLY_V6 = (socket.AF_INET, socket.AF_INET6), (socket.IPPROTO_IPV6, socket.IPV6_V6ONLY)
 _MEANT = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
@@ -116,11 +116,7 @@ class Exits:
                 return
             with Socket(fileno=notice.take(0)) as theirs:
                 notice.confirm()
-                if notice.name == "listen":
-                    self._listen(notice, theirs)
-                    notice.answer()
-                else:
-                    self._connect(notice, theirs)
+                (self._listen if notice.name == "listen" else self._connect)(notice, theirs)
         except OSError as error:
             notice.answer(error=error.errno or errno.EPERM)
         except (OverflowError, ValueError, struct.error):
@@ -174,13 +170,13 @@ class Exits:
         theirs.listen(max(notice.integer(1), 1) if notice.integer(1) >= 0 else socket.SOMAXCONN)
         if theirs.family in _INTERNET:
             address, port = theirs.getsockname()[:2]
-            self._ports[port] = _MEANT.get(address, address)
-            if address == "::" and not theirs.getsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY):
-                self._ports[port] = "127.0.0.1"
+            is_dual = address == "::" and not theirs.getsockopt(*_ONLY_V6)
+            self._ports[port] = "127.0.0.1" if is_dual else _MEANT.get(address, address)
         elif isinstance(name, bytes):
             self._remember(name, -1)
         elif fresh:
             self._remember_path(notice.absolute(name), theirs)
+        notice.answer()
 
     def _remember_path(self, path: str, listener: Socket) -> None:
         """Note a socket's file as the server's own, once it is seen to lead to that socket."""
@@ -313,8 +309,8 @@ def _connect_when_free(notice: Notice, theirs: Socket, target: bytes | str) -> N
 def _connect_to(theirs: Socket, address: str, port: int) -> int:
     if theirs.family == socket.AF_INET6 and ":" not in address:
         address = f"::ffff:{address}"
-        if theirs.getsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY):
-            theirs.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
+        if theirs.getsockopt(*_ONLY_V6):
+            theirs.setsockopt(*_ONLY_V6, 0)
     elif theirs.family == socket.AF_INET and ":" in address:
         return errno.ECONNREFUSED
     error = _without_waiting(theirs, lambda: theirs.connect_ex((address, port))) or 0

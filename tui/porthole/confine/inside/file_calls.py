@@ -172,7 +172,7 @@ class FileCalls:
         # What does not exist is left to the kernel, since programs look for optional files.
         self._find(path, flags & os.O_DIRECTORY)
         if path == top and flags & os.O_DIRECTORY and not flags & WRITING:
-            handle, _ = self._find(self._plan.placeholder, 0)
+            handle, _ = self._find(f"{self._plan.folder}/placeholder", 0)
             return lambda: notice.give(os.open(".", os.O_RDONLY, dir_fd=handle), flags)
         return lambda: notice.answer(error=errno.EACCES)
 

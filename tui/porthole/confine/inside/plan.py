@@ -68,11 +68,6 @@ class Plan:
         """The temporary folder of a server that may not write to the usual one."""
         return f"{self.folder}/scratch"
 
-    @property
-    def placeholder(self) -> str:
-        """The folder that a server gets when it lists a private one."""
-        return f"{self.folder}/placeholder"
-
     def refuse_writes(self) -> None:
         """Leave a rehearsal only its scratch folder, where its writes cannot be discarded."""
         self.write = dict.fromkeys([*DEVICES, *self.caches, self.scratch], True)

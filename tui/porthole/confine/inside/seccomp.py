@@ -8,7 +8,7 @@ import struct
 
 from porthole.confine.inside import kernel, landlock
 from porthole.confine.inside.file_calls import CHANGES, WRITING
-from porthole.confine.inside.plan import Means
+from porthole.confine.inside.plan import Means, Plan
 
 # io_uring makes sockets unseen by the filter. request_key can start a resolver on the host.
 # The others act through another process.
@@ -56,33 +56,23 @@ def _one_of(values: tuple[int, ...], then: int, otherwise: int) -> Program:
 _KIND = [*_argument(1), (_AND, 0, 0, 0xF)]
 
 
-def program(
-    machine: str,
-    means: Means,
-    *,
-    closed: bool,
-    opens: int,
-    truncation: bool,
-    attributes: bool = True,
-    only_files: bool = False,
-) -> Program:
-    """The filter for a server. A `closed` one has no way out but through its supervisor.
+def program(machine: str, plan: Plan, means: Means, *, opens: int, truncation: bool) -> Program:
+    """The filter for a server. Unless it is open, it has no way out but through its supervisor.
 
     The supervisor sees each open() with one of the flags in `opens`, or all of them for -1.
-    Without `truncation`, a file can only be cut short by opening it for writing. Without
-    `attributes`, a change of a file's mode or times succeeds and does nothing. With `only_files`,
-    other calls are left alone, so that debuggers and the like still work.
+    Without `truncation`, a file can only be cut short by opening it for writing.
     """
     rules = {name: _answer(DENY) for name in DENIED_CALLS}
     rules["ioctl"] = _argument(1) + _one_of(DENIED_IOCTLS, DENY, ALLOW)
-    rules = {} if only_files else rules
-    rules |= _file_rules(opens, truncation) | (_socket_rules(means) if closed else {})
-    if not attributes:
+    # Where files are only hidden, debuggers and the like still work.
+    rules = {} if plan.only_hides else rules
+    rules |= _file_rules(opens, truncation) | ({} if plan.reach == "open" else _socket_rules(means))
+    if plan.discard_writes and not means.namespaces:
         rules |= dict.fromkeys(kernel.ATTRIBUTE_CALLS, _answer(_PRETEND))
     steps = [
         (_LOAD, 0, 0, _ARCHITECTURE),
         (_IF_EQUAL, 1, 0, kernel.PROCESSORS[machine]),
-        *_answer(ALLOW if only_files else KILL),
+        *_answer(ALLOW if plan.only_hides else KILL),
         (_LOAD, 0, 0, _CALL),
         (_IF_AT_LEAST, 0, 1, _X32_CALLS),
         *_answer(DENY),

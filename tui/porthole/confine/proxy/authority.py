@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -25,7 +26,7 @@ class Authority:
     """`path` holds its certificate beside the usual roots, which tunnelled hosts still need."""
 
     def __init__(self, path: str, environment: Mapping[str, str]) -> None:
-        self._contexts: dict[str, ssl.SSLContext] = {}
+        self._issue = lru_cache(_MOST_CERTIFICATES)(_issue)
         file = Path(path).open("wb")  # noqa: SIM115 (`_make` closes it)
         # Making it takes longer than starting a server, so the two overlap where that is safe.
         self.readers_wait = _hold_readers(file)
@@ -33,12 +34,7 @@ class Authority:
         self.made = loop.run_in_executor(None, _make, file, environment)
 
     async def context_for(self, host: str) -> ssl.SSLContext:
-        if host not in self._contexts:
-            if len(self._contexts) >= _MOST_CERTIFICATES:
-                self._contexts.clear()
-            authority = await asyncio.shield(self.made)
-            self._contexts[host] = await asyncio.to_thread(_issue, authority, host)
-        return self._contexts[host]
+        return await asyncio.to_thread(self._issue, await asyncio.shield(self.made), host)
 
 
 def _hold_readers(file: BinaryIO) -> bool:
@@ -90,7 +86,6 @@ class Pinned:
             await asyncio.to_thread(lambda: leave_mark(self._marker(host, port)))
 
     def _marked(self, host: str, port: int) -> bool:
-        try:
+        with suppress(OSError):
             return time.time() - self._marker(host, port).stat().st_mtime < _REMEMBER_SECONDS
-        except OSError:
-            return False
+        return False

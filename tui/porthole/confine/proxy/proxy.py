@@ -29,12 +29,11 @@ class Proxy(Admission):
 
     def blocked(self, address: str, port: int) -> None:
         """Record a connection to a port of this machine on which nothing listens."""
-        host = canonical(address)
-        note = self.policy.refusal(host) or "Nothing listens there."
-        if self.policy.refusal(host):
+        if refusal := self.policy.refusal(host := canonical(address)):
             self._note_denial(host, port)
         if len(self._tasks) < MOST_CONNECTIONS:
-            self._spawn(self.report_refusal(Contact(host, port, Outcome.REFUSED), note))
+            contact = Contact(host, port, Outcome.REFUSED)
+            self._spawn(self.report_refusal(contact, refusal or "Nothing listens there."))
 
     async def close(self) -> None:
         """The server has ended. What it sent last is still read, for a moment."""
@@ -45,8 +44,7 @@ class Proxy(Admission):
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     def _spawn(self, work: Coroutine[None, None, None]) -> None:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
+        self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(self._tasks.discard)
 
     @cached_property

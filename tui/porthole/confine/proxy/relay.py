@@ -18,6 +18,7 @@ from porthole.confine.proxy.admission import Admission
 from porthole.confine.proxy.policy import Refusal, add_note
 from porthole.confine.proxy.streams import CHUNK, Streams, join
 from porthole.confine.proxy.upstream import authority, login
+from porthole.errors import UsageError
 from porthole.models.servers import Contact, Outcome
 
 # The rest of a longer body is unread, which the gate is told.
@@ -51,7 +52,11 @@ class Hop(NamedTuple):
     greeted: str = ""
 
 
-def _cause(error: OSError) -> str:
+def _cause(error: OSError | UsageError) -> str:
+    if isinstance(error, UsageError):
+        return str(error).rstrip(".")
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"its certificate failed ({error.verify_message})"
     if isinstance(error, socket.gaierror):
         return "its name could not be looked up"
     if error.errno and not isinstance(error, ssl.SSLError):
@@ -68,12 +73,9 @@ async def connect(proxy: Admission, contact: Contact, scheme: str) -> Streams:
         add_note(contact, "Only its name was looked up.")
         await proxy.report_refusal(refused, str(refusal))
         raise
-    except ssl.SSLCertVerificationError as error:
-        await proxy.report_unsent(contact, f"its certificate failed ({error.verify_message})")
-        raise
-    except OSError as error:
+    except (OSError, UsageError) as error:
         await proxy.report_unsent(contact, _cause(error))
-        raise
+        raise OSError from error
 
 
 async def tunnel(proxy: Admission, contact: Contact, client: Streams, upstream: Streams) -> None:
@@ -187,10 +189,8 @@ class RequestRelay:
         except OSError:
             await self._fail(502, contact.note)
             return
-        via = route.scheme == "http" and self._proxy.upstream.user_proxy(
-            route.host, route.port, "http"
-        )
-        if via:
+        outside = self._proxy.upstream
+        if route.scheme == "http" and (via := outside.user_proxy(route.host, route.port, "http")):
             path, headers = url, headers + login(via)
         try:
             with suppress(ConnectionError):

@@ -45,22 +45,19 @@ class Upstream:
         self._environment, self._policy = environment, policy
 
     def user_proxy(self, host: str, port: int, scheme: str) -> SplitResult | None:
-        try:
-            parts = proxy_for(self._environment, scheme, host, port)
-        except UsageError as error:
-            raise OSError(str(error).rstrip(".")) from None
+        parts = proxy_for(self._environment, scheme, host, port)
         # Going round a proxy that the user chose would be a leak of its own.
         if parts is not None and (parts.scheme not in PORTS or not parts.hostname):
             raise OSError("your proxy setting is not an http:// or https:// URL")
         return parts
 
     def goes_direct(self, contact: Contact) -> bool:
-        with suppress(OSError):
+        with suppress(OSError, UsageError):
             return not any(self.user_proxy(contact.host, contact.port, scheme) for scheme in PORTS)
         return False
 
     async def connect(self, host: str, port: int, scheme: str) -> Streams:
-        """`scheme` is http, https (verified here) or tunnel. Raises Refusal or OSError.
+        """`scheme` is http, https (verified here) or tunnel. Raises Refusal, OSError or UsageError.
 
         For http through the user's proxy, the streams end at that proxy.
         """
@@ -109,10 +106,7 @@ class Upstream:
         return asyncio.get_running_loop().run_in_executor(None, self._load_roots)
 
     def _load_roots(self) -> ssl.SSLContext:
-        try:
-            context = tls_context(self._environment)
-        except UsageError as error:
-            raise OSError(str(error).rstrip(".")) from None
+        context = tls_context(self._environment)
         context.set_alpn_protocols(["http/1.1"])
         return context
 

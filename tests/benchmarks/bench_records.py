@@ -26,16 +26,18 @@ from tests.support.commands import PORTHOLE
 
 PARTS = ("year",)
 TOPICS = ["breast cancer", "luminal subtype", "tumour suppressor", "copy number", "methylation"]
-# Each search, and how many rows it must find. The ids are in one entry each.
+# An id is in one entry, but its number alone counts too, and a few others hold that by chance.
+FEW = range(1, 20)
+# Each search, and how many rows it may find.
 SEARCHES = {
-    "a common word": ("cancer", 200),
-    "a rare id": ("GENE001234", 1),
-    # Its number alone counts too, and the index cannot tell that from any other 000.
-    "a rare id that repeats one digit": ("GENE000000", 1),
-    "an absent word": ("zebrafish", 0),
-    "two common words": ("breast cancer", 200),
-    "two letters, common": ("ca", 200),
-    "two letters, absent": ("語言", 0),
+    "a common word": ("cancer", [200]),
+    "a rare id": ("GENE001234", FEW),
+    # The index cannot tell its number from any other with 000 in it.
+    "a rare id that repeats one digit": ("GENE000000", FEW),
+    "an absent word": ("zebrafish", [0]),
+    "two common words": ("breast cancer", [200]),
+    "two letters, common": ("ca", [200]),
+    "two letters, absent": ("語言", [0]),
 }
 # "No slower", with room for noise.
 SAME = 1.1
@@ -71,8 +73,8 @@ def fill(store, count: int) -> None:
 
 def searches(store, limit: float | None) -> Iterator[Row]:
     for name, search in (("history", store.history.search), ("ledger", store.ledger.entries)):
-        for kind, (words, count) in SEARCHES.items():
-            assert len(search(words)) == count, (name, words)
+        for kind, (words, counts) in SEARCHES.items():
+            assert len(search(words)) in counts, (name, words)
             seconds = median_seconds(partial(search, words))
             yield Row(f"search the {name}: {kind}", seconds * 1000, "ms", limit)
 

@@ -112,3 +112,8 @@ def test_lines_around_a_markdown_table_are_its_notes():
 def test_an_empty_table_is_an_empty_list():
     assert data_in("[]") == data_in("| a | b |\n|---|---|") == data_in("a,b\r\n", ",") == []
     assert may_be_data("a,b")
+    assert data_in('a,"b\n1,2\n', ",") is None
+
+
+def test_a_row_that_repeats_the_header_is_kept():
+    assert data_in("a,b\na,b\n", ",") == [{"a": "a", "b": "b"}]

@@ -130,6 +130,9 @@ def _records(text: str, separator: str) -> list[JsonObject] | None:
     if not (table := parse_table(text, separator)):
         return None
     header, *rows = table
+    # A header alone is an empty table, unless an open quote has swallowed the rows.
+    if not rows and "\n" in header[-1]:
+        return None
     columns = map(_typed, zip(*rows, strict=True))
     names = _distinct(header)
     return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]

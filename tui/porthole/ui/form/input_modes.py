@@ -56,11 +56,11 @@ class InputMode:
         if self.is_group:
             kind = dict if self.kind is InputKind.OBJECT else list
             return isinstance(value, kind) and len(value) <= MAX_ENTRIES
-        if self.kind is InputKind.TEXT:
-            if isinstance(value, dict | list) or (value == "" and not self.takes_text):
-                return False
-            return same(read_text(self.branches, as_text(value)), value)
-        return True
+        if self.kind is InputKind.JSON:
+            return True
+        if isinstance(value, dict | list) or (value == "" and not self.takes_text):
+            return False
+        return same(read_text(self.branches, as_text(value)), value)
 
     def distance(self, value: Json) -> int:
         """How badly an object or a list suits this branch of a union."""

@@ -10,7 +10,6 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.content import Content
 from textual.geometry import Region
-from textual.message import Message
 from textual.strip import Strip
 from textual.style import Style
 from textual.widget import Widget
@@ -50,6 +49,8 @@ class Cell(CompactTextArea):
         self._sheet = sheet
         self.takes_text = False
         super().__init__()
+        # `edit` tells the sheet at once, since the next key may be one that leaves the row.
+        self.disable_messages(self.Changed)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "cut":
@@ -89,16 +90,12 @@ class Cell(CompactTextArea):
     def edit(self, edit: Edit) -> EditResult:
         result = super().edit(edit)
         self.suggestion = self.suggestion if edit.text else ""
-        # Not through the Changed message: the next key may be one that leaves the row.
         self._sheet.typed(self.text)
         return result
 
     def watch_selection(self, selection: Selection) -> None:
         if selection.end != self.document.end:
             self.suggestion = ""
-
-    def on_text_area_changed(self, event: Message) -> None:
-        event.stop()
 
     @on(events.Focus)
     @on(events.Blur)

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from rich.text import Text
 from textual.app import App, ComposeResult, SuspendNotSupported
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.geometry import Region, Size
 from textual.strip import Strip
 from textual.widgets import TextArea
@@ -17,6 +17,7 @@ from textual.widgets import TextArea
 from porthole.errors import UsageError
 from porthole.text import counted, has_hidden, visible
 from porthole.ui.dialog import Dialog
+from porthole.ui.keys import action
 from porthole.ui.textual_internals import has_styles
 
 # Past these, a text area takes too long over each key.
@@ -73,9 +74,7 @@ class TextBox(CompactTextArea):
     }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding(
-            "ctrl+e", "external", "Editor", id="text.editor", tooltip="Edit in $VISUAL or $EDITOR"
-        )
+        action("text.editor", "ctrl+e", "external", "Editor", "Edit in $VISUAL or $EDITOR", True)
     ]
 
     def __init__(self, text: str, *, is_json: bool) -> None:
@@ -125,7 +124,7 @@ class TextScreen(Dialog[str]):
     AUTO_FOCUS = "TextBox"
     DEFAULT_CSS = "TextScreen TextBox.-textual-compact { height: 55vh; }"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("ctrl+s", "keep", "Keep", id="text.keep", tooltip="Put the text in the field")
+        action("text.keep", "ctrl+s", "accept", "Keep", "Put the text in the field", True)
     ]
 
     def __init__(self, title: str, text: str, *, is_json: bool) -> None:
@@ -137,6 +136,3 @@ class TextScreen(Dialog[str]):
 
     async def accept(self) -> None:
         self.dismiss(self._box.whole)
-
-    async def action_keep(self) -> None:
-        await self.accept()

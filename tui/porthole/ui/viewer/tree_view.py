@@ -71,12 +71,11 @@ class Node:
         items = enumerate(islice(_items(value), span.start, span.stop), span.start)
         return [Node(item, self, (*self.parts, key), (*above, at)) for at, (key, item) in items]
 
-    @property
-    def own_value(self) -> Json:
+    def plain_value(self) -> Json:
         if self.span is None:
-            return self.value
+            return whole(self.part)
         items = list(islice(_items(self.value), self.span.start, self.span.stop))
-        return dict(items) if isinstance(self.value, dict) else [item for _, item in items]
+        return whole(dict(items) if isinstance(self.value, dict) else [item for _, item in items])
 
     def shown(self) -> "Iterator[Node]":
         """The rows below this one."""
@@ -194,7 +193,7 @@ class TreeView(RowView[Node]):
         return action in ("copy_value", "pick", "read") or super().check_action(action, parameters)
 
     def values(self) -> list[Json]:
-        return [whole(self._node.own_value)]
+        return [self._node.plain_value()]
 
     def scan(self, needle: str) -> Iterator[Place | None]:
         return matches(self._root.value, needle)
@@ -238,22 +237,21 @@ class TreeView(RowView[Node]):
         long = len(start_of_it) > width // 2 and isinstance(value, list)
         return Content.styled(f"{count} {start_of_it}" if long else start_of_it, FAINT)
 
-    def _fold(self, node: Node, is_open: bool) -> None:
-        node.is_open = is_open and is_container(node.value)
-        self._redraw(node)
+    def _toggle(self) -> None:
+        self._node.is_open = not self._node.is_open and is_container(self._node.value)
+        self._redraw(self._node)
 
     def action_open(self) -> None:
         if self._node.is_open:
             self.row_list.action_move(1)
         else:
-            self._fold(self._node, True)
+            self._toggle()
 
     def action_close(self) -> None:
-        node = self._node
-        if node.is_open:
-            self._fold(node, False)
-        elif node.parent and node.parent is not self._root:
-            self._redraw(node.parent)
+        if self._node.is_open:
+            self._toggle()
+        elif self._node.parent and self._node.depth:
+            self._redraw(self._node.parent)
 
     def action_open_all(self) -> None:
         if is_container(self._node.value):
@@ -261,16 +259,15 @@ class TreeView(RowView[Node]):
             self._redraw(self._node)
 
     def action_close_all(self) -> None:
-        top = next(
-            node for node in self.row_list.rows[self.row_list.cursor :: -1] if not node.depth
-        )
+        above = reversed(self.row_list.rows[: self.row_list.cursor + 1])
+        top = next(node for node in above if node.depth == 0)
         for node in self.row_list.rows:
             node.is_open = False
         self._redraw(top)
 
     async def action_read(self) -> None:
         if is_container(self._node.value):
-            self._fold(self._node, not self._node.is_open)
+            self._toggle()
         else:
             await super().action_read()
 
@@ -279,4 +276,4 @@ class TreeView(RowView[Node]):
         x, y = event.screen_offset - rows.content_region.offset
         on_arrow = 0 <= x - len(self._indent(node)) <= 1
         if on_arrow and y + rows.scroll_offset.y == rows.cursor:
-            self._fold(node, not node.is_open)
+            self._toggle()

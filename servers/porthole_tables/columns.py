@@ -119,10 +119,8 @@ class Columns:
                 lists.append(f"list_transform([{cells}], lambda c: {value}) AS list{len(lists)}")
             rows = f"FROM (SELECT {', '.join(lists)} {rows}) WHERE true"
         kept = []
-        for value, name, kind, heading in zip(
-            values, names, self.kinds, self._cells.header, strict=True
-        ):
-            if kind == "empty" and not heading:
+        for at, (value, name) in enumerate(zip(values, names, strict=True)):
+            if self.kinds[at] == "empty" and not self._cells.header[at]:
                 rows += f" AND {value} IS NULL"
             else:
                 kept.append(f"{value} AS {quoted(name)}")

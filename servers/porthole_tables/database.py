@@ -191,9 +191,17 @@ class Database:
         coded = {name for name in numeric if re.search(r"\d{3}", re.sub(_YEAR, "", name))}
         names = names | (coded if len(coded) > 1 and not table.ids else set())
         self.load(table)
-        return (
-            names | numeric if names & numeric or numbered >= max(10, len(numeric) / 2) else names
-        )
+        is_matrix = names & numeric or numbered >= max(10, len(numeric) / 2)
+        return names | numeric if is_matrix else names
+
+    @contextmanager
+    def undone(self) -> Iterator[None]:
+        """Tables that are made or dropped in here are as before afterwards."""
+        self.connection.begin()
+        try:
+            yield
+        finally:
+            self.connection.rollback()
 
     @contextmanager
     def limits(self) -> Iterator[None]:

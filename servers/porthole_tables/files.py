@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import io
 import json
 import re
 import statistics
@@ -16,6 +17,8 @@ from duckdb import DuckDBPyConnection
 from porthole_tables.errors import Refusal
 
 LOOKAHEAD = 60  # lines that decide the separator and the header
+# It takes a JSON list of rows, and gives each as a list of text.
+JSON_ROWS = """SELECT unnest(from_json(?, '[["VARCHAR"]]')) AS cells"""
 
 
 class Cells(NamedTuple):
@@ -81,17 +84,12 @@ def read_sheet(path: Path, name: str, reader: DuckDBPyConnection) -> Cells:
     width = max(map(len, rows), default=0)
     padded = [row + [""] * (width - len(row)) for row in rows[:LOOKAHEAD]]
     line, header, head = _find_header(list(enumerate(padded, 1)))
-    reader.execute(
-        "CREATE OR REPLACE TABLE sheet AS SELECT unnest(from_json(?, '[[\"VARCHAR\"]]')) AS cells",
-        [json.dumps(rows[line:])],
-    )
+    reader.execute(f"CREATE OR REPLACE TABLE sheet AS {JSON_ROWS}", [json.dumps(rows[line:])])
     columns = ", ".join(f"cells[{at + 1}] AS c{at}" for at in range(width))
     return Cells(header, head, f"(SELECT {columns} FROM sheet)")
 
 
 def _sheets(path: Path) -> list[Any]:
-    import io
-
     import openpyxl
 
     # Its warnings are about styles and extensions, which hold no values.

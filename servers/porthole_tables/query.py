@@ -9,7 +9,7 @@ import duckdb
 
 from porthole_tables.database import Database, distinct
 from porthole_tables.errors import Refusal
-from porthole_tables.files import quoted
+from porthole_tables.files import JSON_ROWS, quoted
 
 MOST_ROWS = 100_000
 MOST_CHARACTERS = 20_000_000
@@ -37,9 +37,8 @@ def query(database: Database, sql: str, inputs: dict[str, Any] | None = None) ->
     for table in tables:
         database.load(table, keep=tables)
     # Until the rollback the other tables do not exist, so `files_read` is right by construction.
-    connection.begin()
     try:
-        with database.limits():
+        with database.undone(), database.limits():
             for table in database.tables.values():
                 if table.types and table not in tables:
                     connection.execute(f"DROP TABLE {quoted(table.name)}")
@@ -56,8 +55,6 @@ def query(database: Database, sql: str, inputs: dict[str, Any] | None = None) ->
         raise Refusal("SQL can read only the tables that `describe` lists, and `inputs`.") from None
     except duckdb.Error as error:
         raise Refusal(str(error), has_values=True) from None
-    finally:
-        connection.rollback()
 
 
 def _table_names(database: Database, sql: str) -> set[str]:
@@ -92,11 +89,8 @@ def _add_input(database: Database, name: str, value: Any) -> None:
         found = {type(record[key]) for record in records if record.get(key) is not None}
         kind = next((kind for kind, types in _TYPES.items() if found and found <= types), "VARCHAR")
         columns.append(f"cells[{at}]::{kind} AS {quoted(column)}")
-    database.rows(
-        f"CREATE TABLE {quoted(name)} AS SELECT {', '.join(columns)} "
-        "FROM (SELECT unnest(from_json(?, '[[\"VARCHAR\"]]')) AS cells)",
-        json.dumps([list(map(record.get, keys)) for record in records]),
-    )
+    sql = f"CREATE TABLE {quoted(name)} AS SELECT {', '.join(columns)} FROM ({JSON_ROWS})"
+    database.rows(sql, json.dumps([list(map(record.get, keys)) for record in records]))
 
 
 def _records(name: str, value: Any) -> list[dict[str, Any]]:
@@ -105,9 +99,7 @@ def _records(name: str, value: Any) -> list[dict[str, Any]]:
         with suppress(ValueError):
             value = json.loads(value)
     if isinstance(value, dict):
-        lists = [
-            it for it in value.values() if it and isinstance(it, list) and isinstance(it[0], dict)
-        ]
+        lists = [it for it in value.values() if it and type(it) is list and type(it[0]) is dict]
         if isinstance(value.get("rows"), list):
             value = value["rows"]
         elif len(lists) > 1:

@@ -13,7 +13,7 @@ from porthole_tables.database import NUMERIC, Database, Table
 from porthole_tables.errors import Refusal
 from porthole_tables.files import quoted
 from porthole_tables.query import parsed
-from porthole_tables.subtraction import Span, bits
+from porthole_tables.subtraction import Span
 
 MOST_GROUPS = 1000
 MOST_LISTED = 300
@@ -25,8 +25,10 @@ MEASURES = {
     "sum": "sum({})",
     "corr": "corr({}, {})",
 }
+Measure = tuple[str, str]  # SQL for it, and for whether a row has its values
 # In place of a group's number, all the rows that a question takes.
 _TOTAL = 1
+_ATOMS = '"the atoms"'  # No file's table has a space in its name.
 _PLAIN = {"CONSTANT", "COMPARISON", "CONJUNCTION", "OPERATOR", "BETWEEN", "CAST", "CASE", "TYPE"}
 _PLAIN |= {"FUNCTION"}
 # Earlier questions are run again, so they must select the same rows each time.
@@ -99,10 +101,8 @@ class Summaries:
         measured = {text: terms.measure(text) for text in measures if text != "n"}
         if keys.keys() & {"n", *measured}:
             raise Refusal("The answer has its own field `n`. To group by that column, write (n).")
-        question = Question(
-            terms.expression(where) if where.strip() else "true",
-            f"hash({', '.join(keys.values()) or 0})",
-        )
+        rows = terms.expression(where) if where.strip() else "true"
+        question = Question(rows, f"hash({', '.join(keys.values()) or 0})")
         try:
             with database.limits():
                 return self._answer(found, question, keys, measured)
@@ -112,11 +112,7 @@ class Summaries:
             raise Refusal(f"A value does not suit `by` or `where`. {advice}") from None
 
     def _answer(
-        self,
-        table: Table,
-        question: Question,
-        keys: dict[str, str],
-        measured: dict[str, tuple[str, str]],
+        self, table: Table, question: Question, keys: dict[str, str], measured: dict[str, Measure]
     ) -> dict[str, Any]:
         database, name, least = self._database, quoted(table.name), table.min_group
         people = "count(*)" if table.one_row_each else f"count(DISTINCT {quoted(table.ids[0])})"
@@ -204,25 +200,26 @@ class Summaries:
             for at, ((where, group), own) in enumerate(questions)
         )
         rows, least = f"FROM {quoted(table.name)} WHERE {test}", table.min_group
-        if table.one_row_each:
-            atoms = self._database.rows(f"SELECT {labels}, count(*) {rows} GROUP BY ALL")
-        else:
+        atoms = f"SELECT {labels}, count(*) AS people {rows} GROUP BY ALL"
+        if not table.one_row_each:
             id = quoted(table.ids[0])
-            atoms = self._database.rows(
-                f"SELECT * EXCLUDE (p), coalesce(min(p, {least}), []) FROM (SELECT DISTINCT "
-                f"{labels}, if({id} IS NULL, NULL, hash({id})) AS p {rows}) GROUP BY ALL"
+            atoms = (
+                f"SELECT * EXCLUDE (p), coalesce(min(p, {least}), []) AS people FROM (SELECT "
+                f"DISTINCT {labels}, if({id} IS NULL, NULL, hash({id})) AS p {rows}) GROUP BY ALL"
             )
-        *columns, people = zip(*atoms, strict=True) if atoms else [()] * (len(questions) + 1)
+        run, found = self._database.rows, []
+        with self._database.undone():
+            run(f"CREATE TABLE {_ATOMS} AS SELECT row_number() OVER () AS i, * FROM ({atoms})")
+            # The last atom is the lowest bit.
+            people = run(f"SELECT list(people ORDER BY i DESC) FROM {_ATOMS}")[0][0] or []
+            members = f"bitstring_agg(i, 1, {len(people) or 1})::BLOB"
+            for at in range(len(questions)):
+                sql = f"SELECT q{at}, {members} FROM {_ATOMS} WHERE q{at} IS NOT NULL GROUP BY ALL"
+                sets = {group: int.from_bytes(bits) for group, bits in run(sql)}
+                found.append(sets | {_TOTAL: sum(sets.values())} if sets else {})
         if table.one_row_each:
             # No two atoms share a person, so any distinct numbers will do.
-            people = tuple(range(at << 40, (at << 40) + size) for at, size in enumerate(people))
-        found = []
-        for column in columns:
-            places = defaultdict(list)
-            for at, group in enumerate(column):
-                places[group].append(at)
-            sets = {g: bits(own, len(atoms)) for g, own in places.items() if g is not None}
-            found.append(sets | {_TOTAL: sum(sets.values())} if sets else {})
+            people = [range(at << 40, (at << 40) + size) for at, size in enumerate(people)]
         return Span(people, least, sum(map(len, found))), found
 
 
@@ -246,8 +243,7 @@ class Terms:
             )
         return name
 
-    def measure(self, text: str) -> tuple[str, str]:
-        """SQL for the measure, and for whether a row has its values."""
+    def measure(self, text: str) -> Measure:
         function, _, rest = text.strip().removesuffix(")").partition("(")
         template = MEASURES.get(function.strip().lower(), "")
         parts = rest.split(",") if template.count("{}") > 1 else [rest]

@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from itertools import chain, count
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from porthole_module.errors import describe_error
 from porthole_module.signatures import FunctionTool, UndescribableError
@@ -111,9 +112,7 @@ def _import_path(path: Path) -> ModuleType:
     return module
 
 
-def _public_functions(
-    module: ModuleType, report: Report
-) -> Iterator[tuple[str, Callable[..., object]]]:
+def _public_functions(module: ModuleType, report: Report) -> Iterator[tuple[str, Any]]:
     listed = getattr(module, "__all__", None)
     public = [name for name in vars(module) if not name.startswith("_")]
     for name in public if listed is None else listed:

@@ -13,12 +13,9 @@ def main() -> None:
         description="Serve the public functions of Python modules as MCP tools, "
         "on standard input and output.",
     )
-    parser.add_argument(
-        "modules", nargs="+", metavar="MODULE", help="a name such as lab.stats, or a .py file"
-    )
-    parser.add_argument(
-        "--read-only", action="store_true", help="tell clients that no function changes anything"
-    )
+    add = parser.add_argument
+    add("modules", nargs="+", metavar="MODULE", help="a name such as lab.stats, or a .py file")
+    add("--read-only", action="store_true", help="tell clients that no function changes anything")
     options = parser.parse_args()
 
     wire = _take_standard_streams()

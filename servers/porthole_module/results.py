@@ -29,7 +29,7 @@ from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
-from mcp.types import CallToolResult, ContentBlock, ImageContent, TextContent
+from mcp.types import CallToolResult, ImageContent, TextContent
 from pydantic import BaseModel
 
 MOST_ITEMS = 1_000_000
@@ -54,16 +54,14 @@ def failure(message: str) -> CallToolResult:
 
 
 def success(value: object) -> CallToolResult:
-    block: ContentBlock
     if (png := _as_png(value)) is not None:
-        block = ImageContent(data=_within_limit(b64encode(png).decode()), mime_type="image/png")
-        return CallToolResult(content=[block])
-    data = to_json(value)
-    if isinstance(data, str):
+        image = ImageContent(data=_within_limit(b64encode(png).decode()), mime_type="image/png")
+        return CallToolResult(content=[image])
+    if isinstance(data := to_json(value), str):
         return CallToolResult(content=[TextContent(text=_within_limit(data))])
-    block = TextContent(text=_within_limit(json.dumps(data, ensure_ascii=False)))
+    text = TextContent(text=_within_limit(json.dumps(data, ensure_ascii=False)))
     structured = data if isinstance(data, dict) else {"result": data}
-    return CallToolResult(content=[block], structured_content=structured)
+    return CallToolResult(content=[text], structured_content=structured)
 
 
 def _within_limit(text: str) -> str:
@@ -140,18 +138,14 @@ class _Converter:
 
     def _library_value(self, value: Any, depth: int) -> Any:
         if dataclasses.is_dataclass(value) and not isinstance(value, type):
-            return self._object(
-                ((f.name, getattr(value, f.name)) for f in dataclasses.fields(value)), depth
-            )
+            names = (field.name for field in dataclasses.fields(value))
+            return self._object(((name, getattr(value, name)) for name in names), depth)
         if _is(value, "pandas", "DataFrame"):
             return self._table(value, depth)
-        if _is(value, "pandas", "Series"):
-            return (
-                self._array(value, depth)
-                if _only_counts(value.index)
-                else self._object(value.items(), depth)
-            )
-        if _is(value, "pandas", "Index") or _is(value, "pandas.api.extensions", "ExtensionArray"):
+        if _is(value, "pandas", "Series") and not _only_counts(value.index):
+            return self._object(value.items(), depth)
+        is_array = _is(value, "pandas.api.extensions", "ExtensionArray")
+        if is_array or _is(value, "pandas", "Series", "Index"):
             return self._array(value, depth)
         if _is(value, "numpy", "ndarray", "generic"):
             _check_count(value.size)
@@ -179,9 +173,7 @@ class _Converter:
             _check_count(len(array))
         return array
 
-    def _object(
-        self, items: Iterable[tuple[Any, Any]], depth: int
-    ) -> dict[str, Any] | list[list[Any]]:
+    def _object(self, items: Iterable[tuple[Any, Any]], depth: int) -> dict[str, Any] | list[Any]:
         """An object, or [key, value] pairs where two keys would be the same text."""
         pairs = [[self.plain(key, depth + 1), self.plain(item, depth + 1)] for key, item in items]
         data = {key if isinstance(key, str) else json.dumps(key): item for key, item in pairs}

@@ -20,17 +20,33 @@ from porthole_module.signatures import FunctionTool
 
 EXIT_GRACE_SECONDS = 1.5
 
+Result = types.CallToolResult
 Pending = Awaitable[object] | AsyncIterator[object]
 
 
-def serve(
-    tools: dict[str, FunctionTool], reader: TextIO, writer: TextIO, *, read_only: bool
-) -> None:
+def serve(tools: dict[str, FunctionTool], reader: TextIO, writer: TextIO, read_only: bool) -> None:
     """Speak the protocol in a thread, and run calls in this one, until the client leaves."""
     runner = Runner()
-    server = _build_server(tools, runner, read_only)
+    hints = types.ToolAnnotations(read_only_hint=True) if read_only else None
+    listed = partial(types.Tool, annotations=hints)
+    listing = [
+        listed(name=name, description=tool.description or None, input_schema=tool.input_schema)
+        for name, tool in tools.items()
+    ]
+
+    async def list_tools(_context: object, _params: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=listing)
+
+    async def call_tool(_: object, params: types.CallToolRequestParams) -> Result:
+        if (name := params.name) not in tools:
+            raise MCPError(types.INVALID_PARAMS, f"Unknown tool: {name}")
+        outcome = await runner.call(partial(_start, name, tools[name], params.arguments or {}))
+        if isinstance(outcome, Result):
+            return outcome
+        return await runner.finish(_finish(name, outcome))
 
     async def speak() -> None:
+        server = Server[Any]("porthole-module", on_list_tools=list_tools, on_call_tool=call_tool)
         async with stdio_server(anyio.wrap_file(reader), anyio.wrap_file(writer)) as streams:
             await server.run(streams[0], streams[1], server.create_initialization_options())
 
@@ -47,35 +63,7 @@ def serve(
     runner.work()
 
 
-def _build_server(tools: dict[str, FunctionTool], runner: Runner, read_only: bool) -> Server[Any]:
-    listing = [
-        types.Tool(
-            name=name,
-            description=tool.description or None,
-            input_schema=tool.input_schema,
-            annotations=types.ToolAnnotations(read_only_hint=True) if read_only else None,
-        )
-        for name, tool in tools.items()
-    ]
-
-    async def list_tools(_context: object, _params: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=listing)
-
-    async def call_tool(_: object, params: types.CallToolRequestParams) -> types.CallToolResult:
-        name = params.name
-        if name not in tools:
-            raise MCPError(types.INVALID_PARAMS, f"Unknown tool: {name}")
-        outcome = await runner.call(partial(_start, name, tools[name], params.arguments or {}))
-        if isinstance(outcome, types.CallToolResult):
-            return outcome
-        return await runner.finish(_finish(name, outcome))
-
-    return Server("porthole-module", on_list_tools=list_tools, on_call_tool=call_tool)
-
-
-def _start(
-    name: str, tool: FunctionTool, arguments: dict[str, Any]
-) -> types.CallToolResult | Pending:
+def _start(name: str, tool: FunctionTool, arguments: dict[str, Any]) -> Result | Pending:
     try:
         try:
             call = tool.bind(arguments)
@@ -88,7 +76,7 @@ def _start(
         return _failed(name, error)
 
 
-async def _finish(name: str, pending: Pending) -> types.CallToolResult:
+async def _finish(name: str, pending: Pending) -> Result:
     try:
         if isinstance(pending, Awaitable):
             return success(await pending)
@@ -102,7 +90,7 @@ async def _finish(name: str, pending: Pending) -> types.CallToolResult:
         return _failed(name, error)
 
 
-def _failed(name: str, error: BaseException) -> types.CallToolResult:
+def _failed(name: str, error: BaseException) -> Result:
     if isinstance(error, ResultError):
         return failure(f"{name} ran, but its result {error}.")
     return failure(f"{name} failed: {describe_error(error)}")

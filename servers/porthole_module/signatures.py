@@ -22,7 +22,7 @@ from pathlib import Path, PurePath
 from types import GenericAlias, NoneType, SimpleNamespace, UnionType
 from typing import Any, Optional, Union, get_args, get_origin, get_type_hints
 
-import docstring_parser
+from docstring_parser import Docstring, DocstringParam, parse
 from mcp.server.mcpserver.utilities.func_metadata import UntitledJsonSchema
 from pydantic import ConfigDict, Field, TypeAdapter, create_model
 
@@ -30,19 +30,13 @@ from porthole_module.results import encodable
 
 # Modules often import these under `if TYPE_CHECKING`, which leaves them undefined at run time.
 _USUAL_IMPORTS = {name: getattr(typing, name) for name in typing.__all__} | {"Path": Path}
-_DOCUMENTED: dict[str, type] = {
-    "str": str,
-    "string": str,
-    "int": int,
-    "integer": int,
-    "float": float,
-    "bool": bool,
-    "boolean": bool,
-    "list": list,
-    "tuple": tuple,
-    "dict": dict,
-    "none": NoneType,
-}
+_DOCUMENTED: dict[str, type] = {t.__name__: t for t in (str, int, float, bool, list, tuple, dict)}
+_DOCUMENTED |= {"string": str, "integer": int, "boolean": bool, "none": NoneType}
+_SHORTEST_SECRET = 8
+
+
+class UndescribableError(Exception):
+    """No JSON arguments could call this function."""
 
 
 def annotated_type(annotation: object, namespace: dict[str, Any]) -> Any:
@@ -86,13 +80,6 @@ def _documented_member(text: str) -> Any:
     return _DOCUMENTED.get(text, Any)
 
 
-_SHORTEST_SECRET = 8
-
-
-class UndescribableError(Exception):
-    """No JSON arguments could call this function."""
-
-
 class FunctionTool:
     """A function with its description and input schema."""
 
@@ -103,11 +90,7 @@ class FunctionTool:
         source = inspect.unwrap(function.func if isinstance(function, partial) else function)
         docstring = _docstring(source if isinstance(function, partial) else function)
         self.description = _description(docstring)
-        documented = {
-            name.strip(" *\\"): entry
-            for entry in docstring.params
-            for name in entry.arg_name.split(",")
-        }
+        documented = {n.strip(" *\\"): p for p in docstring.params for n in p.arg_name.split(",")}
         namespace = getattr(source, "__globals__", {})
         named = [p for p in self._parameters if p.kind is not p.VAR_KEYWORD]
 
@@ -143,16 +126,16 @@ class FunctionTool:
         checked = self._model.model_validate(arguments)
         positional: list[object] = []
         keywords = dict(checked.model_extra or {})
+        # Before *args, nothing can be passed by name.
         has_rest = any(p.kind is p.VAR_POSITIONAL for p in self._parameters)
+        last_positional = Parameter.POSITIONAL_OR_KEYWORD if has_rest else Parameter.POSITIONAL_ONLY
         for parameter in self._parameters:
             field = f"p_{parameter.name}"
             given = parameter.name in arguments and field in self._model.model_fields
             value = getattr(checked, field) if given else parameter.default
             if parameter.kind is parameter.VAR_POSITIONAL:
                 positional.extend(value if given else ())
-            elif parameter.kind is parameter.POSITIONAL_ONLY or (
-                has_rest and parameter.kind is parameter.POSITIONAL_OR_KEYWORD
-            ):
+            elif parameter.kind <= last_positional:
                 positional.append(value)
             elif given:
                 keywords[parameter.name] = value
@@ -175,9 +158,7 @@ def _is_required(parameter: Parameter) -> bool:
     return parameter.default is parameter.empty and parameter.kind is not parameter.VAR_POSITIONAL
 
 
-def _type_of(
-    parameter: Parameter, namespace: dict[str, Any], entry: docstring_parser.DocstringParam | None
-) -> Any:
+def _type_of(parameter: Parameter, namespace: dict[str, Any], entry: DocstringParam | None) -> Any:
     if parameter.annotation is not parameter.empty:
         hint = annotated_type(parameter.annotation, namespace)
     elif entry and entry.type_name:
@@ -207,20 +188,20 @@ def _shown_default(default: object) -> dict[str, object]:
     return {}
 
 
-def _docstring(function: object) -> docstring_parser.Docstring:
+def _docstring(function: object) -> Docstring:
     text = encodable(inspect.getdoc(function) or "")
     try:
-        return docstring_parser.parse(text)
+        return parse(text)
     except Exception:
         # The parser raises more than its own ParseError on text that it cannot follow.
-        plain = docstring_parser.Docstring()
+        plain = Docstring()
         plain.short_description = text
         return plain
 
 
-def _description(docstring: docstring_parser.Docstring) -> str:
+def _description(docstring: Docstring) -> str:
     paragraphs = [(docstring.description or "").strip()]
     for section in docstring.meta:
-        if section.description and not isinstance(section, docstring_parser.DocstringParam):
+        if section.description and not isinstance(section, DocstringParam):
             paragraphs.append(f"{section.args[0].capitalize()}: {section.description}")
     return "\n\n".join(filter(None, paragraphs))

@@ -10,7 +10,7 @@ import asyncio
 import json
 import time
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from email.utils import parsedate_to_datetime
 from functools import cached_property
 from urllib.parse import quote_plus, urlencode
@@ -61,19 +61,15 @@ class EUtilities:
     async def request(self, utility: str, **params: str) -> Element:
         """Call `esearch` or `efetch` on PubMed and return the root of its reply."""
         params = {"db": "pubmed", "retmode": "xml", **params}
-        attempt = 1
-        while True:
+        for attempt in range(ATTEMPTS):
+            if attempt:
+                await asyncio.sleep(FIRST_BACKOFF_SECONDS * 2 ** (attempt - 1))
             try:
                 return await self._attempt(utility, params)
             except _TransientError as error:
-                self._pause(error.retry_after)
-                if attempt == ATTEMPTS:
-                    raise PubMedError(f"{error} Gave up after {ATTEMPTS} attempts.") from None
-            await asyncio.sleep(FIRST_BACKOFF_SECONDS * 2 ** (attempt - 1))
-            attempt += 1
-
-    def _pause(self, seconds: float) -> None:
-        self._paused_until = max(self._paused_until, time.monotonic() + seconds)
+                self._paused_until = max(self._paused_until, time.monotonic() + error.retry_after)
+                reason = str(error)
+        raise PubMedError(f"{reason} Gave up after {ATTEMPTS} attempts.")
 
     async def _wait_out_pause(self) -> None:
         while (wait := self._paused_until - time.monotonic()) > 0:
@@ -128,9 +124,8 @@ class EUtilities:
 
     def _status_error(self, response: httpx2.Response, body: bytes) -> PubMedError:
         status = response.status_code
-        message = f"The request to {response.url.host} failed with HTTP {status}"
         reason = self._quote(_stated_reason(response, body)) or response.reason_phrase
-        message += f": {reason}."
+        message = f"The request to {response.url.host} failed with HTTP {status}: {reason}."
         if response.is_redirect:
             message += " NCBI redirects addresses that it has blocked; redirects are not followed."
         elif status == 429 and not self._key:
@@ -170,13 +165,11 @@ def _base_url(text: str) -> str:
 
 async def _read(response: httpx2.Response) -> bytes:
     body = bytearray()
-    try:
+    async with aclosing(response):
         async for chunk in response.aiter_bytes():
             body += chunk
             if len(body) > LARGEST_REPLY_MB * 2**20:
                 raise PubMedError(f"The reply is over {LARGEST_REPLY_MB} MB. Lower max_results.")
-    finally:
-        await response.aclose()
     return bytes(body)
 
 

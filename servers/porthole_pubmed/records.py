@@ -74,15 +74,12 @@ def _read_article(record: Element) -> Article:
     pmid = first("*/PMID")
     book = f"{body}/Book/BookTitle"
     title = first(f"{body}/ArticleTitle", f"{body}/VernacularTitle", book)
-    authors = _authors(record.findall(f"{body}/AuthorList")) or _authors(
-        record.findall(f"{body}/Book/AuthorList")
-    )
+    authors = _authors(record, body) or _authors(record, f"{body}/Book")
     more = ["et al."] if len(authors) > AUTHORS_IN_A_CITATION else []
     types = _texts(record.findall(f"{body}//PublicationType"))
     retraction = record.find("*/CommentsCorrectionsList/*[@RefType='RetractionIn']")
-    parts = record.findall(f"{body}/Abstract/AbstractText") or record.findall(
-        "*/OtherAbstract[1]/AbstractText"
-    )
+    parts = record.findall(f"{body}/Abstract/AbstractText")
+    parts = parts or record.findall("*/OtherAbstract[1]/AbstractText")
     return Article(
         pmid=pmid,
         title=title,
@@ -101,29 +98,17 @@ def _read_article(record: Element) -> Article:
     )
 
 
-def _authors(lists: list[Element]) -> list[str]:
-    return [
-        " ".join(
-            _texts(
-                part
-                for tag in ("LastName", "Initials", "Suffix", "CollectiveName")
-                for part in author.findall(tag)
-            )
-        )
-        for authors in lists
-        if authors.get("Type") != "editors"
-        for author in authors
-        # A misspelt name stays in the record beside its correction.
-        if author.get("ValidYN") != "N"
-    ]
+def _authors(record: Element, path: str) -> list[str]:
+    lists = (own for own in record.findall(f"{path}/AuthorList") if own.get("Type") != "editors")
+    # A misspelt name stays in the record beside its correction.
+    authors = (author for own in lists for author in own if author.get("ValidYN") != "N")
+    tags = "LastName", "Initials", "Suffix", "CollectiveName"
+    return [" ".join(text for tag in tags for text in _texts(own.findall(tag))) for own in authors]
 
 
 def _date(parts: list[Element]) -> str:
-    words = []
-    for part in parts:
-        word = text_of(part).lstrip("0")
-        words.append(_MONTHS.get(word, word) if part.tag == "Month" else word)
-    return " ".join(words)
+    words = ((part.tag, text_of(part).lstrip("0")) for part in parts)
+    return " ".join(_MONTHS.get(word, word) if tag == "Month" else word for tag, word in words)
 
 
 def _abstract(parts: list[Element]) -> str:

@@ -17,19 +17,11 @@ _PMID = re.compile(
     r"(?:pmid:?\s*|(?:https?://)?pubmed\.ncbi\.nlm\.nih\.gov/)?0*([1-9][0-9]{0,9})/?", re.IGNORECASE
 )
 
-Query = Annotated[
-    str,
-    Field(
-        description="Words, or PubMed syntax such as: ESR1[tiab] AND review[pt] AND 2020:2024[dp]",
-        min_length=1,
-        max_length=LONGEST_QUERY,
-    ),
-]
+_SYNTAX = "Words, or PubMed syntax such as: ESR1[tiab] AND review[pt] AND 2020:2024[dp]"
+_ID = "A PubMed id, as search_pubmed gives it"
+Query = Annotated[str, Field(description=_SYNTAX, min_length=1, max_length=LONGEST_QUERY)]
 ResultCount = Annotated[int, Field(description="How many articles to list", ge=1, le=MOST_RESULTS)]
-Pmid = Annotated[
-    str,
-    Field(description="A PubMed id, as search_pubmed gives it", coerce_numbers_to_str=True),
-]
+Pmid = Annotated[str, Field(description=_ID, coerce_numbers_to_str=True)]
 
 
 def build_server(eutils: EUtilities) -> MCPServer:
@@ -46,11 +38,10 @@ def build_server(eutils: EUtilities) -> MCPServer:
     @server.tool(title="Search PubMed", annotations=_READS_THE_WEB)
     async def search_pubmed(query: Query, max_results: ResultCount = 10) -> SearchResult:
         """Search PubMed and list the best matches. The query is sent to NCBI."""
-        if not query.strip():
+        if not (term := query.strip()):
             raise PubMedError("The query is empty.")
-        reply = await eutils.request(
-            "esearch", term=query.strip(), retmax=str(max_results), sort="relevance"
-        )
+        most = str(max_results)
+        reply = await eutils.request("esearch", term=term, retmax=most, sort="relevance")
         total = reply.findtext("Count", "").strip()
         if not total.isdecimal():
             raise PubMedError("PubMed's reply has no count of matches. Try again.")

@@ -9,6 +9,7 @@ from typing import NotRequired
 from typing_extensions import TypedDict  # pydantic refuses typing's before Python 3.12
 
 MIN_GROUP = 5  # patients; a smaller group is not named or reported by value
+FEW = f"fewer than {MIN_GROUP}"
 ACTIVE_R2 = 2.5  # percent, summed over views
 
 Numbers = dict[str, float | None]
@@ -204,7 +205,7 @@ class Enrichment(TypedDict):
 
 def some(count: int) -> str:
     """A count of patients that does not single out a few."""
-    return str(count) if count >= MIN_GROUP else f"fewer than {MIN_GROUP}"
+    return str(count) if count >= MIN_GROUP else FEW
 
 
 def rounded(value: float) -> float | None:

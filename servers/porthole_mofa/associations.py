@@ -1,13 +1,13 @@
 """Answers that relate factors to metadata. They hold aggregates only."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from porthole_mofa import answers, design
-from porthole_mofa.answers import MIN_GROUP, rounded, significant
+from porthole_mofa.answers import MIN_GROUP, ColumnAssociation, rounded, significant
 from porthole_mofa.cohort import Cohort, is_constant_within
 from porthole_mofa.columns import Column, Labels, can_hide, far_outliers
 from porthole_mofa.design import MOST_TERMS, Design, benjamini_hochberg, means_by
@@ -27,37 +27,39 @@ def eta_squared(values: Matrix, labels: Labels) -> float:
     return float((np.bincount(codes, centred) ** 2 / counts).sum() / (centred @ centred))
 
 
-def _with_label(cohort: Cohort, rows: slice, at: int) -> tuple[float, int]:
-    """A factor's eta squared, and how many patients lack the label or the factor."""
-    scores, labels = cohort.scores[rows, at], cohort.label.labels[rows]
-    return eta_squared(scores, labels), int(((labels == "") | ~np.isfinite(scores)).sum())
+def _label_eta(cohort: Cohort, rows: slice, at: int) -> float:
+    return eta_squared(cohort.scores[rows, at], cohort.label.labels[rows])
 
 
-def _ranked(cohort: Cohort) -> Iterator[tuple[int, float, int, Any]]:
-    """Each analysed factor's position, its `_with_label` in training, and the start of its row."""
+def _left_out(cohort: Cohort, rows: slice, at: int) -> int:
+    return int(np.sum((cohort.label.labels[rows] == "") | ~np.isfinite(cohort.scores[rows, at])))
+
+
+def _ranked(cohort: Cohort) -> dict[int, Any]:
+    """The start of each analysed factor's row, by its position, ranked in training."""
     cohort.refuse_centred(cohort.label)
     # These answers have no notes.
     doubt = {"caution": "doubtful label: see data_summary"} if cohort.label.warnings else {}
-    found = {at: _with_label(cohort, cohort.train, at) for at in cohort.analysed}
-    for at in sorted(found, key=lambda at: -np.nan_to_num(found[at][0], nan=-1)):
-        yield at, *found[at], {"factor": cohort.model.factors[at], **doubt}
+    etas = np.array([_label_eta(cohort, cohort.train, at) for at in cohort.analysed])
+    order = np.array(cohort.analysed)[np.argsort(-etas, kind="stable")]
+    return {at: {"factor": cohort.model.factors[at], **doubt} for at in order.tolist()}
 
 
 def with_label(cohort: Cohort) -> list[answers.Association]:
-    count = len(cohort.model.samples)
-    return [
-        row | {"eta_squared": rounded(eta), "patients": count - left_out, "left_out": left_out}
-        for _, eta, left_out, row in _ranked(cohort)
-    ]
+    rows = _ranked(cohort)
+    for at, row in rows.items():
+        row["eta_squared"] = rounded(_label_eta(cohort, cohort.train, at))
+        row["left_out"] = _left_out(cohort, cohort.train, at)
+        row["patients"] = cohort.train.stop - row["left_out"]
+    return list(rows.values())
 
 
 def train_and_test(cohort: Cohort) -> list[answers.HeldOutAssociation]:
-    test, rows = cohort.test, []
-    for at, eta, left_out, row in _ranked(cohort):
-        eta_test, left_out_test = _with_label(cohort, test, at)
-        row |= {"eta_squared_train": rounded(eta), "eta_squared_test": rounded(eta_test)}
-        rows.append(row | {"left_out_train": left_out, "left_out_test": left_out_test})
-    return rows
+    parts, rows = {"train": cohort.train, "test": cohort.test}, _ranked(cohort)
+    for at, row in rows.items():
+        row |= {f"eta_squared_{n}": rounded(_label_eta(cohort, parts[n], at)) for n in parts}
+        row |= {f"left_out_{n}": _left_out(cohort, parts[n], at) for n in parts}
+    return list(rows.values())
 
 
 def metadata_columns(cohort: Cohort) -> list[answers.ColumnSummary]:
@@ -317,9 +319,7 @@ def _event_note(cohort: Cohort, column: Column) -> list[str]:
     ][:1]
 
 
-def rows_of(
-    cohort: Cohort, tested: list[Tested], *, with_columns: bool
-) -> list[answers.ColumnAssociation]:
+def rows_of(cohort: Cohort, tested: list[Tested], *, with_columns: bool) -> list[ColumnAssociation]:
     """Smallest p-value first, with one correction over all of them."""
     p = np.array([found.values["p_value"] for found in tested])
     adjusted = benjamini_hochberg(p.ravel()).reshape(p.shape)
@@ -332,5 +332,5 @@ def rows_of(
         for field, values in tested[column].values.items():
             row[field] = rounded(values[at]) if field in EFFECTS else significant(values[at])
         row["p_adjusted"] = significant(adjusted[column, at])
-        rows.append(cast(answers.ColumnAssociation, row))
+        rows.append(cast(ColumnAssociation, row))
     return rows

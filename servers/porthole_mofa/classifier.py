@@ -113,15 +113,13 @@ def intervals(counts: NDArray[np.int64]) -> list[answers.Score]:
     prior = np.where(np.eye(len(counts)), 0.5, 0.5 / (len(counts) - 1))
     draws = np.random.default_rng(0).gamma(counts + prior, size=(DRAWS, *counts.shape))
     drawn = metrics(draws / draws.sum(axis=-1, keepdims=True) * counts.sum(axis=1)[:, None])
-    return [
-        {
-            "metric": name,
-            "value": round(float(value), 3),
-            "low": round(min(float(value), float(np.quantile(drawn[name], 0.025))), 3),
-            "high": round(max(float(value), float(np.quantile(drawn[name], 0.975))), 3),
-        }
-        for name, value in metrics(counts).items()
-    ]
+    scores: list[answers.Score] = []
+    for name, exact in metrics(counts).items():
+        ends = np.quantile(drawn[name], [0.025, 0.975])
+        value, low, high = (round(float(number), 3) for number in (exact, *ends))
+        low, high = min(value, low), max(value, high)
+        scores.append({"metric": name, "value": value, "low": low, "high": high})
+    return scores
 
 
 def classification(cohort: Cohort) -> answers.Classification:

@@ -1,6 +1,7 @@
 """A model joined with its patients' metadata, their measurements, and its held-out patients."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import UserDict
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
@@ -10,7 +11,8 @@ import numpy as np
 
 from porthole_mofa import checks, columns, endpoints
 from porthole_mofa.answers import ACTIVE_R2
-from porthole_mofa.columns import Column, find_patients, measured_column
+from porthole_mofa.checks import Finding
+from porthole_mofa.columns import Column, find_patients, make_column, measured_column
 from porthole_mofa.errors import ChoiceError, MofaError, choose, listing, split_names
 from porthole_mofa.model import Codes, Matrix, Measurements, Model, Record, distinct
 from porthole_mofa.sources import PACKED_TABLES, Endpoint, Outline, Tables
@@ -19,14 +21,14 @@ from porthole_mofa.symbols import aliases, bare_names, symbol_of
 Answer = TypeVar("Answer")
 
 
-class Columns(Mapping[str, Column]):
+class Columns(UserDict[str, Column]):
     """The metadata. A column is read when it is first asked for."""
 
     def __init__(self, model: Model, record: Record, options: Tables) -> None:
+        unread: dict[str, Any] = dict.fromkeys(options.wanted(list(record.metadata)))
+        super().__init__(unread)
         self._model, self._record, self._options = model, record, options
-        self._names = dict.fromkeys(options.wanted(list(record.metadata)))
-        self._samples = columns.id_forms([*model.samples, *record.held_out])
-        self._read = cache(self._make)
+        self._ids = columns.id_forms([*model.samples, *record.held_out])
 
     @cached_property
     def patients(self) -> Codes | None:
@@ -41,27 +43,13 @@ class Columns(Mapping[str, Column]):
     def _namesakes(self) -> dict[str, str]:
         return {n.casefold(): f"{v}:{n}" for v, own in self._model.features.items() for n in own}
 
-    def _make(self, name: str) -> Column:
-        if name not in self._names:
-            raise KeyError(name)
-        column = columns.make_column(
-            name, self._record.metadata[name], self._samples, self._options
-        )
-        copies = self._record.settings.get("copies", {}).get(name, [])
-        features = dict.fromkeys(filter(None, [*copies, self._namesakes.get(name.casefold())]))
-        return replace(column, patients=self.patients, features=list(features))
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._names
-
     def __getitem__(self, name: str) -> Column:
-        return self._read(name)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._names)
-
-    def __len__(self) -> int:
-        return len(self._names)
+        if self.data[name] is None:
+            column = make_column(name, self._record.metadata[name], self._ids, self._options)
+            copies = self._record.settings.get("copies", {}).get(name, [])
+            features = dict.fromkeys(filter(None, [*copies, self._namesakes.get(name.casefold())]))
+            self.data[name] = replace(column, patients=self.patients, features=list(features))
+        return self.data[name]
 
 
 @dataclass
@@ -75,21 +63,31 @@ class Cohort:
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.samples = [*self.model.samples, *self.record.held_out]
-        self.train = slice(len(self.model.samples))
-        self.scores: Matrix = np.vstack([self.model.scores, self.record.held_out_scores])
-        self.columns = Columns(self.model, self.record, self.options)
-        self.label_name: str | None = self.record.settings.get("label")
-        self.outline = Outline(
-            self.model.views, self.model.factors, self.label_name, [*self.columns]
-        )
-        self.gene_sets: dict[tuple[str, str], Any] = {}  # enrichment's cache
-        self.bare_names = cache(lambda view: bare_names(self.model.features[view], view))
-        self.usual_patients = self.options.patients or self.record.settings.get("patients")
-        self.uses_all = self.usual_patients == "all"
+        model, record = self.model, self.record
+        self.samples, self.train = [*model.samples, *record.held_out], slice(len(model.samples))
+        self.scores: Matrix = np.vstack([model.scores, record.held_out_scores])
+        later = record.held_out_groups or [0] * len(record.held_out)
+        self.group_codes: Codes = np.append(model.group_codes, later).astype(np.intp)
+        self.columns = Columns(model, record, self.options)
+        self.label_name: str | None = record.settings.get("label")
+        self.outline = Outline(model.views, model.factors, self.label_name, list(self.columns))
+        self.features = {view: distinct(names) for view, names in model.features.items()}
+        self.bare_names = cache(lambda view: bare_names(model.features[view], view))
         self.display_names = cache(self._display_names)
-        self._other: Cohort | None = None
+        self.gene_sets: dict[tuple[str, str], Any] = {}  # enrichment's cache
         self.groupings: dict[tuple[str, int], Codes] = {}  # whose means have been given
+        self.usual_patients = self.options.patients or record.settings.get("patients")
+        self.uses_all = self.usual_patients == "all"
+        self._other: Cohort | None = None
+
+        self.r2 = r2 = self._over_groups(model.r2)  # views x factors
+        self.r2_total = self._over_groups(model.r2_total)
+        self.pseudo_r2 = {view: self._over_groups(own) for view, own in model.pseudo_r2.items()}
+        self.summed_r2 = np.where(np.isnan(r2).all(axis=0), np.nan, np.nansum(r2, axis=0))
+        self.active = [at for at, total in enumerate(self.summed_r2) if total >= ACTIVE_R2]
+        # The active factors, or all of them where R2 singles out none.
+        self.analysed = self.active or list(range(len(model.factors)))
+
         if self.label_name:
             columns.check_label(self.columns[self.label_name])
         for endpoint in self.declared if self.options.endpoints else ():
@@ -127,11 +125,7 @@ class Cohort:
         named = endpoints.paired_by_name(self.columns)
         stored = (Endpoint(*parts) for parts in self.record.settings.get("endpoints", []))
         given = [endpoints.completed(self.columns, end, named) for end in self.options.endpoints]
-        return given or [
-            end
-            for end in stored
-            if all(name in self.columns for name in split_names(end[:2], self.columns))
-        ]
+        return given or [end for end in stored if {*end.columns(self.columns)} <= {*self.columns}]
 
     @cached_property
     def known_endpoints(self) -> list[Endpoint]:
@@ -177,15 +171,13 @@ class Cohort:
         }
 
     @cached_property
-    def findings(self) -> list[checks.Finding]:
+    def findings(self) -> list[Finding]:
         """What `fit` found wrong with a factor, and what the factor values themselves show."""
         model, settings = self.model, self.record.settings
-        found = [
-            checks.Finding(f, "one" if len(p) == 1 else "few") for f, p in self.outliers.items()
-        ]
-        found += [checks.Finding(*parts) for parts in settings.get("findings", [])]
+        found = [Finding(f, "one" if len(p) == 1 else "few") for f, p in self.outliers.items()]
+        found += [Finding(*parts) for parts in settings.get("findings", [])]
         stability = zip(model.factors, settings.get("stability", []), strict=False)
-        return found + [checks.Finding(f, "unstable") for f, r in stability if r < checks.STABLE]
+        return found + [Finding(f, "unstable") for f, r in stability if r < checks.STABLE]
 
     def marked(self, answer: Answer) -> Answer:
         """With a `caution` in each row about a doubtful factor, and the reasons first."""
@@ -210,11 +202,6 @@ class Cohort:
                 "further patients. Or make a model with a test set by `porthole-mofa fit`."
             )
         return slice(len(self.model.samples), None)
-
-    @cached_property
-    def group_codes(self) -> Codes:
-        held_out = self.record.held_out_groups or [0] * len(self.record.held_out)
-        return np.append(self.model.group_codes, held_out).astype(np.intp)
 
     @cached_property
     def label(self) -> Column:
@@ -311,10 +298,6 @@ class Cohort:
         }
 
     @cached_property
-    def features(self) -> dict[str, list[str]]:
-        return {view: distinct(names) for view, names in self.model.features.items()}
-
-    @cached_property
     def feature_rows(self) -> dict[str, dict[str, list[int]]]:
         """Each view's rows, under every lower-case name that a feature may be asked for by."""
         index: dict[str, dict[str, list[int]]] = {view: {} for view in self.features}
@@ -328,42 +311,15 @@ class Cohort:
 
     def _display_names(self, view: str) -> list[str]:
         """The user's name for each feature, or its gene's symbol, or its own."""
-        pairs = zip(self.model.features[view], self.bare_names(view), strict=True)
-        return [
-            self.record.feature_names.get(own) or symbol_of(bare) or bare for own, bare in pairs
-        ]
+        given = map(self.record.feature_names.get, self.model.features[view])
+        pairs = zip(given, self.bare_names(view), strict=True)
+        return [name or symbol_of(bare) or bare for name, bare in pairs]
 
     def _over_groups(self, r2: Matrix) -> Matrix:
         """The mean over the groups that have a value and may be reported."""
         r2 = r2[list(self.shown_groups.values())] if self.shown_groups else r2
         with np.errstate(invalid="ignore"):
             return np.asarray(np.nansum(r2, axis=0) / np.isfinite(r2).sum(axis=0))
-
-    @cached_property
-    def r2(self) -> Matrix:
-        """Views x factors."""
-        return self._over_groups(self.model.r2)
-
-    @property
-    def pseudo_r2(self) -> dict[str, Matrix]:
-        return {view: self._over_groups(r2) for view, r2 in self.model.pseudo_r2.items()}
-
-    @cached_property
-    def r2_total(self) -> Matrix:
-        return self._over_groups(self.model.r2_total)
-
-    @cached_property
-    def summed_r2(self) -> Matrix:
-        return np.where(np.isnan(self.r2).all(axis=0), np.nan, np.nansum(self.r2, axis=0))
-
-    @cached_property
-    def active(self) -> list[int]:
-        return [at for at, total in enumerate(self.summed_r2) if total >= ACTIVE_R2]
-
-    @property
-    def analysed(self) -> list[int]:
-        """The active factors, or all of them where R2 singles out none."""
-        return self.active or list(range(len(self.model.factors)))
 
 
 def is_constant_within(values: Matrix, codes: Codes) -> bool:

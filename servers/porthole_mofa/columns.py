@@ -110,6 +110,13 @@ class Column:
         large = [(level, n) for level, n in Counter(labels).items() if level and level in shown]
         return dict(sorted(large, key=lambda group: (-group[1], group[0])))
 
+    def positions(self, levels: Collection[str], rows: slice) -> Codes:
+        """Each sample's place among these groups, from 1. It is 0 outside them and these rows."""
+        places = {level: at for at, level in enumerate(levels, 1)}
+        found = np.zeros(len(self.labels), dtype=np.intp)
+        found[rows] = [places.get(label, 0) for label in self.labels[rows].tolist()]
+        return found
+
     def withheld(self, rows: slice = slice(None)) -> list[str]:
         """A note on the groups that `counts` leaves out, if there are any."""
         if np.count_nonzero(self.labels[rows]) == sum(self.counts(rows).values()):

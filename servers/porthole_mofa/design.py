@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from porthole_mofa.answers import MIN_GROUP
+from porthole_mofa.answers import FEW, MIN_GROUP
 from porthole_mofa.cohort import Cohort, is_constant_within
 from porthole_mofa.columns import Column, can_hide, natural_order, reportable
 from porthole_mofa.endpoints import looks_like_time
@@ -31,18 +31,12 @@ class Design:
         known &= np.isfinite(covariates).all(axis=1)
         self.left_out = int((~known).sum())
         if self.left_out:
-            small = (
-                f", or for being in a covariate's group that has fewer than {MIN_GROUP} patients"
-            )
-            small *= any(column.kind != "numeric" or column.is_coded for column in columns)
-            notes.append(
-                f"Left out {counted(self.left_out, 'patient')} for a missing value{small}."
-            )
-        self.scores, self.outcomes, self.covariates = (
-            scores[known],
-            values[known],
-            covariates[known],
-        )
+            why = "a missing value"
+            if any(column.kind != "numeric" or column.is_coded for column in columns):
+                why += f", or for being in a covariate's group that has {FEW} patients"
+            notes.append(f"Left out {counted(self.left_out, 'patient')} for {why}.")
+        self.scores, self.outcomes = scores[known], values[known]
+        self.covariates = covariates[known]
         self.groups = cohort.group_codes[cohort.rows][known]  # of the model
         self.patients: Codes | None = None  # if a patient has several rows
         if len(cohort.model.groups) > 1:
@@ -54,10 +48,8 @@ class Design:
         _, first, codes = np.unique(patients, return_index=True, return_inverse=True)
         if all(is_constant_within(outcome, codes) for outcome in self.outcomes.T):
             self.notes.append(f"{len(codes)} samples are averaged into {len(first)} patients.")
-            self.scores, self.covariates = (
-                means_by(self.scores, codes),
-                means_by(self.covariates, codes),
-            )
+            self.scores = means_by(self.scores, codes)
+            self.covariates = means_by(self.covariates, codes)
             self.outcomes, self.groups = self.outcomes[first], self.groups[first]
         else:
             self.patients = codes

@@ -13,8 +13,10 @@ from porthole_mofa.errors import MofaError
 from porthole_mofa.factors import samples_note
 from porthole_mofa.model import Codes, Matrix
 
+Groups = dict[str, Matrix]
 
-def group_values(cohort: Cohort, at: int, column: Column) -> dict[str, Matrix]:
+
+def group_values(cohort: Cohort, at: int, column: Column) -> Groups:
     """A factor's values in each group that is large enough to report."""
     values, labels = cohort.scores[cohort.rows, at], column.labels[cohort.rows]
     groups = {
@@ -24,14 +26,6 @@ def group_values(cohort: Cohort, at: int, column: Column) -> dict[str, Matrix]:
     if large := {level: found for level, found in groups.items() if len(found) >= MIN_GROUP}:
         return large
     raise MofaError(f"Column {column.name!r} has no group of {MIN_GROUP} patients.")
-
-
-def _codes(column: Column, rows: slice) -> Codes:
-    """Each sample's group, from 1. It is 0 outside these rows and the reported groups."""
-    positions = {level: at for at, level in enumerate(column.counts(rows), 1)}
-    codes = np.zeros(len(column.labels), dtype=np.intp)
-    codes[rows] = [positions.get(label, 0) for label in column.labels[rows].tolist()]
-    return codes
 
 
 def _earlier_groupings(cohort: Cohort, column: Column) -> Iterator[tuple[str, Codes]]:
@@ -46,7 +40,7 @@ def _earlier_groupings(cohort: Cohort, column: Column) -> Iterator[tuple[str, Co
         for name in dict.fromkeys(filter(None, [cohort.label_name, *cohort.columns])):
             if (name, rows) == (column.name, cohort.rows):
                 return
-            yield name, _codes(cohort.columns[name], rows)
+            yield name, cohort.columns[name].positions(cohort.columns[name].counts(rows), rows)
 
 
 def _revealing(own: Codes, other: Codes, people: Codes) -> set[int]:
@@ -69,7 +63,8 @@ def _revealing(own: Codes, other: Codes, people: Codes) -> set[int]:
 
 def _withheld(cohort: Cohort, column: Column) -> tuple[set[str], list[str]]:
     """The groups whose means, with another column's, would give a few patients' values."""
-    own, levels = _codes(column, cohort.rows), list(column.counts(cohort.rows))
+    levels = list(column.counts(cohort.rows))
+    own = column.positions(levels, cohort.rows)
     found = {
         name: groups
         for name, other in _earlier_groupings(cohort, column)
@@ -87,9 +82,7 @@ def _withheld(cohort: Cohort, column: Column) -> tuple[set[str], list[str]]:
     return {levels[group - 1] for group in hidden}, [note] * bool(hidden)
 
 
-def rounding_step(
-    cohort: Cohort, at: int, column: Column, groups: dict[str, Matrix]
-) -> float | None:
+def rounding_step(cohort: Cohort, at: int, column: Column, groups: Groups) -> float | None:
     """How coarse means and SDs must be, if the groups leave out only a few patients.
 
     A factor sums to zero, so exact means would give those patients' values by subtraction.
@@ -123,9 +116,8 @@ def factor_by_group(cohort: Cohort, factor: str, name: str | None) -> answers.Fa
         mean, sd = float(values.mean()), float(values.std(ddof=1))
         if step:
             mean, sd = round(mean / step) * step, math.ceil(sd / step) * step
-        rows.append(
-            {"group": level, "mean": round(mean, 3), "sd": round(sd, 3), "patients": len(values)}
-        )
+        mean, sd = round(mean, 3), round(sd, 3)
+        rows.append({"group": level, "mean": mean, "sd": sd, "patients": len(values)})
     return {
         "factor": cohort.model.factors[at],
         "column": column.name,

@@ -14,6 +14,7 @@ import numpy as np
 from porthole_mofa.cohort import Cohort
 from porthole_mofa.errors import MofaError, choose
 from porthole_mofa.model import HELD_OUT_DATA, Measurements, Model, Record, explained
+from porthole_mofa.projection import aligned, project
 from porthole_mofa.sources import PACKED_TABLES, Outline, Tables, model_file, recorded_settings
 from porthole_mofa.tables.metadata import Metadata, metadata_cells, read_metadata
 from porthole_mofa.tables.names import read_feature_names
@@ -129,7 +130,6 @@ class Loader:
     @cached_property
     def _views(self) -> dict[str, "pd.DataFrame"]:
         """The tables that the options name, or the packed ones if the model was fitted on them."""
-        from porthole_mofa.projection import read_model_views
         from porthole_mofa.tables.views import ViewFiles
 
         tables, known = self.tables, [*self.model.samples, *self._stored.held_out]
@@ -137,13 +137,11 @@ class Loader:
             tables = Tables({view: PACKED_TABLES / f"{view}.csv.gz" for view in self.model.views})
         known += self._listed or ()
         known = list(_packed_metadata() if self._is_bare_packed else dict.fromkeys(known))
-        views = read_model_views(self.model, self._stored, ViewFiles(tables), known)
+        views = ViewFiles(tables).read_as_fitted(self.model, self._stored, known)
         return views if not self._is_bare_packed or self._gives_back_r2(views) else {}
 
     def _gives_back_r2(self, views: dict[str, "pd.DataFrame"]) -> bool:
         """Whether the model was fitted on these tables, with its views scaled or not."""
-        from porthole_mofa.projection import aligned
-
         model = self.model
         for at, (view, table) in enumerate(views.items()):
             try:
@@ -159,8 +157,6 @@ class Loader:
 
     def _with_held_out(self, method: str) -> Record:
         """The record, with every patient of the views who is not in the model held out."""
-        from porthole_mofa.projection import aligned, project
-
         model, views = self.model, self._views
         for view, table in views.items():
             if table.index.isin(model.samples).sum() <= len(model.factors) + 1:
@@ -190,7 +186,4 @@ class Loader:
             return found._replace(values=np.vstack([found.values, *later]))
         if not is_given and (self.tables.views or not self._has_packed_hashes()):
             return None
-
-        from porthole_mofa.projection import aligned
-
         return Measurements(aligned(model, view, self._views[view], [*model.samples, *held_out]))

@@ -173,9 +173,8 @@ def _axis(cohort: Cohort, column: Column) -> Axis:
         return Axis(column.name, column.numbers[cohort.rows], [])
     levels = sorted(column.counts(cohort.rows), key=natural_order)
     check_size(len(levels), "factor_by_group")
-    at = {level: position for position, level in enumerate(levels, 1)}
-    values = [at.get(label, np.nan) for label in column.labels[cohort.rows].tolist()]
-    return Axis(column.name, np.array(values, dtype=float), levels)
+    at = column.positions(levels, cohort.rows)[cohort.rows]
+    return Axis(column.name, np.where(at, at, np.nan), levels)
 
 
 def colours(cohort: Cohort, column: Column | None) -> tuple[Any, dict[str, str]]:

@@ -1,15 +1,16 @@
 """Places new samples on a model's factors, with nothing learned from them, and fills in gaps."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from porthole_mofa.errors import MofaError, choose, listing, say
-from porthole_mofa.model import Codes, Matrix, Model, Record, distinct
+from porthole_mofa.errors import MofaError, listing, say
+from porthole_mofa.model import Codes, Matrix, Model, distinct
 from porthole_mofa.symbols import bare_names
-from porthole_mofa.tables.views import ViewFiles, transformed
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 MOST_ROUNDS = 500  # of the updates for a Bernoulli or Poisson view
 FAR = 3  # training SDs from the training mean; a view whose usual value is further is misscaled
@@ -26,26 +27,8 @@ class _View(NamedTuple):
     fitted: Matrix  # the factor values of the rows of `train`
 
 
-def read_model_views(
-    model: Model, record: Record, files: ViewFiles, known: list[str]
-) -> dict[str, pd.DataFrame]:
-    """The tables under the model's names for its views, transformed as they were for the fit."""
-    names = {name: choose("view", name, model.views) for name in files.paths}
-    views = {}
-    for name, table in files.read(known).items():
-        about = record.settings.get("views", {}).get(view := names[name], {})
-        transform = about.get("transform", "none")
-        if transform == "log-cpm" and table.shape[1] < 0.9 * about["features"]:
-            raise MofaError(
-                f"View {view!r} is taken per million of a sample's counts, so it needs all "
-                f"{about['features']} features of the fitted table, and it has {table.shape[1]}."
-            )
-        views[view] = transformed(view, table, transform)
-    return views
-
-
 def aligned(
-    model: Model, view: str, table: pd.DataFrame, samples: list[str], least: float = 1
+    model: Model, view: str, table: "DataFrame", samples: list[str], least: float = 1
 ) -> Matrix:
     """Samples x the model's features. The table must have the share `least` of the features."""
     features = distinct(model.features[view])

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -31,6 +32,9 @@ class Endpoint(NamedTuple):
     @property
     def name(self) -> str:
         return self.time.partition(",")[0]
+
+    def columns(self, known: Collection[str]) -> list[str]:
+        return split_names([self.time, self.event], known)
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,7 @@ class Tables:
         """Those of the metadata's columns that `columns` leaves, or another option names."""
         if self.columns is None:
             return columns
-        timed = split_names((name for end in self.endpoints for name in end[:2]), columns)
+        timed = (name for end in self.endpoints for name in end.columns(columns))
         named = filter(None, [*self.columns, self.label, *timed])
         kept = {choose("metadata column", name, columns) for name in named}
         return [name for name in columns if name in kept]

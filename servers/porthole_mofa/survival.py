@@ -43,7 +43,7 @@ def _design(cohort: Cohort, endpoint: Endpoint, adjust: Sequence[str], factors: 
         raise MofaError(
             "Samples of one patient differ in their time or event. Give each patient one."
         )
-    for name in split_names(endpoint[:2], cohort.columns):
+    for name in endpoint.columns(cohort.columns):
         design.warnings += cohort.columns[name].warnings
     design.notes = [note for note in notes + design.notes if note not in design.warnings]
     count, terms = int(design.outcomes[:, 1].sum()), factors + design.covariates.shape[1]

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -59,9 +60,12 @@ def test_many_small_groups_come_with_the_eta_squared_of_chance(tmp_path):
 
 
 def test_a_small_group_is_not_in_the_mean_r2(tmp_path):
-    cohort = cohort_with(tmp_path)
-    cohort.model.groups, cohort.model.r2 = {"a": 58, "b": 2}, np.array([[[10.0]], [[70.0]]])
-    answer = factors.factor_view_r2(cohort, "1")
+    path = tmp_path / "model.hdf5"
+    planted(path, np.arange(60.0)[:, None], groups=["a"] * 58 + ["b"] * 2)
+    with h5py.File(path, "r+") as file:
+        for group, r2 in (("a", 10.0), ("b", 70.0)):
+            file[f"variance_explained/r2_per_factor/{group}"] = [[r2]]
+    answer = factors.factor_view_r2(load_cohort(path, Tables()), "1")
     assert (answer["r2_by_view"], answer["r2_by_group"]) == ({"rna": 10}, {"a": {"rna": 10}})
 
 

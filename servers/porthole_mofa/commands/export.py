@@ -46,9 +46,7 @@ def _tables(cohort: Cohort) -> Iterator[tuple[str, pd.DataFrame]]:
     about = {"split": ["train"] * len(model.samples) + ["test"] * len(cohort.record.held_out)}
     if len(model.groups) > 1:
         about["model_group"] = np.array(list(model.groups))[cohort.group_codes].tolist()
-    cells = {
-        name: list(cohort.record.metadata[name]) for name in cohort.columns if name != "sample"
-    }
+    cells = {n: list(cohort.record.metadata[n]) for n in cohort.columns if n != "sample"}
     described = pd.concat([pd.DataFrame(about, samples), pd.DataFrame(cells, samples)], axis=1)
     yield "sample_metadata", described.reset_index()
     yield "weights", _weights(cohort)

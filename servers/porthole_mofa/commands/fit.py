@@ -161,10 +161,8 @@ class Study:
                 say("Warning: " * (note in column.warnings) + note)
             far = np.flatnonzero(columns.far_outliers(column.numbers))
             if column.kind == "numeric" and len(far):
-                values = listing(
-                    (f"{self.samples[at]} has {column.numbers[at]:g}" for at in far), 20
-                )
-                say(f"Correct {name!r} in the metadata, or use --exclude: {values}.")
+                values = (f"{self.samples[at]} has {column.numbers[at]:g}" for at in far)
+                say(f"Correct {name!r} in the metadata, or use --exclude: {listing(values, 20)}.")
         if identifiers := [name for name, column in found.items() if column.kind == "identifier"]:
             say(f"Not analysed, as they seem to identify patients: {listing(identifiers)}.")
         return found
@@ -220,10 +218,8 @@ class Study:
 
         labels = self.label.labels.tolist() if self.label else ["all"] * len(samples)
         rows: dict[int, list[int]] = {}
-        for at, patient in enumerate(
-            range(len(samples)) if patients is None else patients.tolist()
-        ):
-            rows.setdefault(patient, []).append(at)
+        for at in range(len(samples)):
+            rows.setdefault(at if patients is None else int(patients[at]), []).append(at)
         strata = {}
         for patient, own in rows.items():
             kinds = {labels[at] for at in own} - {""}, {self.groups[samples[at]] for at in own}

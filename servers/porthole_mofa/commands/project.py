@@ -34,7 +34,7 @@ def project(path: Path, tables: Tables, group: str | None, out: Path) -> None:
     found = files.samples([name for names in model.features.values() for name in names])
     trained = match_ids(found, model.samples)
     known = [trained.get(at, sample) for at, sample in enumerate(found)]
-    views = projection.read_model_views(model, cohort.record, files, known)
+    views = files.read_as_fitted(model, cohort.record, known)
     samples = [sample for sample in known if any(sample in table.index for table in views.values())]
     train = {view: _training_data(cohort, view, table) for view, table in views.items()}
     new = {v: projection.aligned(model, v, t, samples, LEAST_FEATURES) for v, t in views.items()}

@@ -31,6 +31,8 @@ MOST_CURVES = 3  # pairs of survival curves for an endpoint
 TOP = 10  # features at each end, and gene sets
 FDR = 0.05
 
+Names = Sequence[str]
+Rows = pd.DataFrame | Sequence[Mapping[str, Any]]
 HEADINGS = {
     "eta_squared": "eta squared",
     "eta_squared_train": "eta squared, training",
@@ -118,12 +120,7 @@ class Report:
         self._parts.append({"figure": name, "title": title, "caption": said})
 
     def table(
-        self,
-        name: str,
-        rows: pd.DataFrame | Sequence[Mapping[str, Any]],
-        caption: str,
-        shown: int = ROWS_SHOWN,
-        columns: list[str] | None = None,
+        self, name: str, rows: Rows, caption: str, shown: int = ROWS_SHOWN, columns: Names = ()
     ) -> None:
         """Its file has all rows and columns. With no row `shown`, the page only links to that."""
         table = pd.DataFrame(rows)
@@ -155,9 +152,8 @@ class Report:
                 self.figure("data_overview", report_figures.data_overview(cohort))
         if cohort.columns:
             columns = ["column", "patients", "missing", "summary"]
-            self.table(
-                "metadata", associations.metadata_columns(cohort), "The metadata.", 40, columns
-            )
+            rows = associations.metadata_columns(cohort)
+            self.table("metadata", rows, "The metadata.", 40, columns)
 
     def _variance(self) -> None:
         cohort, model = self.cohort, self.cohort.model
@@ -182,13 +178,9 @@ class Report:
         table = table.round(2).reset_index(allow_duplicates=True)
         self.table("variance_explained", table, caption, MOST_FACTORS)
         if len(cohort.active) > 1:
-            weights = np.vstack([*model.weights.values()])
-            self.figure(
-                "factor_correlation", report_figures.correlation(cohort, "values", model.scores)
-            )
-            self.figure(
-                "weight_correlation", report_figures.correlation(cohort, "weights", weights)
-            )
+            weights, draw = np.vstack([*model.weights.values()]), report_figures.correlation
+            self.figure("factor_correlation", draw(cohort, "values", model.scores))
+            self.figure("weight_correlation", draw(cohort, "weights", weights))
 
     def _metadata(self) -> None:
         cohort, tested = self.cohort, self._tested

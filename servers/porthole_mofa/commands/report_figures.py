@@ -184,9 +184,8 @@ def gene_sets(title: str, table: pd.DataFrame, fdr: float) -> FigureRows:
 def hazards(rows: list[Hazard], title: str, note: str) -> FigureRows:
     table = pd.DataFrame(rows).dropna()
     ratios = table[["hazard_ratio", "low", "high"]].to_numpy(dtype=float)
-    texts = [
-        f"{interval(*r)}, adj. p {p:.2g}" for r, p in zip(ratios, table.p_adjusted, strict=True)
-    ]
+    pairs = zip(ratios, table.p_adjusted, strict=True)
+    texts = [f"{interval(*ratio)}, adj. p {p:.2g}" for ratio, p in pairs]
     return figures.forest(Frame(PAPER, title, note), list(table.factor), ratios, texts)
 
 

@@ -9,8 +9,8 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
-from porthole_mofa.errors import MofaError, listing, say
-from porthole_mofa.model import distinct
+from porthole_mofa.errors import MofaError, choose, listing, say
+from porthole_mofa.model import Model, Record, distinct
 from porthole_mofa.sources import VIEW_NAME, Tables
 from porthole_mofa.symbols import is_gene
 from porthole_mofa.tables import ids, wide
@@ -146,6 +146,21 @@ class ViewFiles:
             views[view] = table.iloc[rows, columns]
         return views
 
+    def read_as_fitted(self, model: Model, record: Record, known: list[str]) -> Views:
+        """The tables under the model's names for its views, transformed as for the fit."""
+        names = {name: choose("view", name, model.views) for name in self.paths}
+        views = {}
+        for name, table in self.read(known).items():
+            about = record.settings.get("views", {}).get(view := names[name], {})
+            transform = about.get("transform", "none")
+            if transform == "log-cpm" and table.shape[1] < 0.9 * (needed := about["features"]):
+                raise MofaError(
+                    f"View {view!r} is taken per million of a sample's counts, so it needs all "
+                    f"{needed} features of the fitted table, and it has {table.shape[1]}."
+                )
+            views[view] = transformed(view, table, transform)
+        return views
+
 
 def transformed(view: str, table: pd.DataFrame, transform: str) -> pd.DataFrame:
     """The table after `log`, `log-cpm` or `none`. Each sample's result needs no other sample."""
@@ -203,9 +218,8 @@ def _known_rows(path: Path, table: pd.DataFrame, known: list[str]) -> pd.DataFra
     others = [name for at, name in enumerate(names) if at not in samples]
     remark(path, {"left out, as they are not samples of the cohort": others})
     table = table.iloc[list(samples)].set_axis(list(samples.values()))
-    table.attrs[KINDS] = {
-        s: ids.kind_of(names[at], s) for at, s in samples.items() if names[at] != s
-    }
+    longer = {sample: names[at] for at, sample in samples.items() if names[at] != sample}
+    table.attrs[KINDS] = {sample: ids.kind_of(name, sample) for sample, name in longer.items()}
     return table
 
 

@@ -59,9 +59,8 @@ def endpoint_of(config: Config) -> Endpoint:
     url, key, region, project, missing = agent.base_url, keys[source].strip(), agent.region, "", ""
     match kind:
         case "bedrock":
-            region = (
-                region or variables.get("AWS_REGION") or variables.get("AWS_DEFAULT_REGION", "")
-            )
+            usual = variables.get("AWS_REGION") or variables.get("AWS_DEFAULT_REGION", "")
+            region = region or usual
             url = url or f"https://bedrock-runtime.{region or 'REGION'}.amazonaws.com"
             if not region:
                 missing = "Bedrock needs region under [agent], or AWS_REGION."

@@ -91,9 +91,8 @@ class LocalModel:
             what = f"exited with status {self._tasks[0].result()}"
         lines = list(filter(str.strip, self._output.decode(errors="replace").splitlines()))
         last = "".join(f"\n  {line[:500]}" for line in lines[-_LAST_LINES:])
-        text = f"The local model ({entry.command[0]}) {what}." + (
-            last and f" Its last lines:{last}"
-        )
+        ending = f" Its last lines:{last}" if last else ""
+        text = f"The local model ({entry.command[0]}) {what}.{ending}"
         return f"{text}\n{process.explain(last)}".strip()
 
 

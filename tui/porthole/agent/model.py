@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 from porthole.agent.endpoint import Endpoint, model_recipient, usable_endpoint
 from porthole.agent.events import Ending
 from porthole.agent.local_model import LocalModel
-from porthole.agent.messages.content import Packer, said, text_block
+from porthole.agent.messages.content import MOST_PICTURES, Packer, said, text_block
 from porthole.agent.messages.context import ContextWindow, TokenCounts
 from porthole.agent.messages.reply import ModelError, ModelReply, NotConnected, WrongThinking
-from porthole.agent.messages.request import MOST_PICTURES, ModelRequest, single_request
+from porthole.agent.messages.request import ModelRequest, single_request
 from porthole.agent.messages.setup import sees_pictures, thinks_unasked, tool_count, tool_definition
 from porthole.calls.live_config import LiveConfig
 from porthole.calls.recorder import Recorder
@@ -62,11 +62,8 @@ class ModelConnection:
     def entry(self, what: str, by: str, attempt: int = 1) -> LedgerEntry:
         """A request's ledger entry. Left without content, it gets the bytes that are sent."""
         again = f" (attempt {attempt})" if attempt > 1 else ""
-        place, outcome = (
-            self.recipient.host or self.recipient.name,
-            _OUTCOMES[self.recipient.verdict],
-        )
-        return LedgerEntry("model", place, what + again, "", outcome, by)
+        place = self.recipient.host or self.recipient.name
+        return LedgerEntry("model", place, what + again, "", _OUTCOMES[self.recipient.verdict], by)
 
     async def send(
         self,

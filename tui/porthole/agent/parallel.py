@@ -110,10 +110,10 @@ async def run_all(pipeline: Calls, caller: Caller, tools: Toolbox, calls: list[C
             if call in waiting or not call.state.ended:
                 pipeline.events.emit(CallEnded(abandoned(call)))
 
-    unsubscribe = pipeline.events.subscribe(notice)
     waiting = list(calls)
+    shared = _SharedQuestion(pipeline, caller, waiting)
     try:
-        with asking_through(caller, _SharedQuestion(pipeline, caller, waiting).ask):
+        with pipeline.events.listening(notice), asking_through(caller, shared.ask):
             for call in calls:
                 if before := [task for earlier, task in tasks.items() if must_wait(call, earlier)]:
                     await asyncio.wait(before)
@@ -129,7 +129,6 @@ async def run_all(pipeline: Calls, caller: Caller, tools: Toolbox, calls: list[C
             if tasks:
                 await asyncio.wait(tasks.values())
     finally:
-        unsubscribe()
         for task in tasks.values():
             task.cancel()
         await uninterrupted(wind_up())

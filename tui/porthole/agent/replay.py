@@ -82,6 +82,7 @@ async def replay(
         stored = await Conversation.resume(services, Caller(), conversation["id"])
         table, caller.restrictions = table | stored.journal.table, stored.caller.restrictions
     masker = caller.masker = services.releases.masker(table)
+    export_masker = masker if conversation["masked"] else None
     references = caller.references = References(services.store.history.get)
     await services.releases.refresh(caller)
     # The export's placeholders, to this run's for the same values.
@@ -99,9 +100,7 @@ async def replay(
             yield Rerun(call, "not-run", reason=reason)
             continue
         call.arguments = _respelled(entry["arguments"], known) if stays else entry["arguments"]
-        compare = partial(
-            _compare, services, entry, masker if conversation["masked"] else None, known
-        )
+        compare = partial(_compare, services, entry, export_masker, known)
         replayed = await rerun(services.calls.run(call, caller), compare)
         if number := REFERENCE.fullmatch(entry.get("reference", "")):
             references.add(call, int(number[1]))

@@ -119,15 +119,12 @@ class Toolbox:
         config, masker, offered = self._config.current, self.masker, await self.offered()
         deferred = self.deferred(offered)
         parts = [config.agent.system.strip() or DEFAULT_SYSTEM]
-        to_model = {
-            name: self._to_model(name) for name in dict.fromkeys(it.server for it in offered)
-        }
-        for name in to_model:
+        servers = dict.fromkeys(it.server for it in offered)
+        to_model = {name: self._to_model(name) for name in servers}
+        for name in servers:
             notes = self._servers.state(name).catalog.instructions
-            description = config.server(name).description
-            parts.append(
-                about_server(name, description, notes, to_model[name], deferred=name in deferred)
-            )
+            about = config.server(name).description
+            parts += [about_server(name, about, notes, to_model[name], deferred=name in deferred)]
         if (basis := (parts, self.masking_state)) != self._told:
             masked = await asyncio.to_thread(masker.mask, parts)
             has_private = any(it != "allow" for it in to_model.values())
@@ -142,9 +139,8 @@ class Toolbox:
         """As configured, and not as granted since: a changed prompt would lose the cache."""
         server, recipient = self._config.current.server(name), self._caller.recipient
         # Without files, the tables server has no data of its own.
-        if (recipient and recipient.verdict is Verdict.STAYS) or (
-            server.on_demand and not server.read
-        ):
+        has_no_data = server.on_demand and not server.read
+        if has_no_data or (recipient and recipient.verdict is Verdict.STAYS):
             return "allow"
         return self._releases.gates.of(self._caller).policy.to_model_of(name)
 

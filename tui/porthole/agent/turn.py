@@ -9,15 +9,9 @@ from porthole.agent.endpoint import endpoint_of, model_recipient
 from porthole.agent.events import CallProposed, Ending, TextStreamed, ThinkingStreamed
 from porthole.agent.filling import Filler
 from porthole.agent.journal import NOTE, Journal, outline_of, outlined, placeholders
-from porthole.agent.messages.content import Packer, message, said, tool_result
+from porthole.agent.messages.content import MOST_PICTURES, Packer, message, said, tool_result
 from porthole.agent.messages.reply import CUT, PAUSED, ModelError, ModelReply, StaleThinking
-from porthole.agent.messages.request import (
-    MOST_PICTURES,
-    Item,
-    envelope_of,
-    masked_messages,
-    withdrawn,
-)
+from porthole.agent.messages.request import Item, envelope_of, masked_messages, withdrawn
 from porthole.agent.messages.setup import sees_pictures, thinks_unasked, tool_count
 from porthole.agent.model import Model, ModelConnection, with_retries
 from porthole.agent.parallel import run_all
@@ -122,9 +116,8 @@ class TurnRunner:
                 await self._answer_calls(self.open_calls)
             elif reply.stop_reason != PAUSED:
                 return
-        text = (
-            f"There is no answer after {counted(self.max_steps, 'step')} (max_steps under [agent])."
-        )
+        steps = counted(self.max_steps, "step")
+        text = f"There is no answer after {steps} (max_steps under [agent])."
         raise ModelError(text, Ending.STEP_LIMIT)
 
     async def _attempt(self, model: ModelConnection, number: int) -> ModelReply:

@@ -96,9 +96,7 @@ class Addresses:
         }
 
     def _claimants(self, uri: str) -> set[str]:
-        fitting = {
-            server for server, template in self._templates if template.match(uri) is not None
-        }
+        fitting = {server for server, it in self._templates if it.match(uri) is not None}
         return fitting | self._listers.get(uri, set())
 
 

@@ -140,13 +140,12 @@ class RelayedCall:
                 if self._reporting is None or self._reporting.done():
                     self._reporting = asyncio.create_task(self._report())
 
-        unsubscribe = self._relay.workspace.events.subscribe(follow)
         try:
-            await self._relay.workspace.calls.run(self._call, self._caller)
+            with self._relay.workspace.events.listening(follow):
+                await self._relay.workspace.calls.run(self._call, self._caller)
             if self._reporting:
                 await self._reporting
         finally:
-            unsubscribe()
             if self._reporting:
                 self._reporting.cancel()
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from functools import partial
 from typing import Any, cast
 
 import mcp_types as types
@@ -24,8 +25,10 @@ from porthole.gateway.requests import (
     GatewayRequest,
     GatewayRequests,
     Request,
+    Work,
     is_valid,
 )
+from porthole.gateway.stdio import Output
 from porthole.models.calls import Actor, Call, Kind
 from porthole.models.plain import JsonObject
 from porthole.models.servers import is_for_model
@@ -66,15 +69,16 @@ class Gateway:
         # This replaces the SDK's tracing, which nothing here reads.
         self._server.middleware = [self._greet]
         handle = self._server.add_request_handler
-        for method in (*_LISTS, *_CALLS, "completion/complete"):
+        works = dict.fromkeys(_LISTS, self._list) | dict.fromkeys(_CALLS, self._call)
+        for method, work in (works | {"completion/complete": self._complete}).items():
             # By then the SDK has checked the params against the protocol.
-            handle(method, types.RequestParams, self._answer)
+            handle(method, types.RequestParams, partial(self._answer, work))
         handle("subscriptions/listen", types.SubscriptionsListenRequestParams, self._listen)
 
     async def serve(self, lines: AsyncIterator[str]) -> None:
         """Returns when the client closes standard input."""
         options = self._server.create_initialization_options(NotificationOptions(True, True, True))
-        async with stdio_server(cast(Any, lines)) as (reader, writer):
+        async with stdio_server(cast(Any, lines), cast(Any, Output())) as (reader, writer):
             await self._server.run(reader, writer, options)
 
     async def close(self) -> None:
@@ -106,18 +110,14 @@ class Gateway:
         ]
         return await self._relay.pass_on(request, "instructions", told) if told else []
 
-    async def _answer(self, request: Request, _: object) -> JsonObject:
+    async def _answer(self, work: Work, request: Request, _: object) -> JsonObject:
         if request.protocol_version not in MODERN_PROTOCOL_VERSIONS:
             self._changes.session = request.session
-        method = request.method
-        work = (
-            self._list if method in _LISTS else self._call if method in _CALLS else self._complete
-        )
         try:
             return COMPLETE | await self._requests.serve(request, work)
         except Exception as error:
             text = await self._masked_error(error)
-            if method == "tools/call":
+            if request.method == "tools/call":
                 return COMPLETE | {"content": [{"type": "text", "text": text}], "isError": True}
             code = types.INVALID_PARAMS if isinstance(error, UsageError) else types.INTERNAL_ERROR
             raise MCPError(code, text) from None

@@ -1,7 +1,13 @@
-"""The client's messages, on standard input. The SDK's reader cannot show the first one early."""
+"""Standard input and output.
+
+The SDK's own reader cannot show the first message early, and its writer needs a thread twice for
+each message.
+"""
 
 import asyncio
 import json
+import os
+import select
 import sys
 import threading
 from collections.abc import AsyncIterator
@@ -31,3 +37,27 @@ async def listen() -> tuple[Json, AsyncIterator[str]]:
     with suppress(ValueError, RecursionError):
         return json.loads(first), lines(first)
     return None, lines(first)
+
+
+class Output:
+    """Keeps standard output for the client. Whatever else is printed goes to standard error."""
+
+    def __init__(self) -> None:
+        self._file, self._room = os.fdopen(os.dup(1), "wb"), select.poll()
+        self._room.register(self._file, select.POLLOUT)
+        with suppress(OSError):
+            os.dup2(2, 1)
+
+    async def write(self, text: str) -> None:
+        # So little cannot block, if there is any room.
+        if len(data := text.encode()) <= select.PIPE_BUF and self._room.poll(0):
+            self._send(data)
+        else:
+            await asyncio.to_thread(self._send, data)
+
+    async def flush(self) -> None:
+        """`write` has done that."""
+
+    def _send(self, data: bytes) -> None:
+        self._file.write(data)
+        self._file.flush()

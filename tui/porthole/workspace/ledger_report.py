@@ -8,6 +8,7 @@ import getpass
 import os
 import time
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
@@ -18,9 +19,10 @@ from porthole.gate.matcher import Strings, scan
 from porthole.gate.tokens import located, sought
 from porthole.models.ledger import OUTCOMES, SENT, Period, Total
 from porthole.results.amounts import size
-from porthole.text import counted, visible
+from porthole.text import counted, visible, when
 from porthole.workspace.workspace import Workspace
 
+_time = partial(when, layout="%Y-%m-%d %H:%M")
 _TABLES = ("destinations", "sources", "flagged", "allowed", "gaps")
 _KINDS = {
     "model": "requests to the model",
@@ -37,9 +39,7 @@ def ledger_report(workspace: Workspace, period: Period) -> str:
     texts = {text for total in totals for text in (total.destination, total.by, *total.flags)}
     safe = _without_private_values(workspace, texts)
     # Each table has a row for each key, with the totals that it sums up.
-    tables: dict[str, dict[tuple[str, ...], list[Total]]] = {
-        it: defaultdict(list) for it in _TABLES
-    }
+    tables = {name: defaultdict[tuple[str, ...], list[Total]](list) for name in _TABLES}
     for total in totals:
         place, by = total.destination, total.by = safe[total.destination], safe[total.by]
         tables["destinations"][place,].append(total)
@@ -86,7 +86,3 @@ def _without_private_values(workspace: Workspace, texts: set[str]) -> dict[str, 
             done = max(done, end)
         safe[text] = visible(shown + text[done:])
     return safe
-
-
-def _time(moment: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))

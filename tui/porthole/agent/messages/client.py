@@ -165,9 +165,8 @@ class MessagesClient:
         elif status in (200, 408, 409) or status >= 500:
             text = f"The API had a fault of its own: {said}"
         else:
-            return ModelError(
-                refused, Ending.FAILED if status in (400, 422) else Ending.UNREACHABLE
-            )
+            ending = Ending.FAILED if status in (400, 422) else Ending.UNREACHABLE
+            return ModelError(refused, ending)
         headers = error.response.headers
         if headers.get("x-should-retry") == "false":
             return ModelError(text, Ending.UNREACHABLE)

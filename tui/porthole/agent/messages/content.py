@@ -21,6 +21,7 @@ TEXT_OF_A_RESULT = 60_000
 TEXT_OF_A_STEP = 150_000
 PICTURES_OF_A_STEP = 250_000
 _LEAST_PICTURE = 4_000
+MOST_PICTURES = 100
 
 
 def image_block(data: str, room: int) -> JsonObject | None:

@@ -14,7 +14,6 @@ from porthole.models.plain import Json, JsonObject
 
 Item = tuple[str, JsonObject]
 
-MOST_PICTURES = 100
 _THINKING = ("thinking", "redacted_thinking")
 _SEARCHES = ("server_tool_use", "tool_search_tool_result")
 _STUB = 300

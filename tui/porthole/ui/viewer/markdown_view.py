@@ -65,6 +65,8 @@ class MarkdownView(PageView[Line]):
 
     def show(self, text: str = "") -> None:
         self.text, self.top, self._match = text, 0, 0
+        # A hidden view is not drawn, so it would keep the last text in memory.
+        self._blocks = Rendered(text, self._width)
         self.forget_search()
         self.refresh()
 

@@ -16,6 +16,7 @@ from porthole.config.settings import OAuthSettings
 from porthole.connections.errors import NeedsLogin
 from porthole.errors import PortholeError, Unreachable, UsageError
 from tests.connections.harness import unruly, until
+from tests.connections.web import Web
 
 
 @pytest.fixture(autouse=True)
@@ -295,3 +296,14 @@ async def test_wrong_client_credentials_are_named(connect, web, settings, said):
     web.clients["ci"] = (None, "made-up-secret-of-ci")
     with pytest.raises(PortholeError, match=said):
         await connect(web.entry(oauth=credentials(**settings)))
+
+
+async def test_the_token_follows_a_redirect_within_the_origin_and_no_further(signed_in, web):
+    lab, elsewhere = await signed_in(), Web()
+    web.special["/mcp"] = lambda handler: handler.reply(307, location="/mcp/")
+    assert await lab.text("echo", text="hi") == "hi"
+    web.special["/mcp"] = lambda handler: handler.reply(307, location=f"{elsewhere.origin}/mcp")
+    with pytest.raises(Unreachable, match="not followed"):
+        await lab.call("echo")
+    elsewhere.close()
+    assert elsewhere.requests == []

@@ -201,11 +201,13 @@ class _Channel:
             raise Broken("sent a reply that is not JSON-RPC")
         if not found:
             self._logs.stray(f"a message that is not valid: {text}")
+        # It tells the session which call a question belongs to.
+        context = None if id is None else copy_context()
         for message in found:
             is_reply = "method" not in message.fields
             if is_reply and id is not None and (rename or "result" not in message.fields):
                 message.fields["id"] = id
-            await self._received.put(message._replace(context=copy_context()))
+            await self._received.put(message._replace(context=context))
         return any("method" not in message.fields for message in found)
 
 

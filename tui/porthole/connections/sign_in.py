@@ -147,6 +147,7 @@ class SignIn(httpx2.Auth):
                     return
                 self._scopes = await self.bind_client(challenge)
             # The SDK signs for the server's own URL, which a redirect or an SSE endpoint is not.
+            # Both stay within its origin, and get the token through the shared headers.
             signed = httpx2.Request(request.method, self._url)
             signed.headers = request.headers
             async with aclosing(self.user.async_auth_flow(signed)) as flow:

@@ -34,20 +34,17 @@ def summary(cohort: Cohort) -> dict[str, Any]:
 
 
 def data_summary(cohort: Cohort) -> answers.DataSummary:
+    counts, notes = {}, ["There are no labels: --metadata FILE --label COLUMN adds them."]
+    if cohort.label_name:
+        counts, notes = cohort.label.counts(), cohort.label.notes + cohort.label.withheld()
     answer: answers.DataSummary = {
         "views": cohort.sizes,
-        "subtype_counts": {},
+        "subtype_counts": counts,
         "label": cohort.label_name,
-        "notes": list(cohort.notes),
+        "notes": cohort.notes + notes + samples_note(cohort),
     }
-    if cohort.label_name:
-        answer["subtype_counts"] = cohort.label.counts()
-        answer["notes"] += cohort.label.notes + cohort.label.withheld()
-    else:
-        answer["notes"].append("There are no labels: --metadata FILE --label COLUMN adds them.")
     if len(cohort.model.groups) > 1:
         answer["groups"] = {name: cohort.model.groups[name] for name in cohort.shown_groups}
-    answer["notes"] += samples_note(cohort)
     return answer
 
 
@@ -208,9 +205,7 @@ def feature_weights(cohort: Cohort, feature: str, view: str | None) -> answers.F
             f"Similar names: {listing(dict.fromkeys(similar), 8)}."
         )
     symbols, notes = _symbols(cohort, found)
-    weights = {
-        f"{v}: {names[v][at]}": _named(model.factors, model.weights[v][at]) for v, at in found
-    }
+    weights = {f"{v}: {names[v][i]}": _named(model.factors, model.weights[v][i]) for v, i in found}
     return {"feature": feature, "weights": weights, "symbols": symbols, "notes": notes}
 
 

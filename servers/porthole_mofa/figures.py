@@ -133,10 +133,8 @@ class FigureRows:
             keep -= 1
             shown = f"{text[:keep]}…{text[-keep:]}"
         at = x / self.width, 1 - y / self.height
-        drawn = self.figure.text(
-            *at, shown, ha=align, va="center_baseline", size=size / 2, c=colour
-        )
-        self.words.append((text, drawn))
+        look: dict[str, Any] = {"ha": align, "va": "center_baseline", "size": size / 2, "c": colour}
+        self.words.append((text, self.figure.text(*at, shown, **look)))
 
     def row_names(self, names: Sequence[str], top: float, room: float) -> float:
         """Write the names down the left side, and return where the rest may begin."""
@@ -347,24 +345,22 @@ def scatter(frame: Frame, x: Axis, y: Axis, colours: Any, key: dict[str, str]) -
     return chart
 
 
-def survival(
-    frame: Frame, curves: list[Curve], end: float, unit: str, is_exact: bool
-) -> FigureRows:
+def curves(frame: Frame, sides: list[Curve], end: float, unit: str, is_exact: bool) -> FigureRows:
     """Shares over time: as steps with a tick for each censored time, or else as joined points.
 
     On paper, those at risk are counted below.
     """
-    lowest, is_paper = min(curve.surviving.min() for curve in curves), frame.medium is PAPER
+    lowest, is_paper = min(curve.surviving.min() for curve in sides), frame.medium is PAPER
     step = next(step for step in (0.02, 0.05, 0.1, 0.2) if 1 - 5 * step <= lowest + 1e-9)
     rows = 7  # a legend, and six levels
-    spare = frame.medium.scale + 26 * len(curves) * is_paper
+    spare = frame.medium.scale + 26 * len(sides) * is_paper
     chart = FigureRows(frame, rows, spare, row=40 if is_paper else 50)
     levels = [f"{1 - at * step:.0%}" for at in range(rows - 1)]
     left = chart.row_names(levels, chart.top + chart.step, 140) + 65 * is_paper
     axes = chart.axes(left, WIDTH - 6 * MARGIN, chart.top + chart.step, rows - 1)
     axes.set_ylim(1 - (rows - 1.5) * step, 1 + step / 2)
     ticks, key = chart.scale(axes, 0, 1.02 * end, unit), {}
-    for row, (curve, colour) in enumerate(zip(curves, (ORANGE, BLUE), strict=True)):
+    for row, (curve, colour) in enumerate(zip(sides, (ORANGE, BLUE), strict=True)):
         events = f", {curve.happened.sum():.0f} events" * is_exact
         key[f"{curve.name} ({len(curve.followed)}{events})"] = colour
         if not is_exact:
@@ -375,7 +371,7 @@ def survival(
         censored = np.unique(curve.followed[curve.happened == 0])
         axes.plot(censored, curve.at(censored), "|", ms=3 * thick, mew=0.5, color=colour)
         if is_paper:
-            y = chart.height - 26 * (len(curves) - row - 0.5)
+            y = chart.height - 26 * (len(sides) - row - 0.5)
             chart.text(MARGIN, y, f"At risk, {curve.name}", "left", 16, 110, colour)
             for tick in ticks:
                 x = axes.transData.transform((tick, 0))[0]

@@ -15,7 +15,7 @@ from porthole_mofa.cohort import Cohort
 from porthole_mofa.errors import MofaError, choose
 from porthole_mofa.model import HELD_OUT_DATA, Measurements, Model, Record, explained
 from porthole_mofa.projection import aligned, project
-from porthole_mofa.sources import PACKED_TABLES, Outline, Tables, model_file, recorded_settings
+from porthole_mofa.sources import PACKED_TABLES, Outline, Tables, recorded_settings, split_part
 from porthole_mofa.tables.metadata import Metadata, metadata_cells, read_metadata
 from porthole_mofa.tables.names import read_feature_names
 
@@ -36,7 +36,7 @@ class Loader:
     """Reads the model and the metadata at once. Views, and pandas, wait until they are needed."""
 
     def __init__(self, path: Path, tables: Tables) -> None:
-        self.model = model = Model(model_file(path))
+        self.model = model = Model(path)
         stored = Record.read(model.path)
         self._stored = stored or Record({}, [], np.empty((0, len(model.factors))), model.metadata)
         settings = self._stored.settings
@@ -52,8 +52,8 @@ class Loader:
                 "--view with --metadata needs a model of one group: each group is centred on its "
                 "own. `porthole-mofa project --in-group NAME` places new samples in one."
             )
-        for file in tables.view_files:
-            if not file.is_file():
+        for view in tables.views.values():
+            if not (file := split_part(view)[0]).is_file():
                 raise MofaError(f"{file} does not exist.")
 
     @property

@@ -13,7 +13,7 @@ from porthole_mofa.errors import listing
 from porthole_mofa.factors import stability_note
 
 TRANSFORMS = {"log": "as log2(x + 1), ", "log-cpm": "as log2(counts per million + 1), "}
-PROJECTIONS = {
+PLACED = {
     "joint": "by their posterior mean given the weights",
     "by-view": "by least squares in each view, calibrated on the training samples and averaged",
 }
@@ -71,10 +71,8 @@ def _fit(cohort: Cohort, settings: dict[str, Any]) -> str:
 
 
 def _foreign_fit(cohort: Cohort) -> str:
-    model = cohort.model
-    views = (
-        f"{v} ({len(own)} features, {model.likelihoods[v]})" for v, own in model.features.items()
-    )
+    model, kinds = cohort.model, cohort.model.likelihoods
+    views = (f"{view} ({len(own)} features, {kinds[view]})" for view, own in model.features.items())
     return (
         f"A MOFA model with {len(model.factors)} factors had been fitted to {len(model.samples)} "
         f"samples, in the views {listing(views)}. Another program made it, so its seed and "
@@ -83,11 +81,8 @@ def _foreign_fit(cohort: Cohort) -> str:
 
 
 def _held_out(cohort: Cohort) -> str:
-    method = PROJECTIONS[cohort.record.settings.get("projection", "joint")]
-    return (
-        f"{len(cohort.record.held_out)} further samples were held out, and placed on the factors "
-        f"{method}."
-    )
+    count, method = len(cohort.record.held_out), cohort.record.settings.get("projection", "joint")
+    return f"{count} further samples were held out, and placed on the factors {PLACED[method]}."
 
 
 def _analysis(cohort: Cohort, covariates: list[str]) -> str:

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from porthole_mofa.errors import MofaError
-from porthole_mofa.sources import factor_names
+from porthole_mofa.sources import factor_names, model_file
 
 Matrix = NDArray[np.float64]
 Codes = NDArray[np.intp]
@@ -37,7 +37,7 @@ class Model:
     """Factors keep the file's order everywhere. Samples are those of each group in turn."""
 
     def __init__(self, path: Path) -> None:
-        with opened(path) as file:
+        with opened(path := model_file(path)) as file:
             self.path, self._stamp = path, _stamp(path)
             self.views = views = _names(file, "views/views", "expectations/W")
             groups = _names(file, "groups/groups", "expectations/Z")
@@ -152,13 +152,9 @@ class Model:
         computed = np.full_like(stored, np.nan)
         for group, own, z in zip(self.groups, computed, self.by_group(self.scores), strict=True):
             for at, (view, w) in enumerate(self.weights.items()):
-                if (
-                    self.likelihoods[view] == "gaussian"
-                    and (name := f"data/{view}/{group}") in file
-                ):
-                    own[at] = explained(
-                        np.reshape(file[name], (len(z), len(w))).astype(float), z, w
-                    )
+                data = file.get(f"data/{view}/{group}")
+                if self.likelihoods[view] == "gaussian" and data is not None:
+                    own[at] = explained(np.reshape(data, (len(z), len(w))).astype(float), z, w)
         if missing.all():
             if np.isnan(computed).all():
                 return stored, "missing: the model stores neither R2 nor data to compute it from"
@@ -242,10 +238,8 @@ def _stamp(path: Path) -> tuple[int, int]:
 
 def texts(dataset: Any) -> list[str]:
     # Old files cut names at 50 bytes, which can split a character.
-    return [
-        value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-        for value in np.ravel(dataset[()]).tolist()
-    ]
+    cells = np.ravel(dataset[()]).tolist()
+    return [own.decode(errors="replace") if isinstance(own, bytes) else str(own) for own in cells]
 
 
 def distinct(names: list[str]) -> list[str]:

@@ -148,7 +148,7 @@ def survival(
         "with no covariates."
     )
     frame = Frame(medium, f"Event-free by {cohort.model.factors[at]}, over {endpoint.name}", note)
-    chart = figures.survival(frame, shown, times[~far].max(), endpoint.name, is_exact)
+    chart = figures.curves(frame, shown, times[~far].max(), endpoint.name, is_exact)
     _cautioned(cohort, chart, cohort.model.factors[at]).cautions += design.warnings
     return chart
 

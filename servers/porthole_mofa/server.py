@@ -70,8 +70,8 @@ class Worker:
     def features(self, typed: str) -> list[str]:
         """Those whose name starts so, with or without the view's."""
         with self.cohort() as cohort:
-            names = ((v, name) for v in cohort.model.views for name in cohort.features[v])
-            return [f"{v}:{n}" for v, n in names if f":{typed}" in f":{v}:{n}".casefold()]
+            names = (f"{view}:{name}" for view, own in cohort.features.items() for name in own)
+            return [name for name in names if f":{typed}" in f":{name}".casefold()]
 
     async def warm_when_quiet(self, ctx: Any, call_next: Callable[[Any], Awaitable[Any]]) -> Any:
         """Middleware that loads the libraries at a pause in the requests, as imports block them."""

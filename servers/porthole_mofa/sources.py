@@ -55,10 +55,6 @@ class Tables:
     feature_names: list[Path] = field(default_factory=list)
 
     @property
-    def view_files(self) -> list[Path]:
-        return [split_part(path)[0] for path in self.views.values()]
-
-    @property
     def collections(self) -> dict[str, Path]:
         """Every collection of gene sets, the user's own first."""
         return self.gene_sets | PACKED_GENE_SETS | self.gene_sets

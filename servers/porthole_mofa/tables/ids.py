@@ -57,11 +57,8 @@ def match_within(path: Path, names: list[str], known: list[str], start: str) -> 
     Where a sample has several such columns, `start` or MaxQuant's LFQ decides between them.
     """
     keys = _by_key(known)
-    found = {
-        at: sample
-        for at, name in enumerate(names)
-        if (name.startswith(start) or name.endswith(start)) and (sample := _id_within(name, keys))
-    }
+    named = (at for at, name in enumerate(names) if name.startswith(start) or name.endswith(start))
+    found = {at: sample for at in named if (sample := _id_within(names[at], keys))}
     codes = {at: code[1] for at in found if (code := _TCGA_TISSUE.search(names[at]))}
     if len(set(codes.values())) > 1:
         usual = Counter([code for code in codes.values() if code < "10"] or codes.values())
@@ -93,10 +90,8 @@ def kind_of(name: str, sample: str) -> str:
     """What a longer name says beside the id: its tissue, or else its words."""
     if code := _TCGA_TISSUE.search(name):
         return "tumour" if code[1] < "10" else "normal"
-    whole = TOOL_HEADINGS[-1].fullmatch(name)
-    words = re.findall(
-        r"[^\W\d_]+", id_key(whole[1] if whole else name).replace(id_key(sample), ".", 1)
-    )
+    key = id_key(whole[1] if (whole := TOOL_HEADINGS[-1].fullmatch(name)) else name)
+    words = re.findall(r"[^\W\d_]+", key.replace(id_key(sample), ".", 1))
     return next((_TISSUES[word] for word in words if word in _TISSUES), " ".join(words))
 
 
@@ -114,12 +109,8 @@ def _id_within(name: str, keys: dict[str, str]) -> str | None:
 
 def id_headings(header: list[str], patterns: Sequence[str] = ID_HEADINGS) -> list[int]:
     """The columns that are headed as ids are, likeliest first."""
-    return [
-        at
-        for pattern in patterns
-        for at, name in enumerate(header)
-        if re.fullmatch(pattern, name, re.IGNORECASE)
-    ]
+    wanted = [re.compile(pattern, re.IGNORECASE) for pattern in patterns]
+    return [at for pattern in wanted for at, name in enumerate(header) if pattern.fullmatch(name)]
 
 
 def is_row_numbers(heading: str, cells: Sequence[str]) -> bool:

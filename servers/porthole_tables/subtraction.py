@@ -11,7 +11,7 @@ Brickell) very likely finds the others.
 """
 
 import random
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import starmap
 
 # Trials cost more with many atoms and groups, and each is then less likely to miss.
@@ -21,13 +21,13 @@ FIRST_ATOMS = 1 << 14
 
 
 class Span:
-    def __init__(self, atoms: Sequence[Collection[int]], min_group: int, groups: int) -> None:
+    def __init__(self, atoms: Sequence[Sequence[int]], min_group: int, groups: int) -> None:
         """Takes the people in each atom. Of a large one, `min_group` of them are enough."""
         self._atoms, self._min_group = atoms, min_group
         large = (at for at, people in enumerate(atoms) if len(people) >= min_group)
         self._large = bits(large, len(atoms))
         # Each of these atoms has a person of its own, so a set that holds enough of them is large.
-        own = {min(people): at for at, people in enumerate(atoms[:FIRST_ATOMS]) if people}
+        own = {people[0]: at for at, people in enumerate(atoms[:FIRST_ATOMS]) if people}
         self._sample = bits(own.values(), len(atoms))
         self._random = random.Random(0)
         self._groups = [0]

@@ -12,7 +12,7 @@ from porthole.agent.journal import NOTE, Journal, outline_of, outlined, placehol
 from porthole.agent.messages.content import MOST_PICTURES, Packer, message, said, tool_result
 from porthole.agent.messages.reply import CUT, PAUSED, ModelError, ModelReply, StaleThinking
 from porthole.agent.messages.request import Item, envelope_of, masked_messages, withdrawn
-from porthole.agent.messages.setup import sees_pictures, thinks_unasked, tool_count
+from porthole.agent.messages.setup import sees_pictures, thinks_unasked
 from porthole.agent.model import Model, ModelConnection, with_retries
 from porthole.agent.parallel import run_all
 from porthole.agent.tool_results import release_item, release_later, report
@@ -179,7 +179,7 @@ class TurnRunner:
             await self.journal.add("rebase", {"keep_thinking": unbound})
         await self.journal.add("setup", new)
         if old and new.get("tools") != old.get("tools"):
-            count = counted(tool_count(new), "tool")
+            count = counted(len(await self.tools.offered()), "tool")
             await self.journal.remark(f"The tool list changed. The model now has {count}.")
         for offer in await self.tools.offers():
             if offer.problem:

@@ -49,14 +49,14 @@ _SUBJECT = "patient|subject|participant|donor|sample|case|record|mrn|id"
 # After the word for a subject: a number, or a list. Under "patients", one number is a count.
 _ID_AFTER = (
     r"""(?:[ #:=]{1,3}(\d{3,4})\b(?!\.\d)"""
-    r"""|(?:_?no|_?number|s(?=["']: ?\[))?["']: ?(\[[\d, \n.]*|\d{3,4}(?!\d)))"""
+    r"""|(?:_?no|_?number|s(?=["']: ?\[))?["']: ?(\[[\d, \n.]*|(?:\d{3,4}|\d\d0+)(?!\d)))"""
 )
 # A short number at the start of a table's row, of a tuple, or as a string of its own.
 _SHORT_IDS = (r"\n\|? ?(\d{3,4}) ?[,\t|]", r"\((?<=[\n\[ ]\()(\d{3,4}),", r'"(\d{3,4})"')
-_FIELD_NAME = r"\n_*[a-z]+\d?(?:_[a-z]+\d?|[A-Z][a-z]+\d?)*\0"
-# A field's value that is only a small measurement or count, or a list of them.
-_SMALL = r"-?\d{1,4}(?:\.0)?(?![\d.])"
-_SMALL_VALUE = rf'":(?:(?<=[a-z]":)|(?<=[a-z]\d":)) ?\[?{_SMALL}(?:, ?{_SMALL})*'
+_FIELD_NAME = r"_*[a-z]++\d?(?:_[a-z]++\d?|[A-Z][a-z]++\d?)*+"
+# A field with only a small measurement or count, or a list of them. Not the start of a date.
+_SMALL = r"-?\d{1,4}(?:\.0)?(?![\d.]|[-/: ]\w|\w\w)"
+_SMALL_FIELD = rf'"{_FIELD_NAME}": ?\[?{_SMALL}(?:, ?{_SMALL})*'
 _TIMESTAMP = r"(?:[A-Z][a-z]{2} ){0,2}\d[\d:+.TZ-]*(?: \d{4})?(?: \d\d:[\d:.]+)?(?: GMT[+\d-]*)?"
 # What says where or when a thing is kept, and not what is in it. Each pattern starts with fixed
 # text, which makes it many times quicker.
@@ -291,10 +291,10 @@ def _folded(texts: Collection[str]) -> list[str]:
 def _window_tokens(window: str, opening: str) -> set[str]:
     text = _without_scraps(window)
     # A zero marks the end of a key.
-    keyed = re.sub(_SMALL_VALUE, '":', re.sub(_QUOTE, '"', text)).replace('":', '\0"')
+    keyed = re.sub(_SMALL_FIELD, '"', re.sub(_QUOTE, '"', text)).replace('":', '\0"')
     in_order = _in_cells(keyed)
-    without_names = re.sub(_FIELD_NAME, "", "\n".join(["", *set(in_order)])).replace("\0", "")
-    cells = set(map(str.strip, without_names.split("\n")))
+    without_names = re.sub(rf"\n{_FIELD_NAME}\0", "", "\n".join(["", *set(in_order)]))
+    cells = set(map(str.strip, without_names.replace("\0", "").split("\n")))
     # Most of a table of measurements ends here.
     cells -= _matching(r"-?\d+\.\d\d+", cells)
     pieces = set(" ".join(cells).split())

@@ -2,7 +2,7 @@
 
 import pytest
 
-from porthole.gate.provenance import tokens_of
+from porthole.gate.provenance import Reading, tokens_of
 from porthole.gate.tokens import words
 from tests.gate.provenance import cohorts
 from tests.gate.provenance.cases import TUNING, false_alarms, misses, symbols, text_result
@@ -176,3 +176,8 @@ def test_a_very_long_argument_is_still_searched_for_ids_names_dates_and_whole_ph
     data = ["AGR3", "Early Block", "1961-03-14", "Acute myeloid leukaemia"]
     values = ["AGR3", "Early Block", "14.03.1961", "acute myeloid leukaemia"]
     assert marked(leaf_of(data, "and so on, " * 20_000 + ", ".join(values))) == values
+
+
+def test_a_round_id_in_a_list_is_found_before_it_is_indexed():
+    reading = Reading('{"patient_ids": [311, 12000, 512], "doses": [10, 45000]}')
+    assert reading.find(["12000", "45000"]) == {"12000"}

@@ -247,6 +247,9 @@ def _may_give(window: str, token: str) -> bool:
         plain, grouped = rf"{token}(?<!\d{token})(?!\d)", digits[0] + start + rest + end
         if not (re.search(plain, window) or re.search(grouped, window)):
             return False
+        # A round number counts by what the cells before it say, as in a list of ids.
+        if token in _everyday_numbers(4) and token in _short_ids(window):
+            return True
     if ":" in token:
         return token in standard_forms(window, [IPV6_ADDRESS])
     if re.fullmatch(r"(mir|let)\d+[a-z]?|\d+\.\d+", token):

@@ -21,4 +21,4 @@ To start quickly, the screen paints before the core is imported, and servers are
 rest is. So package `__init__` files import nothing, and heavy libraries load at their first use.
 """
 
-__version__ = "0.3.0"
+__version__ = "0.3.1"

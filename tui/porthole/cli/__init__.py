@@ -79,6 +79,10 @@ def _dispatch(argv: list[str]) -> int:
 
         if (status := hand_over(command, argv)) is not None:
             return status
+    if command in ("call", "read", "prompt", "run", "list"):
+        from porthole.confine import spawn
+
+        spawn.ahead()
     args = parse(argv)
     from porthole.cli.runner import run_here
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from porthole.config.network import host_and_port
 from porthole.config.settings import ServerConfig
-from porthole.confine import files
+from porthole.confine import files, spawn
 from porthole.confine.denials import Denials
 from porthole.confine.inside import channel
 from porthole.confine.inside.light import succeeds
@@ -77,19 +77,7 @@ class Process:
         self._started, self._ended = asyncio.Event(), asyncio.Event()
         self._failure = Failure("start", "its supervisor ended")
         self._status: int | None = None
-        self._line, theirs = socket.socketpair()
-        with theirs:
-            self._supervisor = subprocess.Popen(
-                channel.python_command(theirs.fileno()),
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                bufsize=0,
-                # Some builds of Python cannot start without their library path.
-                env={name: os.environ[name] for name in os.environ if "LIBRARY_PATH" in name},
-                pass_fds=[each for each in (theirs.fileno(), plan.listener) if each >= 0],
-                start_new_session=True,
-            )
+        self._supervisor, self._line = spawn.supervisor(plan.listener)
         # Each is a pipe, until a transport takes it over.
         self._input: Any = self._supervisor.stdin
         self._outputs: list[Any] = [self._supervisor.stdout, self._supervisor.stderr]

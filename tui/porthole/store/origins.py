@@ -98,15 +98,17 @@ class Origins:
         """
         ordered, row = sorted(tokens), (unread.seq, unread.windows_read)
         where = "WHERE call = ? AND windows_read = ?"
+        is_kept, newest = "SELECT 1 FROM remembered WHERE seq = ?", 0
         for start in range(0, len(ordered) or 1, _TRANSACTION):
             lists = _lists(ordered[start : start + _TRANSACTION])
             with self._database.writing() as connection:
                 sql = f"SELECT id, conversation, time FROM unread JOIN calls ON seq = call {where}"
                 source = connection.execute(sql, row).get
                 # It is forgotten, another process got further, or the index was emptied.
-                if not source or (start and not self.has(source[0])):
+                if not source or (start and not connection.execute(is_kept, (newest,)).get):
                     return False
                 _insert(connection, source, (unread.server, unread.tool), lists)
+                newest = connection.last_insert_rowid()
                 if start + _TRANSACTION >= len(ordered):
                     go_on = f"UPDATE unread SET windows_read = {end}"
                     connection.execute(f"{'DELETE FROM unread' if last else go_on} {where}", row)

@@ -287,8 +287,13 @@ class Workspace:
     async def close(self) -> None:
         self.store.database.stop_waiting()
         stops = (connection.stop() for connection in self.connections.values())
-        await asyncio.gather(self.closers.aclose(), *stops, *self._chores)
+        await asyncio.gather(self._close_parts(), *stops)
+        # A server's last request may have opened it again.
         self.store.close()
+
+    async def _close_parts(self) -> None:
+        await asyncio.gather(self.closers.aclose(), *self._chores)
+        await asyncio.to_thread(self.store.close)
 
     async def __aenter__(self) -> Self:
         return self

@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from tests.support.commands import PORTHOLE, porthole, server_entry, write_config
+from tests.support.terminal_screen import Terminal
 
 FX = server_entry("fx", "instant.py")
 ODD = server_entry("odd", "unruly.py", more='env.API_KEY = "abcd1234efgh5678ijkl"')
@@ -89,6 +90,13 @@ def test_large_progress_figures_stay_exact():
     write_config(ODD)
     code = "code=notify('progress', progressToken=token, progress=1234567, total=7e6); result = 1"
     assert "Progress: 1,234,567/7,000,000" in porthole("call", "odd", "run", code).stderr
+
+
+def test_a_terminal_counts_the_seconds_of_a_silent_call():
+    write_config(ODD)
+    code = "code=import time; time.sleep(60)"
+    with Terminal([PORTHOLE, "call", "odd", "run", code]) as terminal:
+        terminal.sees("Waiting for odd › run: ")
 
 
 def test_a_name_cannot_pose_as_a_line_of_our_own():

@@ -40,6 +40,12 @@ def test_a_table_as_people_save_it(saved):
     assert text == "[masked:id:1] is 61, NA, and [masked:id:2] has [masked:id:3]"
 
 
+@pytest.mark.parametrize("listed", ["Jürgen Måløy", "Juergen Maaloey"])
+@pytest.mark.parametrize("written", ["Jürgen Måløy", "JUERGEN MAALOEY"])
+def test_a_letter_counts_as_the_two_that_ascii_writes_for_it(listed, written):
+    assert masker(f"name\n{listed}\n", "name").mask(f"see {written}.") == "see [masked:id:1]."
+
+
 @pytest.mark.parametrize(
     "written",
     ["s.001", "S_001", "S001", "S%2D001", "Uy0wMDEgaXMgaGVyZQ==", "47190", "47190.0", "MRN0047190"],

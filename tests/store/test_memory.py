@@ -135,6 +135,13 @@ def test_a_servers_error_is_remembered_and_a_denial_is_not(store):
     assert (flagged(store, "ZQXW91"), flagged(store, "AGR3")) == (["find"], [])
 
 
+@pytest.mark.parametrize("padding", [0, 9000])
+def test_an_umlaut_counts_as_its_two_letters(store, padding):
+    saved(store, f"name\nJürgen Dorskülin\nSJÖGREN\nKåre\n{rows(padding)}", private=True)
+    for spelling in ("Dorskuelin", "Dorskulin", "Sjoegren", "Kaare"):
+        assert flagged(store, f"about {spelling}") == ["find"]
+
+
 def test_schema_values_are_remembered_once(store):
     for _ in range(2):
         StoredMemory(store).remember("lab", "pick", [["PT-0042", "PT-0043"], "mean"])

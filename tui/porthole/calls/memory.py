@@ -119,13 +119,15 @@ class StoredMemory:
     def _in_unread(self, tokens: Collection[str]) -> dict[str, list[Origin]]:
         found: dict[str, list[Origin]] = {}
         with self._lock:
-            queue, meter = self._queue(), progress.Meter("Checking earlier private results")
+            queue, meter = self._queue(), progress.Meter()
             self._index([it for it in queue if it.bytes <= _SMALL_BYTES])
             large = [it for it in queue if it.bytes > _SMALL_BYTES]
             self._readings = {
                 it.seq: self._readings[it.seq] for it in large if it.seq in self._readings
             }
-            for unread in large if large and _could_be_private(tokens) else ():
+            for number, unread in enumerate(large if large and _could_be_private(tokens) else ()):
+                meter.work = f"Checking earlier private results, {number + 1} of {len(large)}"
+                meter.reach(0, 1)
                 reading = self._readings[unread.seq] = self._open(unread)
                 for token in reading.find(tokens, unread.windows_read, meter):
                     found.setdefault(token, []).append(Origin(unread.server, unread.tool))
@@ -147,12 +149,13 @@ class StoredMemory:
         return self._readings.get(unread.seq) or Reading(self._store.origins.text(unread))
 
     def _index(self, queue: list[Unread]) -> None:
-        meter = progress.Meter("Remembering private results")
-        for unread in queue:
+        meter = progress.Meter()
+        for number, unread in enumerate(queue, 1):
+            meter.work = f"Remembering private results, {number:,} of {len(queue):,}"
             reading, tokens, done = self._open(unread), set[str](), unread.windows_read
             while True:
                 tokens |= reading.tokens(done, done := min(done + 1, len(reading)))
-                meter.add(1, "parts read")
+                meter.reach(done, len(reading))
                 if (is_last := done == len(reading)) or len(tokens) > _BATCH:
                     if not self._store.origins.add(unread, tokens, done, last=is_last):
                         break

@@ -120,7 +120,8 @@ class Statement:
             yield f"It can read private data: {', '.join(server.readable)}."
         if server.exposed:
             paths = ", ".join(server.exposed)
-            yield f"This machine cannot hide {paths} from it, so it counts as having read that."
+            who = "This machine" if server.command else "Porthole does not start it, and so"
+            yield f"{who} cannot hide {paths} from it. It counts as having read that."
         if route.verdict is Verdict.STAYS:
             yield "It is sealed, so its arguments stay on this machine."
         else:

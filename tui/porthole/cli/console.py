@@ -1,7 +1,9 @@
 """What a command prints and reads. Standard output is data, and all else goes to standard error."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+import time
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from porthole.cli.terminal import MAX_INPUT_BYTES, Traits, Typing
 from porthole.errors import UsageError
@@ -41,7 +43,7 @@ class Console:
         self._write = write
         self._read = read
         self._fetch = fetch
-        self._status_shown = False
+        self._status_shown = self._is_counting = False
         # Whether any input has been taken, so that the command cannot be started over.
         self.has_read = False
 
@@ -72,7 +74,26 @@ class Console:
         """Report progress. On a terminal, each report replaces the one before."""
         line = one_line(self.redact(text), self.traits.width - 1)
         self._put(2, line if self.traits.errors_are_terminal else line + "\n")
-        self._status_shown = self.traits.errors_are_terminal
+        self._status_shown, self._is_counting = self.traits.errors_are_terminal, False
+
+    @contextmanager
+    def waiting(self, what: str) -> Iterator[None]:
+        """On a terminal, count the seconds of a wait in which nothing else is reported."""
+
+        async def count_seconds() -> None:
+            began = time.monotonic()
+            while self.traits.errors_are_terminal:
+                await asyncio.sleep(1)
+                if not self.turn.locked() and (self._is_counting or not self._status_shown):
+                    self.status(f"{what}: {time.monotonic() - began:.0f} s")
+                    self._is_counting = True
+
+        counting = asyncio.create_task(count_seconds())
+        try:
+            yield
+        finally:
+            counting.cancel()
+            self._clear_status()
 
     def table(self, rows: Sequence[Sequence[str]], indent: str = "") -> None:
         """Aligned columns. On a terminal, the last is cut to fit."""

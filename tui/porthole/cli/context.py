@@ -66,7 +66,8 @@ class Context:
             if self.config.servers[name].enabled:
                 await self.ask_for_inputs(name)
         await self._prepare(names)
-        await self.workspace.servers.settled(names)
+        with self.console.waiting(f"Starting {', '.join(names)}"):
+            await self.workspace.servers.settled(names)
 
     async def ask_for_inputs(self, name: str) -> None:
         server = self.config.server(name)

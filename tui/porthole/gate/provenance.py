@@ -30,6 +30,7 @@ from porthole.gate.tokens import (
 )
 from porthole.models.normalise import (
     DATES,
+    DIGRAPHS,
     GROUPED_NUMBER,
     IPV6_ADDRESS,
     MICRO_RNA,
@@ -38,6 +39,7 @@ from porthole.models.normalise import (
     coordinate,
     folded,
     numbers_in,
+    spelled_out,
     standard_forms,
 )
 from porthole.models.plain import Json
@@ -166,7 +168,12 @@ class Reading:
 
     def window(self, number: int) -> str:
         text = self._text[self._edges[number] : self._edges[number + 1]]
-        return unescaped(without_json_escapes(text))
+        text = unescaped(without_json_escapes(text))
+        if not any(letter in text for letter in DIGRAPHS):
+            return text
+        # Müller is remembered as Mueller too.
+        accented = filterfalse(str.isascii, dict.fromkeys(_in_cells(text)))
+        return "\n".join([text, spelled_out("\n".join(accented))])
 
     def tokens(self, start: int, end: int) -> set[str]:
         """The tokens of those windows."""
@@ -181,7 +188,7 @@ class Reading:
             if not wanted:
                 break
             if meter:
-                meter.add(1, "parts read")
+                meter.reach(number, len(self))
             window = self.window(number)
             likely = set(wanted) if many else _not_ruled_out(window, wanted)
             for token in likely & self._read(window) if likely else ():
@@ -220,12 +227,19 @@ def _clues(token: str) -> list[bytes]:
 
 
 def _not_ruled_out(window: str, wanted: dict[str, list[bytes]]) -> set[str]:
-    spaced = b" %b " % folded(window).encode(errors="replace").translate(_SPACED)
-    if not spaced.isascii():
-        spaced = re.sub(r"[^\w ]", " ", spaced.decode()).encode()
+    spaced = b" %b " % _folded_bytes(window).translate(_SPACED)
     joined = spaced.translate(None, b" ")
     holds = cache(lambda clue: clue in (spaced if clue.startswith(b" ") else joined))
     return {each for each in wanted if all(map(holds, wanted[each])) and _may_give(window, each)}
+
+
+def _folded_bytes(text: str) -> bytes:
+    """As `folded` but much quicker on a long text, and with a space for each sign beyond ASCII."""
+    beyond = text.encode(errors="replace").translate(None, bytes(range(128))).decode()
+    for character in set(beyond):
+        if (plain := re.sub(r"\W", " ", folded(character))) != character:
+            text = text.replace(character, plain)
+    return text.encode(errors="replace").lower()
 
 
 def _may_give(window: str, token: str) -> bool:
@@ -273,7 +287,7 @@ def _cells(window: str, same_digits: bool) -> list[tuple[str, bytes]]:
     """Its different cells, each with its folded letters and digits."""
     data = window.encode(errors="replace").translate(_ROUGH_CELLS)
     cells = list(set((data.translate(_ZEROS) if same_digits else data).decode().split("\n")))
-    plain = folded("\n".join(cells)).encode(errors="replace").translate(None, _PUNCTUATION)
+    plain = _folded_bytes("\n".join(cells)).translate(None, _PUNCTUATION)
     return list(zip(cells, plain.split(b"\n"), strict=True))
 
 

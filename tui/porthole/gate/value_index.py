@@ -25,7 +25,7 @@ from porthole.gate import progress
 from porthole.gate.id_columns import heading, id_columns, is_id_heading
 from porthole.gate.table_files import SUFFIXES, read_tables, table_files
 from porthole.models.delimited import HEADER_LINES, SEPARATORS
-from porthole.models.normalise import DATES, folded, standard_forms, without_padding
+from porthole.models.normalise import DATES, folded, spelled_out, standard_forms, without_padding
 
 FOLDER = "values"
 KEPT_SECONDS = 300
@@ -33,7 +33,7 @@ KEPT_SECONDS = 300
 DISTINCT = 6
 DECIMAL = r"(?:0|[1-9]\d*)\.\d+"
 # A change to the schema or to `keys_of` needs another number, which starts a new index.
-_VERSION = 1
+_VERSION = 2
 _SCHEMA = """
     CREATE TABLE IF NOT EXISTS files (id INTEGER PRIMARY KEY, path UNIQUE, stamp, columns);
     CREATE TABLE IF NOT EXISTS rows (
@@ -297,6 +297,10 @@ class ValueIndex:
             last = rows[-1][0]
             owners = [id for id, cells in rows for _ in range(cells.count("\t") + 1)]
             cells = "\t".join([cells for _, cells in rows]).replace("\0", " ").split("\t")
+            for id, cell in list(zip(owners, cells, strict=True)):
+                if not cell.isascii() and (other := spelled_out(cell)) != cell:
+                    owners.append(id)
+                    cells.append(other)
             dated = filter(re.compile(_LIKE_A_DATE).match, set(cells))
             dates = {each: standard_forms(each, DATES) for each in dated}
             # The members of one JSON object. No spelling has a character to escape.

@@ -38,6 +38,8 @@ _DATE = (
 _MONTH_FIRST = rf"\b{_MONTH}[-/. ]{{1,2}}(?:the )?\d\d?{_DAY}[-/, ]{{1,2}}{_YEAR}"
 # A number this long identifies someone without the letters in front of it, as in MRN4471902.
 DISTINCT_DIGITS = 6
+DIGRAPHS = {"ä": "ae", "ö": "oe", "ü": "ue", "ø": "oe", "å": "aa", "æ": "ae", "œ": "oe"}
+DIGRAPHS |= {letter.upper(): two.title() for letter, two in DIGRAPHS.items()}
 _find_numbers = re.compile(r"\d+").findall
 
 
@@ -49,6 +51,13 @@ def folded(text: str) -> str:
     # Unicode does not take these for accented letters.
     for letter, plain in zip("øłđıħ", "oldih", strict=True):
         text = text.replace(letter, plain)
+    return text
+
+
+def spelled_out(text: str) -> str:
+    """With the letters that ASCII writes as two written so: Müller is Mueller."""
+    for letter, two in () if text.isascii() else DIGRAPHS.items():
+        text = text.replace(letter, two)
     return text
 
 
@@ -233,6 +242,10 @@ def ways_to_write(value: str) -> list[str]:
     """What stands for a value in a text that is squeezed and has its standard forms added."""
     plain = folded(value)
     ways = [plain, re.sub(r"(?<=[^\W\d])[-_.'’](?=[^\W\d])", " ", plain), *standard_forms(value)]
+    ways.append(spelled_out(value))
+    # A shorter word with such letters is seldom a name, and would find too much.
+    if len(plain) > 5 and plain.isalpha():
+        ways.append(re.sub("(?<=[aou])e|(?<=a)a", "", plain))
     for date in standard_forms(value, DATES):
         ways += [date[6:] + date[4:6] + date[:4], date[4:] + date[:4]]
     if cut := coordinate(plain.lstrip("-")):

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from urllib.parse import unquote
 
+from porthole.models.normalise import DIGRAPHS
 from porthole.text import has_hidden
 
 Span = tuple[int, int]
@@ -24,9 +25,10 @@ _ESCAPE = (
     r"|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}"
     r"""|\\(?:u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|["\\/nrt])|&#?\w{2,8};"""
 )
+_DIGRAPH = f"[{''.join(DIGRAPHS)}]"
 _JSON_ESCAPES = {'\\"': '"', "\\n": "\n", "\\t": "\t", "\\r": ""}
 _BASE64_FIELD = r'"(?:data|blob)\\*": ?\\*"([A-Za-z0-9+/=]+)(?=\\*")'
-_UNICODE_ESCAPES = r"\\(\\{0,15})u[0-9a-fA-F]{4}(?:\\\1u[0-9a-fA-F]{4})*"
+_UNICODE_ESCAPES = r"\\(\\{0,15})u[0-9a-fA-F]{4}(?:\\\2u[0-9a-fA-F]{4})*"
 
 
 class Decoding:
@@ -78,9 +80,14 @@ class Decoding:
         return start, start + 8
 
 
-def decodings(text: str) -> Iterator[Decoding]:
+def decodings(text: str, *, digraphs: bool = True) -> Iterator[Decoding]:
     """The text as written, and then each different reading of it."""
-    return _readings(Decoding(text), LAYERS)
+    for view in _readings(Decoding(text), LAYERS):
+        yield view
+        letters = re.finditer(_DIGRAPH, view.text) if digraphs and not view.text.isascii() else ()
+        edits = ((*letter.span(), DIGRAPHS[letter[0]]) for letter in letters)
+        if (spelled := _edited(view, edits, "another spelling")) is not view:
+            yield spelled
 
 
 def unescaped(text: str) -> str:
@@ -101,7 +108,9 @@ def readable(text: str) -> str:
     if '"blob' in text or ('"data' in text and ("mimeType" in text or "media_type" in text)):
         text = re.sub(_BASE64_FIELD, _file, text)
     if "\\u" in text:
-        text = re.sub(_UNICODE_ESCAPES, lambda match: _characters(match[0]), text)
+        pieces = re.split(f"({_UNICODE_ESCAPES})", text)
+        pieces[1::3], pieces[2::3] = map(_characters, pieces[1::3]), [""] * (len(pieces) // 3)
+        text = "".join(pieces)
     return text
 
 

@@ -40,7 +40,7 @@ def searchable(text: str) -> str:
         text = text.replace(each, "")
     # The \n of C:\nathan is no line break.
     after_backslash = re.findall(r"\\([nrt][a-z]\w*)", text)
-    readings = [each.text for each in decodings(without_json_escapes(text))]
+    readings = [each.text for each in decodings(without_json_escapes(text), digraphs=False)]
     text = "\n".join(dict.fromkeys("\n".join([*readings, *after_backslash]).split("\n")))
     # Two spaces make every pair of letters the start of a piece.
     return "\n".join([squeezed(text), *sorted(standard_forms(text))]) + "  "

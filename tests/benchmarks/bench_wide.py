@@ -3,9 +3,14 @@
 from collections.abc import Iterator
 
 from tests.benchmarks.rows import Row
-from tests.benchmarks.wide import commands, gateway, screen
+from tests.benchmarks.wide import commands, gateway, people, screen
 
-PARTS = {"gateway": gateway.rows, "commands": commands.rows, "screen": screen.rows}
+PARTS = {
+    "gateway": gateway.rows,
+    "commands": commands.rows,
+    "screen": screen.rows,
+    "people": people.rows,
+}
 
 
 def measure(*parts: str) -> Iterator[Row]:

@@ -7,9 +7,12 @@ import subprocess
 import time
 from pathlib import Path
 
+import apsw
 import psutil
 import pytest
 
+from porthole.config.files import state_folder
+from porthole.store.store import FILE_NAME
 from tests.support.commands import PORTHOLE, porthole, server_entry, write_config
 from tests.support.terminal_screen import Terminal
 
@@ -97,6 +100,24 @@ def test_a_terminal_counts_the_seconds_of_a_silent_call():
     code = "code=import time; time.sleep(60)"
     with Terminal([PORTHOLE, "call", "odd", "run", code]) as terminal:
         terminal.sees("Waiting for odd › run: ")
+
+
+def test_any_command_that_waits_says_so_but_not_while_it_asks():
+    write_config(FX)
+    porthole("call", "fx", "echo", "text=hello")
+    rival = apsw.Connection(str(state_folder() / FILE_NAME))
+    with Terminal([PORTHOLE, "forget", "--all"]) as terminal:
+        terminal.sees("Erase it for good?")
+        later = time.monotonic() + 1.5
+        terminal.until(lambda: time.monotonic() > later)
+        assert b"Working" not in terminal.output
+        rival.execute("BEGIN IMMEDIATE")
+        terminal.send("y\n")
+        terminal.sees("Waiting for the store.")
+        terminal.sees("Working: ")
+        rival.close()
+        terminal.sees("Erased 1 call")
+        assert "Working" not in terminal.text
 
 
 def test_a_name_cannot_pose_as_a_line_of_our_own():

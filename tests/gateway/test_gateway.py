@@ -10,12 +10,15 @@ import sys
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+import apsw
 import mcp_types as types
 import psutil
 import pytest
 from mcp import Client, MCPError, StdioServerParameters, stdio_client
 from mcp.client.extension import advertise
 
+from porthole.config.files import state_folder
+from porthole.store.store import FILE_NAME
 from tests.privacy import ward
 from tests.support.commands import PORTHOLE, porthole, server_entry, write_config
 
@@ -365,6 +368,24 @@ async def test_a_held_servers_progress_is_only_a_count():
     async with gateway() as client:
         await client.call_tool("sdk__work", {"steps": 2, "pause": 0.1}, progress_callback=progress)
     assert reports == [(1, None, None), (2, None, None)]
+
+
+async def test_a_wait_for_porthole_itself_is_reported_without_its_details():
+    write_config(server_entry("fx", "instant.py", more='allow = ["*"]'))
+    reports = []
+
+    async def progress(*report):
+        reports.append(report)
+        rival.close()
+
+    async with gateway() as client:
+        await client.call_tool("fx__echo", {"text": "first"})
+        rival = apsw.Connection(str(state_folder() / FILE_NAME))
+        rival.set_busy_timeout(10_000)
+        rival.execute("BEGIN IMMEDIATE")
+        result = await client.call_tool("fx__echo", {"text": "next"}, progress_callback=progress)
+    assert text(result) == "next"
+    assert reports[0] == (0, None, "Porthole is working on its records.")
 
 
 async def test_a_tool_that_is_only_for_an_app_is_not_listed_for_a_model(tmp_path):

@@ -3,6 +3,7 @@
 import pytest
 
 from porthole.config.files import state_folder
+from porthole.events import StillWorking
 from tests.support.screens import screen
 
 
@@ -47,3 +48,11 @@ async def test_the_same_message_is_shown_once(lab):
             await user.pilot.pause()
         await user.sees("Said again")
         await user.until(lambda: user.text.count("Said again") == 1)
+
+
+async def test_a_report_of_long_work_replaces_the_one_before(lab):
+    async with screen(lab, notifications=True) as user:
+        for text in ("Reading: 10%.", "Reading: 60%."):
+            user.main.workspace.events.emit(StillWorking(text))
+            await user.is_told(text)
+        assert "10%" not in user.toasts

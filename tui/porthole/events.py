@@ -64,6 +64,10 @@ class Noticed(Event):
     server: str = ""
 
 
+class StillWorking(Noticed):
+    """How far some long work of Porthole's own has got. It may name private files."""
+
+
 @dataclass
 class RestrictionsChanged(Event):
     """A saved rule, or a stricter setting, has been taken up."""

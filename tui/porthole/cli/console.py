@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from porthole.cli.terminal import MAX_INPUT_BYTES, Traits, Typing
 from porthole.errors import UsageError
@@ -24,6 +24,7 @@ _STYLES = {
 _SHOWN_LEAVES = 20
 _SHOWN_CHARACTERS = 2_000
 _SLICE = 1 << 18
+_TICK_SECONDS = 0.25
 
 
 class Console:
@@ -43,7 +44,8 @@ class Console:
         self._write = write
         self._read = read
         self._fetch = fetch
-        self._status_shown = self._is_counting = False
+        self._status_shown = self._is_counting = self._line_open = False
+        self._waits, self._silent_since = ["Working"], time.monotonic()
         # Whether any input has been taken, so that the command cannot be started over.
         self.has_read = False
 
@@ -74,19 +76,22 @@ class Console:
         """Report progress. On a terminal, each report replaces the one before."""
         line = one_line(self.redact(text), self.traits.width - 1)
         self._put(2, line if self.traits.errors_are_terminal else line + "\n")
-        self._status_shown, self._is_counting = self.traits.errors_are_terminal, False
+        self._status_shown = self.traits.errors_are_terminal
+        self._is_counting = self._line_open = False
 
     @contextmanager
-    def waiting(self, what: str) -> Iterator[None]:
-        """On a terminal, count the seconds of a wait in which nothing else is reported."""
+    def counting(self) -> Iterator[None]:
+        """On a terminal, count the seconds of each wait in which nothing else is reported."""
 
         async def count_seconds() -> None:
-            began = time.monotonic()
             while self.traits.errors_are_terminal:
-                await asyncio.sleep(1)
-                if not self.turn.locked() and (self._is_counting or not self._status_shown):
-                    self.status(f"{what}: {time.monotonic() - began:.0f} s")
-                    self._is_counting = True
+                await asyncio.sleep(_TICK_SECONDS)
+                seconds = int(time.monotonic() - self._silent_since)
+                is_free = not (self._line_open or self.turn.locked() or "" in self._waits)
+                if seconds and is_free and (self._is_counting or not self._status_shown):
+                    since = self._silent_since
+                    self.status(f"{self._waits[-1]}: {seconds} s")
+                    self._is_counting, self._silent_since = True, since
 
         counting = asyncio.create_task(count_seconds())
         try:
@@ -94,6 +99,21 @@ class Console:
         finally:
             counting.cancel()
             self._clear_status()
+
+    @contextmanager
+    def waiting(self, what: str) -> Iterator[None]:
+        """Name what the count is about."""
+        self._waits.append(what)
+        try:
+            yield
+        finally:
+            self._waits.remove(what)
+            self._silent_since = time.monotonic()
+            self._clear_status()
+
+    def uncounted(self) -> AbstractContextManager[None]:
+        """For a wait that is up to the user, or a command that is to be quiet."""
+        return self.waiting("")
 
     def table(self, rows: Sequence[Sequence[str]], indent: str = "") -> None:
         """Aligned columns. On a terminal, the last is cut to fit."""
@@ -133,7 +153,8 @@ class Console:
         self._clear_status()
         typing = Typing.HIDDEN if hidden else Typing.FRESH if fresh else Typing.PLAIN
         try:
-            line = await self._read(visible(self.redact(prompt)).encode(), typing)
+            with self.uncounted():
+                line = await self._read(visible(self.redact(prompt)).encode(), typing)
         except asyncio.CancelledError:
             # Whatever ended the question is told next, and needs a line of its own.
             self._put(2, "\n" if prompt else "")
@@ -143,7 +164,8 @@ class Console:
     async def read_file(self, path: str) -> str:
         """The text of one of the user's files, or all of standard input for "-"."""
         self.has_read = True
-        return _decoded(await self._fetch(path), "The input" if path == "-" else path)
+        with self.uncounted():
+            return _decoded(await self._fetch(path), "The input" if path == "-" else path)
 
     async def confirm(self, question: str) -> bool | None:
         """Ask a yes or no question. None at the end of the input."""
@@ -202,6 +224,8 @@ class Console:
 
     def _put(self, descriptor: int, text: str) -> None:
         self._clear_status()
+        if text and self.traits[descriptor]:
+            self._silent_since, self._line_open = time.monotonic(), not text.endswith("\n")
         # In slices, so that a large result is not copied whole.
         for start in range(0, len(text), _SLICE):
             self._write(descriptor, text[start : start + _SLICE].encode(errors="backslashreplace"))

@@ -11,12 +11,23 @@ from porthole.cli.console import Console
 from porthole.config.settings import Config
 from porthole.config.variables import expand
 from porthole.errors import MissingInput, UsageError
-from porthole.events import Event
+from porthole.events import Event, Noticed
 from porthole.models.plain import Json
 from porthole.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
     from porthole.calls.caller import Caller
+
+
+def attach(console: Console, workspace: Workspace) -> Callable[[], None]:
+    """Show the workspace's notices, and hide its secrets. Returns the function that detaches."""
+
+    def show(event: Event) -> None:
+        if isinstance(event, Noticed):
+            console.note(event.text)
+
+    console.redact = workspace.secrets.redact
+    return workspace.events.subscribe(show)
 
 
 @dataclass(eq=False)
@@ -105,7 +116,8 @@ class Context:
                 reloaded.clear()
                 yield
                 note("Waiting for a save. Ctrl+C ends it.")
-                await reloaded.wait()
+                with self.console.uncounted():
+                    await reloaded.wait()
         finally:
             await watcher.close()
 

@@ -6,19 +6,18 @@ import os
 import signal
 import threading
 from argparse import Namespace
-from collections.abc import Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, nullcontext
 from functools import cache, partial
 from pathlib import Path
 
 from porthole.cli import terminal
 from porthole.cli.arguments import read_inputs
 from porthole.cli.console import Console
-from porthole.cli.context import Context
+from porthole.cli.context import Context, attach
 from porthole.cli.options import COMMANDS
 from porthole.cli.parser import config_for
 from porthole.errors import ExitCode
-from porthole.events import Event, Logged, Noticed, WireSeen
+from porthole.events import Event, Logged, WireSeen
 from porthole.workspace.workspace import Workspace
 
 # After a signal, how long an orderly end may take. Servers end with this process either way.
@@ -33,23 +32,15 @@ async def run_command(context: Context) -> int:
     """A command that returns no exit status is done."""
     args, command = context.args, COMMANDS[context.args.command].function
     await read_inputs(context)
-    if not (getattr(args, "logs", False) or getattr(args, "wire", False)):
-        return await command(context) or ExitCode.DONE
-    with context.workspace.events.listening(partial(_trace, context)):
-        status = await command(context) or ExitCode.DONE
-        await asyncio.sleep(_LAST_LINES_SECONDS)
+    # The gateway's standard error is its client's.
+    is_quiet = getattr(args, "quiet", False) or args.command == "serve"
+    with nullcontext() if is_quiet else context.console.counting():
+        if not (getattr(args, "logs", False) or getattr(args, "wire", False)):
+            return await command(context) or ExitCode.DONE
+        with context.workspace.events.listening(partial(_trace, context)):
+            status = await command(context) or ExitCode.DONE
+            await asyncio.sleep(_LAST_LINES_SECONDS)
     return status
-
-
-def attach(console: Console, workspace: Workspace) -> Callable[[], None]:
-    """Show the workspace's notices, and hide its secrets. Returns the function that detaches."""
-
-    def show(event: Event) -> None:
-        if isinstance(event, Noticed):
-            console.note(event.text)
-
-    console.redact = workspace.secrets.redact
-    return workspace.events.subscribe(show)
 
 
 def run_here(args: Namespace) -> int:

@@ -16,7 +16,7 @@ from string import ascii_lowercase
 
 from porthole.calls.caller import Caller
 from porthole.errors import PortholeError, Stopped, UsageError
-from porthole.events import CallProgressed, Event
+from porthole.events import CallProgressed, Event, StillWorking
 from porthole.gateway.addresses import Addresses
 from porthole.gateway.requests import GatewayRequest, Request, form_of, is_valid
 from porthole.models.calls import Actor, Approval, ApprovalRequest, Call, CallState, Kind
@@ -97,12 +97,25 @@ class RelayedCall:
         if pending.can_ask():
             self._caller.approve, self._caller.choose = self._approve, self._choose
         self._is_sendable = True
-        self._reports: deque[CallProgressed] = deque(maxlen=_WAITING_REPORTS)
+        self._reports: deque[Event] = deque(maxlen=_WAITING_REPORTS)
         self._reporting: asyncio.Task[None] | None = None
-        self._reported = 0.0
+        self._reported: float | None = None
 
     async def make(self) -> JsonObject:
-        """The call's result. Raises PortholeError if there is none for the client."""
+        """The call's result. Raises PortholeError if there is none for the client.
+
+        Meanwhile its progress is passed on, in order, if the client asked for that.
+        """
+        if member(self._pending.request.params, "_meta", "progressToken") is None:
+            return await self._make()
+        try:
+            with self._relay.workspace.events.listening(self._follow):
+                return await self._make()
+        finally:
+            if self._reporting:
+                self._reporting.cancel()
+
+    async def _make(self) -> JsonObject:
         call = self._call
         found = set(re.findall(_PLACEHOLDER, json.dumps(call.arguments)))
         if found and (stale := found - self._relay.masker.table.keys()):
@@ -110,7 +123,9 @@ class RelayedCall:
                 f"Not sent: {min(stale)} stands for nothing. Placeholders last until the gateway"
                 " stops, so fetch the value again."
             )
-        await self._run()
+        await self._relay.workspace.calls.run(call, self._caller)
+        if self._reporting:
+            await self._reporting
         if call.state is CallState.INVALID:
             raise Stopped(f"Not sent: {call.error}")
         if call.state is CallState.DENIED:
@@ -130,36 +145,27 @@ class RelayedCall:
             raise PortholeError(text)
         return dict(release.content)
 
-    async def _run(self) -> None:
-        """Meanwhile pass the call's progress on, in order, if the client asked for it."""
-        is_wanted = member(self._pending.request.params, "_meta", "progressToken") is not None
-
-        def follow(event: Event) -> None:
-            if is_wanted and isinstance(event, CallProgressed) and event.call_id == self._call.id:
-                self._reports.append(event)
-                if self._reporting is None or self._reporting.done():
-                    self._reporting = asyncio.create_task(self._report())
-
-        try:
-            with self._relay.workspace.events.listening(follow):
-                await self._relay.workspace.calls.run(self._call, self._caller)
-            if self._reporting:
-                await self._reporting
-        finally:
-            if self._reporting:
-                self._reporting.cancel()
+    def _follow(self, event: Event) -> None:
+        is_ours = isinstance(event, CallProgressed) and event.call_id == self._call.id
+        if is_ours or isinstance(event, StillWorking):
+            self._reports.append(event)
+            if self._reporting is None or self._reporting.done():
+                self._reporting = asyncio.create_task(self._report())
 
     async def _report(self) -> None:
         while self._reports:
             report, last = self._reports.popleft(), self._reported
             with suppress(PortholeError):
-                words = report.message and await self._shared_words("progress", report.message)
-                done, total = report.progress, report.total
-                # Even its numbers are the server's data. A count keeps the client waiting.
-                if not await self._is_shared([done, total]):
-                    done, total = last + 1, None
+                # Porthole's own report may name private files, so it goes as a fixed sentence.
+                done, total, words = 0.0, None, "Porthole is working on its records."
+                if isinstance(report, CallProgressed):
+                    words = report.message and await self._shared_words("progress", report.message)
+                    done, total = report.progress, report.total
+                    # Even its numbers are the server's data. A count keeps the client waiting.
+                    if not await self._is_shared([done, total]):
+                        done, total = int(last or 0) + 1, None
                 # The protocol wants each report's number to be greater than the last.
-                done = self._reported = done if done > last or not last else last + 1e-6
+                done = self._reported = done if last is None or done > last else last + 1e-6
                 await self._pending.request.session.report_progress(done, total, words or None)
 
     def _shaped(self, masked: JsonObject) -> JsonObject:

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from functools import cached_property, partial
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, cast
 
 from textual import work
 from textual.binding import BindingType
@@ -24,6 +24,7 @@ from porthole.ui.catalog import Entry
 from porthole.ui.keys import action, key_for, unknown_actions
 from porthole.ui.panes import PanesScreen
 from porthole.ui.rows import RowList
+from porthole.ui.textual_internals import GuardedApp
 from porthole.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -229,6 +230,9 @@ class MainScreen(PanesScreen):
                 if self.catalog.mark_resource(event.server, event.uri, "changed"):
                     text = f"{event.server} › {event.uri} has changed. Read it again to see how."
                     self.call_later(self.notify, text)
+            case events.StillWorking(text):
+                cast(GuardedApp, self.app).withdraw_toasts(lambda toast: toast.title == "Working")
+                self.notify(text, title="Working")
             case events.Noticed(text, server):
                 self.notify(text, title=one_line(server))
 

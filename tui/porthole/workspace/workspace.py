@@ -26,6 +26,7 @@ from porthole.events import (
     RestrictionsChanged,
     ServerChanged,
     ServerRemoved,
+    StillWorking,
 )
 from porthole.models.calls import Call, Kind
 from porthole.models.plain import JsonObject
@@ -71,6 +72,9 @@ class Workspace:
         self._inputs: dict[str, str] = {}
         self._chores = Tasks()
         self._loop: asyncio.AbstractEventLoop | None = None
+        # The screen makes its workspace before its loop.
+        with suppress(RuntimeError):
+            self._loop = asyncio.get_running_loop()
         for server in config.servers.values():
             self.connections[server.name] = self._connect(server)
         self.events.subscribe(self._hold_exposed)
@@ -150,7 +154,6 @@ class Workspace:
 
     async def statement(self) -> "Statement":
         """What can leave under this configuration, once every server's confinement is probed."""
-        self._loop = asyncio.get_running_loop()
         unknown = (each for each in self.connections.values() if each.state.reach is None)
         await asyncio.gather(*(each.probe() for each in unknown))
         return self.releases.statement()
@@ -161,7 +164,6 @@ class Workspace:
         from porthole.config.settings import PrivateData
         from porthole.gate.people import check_ids, propose_ids
 
-        self._loop = asyncio.get_running_loop()
         if not (path := Path(entry["path"])).exists():
             raise UsageError(f"{path} does not exist.")
         declared = (it for it in self.config.private if not it.owner and it.ids is not None)
@@ -174,15 +176,14 @@ class Workspace:
         await asyncio.to_thread(check_ids, data.rule)
         return await asyncio.to_thread(add_private, self.config, entry)
 
-    def check_rules(self) -> None:
+    async def check_rules(self) -> None:
         """Raises UsageError, naming every rule that cannot be used."""
         from porthole.gate.gate import check_config
 
-        check_config(self.config)
+        await asyncio.to_thread(check_config, self.config)
 
     async def refresh(self) -> None:
         """Take up restrictions that have been saved since. Raises Stopped for a broken file."""
-        self._loop = asyncio.get_running_loop()
         await self._config.refresh()
 
     def is_stale(self, name: str, config: Config) -> bool:
@@ -326,7 +327,7 @@ class Workspace:
     def _tell_of_wait(self, text: str) -> None:
         """The store calls this from the thread that waits."""
         if self._loop and not self._loop.is_closed():
-            self._loop.call_soon_threadsafe(self.events.emit, Noticed(text))
+            self._loop.call_soon_threadsafe(self.events.emit, StillWorking(text))
 
     def _hold_exposed(self, event: Event) -> None:
         """Hold the results of each server from which private files turn out not to be hidden."""
@@ -340,7 +341,6 @@ class Workspace:
                 self.events.emit(RestrictionsChanged())
 
     def _keep_catalog(self, event: Event) -> None:
-        self._loop = self._loop or asyncio.get_running_loop()
         if not isinstance(event, ServerChanged) or event.state.status is not Status.READY:
             return
         if server := self.config.servers.get(event.state.name):

@@ -13,9 +13,9 @@ from pathlib import Path
 from porthole.calls.caller import Caller
 from porthole.cli.background.frames import installation
 from porthole.cli.console import Console
-from porthole.cli.context import Context
+from porthole.cli.context import Context, attach
 from porthole.cli.parser import parse
-from porthole.cli.runner import attach, run_command
+from porthole.cli.runner import run_command
 from porthole.config.files import config_folder
 from porthole.config.layers import load
 from porthole.config.settings import Config

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from contextlib import aclosing, nullcontext, suppress
+from contextlib import aclosing, suppress
 from itertools import count
 from pathlib import Path
 
@@ -172,7 +172,7 @@ async def _send(context: Context, request: Call) -> ExitCode:
                 done = "/".join(f"{round(each, 3):,}".removesuffix(".0") for each in figures)
                 console.status(f"Progress: {done} {event.message}")
 
-    waiting = nullcontext() if args.quiet else console.waiting(f"Waiting for {request.title}")
+    waiting = console.waiting(f"Waiting for {request.title}")
     with context.workspace.events.listening(follow), waiting, suppress(TimeoutError):
         async with deadline:
             await context.workspace.calls.run(

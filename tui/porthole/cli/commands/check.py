@@ -37,7 +37,7 @@ async def check(context: Context) -> ExitCode:
     args, console = context.args, context.console
     names = [args.server] if args.server else list(context.config.servers)
     findings, connections = await asyncio.gather(diagnose(), survey(context, names))
-    checks = [*_configuration(context), await _store(context)]
+    checks = [*await _configuration(context), await _store(context)]
     if args.model or not args.server:
         checks.insert(-1, await _model(context))
     checks += [
@@ -67,17 +67,17 @@ def _failed(subject: str, error: PortholeError) -> Check:
     return Check(subject, "error", str(error), error.exit_code)
 
 
-def _configuration(context: Context) -> Iterator[Check]:
+async def _configuration(context: Context) -> list[Check]:
     config = context.config
     try:
-        context.workspace.check_rules()
+        await context.workspace.check_rules()
         counts = f"{counted(len(config.servers), 'server')}, {counted(len(config.rules), 'rule')}"
         place = "the command line" if config.one_server else config.path or "the packed default"
-        yield Check("configuration", "ok", f"{place} ({counts})")
+        rules = Check("configuration", "ok", f"{place} ({counts})")
     except PortholeError as error:
-        yield _failed("configuration", error)
-    for path in config.untrusted:
-        yield Check("trust", "warning", f"{path} is not trusted. Read it, then run: porthole trust")
+        rules = _failed("configuration", error)
+    advice = "is not trusted. Read it, then run: porthole trust"
+    return [rules, *(Check("trust", "warning", f"{path} {advice}") for path in config.untrusted)]
 
 
 async def _privacy(context: Context) -> list[Check]:

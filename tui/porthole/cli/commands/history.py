@@ -26,7 +26,7 @@ from porthole.text import when
 async def history(context: Context) -> ExitCode:
     args, records = context.args, context.workspace.records
     if args.id and args.compare:
-        return _compare(context, records.call(args.id), records.call(args.compare))
+        return await _compare(context, records.call(args.id), records.call(args.compare))
     if args.id:
         await _one_call(context, records.call(args.id))
     elif args.compare or args.as_command or args.save:
@@ -79,8 +79,8 @@ async def _one_call(context: Context, call: Call) -> None:
         show_outcome(console, call)
 
 
-def _compare(context: Context, call: Call, other: Call) -> ExitCode:
-    comparison = context.workspace.records.compare(call, other)
+async def _compare(context: Context, call: Call, other: Call) -> ExitCode:
+    comparison = await asyncio.to_thread(context.workspace.records.compare, call, other)
     for line in () if context.args.json else comparison.arguments:
         context.console.note(f"argument {line}")
     data = {"differences": comparison.results, "arguments": comparison.arguments}

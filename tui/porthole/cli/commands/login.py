@@ -31,5 +31,6 @@ async def login(context: Context) -> None:
         return await asyncio.Future[str]()
 
     await context.ask_for_inputs(args.server)
-    await connection.login(open_url, paste)
+    with console.uncounted():
+        await connection.login(open_url, paste)
     context.show(as_json(connection), f"Signed in.\n{headline(connection)}")

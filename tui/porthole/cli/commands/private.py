@@ -3,7 +3,7 @@
 import asyncio
 from textwrap import TextWrapper
 
-from porthole.cli.context import Context
+from porthole.cli.context import Context, attach
 from porthole.cli.options import switch, takes, value, word
 from porthole.config.layers import load
 from porthole.errors import UsageError
@@ -33,6 +33,7 @@ async def private(context: Context) -> None:
     if args.path is not None:
         entry = {"path": str(context.cwd / args.path), **entry}
         async with Workspace(config) as workspace:
+            attach(context.console, workspace)
             file = await workspace.declare_private(entry)
         context.console.note(f"{args.path} is private now. The entry is in {file}.")
         if args.ids is None and entry.get("ids"):
@@ -40,7 +41,8 @@ async def private(context: Context) -> None:
             context.console.note(f"Its id columns are: {ids}. To choose others, add --ids.")
         config = load(config.search.named if config.search else None, cwd=context.cwd)
     async with Workspace(config) as workspace:
-        workspace.check_rules()
+        attach(context.console, workspace)
+        await workspace.check_rules()
         statement = await workspace.statement()
         if args.json:
             context.console.json(await asyncio.to_thread(statement.to_json))

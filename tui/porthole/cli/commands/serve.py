@@ -26,7 +26,7 @@ async def serve(context: Context) -> None:
             name = event.state.name
             console.note(f"{name} has failed. To see why, run: porthole check {name}")
 
-    workspace.check_rules()
+    await workspace.check_rules()
     if console.traits.input_is_terminal:
         console.note(
             "Serving MCP on standard input and output, for a client to start. Ctrl+C ends it."

@@ -23,6 +23,7 @@ from tests.privacy import ward
 from tests.support.commands import PORTHOLE, porthole, server_entry, write_config
 
 RULE = "[[rules]]\nname = 'barcode'\npattern = 'TCGA-\\w\\w-\\d{4}'\naction = 'mask'\n"
+WORKING = "Porthole is working on it."
 both_eras = pytest.mark.parametrize("mode", ["legacy", "auto"])
 
 
@@ -51,6 +52,16 @@ def configure(folder, more='to_model = "allow"'):
 
 def text(result):
     return result.content[0].text
+
+
+def only_the_servers(callback):
+    """On a slow machine, Porthole reports its own work too."""
+
+    async def progress(done, total, message):
+        if message != WORKING:
+            await callback(done, total, message)
+
+    return progress
 
 
 def user(*replies):
@@ -126,6 +137,7 @@ async def test_progress_cancelling_questions_and_changes_pass_through(mode):
     write_config(server_entry("sdk", "sdk_server.py", more='allow = ["*"]'))
     reports, heard, working = [], asyncio.Queue(), asyncio.Event()
 
+    @only_the_servers
     async def progress(done, total, message):
         reports.append((done, total, message))
         working.set()
@@ -340,6 +352,7 @@ async def test_a_task_passes_through_with_its_progress_question_and_cancelling(m
     write_config(server_entry("jobs", "jobs.py", era, more='allow = ["*"]'))
     reports = asyncio.Queue()
 
+    @only_the_servers
     async def progress(*report):
         reports.put_nowait(report)
 
@@ -362,6 +375,7 @@ async def test_a_held_servers_progress_is_only_a_count():
     write_config(server_entry("sdk", "sdk_server.py", more='allow = ["*"]\nprivate = true'))
     reports = []
 
+    @only_the_servers
     async def progress(*report):
         reports.append(report)
 
@@ -385,7 +399,17 @@ async def test_a_wait_for_porthole_itself_is_reported_without_its_details():
         rival.execute("BEGIN IMMEDIATE")
         result = await client.call_tool("fx__echo", {"text": "next"}, progress_callback=progress)
     assert text(result) == "next"
-    assert reports[0] == (0, None, "Porthole is working on its records.")
+    assert reports[0] == (0, None, WORKING)
+
+
+def test_a_servers_words_do_not_reach_the_client_by_standard_error():
+    answers = json.dumps({"resources/list": {"error": {"code": -32603, "message": "Ada Okafor"}}})
+    write_config(server_entry("odd", "unruly.py", "--answers", answers, more="private = true"))
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([PORTHOLE, "serve"], text=True, **pipes) as process:
+        print('{"jsonrpc": "2.0", "id": 1, "method": "ping"}', file=process.stdin, flush=True)
+        assert "A notice about odd is left out" in process.stderr.readline()
+        assert "Okafor" not in "".join(process.communicate())
 
 
 async def test_a_tool_that_is_only_for_an_app_is_not_listed_for_a_model(tmp_path):
@@ -452,6 +476,7 @@ async def test_progress_does_not_repeat_a_held_value_that_its_server_was_lent(tm
     tell = "result = notify('progress', progressToken=token, progress=1, message=info[{!r}])"
     said = []
 
+    @only_the_servers
     async def progress(done, total, message):
         said.append(message)
 

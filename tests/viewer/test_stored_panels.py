@@ -1,6 +1,7 @@
 """The History and Ledger tabs, on real calls."""
 
 import csv
+import threading
 from pathlib import Path
 
 from porthole.agent.conversation import Conversation
@@ -35,6 +36,21 @@ async def test_history_follows_calls_and_shows_repeats_edits_and_copies_them():
         await user.press("f7", "e")
         await user.sees("Say the text back.")
         assert (await user.main.detail.form()).values() == {"text": "first words"}
+
+
+async def test_a_slow_filter_does_not_pass_the_old_rows_off_as_its_answer(monkeypatch):
+    async with screen(instant()) as user:
+        await call(user, "echo", text="words")
+        await user.press("f7")
+        await user.sees("1 call │")
+        go_on = threading.Event()
+        monkeypatch.setattr(user.workspace.store.history.index, "catch_up", lambda: go_on.wait(60))
+        await user.press("/", "z")
+        await user.sees("Searching…")
+        assert "1 call │" not in user.text
+        go_on.set()
+        await user.sees("Nothing matches")
+        assert "Searching…" not in user.text
 
 
 async def test_two_results_are_compared_oldest_first():

@@ -84,7 +84,7 @@ class Console:
         """On a terminal, count the seconds of each wait in which nothing else is reported."""
 
         async def count_seconds() -> None:
-            while self.traits.errors_are_terminal:
+            while self.traits.errors_are_terminal and not self.traits.in_background:
                 await asyncio.sleep(_TICK_SECONDS)
                 seconds = int(time.monotonic() - self._silent_since)
                 is_free = not (self._line_open or self.turn.locked() or "" in self._waits)

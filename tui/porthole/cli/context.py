@@ -11,7 +11,7 @@ from porthole.cli.console import Console
 from porthole.config.settings import Config
 from porthole.config.variables import expand
 from porthole.errors import MissingInput, UsageError
-from porthole.events import Event, Noticed
+from porthole.events import Event, Noticed, StillWorking
 from porthole.models.plain import Json
 from porthole.workspace.workspace import Workspace
 
@@ -19,11 +19,21 @@ if TYPE_CHECKING:
     from porthole.calls.caller import Caller
 
 
-def attach(console: Console, workspace: Workspace) -> Callable[[], None]:
+def is_quiet(args: Namespace) -> bool:
+    """Whether progress is left out. The gateway's standard error is its client's."""
+    return getattr(args, "quiet", False) or args.command == "serve"
+
+
+def attach(console: Console, workspace: Workspace, args: Namespace) -> Callable[[], None]:
     """Show the workspace's notices, and hide its secrets. Returns the function that detaches."""
 
     def show(event: Event) -> None:
-        if isinstance(event, Noticed):
+        if not isinstance(event, Noticed) or (isinstance(event, StillWorking) and is_quiet(args)):
+            return
+        if event.server and args.command == "serve":
+            # It may quote the server, and has not passed the gate.
+            console.note(f"A notice about {event.server} is left out. Try: porthole check")
+        else:
             console.note(event.text)
 
     console.redact = workspace.secrets.redact

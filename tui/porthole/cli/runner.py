@@ -13,7 +13,7 @@ from pathlib import Path
 from porthole.cli import terminal
 from porthole.cli.arguments import read_inputs
 from porthole.cli.console import Console
-from porthole.cli.context import Context, attach
+from porthole.cli.context import Context, attach, is_quiet
 from porthole.cli.options import COMMANDS
 from porthole.cli.parser import config_for
 from porthole.errors import ExitCode
@@ -32,9 +32,7 @@ async def run_command(context: Context) -> int:
     """A command that returns no exit status is done."""
     args, command = context.args, COMMANDS[context.args.command].function
     await read_inputs(context)
-    # The gateway's standard error is its client's.
-    is_quiet = getattr(args, "quiet", False) or args.command == "serve"
-    with nullcontext() if is_quiet else context.console.counting():
+    with nullcontext() if is_quiet(args) else context.console.counting():
         if not (getattr(args, "logs", False) or getattr(args, "wire", False)):
             return await command(context) or ExitCode.DONE
         with context.workspace.events.listening(partial(_trace, context)):
@@ -70,7 +68,7 @@ async def _run(args: Namespace) -> int:
     @cache
     def open_workspace() -> Workspace:
         workspace = Workspace(config)
-        attach(console, workspace)
+        attach(console, workspace, args)
         stack.push_async_exit(workspace)
         signal.signal(signal.SIGTSTP, lambda *_: _suspend(workspace))
         return workspace

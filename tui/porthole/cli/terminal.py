@@ -28,13 +28,18 @@ class Traits(NamedTuple):
     errors_are_terminal: bool
     colour: bool
     width: int
+    # Whether it was started with `&`, so that the shell has the terminal's last line.
+    in_background: bool = False
 
 
 def traits() -> Traits:
     terminals = [os.isatty(descriptor) for descriptor in (0, 1, 2)]
     colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     width = next((os.get_terminal_size(n).columns for n in (1, 2) if terminals[n]), 0)
-    return Traits(terminals[0], terminals[1], terminals[2], colour, width or 100)
+    in_background = False
+    with suppress(OSError):
+        in_background = os.tcgetpgrp(2) != os.getpgrp()
+    return Traits(terminals[0], terminals[1], terminals[2], colour, width or 100, in_background)
 
 
 def write(descriptor: int, data: bytes) -> None:

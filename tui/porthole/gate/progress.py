@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 
 _FIRST_SECONDS = 1
-_THEN_SECONDS = 5
+_THEN_SECONDS = 3
 
 # It is called from the thread that works.
 listener: Callable[[str], None] | None = None
@@ -34,4 +34,4 @@ class Meter:
     def _tell(self, state: str) -> None:
         if time.monotonic() > self._next:
             self._next = time.monotonic() + _THEN_SECONDS
-            tell(f"{self.work}: {state}.")
+            tell(f"{self.work}: {state} so far.")

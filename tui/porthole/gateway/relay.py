@@ -16,7 +16,7 @@ from string import ascii_lowercase
 
 from porthole.calls.caller import Caller
 from porthole.errors import PortholeError, Stopped, UsageError
-from porthole.events import CallProgressed, Event, StillWorking
+from porthole.events import CallProgressed, CallSent, Event
 from porthole.gateway.addresses import Addresses
 from porthole.gateway.requests import GatewayRequest, Request, form_of, is_valid
 from porthole.models.calls import Actor, Approval, ApprovalRequest, Call, CallState, Kind
@@ -96,8 +96,8 @@ class RelayedCall:
         self._caller = replace(relay.named(pending.request), elicit=self._forward)
         if pending.can_ask():
             self._caller.approve, self._caller.choose = self._approve, self._choose
-        self._is_sendable = True
-        self._reports: deque[Event] = deque(maxlen=_WAITING_REPORTS)
+        self._is_sendable, self._is_sent = True, False
+        self._reports: deque[CallProgressed | None] = deque(maxlen=_WAITING_REPORTS)
         self._reporting: asyncio.Task[None] | None = None
         self._reported: float | None = None
 
@@ -108,10 +108,12 @@ class RelayedCall:
         """
         if member(self._pending.request.params, "_meta", "progressToken") is None:
             return await self._make()
+        ticking = asyncio.create_task(self._tick())
         try:
             with self._relay.workspace.events.listening(self._follow):
                 return await self._make()
         finally:
+            ticking.cancel()
             if self._reporting:
                 self._reporting.cancel()
 
@@ -146,19 +148,30 @@ class RelayedCall:
         return dict(release.content)
 
     def _follow(self, event: Event) -> None:
-        is_ours = isinstance(event, CallProgressed) and event.call_id == self._call.id
-        if is_ours or isinstance(event, StillWorking):
-            self._reports.append(event)
-            if self._reporting is None or self._reporting.done():
-                self._reporting = asyncio.create_task(self._report())
+        if isinstance(event, CallProgressed) and event.call_id == self._call.id:
+            self._queue(event)
+        elif isinstance(event, CallSent) and event.call is self._call:
+            self._is_sent = True
+
+    async def _tick(self) -> None:
+        """Report each second that is spent on the call, and not by the server or the user."""
+        while True:
+            await asyncio.sleep(1)
+            is_with_server = self._is_sent and not self._call.state.ended
+            if not (is_with_server or self._pending.asking.locked()):
+                self._queue(None)
+
+    def _queue(self, report: CallProgressed | None) -> None:
+        self._reports.append(report)
+        if self._reporting is None or self._reporting.done():
+            self._reporting = asyncio.create_task(self._report())
 
     async def _report(self) -> None:
         while self._reports:
             report, last = self._reports.popleft(), self._reported
             with suppress(PortholeError):
-                # Porthole's own report may name private files, so it goes as a fixed sentence.
-                done, total, words = 0.0, None, "Porthole is working on its records."
-                if isinstance(report, CallProgressed):
+                done, total, words = 0.0, None, "Porthole is working on it."
+                if report:
                     words = report.message and await self._shared_words("progress", report.message)
                     done, total = report.progress, report.total
                     # Even its numbers are the server's data. A count keeps the client waiting.

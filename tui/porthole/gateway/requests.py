@@ -74,7 +74,7 @@ class GatewayRequest:
         self.answer: asyncio.Future[JsonObject] = asyncio.Future()
         self.question: asyncio.Future[JsonObject] = asyncio.Future()
         self.has_asked = False
-        self._asking = asyncio.Lock()
+        self.asking = asyncio.Lock()
         self.task = tasks.start(work(self))
 
     def can_ask(self, mode: str = "form") -> bool:
@@ -98,7 +98,7 @@ class GatewayRequest:
         """The client's ElicitResult. If the client fails to ask, that is a cancellation."""
         self.has_asked = True
         try:
-            async with self._asking, asyncio.timeout(PATIENCE_SECONDS):
+            async with self.asking, asyncio.timeout(PATIENCE_SECONDS):
                 return await self._ask({"method": "elicitation/create", "params": params})
         except (MCPError, TimeoutError, ValueError):
             return {"action": "cancel"}

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 SLOW_START_SECONDS = 0.2
 RESTRICTIONS_SECONDS = 1.0
 TEST_NOTICE_SECONDS = 10
+WORKING_SECONDS = 3
 SERVER_ACTIONS = ("start", "stop", "restart", "sign_in", "remove")
 
 
@@ -232,7 +233,7 @@ class MainScreen(PanesScreen):
                     self.call_later(self.notify, text)
             case events.StillWorking(text):
                 cast(GuardedApp, self.app).withdraw_toasts(lambda toast: toast.title == "Working")
-                self.notify(text, title="Working")
+                self.notify(text, title="Working", timeout=WORKING_SECONDS)
             case events.Noticed(text, server):
                 self.notify(text, title=one_line(server))
 

@@ -178,7 +178,7 @@ class Host:
 
     async def _run_in(self, project: Project, context: Context) -> int | None:
         args, console = context.args, context.console
-        detach = attach(console, project.workspace)
+        detach = attach(console, project.workspace, args)
         try:
             await project.admit(context)
             if getattr(args, "server", None) in context.config.servers:

@@ -33,7 +33,7 @@ async def private(context: Context) -> None:
     if args.path is not None:
         entry = {"path": str(context.cwd / args.path), **entry}
         async with Workspace(config) as workspace:
-            attach(context.console, workspace)
+            attach(context.console, workspace, args)
             file = await workspace.declare_private(entry)
         context.console.note(f"{args.path} is private now. The entry is in {file}.")
         if args.ids is None and entry.get("ids"):
@@ -41,7 +41,7 @@ async def private(context: Context) -> None:
             context.console.note(f"Its id columns are: {ids}. To choose others, add --ids.")
         config = load(config.search.named if config.search else None, cwd=context.cwd)
     async with Workspace(config) as workspace:
-        attach(context.console, workspace)
+        attach(context.console, workspace, args)
         await workspace.check_rules()
         statement = await workspace.statement()
         if args.json:

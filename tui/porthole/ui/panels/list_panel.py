@@ -69,6 +69,7 @@ Stored = TypeVar("Stored", bound=CallSummary | LedgerEntry)
 # From this height, a panel has room for column headings and for details below its list.
 TALL = 16
 PAGE = 200
+SLOW_SECONDS = 0.5
 
 
 class ListPanel(LivePanel, Generic[Row]):
@@ -91,7 +92,7 @@ class ListPanel(LivePanel, Generic[Row]):
         self.row_list: RowList[Row] = RowList(self._draw, key=self.key)
         self.detail = TextView()
         self._bar = FindBar("Filter")
-        self._reading_details = False
+        self._reading_details = self._is_searching = False
 
     @property
     def columns(self) -> Sequence[ListColumn]:
@@ -135,6 +136,7 @@ class ListPanel(LivePanel, Generic[Row]):
         yield from (self.toolbar, self.row_list, self.detail, self._bar)
 
     async def read(self, fresh: bool) -> None:
+        slow = asyncio.get_running_loop().call_later(SLOW_SECONDS, self._say_searching)
         try:
             await self.read_rows(fresh)
         except PortholeError as error:
@@ -143,7 +145,14 @@ class ListPanel(LivePanel, Generic[Row]):
         else:
             unfiltered = f"Nothing matches. {key_for(self, 'panel.back')} clears the filter."
             self.row_list.empty = unfiltered if self.words else self.when_empty()
+        finally:
+            slow.cancel()
+        self._is_searching = False
         self._arrange()
+
+    def _say_searching(self) -> None:
+        self._is_searching = True
+        self.toolbar.update()
 
     def _draw(self, row: Row, width: int) -> Content:
         # The scroll bar's column is kept free, so that the headings stay above their cells.
@@ -156,7 +165,8 @@ class ListPanel(LivePanel, Generic[Row]):
     def toolbar_lines(self, width: int) -> list[Content]:
         if self._reading_details:
             return []
-        lines = [spread(*self.tools(width), width)]
+        tools = (Content("Searching…"), Content()) if self._is_searching else self.tools(width)
+        lines = [spread(*tools, width)]
         if self.size.height >= TALL and self.row_list.rows:
             titles = [Content(column.title) for column in self.columns]
             headings = laid_out(self.columns, titles, width - 1).pad_right(1)

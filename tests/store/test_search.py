@@ -8,6 +8,7 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 
+from porthole.errors import StoreError
 from porthole.models.calls import Call, CallState
 from porthole.store.search import INDEXED_BYTES
 from tests.store.stores import entered, forget, rows, saved
@@ -22,6 +23,16 @@ def calls(store, text):
 
 def entries(store, text):
     return [entry.id for entry in store.ledger.entries(text)]
+
+
+def test_a_search_under_way_fails_when_porthole_ends(store):
+    for _ in range(2):
+        saved(store, "words")
+    found = store.history.index.matches("words")
+    next(found)
+    store.database.stop_waiting()
+    with pytest.raises(StoreError, match="stopped"):
+        next(found)
 
 
 def test_search_takes_words_as_text(store):

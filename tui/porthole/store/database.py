@@ -44,6 +44,7 @@ class Database:
         self._erasing = False
         self._writer: int | None = None
         self._patience: float = BUSY_SECONDS
+        self.is_ending = False
 
     def text(self, text: str) -> str:
         """Text as it may be stored: without secrets, and encodable."""
@@ -147,7 +148,7 @@ class Database:
 
     def stop_waiting(self) -> None:
         """From now on, wait only as long as a working process would keep the file locked."""
-        self._patience = QUIET_SECONDS / 2
+        self._patience, self.is_ending = QUIET_SECONDS / 2, True
 
     def close(self) -> None:
         for role, lock in self._locks.items():

@@ -25,12 +25,12 @@ def entries(store, text):
     return [entry.id for entry in store.ledger.entries(text)]
 
 
-def test_a_search_under_way_fails_when_porthole_ends(store):
+def test_a_search_under_way_fails_when_the_store_is_closed(store):
     for _ in range(2):
         saved(store, "words")
     found = store.history.index.matches("words")
     next(found)
-    store.database.stop_waiting()
+    store.close()
     with pytest.raises(StoreError, match="stopped"):
         next(found)
 

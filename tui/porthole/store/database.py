@@ -44,7 +44,7 @@ class Database:
         self._erasing = False
         self._writer: int | None = None
         self._patience: float = BUSY_SECONDS
-        self.is_ending = False
+        self.times_closed = 0
 
     def text(self, text: str) -> str:
         """Text as it may be stored: without secrets, and encodable."""
@@ -148,9 +148,10 @@ class Database:
 
     def stop_waiting(self) -> None:
         """From now on, wait only as long as a working process would keep the file locked."""
-        self._patience, self.is_ending = QUIET_SECONDS / 2, True
+        self._patience = QUIET_SECONDS / 2
 
     def close(self) -> None:
+        self.times_closed += 1
         for role, lock in self._locks.items():
             with lock:
                 if connection := self._connections.pop(role, None):

@@ -158,11 +158,11 @@ class Search:
     def matches(self, text: str) -> Iterator[int]:
         """The rows that hold every word of the text, newest first."""
         wanted = _wanted(self._database.text(text))
-        was_ending = self._database.is_ending
+        times_closed = self._database.times_closed
         self.catch_up()
         for seq in self._candidates(wanted):
             # Large results take seconds each, and whoever quits should not wait for them.
-            if self._database.is_ending and not was_ending:
+            if self._database.times_closed != times_closed:
                 raise StoreError("The search was stopped.")
             if _holds(searchable(self._database.value(self._text, (seq,)) or ""), wanted):
                 yield seq

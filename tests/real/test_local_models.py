@@ -1,7 +1,8 @@
 """Real Ollama and real llama.cpp, sealed, with SmolLM2-360M-Instruct.
 
-Put `ollama` and `llama-server` on PATH (conda-forge has both), and set PORTHOLE_TEST_GGUF to the
-model's GGUF file. Its own chat template leaves tools out, so each server is given one.
+Put `ollama` and `llama-server` on PATH, and set PORTHOLE_TEST_GGUF to the model's GGUF file. Its
+own chat template leaves tools out, so each server is given one. conda-forge has both programs. Give
+each an environment of its own: Ollama crashes in one that also has llama.cpp.
 """
 
 import hashlib

@@ -26,15 +26,12 @@ def names(glob: str, tool: Origin, servers: Collection[str]) -> bool:
 
 def glob_of(tool: Origin, servers: Collection[str]) -> str:
     """The glob that names this tool and no other."""
-    server, name = literal(tool.server), literal(tool.tool)
-    if any(other.startswith(f"{tool.server}.") for other in servers):
+    name = literal(tool.tool)
+    longer = (other for other in servers if len(other) > len(tool.server))
+    if any(f"{tool.server}.{tool.tool}.".startswith(f"{other}.") for other in longer):
         # With every character in brackets, no part can be read as another server's name.
-        bracketed = "".join(each if each in "!^" else f"[{each}]" for each in tool.tool)
-        plain = f"{server}.{name}"
-        longer = (literal(other) for other in servers if len(other) > len(tool.server))
-        if any(f"{plain}.".startswith(f"{other}.") for other in longer):
-            return f"{server}.{bracketed}"
-    return f"{server}.{name}"
+        name = "".join(each if each in "!^" else f"[{each}]" for each in tool.tool)
+    return f"{literal(tool.server)}.{name}"
 
 
 def literal(name: str) -> str:

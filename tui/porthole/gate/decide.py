@@ -7,7 +7,6 @@ rules as a table.
 from collections.abc import Iterator, Sequence
 
 from porthole.gate.flows import (
-    EVERY_TOOL,
     CallFlow,
     Flow,
     Found,
@@ -24,6 +23,7 @@ from porthole.gate.flows import (
     SamplingFlow,
     To,
     Why,
+    server_of,
 )
 from porthole.models.calls import Actor, Kind
 from porthole.models.questions import Choice
@@ -226,7 +226,7 @@ def _answers_to_call(flow: CallFlow, ruling: Ruling) -> dict[Choice, list[Grant]
     # The call itself, and the values of the sources that the question shows.
     sources = {frozenset[Origin](), *(need.source for it in ruling.reasons for need in it.needs)}
     return {
-        Choice.SERVER: [Grant(source, _server_of(flow.tool)) for source in sources],
+        Choice.SERVER: [Grant(source, server_of(flow.tool)) for source in sources],
         Choice.CONVERSATION: [Grant(source, flow.tool) for source in sources],
     }
 
@@ -234,7 +234,7 @@ def _answers_to_call(flow: CallFlow, ruling: Ruling) -> dict[Choice, list[Grant]
 def _answers_to_result(flow: ResultFlow, ruling: Ruling) -> dict[Choice, list[Grant]]:
     if ruling.decision is not ASK or not ruling.origins:
         return {}
-    servers = [frozenset([it]) for it in {_server_of(origin) for origin in ruling.origins}]
+    servers = [frozenset([it]) for it in {server_of(origin) for origin in ruling.origins}]
     answers: dict[Choice, list[Grant]] = {}
     is_own = ruling.origins == [flow.tool] and not ruling.is_only(Why.ABOUT_PEOPLE)
     if ruling.is_grantable and is_own:
@@ -254,11 +254,7 @@ def _covers_people(grant: Grant) -> bool:
 
 
 def _covers(granted: Origin | To, tool: Origin) -> bool:
-    return granted in (tool, _server_of(tool))
-
-
-def _server_of(tool: Origin) -> Origin:
-    return Origin(tool.server, EVERY_TOOL)
+    return granted in (tool, server_of(tool))
 
 
 def _configured(value: PrivateValue, policy: Policy) -> frozenset[Origin]:

@@ -13,6 +13,10 @@ from porthole.models.verdicts import Decision, Origin, Verdict
 EVERY_TOOL = ""
 
 
+def server_of(tool: Origin) -> Origin:
+    return Origin(tool.server, EVERY_TOOL)
+
+
 class Found(Enum):
     SECRET = auto()
     # A match of an `ask` or a `mask` rule.
@@ -175,6 +179,11 @@ class Grant:
     refuses: bool = False
     # The tool's definition or its server has changed since the grant was given.
     expired: bool = False
+
+    @property
+    def tool(self) -> Origin:
+        """The tool that it lets be called, or else the first one of its source."""
+        return self.destination if isinstance(self.destination, Origin) else min(self.source)
 
 
 class Why(Enum):

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from porthole.config.settings import Config, ServerConfig
 from porthole.gate import globs
-from porthole.gate.flows import EVERY_TOOL, GivenBy, Grant, Lasts, To
+from porthole.gate.flows import EVERY_TOOL, GivenBy, Grant, Lasts, To, server_of
 from porthole.models.calls import Kind
 from porthole.models.plain import Json, JsonObject
 from porthole.models.servers import ServerState
@@ -86,7 +86,7 @@ class CurrentGrants:
 
     def to_tool(self, tool: Origin, kind: Kind) -> Iterator[Grant]:
         """Those that allow calls of this tool, or values on the way to it."""
-        wanted = ((tool, kind), (Origin(tool.server, EVERY_TOOL), Kind.TOOL))
+        wanted = ((tool, kind), (server_of(tool), Kind.TOOL))
         yield from self._answers(lambda it: (it.grant.destination, it.kind) in wanted)
         yield from self._options("--allow", self._given.allow, tool, Grant(frozenset(), tool))
         yield from self._entry("allow", tool, Grant(frozenset(), tool))
@@ -99,7 +99,7 @@ class CurrentGrants:
             yield from self._options("--to-model", given.to_model, tool, release)
             for grant in (release, replace(release, destination=To.ANY_SERVER)):
                 yield from self._options("--allow-from", given.allow_from, tool, grant)
-        covered = {it for tool in tools for it in (tool, Origin(tool.server, EVERY_TOOL))}
+        covered = {it for tool in tools for it in (tool, server_of(tool))}
         yield from self._answers(
             lambda it: isinstance(it.grant.destination, To) and it.grant.source <= covered
         )
@@ -119,10 +119,9 @@ class CurrentGrants:
 
     def renew(self, grant: Grant) -> None:
         """Have an entry's grant mean the tool as it is now."""
-        is_call = isinstance(grant.destination, Origin)
-        tool = grant.destination if isinstance(grant.destination, Origin) else min(grant.source)
+        tool = grant.tool
         if (server := self._config.servers.get(tool.server)) and (now := self._definition(tool)):
-            key = "allow" if is_call else "to_model_allow"
+            key = "allow" if isinstance(grant.destination, Origin) else "to_model_allow"
             self._facts.put(key, _fact_name(server, tool), _digest(now))
 
     def carry_over(self, before: ServerConfig) -> None:
@@ -178,7 +177,7 @@ class CurrentGrants:
         grant = answer.grant
         if grant.refuses or grant.destination is To.COLUMNS:
             return ""
-        tool = grant.destination if isinstance(grant.destination, Origin) else min(grant.source)
+        tool = grant.tool
         if not (server := server or self._config.servers.get(tool.server)):
             return None
         if grant.destination is To.RECIPIENT:

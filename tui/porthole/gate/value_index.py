@@ -25,12 +25,17 @@ from porthole.gate import progress
 from porthole.gate.id_columns import heading, id_columns, is_id_heading
 from porthole.gate.table_files import SUFFIXES, read_tables, table_files
 from porthole.models.delimited import HEADER_LINES, SEPARATORS
-from porthole.models.normalise import DATES, folded, spelled_out, standard_forms, without_padding
+from porthole.models.normalise import (
+    DATES,
+    DISTINCT_DIGITS,
+    folded,
+    spelled_out,
+    standard_forms,
+    without_padding,
+)
 
 FOLDER = "values"
 KEPT_SECONDS = 300
-# A value this long also counts where letters run into its digits, as in MRN4471902.
-DISTINCT = 6
 DECIMAL = r"(?:0|[1-9]\d*)\.\d+"
 # A change to the schema or to `keys_of` needs another number, which starts a new index.
 _VERSION = 2
@@ -92,7 +97,7 @@ def _spellings(cell: str, key: str) -> set[str]:
             spellings.add(number)
         elif re.fullmatch(r"\d+\D\d+", cell):
             spellings.add(re.sub(r"\D", ".", cell))
-        if len(key) < DISTINCT and not is_decimal:
+        if len(key) < DISTINCT_DIGITS and not is_decimal:
             spellings.add(f"x{key}")
     return spellings
 
@@ -108,6 +113,7 @@ class ValueIndex:
 
     def __init__(self, rule: Rule, folder: Path) -> None:
         self._rule = rule
+        # A path that nobody declared private may be anything, so what cannot be read is skipped.
         self._is_lenient = rule.of_people and not rule.source and not rule.columns
         name = sha256(
             repr((_VERSION, rule.values, rule.columns, self._is_lenient, rule.of_people)).encode()
@@ -134,10 +140,10 @@ class ValueIndex:
                 self._connection = None
             with self._database() as database:
                 sql = "SELECT path, stamp FROM files WHERE stamp IS NOT NULL"
-                if dict(self._rows(sql)) != stamps or self._until() <= time.time():
+                if dict(self._rows(sql)) != stamps or self._earliest_drop() <= time.time():
                     self._update(database, stamps)
-                self._next_drop = self._until()
-                self._take_facts(database)
+                self._next_drop = self._earliest_drop()
+                self._take_facts()
             self._stamps = stamps
 
     def look_up(self, keys: Iterable[str]) -> tuple[set[str], set[str]]:
@@ -166,7 +172,8 @@ class ValueIndex:
         with self._lock, self._database() as database:
             return database.execute(sql, parameters).fetchall()
 
-    def _until(self) -> float:
+    def _earliest_drop(self) -> float:
+        """When the next row that has left its table is to be dropped."""
         until = self._rows("SELECT min(until) FROM rows WHERE until IS NOT NULL")[0][0]
         return float(until or "inf")
 
@@ -218,7 +225,7 @@ class ValueIndex:
             for file in sorted(changed):
                 self._read_file(database, file, stamps.get(file), meter)
             self._add_keys(database, last, meter)
-            if self._until() <= time.time():
+            if self._earliest_drop() <= time.time():
                 database.execute(
                     "DELETE FROM keys WHERE row IN (SELECT id FROM rows WHERE until <= :now);"
                     "DELETE FROM rows WHERE until <= :now",
@@ -274,14 +281,16 @@ class ValueIndex:
                 values = {line, *re.split(f"[{SEPARATORS}]", line)}
                 yield from (" ".join(value.split()) for value in values)
             return
-        names = [_same(column) for column in rule.columns]
+        names = [_column_key(column) for column in rule.columns]
         for table in read_tables(
-            file, (lambda cell: _same(cell) in names) if names else is_id_heading
+            file, (lambda cell: _column_key(cell) in names) if names else is_id_heading
         ):
             header, first = next(table, []), list(islice(table, 0 if names else HEADER_LINES))
             ranks = id_columns(header, first) if not names else {}
-            wanted = names or [_same(column) for column in sorted(ranks, key=ranks.__getitem__)]
-            headings = list(map(_same, header))
+            wanted = names or [
+                _column_key(column) for column in sorted(ranks, key=ranks.__getitem__)
+            ]
+            headings = list(map(_column_key, header))
             places = [at for name in wanted for at, each in enumerate(headings) if each == name]
             found += [heading(header[at]) for at in places]
             dated = [at for at in places if re.search(_DATE_HEADING, heading(header[at]))]
@@ -327,22 +336,25 @@ class ValueIndex:
         numbers = range(10 ** (digits - 1), 10**digits, 10 ** (digits - 2) + 1)
         return len(self.look_up(map(str, numbers))[0]) / len(numbers)
 
-    def _take_facts(self, database: apsw.Connection) -> None:
+    def _take_facts(self) -> None:
         rule, facts = self._rule, dict(self._rows("SELECT * FROM facts"))
         listed = self._rows("SELECT DISTINCT columns FROM files WHERE stamp IS NOT NULL")
         self.columns = sorted({name for (names,) in listed for name in json.loads(names)})
         self.has_dates = "dates" in facts
         self.count_digits = facts.get("count digits", 0) if rule.of_people else 0
         # The header's own cells are not quoted: it may be a patient's row.
-        known = set(map(_same, self.columns))
-        if names := " and ".join(f'"{each}"' for each in rule.columns if _same(each) not in known):
+        known = set(map(_column_key, self.columns))
+        if names := " and ".join(
+            f'"{each}"' for each in rule.columns if _column_key(each) not in known
+        ):
             what = "table" if Path(rule.values).is_dir() else "header line"
             raise UsageError(f"{rule.values} has no {what} with {names}.")
         if not rule.of_people and not self._rows("SELECT 1 FROM keys LIMIT 1"):
             raise UsageError(f"{rule.values} holds no value.")
 
 
-def _same(cell: str) -> str:
+def _column_key(cell: str) -> str:
+    """Equal for the spellings of one heading, such as `Patient ID` and `patientid`."""
     return heading(cell).replace(" ", "")
 
 

@@ -15,8 +15,9 @@ from porthole.config.settings import Rule
 from porthole.errors import UsageError
 from porthole.gate.id_columns import heading
 from porthole.gate.tokens import is_common, words
-from porthole.gate.value_index import DECIMAL, DISTINCT, ValueIndex, keys_of
-from porthole.models.normalise import DATES, folded, respelled
+from porthole.gate.value_index import DECIMAL, ValueIndex, keys_of
+from porthole.models.delimited import SEPARATORS
+from porthole.models.normalise import DATES, DISTINCT_DIGITS, folded, respelled
 from porthole.models.readable import Span, decodings
 
 # In a script without capitals, words may be written without spaces, so each letter is a piece.
@@ -83,7 +84,7 @@ class ValueList:
     def _is_meant(self, text: str, start: int, end: int, key: str) -> bool:
         """Whether these characters stand for the value, and are not part of something else."""
         written = text[start:end]
-        if len(key) < DISTINCT and key.isascii():
+        if len(key) < DISTINCT_DIGITS and key.isascii():
             around = text[max(start - 1, 0) : start] + text[end : end + 1]
             if re.search(rf"\d|{_CASED}", around):
                 return False
@@ -107,9 +108,7 @@ class ValueList:
             return name in columns or bool(
                 re.search(rf"\b({'|'.join([_PERSON, *columns])})( ids?| no)?$", name)
             )
-        line = text[
-            text.rfind("\n", max(start - 2000, 0), start) + 1 or max(start - 2000, 0) : start
-        ]
+        line = text[max(start - 2000, 0) : start].rpartition("\n")[2]
         return any(
             line.count(separator) == place and not line.rpartition(separator)[2].strip(' "')
             for separator, place in _id_places(text, tuple(columns))
@@ -123,7 +122,7 @@ def _id_places(text: str, columns: tuple[str, ...]) -> set[tuple[str, int]]:
     return {
         (separator, place)
         for header in headers
-        for separator in ",\t;|"
+        for separator in SEPARATORS
         for place, cell in enumerate(header.split(separator))
         if separator in header and heading(cell) in columns
     }
@@ -144,6 +143,7 @@ def value_list(rule: Rule) -> ValueList:
 
 @lru_cache(maxsize=32)
 def _opened(rule: Rule, has_source: bool, folder: Path) -> ValueList:
+    """`has_source` only keys the cache: rules that differ in nothing but their source are equal."""
     return ValueList(rule, folder)
 
 

@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import reduce
-from operator import or_
 
 from porthole.config.settings import Config, Rule, ToModel
 from porthole.models.plain import JsonObject, plain
@@ -32,10 +30,12 @@ class Restrictions:
     @classmethod
     def of(cls, config: Config) -> "Restrictions":
         servers = config.servers.values()
-        to_model = {it.name: it.to_model for it in servers if it.to_model != "allow"}
+        held = (server for server in servers if server.to_model != "allow")
+        to_model = {server.name: server.to_model for server in held}
+        for data in config.private:
+            to_model[data.path] = stricter(to_model.get(data.path, "allow"), data.to_model)
         private = frozenset(server.name for server in servers if server.private)
-        paths = (cls(to_model={data.path: data.to_model}) for data in config.private)
-        return reduce(or_, paths, cls() | cls(tuple(config.rules), private, to_model))
+        return cls(tuple(dict.fromkeys(config.rules)), private, to_model)
 
     @classmethod
     def from_json(cls, data: JsonObject) -> "Restrictions":

@@ -325,8 +325,8 @@ def _restrict(config: Config, layers: list[_Layer], search: FileSearch) -> None:
     written = restrictions if config.search else Restrictions.of(config)
     privacy.apply(config, folder, written.private)
     entries = (layer.stated.servers.get(TABLES) for layer in layers if not layer.is_elsewhere)
-    is_off = any(entry and not entry.enabled for entry in entries)
-    if tables := None if is_off or config.one_server else privacy.tables_server(config):
+    is_off = config.one_server or any(entry and not entry.enabled for entry in entries)
+    if not is_off and (tables := privacy.tables_server(config)):
         if config.search is None:
             config.servers.setdefault(TABLES, tables)
         elif (running := config.servers.get(TABLES)) and running.on_demand:

@@ -57,9 +57,8 @@ class Caller:
         """The last sentence of a refusal."""
         if not options:
             return "No option allows it: a person has to say yes."
-        return f"To allow it, add {' '.join(options)}" + f" (to {self.command})" * bool(
-            self.command
-        )
+        where = f" (to {self.command})" if self.command else ""
+        return f"To allow it, add {' '.join(options)}{where}"
 
     def to_json(self) -> JsonObject:
         """What a conversation stores, to go on as it was."""

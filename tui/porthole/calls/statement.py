@@ -166,15 +166,10 @@ class Statement:
     def _own_grants(self) -> list[str]:
         """The options of this command, and the answers in this conversation."""
         given = self.grants
-        options = {
-            "--allow": given.allow,
-            "--allow-from": given.allow_from,
-            "--to-model": given.to_model,
-        }
+        options = {"--allow": given.allow, "--allow-from": given.allow_from}
         # Where no result is asked about, --to-model changes nothing.
-        options["--to-model"] = (
-            given.to_model if "ask" in self.gate.policy.to_model.values() else []
-        )
+        if "ask" in self.gate.policy.to_model.values():
+            options["--to-model"] = given.to_model
         found = [option(name, glob) for name, globs in options.items() for glob in globs]
         for grant, _ in given.answers:
             source, to = " and ".join(origin_names(grant.source)), grant.destination
@@ -182,10 +177,8 @@ class Statement:
                 what = "results" if to is To.RECIPIENT else "columns"
                 found += [] if grant.refuses else [f"{what} of {source}"]
             else:
-                found.append(
-                    f"calls of {origin_names([to])[0]}"
-                    + f" with values from {source}" * bool(source)
-                )
+                values = f" with values from {source}" if source else ""
+                found.append(f"calls of {origin_names([to])[0]}{values}")
         return found
 
 

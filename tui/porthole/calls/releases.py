@@ -219,13 +219,14 @@ class Releases:
 
     def may_still_go(self, id: str, origins: list[Origin], caller: Caller, *, edited: bool) -> bool:
         """Whether a result that was released, and is not sent yet, would be released now."""
-        ruling = self.gates.of(caller).releases(origins, self._recipient(caller), id)
+        gate, recipient = self.gates.of(caller), self._recipient(caller)
+        ruling = gate.releases(origins, recipient, id)
         if ruling.is_allowed or (edited and ruling.decision is Decision.ASK):
             return True
         with suppress(UsageError):
-            call, gate = self.load(id), self.gates.of(caller)
+            call = self.load(id)
             only_columns = bundled.has_only_columns(call, gate.config)
-            return only_columns and gate.shares_columns(call, self._recipient(caller))
+            return only_columns and gate.shares_columns(call, recipient)
         return False
 
     def statement(self, caller: Caller | None = None) -> "Statement":
@@ -281,7 +282,7 @@ class Releases:
             self._remembered[server] = catalog
 
     def _check(
-        self, call: Call, caller: Caller, edit: JsonObject | None, is_requested: bool = False
+        self, call: Call, caller: Caller, edit: JsonObject | None, is_requested: bool
     ) -> Checked:
         """The gate's answer for a result, or for the user's edit of it."""
         gate, recipient = self.gates.of(caller), self._recipient(caller)

@@ -19,7 +19,7 @@ from porthole.gate.matcher import Strings, scan
 from porthole.gate.tokens import located, sought
 from porthole.models.ledger import OUTCOMES, SENT, Period, Total
 from porthole.results.amounts import size
-from porthole.text import counted, visible, when
+from porthole.text import visible, when
 from porthole.workspace.workspace import Workspace
 
 _time = partial(when, layout="%Y-%m-%d %H:%M")
@@ -65,7 +65,6 @@ def ledger_report(workspace: Workspace, period: Period) -> str:
         zone=time.strftime("%Z"),
         since=period.since or min((total.first for total in totals), default=now),
         until=min(period.before, now),
-        counted=counted,
         outcomes=OUTCOMES,
         totals=totals,
         **{name: sorted(table.items()) for name, table in tables.items()},

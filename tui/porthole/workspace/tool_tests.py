@@ -409,7 +409,7 @@ async def add_test(workspace: Workspace, call: Call, path: Path = DEFAULT_FILE) 
     given = [call.arguments, *(each for each in answers if isinstance(each, dict))]
     masked = workspace.releases.masker().mask(given)
     if masked != given or re.search(r"\[(secret|result):", json.dumps(masked)):
-        raise Stopped("It was given a secret or a masked value, which a test file must not.")
+        raise Stopped("It was given a secret or a masked value, which a test file must not hold.")
     if server := await asyncio.to_thread(_held_source, workspace, call, given):
         raise Stopped(
             f"It was given a value from {server}, which is private, and a test file is made"

@@ -183,18 +183,16 @@ class Gate:
             sent, [it.leaf for it in subjects], route.verdict, route.destination, Decision.ASK
         )
         files = []
-        if (
-            (server.command or route.reach is Reach.OPEN)
-            and not stays
-            and call.kind is not Kind.ROOTS
-        ):
+        is_local = server.command or route.reach is Reach.OPEN
+        if is_local and not stays and call.kind is not Kind.ROOTS:
             files = self._add_files(subjects, server)
             assessment.files = {file.path: file.text for file in files if file.text}
             assessment.writers = {origin for each in subjects for origin in each.writers}
         look_up = None if stays else self._memory.origins
         contents = flag_leaves(subjects, self.rules, self._secrets, look_up)
         findings = [*contents.findings.values()]
-        findings += [Finding(Found.CREDENTIAL_FILE)] * any(it.holds_credentials for it in files)
+        if any(file.holds_credentials for file in files):
+            findings.append(Finding(Found.CREDENTIAL_FILE))
         if route.reach not in (Reach.SEALED, Reach.REMOTE) and subjects:
             self._apply_evidence(subjects, call, route.reach, server)
             if any(leaf.seen for leaf in assessment.leaves):
@@ -318,15 +316,12 @@ class Gate:
         """For what the user typed."""
         assessment, contents = self._to_recipient(masked, to, traced=True)
         released = self._memory.text_of(self._given.released) if contents.values else ""
-        values = tuple(
-            replace(value, was_released=all(it.casefold() in released for it in spellings))
-            for value, spellings in zip(
-                contents.values.values(), contents.spellings.values(), strict=True
-            )
-        )
-        return self._rule_on(
-            assessment, MessageFlow(verdict=to.verdict, values=values), (), to.title
-        )
+        values = []
+        for source, value in contents.values.items():
+            was_released = all(it.casefold() in released for it in contents.spellings[source])
+            values.append(replace(value, was_released=was_released))
+        flow = MessageFlow(verdict=to.verdict, values=tuple(values))
+        return self._rule_on(assessment, flow, (), to.title)
 
     def _with_people(
         self, contents: Contents, people: Collection[Origin]

@@ -59,7 +59,10 @@ def are_ids(values: Sequence[str]) -> bool:
 
 
 def id_columns(header: Sequence[str], rows: Sequence[Sequence[str]]) -> dict[str, float]:
-    """The columns that seem to identify a person, each with its rank. The main id's is lowest."""
+    """The columns that seem to identify a person, each with its rank. The main id's is lowest.
+
+    A rank is a place in `_SURE`. A column that is known only by its values ranks among those.
+    """
     headings = [heading(cell) for cell in header]
     of_people = any(re.fullmatch("|".join([ATTRIBUTE, *_SURE]), each) for each in headings)
     ranks: dict[str, float] = {}

@@ -33,6 +33,7 @@ def table_files(path: Path, most_folders: int | None = None) -> list[str]:
                 raise UsageError(f"{path} is not a regular file.")
             return [str(path)]
         folders, seen = [str(path)], set()
+        # The list grows as folders are found inside it.
         for folder in islice(folders, most_folders):
             state = os.stat(folder)  # noqa: PTH116
             # A link may lead back to a folder above it.
@@ -42,7 +43,7 @@ def table_files(path: Path, most_folders: int | None = None) -> list[str]:
                 if version != state.st_ctime_ns:
                     is_settled = time.time() - state.st_ctime > _CLOCK_SECONDS
                     tables, inner = _listing(folder)
-                    _listings[folder] = state.st_ctime_ns * is_settled, tables, inner
+                    _listings[folder] = (state.st_ctime_ns if is_settled else 0), tables, inner
                 found += tables
                 folders += inner
     except OSError as error:

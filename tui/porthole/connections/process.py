@@ -108,13 +108,15 @@ async def lines(stream: asyncio.StreamReader) -> AsyncIterator[str]:
     decode = codecs.getincrementaldecoder("utf-8")("replace").decode
     unfinished, size = "", 0
     while chunk := await stream.read(LARGE):
-        first, *others = chunk.split(b"\n")
-        unfinished += decode(first, bool(others))
-        if (size := size + len(first)) > limits.MESSAGE_BYTES:
-            raise Broken(limits.TOO_LARGE)
-        for left, following in zip(range(len(others), 0, -1), others, strict=True):
-            # No name here may keep a large line alive.
-            ready, unfinished, size = [unfinished], decode(following, left > 1), len(following)
-            yield ready.pop()
+        pieces = chunk.split(b"\n")
+        for number, piece in enumerate(pieces, 1):
+            ends_line = number < len(pieces)
+            unfinished += decode(piece, ends_line)
+            if (size := size + len(piece)) > limits.MESSAGE_BYTES:
+                raise Broken(limits.TOO_LARGE)
+            if ends_line:
+                # No name here may keep a large line alive.
+                ready, unfinished, size = [unfinished], "", 0
+                yield ready.pop()
     if size:
         yield unfinished + decode(b"", True)

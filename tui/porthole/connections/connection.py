@@ -3,10 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import (
-    AsyncExitStack,
-    suppress,
-)
+from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -228,13 +225,13 @@ class Connection:
             raise Unreachable(f"The call ran once, and could not be repeated. {error}") from None
 
     async def _change_era(self, error: str) -> bool:
-        """Whether the user has had the server started again in the era that its error asks for."""
+        """Offer to restart the server in the era that its error needs. True if that was done."""
         name, catalog = self.server.name, self.state.catalog
         if not needs_other_era(catalog, error):
             return False
         protocol = (OLD_VERSIONS if catalog.is_modern else MODERN_VERSIONS)[-1]
-        is_free, question = self.server.protocol == "auto", era_question(name, protocol)
-        if not is_free or await self._peer.choose(name, question) != Choice.ONCE:
+        is_fixed = self.server.protocol != "auto"
+        if is_fixed or await self._peer.choose(name, era_question(name, protocol)) != Choice.ONCE:
             advice = f'Add --protocol {protocol}, or set protocol = "{protocol}" in its entry.'
             self._events.emit(Noticed(f"{name} may need another protocol version. {advice}", name))
             return False

@@ -11,8 +11,9 @@ from typing import Any
 
 from porthole.models.plain import Json
 
-# A message, its result, the content, one block, an embedded resource, and its text.
-_DEPTH = 5
+# The way down is a message, its result, the content, one block, an embedded resource, and its text.
+# An object or array that is this deep goes to the library's scanner whole.
+_OBJECT_DEPTH, _ARRAY_DEPTH = 5, 3
 _SLICE = 1_000_000
 # Before an escape that is not the second half of a pair, or well after the last one.
 _CUT = re.compile(r"(?<!\\)(?=\\(?!u[dD][c-fC-F]))|(?<=[^\\]{6})")
@@ -25,9 +26,9 @@ def raw_decode(decoder: json.JSONDecoder, text: str, at: int, depth: int = 0) ->
     found: tuple[Json, int]
     if text.startswith('"', at):
         found = _string(text, at + 1)
-    elif text.startswith("{", at) and depth < _DEPTH:
+    elif text.startswith("{", at) and depth < _OBJECT_DEPTH:
         found = _parts.JSONObject((text, at + 1), True, inner, None, None)
-    elif text.startswith("[", at) and depth < 3:
+    elif text.startswith("[", at) and depth < _ARRAY_DEPTH:
         found = _parts.JSONArray((text, at + 1), inner)
     else:
         found = decoder.raw_decode(text, at)

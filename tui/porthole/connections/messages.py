@@ -104,6 +104,7 @@ def _checked(value: Json) -> JsonObject:
     if not isinstance(value, dict):
         raise ValueError("is not an object")
     fields = {key: item for key, item in value.items() if item is not None}
+    # A request or notification, an error, or a result. The defaults fill in what may be absent.
     match {"params": {}, "id": 0, "method": None, "error": None} | fields:
         case (
             {"method": str(), "params": dict()}

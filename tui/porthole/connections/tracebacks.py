@@ -71,7 +71,9 @@ class _Line(NamedTuple):
         """The source that it quotes. Rich also quotes the lines around, and marks this one."""
         if not self.is_boxed:
             return self.text
-        return self.text.lstrip("❱ ").partition(" ")[2].strip(_MARGIN) * self.text.startswith("❱")
+        if not self.text.startswith("❱"):
+            return ""
+        return self.text.lstrip("❱ ").partition(" ")[2].strip(_MARGIN)
 
 
 def _lines(text: str) -> Iterator[_Line]:

@@ -42,7 +42,7 @@ class Denials:
         self._started = time.time()
         # Added to every explanation, as when a launcher's download could not be had.
         self.notice = ""
-        # The requests that wait for a person: each one's host, and from when that is worth saying.
+        # The requests that wait for a person: each one's host, and when it counts as late.
         self._waiting: list[tuple[str, float]] = []
 
     @contextmanager
@@ -74,7 +74,7 @@ class Denials:
         named = self._named_in(text := text[-_MOST_TEXT:])
         ordered = sorted(dict.fromkeys([*named, *seen]), key=lambda denial: denial[0] != "host")
         lines = list(dict.fromkeys(filter(None, starmap(self._sentence, ordered))))[:_MOST_SHOWN]
-        if waiting := [host for host, since in self._waiting if since <= time.time()]:
+        if waiting := [host for host, late_at in self._waiting if late_at <= time.time()]:
             lines.append(
                 f"Its request to {waiting[0]} was still waiting for your answer, so the server's"
                 " own time limit has probably run out. Call it again."

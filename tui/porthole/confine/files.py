@@ -93,7 +93,8 @@ def add_rules(plan: Plan, server: ServerConfig, config: Config) -> None:
     )
     launcher = launcher_of(server.command)
     caches = launcher.folders(plan.environment) if launcher else {}
-    plan.environment |= {} if plan.only_hides else caches
+    if not plan.only_hides:
+        plan.environment |= caches
     plan.caches = [_made(folder) for folder in caches.values()]
     own = _own_files(plan, private) if plan.listed or private else []
     if plan.listed:

@@ -147,9 +147,11 @@ def privileged_program(command: list[str]) -> str:
 
 
 def launcher_of(command: list[str]) -> Launcher | None:
-    names = (Path(word).name for word in programs_in(command))
-    kinds = _LAUNCHERS.items()
-    return next((Launcher(it, *kind) for it in names for known, kind in kinds if it in known), None)
+    for name in (Path(word).name for word in programs_in(command)):
+        for names, details in _LAUNCHERS.items():
+            if name in names:
+                return Launcher(name, *details)
+    return None
 
 
 def nearest_entries(top: str | Path, skipped: Collection[str] = ()) -> Iterator[os.DirEntry[str]]:

@@ -18,6 +18,8 @@ class Socket(_socket.socket):
 
 
 class closing(int):
+    """A file descriptor that is closed at the end of the block."""
+
     def __enter__(self) -> int:
         return self
 
@@ -26,6 +28,8 @@ class closing(int):
 
 
 class ignoring_errors:
+    """The same as `suppress(OSError)`."""
+
     def __enter__(self) -> None:
         pass
 
@@ -34,6 +38,7 @@ class ignoring_errors:
 
 
 def succeeds(attempt: Callable[..., object], *arguments: object) -> bool:
+    """Whether the call neither raises OSError nor returns False."""
     with ignoring_errors():
         return attempt(*arguments) is not False
     return False

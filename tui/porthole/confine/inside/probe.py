@@ -20,6 +20,8 @@ _OTHER_PROTOCOLS = {"SCTP": 132, "Multipath TCP": 262}
 def open_targets(plan: Plan) -> None:
     """Open the folder, and listeners outside the confinement. One that fails is left out."""
     plan.real_folder = os.open(plan.folder, os.O_RDONLY)
+    if plan.reach == "open":
+        return
     # An earlier try, with namespaces, has left its own.
     place = f"{plan.folder}/{os.getpid()}"
     for way, family, kind, address in (
@@ -28,7 +30,7 @@ def open_targets(plan: Plan) -> None:
         ("a Unix socket", socket.AF_UNIX, socket.SOCK_STREAM, f"{place}.stream"),
         ("a datagram socket pair", socket.AF_UNIX, socket.SOCK_DGRAM, f"{place}.datagram"),
         ("IPv6", socket.AF_INET6, socket.SOCK_STREAM, ("::1", 0)),
-    ) * (plan.reach != "open"):
+    ):
         with ignoring_errors(), Socket(family, kind) as target:
             target.bind(address)
             if kind == socket.SOCK_STREAM:

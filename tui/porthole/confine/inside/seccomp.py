@@ -62,12 +62,16 @@ def program(machine: str, plan: Plan, means: Means, *, opens: int, truncation: b
     The supervisor sees each open() with one of the flags in `opens`, or all of them for -1.
     Without `truncation`, a file can only be cut short by opening it for writing.
     """
-    rules = {name: _answer(DENY) for name in DENIED_CALLS}
-    rules["ioctl"] = _argument(1) + _one_of(DENIED_IOCTLS, DENY, ALLOW)
+    rules: dict[str, Program] = {}
     # Where files are only hidden, debuggers and the like still work.
-    rules = {} if plan.only_hides else rules
-    rules |= _file_rules(opens, truncation) | ({} if plan.reach == "open" else _socket_rules(means))
+    if not plan.only_hides:
+        rules |= dict.fromkeys(DENIED_CALLS, _answer(DENY))
+        rules["ioctl"] = _argument(1) + _one_of(DENIED_IOCTLS, DENY, ALLOW)
+    rules |= _file_rules(opens, truncation)
+    if plan.reach != "open":
+        rules |= _socket_rules(means)
     if plan.discard_writes and not means.namespaces:
+        # A change of a file's mode or times succeeds and does nothing.
         rules |= dict.fromkeys(kernel.ATTRIBUTE_CALLS, _answer(_PRETEND))
     steps = [
         (_LOAD, 0, 0, _ARCHITECTURE),

@@ -21,12 +21,16 @@ LONGEST = 20_000_000
 DEEPEST = 200
 # More lines than this around a Markdown table make it part of a document.
 MOST_NOTES = 5
+# How many characters are looked at to tell which form a text has.
+_START = 20_000
 
+# How a Python dictionary or list starts. `_TOKEN` finds the parts that JSON spells another way.
 _LITERAL = re.compile(r"\s*(\{\s*'|\[[\s{\[(]*+('|\"|[-\d]|True|False|None))")
 _STRING = "|".join(rf"""{q}(?:[^{q}\\\n]++|\\[\\'"nrtxuU])*+{q}?""" for q in "'\"")
 _TOKEN = re.compile(rf"b?(?:{_STRING})|Decimal\('(-?[\d.E+-]+)'\)|,?\)|\(|\b[A-Za-z]+")
 _WORDS = {"None": "null", "True": "true", "False": "false", "nan": "NaN", "inf": "Infinity"}
 _BRACKETS = {"(": "[", ")": "]", ",)": "]"}
+# The line under a Markdown table's header.
 _RULE = re.compile(r"^ {0,3}\|?( ?:?-+:? ?\|)+( ?:?-+:? ?)?[ \r]*$", re.MULTILINE)
 # Without a leading zero, and not a code such as 2E10.
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,29})(\.\d{1,30}([eE][-+]?\d\d?)?|[eE][-+]\d\d?)?", re.ASCII)
@@ -60,7 +64,7 @@ def data_of(result: JsonObject | None, parse: Callable[[str], Json] = _from_json
 
 def may_be_data(text: str) -> bool:
     """Whether `data_in` is worth trying. Only the start is looked at, and never a table's rows."""
-    start = text[:20_000].lstrip("\ufeff\r\n")
+    start = text[:_START].lstrip("\ufeff\r\n")
     is_literal = looks_like_json(start) or _LITERAL.match(start)
     return bool(is_literal or _RULE.search(start) or _header(start))
 
@@ -77,9 +81,9 @@ def data_in(text: str, separator: str = "", parse: Callable[[str], Json] = _from
     with suppress(ValueError, RecursionError, SyntaxError):
         if _LITERAL.match(text):
             return _checked(_from_json(_TOKEN.sub(_as_json, text)))
-    if _RULE.search(text, 0, 20_000):
+    if _RULE.search(text, 0, _START):
         return _markdown(text)
-    separator = _header(text[:20_000].lstrip("\ufeff\r\n"))
+    separator = _header(text[:_START].lstrip("\ufeff\r\n"))
     rows = _records(text, separator) if separator else None
     # Lines of prose may have a comma each. A table has a number, or no space after its commas.
     has_number = rows and any(type(cell) in (int, float) for cell in rows[0].values())
@@ -88,6 +92,7 @@ def data_in(text: str, separator: str = "", parse: Callable[[str], Json] = _from
 
 
 def _checked(value: Json) -> Json:
+    """The value with its rows as records. Raises RecursionError if it nests too deeply."""
     level = [value]
     for _ in range(DEEPEST):
         parts = (part.values() if type(part) is dict else part for part in level)

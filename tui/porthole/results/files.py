@@ -2,6 +2,7 @@
 
 import os
 import re
+from itertools import islice
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
@@ -52,7 +53,7 @@ def language_of(blocks: list[JsonObject], arguments: JsonObject) -> str:
 def pictures_named(text: str, folder: Path) -> list[Path]:
     """The picture files that exist and that a text names. A name may have spaces in it."""
     found: dict[Path, None] = {}
-    for _, suffix in zip(range(_MOST_PICTURES), _PICTURE.finditer(text), strict=False):
+    for suffix in islice(_PICTURE.finditer(text), _MOST_PICTURES):
         before = re.split(r'["\n]', text[max(suffix.start() - 300, 0) : suffix.end()])[-1]
         if "file://" in before:
             before = unquote(before.rpartition("file://")[2])

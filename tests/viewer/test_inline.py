@@ -6,7 +6,7 @@ from PIL import Image
 
 from porthole.models.verdicts import Verdict
 from porthole.results.tables import Table
-from porthole.ui.verdicts import COLOURS, journey
+from porthole.ui.verdicts import COLOURS, arguments_went, result_went
 from porthole.ui.viewer.inline import picture_lines, table_lines
 from tests.viewer.harness import picture
 
@@ -26,7 +26,7 @@ def test_a_picture_keeps_its_shape():
 
 
 def test_a_result_that_left_is_not_green_though_its_arguments_stayed():
-    line = journey(Verdict.STAYS, "sent to Anthropic", Verdict.LEAVES)
+    line = arguments_went(Verdict.STAYS) + " · " + result_went("sent to Anthropic", Verdict.LEAVES)
     assert line.plain == "arguments ■ stayed · result ↗ sent to Anthropic"
     green = [line.plain[a:b] for a, b, style in line.spans if style == COLOURS[Verdict.STAYS]]
     assert green == ["■ stayed"]

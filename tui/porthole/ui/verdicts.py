@@ -29,19 +29,16 @@ def verdict_badge(verdict: Verdict) -> Content:
     return Content.styled(f"{verdict.sign} {verdict}", COLOURS[verdict])
 
 
-def journey(verdict: Verdict | None, result_words: str, result_verdict: Verdict | None) -> Content:
-    """Where the arguments went, then the result, each in its own colour. None is nowhere."""
-    parts = []
-    if verdict:
-        went = {"stays": "stayed", "may-leave": "may have left", "leaves": "left"}[verdict]
-        parts.append(
-            Content.assemble(("arguments ", MUTED), (f"{verdict.sign} {went}", COLOURS[verdict]))
-        )
-    if result_words:
-        sign = f"{result_verdict.sign} " if result_verdict else ""
-        colour = COLOURS[result_verdict] if result_verdict else MUTED
-        parts.append(Content.assemble(("result ", MUTED), (sign + one_line(result_words), colour)))
-    return Content.styled(" · ", FAINT).join(parts)
+def arguments_went(verdict: Verdict) -> Content:
+    """Where an ended call's arguments went. This says nothing of its result."""
+    went = {"stays": "stayed", "may-leave": "may have left", "leaves": "left"}[verdict]
+    return Content.assemble(("arguments ", MUTED), (f"{verdict.sign} {went}", COLOURS[verdict]))
+
+
+def result_went(words: str, verdict: Verdict | None) -> Content:
+    """Where a result went, in its own colour. One that went nowhere has no verdict."""
+    sign, colour = (f"{verdict.sign} ", COLOURS[verdict]) if verdict else ("", MUTED)
+    return Content.assemble(("result ", MUTED), (sign + one_line(words), colour))
 
 
 def worst(leaves: Iterable[Leaf]) -> Leaf:

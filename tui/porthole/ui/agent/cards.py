@@ -20,10 +20,11 @@ from porthole.results.content import as_text, blocks, cell_text, looks_like_json
 from porthole.results.result import LIGHT, weight
 from porthole.results.tables import table_of
 from porthole.text import one_line
+from porthole.ui import verdicts
 from porthole.ui.agent.blocks import Folding, drawn_picture, excerpt, link
 from porthole.ui.pane import button, clickable
 from porthole.ui.rows import spread
-from porthole.ui.verdicts import COLOURS, FAINT, FLAG_STYLE, MUTED, highlighted, journey, leaf_line
+from porthole.ui.verdicts import COLOURS, FAINT, FLAG_STYLE, MUTED, highlighted, leaf_line
 from porthole.ui.viewer.inline import table_lines
 from porthole.ui.viewer.layout import flowed, packed, tinted
 from porthole.ui.viewer.markdown import MARK_STYLES, SIGNS
@@ -121,14 +122,13 @@ class Card(Folding):
         hosts = dict.fromkeys(host for leaf in assessment.leaves for host in leaf.to)
         verdict = assessment.worst_verdict
         to = f" to {one_line(', '.join(hosts))}" if hosts and verdict is not Verdict.STAYS else ""
-        ended, returned = call.state.ended, self.returned
-        sent = journey(verdict, "", None) if ended else sent_verdict(call)
+        sent = verdicts.arguments_went(verdict) if call.state.ended else sent_verdict(call)
         parts = [sent + said(to, COLOURS[verdict])]
         if call.state is CallState.INTERRUPTED:
             parts.append(said("no result came", MUTED))
-        elif returned and returned.fate:
+        elif (returned := self.returned) and returned.fate:
             went = None if returned.withheld else self._conversation.recipient.verdict
-            parts.append(journey(None, returned.fate + ", cut short" * returned.cut, went))
+            parts.append(verdicts.result_went(returned.fate + ", cut short" * returned.cut, went))
         elif assessment.result_policy:
             parts.append(said(assessment.result_policy, MUTED))
         return [said(" · ", FAINT).join(parts), *flags]

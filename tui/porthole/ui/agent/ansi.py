@@ -7,7 +7,7 @@ from porthole.ui.viewer.inline import picture_lines
 def picture_as_ansi(data: bytes, width: int) -> str:
     """Block characters with colour codes, or else why it cannot be drawn."""
     try:
-        lines = [line.render_segments() for line in picture_lines(data, width, 24)]
+        lines = [line.render_segments() for line in picture_lines(data, width)]
     except PortholeError as error:
         return f"{error}\n"
     return "".join(

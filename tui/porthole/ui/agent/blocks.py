@@ -85,7 +85,7 @@ def excerpt(text: str, width: int, most: int, style: str = "") -> list[Content]:
 @lru_cache(maxsize=8)
 def drawn_picture(data: bytes, width: int) -> list[Content]:
     try:
-        return picture_lines(data, min(width, 100), 24)
+        return picture_lines(data, min(width, 100))
     except PortholeError as error:
         return flowed(said(str(error), UNSURE), width)
 

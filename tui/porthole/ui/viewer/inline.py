@@ -33,7 +33,7 @@ def table_lines(table: Table, width: int, most_rows: int = 12) -> list[Content]:
     return [heading.stylize(f"bold {HEADING_STYLE}"), *lines]
 
 
-def picture_lines(data: bytes, width: int, most_rows: int = 18) -> list[Content]:
+def picture_lines(data: bytes, width: int, most_rows: int = 24) -> list[Content]:
     """A picture in block characters. A plot's words may take more rows. Raises PortholeError."""
     from porthole.ui.viewer.picture import decode, lettered, strips
 

@@ -51,6 +51,8 @@ def _editor(workspace: Workspace, request: ApprovalRequest) -> "Editor | None":
     from porthole.ui.detail.entry_form import schema_of
     from porthole.ui.dialogs.approval import Editor
 
+    if request.reassess is None:
+        return None
     call, assessment, schema = request.call, request.assessment, {}
     # An edit is sent as it stands, so it starts from the values that references put in.
     is_filled = any(leaf.reference for leaf in assessment.leaves)
@@ -59,7 +61,7 @@ def _editor(workspace: Workspace, request: ApprovalRequest) -> "Editor | None":
         connection = workspace.connections.get(call.server)
         found = entry.found_in(connection.state.catalog) if connection else None
         schema = schema_of(found) if found else {}
-    return Editor(arguments, schema, request.reassess) if request.reassess else None
+    return Editor(arguments, schema, request.reassess)
 
 
 def screen_caller(

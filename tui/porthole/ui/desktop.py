@@ -182,7 +182,8 @@ async def copy(app: App[Any], text: str) -> None:
 def _copied_by_program(data: bytes) -> bool:
     for display, command in PROGRAMS:
         # Over SSH, pbcopy would fill the clipboard of the wrong machine.
-        if os.environ.get(display) if display else "SSH_CONNECTION" not in os.environ:
+        usable = os.environ.get(display) if display else "SSH_CONNECTION" not in os.environ
+        if usable:
             with suppress(OSError, SubprocessError):
                 run(command, input=data, stdout=DEVNULL, stderr=DEVNULL, timeout=5, check=True)
                 return True

@@ -424,8 +424,8 @@ class MainScreen(PanesScreen):
             self.start(self.workspace.calls.again(call), self.send)
 
     def _failed_line(self) -> tuple[Path, int] | None:
-        """The author's own line in the failure that is in view."""
-        found = [(self.detail.cause, self.detail.connection)] * self.detail.display
+        """The author's own line in a failure that is in view. The active pane's comes first."""
+        found = [(self.detail.cause, self.detail.connection)] if self.detail.display else []
         if panel := self.dock.result_in_view:
             place = 0 if self.active is self.dock else 1
             found.insert(place, (panel.cause, self.workspace.connections.get(panel.server)))

@@ -152,7 +152,8 @@ class PanesScreen(LateToastsScreen[None]):
         if dock.tab == "Result" and self.has_open(self.shown_call):
             # The form has done its job, so in a low terminal its result gets the larger share.
             below = max(below, min(rows - 8, 16))
-        below *= both and not beside
+        if beside or not both:
+            below = 0
         detail.styles.split, detail.styles.width = ("left", form) if beside else ("none", "1fr")
         dock.styles.height = "1fr" if dock.in_use or beside else IDLE_DOCK_HEIGHT
         # A short form leaves the rest of its share to the tabs.

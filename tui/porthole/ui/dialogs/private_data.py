@@ -28,14 +28,14 @@ class PrivateDataScreen(Dialog[bool]):
         self._workspace = workspace
         self._path = Input(placeholder="data", compact=True)
         self._ids = Input(placeholder="mrn, name (empty: Porthole proposes them)", compact=True)
-        self._never = choices("if you release it", "never")
+        self._to_model = choices("if you release it", "never")
         self._columns = choices("no", "yes")
         self._statement = Static("Probing the servers…", id="statement")
 
     def body(self) -> ComposeResult:
         yield labelled("File or folder", self._path)
         yield labelled("Id columns", self._ids)
-        yield labelled("To the model", self._never)
+        yield labelled("To the model", self._to_model)
         yield labelled("Share columns", self._columns)
         yield self._statement
 
@@ -60,7 +60,7 @@ class PrivateDataScreen(Dialog[bool]):
             raise UsageError("Name a file or a folder.")
         entry: JsonObject = {
             "path": str(Path(path).expanduser().absolute()),
-            "to_model": self._never.pressed_index == 1 and "never",
+            "to_model": "never" if self._to_model.pressed_index == 1 else None,
             "ids": [name.strip() for name in self._ids.value.split(",") if name.strip()],
             "share_columns": self._columns.pressed_index == 1,
         }

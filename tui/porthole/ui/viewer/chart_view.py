@@ -103,7 +103,8 @@ def interval(row: list[Json], table: Intervals, width: int) -> Content:
 
     cells = [(" ", "")] * width
     if least <= 0 <= most:
-        cells[column(table.is_ratio)] = ("│", FAINT)
+        no_effect = 1 if table.is_ratio else 0
+        cells[column(no_effect)] = ("│", FAINT)
     if all(is_drawable(row[at]) for at in table.bounds):
         low, estimate, high = (column(row[at]) for at in table.bounds)
         for at in range(low, high + 1):

@@ -23,7 +23,10 @@ Line = tuple[float, Content]
 def _reopened(text: str, at: int) -> str:
     """What a block needs before it, if it starts inside a fence or a table."""
     first = max(at - LOOK_BACK, 0)
-    if (text.count("\n```", first, at) + (at > 0 == first and text.startswith("```"))) % 2:
+    fences = text.count("\n```", first, at)
+    if first == 0 and at > 0 and text.startswith("```"):
+        fences += 1
+    if fences % 2:
         return "```\n"
     paragraph = max(text.rfind("\n\n", first, at), first)
     head = _TABLE_HEAD.search(text, paragraph, min(paragraph + 1000, at))

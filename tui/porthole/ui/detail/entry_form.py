@@ -23,8 +23,8 @@ from porthole.workspace.workspace import Workspace
 
 _EXPRESSION = re.compile(r"\{([+#./;?&]?)([^{}]*)\}")
 
-# Values are offered from so many of the history's last calls, and so many of them are the server's.
-_RECENT, _REMEMBERED = 500, 40
+# Earlier values come from the server's last 40 calls by hand, among the history's last 500.
+_CALLS_USED, _CALLS_SEARCHED = 40, 500
 
 
 def values_in(template: str, uri: str) -> JsonObject | None:
@@ -122,12 +122,12 @@ def _given(records: Records, server: str) -> list[tuple[str, str]]:
     """The names and values that the user has given to this server's tools, newest first."""
     ids = [
         each.id
-        for each in records.calls(limit=_RECENT)
+        for each in records.calls(limit=_CALLS_SEARCHED)
         if (each.server, each.actor) == (server, Actor.HAND)
         and each.kind in (Kind.TOOL, Kind.PROMPT)
         and each.state is not CallState.INVALID
     ]
-    given = (without_placeholders(records.call(id, False).arguments) for id in ids[:_REMEMBERED])
+    given = (without_placeholders(records.call(id, False).arguments) for id in ids[:_CALLS_USED])
     return [
         (next(part for part in reversed(parts) if isinstance(part, str)), as_text(value))
         for arguments in given

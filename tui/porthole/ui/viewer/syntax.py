@@ -25,7 +25,9 @@ _JSON = re.compile(
 # A longer line is left plain, since each of its rows would mean reading it from its start.
 LONGEST_LINE = 2000
 MOST_COLOURED = 20_000
-ADDED, REMOVED = WHOLE_ROWS = "$text-success on $success 14%", "$text-error on $error 14%"
+ADDED, REMOVED = "$text-success on $success 14%", "$text-error on $error 14%"
+# A row that starts in one of these styles has it across the whole view.
+WHOLE_ROWS = (ADDED, REMOVED)
 # By Pygments' kind of token. One that is not here takes the style of the kind above it.
 _TOKENS = {
     "Keyword": KEY,

@@ -7,8 +7,8 @@ import numpy as np
 from porthole_mofa.answers import FEW, MIN_GROUP
 from porthole_mofa.cohort import Cohort, is_constant_within
 from porthole_mofa.columns import Column, can_hide, natural_order, reportable
-from porthole_mofa.endpoints import looks_like_time
-from porthole_mofa.errors import ChoiceError, MofaError, counted, listing, split_names
+from porthole_mofa.endpoints import looks_like_time, time_columns
+from porthole_mofa.errors import ChoiceError, MofaError, counted, listing
 from porthole_mofa.model import Codes, Matrix
 
 MOST_TERMS = 200  # that covariates may add to a model
@@ -92,8 +92,7 @@ def means_by(values: Matrix, codes: Codes) -> Matrix:
 
 
 def is_censored(cohort: Cohort, column: Column) -> bool:
-    times = split_names((end.time for end in cohort.declared), cohort.columns)
-    return column.name in times or looks_like_time(column)
+    return column.name in time_columns(cohort.columns, cohort.declared) or looks_like_time(column)
 
 
 def refuse_censored(cohort: Cohort, column: Column) -> None:

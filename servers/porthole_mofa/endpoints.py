@@ -70,7 +70,7 @@ def paired_by_name(columns: Columns) -> list[Endpoint]:
 
 def completed(columns: Columns, given: Endpoint, known: list[Endpoint]) -> Endpoint:
     """With the columns' own spelling, and what it leaves open taken from a `known` endpoint."""
-    parts = split_names([given.time], columns)
+    parts = time_columns(columns, [given])
     time = ",".join(choose("metadata column", name, columns) for name in parts)
     event = given.event and choose("metadata column", given.event, columns)
     fitting = [end for end in known if time in ("", end.time) and event in ("", end.event)]
@@ -88,8 +88,12 @@ def described(endpoints: list[Endpoint]) -> str:
     return listing(f"{end.time} with {end.event}" for end in endpoints)
 
 
+def time_columns(columns: Columns, endpoints: list[Endpoint]) -> list[str]:
+    return split_names((end.time for end in endpoints), columns)
+
+
 def outcomes(columns: Columns, endpoint: Endpoint) -> Outcomes:
-    parts = [columns[name] for name in split_names([endpoint.time], columns)]
+    parts = [columns[name] for name in time_columns(columns, [endpoint])]
     for part in parts:
         if part.kind != "numeric":
             raise ChoiceError(

@@ -30,7 +30,7 @@ from porthole_mofa.answers import MIN_GROUP
 from porthole_mofa.cohort import Cohort
 from porthole_mofa.columns import Column, find_patients, natural_order
 from porthole_mofa.commands.entry import configuration, write_ids
-from porthole_mofa.errors import MofaError, choose, counted, listing, say, split_names
+from porthole_mofa.errors import MofaError, choose, counted, listing, say
 from porthole_mofa.model import HELD_OUT_DATA, MEASURED_R2, Measurements, Model, Record
 from porthole_mofa.projection import aligned, check_values, project
 from porthole_mofa.sources import IDS_FILE, MODEL_FILE, SETTINGS_FILE, Choices, Endpoint, Tables
@@ -360,7 +360,7 @@ def _endpoints(metadata: dict[str, Column], tables: Tables) -> list[Endpoint]:
         say(f"Endpoint {end.time}: {' '.join(notes)}")
     if named and not declared:
         say(f"Endpoints, paired by name: {endpoints.described(named)}.")
-    used = split_names((end.time for end in declared or named), metadata)
+    used = endpoints.time_columns(metadata, declared or named)
     if left := [n for n, c in metadata.items() if n not in used and endpoints.looks_like_time(c)]:
         say(f"For a survival analysis of {listing(left)}, add --time COLUMN --event COLUMN.")
     return declared

@@ -11,7 +11,8 @@ from porthole_mofa.cohort import Cohort
 from porthole_mofa.columns import Column
 from porthole_mofa.commands.report_figures import interval
 from porthole_mofa.design import is_censored
-from porthole_mofa.errors import listing, split_names
+from porthole_mofa.endpoints import time_columns
+from porthole_mofa.errors import listing
 from porthole_mofa.sources import Endpoint
 
 
@@ -42,7 +43,7 @@ class Summary:
             self.doubts.append("Whether the factors hold when fitted again was not tested.")
         if inflated := model.pseudo_views:
             self.doubts.append(f"The variance explained in {listing(inflated)} is overstated.")
-        used = split_names((end.time for end in cohort.known_endpoints), cohort.columns)
+        used = time_columns(cohort.columns, cohort.known_endpoints)
         censored = (name for name, column in cohort.columns.items() if is_censored(cohort, column))
         if left := [name for name in censored if name not in used]:
             self.doubts.append(f"No event was named for {listing(left)}, so it was not analysed.")

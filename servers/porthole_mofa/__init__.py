@@ -12,7 +12,6 @@ else:
 
     def __getattr__(name):
         """Load a science module on first use, so that the server lists its tools without it."""
-        try:
-            return import_module(f"{__name__}.{name}")
-        except ModuleNotFoundError as error:
-            raise AttributeError(name) from error
+        if name not in __all__:
+            raise AttributeError(name)
+        return import_module(f"{__name__}.{name}")

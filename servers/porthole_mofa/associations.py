@@ -38,7 +38,7 @@ def _left_out(cohort: Cohort, rows: slice, at: int) -> int:
 def _ranked(cohort: Cohort) -> dict[int, Any]:
     """The start of each analysed factor's row, by its position, ranked in training."""
     cohort.refuse_centred(cohort.label)
-    # These answers have no notes.
+    # These answers have no notes, so a doubt about the label goes in every row.
     doubt = {"caution": "doubtful label: see data_summary"} if cohort.label.warnings else {}
     etas = np.array([_label_eta(cohort, cohort.train, at) for at in cohort.analysed])
     order = np.array(cohort.analysed)[np.argsort(-etas, kind="stable")]
@@ -154,8 +154,9 @@ def assess_column(cohort: Cohort, column: Column, kind: str, adjust: Sequence[st
                 "smaller of p_groups and p_trend"
             )
         values["p_value"] = p
-    for found in values.values() if column.name in cohort.model.factors else ():
-        found[cohort.model.factors.index(column.name)] = np.nan
+    if column.name in cohort.model.factors:  # A factor is not tested against itself.
+        for found in values.values():
+            found[cohort.model.factors.index(column.name)] = np.nan
     if fixed.shape[1]:
         methods.append("Effects are partial: of what the adjustment leaves")
     if reason:

@@ -13,15 +13,15 @@ from porthole_mofa.model import Codes, Matrix, Model
 FOLLOWS = 0.7  # |r| between a factor and a technical measure
 STABLE = 0.8  # |r| between a factor's weights and its match in a refit
 MOST_ROWS = 1000  # samples that a column is compared with the features on
-_FOLLOWS = "follows the samples' {}, so it may be technical".format
+_TECHNICAL = "follows the samples' {}, so it may be technical".format
 # Each kind of finding in a few words, and as the end of a sentence.
 _WORDING = {
     "one": ("one patient", "rests largely on one patient, so a link to it may be that outlier's"),
     "few": ("a few patients", "rests largely on a few patients, so a link to it may be theirs"),
-    "depth": ("follows depth of {}", _FOLLOWS("totals in {}, or depth")),
-    "level": ("follows overall level of {}", _FOLLOWS("overall level in {}")),
-    "zeros": ("follows zeros in {}", _FOLLOWS("share of zeros in {}")),
-    "missing": ("follows gaps in {}", _FOLLOWS("missing values in {}")),
+    "depth": ("follows depth of {}", _TECHNICAL("totals in {}, or depth")),
+    "level": ("follows overall level of {}", _TECHNICAL("overall level in {}")),
+    "zeros": ("follows zeros in {}", _TECHNICAL("share of zeros in {}")),
+    "missing": ("follows gaps in {}", _TECHNICAL("missing values in {}")),
     "unstable": ("unstable", "changes when the model is fitted again, so do not read it alone"),
 }
 
@@ -58,7 +58,7 @@ def dominant_patients(scores: Matrix, patients: Codes) -> Codes:
     if shares[0] > max(0.25, 1 - (0.01 / count) ** (2 / (count - 2))):
         return order[:1]
     few = np.searchsorted(shares, max(0.5, 30 / count)) + 1
-    return order[: few * (few < MIN_GROUP)]
+    return order[:few] if few < MIN_GROUP else order[:0]
 
 
 def technical(model: Model, view: str, values: Matrix, totals: Matrix | None) -> Iterator[Finding]:

@@ -35,7 +35,7 @@ def _earlier_groupings(cohort: Cohort, column: Column) -> Iterator[tuple[str, Co
     """
     is_feature = column.name not in cohort.columns
     yield from ((name, codes) for (name, _), codes in cohort.groupings.items() if is_feature)
-    for patients in ("all", "training")[:: 1 if cohort.usual_patients == "all" else -1]:
+    for patients in ("all", "training") if cohort.usual_patients == "all" else ("training", "all"):
         rows = cohort.using(patients).rows
         for name in dict.fromkeys(filter(None, [cohort.label_name, *cohort.columns])):
             if (name, rows) == (column.name, cohort.rows):
@@ -62,7 +62,10 @@ def _revealing(own: Codes, other: Codes, people: Codes) -> set[int]:
 
 
 def _withheld(cohort: Cohort, column: Column) -> tuple[set[str], list[str]]:
-    """The groups whose means, with another column's, would give a few patients' values."""
+    """The groups whose means, with another column's, would give a few patients' values.
+
+    The other groups are remembered as given, for later calls to be checked against.
+    """
     levels = list(column.counts(cohort.rows))
     own = column.positions(levels, cohort.rows)
     found = {

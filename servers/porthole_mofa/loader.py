@@ -44,7 +44,7 @@ class Loader:
         missing = tables.missing or settings.get("missing", [])
         self.tables = replace(tables, decimal=decimal, missing=missing)
         self._is_as_fitted = tables.metadata is None and not tables.label and not tables.missing
-        # Which factors are active there, and so what was learned, once went by pseudo-data.
+        # A fit without "findings" chose its classifier's factors by the R2 of pseudo-data.
         self._is_as_fitted &= "findings" in settings or not model.pseudo_r2
         self._is_bare_packed = not stored and not tables.views and self._has_packed_patients()
         if tables.views and tables.metadata and len(model.groups) > 1:

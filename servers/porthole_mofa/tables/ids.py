@@ -51,18 +51,19 @@ def match_ids(names: list[str], known: list[str]) -> dict[int, str]:
     return {at: str(sample) for at, sample in enumerate(found) if sample}
 
 
-def match_within(path: Path, names: list[str], known: list[str], start: str) -> dict[int, str]:
+def match_within(path: Path, names: list[str], known: list[str], affix: str) -> dict[int, str]:
     """Like `match_ids`, for names that hold an id among other words, such as `bam/S01.bam`.
 
-    Where a sample has several such columns, `start` or MaxQuant's LFQ decides between them.
+    Only names that start or end with `affix` count. Among a sample's columns, MaxQuant's LFQ wins.
     """
     keys = _by_key(known)
-    named = (at for at, name in enumerate(names) if name.startswith(start) or name.endswith(start))
+    named = (at for at, name in enumerate(names) if name.startswith(affix) or name.endswith(affix))
     found = {at: sample for at in named if (sample := _id_within(names[at], keys))}
     codes = {at: code[1] for at in found if (code := _TCGA_TISSUE.search(names[at]))}
     if len(set(codes.values())) > 1:
         usual = Counter([code for code in codes.values() if code < "10"] or codes.values())
-        others = [at for at, code in codes.items() if code != usual.most_common(1)[0][0]]
+        kept = usual.most_common(1)[0][0]
+        others = [at for at, code in codes.items() if code != kept]
         dropped = listing((names[at] for at in others), 5)
         say(f"{path}: left out, as normal or other tissue: {dropped}.")
         found = {at: sample for at, sample in found.items() if at not in others}

@@ -88,7 +88,7 @@ def read_wide(sheet: Worksheet, options: Tables, known: list[str]) -> tuple[pd.D
     first = sample_axis[min(samples)]
     table.attrs[FROM_TOOL] = any(p.fullmatch(first) for p in (_MAXQUANT_SAMPLE, *TOOL_HEADINGS))
     table.attrs[KINDS] = {sample: ids.kind_of(name, sample) for sample, name in longer.items()}
-    return table, axes.corner * by_row
+    return table, axes.corner if by_row else ""
 
 
 def remark(path: Path, remarks: dict[str, list[str]]) -> None:
@@ -118,11 +118,11 @@ def _find_samples(
     in_rows, in_columns = match_ids(axes.rows, known), match_ids(axes.columns, known)
     # Sample 7 is not the row that is named 7 where the header has "LFQ intensity 7".
     if is_within := not in_columns and len(in_rows) <= len(axes.rows) / 2:
-        start = sheet.part if sheet.separator else ""
+        affix = sheet.part if sheet.separator else ""
         names = ["" if at in axes.texts else name for at, name in enumerate(axes.columns)]
-        in_columns = match_within(sheet.path, names, known, start)
+        in_columns = match_within(sheet.path, names, known, affix)
         if not in_columns and not in_rows:
-            in_rows = match_within(sheet.path, axes.rows, known, start)
+            in_rows = match_within(sheet.path, axes.rows, known, affix)
         else:
             is_within = len(in_columns) > len(in_rows)
     fewer, more = sorted((len(in_rows), len(in_columns)))

@@ -25,8 +25,8 @@ from porthole_tables.sources import SUFFIX, Source, folded
 
 PRELOADED_BYTES = 200_000_000
 _TOTALS = {"total", "totals", "total:", "grand total", "sum"}
-# A part of a name that has letters and digits, or is a number longer than a year.
 _YEAR = r"(?<!\d)(?:19|20)\d\d(?!\d)"
+# A part of a name that has letters and digits, or is a number longer than a year.
 _CODE = re.compile(r"(?<![^_])(?:\d{5,}|(?=[^_]*\d)[^_]*[^\W\d_][^_]*)(?![^_])")
 NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\)")
 
@@ -59,10 +59,10 @@ class Database:
         self.connection.execute("SET enable_external_access = false; SET lock_configuration = true")
         self.tables: dict[str, Table] = {}
         self._matches: dict[frozenset[str], set[str]] = {}
+        self.has_been_called = False
         # About the current call.
         self.files_read: set[Path] = set()
         self.ids_in_columns = False
-        self.is_wanted = False
 
     def rows(self, sql: str, *parameters: object) -> list[Any]:
         return self.connection.execute(sql, parameters).fetchall()
@@ -72,7 +72,7 @@ class Database:
         self.refresh()
         size = 0
         for table in sorted(self.tables.values(), key=lambda table: table.stamp):
-            if self.is_wanted or (size := size + table.stamp[0]) > PRELOADED_BYTES:
+            if self.has_been_called or (size := size + table.stamp[0]) > PRELOADED_BYTES:
                 break
             with suppress(Refusal):
                 self.load(table)
@@ -190,7 +190,7 @@ class Database:
         # Samples need not be listed in any id column. A year is no sample's number.
         coded = {name for name in numeric if re.search(r"\d{3}", re.sub(_YEAR, "", name))}
         names = names | (coded if len(coded) > 1 and not table.ids else set())
-        self.load(table)
+        self.load(table)  # `among_ids` may have unloaded it to make room.
         is_matrix = names & numeric or numbered >= max(10, len(numeric) / 2)
         return names | numeric if is_matrix else names
 

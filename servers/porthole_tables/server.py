@@ -59,7 +59,7 @@ def serve(database: Database, worker: Executor) -> None:
     async def call_tool(_: object, params: types.CallToolRequestParams) -> types.CallToolResult:
         if params.name not in tools:
             raise MCPError(types.INVALID_PARAMS, f"Unknown tool: {params.name}")
-        database.is_wanted = True
+        database.has_been_called = True
         work = worker.submit(answer, params.name, params.arguments or {})
         try:
             waiting = asyncio.wrap_future(work)

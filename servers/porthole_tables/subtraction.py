@@ -46,12 +46,15 @@ class Span:
                 return True
             small ^= self._with_large[pivot]
         pairs = [(_reduced(small, basis), basis) for basis in self._trials]
-        if pairs[0][0] and not known:
+        if not pairs[0][0]:  # It is in the span already.
+            self._groups.append(group)
+            return True
+        if not known:
             sums = [(rest, [0, *basis.values()]) for rest, basis in pairs]
             if any(starmap(self._any_small, [(group, self._groups), *sums])):
                 return False
         self._groups.append(group)
-        for rest, basis in pairs if pairs[0][0] else ():
+        for rest, basis in pairs:
             start = self._random.randrange(min(rest.bit_length(), FIRST_ATOMS))
             above = rest >> start << start
             pivot = above & -above

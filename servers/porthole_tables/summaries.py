@@ -156,16 +156,18 @@ class Summaries:
             "n counts people, and measures are taken over rows. Some people have several rows, or "
             "some rows have no id.": measured and not table.one_row_each,
         }
-        said = list(filter(notes.get, notes))
+        said = [note for note, applies in notes.items() if applies]
         return {"rows": rows, "suppressed": suppressed} | _filled(notes=said)
 
     def _safe(
         self, table: Table, question: Question, groups: list[int], test: str, all_large: bool
     ) -> set[int]:
         """The groups that may be given out, of the rows that pass the test. Notes them as given."""
+        if not groups:
+            return set()
         key = table.path, table.sheet, test
-        if not groups or (asked := (key, table.stamp, question, *groups)) in self._decided:
-            return self._decided[asked] if groups else set()
+        if (asked := (key, table.stamp, question, *groups)) in self._decided:
+            return self._decided[asked]
         given = self._given[key]
         if self._stamps.setdefault(key, table.stamp) != table.stamp:
             for old in [old for old in given if not self._still_runs(table, old)]:

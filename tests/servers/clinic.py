@@ -13,6 +13,8 @@ import urllib.request
 import zlib
 from pathlib import Path
 
+from serving import serve
+
 ROLE, FOLDER = sys.argv[1], Path(os.environ["CLINIC"].removeprefix("at "))
 MARKERS = json.loads((FOLDER / "markers.json").read_text())
 
@@ -114,12 +116,4 @@ def answer(method, params):
     raise NotImplementedError("Method not found")
 
 
-for line in sys.stdin:
-    message = json.loads(line)
-    if "id" in message and "method" in message:
-        try:
-            reply = {"result": answer(message["method"], message.get("params") or {})}
-        except Exception as error:
-            code = -32601 if isinstance(error, NotImplementedError) else -32000
-            reply = {"error": {"code": code, "message": str(error)}}
-        print(json.dumps({"jsonrpc": "2.0", "id": message["id"], **reply}), flush=True)
+serve(answer)

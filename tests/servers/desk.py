@@ -1,7 +1,8 @@
 """A standard-library server for tests of private data: `desk.py [URL or PATH]`.
 
-It reads files, repeats what it is given, and posts text to the URL. With DESK_NOTE, that file's
-text is in its description.
+It reads files, repeats what it is given, and posts text to the URL. With DESK_NOTE="at PATH",
+that file's text is in its tools' descriptions. A bare path there would count as one that its entry
+names.
 """
 
 import csv
@@ -10,6 +11,8 @@ import os
 import sys
 import urllib.request
 from pathlib import Path
+
+from serving import serve
 
 
 def rows(path):
@@ -53,12 +56,4 @@ def answer(method, params):
     return {"content": [{"type": "text", "text": text}]}
 
 
-for line in sys.stdin:
-    message = json.loads(line)
-    if "id" in message and "method" in message:
-        try:
-            reply = {"result": answer(message["method"], message.get("params") or {})}
-        except Exception as error:
-            code = -32601 if isinstance(error, NotImplementedError) else -32000
-            reply = {"error": {"code": code, "message": str(error)}}
-        print(json.dumps({"jsonrpc": "2.0", "id": message["id"], **reply}), flush=True)
+serve(answer)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+from porthole.config.layers import user_file
 from tests.benchmarks.measuring import new_home, run, take_turns
 from tests.benchmarks.rows import Row
 from tests.support.commands import PORTHOLE, server_entry
@@ -42,7 +43,7 @@ def measure() -> Iterator[Row]:
         homes[name] = {"PORTHOLE_HOME": os.environ["PORTHOLE_HOME"]}
         if write:
             write(data := Path("data").absolute())
-            with (Path(os.environ["PORTHOLE_HOME"]) / "config.toml").open("a") as config:
+            with user_file().open("a") as config:
                 config.write(f'\n[[private]]\npath = "{data}"\nids = ["mrn", "name"]\n')
     new_home()
     call = [PORTHOLE, "call", "web", "echo", "text=outcome of 4471902 in luminal cancer"]
@@ -53,16 +54,17 @@ def measure() -> Iterator[Row]:
         ("a cold call", call, "luminal"),
         ("a start", [PORTHOLE, "list"], "echo"),
     ):
-        none, *others = take_turns(
+        samples = take_turns(
             {name: partial(run, command, said, env=env) for name, env in homes.items()}, 5
-        ).items()
-        for name, sample in others:
-            detail = f"{sample} against {none[1]}"
+        )
+        plain = samples.pop("none")
+        for name, sample in samples.items():
+            detail = f"{sample} against {plain}"
             yield Row(
                 f"{work}, {name}",
-                sample.processor - none[1].processor,
+                sample.processor - plain.processor,
                 "s of CPU more",
                 0.1,
                 detail,
             )
-            yield Row(f"{work}, {name}: memory", sample.mib - none[1].mib, "MiB more", 50)
+            yield Row(f"{work}, {name}: memory", sample.mib - plain.mib, "MiB more", 50)

@@ -286,3 +286,20 @@ def test_the_answers_that_version_0_2_0_stored_still_hold():
     results = [("lab", ""), ("vault", ""), ("web", ""), ("web", "a1")]
     rulings = [gate.releases([Origin(name, "search")], ANTHROPIC, id) for name, id in results]
     assert [ruling.decision for ruling in rulings] == ["allow", "deny", "ask", "allow"]
+
+
+@pytest.mark.parametrize(
+    ("value", "released", "decision"),
+    [
+        ("TP53", "genes: tp53, foxa1", Decision.ALLOW),
+        ("TP53", "genes: tp53bp1", Decision.ASK),
+        ("PT-0042", "pt-0042", Decision.ALLOW),
+        ("PT-0042", "pt-00421", Decision.ASK),
+    ],
+)
+def test_a_typed_value_is_not_released_as_part_of_a_longer_one(value, released, decision):
+    memory = Remembered(text_result([value]))
+    memory.text_of = lambda calls: released
+    config = Config(servers={"mofa": ServerConfig("mofa", ["x"], private=True, to_model="ask")})
+    checked = gate_of(config, memory=memory).message({"text": f"What of {value}?"}, ANTHROPIC)
+    assert checked.ruling.decision is decision

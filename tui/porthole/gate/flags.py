@@ -81,10 +81,12 @@ class Approved:
         spellings = (
             each.text for it in (written, written.replace("+", " ")) for each in decodings(it)
         )
-        return any(
-            len(each) > 1 and re.search(rf"(?<!\w){re.escape(each.casefold())}(?!\w)", self._text)
-            for each in spellings
-        )
+        return any(len(each) > 1 and holds_whole(self._text, each) for each in spellings)
+
+
+def holds_whole(casefolded: str, value: str) -> bool:
+    """Whether the text has the value, and not just as part of a longer word or number."""
+    return re.search(rf"(?<!\w){re.escape(value.casefold())}(?!\w)", casefolded) is not None
 
 
 def flag_leaves(

@@ -20,7 +20,7 @@ from porthole.gate.destinations import (
     route_to,
     still_reachable,
 )
-from porthole.gate.flags import Approved, Contents, FlaggedLeaf, flag_leaves
+from porthole.gate.flags import Approved, Contents, FlaggedLeaf, flag_leaves, holds_whole
 from porthole.gate.flows import (
     CallFlow,
     Finding,
@@ -318,7 +318,7 @@ class Gate:
         released = self._memory.text_of(self._given.released) if contents.values else ""
         values = []
         for source, value in contents.values.items():
-            was_released = all(it.casefold() in released for it in contents.spellings[source])
+            was_released = all(holds_whole(released, it) for it in contents.spellings[source])
             values.append(replace(value, was_released=was_released))
         flow = MessageFlow(verdict=to.verdict, values=tuple(values))
         return self._rule_on(assessment, flow, (), to.title)

@@ -7,7 +7,7 @@ from typing import Any
 
 import duckdb
 
-from porthole_tables.database import Database, distinct
+from porthole_tables.database import Database, Table, distinct
 from porthole_tables.errors import Refusal
 from porthole_tables.files import JSON_ROWS, quoted
 
@@ -33,6 +33,18 @@ def query(database: Database, sql: str, inputs: dict[str, Any] | None = None) ->
     names = _table_names(database, sql) - {name.lower() for name in inputs}
     tables = [table for table in database.tables.values() if table.name in names]
     database.files_read.update(table.path for table in tables)
+    try:
+        return _answer(database, sql, tables, inputs)
+    except Refusal as refusal:
+        # It may name any of these tables, and a table may be named after a person.
+        refusal.has_values |= bool(names & database.among_ids(frozenset(database.tables)))
+        raise
+
+
+def _answer(
+    database: Database, sql: str, tables: list[Table], inputs: dict[str, Any]
+) -> dict[str, Any]:
+    connection = database.connection
     ids = {name for table in tables for name in database.names_that_are_ids(table)}
     for table in tables:
         database.load(table, keep=tables)

@@ -133,6 +133,21 @@ def test_names_that_are_ids_are_only_counted(wards):
     assert refused.value.has_values
 
 
+@pytest.mark.parametrize(
+    ("sql", "last"),
+    [("FROM p7, information_schema.tables", 3), ("SHOW TABLES", "Total")],
+)
+def test_an_error_that_names_a_persons_table_counts_as_holding_values(folder, sql, last):
+    folder.write("people.csv", "mrn", [(f"P{70000 + n}",) for n in range(40)])
+    folder.write("P70000.csv", "day,hr", [(1, 60), (2, 70), (last, 130)])
+    with pytest.raises(Refusal, match="p70000") as refused:
+        folder.query(sql)
+    assert refused.value.has_values
+    with pytest.raises(Refusal) as refused:
+        folder.query("SELECT nothing FROM people")
+    assert not refused.value.has_values
+
+
 def test_a_matrix_is_known_by_its_names_whatever_its_corner_says(wards):
     wards.write("m.csv", "mrn,00001,00002,00003", [("TP53", 1, 2, 3)])
     assert wards.describe()["tables"][0]["columns_named_by_ids"] == 3

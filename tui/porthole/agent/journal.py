@@ -113,8 +113,7 @@ class Journal:
         marks = self._numbers.unsupported(answer)
         for match in REFERENCE.finditer(answer):
             if (call := self._references.id_of(match[0])) in self.releases:
-                was_seen = self.releases[call]["passed"] and not self.releases[call]["edited"]
-                kind = MarkKind.SUPPORTED if was_seen else MarkKind.HELD
+                kind = MarkKind.SUPPORTED if _was_seen(self.releases[call]) else MarkKind.HELD
                 marks.append(Mark(*match.span(), kind, call, match[2] or ""))
             else:
                 marks.append(Mark(*match.span(), MarkKind.UNSUPPORTED))
@@ -228,7 +227,8 @@ class Journal:
         self.origins[call["id"]] = [Origin(*pair) for pair in pairs]
         # An error may only repeat a number that the model made up.
         is_done = call["state"] == CallState.DONE
-        self._numbers.add(encode(call["arguments"]).decode() * is_done)
+        if is_done:
+            self._numbers.add(encode(call["arguments"]).decode())
         self._take_release(call["id"], data, data["messages"] if is_done else [])
         if "release" in data:
             self._take_release(data["release"]["call"], data["release"], data["messages"])
@@ -236,8 +236,7 @@ class Journal:
     def _take_release(self, call: str, item: JsonObject, messages: list[JsonObject]) -> None:
         self.releases[call] = item
         if item["reference"]:
-            is_held = item["edited"] or not item["passed"]
-            self._references.name(item["reference"], call, is_held=is_held)
+            self._references.name(item["reference"], call, is_held=not _was_seen(item))
         if item["passed"]:
             self.sources |= {origin.server for origin in self.origins[call]}
             self._numbers.add(*(text for text in texts_in(messages) if not text.startswith(NOTE)))
@@ -319,6 +318,11 @@ def exclusive(conversation: str) -> Iterator[None]:
             yield
         finally:
             path.unlink(missing_ok=True)
+
+
+def _was_seen(item: JsonObject) -> bool:
+    """Whether the model was given the result as it came."""
+    return bool(item["passed"] and not item["edited"])
 
 
 def _with_release(item: JsonObject) -> JsonObject:

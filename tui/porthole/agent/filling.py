@@ -25,6 +25,8 @@ MASKED = re.compile(r"\[masked:[\w-]+[:#]\d+\]")
 _UNFINISHED = re.compile(r"\[(?:result:[^\[\]\n]{0,500}|[^\[\]\s]{0,300})\Z")
 _LONGEST_TEXT, _LONGEST_CELL, _WIDEST_PADDING = 20_000, 300, 40
 _MOST_COLUMNS, _MOST_PARTS = 20, 40
+# At this depth, an object that is no table is shown as JSON.
+_DEEPEST = 4
 
 
 class _Part(NamedTuple):
@@ -72,10 +74,11 @@ class Filler:
         except UsageError:
             self._put(_Part(reference), Mark(0, 0, MarkKind.UNSUPPORTED))
             return
-        whole = self._references.resolve(f"{reference.partition('/')[0].rstrip(']')}]")[1]
+        name, has_pointer, _ = reference[1:-1].partition("/")
+        _, whole = self._references.resolve(f"[{name}]")
         parts = _parts(value, notes=[one_line(note, 1000) for note in notes_of(whole)[:10]])
-        if "/" not in reference:
-            parts = _with_pictures(parts, call.result_or_error, reference[1:-1])
+        if not has_pointer:
+            parts = _with_pictures(parts, call.result_or_error, name)
         for part in parts[:_MOST_PARTS]:
             kind = MarkKind.HELD if part.is_for_user else mark.kind
             self._put(part, replace(mark, kind=kind, value=part.value, form=part.form))
@@ -144,7 +147,7 @@ def _parts(value: Json, notes: list[str], name: str = "", depth: int = 0) -> lis
     tables = {table.title: table for table in tables_of(None, value)}
     if "" in tables:
         return _table_parts(tables[""], notes, name)
-    if isinstance(value, list) or depth > 3:
+    if isinstance(value, list) or depth >= _DEEPEST:
         return _parts(cell_text(value), notes, name)
     parts = []
     for key, each in value.items():
@@ -159,7 +162,7 @@ def _parts(value: Json, notes: list[str], name: str = "", depth: int = 0) -> lis
 def _table_parts(table: Table, notes: list[str], name: str) -> list[_Part]:
     columns, rows = table.columns[:_MOST_COLUMNS], table.rows[:MOST_ROWS]
     if len(table.rows) == len(columns) == 1 and not notes:
-        return _parts(rows[0][0], [], name, depth=4)
+        return _parts(rows[0][0], [], name, depth=_DEEPEST)
     cells = [
         [one_line(_inline(value), _LONGEST_CELL).replace("|", "\\|") for value in row]
         for row in [columns, *(row[:_MOST_COLUMNS] for row in rows)]

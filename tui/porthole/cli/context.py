@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from porthole.cli.console import Console
+from porthole.config.layers import load
 from porthole.config.settings import Config
 from porthole.config.variables import expand
 from porthole.errors import MissingInput, UsageError
@@ -52,6 +53,11 @@ class Context:
     @property
     def workspace(self) -> Workspace:
         return self.open_workspace()
+
+    def saved_config(self) -> Config:
+        """Read the configuration again, after the command has edited it."""
+        search = self.config.search
+        return load(search.named if search else None, cwd=self.cwd)
 
     def show(self, data: Json, text: str) -> None:
         """Print the command's answer: the data with --json, and else the text."""

@@ -11,7 +11,7 @@ from porthole.config import edits, new_entry
 from porthole.config.entries import NETWORKS, idle_settings, read_server
 from porthole.config.files import read_text
 from porthole.config.imports import Import, NoServers
-from porthole.config.layers import effects, load
+from porthole.config.layers import effects
 from porthole.config.other_clients import find_files
 from porthole.config.trust import trust as trust_files
 from porthole.errors import ExitCode, UsageError
@@ -78,8 +78,7 @@ async def add(context: Context) -> None:
 
 def _tell_of_side_effects(context: Context) -> None:
     """A private server's files are private for every other server too."""
-    before = context.config
-    after = load(before.search.named if before.search else None, cwd=context.cwd)
+    before, after = context.config, context.saved_config()
     known = {data.path for data in before.private}
     for path in dict.fromkeys(data.path for data in after.private if data.path not in known):
         context.console.note(f"{path} is private now, and hidden from servers that do not name it.")

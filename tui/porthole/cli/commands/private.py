@@ -5,7 +5,6 @@ from textwrap import TextWrapper
 
 from porthole.cli.context import Context, attach
 from porthole.cli.options import switch, takes, value, word
-from porthole.config.layers import load
 from porthole.errors import UsageError
 from porthole.text import one_line
 from porthole.workspace.workspace import Workspace
@@ -39,7 +38,7 @@ async def private(context: Context) -> None:
         if args.ids is None and entry.get("ids"):
             ids = one_line(", ".join(entry["ids"]), 1000)
             context.console.note(f"Its id columns are: {ids}. To choose others, add --ids.")
-        config = load(config.search.named if config.search else None, cwd=context.cwd)
+        config = context.saved_config()
     async with Workspace(config) as workspace:
         attach(context.console, workspace, args)
         await workspace.check_rules()

@@ -156,16 +156,16 @@ class Model:
     async def check(
         self, setup: Callable[[str, Endpoint], Awaitable[JsonObject]] | None = None
     ) -> str:
-        """Have the model call a made-up tool, then read `setup`: all of a request but messages.
+        """Have the model call a made-up tool, then send it the instructions and tools of `setup`.
 
-        Says what was found. Raises PortholeError if it makes no call, or the tools do not fit.
+        Returns what was found. Raises PortholeError if it makes no call, or the tools do not fit.
         """
         settings = self._config.current.agent
         name, most = settings.model, min(_TRIAL_TOKENS, settings.max_tokens)
         async with self.connected() as model:
 
-            async def send(**setup: Json) -> ModelReply:
-                request = single_request([said(_TRIAL_QUESTION)], **setup)
+            async def send(**fields: Json) -> ModelReply:
+                request = single_request([said(_TRIAL_QUESTION)], **fields)
                 entry = model.entry(f"check of {name}", "you, by check --model")
                 return await model.send(request, entry, ModelReply())
 
@@ -179,10 +179,10 @@ class Model:
             found += ", and made a tool call."
             if not setup:
                 return found
-            request = await setup(name, model.endpoint)
-            tools = f"The instructions and {counted(tool_count(request), 'tool')}"
+            usual = await setup(name, model.endpoint)
+            tools = f"The instructions and {counted(tool_count(usual), 'tool')}"
             try:
-                reply = await send(**request | {"max_tokens": 1, "thinking": None})
+                reply = await send(**usual | {"max_tokens": 1, "thinking": None})
             except ModelError as error:
                 full = error.ending is Ending.CONTEXT_FULL
                 what = "do not fit its context" if full else "were not accepted"

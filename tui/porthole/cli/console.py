@@ -112,7 +112,7 @@ class Console:
             self._clear_status()
 
     def uncounted(self) -> AbstractContextManager[None]:
-        """For a wait that is up to the user, or a command that is to be quiet."""
+        """For a wait that is up to the user: no seconds are shown while it lasts."""
         return self.waiting("")
 
     def table(self, rows: Sequence[Sequence[str]], indent: str = "") -> None:

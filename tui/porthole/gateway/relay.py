@@ -96,7 +96,7 @@ class RelayedCall:
         self._caller = replace(relay.named(pending.request), elicit=self._forward)
         if pending.can_ask():
             self._caller.approve, self._caller.choose = self._approve, self._choose
-        self._is_sendable, self._is_sent = True, False
+        self._is_valid, self._is_sent = True, False
         self._reports: deque[CallProgressed | None] = deque(maxlen=_WAITING_REPORTS)
         self._reporting: asyncio.Task[None] | None = None
         self._reported: float | None = None
@@ -141,7 +141,7 @@ class RelayedCall:
             raise Stopped(ran + release.note)
         if call.result is None and call.kind is not Kind.TOOL:
             raise PortholeError(as_text(release.content))
-        if not self._is_sendable:
+        if not self._is_valid:
             # The SDK's own error would not say that the call has run.
             text = f"The call ran, but its result is not valid MCP. See: porthole history {call.id}"
             raise PortholeError(text)
@@ -182,7 +182,7 @@ class RelayedCall:
                 await self._pending.request.session.report_progress(done, total, words or None)
 
     def _shaped(self, masked: JsonObject) -> JsonObject:
-        """A result in the form in which it goes to the client."""
+        """A result in the form in which it goes to the client. Notes whether that is valid MCP."""
         result = {key: value for key, value in masked.items() if key not in _ENVELOPE}
         meta = masked["_meta"].items() if isinstance(masked.get("_meta"), dict) else ()
         if theirs := {key: value for key, value in meta if not key.startswith(_OWN_META)}:
@@ -190,7 +190,7 @@ class RelayedCall:
         if self._call.kind is Kind.TOOL:
             result.setdefault("content", [])
         result = self._relay.addresses.in_result(self._call.server, _sendable(result))
-        self._is_sendable = is_valid(self._pending.request, result)
+        self._is_valid = is_valid(self._pending.request, result)
         return result
 
     async def _is_shared(self, words: Json) -> bool:

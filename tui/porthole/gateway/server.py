@@ -179,6 +179,7 @@ class Gateway:
         return {"completion": {"values": values}}
 
     async def _for_uri(self, address: str, kind: Kind) -> Call:
+        """The call for an address. A subscription to it, or the end of one, is noted here."""
         await self._changes.catalog()
         server, uri = self._relay.addresses.route(address)
         if kind is Kind.SUBSCRIBE:

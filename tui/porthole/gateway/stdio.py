@@ -49,7 +49,7 @@ class Output:
             os.dup2(2, 1)
 
     async def write(self, text: str) -> None:
-        # So little cannot block, if there is any room.
+        # A pipe that has room takes up to PIPE_BUF bytes without blocking.
         if len(data := text.encode()) <= select.PIPE_BUF and self._room.poll(0):
             self._send(data)
         else:

@@ -137,7 +137,7 @@ class ModelRequest:
 
 
 def single_request(messages: list[JsonObject], **setup: Json) -> ModelRequest:
-    """One that belongs to no conversation. Empty settings are left out."""
+    """A request that belongs to no conversation. Empty settings are left out."""
     given = {key: value for key, value in setup.items() if value} | {"stream": True}
     return ModelRequest([("setup", given), ("aside", {"messages": messages})])
 

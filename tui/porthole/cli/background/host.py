@@ -48,7 +48,7 @@ class Project:
         self.watched: set[str] = set()
         # Each running command, to the servers that it has asked for.
         self.users: dict[Context, set[str]] = {}
-        self._attending: Context | None = None
+        self._asking_at: Context | None = None
         self._changing = asyncio.Lock()
 
     async def admit(self, context: Context) -> None:
@@ -88,12 +88,12 @@ class Project:
 
     def ask_at(self, context: Context) -> None:
         """Put the questions that belong to no call to this command's terminal, while it runs."""
-        self.workspace.default_caller, self._attending = context.caller(), context
+        self.workspace.default_caller, self._asking_at = context.caller(), context
 
     def release(self, context: Context) -> None:
         self.users.pop(context, None)
-        if self._attending is context:
-            self.workspace.default_caller, self._attending = Caller(), None
+        if self._asking_at is context:
+            self.workspace.default_caller, self._asking_at = Caller(), None
 
     async def refresh(self, context: Context, name: str) -> None:
         """Give a server that failed another try, as a lone command would, and see to edits."""

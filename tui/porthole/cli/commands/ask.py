@@ -177,7 +177,10 @@ class Narrator:
 
 
 def _line(event: Event) -> JsonObject:
-    line = event.to_json() | ({"event": "call_held"} if isinstance(event, CallWaiting) else {})
+    line = event.to_json()
+    if isinstance(event, CallWaiting):
+        # The name that scripts know it by.
+        line["event"] = "call_held"
     if isinstance(event, CallEvent) and (assessment := event.call.assessment):
         arguments = [leaf.to_json() for leaf in assessment.leaves]
         line |= {"conversation": event.call.conversation, "arguments": arguments}

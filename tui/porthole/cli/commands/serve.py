@@ -51,7 +51,8 @@ async def serve(context: Context) -> None:
 
 
 def _speak_for(greeting: Json, connection: Connection) -> None:
-    """Have a server see what it would of the client itself, so that the same tools work."""
+    """Greet a server as the client would, so that the same tools work through the gateway."""
+    # The older era declares capabilities in the params, and the newer in `_meta`.
     old = member(greeting, "params", "capabilities")
     declared = old or member(greeting, "params", "_meta", f"{_META}clientCapabilities")
     connection.prefers_old = member(old, "elicitation") is not None

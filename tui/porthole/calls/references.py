@@ -10,7 +10,7 @@ from porthole.errors import StoreError, UsageError
 from porthole.gate.gate import MAX_CHARACTERS, FilledArguments, Reference, too_much
 from porthole.gate.media import without_user_content
 from porthole.models.calls import Call
-from porthole.models.plain import Json, JsonObject, Parts, leaves
+from porthole.models.plain import Json, JsonObject, Parts, leaves, pointer_key
 from porthole.models.verdicts import Origin
 from porthole.results.content import as_text, blocks, cell_text, looks_like_json, mime_of
 from porthole.results.data import data_in, data_of, may_be_data
@@ -112,7 +112,7 @@ class References:
             return call, text
         if (value := self._kept.get(call.id, (call, _MISSING))[1]) is _MISSING:
             self._keep(call, value := _value_of(call.result_or_error))
-        steps = [it.replace("~1", "/").replace("~0", "~") for it in (match[2] or "").split("/")[1:]]
+        steps = [pointer_key(it) for it in (match[2] or "").split("/")[1:]]
         is_blind = int(match[1]) in self._held and not for_user
         if steps[:1] == ["result"] and not (isinstance(value, dict) and "result" in value):
             del steps[0]

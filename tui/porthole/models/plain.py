@@ -30,6 +30,11 @@ def spell(parts: Iterable[str | int]) -> str:
     return path
 
 
+def pointer_key(step: str) -> str:
+    """The key that one step of a JSON pointer names."""
+    return step.replace("~1", "/").replace("~0", "~")
+
+
 def leaves(value: Json, whole: Container[Parts] = ()) -> Iterator[tuple[Parts, Json]]:
     """Each scalar, empty list and empty object in order. What is at a `whole` path is one leaf."""
     stack: list[tuple[Parts, Json]] = [((), value)]

@@ -5,7 +5,7 @@ from enum import StrEnum
 from functools import cached_property
 from urllib.parse import unquote
 
-from porthole.models.plain import Json, JsonObject
+from porthole.models.plain import Json, JsonObject, pointer_key
 
 # Reading one shape follows at most this many references and branches, however they multiply.
 MAX_STEPS = 300
@@ -62,7 +62,7 @@ def follow(root: Json, reference: str) -> Json:
         return None
     node = root
     for step in reference.split("/")[1:]:
-        key = unquote(step).replace("~1", "/").replace("~0", "~")
+        key = pointer_key(unquote(step))
         try:
             node = node[int(key) if isinstance(node, list) else key]
         except (LookupError, TypeError, ValueError):

@@ -25,7 +25,7 @@ from porthole.gate.flows import EVERY_TOOL
 from porthole.gate.schema_values import without_values
 from porthole.gate.tokens import located, sought
 from porthole.models.calls import WITH_RESULTS, Call, CallState, Kind
-from porthole.models.plain import Json, JsonObject, Parts, leaves
+from porthole.models.plain import Json, JsonObject, Parts, leaves, pointer_key
 from porthole.models.questions import Choice, Question
 from porthole.models.servers import Catalog, Outcome, Reach, Status
 from porthole.models.verdicts import Decision
@@ -164,7 +164,7 @@ def _paths(value: Json) -> dict[str, Parts]:
 
     def steps(path: str) -> Parts:
         if path.startswith("/"):
-            return tuple(it.replace("~1", "/").replace("~0", "~") for it in path.split("/")[1:])
+            return tuple(pointer_key(it) for it in path.split("/")[1:])
         place, _, line = path.removesuffix(":").replace("[*]", ".*").partition(", line ")
         if not PATH.fullmatch(place) or not (line.isdecimal() or not line):
             raise BadValue('a list of paths, such as ["structuredContent.time"]')

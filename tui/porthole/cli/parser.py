@@ -107,10 +107,10 @@ def config_for(args: Namespace) -> "Config":
 
 
 def _pin(config: "Config", protocol: str, only: str | None) -> None:
-    from porthole.config.settings import MODERN_VERSIONS, OLD_VERSIONS
+    from porthole.config.settings import PROTOCOLS
 
-    if protocol not in (known := ("auto", "legacy", *OLD_VERSIONS, *MODERN_VERSIONS)):
-        raise UsageError(f"--protocol takes one of: {', '.join(known)}.")
+    if protocol not in PROTOCOLS:
+        raise UsageError(f"--protocol takes one of: {', '.join(PROTOCOLS)}.")
     for server in [config.server(only)] if only else config.servers.values():
         server.protocol = protocol
 

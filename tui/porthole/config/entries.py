@@ -6,7 +6,7 @@ from typing import Any
 
 from porthole.config import values
 from porthole.config.network import host_and_port, is_this_machine
-from porthole.config.settings import MODERN_VERSIONS, OLD_VERSIONS, OAuthSettings, ServerConfig
+from porthole.config.settings import PROTOCOLS, OAuthSettings, ServerConfig
 from porthole.config.values import BadValue, normal_key, one_of, read_table, text, texts
 from porthole.models.servers import Reach
 
@@ -23,7 +23,7 @@ SERVER_KEYS = values.keys_of(
     args=texts,
     url=lambda value: text(value).strip(),
     oauth=values.reader_of(OAuthSettings),
-    protocol=one_of("auto", "legacy", *OLD_VERSIONS, *MODERN_VERSIONS),
+    protocol=one_of(*PROTOCOLS),
     network=lambda value: Reach(one_of(*NETWORKS)(value)),
     hosts=lambda value: [host.strip().lower() for host in texts(value)],
     watch=lambda value: value if isinstance(value, bool) else texts(value),

@@ -15,6 +15,7 @@ ToModel = Literal["allow", "ask", "never"]
 MIN_GROUP = 10
 OLD_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 MODERN_VERSIONS = ("2026-07-28",)
+PROTOCOLS = ("auto", "legacy", *OLD_VERSIONS, *MODERN_VERSIONS)
 
 
 @dataclass

@@ -19,7 +19,7 @@ from porthole.connections.subscriptions import Subscriptions
 from porthole.errors import ServerError, UsageError
 from porthole.events import Events, Noticed
 from porthole.models.calls import Kind
-from porthole.models.plain import JsonObject
+from porthole.models.plain import JsonObject, is_deeper
 from porthole.models.servers import Catalog, member, needs_task
 
 
@@ -126,7 +126,7 @@ class Client:
 
 def _check_sendable(name: str, arguments: JsonObject) -> None:
     # The message and its params make two more levels.
-    if limits.is_too_deep([[arguments]]):
+    if is_deeper([[arguments]], limits.NESTING):
         raise UsageError(f"An argument {limits.TOO_DEEP}.")
     try:
         json.dumps([name, arguments], ensure_ascii=False, allow_nan=False).encode()

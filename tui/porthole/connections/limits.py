@@ -6,8 +6,6 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import TypeVar
 
-from porthole.models.plain import Json
-
 T = TypeVar("T")
 
 MESSAGE_BYTES = 128 * 2**20
@@ -105,17 +103,3 @@ class Timers:
             self._waits -= 1
             for timer in () if self._waits else self._timers:
                 timer.run()
-
-
-def is_too_deep(value: Json) -> bool:
-    level: list[Json] = [[value]]
-    for _ in range(NESTING + 1):
-        level = [
-            child
-            for parent in level
-            for child in (parent.values() if isinstance(parent, dict) else parent)
-            if isinstance(child, (dict, list))
-        ]
-        if not level:
-            return False
-    return True

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from porthole.connections import limits, long_json
 from porthole.connections.errors import Broken
-from porthole.models.plain import Json, JsonObject
+from porthole.models.plain import Json, JsonObject, is_deeper
 
 INVALID_REQUEST, METHOD_NOT_FOUND, INTERNAL_ERROR = -32600, -32601, -32603
 HEADER_MISMATCH, UNSUPPORTED_PROTOCOL_VERSION, URL_ELICITATION_REQUIRED = -32020, -32022, -32042
@@ -95,7 +95,7 @@ def _decode(line: str, start: int) -> Json:
         raise ValueError(f"is not JSON ({error.msg}: character {error.pos:,})") from None
     except ValueError:
         raise ValueError("holds a number with thousands of digits") from None
-    if len(line) > 2 * limits.NESTING and limits.is_too_deep(value):
+    if len(line) > 2 * limits.NESTING and is_deeper(value, limits.NESTING):
         raise ValueError(limits.TOO_DEEP)
     return value
 

@@ -48,3 +48,18 @@ def leaves(value: Json, whole: Container[Parts] = ()) -> Iterator[tuple[Parts, J
             stack.extend(((*parts, index), item[index]) for index in reversed(range(len(item))))
         elif parts or not isinstance(item, dict):
             yield parts, item
+
+
+def is_deeper(value: Json, levels: int) -> bool:
+    """Whether its lists and objects nest more than so many levels deep."""
+    level: list[Json] = [[value]]
+    for _ in range(levels + 1):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, (dict, list))
+        ]
+        if not level:
+            return False
+    return True

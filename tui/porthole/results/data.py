@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from porthole.models.delimited import parse_table
-from porthole.models.plain import Json, JsonObject
+from porthole.models.plain import Json, JsonObject, is_deeper
 from porthole.results.content import blocks, looks_like_json, mime_of
 
 SEPARATORS = {"text/csv": ",", "text/tab-separated-values": "\t"}
@@ -93,12 +93,9 @@ def data_in(text: str, separator: str = "", parse: Callable[[str], Json] = _from
 
 def _checked(value: Json) -> Json:
     """The value with its rows as records. Raises RecursionError if it nests too deeply."""
-    level = [value]
-    for _ in range(DEEPEST):
-        parts = (part.values() if type(part) is dict else part for part in level)
-        if not (level := [it for part in parts for it in part if type(it) in (dict, list)]):
-            return _with_records(value)
-    raise RecursionError
+    if is_deeper(value, DEEPEST):
+        raise RecursionError
+    return _with_records(value)
 
 
 def _as_json(match: re.Match[str]) -> str:

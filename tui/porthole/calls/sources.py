@@ -1,6 +1,6 @@
 """Work out which held results have reached a call. Its own result is then held too.
 
-Each function returns what it finds. Only `Calls.run` writes that into the call.
+Each function returns what it finds, and its caller writes that into the call.
 """
 
 from collections.abc import Iterable

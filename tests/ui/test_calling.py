@@ -52,6 +52,22 @@ async def test_a_rule_holds_a_call_by_hand_until_it_is_answered(lab, monkeypatch
         assert calls_made(user) == [("echo", "denied")]
 
 
+@pytest.mark.parametrize("text", ["plain", "S-1234"])
+async def test_a_call_sent_before_its_form_is_drawn_runs_and_no_flag_counts_as_seen(lab, text):
+    lab.rules = [Rule("sample id", r"S-\d{4}")]
+    async with screen(lab, (120, 32)) as user:
+        await user.laid_out()
+        main = user.main
+        echo = next(row for row in main.catalog.rows.rows if row.name == "echo")
+        with user.app.batch_update():
+            await main.open_entry(echo, {"text": text})
+            form = await main.detail.form()
+            await user.until(lambda: form._assessment)
+            assert not form.sheet.is_on_screen
+            await main.action_send()
+        await user.sees("✓ done" if text == "plain" else "Flagged")
+
+
 async def test_a_wrong_argument_is_not_sent(lab):
     async with screen(lab) as user:
         await user.open("big")

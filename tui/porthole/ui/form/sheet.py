@@ -273,6 +273,9 @@ class Sheet(Widget):
 
     def shows_every_flag(self) -> bool:
         """Whether each flagged value has its flag on screen, and not scrolled away."""
+        # A quick key can come before the form's first frame.
+        if not self.is_on_screen:
+            return False
         seen = self.screen.find_widget(self).visible_region.translate(-self.region.offset)
         return self.page.shows_every_flag(seen.line_range)
 

@@ -192,6 +192,15 @@ async def test_a_held_table_and_picture_are_drawn_and_a_key_releases_the_table(l
         assert "Surgery" in api.requests[-1].text
 
 
+async def test_a_picture_in_a_code_block_hides_none_of_its_text(lab, api):
+    lab.store("plot", {"content": [picture()]})
+    api.script(Reply(use("stored", name="plot")), "```\nabove it\n[result:1]\nbelow it\n```")
+    async with lab.open(lab.server(), size=(120, 70)) as user:
+        await user.converse("Go")
+        await user.until(lambda: "▌▌▌▌" in user.text.partition("below it")[2])
+        assert "above it" in user.text
+
+
 def picture():
     stripes = Image.frombytes("L", (2, 1), b"\0\xff").resize((8, 8), Image.Resampling.NEAREST)
     image = Image.new("L", (80 * 8, 80))

@@ -86,10 +86,13 @@ class Passage(Block):
         source = self._lead + self.answer.text[self._start : self._end]
         marks, width = self.marks(), min(width, WIDEST_PROSE)
         lines = markdown(source, width, marks)
-        for *_, mark in marks:
+        for start, end, mark in marks:
             if mark.form is Form.PICTURE and (pictures := self.answer.pictures.get(mark.call)):
+                # In a code block, the line that stands in for the picture has text around it.
+                if source[start:end] == source.strip():
+                    lines = []
                 drawn = (line for data in pictures for line in drawn_picture(data, width))
-                lines = [clickable(line, f"owner('sources({mark.start})')") for line in drawn]
+                lines += [clickable(line, f"owner('sources({mark.start})')") for line in drawn]
         return [line.stylize(FAINT) for line in lines] if self.answer.discarded else lines
 
 

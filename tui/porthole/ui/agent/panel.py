@@ -27,7 +27,7 @@ from porthole.text import counted, one_line
 from porthole.ui import desktop
 from porthole.ui.agent import pickers
 from porthole.ui.agent.answers import Passage
-from porthole.ui.agent.blocks import Remark
+from porthole.ui.agent.blocks import Remark, drawn_picture
 from porthole.ui.agent.cards import Attachment, Card
 from porthole.ui.agent.conversation_blocks import ConversationBlocks
 from porthole.ui.agent.conversation_view import ConversationView
@@ -201,6 +201,7 @@ class AgentPanel(Widget):
 
     def forget(self, conversation: str) -> None:
         """Take a conversation off the screen, once its turn has been stopped."""
+        drawn_picture.cache_clear()
         if conversation == self.conversation.id and self._work:
             self.action_stop()
             self._work.add_done_callback(lambda _: self.call_later(self.forget, conversation))

@@ -51,12 +51,11 @@ def _fit(cohort: Cohort, settings: dict[str, Any]) -> str:
         f"The fit {'converged' if settings['converged'] else 'did not converge'} within "
         f"{settings['iterations']} iterations.",
     ]
-    if settings.get("where") or settings.get("exclude"):
+    if settings.get("where"):
         columns = dict.fromkeys(re.split("!?=", condition)[0] for condition in settings["where"])
-        sentences.append(
-            f"Samples were chosen by {listing(columns)}." * bool(columns)
-            + f" Samples or patients left out by name: {len(settings['exclude'])}."
-        )
+        sentences.append(f"Samples were chosen by {listing(columns)}.")
+    if settings.get("exclude"):
+        sentences.append(f"Samples or patients left out by name: {len(settings['exclude'])}.")
     if "findings" in settings:
         sentences.append(
             f"A factor was flagged if it reached |r| {FOLLOWS} with a view's depth, overall level, "

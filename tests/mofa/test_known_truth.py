@@ -9,6 +9,7 @@ import pytest
 from porthole_mofa import associations, checks, classifier, factors, projection
 from porthole_mofa.errors import MofaError
 from porthole_mofa.loader import load_cohort
+from porthole_mofa.methods import paragraphs
 from porthole_mofa.sources import Tables
 from tests.mofa.cohorts import fit_cohort, planted, serve, simulate
 
@@ -259,6 +260,9 @@ def test_one_patients_factor_is_named_wherever_it_appears_and_can_be_left_out(tm
         "PT-0007",
         *metadata.index[metadata.dose == 50],
     }
+    assert "chosen by dose. Samples or patients left out by name: 1." in paragraphs(cohort)[0]
+    cohort.record.settings["exclude"] = []
+    assert "chosen by dose. A factor" in paragraphs(cohort)[0]
 
 
 def test_wild_values_of_samples_that_lack_a_view_are_named(tmp_path):

@@ -84,9 +84,8 @@ class TokenCounts:
         # The tools are not counted, since some chat templates leave them out after a result.
         said = [_system(request), *texts_in(request["messages"])]
         # Each text is counted once, or a step would slow down as the conversation grows.
-        for text in said:
-            if hash(text) not in self._words:
-                self._words[hash(text)] = len(_WORD.findall(text))
+        known = self._words
+        self._words = {hash(it): known.get(hash(it)) or len(_WORD.findall(it)) for it in said}
         words = sum(self._words[hash(text)] for text in said)
         words_before, sent_before = self._last.get(conversation or "", (words, 0))
         grown = words - words_before if words - words_before > _TELLING_WORDS else 0

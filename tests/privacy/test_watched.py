@@ -15,9 +15,14 @@ async def test_what_goes_to_loopback_is_not_said_to_have_stayed(study):
         for text in ("first words", "second words"):
             await workspace.calls.run(Call("courier", "post", {"text": text}), Caller())
         await workspace.calls.run(Call("courier", "throw", {"text": "no words"}), Caller())
-        assert [it.outcome in ("may-leave", "left") for it in entries(workspace, "words")] == [
-            True
-        ] * 5
+        assert [(it.kind, it.outcome) for it in reversed(entries(workspace, "words"))] == [
+            ("tool", "may-leave"),
+            ("request", "may-leave"),
+            # The first call showed that this argument goes into a request.
+            ("tool", "left"),
+            ("request", "may-leave"),
+            ("tool", "may-leave"),
+        ]
 
 
 async def test_allowing_a_host_when_asked_does_not_end_the_tools_grant(study):

@@ -66,8 +66,7 @@ async def test_sampling_is_approved_and_counted_once(offline):
             await asked(user, "send this to")
             assert not api.requests
             await user.press("ctrl+y")
-            # The start, the call, and one request to a model on loopback.
-            await user.sees("A round window.", "may have left")
+            await user.sees("A round window.", "  1 call, 1 model request may have left")
     assert "Porthole?" in api.requests[0].text
 
 

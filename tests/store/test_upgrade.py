@@ -135,3 +135,21 @@ def test_what_the_release_stored_resumes_runs_flags_and_is_searched_whole(releas
     found = json.loads(porthole("ledger", "--search", "000000049", "--json").stdout)
     assert [(entry["kind"], entry["whole"]) for entry in found[-1:]] == [("model", True)]
     assert len(json.loads(porthole("history", "--search", "000000049", "--json").stdout)) == 1
+
+
+def test_a_release_that_has_the_store_open_while_it_is_migrated_hides_no_private_value(released):
+    configure()
+    command = [*released, "call", "lab", "echo", "--batch"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as old:
+
+        def call(text):
+            print(json.dumps({"arguments": {"text": text}}), file=old.stdin, flush=True)
+            return json.loads(old.stdout.readline())["state"]
+
+        def is_flagged(text):
+            return "from:lab" in porthole("explain", "web", "echo", f"text={text}").stdout
+
+        assert call("ZQXW91") == "done"
+        assert is_flagged("ZQXW91")
+        # 0.1.0 refuses the call. 0.2.0 makes it, and today's release must know its values.
+        assert (call("ZQXW92"), is_flagged("ZQXW92")) in [("denied", False), ("done", True)]

@@ -15,7 +15,7 @@ async def test_a_prompt_runs_with_claude():
             await user.press("left", "down", "enter", *"Ada")
             await user.click("Run with Claude")
             await user.click("Send to Claude")
-            await user.sees("I have greeted her.", "may have left")
+            await user.sees("I have greeted her.", "  2 model requests may have left")
         assert "Greet Ada." in json.dumps(api.requests[0].body)
 
 

@@ -79,4 +79,4 @@ async def test_without_an_editor_it_says_what_to_set(monkeypatch):
     async with opened(SCHEMA) as (_, pilot):
         await keys(pilot, "f4", "ctrl+e")
         await until(pilot, lambda: pilot.app._notifications)
-        assert "Set VISUAL or EDITOR" in next(iter(pilot.app._notifications)).message
+        assert "Set EDITOR" in next(iter(pilot.app._notifications)).message

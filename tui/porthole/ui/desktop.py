@@ -101,13 +101,13 @@ class SaveScreen(Dialog[Path]):
 
     async def accept(self) -> None:
         try:
-            path = Path(self._field.value.strip()).expanduser().absolute()
+            path = Path(os.path.expanduser(self._field.value.strip())).absolute()
             if path.is_dir():
                 raise UsageError("That is a folder. Add a file name.")
             await asyncio.to_thread(_write, path, self._data, path == self._warned_of)
         except FileExistsError:
             self._warn_of(path)
-        except (OSError, ValueError, RuntimeError) as error:
+        except (OSError, ValueError) as error:
             self.complain(f"Not saved: {getattr(error, 'strerror', None) or error}")
         else:
             self.notify(f"Saved {path}")
@@ -203,6 +203,10 @@ def _command(variable: str, default: str, role: str) -> list[str]:
     return command
 
 
+def editor_command() -> list[str]:
+    return _command("VISUAL" if os.environ.get("VISUAL") else "EDITOR", "", "editor")
+
+
 async def page(app: App[Any], text: str) -> None:
     """Hand the terminal to $PAGER. The text goes through a pipe, and never to the disk."""
     command = _command("PAGER", "less", "pager")
@@ -212,7 +216,7 @@ async def page(app: App[Any], text: str) -> None:
 @work(description="edit")
 async def edit(app: App[Any], path: Path, line: int) -> None:
     """Open a line in $VISUAL or $EDITOR. The path is absolute, so it cannot be an option."""
-    command = _command("VISUAL" if os.environ.get("VISUAL") else "EDITOR", "", "editor")
+    command = editor_command()
     if not os.path.isfile(path):  # noqa: PTH113
         raise UsageError(f"{path} is no file on this machine.")
     options = COLON_EDITORS.get(Path(command[0]).name)

@@ -1,7 +1,5 @@
 """Text of several lines: in a box, or in the user's own editor."""
 
-import os
-import shlex
 import subprocess
 import tempfile
 from pathlib import Path
@@ -26,19 +24,20 @@ MAX_LINE = 10_000
 
 
 def run_editor(app: App[Any], text: str, suffix: str) -> str:
-    command = os.environ.get("VISUAL") or os.environ.get("EDITOR")
-    if not command:
-        raise UsageError("No editor is set. Set VISUAL or EDITOR, and start Porthole again.")
+    """The text as edited. Nothing else runs meanwhile, so no reload can take the form away."""
+    from porthole.ui.desktop import editor_command
+
+    command = editor_command()
     with tempfile.TemporaryDirectory(prefix="porthole-") as folder:
         path = Path(folder, f"arguments{suffix}")
         try:
             path.write_bytes(text.encode(errors="surrogatepass"))
-            failure = _suspend_for(app, [*shlex.split(command), str(path)])
+            failure = _suspend_for(app, [*command, str(path)])
             edited = path.read_bytes().decode("utf-8-sig", errors="surrogatepass")
         except (OSError, ValueError, SuspendNotSupported) as error:
             failure = str(error)
     if failure:
-        raise UsageError(f'The editor "{command}" failed, so nothing changed: {failure}')
+        raise UsageError(f'The editor "{command[0]}" failed, so nothing changed: {failure}')
     # Most editors end the last line by themselves.
     return edited if text.endswith("\n") else edited.removesuffix("\n")
 

@@ -143,7 +143,7 @@ class Recorder:
     def _is_private_server(self, name: str) -> bool:
         """Whether it is private or its results are held. One that is gone may have been."""
         server = self._config.current.servers.get(name)
-        return server is None or server.private or server.to_model != "allow"
+        return server is None or server.is_private_or_held
 
     def _write(self, event: CallEvent) -> list[Event]:
         call, config, store = event.call, self._config.current, self._store

@@ -95,6 +95,11 @@ class ServerConfig:
         return self.read is not None or self.write is not None
 
     @property
+    def is_private_or_held(self) -> bool:
+        """Whether values from its results are remembered, and flagged on their way elsewhere."""
+        return self.private or self.to_model != "allow"
+
+    @property
     def identity(self) -> str:
         """Names the program or address, so that what is stored about it follows a change."""
         from hashlib import sha256

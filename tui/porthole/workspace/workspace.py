@@ -304,9 +304,8 @@ class Workspace:
 
     def _private_servers(self) -> list[str]:
         servers = self.config.servers.values()
-        private = (it for it in servers if it.private or it.to_model != "allow")
         # The `tables` server says of each result whether it holds private data.
-        return [server.name for server in private if not server.on_demand]
+        return [it.name for it in servers if it.is_private_or_held and not it.on_demand]
 
     def _connect(self, server: ServerConfig) -> Connection:
         try:

@@ -16,7 +16,7 @@ from porthole.agent.messages.request import ModelRequest, single_request
 from porthole.agent.messages.setup import sees_pictures, thinks_unasked, tool_count, tool_definition
 from porthole.calls.live_config import LiveConfig
 from porthole.calls.recorder import Recorder
-from porthole.connections.sdk import importing
+from porthole.connections.heavy_imports import importing
 from porthole.errors import UsageError
 from porthole.events import Events, Noticed
 from porthole.models.calls import Call

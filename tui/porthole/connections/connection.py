@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from porthole.config.entries import LOG_LEVELS
 from porthole.config.settings import MODERN_VERSIONS, OLD_VERSIONS, Config, ServerConfig
 from porthole.config.variables import expand
-from porthole.connections import sdk
+from porthole.connections import heavy_imports
 from porthole.connections.catalogs import compare
 from porthole.connections.errors import Broken, Dropped, Ended, NetworkTrouble, NotSent, as_failure
 from porthole.connections.limits import Timers
@@ -164,7 +164,7 @@ class Connection:
         server = self._expanded()
         if server.command:
             raise UsageError(f"{server.name} is a command. Only a `url` server has a sign-in.")
-        await sdk.load("porthole.connections.sign_in")
+        await heavy_imports.load("porthole.connections.sign_in")
         from porthole.connections.sign_in import log_in
 
         # A refusal tells where to sign in, and for which scopes.
@@ -324,7 +324,7 @@ class Connection:
                 self._set_confinement(confinement := await enforceable(server, self.config))
                 await self._peer.starting(server.name, confinement.reach)
             if server.url:
-                await sdk.load("porthole.connections.http")
+                await heavy_imports.load("porthole.connections.http")
             from porthole.connections.client import Client
             from porthole.connections.session import Session
 
@@ -419,7 +419,7 @@ async def _watch(process: "Process") -> None:
 async def _import_validator() -> None:
     """Use the wait for a starting server, if that is long."""
     await asyncio.sleep(_SLOW_START_SECONDS)
-    await sdk.load("porthole.schema.validator")
+    await heavy_imports.load("porthole.schema.validator")
 
 
 async def _ended(runs: set[asyncio.Task[None]]) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from porthole.calls.caller import Caller
-from porthole.connections import sdk
+from porthole.connections import heavy_imports
 from porthole.connections.connection import Connection
 from porthole.errors import PortholeError
 from porthole.events import CallEnded, Event, Noticed, ServerChanged, ServerRemoved
@@ -152,7 +152,7 @@ class Watcher:
     async def _watch(self, name: str, source: Source) -> None:
         # An import now would slow the server's first start.
         await self._workspace.servers.settled([name])
-        await sdk.load("watchfiles")
+        await heavy_imports.load("watchfiles")
         if not await asyncio.to_thread(source.folders):
             text = f"{name} has no source yet to restart on, in {source.globs[0]}"
             self._emit(Noticed(text, name))

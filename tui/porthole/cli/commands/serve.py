@@ -5,7 +5,7 @@ import asyncio
 from porthole.calls.caller import Caller
 from porthole.cli.context import Context
 from porthole.cli.options import GRANTS, PROTOCOL, takes
-from porthole.connections import sdk
+from porthole.connections import heavy_imports
 from porthole.connections.connection import Connection
 from porthole.events import Event, ServerChanged
 from porthole.gateway.stdio import listen
@@ -39,7 +39,7 @@ async def serve(context: Context) -> None:
     watcher = Watcher(workspace)
     # Let the servers be spawned first, so that they start while the SDK loads.
     await asyncio.sleep(0)
-    await sdk.load("porthole.gateway.server")
+    await heavy_imports.load("porthole.gateway.server")
     from porthole.gateway.server import Gateway
 
     gateway = Gateway(workspace, Caller.granted(args.allow, args.allow_from, args.to_model))

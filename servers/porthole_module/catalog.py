@@ -8,6 +8,7 @@ that will not import is reported, and the others are served.
 import importlib
 import importlib.util
 import inspect
+import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -72,7 +73,7 @@ def _unused(name: str, taken: Callable[[str], bool]) -> str:
 
 
 def _import(target: str) -> ModuleType:
-    path = Path(target).expanduser()
+    path = Path(os.path.expanduser(target))
     if path.suffix == ".py" or path.name != target:
         return _import_path(path.resolve())
     # By name, a local statistics.py would lose to the library module that is already loaded.

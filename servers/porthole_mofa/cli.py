@@ -231,7 +231,7 @@ def _add_fit_options(add: Callable[..., object]) -> None:
 
 
 def _path(text: str) -> Path:
-    return Path(os.path.expanduser(text))  # noqa: PTH111 (Path's raises for an unknown user)
+    return Path(os.path.expanduser(text))
 
 
 def _names(text: str) -> list[str]:

@@ -13,7 +13,7 @@ class Source:
     def __init__(self, path: str | Path, ids: list[str], min_group: int) -> None:
         if not isinstance(ids, list) or type(min_group) is not int or min_group < 1:
             raise ValueError("ids must be a list, and the smallest group a whole number above 0")
-        self.path = Path(path).expanduser().resolve()
+        self.path = Path(os.path.expanduser(path)).resolve()
         self.ids, self.min_group = [name for name in map(folded, ids) if name], min_group
 
     def files(self) -> Iterator[Path]:

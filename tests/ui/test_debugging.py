@@ -95,6 +95,8 @@ async def test_a_destructive_tool_is_marked_and_the_palette_starts_with_the_call
         assert user.app.screen.rows.current.key == "ctrl+j"
         await user.press(*"private data", "enter")
         await user.sees("File or folder")
+        await user.press(*"~nosuchuser/x", "enter")
+        await user.sees("does not exist")
 
 
 @pytest.mark.parametrize(

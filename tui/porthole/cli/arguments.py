@@ -32,7 +32,7 @@ async def read_inputs(context: Context) -> None:
         key, _, path = named.partition("=")
         if not (key and path):
             raise UsageError(f'--file takes KEY=PATH, and "{named}" is not that.')
-        args.pairs = [*args.pairs, f"{key}={await read(os.path.expanduser(path))}"]  # noqa: PTH111
+        args.pairs = [*args.pairs, f"{key}={await read(os.path.expanduser(path))}"]
 
 
 def given_arguments(context: Context) -> JsonObject:

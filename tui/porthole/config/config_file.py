@@ -84,7 +84,7 @@ class ConfigFile:
 
     def _beside(self, value: Any) -> str:
         """A path as this file means it."""
-        return str(self.path.absolute().parent / os.path.expanduser(values.text(value)))  # noqa: PTH111 (never raises)
+        return str(self.path.absolute().parent / os.path.expanduser(values.text(value)))
 
     def _rule(self, table: Any) -> settings.Rule:
         rule = reader_of(settings.Rule, values=self._beside)(table)

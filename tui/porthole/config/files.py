@@ -49,7 +49,7 @@ def write_text(path: Path, text: str, *, owner_only: bool = False) -> None:
 
 def config_folder() -> Path:
     if home := os.environ.get("PORTHOLE_HOME"):
-        return Path(home).expanduser().absolute()
+        return Path(os.path.expanduser(home)).absolute()
     import platformdirs
 
     return platformdirs.user_config_path("porthole")

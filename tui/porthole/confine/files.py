@@ -1,6 +1,6 @@
 """Which files a confined server may read and write, and how to say that."""
 # Paths stay text here: they go into a plan as they are, and this runs at every confined start.
-# ruff: noqa: PTH100, PTH103, PTH110, PTH111, PTH112, PTH114, PTH117, PTH118, PTH119, PTH208
+# ruff: noqa: PTH100, PTH103, PTH110, PTH112, PTH114, PTH117, PTH118, PTH119, PTH208
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence

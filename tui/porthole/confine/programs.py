@@ -99,7 +99,7 @@ _LAUNCHERS = {
 
 def add_program(plan: Plan, server: ServerConfig, variables: Mapping[str, str]) -> None:
     """Fill in what is run and where. Its environment is a small base, and its own `env`."""
-    folder = Path(os.path.expanduser(server.cwd)).absolute()  # noqa: PTH111 (it never raises)
+    folder = Path(os.path.expanduser(server.cwd)).absolute()
     if not folder.is_dir():
         raise Unreachable(f"{server.name} cannot start: its `cwd`, {folder}, is not a folder.")
     # Rich would wrap a traceback in mid-word, and a secret that is split is not recognised.
@@ -115,7 +115,7 @@ def add_program(plan: Plan, server: ServerConfig, variables: Mapping[str, str]) 
 
 def find_program(server: ServerConfig, search_path: str, folder: Path) -> str:
     """A bare name is looked up on PATH, then beside Porthole. Nothing is ever split at spaces."""
-    name = os.path.expanduser(server.command[0])  # noqa: PTH111
+    name = os.path.expanduser(server.command[0])
     if os.sep in name:
         path = folder / name
         if shutil.which(path):

@@ -122,8 +122,8 @@ def _closed(config: Config) -> list[Path]:
 def _local(text: str) -> Path:
     try:
         path = Path(unquote(urlsplit(text).path) if text[:5].lower() == "file:" else text)
-        return path.expanduser()
-    except (ValueError, RuntimeError):
+        return Path(os.path.expanduser(path))
+    except ValueError:
         return Path(text)
 
 

@@ -45,7 +45,7 @@ class Source:
             return cls(())
         folder, command = Path(server.cwd).absolute(), server.command
         if isinstance(server.watch, list):
-            named = [os.path.normpath(folder / Path(glob).expanduser()) for glob in server.watch]
+            named = [os.path.normpath(folder / os.path.expanduser(glob)) for glob in server.watch]
             return cls(tuple(f"{each}/*" if Path(each).is_dir() else each for each in named))
         globs = []
         for script in (Path(os.path.realpath(folder / word)) for word in scripts(command)):

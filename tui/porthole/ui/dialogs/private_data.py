@@ -1,6 +1,7 @@
 """Say what can leave under this configuration, and declare a file or folder private."""
 
 import asyncio
+import os
 from pathlib import Path
 
 from textual.app import ComposeResult
@@ -59,7 +60,7 @@ class PrivateDataScreen(Dialog[bool]):
         if not (path := self._path.value.strip()):
             raise UsageError("Name a file or a folder.")
         entry: JsonObject = {
-            "path": str(Path(path).expanduser().absolute()),
+            "path": str(Path(os.path.expanduser(path)).absolute()),
             "to_model": "never" if self._to_model.pressed_index == 1 else None,
             "ids": [name.strip() for name in self._ids.value.split(",") if name.strip()],
             "share_columns": self._columns.pressed_index == 1,

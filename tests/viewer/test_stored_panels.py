@@ -53,6 +53,19 @@ async def test_a_slow_filter_does_not_pass_the_old_rows_off_as_its_answer(monkey
         assert "Searching…" not in user.text
 
 
+async def test_an_entrys_details_follow_the_search_while_the_cursor_stays_on_it():
+    async with screen(instant(), (120, 44)) as user:
+        entry = LedgerEntry("model", "Claude", "step 1", "[masked:id:1] [masked:id:2]", "left", "")
+        entry.people_in = lambda _: [["PT-40107", "Okafor"], ["PT-40114", "Lindqvist"]]
+        user.workspace.store.ledger.add(entry)
+        await user.press("f8", "f6", "/", *"Claude")
+        await user.sees("1 entry", "[masked:id:2]")
+        await user.press(*" PT-40107")
+        await user.sees("Went masked, not as written: PT-40107, Okafor")
+        await user.press("backspace", "backspace", *"14")
+        await user.sees("Went masked, not as written: PT-40114, Lindqvist")
+
+
 async def test_two_results_are_compared_oldest_first():
     async with screen(instant()) as user:
         await call(user, "add", a=1, b=2)

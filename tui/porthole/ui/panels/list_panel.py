@@ -297,5 +297,6 @@ class StoredPanel(ListPanel[Stored]):
         at_top = self.row_list.cursor == 0 and (fresh or not self.has_focus_within)
         gone = fresh and before is not None and before.id not in rows and bool(text)
         self.row_list.set_rows(rows.values(), cursor=0 if at_top or gone else None)
-        if (now := self.row_list.current) != before and now and before:
+        # A row's details say what the search found in it, which its fields do not hold.
+        if fresh or self.row_list.current != before:
             self.update_details()

@@ -18,5 +18,6 @@ async def test_a_folder_is_made_private_and_a_wrong_one_is_named():
         await user.sees("does not exist")
         await user.press("a", "tab", "tab", "right", "space", "shift+tab", "enter")
         await user.until(lambda: "tables" in user.workspace.config.servers)
+        await user.is_told("Its id columns are: mrn")
     [entry] = load().private
     assert (entry.path, entry.to_model, entry.ids[0]) == (str(data), "never", "mrn")

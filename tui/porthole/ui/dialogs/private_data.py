@@ -14,6 +14,8 @@ from porthole.text import one_line
 from porthole.ui.dialog import Dialog, choices, labelled
 from porthole.workspace.workspace import Workspace
 
+NOTICE_SECONDS = 20
+
 
 class PrivateDataScreen(Dialog[bool]):
     """Returns True once it has saved an entry."""
@@ -65,5 +67,10 @@ class PrivateDataScreen(Dialog[bool]):
             "ids": [name.strip() for name in self._ids.value.split(",") if name.strip()],
             "share_columns": self._columns.pressed_index == 1,
         }
-        await self._workspace.declare_private({key: it for key, it in entry.items() if it})
+        entry = {key: it for key, it in entry.items() if it}
+        await self._workspace.declare_private(entry)
+        if not self._ids.value.strip():
+            ids = ", ".join(entry.get("ids", ()))
+            said = f"Its id columns are: {ids}." if ids else "No id column is set."
+            self.app.notify(f"{said} To choose others, declare it again.", timeout=NOTICE_SECONDS)
         self.dismiss(True)

@@ -72,3 +72,16 @@ async def test_no_other_module_uses_or_overrides_a_private_name():
     for path in UI.rglob("*.py"):
         used = theirs.intersection(private_names(path))
         assert used == (set(USED) if path.stem == "textual_internals" else set()), path
+
+
+@pytest.mark.parametrize(
+    ("typed", "keys"),
+    [
+        ("\x1b/a\x1b[A", ["escape", "slash", "a", "up"]),
+        ("\x1br\x1b[A", ["alt+r", "up"]),
+        ("\x1bb\x1bOP", ["ctrl+left", "f1"]),
+        ("\x1b[1092::97;5u", ["ctrl+a"]),
+    ],
+)
+def test_keys_that_arrive_together_stay_the_keys_that_were_pressed(typed, keys):
+    assert [event.key for event in textual_internals._Parser().feed(typed)] == keys

@@ -38,9 +38,15 @@ _ALTERNATE_KEYS = re.compile(r"(?<=\[)(\d+):\d*(?::(\d+))?")
 
 class _Parser(XTermParser):
     def _sequence_to_key_events(self, sequence: str, alt: bool = False) -> Iterable[Key]:
-        """A shortcut on a letter that is not Latin, as in a Russian layout, goes by its place."""
+        read = super()._sequence_to_key_events
+        # A shortcut on a letter that is not Latin, as in a Russian layout, goes by its place.
         plain = _ALTERNATE_KEYS.sub(lambda key: (int(key[1]) > 127 and key[2]) or key[1], sequence)
-        return super()._sequence_to_key_events(plain, alt)
+        if keys := list(read(plain, alt)):
+            return keys
+        # Textual would wait for more after these, and then drop the Escape or type it as ^.
+        if sequence == "\x1b/":
+            return [*read("\x1b"), *read("/")]
+        return read(sequence[1], True) if re.fullmatch("\x1b[a-z]", sequence) else []
 
 
 class GuardedApp(App[None]):

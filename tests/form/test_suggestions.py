@@ -42,3 +42,12 @@ async def test_a_field_offers_what_was_given_under_its_name_on_that_server():
             "repo": "/srv/newer",
             "by": ["age"],
         }
+
+
+async def test_a_value_that_was_sent_is_not_shown_with_a_suggestions_ending():
+    async with screen(make_config(python_server("lab", "instant.py"))) as user:
+        await user.workspace.calls.run(Call("lab", "echo", {"text": "Factor10"}), user.main.caller)
+        await user.open("echo")
+        await user.press(*"Factor1", "ctrl+j")
+        await user.sees("✓ done", "▾ Factor10")
+        assert user.text.count("Factor10") == 1

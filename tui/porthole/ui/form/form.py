@@ -82,6 +82,8 @@ class SchemaForm(Widget):
         self._raw: TextBox | None = None
         # Until a submit has failed, blank and half-typed fields get no complaint.
         self._strict = False
+        # From a submit until the next edit, a suggestion in a field would pass for what was sent.
+        self._was_submitted = False
         self._check_seconds = 0.0
         # The gate's answer for the values as they are now.
         self._assessment: Assessment | None = None
@@ -116,8 +118,9 @@ class SchemaForm(Widget):
         if found or (draft.unreadable and not self._raw):
             self.show_problems(found)
             return None
-        self._strict = False
+        self._strict, self._was_submitted, self.sheet.cell.suggestion = False, True, ""
         self._mark_problems([])
+        self.sheet.redraw()
         return arguments
 
     def show_problems(self, problems: list[Problem]) -> None:
@@ -205,6 +208,7 @@ class SchemaForm(Widget):
             self.sheet.redraw()
 
     def edited(self, field: Field) -> None:
+        self._was_submitted = False
         if self.sheet.before is not None:
             self.sheet.before = None
             self.refresh_bindings()
@@ -246,7 +250,7 @@ class SchemaForm(Widget):
         sheet.suggestions = [text for text in found if text != field.text]
         sheet.is_asking = False
         longer = (it for it in sheet.suggestions if it.startswith(field.text) and it.isprintable())
-        if sheet.row.typed and sheet.cell.cursor_at_end_of_text:
+        if sheet.row.typed and sheet.cell.cursor_at_end_of_text and not self._was_submitted:
             sheet.cell.suggestion = next(longer, "").removeprefix(field.text)
         sheet.redraw()
         if sheet.wants_suggestions and sheet.suggestions:

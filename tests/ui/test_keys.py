@@ -2,6 +2,7 @@
 
 from fnmatch import fnmatch
 
+from porthole.ui.dialog import ConfirmScreen
 from porthole.ui.dock import PANELS
 from porthole.ui.keys import by_action, declared_bindings
 from tests.support.screens import screen
@@ -146,3 +147,21 @@ async def test_a_newcomer_is_told_what_to_try_and_a_click_does_it(lab):
         await user.sees("Find a tool", "Ask Claude", "what has left", "Add a server")
         await user.click("Find a tool")
         await user.sees("Name or description")
+
+
+async def test_a_dialog_closes_only_itself_and_only_once(lab):
+    async with screen(lab) as user:
+        answers = []
+        below, above = ConfirmScreen("Below", "", "Yes"), ConfirmScreen("Above", "", "Yes")
+        await user.app.push_screen(below, answers.append)
+        await user.app.push_screen(above, answers.append)
+        # As when a dialog's slow work ends after a question has opened over it.
+        await below.accept()
+        assert (user.app.screen, answers) == (above, [])
+        await user.press("escape")
+        await user.until(lambda: answers == [None, True])
+        await user.press("ctrl+o")
+        jump = user.app.screen
+        jump.on_click()
+        jump.on_click()
+        assert user.app.screen is user.main

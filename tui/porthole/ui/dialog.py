@@ -1,8 +1,11 @@
 """The frame that dialogs share, and the dialog that asks yes or no."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import ClassVar, TypeVar
 
 from textual.app import ComposeResult
+from textual.await_complete import AwaitComplete
 from textual.binding import BindingType
 from textual.containers import HorizontalGroup, Vertical, VerticalScroll
 from textual.content import Content
@@ -32,7 +35,26 @@ def labelled(label: str, field: Widget) -> HorizontalGroup:
     return HorizontalGroup(Label(label), field, classes="labelled")
 
 
-class DialogFrame(ModalScreen[Outcome]):
+class Overlay(ModalScreen[Outcome]):
+    """A screen over the main one, which closes once nothing covers it.
+
+    Textual's own `dismiss` closes whichever screen is on top, such as a question that just opened.
+    """
+
+    _close_later: Callable[[], object] | None = None
+
+    def dismiss(self, result: Outcome | None = None) -> AwaitComplete:
+        if self.is_active:
+            return super().dismiss(result)
+        self._close_later = self._close_later or partial(self.dismiss, result)
+        return AwaitComplete()
+
+    def on_screen_resume(self) -> None:
+        if self._close_later:
+            self._close_later()
+
+
+class DialogFrame(Overlay[Outcome]):
     """A titled box over the dimmed screen, with its own keys in the bottom row."""
 
     DEFAULT_CSS = """

@@ -2,10 +2,10 @@
 
 from textual import events
 from textual.app import ComposeResult
-from textual.screen import ModalScreen
 from textual.widgets import Static
 
 from porthole.ui.catalog import SECTIONS
+from porthole.ui.dialog import Overlay
 from porthole.ui.dock import PANELS
 from porthole.ui.pane import Pane
 from porthole.ui.panes import PanesScreen
@@ -14,7 +14,7 @@ from porthole.ui.panes import PanesScreen
 TITLE_OFFSET = 3
 
 
-class JumpScreen(ModalScreen[None]):
+class JumpScreen(Overlay[None]):
     DEFAULT_CSS = """
     JumpScreen {
         background: $background 35%;

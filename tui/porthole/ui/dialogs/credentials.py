@@ -45,8 +45,7 @@ class SignInScreen(Dialog[None]):
             self.complain(str(error))
         else:
             self.notify(f"Signed in to {self._connection.server.name}.")
-            if self.is_active:
-                self.dismiss()
+            self.dismiss()
 
     async def _open(self, url: str) -> None:
         self._url = url

@@ -28,7 +28,7 @@ class QuestionDialog(DialogFrame[Answer]):
     def __init__(self, heading: str) -> None:
         super().__init__(heading)
         self.armed = False
-        # Its call has ended, so it closes as soon as nothing covers it.
+        # Its call has ended, so it takes no answer.
         self._withdrawn = False
         self._last_key = 0.0
 
@@ -45,11 +45,10 @@ class QuestionDialog(DialogFrame[Answer]):
 
     def withdraw(self) -> None:
         self._withdrawn, self.armed = True, False
-        if self in self.app.screen_stack[-1:]:
-            self.dismiss()
+        self.dismiss()
 
     def answer(self, answer: Answer) -> None:
-        if self.armed and self in self.app.screen_stack[-1:]:
+        if self.armed and self.is_active:
             self.armed = False
             self.dismiss(answer)
 
@@ -69,9 +68,7 @@ class QuestionDialog(DialogFrame[Answer]):
         """Keys are meant for the dialog from now on."""
 
     def on_screen_resume(self) -> None:
-        if self._withdrawn:
-            self.withdraw()
-        elif not self.armed:
+        if not self._withdrawn and not self.armed:
             self._last_key = time.monotonic()
             self.update_buttons()
             self.call_after_refresh(self._arm_soon)

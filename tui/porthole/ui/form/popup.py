@@ -9,9 +9,9 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.geometry import Region
-from textual.screen import ModalScreen
 
 from porthole.text import one_line
+from porthole.ui.dialog import Overlay
 from porthole.ui.form.draft import Draft
 from porthole.ui.form.field_row import choice_label
 from porthole.ui.form.fields import UNSET, Field
@@ -40,7 +40,7 @@ class _MenuItems(RowList[MenuItem]):
         return character is not None and character.isprintable()
 
 
-class Popup(ModalScreen[Callable[[], object] | None]):
+class Popup(Overlay[Callable[[], object] | None]):
     HELP = "Type to narrow the list. Enter or a click chooses."
     AUTO_FOCUS = "RowList"
     DEFAULT_CSS = """
@@ -83,13 +83,12 @@ class Popup(ModalScreen[Callable[[], object] | None]):
         self._list.set_rows(found, 0)
 
     def on_row_list_chosen(self, event: RowList.Chosen) -> None:
-        if self.is_active:
-            self.dismiss(event.row.action)
+        self.dismiss(event.row.action)
 
     def on_click(self, event: events.Click) -> None:
         if self._list.content_region.contains_point(event.screen_offset):
             self._list.action_choose()
-        elif self.is_active:
+        else:
             self.dismiss(None)
 
 

@@ -53,6 +53,29 @@ async def test_a_slow_filter_does_not_pass_the_old_rows_off_as_its_answer(monkey
         assert "Searching…" not in user.text
 
 
+async def test_a_slow_search_of_the_calls_does_not_fill_the_saved_list(monkeypatch):
+    async with screen(instant()) as user:
+        await call(user, "echo", text="words")
+        await user.press("f7")
+        await user.sees("1 call │")
+        panel, records = user.main.dock.panels["History"], user.workspace.records
+        row, searched, listed, asked = panel.row, *(threading.Event() for _ in range(3))
+        monkeypatch.setattr(records, "calls", lambda *_: searched.wait(60) and [row])
+        monkeypatch.setattr(records, "saved", lambda: asked.set() or (listed.wait(60) and {}))
+        await user.press("/", "w", "enter")
+        await user.sees("Searching…")
+        await user.press("t")
+        try:
+            # A thread may still be describing the row of the list that was left.
+            assert "words" in panel.describe(row).plain
+            searched.set()
+            await user.until(asked.is_set)
+            assert not panel.row_list.rows
+        finally:
+            searched.set()
+            listed.set()
+
+
 async def test_an_entrys_details_follow_the_search_while_the_cursor_stays_on_it():
     async with screen(instant(), (120, 44)) as user:
         entry = LedgerEntry("model", "Claude", "step 1", "[masked:id:1] [masked:id:2]", "left", "")

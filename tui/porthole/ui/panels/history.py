@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import ClassVar
 
 from textual.app import ComposeResult
@@ -112,7 +113,6 @@ class HistoryPanel(StoredPanel[CallSummary]):
 
     list_name = CALLS
     _mark: CallSummary | None = None
-    _saved: dict[str, Call]
 
     @property
     def columns(self) -> Sequence[ListColumn]:
@@ -136,8 +136,7 @@ class HistoryPanel(StoredPanel[CallSummary]):
     def fetch(self, text: str, limit: int, offset: int) -> Sequence[CallSummary]:
         if self.list_name == CALLS:
             return self.workspace.records.calls(text, limit, offset)
-        self._saved = self.workspace.records.saved()
-        rows = [_saved_row(name, call) for name, call in self._saved.items()]
+        rows = [_saved_row(name, call) for name, call in self.workspace.records.saved().items()]
         texts = (folded(f"{row.id} {row.server} {row.name} {row.preview}") for row in rows)
         kept = [all(word in found for word in folded(text).split()) for found in texts]
         return [row for row, keep in zip(rows, kept, strict=True) if keep][offset:][:limit]
@@ -163,13 +162,13 @@ class HistoryPanel(StoredPanel[CallSummary]):
         ]
 
     def _call_of(self, row: CallSummary, with_result: bool = False) -> Call:
-        if self.list_name == SAVED:
-            return self._saved[row.id]
+        if isinstance(row, SavedRow):
+            return row.call
         return self.workspace.records.call(row.id, with_result)
 
     def describe(self, row: CallSummary) -> Content:
         call = self._call_of(row)
-        if self.list_name == CALLS:
+        if not isinstance(row, SavedRow):
             return reports.details(call, self.workspace.carried)
         return reports.page(reports.facts(name=row.id, call=call.title) + reports.arguments(call))
 
@@ -247,8 +246,14 @@ class HistoryPanel(StoredPanel[CallSummary]):
         self.app.push_screen(ConfirmScreen(f"{verb} {one_line(row.name)}", text, verb), forget)
 
 
-def _saved_row(name: str, call: Call) -> CallSummary:
+@dataclass
+class SavedRow(CallSummary):
     """Its id is its name."""
+
+    call: Call
+
+
+def _saved_row(name: str, call: Call) -> SavedRow:
     preview = json.dumps(call.arguments, ensure_ascii=False)
     about = (call.server, call.name, call.kind, Actor.HAND, CallState.NEW)
-    return CallSummary(name, 0, *about, None, None, None, preview)
+    return SavedRow(name, 0, *about, None, None, None, preview, call)

@@ -292,6 +292,9 @@ class StoredPanel(ListPanel[Stored]):
             older = await asyncio.to_thread(self.fetch, text, PAGE, len(rows))
             rows |= {row.id: row for row in older}
             self._has_more = len(older) == PAGE
+        if self._is_fresh:
+            # Another filter or list is wanted by now, and is read next.
+            return
         before = self.row_list.current
         # At the top, the cursor keeps to the newest row, unless that would move it under a key.
         at_top = self.row_list.cursor == 0 and (fresh or not self.has_focus_within)

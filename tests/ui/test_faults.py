@@ -1,6 +1,7 @@
 """An unexpected error becomes a short message, and the screen goes on."""
 
 import pytest
+from textual.events import MouseDown
 
 from porthole.config.files import state_folder
 from porthole.events import StillWorking
@@ -56,3 +57,16 @@ async def test_a_report_of_long_work_replaces_the_one_before(lab):
             user.main.workspace.events.emit(StillWorking(text))
             await user.is_told(text)
         assert "10%" not in user.toasts
+
+
+async def test_a_click_on_a_form_that_has_just_gone_is_no_fault(lab):
+    async with screen(lab) as user:
+        await user.open("echo")
+        await user.type("words")
+        await user.laid_out()
+        form = await user.main.detail.form()
+        x, y = form.sheet.cell.region.offset
+        with user.app.batch_update():
+            await form.remove()
+            await user.app.on_event(MouseDown(None, x, y, 0, 0, 1, False, False, False))
+            assert not user.main.selections

@@ -3,8 +3,9 @@
 from typing import TYPE_CHECKING
 
 from textual.app import ComposeResult
-from textual.geometry import Region
+from textual.geometry import Offset, Region
 from textual.strip import Strip
+from textual.widget import Widget
 
 from porthole.models.calls import Call
 from porthole.ui.catalog import CatalogPane, Entry
@@ -58,6 +59,11 @@ class PanesScreen(LateToastsScreen[None]):
 
     def render_lines(self, crop: Region) -> list[Strip]:
         return hollow_lines(super().render_lines, crop, self.outer_size.height)
+
+    def get_widget_and_offset_at(self, x: int, y: int) -> tuple[Widget | None, Offset | None]:
+        # A removed form stays in the layout until the next frame, and a click on it would raise.
+        widget, offset = super().get_widget_and_offset_at(x, y)
+        return (widget, offset) if widget and widget.is_attached else (None, None)
 
     def on_mount(self) -> None:
         self.catalog.mark(True)

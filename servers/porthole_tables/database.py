@@ -140,8 +140,12 @@ class Database:
             copy(sql := f"FROM read_parquet({file_literal(path)}, hive_partitioning = false)")
             header = names = reader.sql(sql).columns
         else:
-            cells = read_sheet(path, table.sheet, reader) if suffix == ".xlsx" else read_text(path)
-            header, columns = cells.header, Columns(cells, table.declared_ids, reader)
+            ids = table.declared_ids
+            if suffix == ".xlsx":
+                cells = read_sheet(path, table.sheet, ids, reader)
+            else:
+                cells = read_text(path, ids)
+            header, columns = cells.header, Columns(cells, ids, reader)
             names = distinct([" ".join(heading.split()) for heading in header])
             try:
                 copy(columns.select(names))

@@ -7,6 +7,7 @@ import json
 import re
 import statistics
 import warnings
+from collections.abc import Container
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
@@ -15,6 +16,7 @@ from typing import Any, NamedTuple
 from duckdb import DuckDBPyConnection
 
 from porthole_tables.errors import Refusal
+from porthole_tables.sources import folded
 
 LOOKAHEAD = 60  # lines that decide the separator and the header
 # It takes a JSON list of rows, and gives each as a list of text.
@@ -43,7 +45,7 @@ def file_literal(path: Path) -> str:
     return literal(re.sub(r"[*?\[]", r"[\g<0>]", str(path)))
 
 
-def read_text(path: Path) -> Cells:
+def read_text(path: Path, ids: Container[str]) -> Cells:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     with opener(path, "rt", encoding="utf-8-sig", newline="") as text:
         lines = list(islice(text, LOOKAHEAD))
@@ -58,7 +60,7 @@ def read_text(path: Path) -> Cells:
     best = max(counts.values())
     separator = next(mark for mark, count in counts.items() if count >= 0.9 * best) if best else ","
     reader = csv.reader(lines, delimiter=separator)
-    line, header, head = _find_header([(reader.line_num, row) for row in reader])
+    line, header, head = _find_header([(reader.line_num, row) for row in reader], ids)
     columns = ", ".join(f"c{at}: 'VARCHAR'" for at in range(len(header)))
     sql = (
         f"read_csv({file_literal(path)}, auto_detect = false, header = false, skip = {line}, "
@@ -78,12 +80,12 @@ def sheet_names(path: Path) -> list[str]:
     return [sheet.title for sheet in _sheets(path) if is_table(sheet)]
 
 
-def read_sheet(path: Path, name: str, reader: DuckDBPyConnection) -> Cells:
+def read_sheet(path: Path, name: str, ids: Container[str], reader: DuckDBPyConnection) -> Cells:
     sheet = next(sheet for sheet in _sheets(path) if name in ("", sheet.title))
     rows = [list(map(_cell_text, row)) for row in sheet.rows]
     width = max(map(len, rows), default=0)
     padded = [row + [""] * (width - len(row)) for row in rows[:LOOKAHEAD]]
-    line, header, head = _find_header(list(enumerate(padded, 1)))
+    line, header, head = _find_header(list(enumerate(padded, 1)), ids)
     reader.execute(f"CREATE OR REPLACE TABLE sheet AS {JSON_ROWS}", [json.dumps(rows[line:])])
     columns = ", ".join(f"cells[{at + 1}] AS c{at}" for at in range(width))
     return Cells(header, head, f"(SELECT {columns} FROM sheet)")
@@ -113,15 +115,35 @@ def _usual(widths: list[int]) -> int:
     return max(statistics.multimode(widths), default=0)
 
 
-def _find_header(rows: list[tuple[int, list[str]]]) -> tuple[int, list[str], list[list[str]]]:
-    """The line, the cells and the rows below of the first row that names most columns."""
+def _find_header(
+    rows: list[tuple[int, list[str]]], ids: Container[str]
+) -> tuple[int, list[str], list[list[str]]]:
+    """The line, the cells and the rows below of the first row that names most columns.
+
+    A `#` may start a comment, the header or a person's id. The name of an id column tells which.
+    """
     rows = [(line, [cell.strip() for cell in row]) for line, row in rows if "".join(row).strip()]
     width = _usual([len(row) for _, row in rows])
     used = sum(map(any, zip(*(row for _, row in rows if len(row) == width), strict=True)))
+    found = []
     for at, (line, row) in enumerate(rows):
         # R's write.table leaves out the cell above the row names.
         header = ["", *row] if len(row) == width - 1 > 1 and not at and all(row) else row
-        is_comment = any(row[0].startswith("#") for _, row in rows[at + 1 : at + 2])
-        if len(header) == width and sum(map(bool, header)) > used / 2 and not is_comment:
-            return line, header, [row for _, row in rows[at + 1 :]]
-    raise Refusal("it has no header that names its columns")
+        if len(header) == width and sum(map(bool, header)) > used / 2:
+            found.append((line, header, [row for _, row in rows[at + 1 :]]))
+            if not row[0].startswith("#"):
+                break
+    if not found:
+        raise Refusal("it has no header that names its columns")
+    with_id = [each for each in found if _names_an_id(*each[1:], ids)]
+    if len(with_id) == 1:
+        return with_id[0]
+    if with_id or sum(header[0].startswith("#") for _, header, _ in found) > 1:
+        raise Refusal("its first lines start with #, so it is unclear which one is the header")
+    return found[0]
+
+
+def _names_an_id(header: list[str], below: list[list[str]], ids: Container[str]) -> bool:
+    """A word that recurs in the rows below, as `patient` may, is a value and no name."""
+    values = {cell for row in below if row != header for cell in row}
+    return any(folded(cell) in ids and cell not in values for cell in header)

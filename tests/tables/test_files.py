@@ -25,6 +25,8 @@ FORMS = {
     "thousands": CLEAN.replace("1200.25", '"1,200.25"'),
     "title": "Ward survey, 2021\n\n" + CLEAN,
     "padded title": "Ward survey;;;\n;;;\n" + GERMAN + ";;;\n\n",
+    "comments": "# a,b,c,d\n# e,f,g,h\n" + CLEAN,
+    "one comment": "# a,b,c,d\n" + CLEAN,
     "spaces": CLEAN.replace(",", " , "),
     "missing": CLEAN.replace(",,", ",NA,n/a"),
     "empty column": CLEAN.replace("\n", ",\n"),
@@ -169,3 +171,27 @@ def test_tables_make_room_for_each_other(make_folder):
         folder.query("FROM a, b")
     with pytest.raises(Refusal, match=r"0\.03 GB"):
         folder.query("FROM c")
+
+
+@pytest.mark.parametrize("header", ["mrn,who,illness", "#mrn,who,illness", "case,who,illness"])
+@pytest.mark.parametrize("marked", [3, 200])
+def test_an_id_that_starts_with_a_hash_never_makes_a_row_the_header(folder, header, marked):
+    rows = [("#" * (n < marked) + str(1000 + n), f"Secret{n}", f"Ill{n}") for n in range(200)]
+    folder.write("t.csv", header, rows)
+    [table] = folder.describe()["tables"]
+    assert ([it["name"] for it in table["columns"]], table["rows"]) == (header.split(","), 200)
+
+
+@pytest.mark.parametrize("marked", [3, 200])
+def test_hash_lines_are_refused_if_no_id_column_shows_the_header(folder, marked):
+    rows = [("#" * (n < marked) + str(1000 + n), f"Secret{n}", f"Ill{n}") for n in range(200)]
+    folder.write("t.csv", "#case,who,illness", rows)
+    folder.write("good.csv", CLEAN)
+    answer = folder.describe()
+    assert "start with #" in answer["notes"][0] and "Secret" not in str(answer)
+
+
+def test_a_value_that_reads_like_an_id_columns_name_does_not_make_its_row_the_header(folder):
+    folder.write("t.csv", "#case,who,kind", [(n, f"Secret{n}", "MRN") for n in range(200)])
+    [table] = folder.describe()["tables"]
+    assert [it["name"] for it in table["columns"]] == ["#case", "who", "kind"]

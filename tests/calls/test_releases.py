@@ -313,3 +313,15 @@ async def test_a_held_value_that_the_user_lets_go_does_not_come_back(opened, run
     await workspace.calls.run(Call("lab", "refuse"), Caller())
     told = await model.calls("web", "write", text="a" if by == "edit" else f"{tmp_path}/rows.csv")
     assert (len(runs()), "held back" in told) == (1, True)
+
+
+async def test_rows_about_people_ask_if_their_server_was_restricted_since_the_call_began():
+    entry = server_entry("lab", "instant.py", more='allow = ["echo"]\nto_model_allow = ["lab"]')
+    write_config(entry)
+    async with Workspace(load()) as workspace:
+        workspace.releases.set_recipient(caller := Caller(), workspace.recipient)
+        call = Call("lab", "echo", {"text": json.dumps(ROWS)})
+        await workspace.calls.run(call, caller)
+        assert "MRN" in str(call.result)
+        write_config(entry + 'to_model = "ask"\n')
+        assert "MRN" not in str((await workspace.releases.result(call, caller)).content)

@@ -287,7 +287,9 @@ class Releases:
         """The gate's answer for a result, or for the user's edit of it."""
         gate, recipient = self.gates.of(caller), self._recipient(caller)
         only_columns = edit is None and bundled.has_only_columns(call, gate.config)
-        if call.about_people is None:
+        # A result that was not held when its call began has not been looked at.
+        is_held = any(gate.policy.is_held(it.server) for it in call.sources)
+        if call.about_people is None or (is_held and not call.about_people):
             call.about_people = sources.is_about_people(call, gate)
         flow = ResultFlow(
             verdict=recipient.verdict,

@@ -133,8 +133,11 @@ class Subscriptions:
             elif uri not in self._delayed:
                 # In a flood, one late event stands for all of a resource's updates until then.
                 self._delayed.add(uri)
-                asyncio.get_running_loop().call_later(1, self._announce, uri)
+                asyncio.get_running_loop().call_later(1, self._announce_late, uri)
+
+    def _announce_late(self, uri: str) -> None:
+        self._delayed.remove(uri)
+        self._announce(uri)
 
     def _announce(self, uri: str) -> None:
-        self._delayed.discard(uri)
         self._events.emit(ResourceUpdated(self._session.server.name, uri))

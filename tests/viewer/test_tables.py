@@ -135,3 +135,9 @@ def test_a_table_is_found_in_a_field_and_beside_prose():
     texts = [{"type": "text", "text": text} for text in ("One row.", "id,n\n007,1")]
     for result in ({"structuredContent": {"content": "id,n\n007,1"}}, {"content": texts}):
         assert (table_of(result).columns, table_of(result).rows) == expected
+
+
+def test_a_csv_resource_keeps_its_table_after_a_json_list_as_long():
+    file = {"uri": "lab://t.csv", "mimeType": "text/csv", "text": "gene,n\nA,1\nB,2\n"}
+    blocks = [{"type": "text", "text": '["a","b"]'}, {"type": "resource", "resource": file}]
+    assert table_of({"content": blocks}).columns == ["gene", "n"]

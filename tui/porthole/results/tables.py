@@ -129,7 +129,7 @@ def _is_grid(data: Json) -> bool:
 
 
 def _of_list(items: list[Json]) -> Table | None:
-    if _is_grid(items) and not isinstance(items[0][0], dict):
+    if _is_grid(items) and not any(isinstance(row[0], dict) for row in items):
         return Table([str(number) for number in range(len(items[0]))], items, is_matrix=True)
     if items and all(isinstance(item, dict) for item in items):
         return _of_records(items)

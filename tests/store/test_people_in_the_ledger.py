@@ -57,6 +57,7 @@ def test_masked_ids_that_were_not_recorded_are_not_vouched_for(store):
     sent_masked(store, "MRN4471902")
     entered(store, "[masked:id:1] is positive")
     assert store.ledger.gaps() == {Gap.MASKED: 1}
+    assert store.ledger.entries("positive")[0].passage == "[masked:id:1] is positive"
 
 
 def test_forgetting_erases_the_masked_ids_too(store):

@@ -84,7 +84,8 @@ class Ledger:
             for seq in self.index.matches(text):
                 for entry in self._where("seq = ?", seq):
                     heading = " ".join(str(getattr(entry, name)) for name in _HEADING)
-                    masked = self._database.value("SELECT masked FROM ledger WHERE seq = ?", (seq,))
+                    sql = "SELECT iif(masked = '?', '', masked) FROM ledger WHERE seq = ?"
+                    masked = self._database.value(sql, (seq,))
                     entry.passage, together = passage(entry.content + masked, text, heading)
                     entry.apart = not together
                     yield entry

@@ -51,3 +51,17 @@ async def test_a_value_that_was_sent_is_not_shown_with_a_suggestions_ending():
         await user.press(*"Factor1", "ctrl+j")
         await user.sees("✓ done", "▾ Factor10")
         assert user.text.count("Factor10") == 1
+
+
+async def test_an_open_form_offers_new_values_and_not_forgotten_ones():
+    async with screen(make_config(python_server("lab", "instant.py"))) as user:
+        calls, records = user.workspace.calls, user.workspace.records
+        await calls.run(old := Call("lab", "echo", {"text": "pear"}), user.main.caller)
+        await user.open("echo")
+        await user.press("p")
+        await user.sees("▾ pear")
+        records.forget(records.plan_forget(old.id))
+        await calls.run(Call("lab", "echo", {"text": "peach"}), user.main.caller)
+        await user.press("e")
+        await user.sees("▾ peach")
+        assert "pear" not in user.text

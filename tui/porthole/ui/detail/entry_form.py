@@ -3,7 +3,6 @@
 import asyncio
 import json
 import re
-from functools import cache, partial
 from itertools import islice
 from urllib.parse import parse_qsl, unquote
 
@@ -103,11 +102,10 @@ def form_for(workspace: Workspace, entry: Entry, values: JsonObject) -> SchemaFo
         call = Call(entry.server, entry.name, values, KINDS[entry.kind])
         return await workspace.calls.assess(call)
 
-    earlier = cache(partial(_given, workspace.records, entry.server))
-
     async def suggest(name: str, text: str, others: JsonObject, schema: JsonObject) -> list[str]:
         examples = schema.get("examples")
-        known = [value for key, value in await asyncio.to_thread(earlier) if key == name]
+        given = await asyncio.to_thread(_given, workspace.records, entry.server)
+        known = [value for key, value in given if key == name]
         known += map(as_text, examples) if isinstance(examples, list) else ()
         found = [each for each in known if text.casefold() in each.casefold()]
         if source := _completion(entry, name, schema):

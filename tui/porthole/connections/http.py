@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Coroutine, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from contextvars import copy_context
 from dataclasses import dataclass
@@ -29,6 +29,7 @@ from porthole.errors import PortholeError
 from porthole.models.plain import Json, JsonObject
 from porthole.models.servers import Reach
 from porthole.secrets import Secrets
+from porthole.tasks import Tasks
 from porthole.text import one_line
 
 _SESSION, _VERSION = "mcp-session-id", "mcp-protocol-version"
@@ -82,7 +83,7 @@ class _Channel:
         # An error in it ends the session.
         self._received: asyncio.Queue[Message | Exception] = asyncio.Queue(1)
         # Every task, those that post a notification or an answer, and by id those of requests.
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = Tasks()
         self._notices: set[asyncio.Task[None]] = set()
         self._requests: dict[Json, asyncio.Task[None]] = {}
 
@@ -108,10 +109,10 @@ class _Channel:
             # It starts a session, even where one was lost.
             request.headers.pop(_SESSION, None)
         if method and "id" in fields:
-            task = self._requests[fields["id"]] = self._spawn(self._request(request, fields))
+            task = self._requests[fields["id"]] = self._tasks.start(self._request(request, fields))
             task.add_done_callback(lambda _: self._requests.pop(fields["id"]))
             return
-        self._notices.add(task := self._spawn(self._notify(request, fields)))
+        self._notices.add(task := self._tasks.start(self._notify(request, fields)))
         task.add_done_callback(self._notices.discard)
         if method == "notifications/initialized":
             # A server may refuse a request that overtakes it.
@@ -126,14 +127,7 @@ class _Channel:
                 with suppress(Exception):
                     await self._post(self._build("DELETE", {}), _GOODBYE_SECONDS)
         finally:
-            for task in self._tasks:
-                task.cancel()
-            await asyncio.gather(*self._tasks, return_exceptions=True)
-
-    def _spawn(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
-        self._tasks.add(task := asyncio.create_task(work))
-        task.add_done_callback(self._tasks.discard)
-        return task
+            await self._tasks.stop()
 
     def _build(self, method: str, headers: dict[str, str], text: str = "") -> httpx2.Request:
         known = {_SESSION: self._session, _VERSION: self._version}
@@ -222,7 +216,7 @@ class _OneStream(_Channel):
                 async for event in events:
                     if event.event == "endpoint":
                         self._url = _endpoint(url, event.data)
-                        self._spawn(self._read(events))
+                        self._tasks.start(self._read(events))
                         return
         raise HttpRefusal("never named an SSE endpoint", 405)
 
@@ -259,7 +253,7 @@ class _Streamable(_Channel):
         if fields.get("method") == "notifications/initialized" and self._session:
             if self._listener:
                 self._listener.cancel()
-            self._listener = self._spawn(self._listen())
+            self._listener = self._tasks.start(self._listen())
         await super().send(fields, text, headers)
 
     async def _ask(self, request: httpx2.Request, fields: JsonObject) -> None:
@@ -269,7 +263,7 @@ class _Streamable(_Channel):
                 if fields["method"] == "initialize" and response.is_success:
                     self._session = response.headers.get(_SESSION) or self._session
                 if self._listener and self._listener.done():
-                    self._listener = self._spawn(self._listen())
+                    self._listener = self._tasks.start(self._listen())
                 if response.status_code == 202:
                     raise Broken(
                         "answered a request with HTTP 202 and no reply. A call may have run"

@@ -13,7 +13,7 @@ from porthole.gateway.catalog import JointCatalog
 from porthole.gateway.relay import Relay
 from porthole.models.calls import Actor, Call, Kind
 from porthole.models.servers import Status
-from porthole.workspace.tasks import Tasks
+from porthole.tasks import Tasks
 from porthole.workspace.workspace import Workspace
 
 # The first list waits this long for servers to start. Slower ones join it later.

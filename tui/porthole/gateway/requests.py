@@ -20,8 +20,8 @@ from porthole.errors import UsageError
 from porthole.models.plain import JsonObject
 from porthole.models.questions import Choice, Question
 from porthole.models.servers import member
+from porthole.tasks import Tasks
 from porthole.text import visible
-from porthole.workspace.tasks import Tasks
 
 Request = ServerRequestContext[Any, Any]
 Work = Callable[["GatewayRequest"], Coroutine[Any, Any, JsonObject]]

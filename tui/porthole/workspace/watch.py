@@ -14,9 +14,9 @@ from porthole.models.calls import WITH_RESULTS, Actor, Call, CallState, Kind
 from porthole.models.servers import Reach, Status, is_read_only
 from porthole.results.differences import comparable, differences
 from porthole.schema.compatibility import Change, catalog_changes
+from porthole.tasks import Tasks
 from porthole.text import counted, one_line
 from porthole.workspace.sources import Source, has_changed, may_hold_source
-from porthole.workspace.tasks import Tasks
 from porthole.workspace.workspace import Workspace
 
 # An editor saves in several steps. They count as one save once none has come for this long.

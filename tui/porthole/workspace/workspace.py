@@ -35,9 +35,9 @@ from porthole.models.servers import Contact, HostRequest, Reach, ServerState, St
 from porthole.models.verdicts import Recipient
 from porthole.secrets import Secrets
 from porthole.store.store import FILE_NAME, Store
+from porthole.tasks import Tasks
 from porthole.workspace.records import Records
 from porthole.workspace.tables import TablesConnection, tables_catalog
-from porthole.workspace.tasks import Tasks
 
 if TYPE_CHECKING:
     from porthole.agent.model import Model

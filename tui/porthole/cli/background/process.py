@@ -18,6 +18,7 @@ from porthole.cli.runner import cancel_on_signals
 from porthole.cli.terminal import Traits
 from porthole.errors import ExitCode
 from porthole.faults import message_and_status
+from porthole.tasks import Tasks
 
 _CHECK_SECONDS = 1
 # Once it is to end, how long it waits for cancelled commands, and how long it may be stuck.
@@ -30,7 +31,7 @@ class Background:
         self._host = Host(self.end)
         self._path = socket_path()
         self._socket = self._path.stat()
-        self._clients: set[asyncio.Task[None]] = set()
+        self._clients = Tasks()
         self._commands: set[asyncio.Task[int | None]] = set()
         self._used = time.monotonic()
         self._ending = asyncio.Event()
@@ -74,9 +75,7 @@ class Background:
 
     def _accept(self, reader: StreamReader, writer: StreamWriter) -> None:
         self._used = time.monotonic()
-        client = asyncio.create_task(self._serve(reader, writer))
-        self._clients.add(client)
-        client.add_done_callback(self._clients.discard)
+        self._clients.start(self._serve(reader, writer))
 
     async def _serve(self, reader: StreamReader, writer: StreamWriter) -> None:
         with closing(writer), suppress(asyncio.IncompleteReadError, ConnectionError):

@@ -2,13 +2,13 @@
 
 import asyncio
 import socket
-from collections.abc import Coroutine
 from functools import cached_property
 from importlib import import_module
 
 from porthole.config.network import canonical
 from porthole.confine.proxy.admission import Admission
 from porthole.models.servers import Contact, Outcome
+from porthole.tasks import Tasks
 
 MOST_CONNECTIONS = 256
 _LAST_WORDS_SECONDS = 0.25
@@ -16,14 +16,14 @@ _LAST_WORDS_SECONDS = 0.25
 
 class Proxy(Admission):
     @cached_property
-    def _tasks(self) -> set[asyncio.Task[None]]:
-        return set()
+    def _tasks(self) -> Tasks:
+        return Tasks()
 
     def accept(self, connection: socket.socket, host: str, port: int) -> None:
         """Serve a server's connection. With no host, its requests say where they are going."""
         connection.setblocking(False)
         if len(self._tasks) < MOST_CONNECTIONS:
-            self._spawn(self._serve(connection, canonical(host), port))
+            self._tasks.start(self._serve(connection, canonical(host), port))
         else:
             connection.close()
 
@@ -33,19 +33,13 @@ class Proxy(Admission):
             self._note_denial(host, port)
         if len(self._tasks) < MOST_CONNECTIONS:
             contact = Contact(host, port, Outcome.REFUSED)
-            self._spawn(self.report_refusal(contact, refusal or "Nothing listens there."))
+            self._tasks.start(self.report_refusal(contact, refusal or "Nothing listens there."))
 
     async def close(self) -> None:
         """The server has ended. What it sent last is still read, for a moment."""
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=_LAST_WORDS_SECONDS)
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
-
-    def _spawn(self, work: Coroutine[None, None, None]) -> None:
-        self._tasks.add(task := asyncio.create_task(work))
-        task.add_done_callback(self._tasks.discard)
+        await self._tasks.stop()
 
     @cached_property
     def _imported(self) -> "asyncio.Future[object]":

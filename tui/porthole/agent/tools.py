@@ -22,7 +22,7 @@ from porthole.errors import Stopped
 from porthole.gate.masks import Masker
 from porthole.models.calls import Actor, Call, CallState
 from porthole.models.plain import JsonObject
-from porthole.models.servers import is_for_model, is_read_only
+from porthole.models.servers import is_read_only, is_visible_to
 from porthole.models.verdicts import Verdict
 
 # Past either figure, the model searches for tools instead of reading every definition.
@@ -181,7 +181,7 @@ class Toolbox:
             (server, tool["name"]): tool
             for server in listed
             for tool in listed[server]
-            if is_for_model(tool)
+            if is_visible_to("model", tool)
         }
         names = tool_names(tools, self.masker.mask)
         offers = {}

@@ -7,7 +7,7 @@ from porthole.agent.tool_names import tool_names
 from porthole.errors import UsageError
 from porthole.gateway.addresses import Addresses
 from porthole.models.plain import Json, JsonObject
-from porthole.models.servers import Catalog, app_uri, member
+from porthole.models.servers import Catalog, app_uri, is_visible_to
 
 
 class JointCatalog:
@@ -51,7 +51,9 @@ class JointCatalog:
         """
         tools = [(self._routes["tools", tool["name"]], tool) for tool in named]
         with_apps = {server for (server, _), tool in tools if app_uri(tool)}
-        tools = [(to, tool) for to, tool in tools if to[0] in with_apps and _is_for_app(tool)]
+        tools = [
+            (to, tool) for to, tool in tools if to[0] in with_apps and is_visible_to("app", tool)
+        ]
         uses, listed = Counter(name for (_, name), _ in tools), []
         for (server, name), tool in tools:
             if uses[name] == 1 and self._mask(name) == name and ("tools", name) not in self._routes:
@@ -77,8 +79,3 @@ class JointCatalog:
                 listed.append(item | {key: place(server, item[key])})
                 self._routes[kind, listed[-1][key]] = server, item[key]
         return listed
-
-
-def _is_for_app(tool: JsonObject) -> bool:
-    visibility = member(tool, "_meta", "ui", "visibility")
-    return not isinstance(visibility, list) or "app" in visibility

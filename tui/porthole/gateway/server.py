@@ -31,7 +31,7 @@ from porthole.gateway.requests import (
 from porthole.gateway.stdio import Output
 from porthole.models.calls import Actor, Call, Kind
 from porthole.models.plain import JsonObject
-from porthole.models.servers import is_for_model
+from porthole.models.servers import is_visible_to
 from porthole.workspace.workspace import Workspace
 
 _INSTRUCTIONS = (
@@ -135,7 +135,9 @@ class Gateway:
         catalog = await self._changes.fresh_catalog()
         capabilities = request.session.client_capabilities
         shows_apps = capabilities and _APPS in (capabilities.extensions or ())
-        offered = (item for item in catalog.lists[key] if shows_apps or is_for_model(item))
+        offered = (
+            item for item in catalog.lists[key] if shows_apps or is_visible_to("model", item)
+        )
         # One malformed item would make the SDK refuse the whole list.
         valid = (item for item in offered if is_valid(request, {key: [item]}))
         items: list[JsonObject] = await asyncio.to_thread(list, valid)

@@ -74,10 +74,10 @@ def app_uri(tool: JsonObject) -> str:
     return uri if isinstance(uri, str) else ""
 
 
-def is_for_model(tool: JsonObject) -> bool:
-    """Whether a model may be offered the tool. Some are only for their server's MCP App."""
+def is_visible_to(user: Literal["model", "app"], tool: JsonObject) -> bool:
+    """Whether a model, or its server's MCP App, may be offered the tool."""
     visibility = member(tool, "_meta", "ui", "visibility")
-    return not isinstance(visibility, list) or "model" in visibility
+    return not isinstance(visibility, list) or user in visibility
 
 
 @dataclass(frozen=True)

@@ -56,9 +56,10 @@ def named_files(
                 status = path.stat()
             except (OSError, ValueError):
                 continue
-            if any(path.resolve().is_relative_to(each) for each in hidden):
+            real = path.resolve()
+            if any(real.is_relative_to(each) for each in hidden):
                 continue
-            if any(path.resolve().is_relative_to(each) for each in closed()):
+            if any(real.is_relative_to(each) for each in closed()):
                 note = "names a store of credentials, whose contents are unchecked"
                 file = NamedFile(str(path), "", note, holds_credentials=True)
             elif stat.S_ISREG(status.st_mode):

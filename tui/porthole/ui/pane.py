@@ -46,7 +46,7 @@ class Clickable(Widget):
         """Run an action of the widget that this one is in."""
         assert isinstance(self.parent, Widget)
         listed = ", ".join(map(repr, arguments))
-        await self.parent.run_action(f"{action}({listed})" if listed else action)
+        await self.parent.run_action(f"{action}({listed})")
 
 
 class Pane(Clickable):

@@ -92,7 +92,7 @@ class Passage(Block):
                 if source[start:end] == source.strip():
                     lines = []
                 drawn = (line for data in pictures for line in drawn_picture(data, width))
-                lines += [clickable(line, f"owner('sources({mark.start})')") for line in drawn]
+                lines += [clickable(line, f"owner('sources', {mark.start})") for line in drawn]
         return [line.stylize(FAINT) for line in lines] if self.answer.discarded else lines
 
 

@@ -51,7 +51,7 @@ def _marked(code: str) -> Content:
         text = (text + SIGNS[kind]).stylize(MARK_STYLES[kind])
     elif form == Form.PARAGRAPH:
         text = text.stylize(MUTED) + Content.styled(SIGNS[kind], MARK_STYLES[kind])
-    return clickable(text, f"owner('sources({start})')")
+    return clickable(text, f"owner('sources', {start})")
 
 
 def _spelled(text: str) -> str:

@@ -10,7 +10,7 @@ from porthole_mofa import answers
 from porthole_mofa.answers import ACTIVE_R2, MIN_GROUP, Numbers, rounded
 from porthole_mofa.checks import STABLE
 from porthole_mofa.cohort import Cohort
-from porthole_mofa.errors import MofaError, choose, listing
+from porthole_mofa.errors import MofaError, choose, counted, listing
 from porthole_mofa.model import Matrix
 from porthole_mofa.symbols import DUPLICATE_MARK, aliases, symbol_of
 
@@ -109,7 +109,7 @@ def stability_note(cohort: Cohort) -> str:
     settings = cohort.record.settings
     return (
         f"Stability is the lowest |r| between a factor's weights and its match in "
-        f"{settings['seeds'] - 1} refit{'s' * (settings['seeds'] > 2)}, each with another seed "
+        f"{counted(settings['seeds'] - 1, 'refit')}, each with another seed "
         f"and a part of the patients. From {STABLE} a factor counts as stable."
     )
 

@@ -85,7 +85,8 @@ class Consent:
             self._events.emit(CallWaiting(call))
         assert caller.approve
         request = ApprovalRequest(question, assessment, kind, title, call, reassess)
-        self.was_asked, approval = True, await caller.approve(request)
+        approval = await caller.approve(request)
+        self.was_asked = True
         if approval.choice in (Choice.REFERENCE, Choice.COLUMNS):
             await self._keep(approval.choice, checked)
             columns = ", with its columns" * (approval.choice is Choice.COLUMNS)

@@ -154,7 +154,8 @@ class StoredMemory:
             meter.work = f"Remembering private results, {number:,} of {len(queue):,}"
             reading, tokens, done = self._open(unread), set[str](), unread.windows_read
             while True:
-                tokens |= reading.tokens(done, done := min(done + 1, len(reading)))
+                start, done = done, min(done + 1, len(reading))
+                tokens |= reading.tokens(start, done)
                 meter.reach(done, len(reading))
                 if (is_last := done == len(reading)) or len(tokens) > _BATCH:
                     if not self._store.origins.add(unread, tokens, done, last=is_last):

@@ -143,10 +143,15 @@ def _explained(server: ServerConfig, failure: Failure, *, rehearsal: bool) -> Un
 
 
 async def _start(
-    server: ServerConfig, config: Config, reach: Reach, watching: Watching, **fields: object
+    server: ServerConfig,
+    config: Config,
+    reach: Reach,
+    watching: Watching,
+    *,
+    discard_writes: bool = False,
 ) -> Process:
     """Raises Failure, unless all that fails is hiding private files from an open server."""
-    plan = Plan(reach=reach.value, **fields)
+    plan = Plan(reach=reach.value, discard_writes=discard_writes)
     programs.add_program(plan, server, config.variables)
     if watching.rehearsal or reach is Reach.SEALED:
         plan.environment |= _OFFLINE

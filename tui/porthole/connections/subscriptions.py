@@ -96,7 +96,8 @@ class Subscriptions:
                 self._missed()
 
         delay, task, params = _FIRST_RETRY_SECONDS, self._streams[uri], {"notifications": wanted}
-        while task:
+        assert task
+        while True:
             id, opened = f"listen-{next(self._numbers)}", time.monotonic()
             self._listening[id] = task, acknowledge
             ending: Exception = Broken(_ENDED)

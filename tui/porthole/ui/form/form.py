@@ -118,7 +118,9 @@ class SchemaForm(Widget):
         if found or (draft.unreadable and not self._raw):
             self.show_problems(found)
             return None
-        self._strict, self._was_submitted, self.sheet.cell.suggestion = False, True, ""
+        self._strict = False
+        self._was_submitted = True
+        self.sheet.cell.suggestion = ""
         self._mark_problems([])
         self.sheet.redraw()
         return arguments

@@ -47,7 +47,7 @@ def _stem(name: str) -> str:
 
 
 def looks_like_time(column: Column) -> bool:
-    """Whether it is named like a time to an event. That only ever raises a question."""
+    """Whether it holds numbers and is named like a time to an event."""
     words = _words(column.name)
     is_named = _STEMS.fullmatch(_stem(column.name)) or _FOLLOWED.search(" ".join(words))
     has_unit = bool(_UNITS.intersection(words))

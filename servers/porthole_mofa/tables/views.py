@@ -65,7 +65,10 @@ class ViewFiles:
         return views
 
     def _keep_heading(self, sheet: Worksheet, heading: str) -> None:
-        """Unless Porthole cannot read the file: it would then refuse to send anything."""
+        """Note the file's column of sample ids, for the configuration that `fit` prints.
+
+        Not for a file that Porthole cannot read: it would then refuse to send anything.
+        """
         if heading and (sheet.separator.strip(" ") or sheet.file.suffix.lower() == ".xlsx"):
             self.id_headings.setdefault(sheet.file, []).append(heading)
 

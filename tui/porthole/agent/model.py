@@ -100,6 +100,7 @@ class ModelConnection:
         try:
             await self.client.stream(request.body(), take, announce)
         except ModelError as error:
+            # Ollama may have had all of the request already, from `require_fit`.
             if isinstance(error, NotConnected) and not (window and window.is_ollama):
                 await self.recorder.unsent(entry)
             if isinstance(error, WrongThinking) and name not in self.endpoint.refused_thinking:

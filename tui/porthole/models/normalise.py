@@ -134,7 +134,7 @@ def _addresses_within(written: str) -> Iterator[str]:
     return accumulate(re.sub(r"[\W_]", "", piece) for piece in pieces)
 
 
-def _public_ipv6(written: str) -> Sequence[str]:
+def _ipv6_address(written: str) -> Sequence[str]:
     from ipaddress import IPv6Address
 
     try:
@@ -189,7 +189,7 @@ WEB_ADDRESS = Spelling(
 )
 IPV6_ADDRESS = Spelling(
     r"[23](?<![\d:][23])[\da-fA-F]{3}(?::[\da-fA-F]{,4}){1,6}:[\da-fA-F]{1,4}",
-    _public_ipv6,
+    _ipv6_address,
     r":[\da-fA-F]{,4}:",
 )
 SPELLINGS = (*DATES, MICRO_RNA, GROUPED_NUMBER, WEB_ADDRESS, IPV6_ADDRESS)

@@ -36,7 +36,7 @@ def labelled(label: str, field: Widget) -> HorizontalGroup:
 
 
 class Overlay(ModalScreen[Outcome]):
-    """A screen over the main one, which closes once nothing covers it.
+    """A screen over the main one. If it is dismissed while covered, it closes when uncovered.
 
     Textual's own `dismiss` closes whichever screen is on top, such as a question that just opened.
     """

@@ -16,8 +16,8 @@ from porthole.ui.rows import spread
 from porthole.ui.verdicts import FAINT
 from porthole.workspace.workspace import Workspace
 
-# The first two are held, or reach the model in a request with an entry of its own. A start
-# carries no argument, and its reach is in this row already.
+# A result or a message is either held, or counted with the model request that carries it.
+# A server's start carries no argument, and its reach is in this row already.
 UNCOUNTED = (Kind.RESULT, Kind.MESSAGE, "start")
 NOUNS = ("call", "request", "model request")
 REACH_COLOURS = {
@@ -61,7 +61,7 @@ class Departures:
         self._entries[entry.id] = noun, entry.outcome, subject
 
     def _numbers(self) -> Counter[tuple[str, str]]:
-        """How many of each kind had each outcome. What has left no longer only may have."""
+        """Counts by noun and outcome. One that left is not also counted as "may have left"."""
         found = set(self._entries.values())
         found -= {(noun, "may-leave", it) for noun, outcome, it in found if outcome == "left"}
         return Counter((noun, outcome) for noun, outcome, _ in found)

@@ -113,6 +113,7 @@ async def _make(context: Context, request: Call) -> ExitCode:
     if args.media:
         # Before the call, which should not run if its files have nowhere to go.
         (context.cwd / args.media).mkdir(parents=True, exist_ok=True)
+    # The first use of `calls` imports the gate, which can be done while the server starts.
     context.workspace.servers.connection(request.server).meanwhile = lambda: context.workspace.calls
     await context.start([request.server])
     await context.workspace.servers.ready(request.server)

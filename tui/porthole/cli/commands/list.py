@@ -27,10 +27,10 @@ async def list_servers(context: Context) -> ExitCode:
         console.note("No server is configured. To add one, run: porthole add NAME -- CMD")
     for index, connection in enumerate([] if args.json else connections):
         console.out("\n" * bool(index) + headline(connection))
-        if connection.state.status is Status.READY or _is_waiting(connection):
+        if connection.state.status is Status.READY or _starts_later(connection):
             _show_offers(console, connection.state, detailed=bool(args.server))
     is_off = args.server and connections[0].state.status is Status.OFF
-    if is_off and not (args.json or _is_waiting(connections[0])):
+    if is_off and not (args.json or _starts_later(connections[0])):
         console.note(f"To start it and see what it offers, first run: porthole up {args.server}")
     return report_failures(console, connections)
 
@@ -50,13 +50,13 @@ def report_failures(console: Console, connections: list[Connection]) -> ExitCode
     return max((failure.exit_code for failure in failures), default=ExitCode.DONE)
 
 
-def _is_waiting(connection: Connection) -> bool:
+def _starts_later(connection: Connection) -> bool:
     """Whether it starts at its first call. Its tools are known before that."""
     return connection.server.on_demand and connection.state.status is Status.OFF
 
 
 def status_of(connection: Connection) -> str:
-    return "starts at its first call" if _is_waiting(connection) else connection.state.status
+    return "starts at its first call" if _starts_later(connection) else connection.state.status
 
 
 def headline(connection: Connection, *facts: str) -> str:
@@ -76,7 +76,7 @@ def headline(connection: Connection, *facts: str) -> str:
 def as_json(connection: Connection) -> JsonObject:
     state = connection.state
     catalog = (
-        state.catalog if state.status is Status.READY or _is_waiting(connection) else Catalog()
+        state.catalog if state.status is Status.READY or _starts_later(connection) else Catalog()
     )
     return {
         "name": state.name,

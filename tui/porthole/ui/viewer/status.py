@@ -32,7 +32,7 @@ def _title(call: Call, room: int) -> Content:
 
 
 def _verdict(call: Call) -> Content:
-    """The form has said that a call by hand stays, and one without arguments has none to lose."""
+    """Empty if the form has said "stays" already, or if a local call has no arguments."""
     if (judged := call.assessment) and judged.verdict is not Verdict.LEAVES:
         is_said = call.actor is Actor.HAND and judged.verdict is Verdict.STAYS
         if is_said or not judged.leaves:

@@ -217,7 +217,7 @@ async def test_a_call_runs_whatever_reason_is_given_for_the_stop(lab, api, stop)
     api.script(Reply("I will.", use("write", text="x"), stop=stop), Reply("Done.", stop="tool_use"))
     conversation = await other(lab, api)
     assert (await conversation.ask("Go.")).ending is Ending.DONE
-    assert ([name for name, _ in lab.runs].count("write") > 0, len(api.requests)) == (True, 2)
+    assert (lab.runs, len(api.requests)) == ([["write", {"text": "x"}]], 2)
     assert [each.stop_reason for each in lab.seen(events.ReplyFinished)] == ["tool_use", "end_turn"]
 
 

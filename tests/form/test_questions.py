@@ -171,7 +171,7 @@ async def test_an_unlisted_host_is_asked_about_and_then_a_flagged_request_to_it(
         assert not site.requests
 
 
-async def test_the_top_row_counts_the_rules_and_follows_a_saved_file():
+async def test_a_saved_rule_applies_and_a_broken_file_is_shown_until_it_is_mended():
     async with screen(cohort_and_web()) as user:
         path = user.workspace.config.path
         path.write_text(before := path.read_text() + '\n[[rules]]\nname="mrn"\npattern="MRN"\n')

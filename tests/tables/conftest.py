@@ -12,9 +12,6 @@ class Folder:
     def __init__(self, path, ids=("mrn", "name"), min_group=10, seconds=60, gigabytes=1):
         self.path = path
         self.database = Database([Source(path, list(ids), min_group)], seconds, gigabytes)
-        self.forget()
-
-    def forget(self):
         self._summaries = Summaries(self.database)
 
     def write(self, name, header, rows=()):

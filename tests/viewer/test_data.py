@@ -31,6 +31,12 @@ def text(*texts, **more):
     return {"content": [{"type": "text", "text": text} for text in texts], **more}
 
 
+def test_structured_content_comes_first_and_several_texts_make_a_list():
+    assert data_of(text("[1]", structuredContent={"a": 2})) == {"a": 2}
+    assert data_of(text('{"a": 1}', '{"a": 1}')) == [{"a": 1}] * 2
+    assert data_of(text("42")) is data_of(text('{"a":')) is None
+
+
 def delimited(records, separator):
     writer = csv.DictWriter(file := io.StringIO(), list(RECORD), delimiter=separator)
     writer.writeheader()
